@@ -1,0 +1,81 @@
+//! Arguments, and one thin file per command.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ColorChoice, Parser, Subcommand};
+
+use crate::sys::env::Env;
+use crate::sys::error::Problem;
+use crate::ui::{Ui, Verbosity};
+
+mod completions;
+
+/// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts
+#[derive(Parser)]
+#[command(name = "xbuild", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+struct OutputFlags {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Show more, such as every command
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// Show only results, warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    quiet: bool,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self, _env: &Env, ui: &Ui) -> Result<()> {
+        match self {
+            Self::Completions(args) => completions::run(args, ui),
+        }
+    }
+}
+
+impl OutputFlags {
+    fn ui(&self, env: &Env) -> Ui {
+        let verbosity = match (self.quiet, self.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (_, 0) => Verbosity::Normal,
+            _ => Verbosity::Verbose,
+        };
+        let color = match self.color {
+            ColorChoice::Auto => std::io::stderr().is_terminal() && env.get("NO_COLOR").is_none(),
+            choice => choice == ColorChoice::Always,
+        };
+        Ui::new(verbosity, self.json, color)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let env = Env::capture();
+    let ui = cli.output.ui(env.as_ref().unwrap_or(&Env::default()));
+    match env.and_then(|env| cli.command.run(&env, &ui)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            ui.error(&error);
+            ExitCode::from(if Problem::of(&error).is_some_and(|problem| problem.is_usage) { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Finds tools and libraries. Each answer says where it came from.

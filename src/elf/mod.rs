@@ -1,0 +1,1 @@
+//! ELF bytes to facts, and edits to bytes. Touches nothing.

@@ -1,0 +1,1 @@
+//! Runs a graph of steps, and remembers their results.

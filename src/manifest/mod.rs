@@ -1,0 +1,1 @@
+//! Parses, validates and resolves `pyproject.toml`. Touches nothing.

@@ -1,0 +1,1 @@
+//! Writes wheels, sdists and indexes.

@@ -1,0 +1,1 @@
+//! Settings, toolchain and file list to a graph of steps. Touches nothing.

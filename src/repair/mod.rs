@@ -1,0 +1,1 @@
+//! Makes a wheel or an installed package portable.

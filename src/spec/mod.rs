@@ -1,0 +1,1 @@
+//! Names, versions, tags and the text formats of Python packaging. Touches nothing.

@@ -1,0 +1,128 @@
+//! Digests of files, without reading again those that cannot have changed.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::cache::{Cache, read_sealed, write_sealed};
+use super::digest::Digest;
+
+/// Files this large, such as compilers, are remembered for every project.
+const SHARED_FROM_SIZE: u64 = 1 << 20;
+
+/// What the kernel says of a file. No write leaves it the same, because the change time cannot be set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Signature(u64, u64, u64, i64, i64);
+
+impl Signature {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let found = fs_err::metadata(path)?;
+        let nanos = |seconds: i64, nanos: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanos);
+        let (modified, changed) = (nanos(found.mtime(), found.mtime_nsec()), nanos(found.ctime(), found.ctime_nsec()));
+        Ok(Self(found.dev(), found.ino(), found.len(), modified, changed))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.2
+    }
+
+    /// Whether the last change lies safely before `time`. File clocks tick coarsely, so a second write in the
+    /// same tick would leave the signature as it is.
+    pub fn settled_before(&self, time: SystemTime) -> bool {
+        let counts_whole_seconds = self.4 % 1_000_000_000 == 0;
+        let tick = if counts_whole_seconds { 2_000_000_000 } else { 20_000_000 };
+        let time = time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
+        self.4.saturating_add(tick) < time
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    earlier: HashMap<Signature, Digest>,
+    used: HashMap<Signature, Digest>,
+    has_news: bool,
+}
+
+pub struct Fingerprints {
+    cache: Arc<Cache>,
+    known: Mutex<Known>,
+}
+
+impl Fingerprints {
+    pub fn new(cache: Arc<Cache>) -> Self {
+        Self { cache, known: Mutex::default() }
+    }
+
+    /// Adds what an earlier run saved.
+    pub fn load(&self, path: &Path) {
+        self.known().earlier.extend(read_sealed::<Vec<(Signature, Digest)>>(path).unwrap_or_default());
+    }
+
+    /// Saves what this run used, if any of it is new.
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        let known = self.known();
+        if known.has_news { write_sealed(path, &known.used.iter().collect::<Vec<_>>()) } else { Ok(()) }
+    }
+
+    /// The digest of the file as it is now.
+    pub fn digest(&self, path: &Path) -> io::Result<Digest> {
+        Ok(self.observe(path)?.1)
+    }
+
+    /// The digest, and the signature that the file had just before it was read.
+    pub fn observe(&self, path: &Path) -> io::Result<(Signature, Digest)> {
+        let started = SystemTime::now();
+        let signature = Signature::of(path)?;
+        if let Some(digest) = self.recall(signature) {
+            return Ok((signature, digest));
+        }
+        let shared_key =
+            (signature.size() >= SHARED_FROM_SIZE).then(|| Digest::of_value(&(OsString::from(path), signature)));
+        let shared = shared_key.and_then(|key| self.cache.get("digests", key));
+        let digest = shared.map_or_else(|| Digest::of_file(path), Ok)?;
+        if signature.settled_before(started) && Signature::of(path)? == signature {
+            if let (Some(key), None) = (shared_key, shared) {
+                self.cache.put("digests", key, &digest);
+            }
+            let mut known = self.known();
+            known.used.insert(signature, digest);
+            known.has_news = true;
+        }
+        Ok((signature, digest))
+    }
+
+    fn recall(&self, signature: Signature) -> Option<Digest> {
+        let mut known = self.known();
+        let digest = *known.used.get(&signature).or_else(|| known.earlier.get(&signature))?;
+        known.used.insert(signature, digest);
+        Some(digest)
+    }
+
+    fn known(&self) -> std::sync::MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_that_keeps_size_and_time_is_seen() {
+        let dir = tempfile::tempdir().unwrap();
+        let fingerprints = Fingerprints::new(Arc::new(Cache::at(dir.path())));
+        let path = dir.path().join("a.h");
+        for text in ["one", "two"] {
+            std::fs::write(&path, text).unwrap();
+            std::fs::File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(30));
+            assert_eq!(fingerprints.digest(&path).unwrap(), Digest::of(text));
+        }
+    }
+}

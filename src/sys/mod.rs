@@ -1,0 +1,11 @@
+//! What every stage needs from the operating system.
+
+pub mod atomic;
+pub mod cache;
+pub mod digest;
+pub mod env;
+pub mod error;
+pub mod fingerprints;
+pub mod paths;
+pub mod process;
+pub mod text;

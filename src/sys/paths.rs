@@ -1,0 +1,51 @@
+//! Path arithmetic that does not look at the disk.
+
+use std::path::{Component, Path, PathBuf};
+
+/// Removes `.`, and `..` together with the name before it.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for component in path.components() {
+        match (component, result.components().next_back()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => drop(result.pop()),
+            _ => result.push(component),
+        }
+    }
+    result
+}
+
+/// The way from the directory `from` to `to`; empty when they are the same.
+pub fn relative(from: &Path, to: &Path) -> PathBuf {
+    let (from, to) = (normalize(from), normalize(to));
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(to.components().skip(shared)).collect()
+}
+
+/// A run-time search path entry that leads from `from` to `to`, such as `$ORIGIN/../lib`.
+pub fn from_origin(origin: &str, from: &Path, to: &Path) -> String {
+    match relative(from, to) {
+        way if way.as_os_str().is_empty() => origin.to_owned(),
+        way => format!("{origin}/{}", way.display()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn normalize_keeps_leading_parents() {
+        assert_eq!(normalize(Path::new("../a/./b/../c")), Path::new("../a/c"));
+        assert_eq!(normalize(Path::new("/../a")), Path::new("/a"));
+    }
+
+    #[test]
+    fn origin_paths_climb_and_descend() {
+        let way = |from, to| from_origin("$ORIGIN", Path::new(from), Path::new(to));
+        assert_eq!(way("pkg/sub", "torch/lib"), "$ORIGIN/../../torch/lib");
+        assert_eq!(way("", "pkg.libs"), "$ORIGIN/pkg.libs");
+        assert_eq!(way("pkg", "pkg/."), "$ORIGIN");
+    }
+}
