@@ -1,0 +1,73 @@
+import itertools
+
+import pytest
+
+from support import installs, projects
+from support.commands import Xbuild
+from support.venvs import Venv
+
+
+def pytest_addoption(parser):
+    parser.addoption("--heavy", action="store_true", help="add the tests that are marked heavy")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--heavy"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("heavy")])
+        items[:] = [item for item in items if not item.get_closest_marker("heavy")]
+
+
+@pytest.fixture
+def xbuild(tmp_path):
+    """`xbuild("build", project, env={...}, status=2)` and `xbuild.wheel(project)`, with an empty cache."""
+    return Xbuild(tmp_path / "xbuild-cache", cwd=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_xbuild(tmp_path_factory):
+    """The same, for builds that the tests of one file share. Its `cwd` is a scratch directory."""
+    directory = tmp_path_factory.mktemp("module")
+    return Xbuild(directory / "xbuild-cache", cwd=directory)
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    """`make_project({"pyproject.toml": "...", "src/a.c": "..."})` writes a project and returns its directory."""
+    return lambda files, name="project": projects.write_files(tmp_path / name, files)
+
+
+@pytest.fixture
+def copy_fixture(tmp_path):
+    """`copy_fixture("saxpy")` returns a private copy of fixtures/saxpy."""
+    return lambda name: projects.copy_fixture(name, tmp_path)
+
+
+@pytest.fixture
+def make_venv(tmp_path):
+    """`make_venv()` or `make_venv(python)` returns a new empty `Venv`."""
+    numbers = itertools.count(1)
+    return lambda python=installs.BASE_PYTHON: Venv(tmp_path / f"venv{next(numbers)}", python)
+
+
+@pytest.fixture
+def venv(make_venv):
+    """`venv.install(wheel).run("import demo; print(demo.answer())")`"""
+    return make_venv()
+
+
+@pytest.fixture(scope="session")
+def build_python():
+    """The `python3` that xbuild finds by default. It has numpy, Cython, pybind11, nanobind, mpi4py and protobuf."""
+    return installs.build_env() / "bin/python"
+
+
+@pytest.fixture(scope="session")
+def cuda13():
+    """The root of CUDA 13.0, laid out by pip."""
+    return installs.cuda13()
+
+
+@pytest.fixture(scope="session")
+def cuda12():
+    """The root of CUDA 12.9, laid out by conda."""
+    return installs.cuda12()

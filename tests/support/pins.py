@@ -1,0 +1,71 @@
+"""What `tests/run` installs before any test starts."""
+
+DEBIAN = [
+    "ccache",
+    "clangd",
+    "cmake",
+    "distcc",
+    "gcc-aarch64-linux-gnu",
+    "git",
+    "libc6-dev-arm64-cross",
+    "libgoogle-glog-dev",
+    "libopenblas-dev",
+    "libopenmpi-dev",
+    "libprotobuf-dev",
+    "libyaml-dev",
+    "lld",
+    "make",
+    "ninja-build",
+    "openmpi-bin",
+    "patchelf",
+    "pkg-config",
+    "protobuf-compiler",
+    "qemu-user",
+    "swig",
+]
+
+UV = "uv==0.13.15"
+PIP = "pip==26.3.1"
+PYTEST = "pytest==9.2.0"
+NUMPY = "numpy==2.4.6"
+MPI4PY = "mpi4py==4.1.2"
+PROTOBUF = "protobuf==7.37.1"
+
+# The environment that runs pytest.
+TOOLS = [
+    "auditwheel==6.8.2",
+    "build==1.6.1",
+    "jsonschema==4.26.0",
+    "mypy==2.5.0",
+    "packaging==26.4",
+    "pyelftools==0.33",
+    "pytest-xdist==3.9.0",
+    "ruff==0.17.8",
+    "twine==7.0.0",
+    PIP,
+    PYTEST,
+    UV,
+]
+
+# The environment that projects are built against.
+BUILD = [
+    "cython==3.3.2",
+    "nanobind==3.1.0",
+    "pybind11==3.1.0",
+    "setuptools==84.2.1",
+    MPI4PY,
+    NUMPY,
+    PIP,
+    PROTOBUF,
+    UV,
+]
+
+# Every extra is named, because nvcc's own requirements are unpinned and would come from a newer release.
+CUDA_13 = [
+    "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.2",
+    "nvidia-cuda-cuobjdump==13.2.86",
+    "nvidia-cuda-nvdisasm==13.5.76",
+]
+
+# From conda-forge: PyPI has no nvcc before 13.
+CUDA_12 = ["cuda-nvcc-impl", "cuda-cuobjdump", "cuda-version=12.9"]
