@@ -1,0 +1,80 @@
+//! RECORD: the hash and size of every file of a wheel.
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::sys::digest::Digest;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RecordRow {
+    pub path: String,
+    /// `<algorithm>=<base64>`. RECORD's own row has neither hash nor size.
+    pub hash: Option<String>,
+    pub size: Option<u64>,
+}
+
+impl RecordRow {
+    pub fn new(path: &str, digest: Digest, size: u64) -> Self {
+        Self { path: path.to_owned(), hash: Some(format_hash("sha256", &digest.0)), size: Some(size) }
+    }
+
+    pub fn unhashed(path: &str) -> Self {
+        Self { path: path.to_owned(), hash: None, size: None }
+    }
+
+    /// The hash, if it is a SHA-256.
+    pub fn sha256(&self) -> Option<Digest> {
+        let encoded = self.hash.as_ref()?.strip_prefix("sha256=")?.trim_end_matches('=');
+        Some(Digest(URL_SAFE_NO_PAD.decode(encoded).ok()?.try_into().ok()?))
+    }
+}
+
+pub fn format_hash(algorithm: &str, hash: &[u8]) -> String {
+    format!("{algorithm}={}", URL_SAFE_NO_PAD.encode(hash))
+}
+
+pub fn render_record(rows: &[RecordRow]) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        let size = row.size.map(|size| size.to_string()).unwrap_or_default();
+        writer.write_record([&row.path, row.hash.as_deref().unwrap_or_default(), &size])?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+pub fn parse_record(text: &[u8]) -> Result<Vec<RecordRow>> {
+    let parse_row = |row: csv::Result<csv::StringRecord>| {
+        let row = row?;
+        ensure!(row.len() == 3, "the row of `{}` does not have three columns", &row[0]);
+        let filled = |column: usize| Some(&row[column]).filter(|text| !text.is_empty());
+        let size = filled(2).map(str::parse).transpose();
+        Ok(RecordRow {
+            path: row[0].to_owned(),
+            hash: filled(1).map(str::to_owned),
+            size: size.with_context(|| format!("the size of `{}` is not a number", &row[0]))?,
+        })
+    };
+    csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text).records().map(parse_row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn awkward_paths_survive_a_round_trip() {
+        let rows = [RecordRow::new("a, \"b\" é.py", Digest::of(""), 0), RecordRow::unhashed("RECORD")];
+        let text = render_record(&rows).unwrap();
+        let expected = "\"a, \"\"b\"\" é.py\",sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\nRECORD,,\n";
+        assert_eq!(String::from_utf8_lossy(&text), expected);
+        assert_eq!(parse_record(&text).unwrap(), rows);
+        assert_eq!(rows[0].sha256(), Some(Digest::of("")));
+    }
+
+    #[test]
+    fn malformed_rows_are_refused() {
+        assert!(parse_record(b"a.py,sha256=x\n").is_err());
+        assert!(parse_record(b"a.py,sha256=x,many\n").is_err());
+    }
+}
