@@ -14,6 +14,8 @@ pub mod exec;
 
 pub mod plan;
 
+pub mod fetch;
+
 pub mod detect;
 
 pub mod manifest;

@@ -11,6 +11,7 @@ use crate::sys::error::Problem;
 use crate::ui::{Ui, Verbosity};
 
 mod completions;
+pub mod toolchain_flags;
 
 /// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts
 #[derive(Parser)]

@@ -9,3 +9,6 @@ pub mod requirement;
 pub mod tags;
 pub mod version;
 pub mod wheel_name;
+
+pub mod cuda_archs;
+pub mod nvidia;

@@ -1,0 +1,53 @@
+//! C and C++ compilers.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Platform, Tool};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    #[default]
+    Gcc,
+    /// zig counts as this.
+    Clang,
+    AppleClang,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Compiler {
+    /// The compiler itself, without any launcher. Its files include the assembler and the linker.
+    pub tool: Tool,
+    /// `ccache`, when `CC` is `ccache gcc`.
+    pub launcher: Vec<String>,
+    pub family: Family,
+    pub target: Platform,
+    /// Where it looks for `#include <...>` unasked, in order.
+    pub include_dirs: Vec<PathBuf>,
+    /// Where it looks for `-l` unasked, in order.
+    pub library_dirs: Vec<PathBuf>,
+    /// What the toolchain itself needs in every compile.
+    pub compile_flags: Vec<String>,
+    /// What the toolchain itself needs in every link.
+    pub link_flags: Vec<String>,
+    pub ar: Option<Tool>,
+    pub strip: Option<Tool>,
+}
+
+impl Family {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gcc => "gcc",
+            Self::Clang => "clang",
+            Self::AppleClang => "Apple clang",
+        }
+    }
+}
