@@ -1,1 +1,26 @@
-//! ELF bytes to facts, and edits to bytes. Touches nothing.
+//! ELF files: bytes to facts, and edits to bytes.
+//!
+//! Nothing here holds a whole file in memory, and nothing trusts a count or an offset that a file states.
+
+mod dynamic;
+mod fatbin;
+mod file;
+mod native;
+mod notes;
+mod patch;
+mod pieces;
+mod records;
+mod room;
+mod source;
+mod strings;
+mod symbols;
+
+pub use dynamic::{Linking, VersionNeed};
+pub use fatbin::{GpuCode, GpuCodeKind};
+pub use file::Elf;
+pub use native::{Format, SNIFF_LENGTH, exported_symbols, sniff};
+pub use patch::{Edits, SearchPath};
+pub use pieces::{Patch, Patched};
+pub use records::{Encoding, Target};
+pub use source::Source;
+pub use symbols::Import;
