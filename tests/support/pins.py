@@ -22,6 +22,7 @@ DEBIAN = [
     "protobuf-compiler",
     "qemu-user",
     "swig",
+    "zlib1g-dev",
 ]
 
 UV = "uv==0.13.15"

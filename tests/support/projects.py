@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 from . import REPO, installs
+from .commands import run
 
 FIXTURES = REPO / "fixtures"
 MANIFESTS = REPO / "tests/manifests"
@@ -26,10 +27,31 @@ def edit(path, old, new):
     path.write_text(text.replace(old, new))
 
 
+def git(project, *args):
+    return run(
+        "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *args, cwd=project
+    ).stdout.strip()
+
+
+def commit_all(project):
+    """Makes `project` a git repository that holds all its files."""
+    write_files(project, {".gitignore": "/build/\n/dist/\n"})
+    git(project, "init")
+    git(project, "add", "--all")
+    git(project, "commit", "--message=Start")
+
+
 def copy_fixture(name, parent):
-    """Copies fixtures/<name> to <parent>/<name>."""
-    leftovers = shutil.ignore_patterns("build", "dist", "__pycache__")
-    return shutil.copytree(FIXTURES / name, Path(parent, name), symlinks=True, ignore=leftovers)
+    """Copies fixtures/<name> to <parent>/<name>, and does what its maintainer would before building it."""
+    leftovers = shutil.ignore_patterns("build", "dist", "out", "__pycache__")
+    project = shutil.copytree(FIXTURES / name, Path(parent, name), symlinks=True, ignore=leftovers)
+    if name == "ranksum":
+        commit_all(project)
+        git(project, "tag", "v0.3.0")
+    if name == "tracekit":
+        run("make", "cpp", cwd=project)
+        commit_all(project)
+    return project
 
 
 def copy_sdist(name, version, parent):
