@@ -1,1 +1,21 @@
-//! Writes wheels, sdists and indexes.
+//! Lists the members of wheels, and writes wheels, sdists and indexes.
+
+mod archive;
+mod limits;
+mod member;
+mod members;
+mod project_files;
+mod sdist;
+#[cfg(test)]
+mod tests;
+pub mod tree;
+mod wheel;
+mod wheel_reader;
+
+pub use archive::{Archived, Reuse, WriteOptions};
+pub use member::{Content, Member, Source};
+pub use members::{Members, join_path};
+pub use project_files::{ProjectListing, project_files};
+pub use sdist::write_sdist;
+pub use wheel::{Wheel, Written};
+pub use wheel_reader::WheelFile;

@@ -22,19 +22,13 @@ impl RecordRow {
     pub fn unhashed(path: &str) -> Self {
         Self { path: path.to_owned(), hash: None, size: None }
     }
-
-    /// The hash, if it is a SHA-256.
-    pub fn sha256(&self) -> Option<Digest> {
-        let encoded = self.hash.as_ref()?.strip_prefix("sha256=")?.trim_end_matches('=');
-        Some(Digest(URL_SAFE_NO_PAD.decode(encoded).ok()?.try_into().ok()?))
-    }
 }
 
 pub fn format_hash(algorithm: &str, hash: &[u8]) -> String {
     format!("{algorithm}={}", URL_SAFE_NO_PAD.encode(hash))
 }
 
-pub fn render_record(rows: &[RecordRow]) -> Result<Vec<u8>> {
+pub fn render_record(rows: impl IntoIterator<Item = RecordRow>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
         let size = row.size.map(|size| size.to_string()).unwrap_or_default();
@@ -65,11 +59,10 @@ mod tests {
     #[test]
     fn awkward_paths_survive_a_round_trip() {
         let rows = [RecordRow::new("a, \"b\" é.py", Digest::of(""), 0), RecordRow::unhashed("RECORD")];
-        let text = render_record(&rows).unwrap();
+        let text = render_record(rows.clone()).unwrap();
         let expected = "\"a, \"\"b\"\" é.py\",sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\nRECORD,,\n";
         assert_eq!(String::from_utf8_lossy(&text), expected);
         assert_eq!(parse_record(&text).unwrap(), rows);
-        assert_eq!(rows[0].sha256(), Some(Digest::of("")));
     }
 
     #[test]
