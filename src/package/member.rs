@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::archive::Archived;
 use super::limits;
+use crate::elf::SNIFF_LENGTH;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 
@@ -88,13 +89,13 @@ impl Content {
         })
     }
 
-    /// The first four bytes, which tell the kind of a binary. A shorter content is padded with zeros.
-    pub fn magic(&self) -> io::Result<[u8; 4]> {
+    /// The first bytes, from which `elf::sniff` tells the kind of a binary. A shorter content is padded with zeros.
+    pub fn magic(&self) -> io::Result<[u8; SNIFF_LENGTH]> {
         if let Self::Archived(archived) = self {
             return Ok(archived.magic());
         }
-        let mut magic = [0; 4];
-        self.open()?.read_exact(&mut magic[..self.size().min(4) as usize])?;
+        let mut magic = [0; SNIFF_LENGTH];
+        self.open()?.read_exact(&mut magic[..self.size().min(SNIFF_LENGTH as u64) as usize])?;
         Ok(magic)
     }
 

@@ -1,6 +1,7 @@
 //! Lists the members of wheels, and writes wheels, sdists and indexes.
 
 mod archive;
+mod library_chains;
 mod limits;
 mod member;
 mod members;
@@ -13,6 +14,7 @@ mod wheel;
 mod wheel_reader;
 
 pub use archive::{Archived, Reuse, WriteOptions};
+pub use library_chains::merge_library_chains;
 pub use member::{Content, Member, Source};
 pub use members::{Members, join_path};
 pub use project_files::{ProjectListing, project_files};

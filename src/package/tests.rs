@@ -249,7 +249,7 @@ fn another_tools_wheel_is_read_into_normal_form() {
     let paths: Vec<_> = wheel.members.iter().map(|member| member.path.as_str()).collect();
     assert_eq!(paths, ["demo-1.0.dist-info/METADATA", "demo-1.0.dist-info/WHEEL", "demo/a.py", "demo/b.py"]);
     assert_eq!(wheel.headers("WHEEL").unwrap().get_all("Tag"), ["py3-none-any"]);
-    assert_eq!(&wheel.members.get("demo/a.py").unwrap().content.magic().unwrap(), b"prin");
+    assert_eq!(&wheel.members.get("demo/a.py").unwrap().content.magic().unwrap(), b"print('a");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::{DirEntry, WalkDir};
 
+use super::library_chains::merge_library_chains;
 use super::member::Member;
 use super::members::join_path;
 use crate::sys::error::{failure, usage};
@@ -83,7 +84,7 @@ fn list(source: &Path, dest: &str, filter: Filter) -> Result<Vec<Member>> {
             Err(error) => return Err(unreadable(file, error)),
         }
     }
-    Ok(members)
+    merge_library_chains(members)
 }
 
 fn unreadable(path: &Path, error: &walkdir::Error) -> anyhow::Error {

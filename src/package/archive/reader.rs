@@ -18,6 +18,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::in_order::MOST_THREADS;
 use super::section::Section;
 use super::{Summer, Sums};
+use crate::elf::SNIFF_LENGTH;
 use crate::package::limits;
 use crate::package::members::check_path;
 use crate::sys::digest::Digest;
@@ -42,7 +43,7 @@ pub struct Entry {
 pub struct Archived {
     entry: Arc<Entry>,
     digest: Digest,
-    magic: [u8; 4],
+    magic: [u8; SNIFF_LENGTH],
 }
 
 /// The files of an archive, in its order. Their paths are safe and distinct, and their data does not overlap.
@@ -116,9 +117,9 @@ struct Buffers {
 
 impl Buffers {
     fn verify(&mut self, entry: Entry) -> Result<Archived> {
-        let (mut summer, mut size, mut magic) = (Summer::default(), 0, [0; 4]);
+        let (mut summer, mut size, mut magic) = (Summer::default(), 0, [0; SNIFF_LENGTH]);
         let inflated = self.inflate(&entry, |bytes| {
-            magic.iter_mut().skip(size.min(4) as usize).zip(bytes).for_each(|(slot, byte)| *slot = *byte);
+            magic.iter_mut().skip(size as usize).zip(bytes).for_each(|(slot, byte)| *slot = *byte);
             summer.update(bytes);
             size += bytes.len() as u64;
         });
@@ -169,7 +170,7 @@ impl Archived {
         &self.entry
     }
 
-    pub(in crate::package) fn magic(&self) -> [u8; 4] {
+    pub(in crate::package) fn magic(&self) -> [u8; SNIFF_LENGTH] {
         self.magic
     }
 
