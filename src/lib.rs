@@ -6,6 +6,8 @@ pub mod cli;
 
 pub mod ui;
 
+pub mod pipeline;
+
 pub mod repair;
 
 pub mod package;

@@ -11,6 +11,7 @@ use crate::sys::error::Problem;
 use crate::ui::{Ui, Verbosity};
 
 mod completions;
+mod schema;
 pub mod toolchain_flags;
 
 /// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts
@@ -43,12 +44,14 @@ struct OutputFlags {
 #[derive(Subcommand)]
 enum Command {
     Completions(completions::Args),
+    Schema(schema::Args),
 }
 
 impl Command {
     fn run(self, _env: &Env, ui: &Ui) -> Result<()> {
         match self {
             Self::Completions(args) => completions::run(args, ui),
+            Self::Schema(args) => schema::run(args, ui),
         }
     }
 }

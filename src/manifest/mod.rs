@@ -1,1 +1,168 @@
-//! Parses, validates and resolves `pyproject.toml`. Touches nothing.
+//! Parses, validates and resolves `pyproject.toml`. Touches nothing: files and libraries come through traits.
+//!
+//! `Manifest::parse` checks all that can be checked without facts. `features` then settles what is on, and
+//! `resolve` gives the `Settings` of that variant.
+
+mod apply;
+mod check;
+mod defines;
+mod expression;
+mod features;
+mod generators;
+mod inputs;
+mod licenses;
+mod metadata;
+mod names;
+mod node;
+mod paths;
+mod patterns;
+mod place;
+mod requirements;
+mod resolve;
+mod schema;
+mod scope;
+mod settings;
+mod shape;
+mod tables;
+mod targets;
+mod version;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use self::check::{Syntax, check};
+pub use self::inputs::*;
+use self::node::Node;
+pub use self::paths::SOURCE_GLOB_OPTIONS;
+pub use self::patterns::{GLOB_OPTIONS, Patterns};
+use self::place::Document;
+pub use self::place::{Located, Place};
+pub use self::schema::json_schema;
+pub use self::settings::*;
+use self::shape::Field;
+use self::tables::{BuildSystemTable, ProjectTable, RootTable};
+use crate::spec::name::Name;
+use crate::sys::env::Env;
+use crate::sys::error::usage;
+
+pub struct Manifest {
+    document: Arc<Document>,
+    name: Name,
+    build_requires: Vec<String>,
+    /// `[project]`
+    project: Node,
+    /// `[tool.xbuild]`
+    tool: Node,
+    feature_names: Vec<String>,
+}
+
+impl Manifest {
+    /// `path` is the absolute path of `pyproject.toml`.
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let document = Arc::new(Document { path: path.to_owned(), text: text.to_owned() });
+        let top = parse_toml(&document)?;
+        check_for_misplaced_tables(&top)?;
+        let Some(project) = top.get("project").cloned() else {
+            let hint = "add one with `name` and `version`, or run `xbuild init` to write it from setup.py";
+            return Err(usage(format!("{} has no [project] table", path.display()), hint));
+        };
+        check(&project, ProjectTable::SHAPE, "`project`", Syntax::Literal)?;
+        let build_system = top.get("build-system");
+        build_system.map_or(Ok(()), |it| check(it, BuildSystemTable::SHAPE, "`build-system`", Syntax::Literal))?;
+
+        let tool = top.get("tool").and_then(|tools| tools.get("xbuild")).cloned();
+        let tool = tool.unwrap_or_else(|| Node::empty_table(&project.place));
+        let feature_names = features::declared_names(&tool)?;
+        check(&tool, RootTable::SHAPE, "`tool.xbuild`", Syntax::Expressions { features: &feature_names })?;
+        metadata::check_dynamic(&project, &tool)?;
+        version::check_sources(&project, &tool)?;
+
+        let name: Located = Field::read(paths::required(project.get("name"), &project.place, "name")?);
+        Ok(Self {
+            name: name.parse(Name::parse)?,
+            build_requires: build_system.map(BuildSystemTable::read).unwrap_or_default().requires,
+            document,
+            project,
+            tool,
+            feature_names,
+        })
+    }
+
+    /// The project's directory.
+    pub fn root(&self) -> &Path {
+        self.document.path.parent().unwrap_or(&self.document.path)
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    pub fn requires_python(&self) -> Option<&str> {
+        self.project.get("requires-python")?.text()
+    }
+
+    /// `[build-system].requires`, as written.
+    pub fn build_requires(&self) -> &[String] {
+        &self.build_requires
+    }
+
+    pub fn features(&self, facts: &Facts, flags: &FeatureFlags) -> Result<Features> {
+        features::settle(self, facts, flags)
+    }
+
+    pub fn resolve(&self, facts: &Facts, features: &Features, dirs: &Dirs, flags: &VersionFlags) -> Result<Settings> {
+        resolve::settings(self, facts, features, dirs, flags)
+    }
+
+    pub fn resolve_sdist(&self, env: &Env, files: &dyn ProjectFiles) -> Result<SdistSettings> {
+        resolve::sdist_settings(self, env, files)
+    }
+
+    /// The `uses` name that `deps.<written>` stands for, given that expressions spell `-` as `_`.
+    fn dependency_named(&self, written: &str) -> String {
+        let targets =
+            features::TARGET_TABLES.iter().flat_map(|kind| self.tool.in_any_branch(kind)).flat_map(Node::items);
+        let used = targets.flat_map(|target| target.in_any_branch("uses")).flat_map(Node::items).filter_map(Node::text);
+        used.chain(["cuda-driver"]).find(|name| names::spelled(name) == written).unwrap_or(written).to_owned()
+    }
+}
+
+fn parse_toml(document: &Arc<Document>) -> Result<Node> {
+    let table = DeTable::parse(&document.text).map_err(|error| {
+        let span = error.span().filter(|span| document.text.get(span.clone()).is_some()).unwrap_or_default();
+        let line = document.text[..span.start].rsplit('\n').next().unwrap_or_default();
+        let hint = if document.text[span.clone()].contains(['“', '”', '‘', '’']) {
+            "use plain quotes, not typographic ones"
+        } else if line.trim_start().starts_with("if.") && !line.contains(['=', '"']) {
+            "a condition with spaces or dots needs quotes: if.\"cuda and mpi\".<key> = ..."
+        } else if error.message().contains("escape") {
+            "a backslash stays as it is between 'single quotes'"
+        } else {
+            ""
+        };
+        Place::new(document, span).error(format!("invalid TOML: {}", error.message()), hint)
+    })?;
+    Ok(Node::from_toml(document, &Spanned::new(table.span(), DeValue::Table(table.into_inner()))))
+}
+
+/// Other tools own the rest of the file, so only a near miss of `tool.xbuild` is an error.
+fn check_for_misplaced_tables(top: &Node) -> Result<()> {
+    let is_ours = |key: &str| RootTable::SHAPE.child(key).is_some();
+    let has_our_keys = |node: &Node| node.entries().next().is_some() && node.entries().all(|(key, _)| is_ours(key));
+    for (outer, entry) in top.entries() {
+        if outer == "xbuild" || (outer != "tool" && entry.node.get("xbuild").is_some()) {
+            return Err(entry.key.error(format!("unknown table `{outer}`"), "did you mean [tool.xbuild]?"));
+        }
+        for (name, tool) in entry.node.entries().filter(|(name, _)| outer == "tool" && *name != "xbuild") {
+            let is_near = strsim::damerau_levenshtein(&name.to_lowercase(), "xbuild") <= 1 || name == "xbuild-wheel";
+            if is_near && has_our_keys(&tool.node) {
+                return Err(tool.key.error(format!("unknown table `tool.{name}`"), "did you mean [tool.xbuild]?"));
+            }
+        }
+    }
+    Ok(())
+}

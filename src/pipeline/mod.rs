@@ -1,0 +1,3 @@
+//! Runs the stages in order.
+
+pub mod project_files;
