@@ -47,6 +47,13 @@ impl Place {
         self.error(format!("{error:#}"), Problem::of(&error).map(|problem| problem.hint.clone()).unwrap_or_default())
     }
 
+    /// A failure to find what this place asks for. It keeps its exit status: the manifest is not at fault.
+    pub fn needed(&self, error: anyhow::Error) -> anyhow::Error {
+        let (hint, is_usage) =
+            Problem::of(&error).map(|found| (found.hint.clone(), found.is_usage)).unwrap_or_default();
+        Problem { message: self.annotate(format!("{error:#}")), hint, is_usage }.into()
+    }
+
     pub(super) fn holding<T>(&self, value: T) -> Located<T> {
         Located { value, place: self.clone() }
     }

@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 /// The variable through which the scheduler tells a step how many jobs it may run.
 pub const JOBS_VARIABLE: &str = "XBUILD_STEP_JOBS";
 
+/// Set by the scheduler under `--no-cache`, for steps that keep a state of their own.
+pub const FROM_SCRATCH_VARIABLE: &str = "XBUILD_STEP_FROM_SCRATCH";
+
+/// The directory of `staging` that stands for site-packages. Those beside it are the wheel's other schemes.
+pub const PACKAGES_DIR: &str = "platlib";
+
 /// Relative paths start at the project root, which is the working directory of the child.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Job {
@@ -19,6 +25,8 @@ pub struct Job {
     pub work_dir: PathBuf,
     /// Emptied, then filled with the stripped results.
     pub staging: PathBuf,
+    /// Below `staging`.
+    pub install_prefix: PathBuf,
     /// `CMAKE_BUILD_TYPE`, unless a define sets it.
     pub profile: String,
     /// In order; a later one overrides an earlier one of the same name. They hold the compilers and their flags.
@@ -32,6 +40,10 @@ pub struct Job {
     pub cmake: PathBuf,
     /// Without it, CMake writes Makefiles.
     pub ninja: Option<PathBuf>,
+    /// Files whose content is the identity of the compilers.
+    pub tools: Vec<PathBuf>,
+    /// The target Python's, whose libraries are reached by relative paths.
+    pub site_dirs: Vec<PathBuf>,
     /// The program and its flags, to which a binary's path is added. Empty leaves binaries as they are.
     pub strip: Vec<String>,
     pub harvest: Harvest,
@@ -45,10 +57,10 @@ pub struct Job {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Harvest {
-    /// `cmake --install`, with `staging` as the prefix.
+    /// `cmake --install`.
     #[default]
     Install,
-    /// Globs over the build tree, each with the directory below `staging` that its matches land in.
+    /// Globs over the build tree, each with the directory below `PACKAGES_DIR` that its matches land in.
     Collect(Vec<(String, PathBuf)>),
 }
 
@@ -57,4 +69,17 @@ impl Job {
     pub fn build_tree(&self) -> PathBuf {
         self.work_dir.join("build")
     }
+}
+
+/// Whether a variable of the environment steers what CMake finds, or the flags that it starts from.
+pub fn is_cmake_variable(name: &str) -> bool {
+    let is_setting = ["CMAKE_", "CUDA", "PKG_CONFIG"].iter().any(|start| name.starts_with(start))
+        || ["_ROOT", "_DIR", "_HOME", "FLAGS", "LIBRARY_PATH"].iter().any(|end| name.ends_with(end))
+        || ["CC", "CXX", "FC", "CONDA_PREFIX", "MACOSX_DEPLOYMENT_TARGET"].contains(&name);
+    let is_incidental =
+        ["XBUILD_", "XDG_", "CARGO_", "RUSTUP_", "UV_", "PIP_", "SSL_", "PYENV_", "CCACHE_", "SCCACHE_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+            || ["MAKEFLAGS", "MFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"].contains(&name);
+    is_setting && !is_incidental
 }

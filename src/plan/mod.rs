@@ -1,3 +1,202 @@
-//! Settings, toolchain and file list to a graph of steps. Touches nothing.
+//! Settings and a toolchain to a graph of steps. Touches nothing: tools and files are asked for through traits.
+//!
+//! There is one file for each language or generator, and none of them knows how steps are run.
 
+mod cmake;
 pub mod cmake_job;
+mod command;
+mod compile;
+mod cuda;
+mod cython;
+mod generated;
+mod graph;
+mod link;
+mod platform;
+mod proto;
+mod roots;
+mod swig;
+mod target;
+mod usage;
+mod words;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use graph::{Cost, Discovery, Filter, Graph, Kind, Step, Threads};
+pub use platform::platform_tag;
+pub use roots::Roots;
+
+use crate::detect::{Compiler, Dependency, Language, Platform, Program, Python, Tool, Toolkit};
+use crate::manifest::{Dirs, Located, Place, ProjectFiles, Settings};
+use crate::spec::cuda_archs::ArchList;
+use crate::sys::env::Env;
+
+/// Stands for the wheel's `<name>-<version>.data` in the path of an artifact.
+pub const DATA_DIR: &str = ".data";
+
+/// The tools of one wheel. Only those that the plan asks for have to exist.
+pub trait Toolchain {
+    fn compiler(&self, language: Language) -> Result<Arc<Compiler>>;
+    /// `None` with CUDA off.
+    fn toolkit(&self) -> Option<&Toolkit>;
+    fn cuda_host_compiler(&self, nvcc_flags: &[String]) -> Result<Arc<Compiler>>;
+    /// Those of a `files` table, or the wheel's if there are none.
+    fn cuda_archs(&self, of_file: &[Located]) -> Result<ArchList>;
+    fn dependency(&self, name: &str) -> Result<Arc<Dependency>>;
+    fn program(&self, program: Program) -> Result<Arc<Tool>>;
+    /// A command on `PATH`.
+    fn which(&self, name: &str) -> Option<PathBuf>;
+}
+
+/// Everything that decides the plan of one wheel.
+#[derive(Clone, Copy)]
+pub struct Brief<'a> {
+    pub name: &'a str,
+    pub source: &'a Path,
+    pub dirs: &'a Dirs,
+    pub settings: &'a Settings,
+    pub python: &'a Python,
+    pub platform: &'a Platform,
+    pub toolchain: &'a dyn Toolchain,
+    pub files: &'a dyn ProjectFiles,
+    /// Every file of the project that is not ignored. Only CMake, which does not declare its inputs, needs them.
+    pub project_files: &'a [PathBuf],
+    pub env: &'a Env,
+    pub debug: bool,
+    pub editable: bool,
+    pub launcher: &'a [String],
+    /// This program, which runs CMake in a child.
+    pub xbuild: &'a Path,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub graph: Graph,
+    /// Files that `configure` writes.
+    pub texts: Vec<(PathBuf, String)>,
+    pub artifacts: Vec<Artifact>,
+    pub compile_commands: Vec<CompileCommand>,
+    /// Where the libraries that were linked are, for repair.
+    pub library_dirs: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// Something that the build makes for the wheel.
+#[derive(Debug, Clone)]
+pub struct Artifact {
+    pub from: PathBuf,
+    /// The file's path in the wheel or, for a tree, that of its top.
+    pub to: String,
+    pub role: Role,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Role {
+    /// A binary, with the architectures that it must hold machine code for, as `sm_90a`.
+    Linked {
+        gpu_code: Vec<String>,
+    },
+    File,
+    Script,
+    Tree,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CompileCommand {
+    pub directory: PathBuf,
+    pub file: PathBuf,
+    pub output: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+struct Planner<'a> {
+    brief: Brief<'a>,
+    roots: Roots,
+    plan: Plan,
+}
+
+pub fn plan(brief: Brief) -> Result<Plan> {
+    let mut planner = Planner { brief, roots: roots_of(&brief), plan: Plan::default() };
+    let settings = brief.settings;
+    planner.generated_files();
+    settings.commands.iter().try_for_each(|command| planner.command(command))?;
+    settings.protos.iter().try_for_each(|proto| planner.proto(proto))?;
+    settings.cmake.iter().try_for_each(|project| planner.cmake(project))?;
+    settings.targets.iter().try_for_each(|target| planner.target(target))?;
+    let Planner { roots, mut plan, .. } = planner;
+    (plan.graph.name, plan.graph.roots) = (brief.name.to_owned(), roots);
+    Ok(plan)
+}
+
+fn roots_of(brief: &Brief) -> Roots {
+    let mut roots = Roots::new(brief.source, &brief.dirs.build);
+    if let Some(toolkit) = brief.toolchain.toolkit() {
+        roots = roots.with("<cuda>", &toolkit.root);
+    }
+    let includes = brief.python.include_dirs.iter().enumerate().map(|(n, dir)| (format!("<python-include{n}>"), dir));
+    let sites = brief.python.site_dirs.iter().enumerate().map(|(n, site)| (format!("<site{n}>"), &site.path));
+    includes
+        .chain(sites)
+        .fold(roots, |roots, (name, dir)| roots.with(&name, dir))
+        .with("<python>", &brief.python.prefix)
+}
+
+impl Planner<'_> {
+    fn add(&mut self, step: Step) {
+        self.plan.graph.steps.push(step);
+    }
+
+    fn ship(&mut self, from: &Path, to: String, role: Role, place: &Place) {
+        self.plan.artifacts.push(Artifact { from: from.into(), to, role, place: place.clone() });
+    }
+
+    fn warn(&mut self, message: String) {
+        if !self.plan.warnings.contains(&message) {
+            self.plan.warnings.push(message);
+        }
+    }
+
+    /// Those of the variables that are set, to be part of a step's key.
+    fn variables(&self, names: &[&str]) -> Vec<(String, String)> {
+        names.iter().filter_map(|&name| Some((name.to_owned(), self.brief.env.get(name)?.to_owned()))).collect()
+    }
+
+    /// A tool that `place` needs. If it is missing, the error points there.
+    fn program(&self, program: Program, place: &Place) -> Result<Arc<Tool>> {
+        self.brief.toolchain.program(program).map_err(|error| place.needed(error))
+    }
+
+    /// A place in the build directory for what `source` becomes. Two sources never share one.
+    fn intermediate(&self, group: &str, owner: &str, source: &Path) -> PathBuf {
+        let portable = self.roots.portable(source);
+        let below = portable
+            .strip_prefix("<source>/")
+            .map_or_else(|| format!("_/{}", portable.replace(['<', '>'], "")), Into::into);
+        self.roots.build.join(group).join(owner).join(below)
+    }
+}
+
+/// A path in the wheel.
+pub fn wheel_path(dir: &str, name: &str) -> String {
+    [dir, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -2,6 +2,7 @@
 
 pub mod entry_points;
 pub mod headers;
+pub mod launcher;
 pub mod metadata;
 pub mod name;
 pub mod record;

@@ -1,0 +1,219 @@
+//! `[[tool.xbuild.cmake]]`: one step, with hints that make CMake choose what xbuild chose.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::cmake_job::{Harvest, JOBS_VARIABLE, Job, PACKAGES_DIR};
+use super::compile::COMPILER_VARIABLES;
+use super::cuda::{for_host_compiler, launcher_for_nvcc};
+use super::{Cost, DATA_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique, wheel_path};
+use crate::detect::{Language, Program};
+use crate::manifest::Cmake;
+use crate::sys::process::shell_line;
+
+/// The directories of the wheel's `.data` that a CMakeLists can install into.
+const DATA_SCHEMES: [&str; 3] = ["scripts", "data", "headers"];
+
+#[derive(Default)]
+struct Hints {
+    defines: Vec<(String, String)>,
+    tools: Vec<PathBuf>,
+}
+
+impl Hints {
+    fn set(&mut self, name: impl Into<String>, value: impl ToString) {
+        self.defines.push((name.into(), value.to_string()));
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn cmake(&mut self, project: &Cmake) -> Result<()> {
+        let (brief, tree) = (self.brief, self.cmake_tree(project));
+        let cmake = self.program(Program::CMake, &project.place)?;
+        let ninja = brief.toolchain.program(Program::Ninja).ok();
+        let mut hints = Hints { tools: cmake.files.clone(), ..Hints::default() };
+        self.hint_compilers(&mut hints)?;
+        self.hint_cuda(&mut hints)?;
+        self.hint_python(&mut hints);
+        self.hint_project(&mut hints, &tree);
+        hints.defines.extend(project.defines.clone());
+        let strip = brief.toolchain.compiler(Language::C)?.strip.clone().filter(|_| !brief.debug);
+        let strip_flags = platform::strip_tool_flags(brief.platform.os).iter().map(ToString::to_string);
+        let collect = project.collect.iter().map(|(glob, dir)| (glob.as_str().to_owned(), PathBuf::from(dir)));
+        let jobs = self.roots.build.join("jobs");
+        let (job_file, deps_file) =
+            (jobs.join(format!("{}.json", project.name)), jobs.join(format!("{}.read", project.name)));
+        let mut job = Job {
+            name: project.name.to_string(),
+            source: project.source.clone(),
+            work_dir: project.build_dir.parent().unwrap_or(&project.build_dir).to_owned(),
+            staging: tree.clone(),
+            install_prefix: self.cmake_prefix(project),
+            profile: if brief.debug { "Debug" } else { "Release" }.to_owned(),
+            defines: hints.defines,
+            args: project.args.clone(),
+            env: brief.python.env.iter().chain(&cmake.env).cloned().chain(project.env.clone()).collect(),
+            targets: project.targets.clone(),
+            cmake: cmake.path.clone(),
+            ninja: ninja.map(|ninja| ninja.path.clone()),
+            strip: strip.map(|strip| strip.argv().into_iter().chain(strip_flags).collect()).unwrap_or_default(),
+            harvest: if project.collect.is_empty() { Harvest::Install } else { Harvest::Collect(collect.collect()) },
+            tools: Vec::new(),
+            site_dirs: brief.python.site_dirs.iter().map(|site| site.path.clone()).collect(),
+            inputs: Vec::new(),
+            deps_file: deps_file.clone(),
+        };
+        let key =
+            serde_json::to_string_pretty(&job)?.lines().map(|line| self.roots.portable_text(line.trim())).collect();
+        let generated =
+            self.plan.texts.iter().map(|(path, _)| path).filter(|path| path.starts_with(&brief.dirs.generated));
+        let made = self
+            .plan
+            .graph
+            .steps
+            .iter()
+            .flat_map(|step| &step.outputs)
+            .filter(|path| path.starts_with(&brief.dirs.generated));
+        let own = brief.project_files.iter().filter(|path| path.starts_with(&project.source));
+        job.tools.clone_from(&hints.tools);
+        job.inputs = own.chain(generated).chain(made).cloned().collect();
+        self.plan.texts.push((job_file.clone(), serde_json::to_string_pretty(&job)?));
+        let searched = [
+            "CMAKE_PREFIX_PATH",
+            "CMAKE_TOOLCHAIN_FILE",
+            "CMAKE_GENERATOR",
+            "PKG_CONFIG_PATH",
+            "LIBRARY_PATH",
+            "LDFLAGS",
+        ];
+        self.add(Step {
+            kind: Kind::Cmake,
+            label: project.name.to_string(),
+            owner: project.name.to_string(),
+            command: vec![brief.xbuild.display().to_string(), "__cmake".to_owned(), self.roots.spell(&job_file)],
+            key,
+            env: [self.variables(&COMPILER_VARIABLES), self.variables(&searched)].concat(),
+            tools: hints.tools,
+            inputs: job.inputs,
+            trees: vec![tree.clone()],
+            discovery: Discovery::JsonList(deps_file),
+            threads: Threads::Variable(JOBS_VARIABLE),
+            cost: Cost::guess(120.0, 800),
+            ..Step::default()
+        });
+        self.ship(&tree.join(PACKAGES_DIR), String::new(), Role::Tree, &project.place);
+        for dir in DATA_SCHEMES {
+            self.ship(&tree.join(dir), wheel_path(DATA_DIR, dir), Role::Tree, &project.place);
+        }
+        Ok(())
+    }
+
+    fn cmake_tree(&self, project: &Cmake) -> PathBuf {
+        self.roots.build.join("installed").join(project.name.as_str())
+    }
+
+    pub(super) fn cmake_prefix(&self, project: &Cmake) -> PathBuf {
+        self.cmake_tree(project).join(wheel_path(PACKAGES_DIR, project.dest.as_ref().map_or("", |dest| dest)))
+    }
+
+    /// Where its libraries may be: on disk, and in the wheel.
+    pub(super) fn cmake_library_dirs(&self, project: &Cmake) -> Vec<(PathBuf, String)> {
+        let dest = project.dest.as_ref().map_or("", |dest| dest);
+        let dirs = match project.collect.is_empty() {
+            true => vec![wheel_path(dest, "lib"), dest.to_owned()],
+            false => unique(project.collect.iter().map(|(_, dir)| dir.clone())),
+        };
+        dirs.into_iter().map(|dir| (self.cmake_tree(project).join(wheel_path(PACKAGES_DIR, &dir)), dir)).collect()
+    }
+
+    /// CMake gives compilers absolute paths, so every root needs its map.
+    fn cmake_prefix_maps(&self) -> Vec<String> {
+        let map = |(name, root): (&str, &Path)| {
+            format!("-ffile-prefix-map={}={}", root.display(), name.trim_matches(['<', '>']))
+        };
+        self.roots.iter().rev().filter(|_| !self.brief.debug).map(map).collect()
+    }
+
+    fn hint_compilers(&self, hints: &mut Hints) -> Result<()> {
+        let (brief, env) = (self.brief, self.brief.env);
+        for (language, name, variable) in [(Language::C, "C", "CFLAGS"), (Language::Cxx, "CXX", "CXXFLAGS")] {
+            let compiler = brief.toolchain.compiler(language)?;
+            let flags = [
+                compiler.compile_flags.clone(),
+                self.cmake_prefix_maps(),
+                env.words("CPPFLAGS")?,
+                env.words(variable)?,
+            ];
+            hints.set(format!("CMAKE_{name}_COMPILER"), compiler.tool.argv().join(";"));
+            hints.set(format!("CMAKE_{name}_COMPILER_LAUNCHER"), self.launcher(&compiler).join(";"));
+            hints.set(format!("CMAKE_{name}_FLAGS"), shell_line(flags.concat()));
+            hints.tools.extend(compiler.tool.files.iter().cloned());
+        }
+        let link_flags = [brief.toolchain.compiler(Language::Cxx)?.link_flags.clone(), env.words("LDFLAGS")?].concat();
+        for kind in ["EXE", "SHARED", "MODULE"] {
+            hints.set(format!("CMAKE_{kind}_LINKER_FLAGS"), shell_line(&link_flags));
+        }
+        if let Some((major, minor)) = platform::deployment_target(brief.platform, brief.python, env)? {
+            hints.set("CMAKE_OSX_DEPLOYMENT_TARGET", format!("{major}.{minor}"));
+        }
+        hints.set("CMAKE_POSITION_INDEPENDENT_CODE", "ON");
+        hints.set("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON");
+        hints.set("CMAKE_INSTALL_LIBDIR", "lib");
+        Ok(())
+    }
+
+    fn hint_cuda(&self, hints: &mut Hints) -> Result<()> {
+        let (toolchain, env) = (self.brief.toolchain, self.brief.env);
+        let Some(toolkit) = toolchain.toolkit() else { return Ok(()) };
+        hints.set("CUDAToolkit_ROOT", toolkit.root.display());
+        hints.set("CUDA_TOOLKIT_ROOT_DIR", toolkit.root.display());
+        let Some(nvcc) = &toolkit.nvcc else { return Ok(()) };
+        let own = [env.words("CUDAFLAGS")?, env.words("TORCH_NVCC_FLAGS")?].concat();
+        let host = toolchain.cuda_host_compiler(&own)?;
+        let for_host =
+            host.compile_flags.iter().cloned().chain(self.cmake_prefix_maps()).map(|flag| for_host_compiler(&flag));
+        // NVIDIA's wheels have `lib` where nvcc looks for `lib64`.
+        let library_dirs = toolkit.library_dirs.iter().map(|dir| format!("-L{}", dir.display()));
+        hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
+        hints.set("CMAKE_CUDA_HOST_COMPILER", host.tool.path.display());
+        hints.set("CMAKE_CUDA_COMPILER_LAUNCHER", launcher_for_nvcc(self.launcher(&host)).join(";"));
+        hints.set("CMAKE_CUDA_ARCHITECTURES", toolchain.cuda_archs(&[])?.cmake());
+        hints.set("CMAKE_CUDA_FLAGS", shell_line(for_host.chain(library_dirs).chain(own)));
+        hints.tools.extend(nvcc.files.iter().chain(&host.tool.files).cloned());
+        Ok(())
+    }
+
+    fn hint_python(&self, hints: &mut Hints) {
+        let python = self.brief.python;
+        for module in ["Python", "Python3", "PYTHON"] {
+            hints.set(format!("{module}_EXECUTABLE"), python.executable.display());
+            hints.defines.extend(
+                python.include_dirs.first().map(|dir| (format!("{module}_INCLUDE_DIR"), dir.display().to_string())),
+            );
+        }
+        let sites = python.site_dirs.iter().map(|site| site.path.display().to_string());
+        hints.set("CMAKE_PREFIX_PATH", sites.collect::<Vec<_>>().join(";"));
+    }
+
+    /// The variables that a CMakeLists written for scikit-build-core reads.
+    fn hint_project(&self, hints: &mut Hints, tree: &Path) {
+        let (brief, metadata) = (self.brief, &self.brief.settings.metadata);
+        let abi3 = brief.settings.abi3.as_ref();
+        let suffix = platform::extension_suffix(brief.platform, brief.python, abi3.is_some());
+        let release: Vec<_> = metadata.version.release().iter().take(4).map(ToString::to_string).collect();
+        hints.set("SKBUILD", 2);
+        hints.set("SKBUILD_STATE", if brief.editable { "editable" } else { "wheel" });
+        hints.set("SKBUILD_PROJECT_NAME", metadata.name.escaped());
+        hints.set("SKBUILD_PROJECT_VERSION", release.join("."));
+        hints.set("SKBUILD_PROJECT_VERSION_FULL", &metadata.version);
+        hints.set("SKBUILD_SOABI", suffix.trim_start_matches('.').trim_end_matches(".so"));
+        hints.set("SKBUILD_SABI_COMPONENT", abi3.map_or("", |_| "Development.SABIModule"));
+        hints.set("SKBUILD_SABI_VERSION", abi3.map(|oldest| format!("{}.{}", oldest.0, oldest.1)).unwrap_or_default());
+        for dir in DATA_SCHEMES {
+            hints.set(format!("SKBUILD_{}_DIR", dir.to_uppercase()), tree.join(dir).display());
+        }
+        hints.set("SKBUILD_PLATLIB_DIR", tree.join(PACKAGES_DIR).display());
+        hints.set("SKBUILD_NULL_DIR", self.roots.build.join("discarded").display());
+    }
+}

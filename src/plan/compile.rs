@@ -1,0 +1,138 @@
+//! C, C++ and assembly.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::target::Scope;
+use super::words::Words;
+use super::{CompileCommand, Cost, Discovery, Kind, Planner, Step, unique, with_suffix};
+use crate::detect::{Compiler, Language};
+use crate::manifest::{Source, SourceKind};
+
+/// Variables that change what a compiler makes of the same command.
+pub const COMPILER_VARIABLES: [&str; 8] = [
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "CCC_OVERRIDE_OPTIONS",
+    "SDKROOT",
+    "MACOSX_DEPLOYMENT_TARGET",
+];
+
+impl Planner<'_> {
+    pub(super) fn compile(&mut self, scope: &Scope, source: &Source) -> Result<PathBuf> {
+        let (target, env) = (scope.target, self.brief.env);
+        let is_cxx = source.kind == SourceKind::Cxx;
+        let compiler = self.brief.toolchain.compiler(if is_cxx { Language::Cxx } else { Language::C });
+        let compiler = compiler.map_err(|error| target.place.needed(error))?;
+        let (standard, own, variable) = match source.kind {
+            SourceKind::Cxx => (scope.cxx_standard(), [&target.flags.cxxflags[..], &source.flags.cxxflags], "CXXFLAGS"),
+            kind => {
+                let standard = target.c_std.as_ref().filter(|_| kind == SourceKind::C).map(ToString::to_string);
+                (standard, [&target.flags.cflags[..], &source.flags.cflags], "CFLAGS")
+            }
+        };
+        let object = self.object_path(scope, source);
+        let depfile = with_suffix(&object, ".d");
+        let mut words = self.words(&compiler.tool);
+        words.flags(&compiler.compile_flags).args(self.profile_flags()).args(["-fPIC", "-pthread"]);
+        words.args(super::platform::target_flags(self.brief.platform, self.brief.python, env)?);
+        words.args(standard.map(|standard| format!("-std={standard}")));
+        for dir in self.searched_dirs(scope, &compiler) {
+            words.unkeyed(format!("-I{}", self.roots.spell(&dir))).step.search.push(dir);
+        }
+        for found in scope.usage.outside() {
+            words.flags(&found.compile_flags);
+        }
+        words.args(self.defines(scope, source).iter().map(|define| format!("-D{define}")));
+        words.flags(&own.concat()).flags(&env.words("CPPFLAGS")?).flags(&env.words(variable)?);
+        words.arg("-c").input(&source.path).unkeyed_path("-o", &object);
+        let arguments = words.step.command.clone();
+        for map in self.prefix_maps(&words, true) {
+            words.unkeyed(map);
+        }
+        // Plain assembly is not preprocessed, so there is no list of headers.
+        if source.path.extension().is_none_or(|suffix| suffix != "s") {
+            words.unkeyed("-MD").unkeyed_path("-MF", &depfile);
+            words.step.discovery = Discovery::Depfile(depfile);
+        }
+        let is_generated = source.path.starts_with(&self.roots.build);
+        let seconds = if is_generated { 4.0 } else { 1.0 } * if is_cxx { 2.0 } else { 0.3 };
+        // A framework's headers dwarf any source.
+        let weight = if scope.usage.outside().any(|found| found.cxx11_abi.is_some()) && is_cxx { 4 } else { 1 };
+        let step = Step {
+            launcher: self.launcher(&compiler),
+            color_flag: Some("-fdiagnostics-color=always"),
+            cost: Cost::guess(seconds * weight as f64, weight * if is_cxx { 600 } else { 200 }),
+            ..words.step
+        };
+        self.add_compile_step(scope, source, &compiler, step, arguments)
+    }
+
+    /// Completes what is the same for every compiler. `arguments` is the command as editors should see it.
+    pub(super) fn add_compile_step(
+        &mut self,
+        scope: &Scope,
+        source: &Source,
+        host: &Compiler,
+        mut step: Step,
+        arguments: Vec<String>,
+    ) -> Result<PathBuf> {
+        let object = self.object_path(scope, source);
+        step.search.extend(host.include_dirs.iter().cloned());
+        step.env.extend(self.variables(&COMPILER_VARIABLES));
+        if self.brief.debug {
+            // Debug information names real directories, so that debuggers find the sources.
+            step.key.clone_from(&step.command);
+            step.key.push(self.roots.source.display().to_string());
+        }
+        let (label, owner) = (self.roots.spell(&source.path), scope.target.name.to_string());
+        self.add(Step {
+            kind: Kind::Compile,
+            label,
+            owner,
+            after: scope.after.clone(),
+            outputs: vec![object.clone()],
+            ..step
+        });
+        let (directory, file) = (self.roots.source.clone(), source.path.clone());
+        self.plan.compile_commands.push(CompileCommand { directory, file, output: object.clone(), arguments });
+        Ok(object)
+    }
+
+    pub(super) fn object_path(&self, scope: &Scope, source: &Source) -> PathBuf {
+        with_suffix(&self.intermediate("objects", &scope.target.name, &source.path), ".o")
+    }
+
+    pub(super) fn profile_flags(&self) -> [&'static str; 2] {
+        if self.brief.debug { ["-O0", "-g"] } else { ["-O3", "-DNDEBUG"] }
+    }
+
+    pub(super) fn launcher(&self, compiler: &Compiler) -> Vec<String> {
+        if self.brief.launcher.is_empty() { &compiler.launcher } else { self.brief.launcher }.to_vec()
+    }
+
+    /// With CUDA on, every source may include the toolkit's headers. The compiler's own directories keep their place.
+    pub(super) fn searched_dirs(&self, scope: &Scope, compiler: &Compiler) -> Vec<PathBuf> {
+        let toolkit = self.brief.toolchain.toolkit().into_iter().flat_map(|toolkit| &toolkit.include_dirs);
+        unique(scope.include_dirs.iter().chain(toolkit).filter(|dir| !compiler.include_dirs.contains(dir)).cloned())
+    }
+
+    /// Flags that keep this machine's directories out of `__FILE__`. The last that matches applies.
+    pub(super) fn prefix_maps(&self, words: &Words, names_directory: bool) -> Vec<String> {
+        let step = &words.step;
+        let source = self.roots.source.to_string_lossy();
+        let is_source_named =
+            step.command.iter().any(|word| word.contains(&*source) || (names_directory && word.starts_with("-g")));
+        let is_used = |root: &Path| step.search.iter().chain(&step.inputs).any(|path| path.starts_with(root));
+        let map = |(name, root): (&str, &Path)| match root == self.roots.source {
+            true => is_source_named.then(|| format!("-ffile-prefix-map={source}=.")),
+            false => is_used(root)
+                .then(|| format!("-ffile-prefix-map={}={}", self.roots.spell(root), name.trim_matches(['<', '>']))),
+        };
+        self.roots.iter().rev().filter(|_| !self.brief.debug).filter_map(map).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Files whose text is known at planning: headers, templates and launchers.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::DATA_DIR;
+use super::target::Scope;
+use super::{Planner, Role, unique};
+use crate::manifest::Target;
+
+impl Planner<'_> {
+    pub(super) fn generated_files(&mut self) {
+        for file in &self.brief.settings.generated {
+            if let Some(path) = &file.path {
+                self.plan.texts.push((self.brief.dirs.generated.join(path.as_str()), file.text.clone()));
+            }
+            if let Some(output) = &file.output {
+                let path = self.roots.build.join("rendered").join(output.as_str());
+                self.ship(&path, output.to_string(), Role::File, &file.place);
+                self.plan.texts.push((path, file.text.clone()));
+            }
+        }
+    }
+
+    /// A leftover from an earlier build system, such as a `config.h` in the source tree, would be included in
+    /// place of the generated one by some sources and not by others.
+    pub(super) fn refuse_shadowed_headers(&self, scope: &Scope) -> Result<()> {
+        let settings = self.brief.settings;
+        let generated = &self.brief.dirs.generated;
+        let written = settings
+            .generated
+            .iter()
+            .filter_map(|file| Some((generated.join(file.path.as_ref()?.as_str()), &file.place)));
+        let protos = settings
+            .protos
+            .iter()
+            .flat_map(|proto| self.proto_cpp_files(proto, "h").into_iter().map(|path| (path, &proto.place)));
+        let commands = settings
+            .commands
+            .iter()
+            .flat_map(|command| command.outputs.iter().map(|path| (path.clone(), &command.place)));
+        let headers: Vec<_> = written.chain(protos).chain(commands).collect();
+        let beside =
+            scope.target.sources.iter().filter_map(|source| source.path.parent()).filter(|_| !headers.is_empty());
+        let dirs = unique(scope.include_dirs.iter().map(PathBuf::as_path).chain(beside));
+        let own = dirs.iter().filter(|dir| self.roots.portable(dir).starts_with(super::roots::SOURCE));
+        for (dir, (header, place)) in own.flat_map(|dir| headers.iter().map(move |header| (dir, header))) {
+            let Ok(name) = header.strip_prefix(generated) else { continue };
+            if self.brief.files.kind(&dir.join(name)).is_some()
+                && crate::manifest::SourceKind::of(name).is_none_or(|kind| kind == crate::manifest::SourceKind::Swig)
+            {
+                let message =
+                    format!("{} would shadow the generated {}", self.roots.spell(&dir.join(name)), name.display());
+                return Err(place.error(message, "delete that file, or give the generated one another path"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts an executable on `PATH`. The binary itself stays in the package, where its relative search path holds.
+    pub(super) fn script_for(&mut self, target: &Target, member: &str) {
+        let path = self.roots.build.join("scripts").join(target.name.as_str());
+        self.plan.texts.push((path.clone(), crate::spec::launcher::launcher_script(member)));
+        self.ship(&path, format!("{DATA_DIR}/scripts/{}", target.name), Role::Script, &target.place);
+    }
+}

@@ -1,0 +1,180 @@
+//! Linking and archiving, and the run-time search path.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::compile::COMPILER_VARIABLES;
+use super::target::{Scope, module_name};
+use super::usage::Used;
+use super::words::Words;
+use super::{Cost, Discovery, Kind, Planner, Role, Step, platform, unique, wheel_path};
+use crate::detect::{Compiler, Language};
+use crate::manifest::{self, Linkage, Source, SourceKind, Target, TargetKind};
+use crate::sys::error::failure;
+use crate::sys::paths::from_origin;
+
+impl Planner<'_> {
+    pub(super) fn link(&mut self, scope: &Scope, sources: &[Source], objects: Vec<PathBuf>) -> Result<()> {
+        let target = scope.target;
+        let is_cxx = |source: &Source| matches!(source.kind, SourceKind::Cxx | SourceKind::Cuda);
+        let holds_cxx = |used: &Used| match used {
+            Used::Library(library) => library.language == manifest::Language::Cxx || library.sources.iter().any(is_cxx),
+            // Whether CMake's static libraries need the C++ runtime is not known until they are built.
+            Used::Proto(_) | Used::Cmake(_) => true,
+            Used::Outside(_) => false,
+        };
+        let needs_cxx = sources.iter().any(is_cxx) || scope.usage.all.iter().any(holds_cxx);
+        let compiler = self.brief.toolchain.compiler(if needs_cxx { Language::Cxx } else { Language::C });
+        let compiler = compiler.map_err(|error| target.place.needed(error))?;
+        let (output, file_name) = (self.binary_path(target), self.file_name(target));
+        let is_archive = target.kind == TargetKind::Library(Linkage::Static);
+        let step = if is_archive {
+            self.archive(target, &compiler, &objects)?
+        } else {
+            self.link_step(scope, &compiler, objects)?
+        };
+        let label = wheel_path(target.dest.as_ref().map_or("", |dest| dest), &file_name);
+        let (owner, outputs) = (target.name.to_string(), vec![output.clone()]);
+        self.add(Step { kind: Kind::Link, label: label.clone(), owner, outputs, cost: Cost::guess(0.2, 400), ..step });
+        if target.dest.is_some() {
+            let role = if is_archive { Role::File } else { Role::Linked { gpu_code: self.gpu_code(target)? } };
+            self.ship(&output, label.clone(), role, &target.place);
+        }
+        if target.kind == (TargetKind::Executable { script: true }) {
+            self.script_for(target, &label);
+        }
+        Ok(())
+    }
+
+    fn file_name(&self, target: &Target) -> String {
+        let brief = &self.brief;
+        match target.kind {
+            TargetKind::Extension => {
+                module_name(target)
+                    + &platform::extension_suffix(brief.platform, brief.python, brief.settings.abi3.is_some())
+            }
+            TargetKind::Library(Linkage::Static) => format!("lib{}.a", target.name),
+            TargetKind::Library(_) => {
+                format!("lib{}{}", target.name, platform::shared_library_suffix(brief.platform.os))
+            }
+            TargetKind::Executable { .. } => target.name.to_string(),
+        }
+    }
+
+    /// Binaries are laid out as in the wheel, so that they find each other in the build directory too.
+    pub(super) fn binary_path(&self, target: &Target) -> PathBuf {
+        let dest = target.dest.as_ref().map_or("", |dest| dest);
+        self.roots.build.join("linked").join(wheel_path(dest, &self.file_name(target)))
+    }
+
+    fn archive(&self, target: &Target, compiler: &Compiler, objects: &[PathBuf]) -> Result<Step> {
+        let missing =
+            || target.place.needed(failure("a static library needs `ar`, and there is none", "install binutils"));
+        let mut words = self.words(compiler.ar.as_ref().ok_or_else(missing)?);
+        let (mode, env) = platform::archiver_mode(self.brief.platform.os);
+        words.arg(mode).path("", &self.binary_path(target)).step.env.extend(env);
+        words.inputs(objects);
+        Ok(words.step)
+    }
+
+    fn link_step(&mut self, scope: &Scope, compiler: &Compiler, mut objects: Vec<PathBuf>) -> Result<Step> {
+        let (target, brief) = (scope.target, self.brief);
+        let device_code = self.device_link(scope)?;
+        objects.extend(device_code.clone());
+        let owners = || [target].into_iter().chain(scope.usage.static_libraries());
+        let library_dirs = unique(owners().flat_map(|owner| owner.library_dirs.clone()).chain(
+            scope.usage.all.iter().flat_map(|used| match used {
+                Used::Cmake(project) => {
+                    self.cmake_library_dirs(project).into_iter().map(|(on_disk, _)| on_disk).collect()
+                }
+                Used::Outside(found) => found.library_dirs.clone(),
+                _ => Vec::new(),
+            }),
+        ));
+        let at_run_time = scope.usage.outside().flat_map(|found| &found.runtime_dirs).map(|dir| dir.path.clone());
+        let known =
+            std::mem::take(&mut self.plan.library_dirs).into_iter().chain(at_run_time).chain(library_dirs.clone());
+        self.plan.library_dirs = unique(known.filter(|dir| !dir.ends_with("stubs")));
+
+        let mut words = self.words(&compiler.tool);
+        words.args(platform::kind_flags(brief.platform.os, target.kind, &self.file_name(target))).arg("-pthread");
+        words.args(platform::target_flags(brief.platform, brief.python, brief.env)?).flags(&compiler.link_flags);
+        words.args(platform::strip_link_flags(brief.platform.os).iter().copied().filter(|_| !brief.debug));
+        words.inputs(&objects);
+        for dir in &library_dirs {
+            words.search("-L", dir);
+        }
+        self.libraries(&mut words, scope, device_code.is_some());
+        for entry in self.runtime_path(scope) {
+            match entry.contains(',') {
+                true => words.args(["-Xlinker", "-rpath", "-Xlinker", &entry]),
+                false => words.arg(format!("-Wl,-rpath,{entry}")),
+            };
+        }
+        words.flags(&target.ldflags).flags(&brief.env.words("LDFLAGS")?).arg("-lm");
+        words.arg("-o").path("", &self.binary_path(target));
+        if platform::traces_links(compiler) {
+            words.unkeyed("-Wl,-t").step.discovery = Discovery::LinkerTrace;
+        }
+        words.step.search.extend(compiler.library_dirs.iter().cloned());
+        words.step.env.extend(
+            self.variables(&COMPILER_VARIABLES).into_iter().chain(self.variables(&["LIBRARY_PATH", "LD_RUN_PATH"])),
+        );
+        Ok(Step { after: scope.after.clone(), ..words.step })
+    }
+
+    /// Each library before those that it needs.
+    fn libraries(&self, words: &mut Words, scope: &Scope, has_device_link: bool) {
+        let named =
+            |owner: &Target| -> Vec<String> { owner.libraries.iter().map(|name| format!("-l{name}")).collect() };
+        for library in scope.usage.libraries() {
+            words.input(&self.binary_path(library));
+        }
+        words.args(named(scope.target));
+        for library in scope.usage.static_libraries() {
+            words.args(named(library)).flags(&library.ldflags);
+        }
+        let device_runtime = self.brief.toolchain.toolkit().and_then(|toolkit| toolkit.device_runtime.as_ref());
+        if let Some(archive) = device_runtime.filter(|_| has_device_link) {
+            words.input(archive);
+        }
+        let has_full_api = scope.target.kind == TargetKind::Extension && self.brief.settings.abi3.is_none();
+        for found in scope.usage.outside() {
+            words.flags(if has_full_api { &found.full_api_link_args } else { &[] }).flags(&found.link_args);
+        }
+    }
+
+    /// The wheel's own libraries and other distributions' by a relative way, and the rest by their absolute path.
+    fn runtime_path(&self, scope: &Scope) -> Vec<String> {
+        let here = Path::new(scope.target.dest.as_ref().map_or("", |dest| dest));
+        let relative = |dir: &Path| from_origin(platform::origin(self.brief.platform.os), here, dir);
+        let outside = |dir: &Path, in_site_packages: Option<PathBuf>| match in_site_packages {
+            Some(below) => Some(relative(&below)),
+            None if dir.starts_with(&self.roots.source) || dir.starts_with(&self.roots.build) => None,
+            None => Some(dir.display().to_string()),
+        };
+        let used = scope.usage.all.iter().flat_map(|used| match used {
+            Used::Library(library) if library.kind == TargetKind::Library(Linkage::Shared) => {
+                library.dest.iter().map(|dest| relative(Path::new(dest.as_str()))).collect()
+            }
+            Used::Cmake(project) => {
+                self.cmake_library_dirs(project).iter().map(|(_, in_wheel)| relative(in_wheel.as_ref())).collect()
+            }
+            Used::Outside(found) => {
+                found.runtime_dirs.iter().filter_map(|dir| outside(&dir.path, dir.in_site_packages.clone())).collect()
+            }
+            _ => Vec::new(),
+        });
+        let written =
+            [scope.target].into_iter().chain(scope.usage.static_libraries()).flat_map(|owner| &owner.library_dirs);
+        let written = written.filter(|dir| !is_searched_anyway(dir) && !dir.ends_with("stubs"));
+        unique(used.chain(written.filter_map(|dir| outside(dir, self.brief.python.in_site_packages(dir)))))
+    }
+}
+
+fn is_searched_anyway(dir: &Path) -> bool {
+    let is_multiarch = dir.file_name().is_some_and(|name| name.to_string_lossy().contains("-linux-"));
+    let base = dir.parent().filter(|_| is_multiarch).unwrap_or(dir);
+    ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|standard| base == Path::new(standard))
+}

@@ -1,0 +1,101 @@
+//! The directories that differ between two builds of the same thing, and names that stand for them.
+//!
+//! Cache keys hold `<source>/native/a.cc` in place of a real path, so a fresh clone, a new virtual environment
+//! or another Python finds what an earlier build stored.
+
+use std::path::{Path, PathBuf};
+
+pub const SOURCE: &str = "<source>";
+pub const BUILD: &str = "<build>";
+
+#[derive(Debug, Clone, Default)]
+pub struct Roots {
+    pub source: PathBuf,
+    pub build: PathBuf,
+    /// Deepest first, so that the first match is the closest.
+    named: Vec<(String, PathBuf)>,
+}
+
+impl Roots {
+    pub fn new(source: &Path, build: &Path) -> Self {
+        let roots = Self { source: source.to_owned(), build: build.to_owned(), named: Vec::new() };
+        roots.with(SOURCE, source).with(BUILD, build)
+    }
+
+    pub fn with(mut self, name: &str, path: &Path) -> Self {
+        // `/usr` and the like hold much besides the thing that is being named.
+        let is_shared = ["/", "/usr", "/usr/local"].iter().any(|shared| path == Path::new(shared));
+        if !is_shared && self.named.iter().all(|(_, known)| known != path) {
+            self.named.push((name.to_owned(), path.to_owned()));
+            self.named.sort_by_key(|(_, path)| std::cmp::Reverse(path.components().count()));
+        }
+        self
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Path)> {
+        self.named.iter().map(|(name, path)| (name.as_str(), path.as_path()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Path> {
+        self.iter().find(|(known, _)| *known == name).map(|(_, path)| path)
+    }
+
+    pub fn portable(&self, path: &Path) -> String {
+        let under = self.iter().find_map(|(name, root)| Some((name, path.strip_prefix(root).ok()?)));
+        match under {
+            Some((name, rest)) if rest.as_os_str().is_empty() => name.to_owned(),
+            Some((name, rest)) => format!("{name}/{}", rest.display()),
+            None => path.display().to_string(),
+        }
+    }
+
+    /// The inverse of `portable`. `None` when this build has no such root.
+    pub fn resolve(&self, portable: &str) -> Option<PathBuf> {
+        if !portable.starts_with('<') {
+            return Some(portable.into());
+        }
+        let (name, rest) = portable.split_once('/').unwrap_or((portable, ""));
+        Some(self.get(name)?.join(rest))
+    }
+
+    /// Text with every root in it replaced by its name.
+    pub fn portable_text(&self, text: &str) -> String {
+        self.iter().fold(text.to_owned(), |text, (name, root)| text.replace(&*root.to_string_lossy(), name))
+    }
+
+    /// A path as commands and messages give it: relative where it is inside the project.
+    pub fn spell(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.source).map(Path::to_string_lossy) {
+            Ok(inside) if inside.is_empty() => ".".to_owned(),
+            Ok(inside) if inside.starts_with(['-', '@']) => format!("./{inside}"),
+            Ok(inside) => inside.into_owned(),
+            Err(_) => path.display().to_string(),
+        }
+    }
+
+    pub fn spell_portable(&self, portable: &str) -> String {
+        self.resolve(portable).map_or_else(|| portable.to_owned(), |path| self.spell(&path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_closest_root_names_a_path() {
+        let roots = Roots::new(Path::new("/p"), Path::new("/p/build/x")).with("<cuda>", Path::new("/usr"));
+        for (path, portable) in
+            [("/p/build/x/a.o", "<build>/a.o"), ("/p", "<source>"), ("/pp/a", "/pp/a"), ("/usr/a.h", "/usr/a.h")]
+        {
+            assert_eq!(roots.portable(Path::new(path)), portable);
+            assert_eq!(roots.resolve(portable).unwrap(), Path::new(path));
+        }
+        assert_eq!(roots.resolve("<cuda>/a.h"), None);
+    }
+
+    #[test]
+    fn a_file_name_is_never_taken_for_a_flag() {
+        assert_eq!(Roots::new(Path::new("/p"), Path::new("/b")).spell(Path::new("/p/-o.c")), "./-o.c");
+    }
+}
