@@ -1,0 +1,111 @@
+//! Which of the names that a command looked up exist in which of its search directories.
+//!
+//! This is part of a step's fingerprint, and the search path itself is not. So a new header that hides another
+//! causes a rebuild, while a directory that holds nothing the source asks for, such as Python's or CUDA's, does not.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use regex_lite::Regex;
+
+/// The entries of directories, each read once.
+#[derive(Default)]
+pub struct Listings(Mutex<HashMap<PathBuf, Arc<HashSet<OsString>>>>);
+
+impl Listings {
+    fn of(&self, dir: &Path) -> Arc<HashSet<OsString>> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(listing) = known.get(dir) {
+            return listing.clone();
+        }
+        let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        known.entry(dir.to_owned()).or_insert(Arc::new(entries.collect())).clone()
+    }
+
+    /// Those of `names` that exist below `dir`.
+    pub fn find<'a>(&self, dir: &Path, names: &'a Names) -> Vec<&'a str> {
+        let top = self.of(dir);
+        let mut found = Vec::new();
+        for (first, group) in &names.0 {
+            if first != ".." && !top.contains(std::ffi::OsStr::new(first)) {
+                continue;
+            }
+            let exists = |name: &&str| match name.rsplit_once('/') {
+                Some((parent, file)) => self.of(&dir.join(parent)).contains(std::ffi::OsStr::new(file)),
+                None => true,
+            };
+            found.extend(group.iter().map(String::as_str).filter(exists));
+        }
+        found
+    }
+}
+
+/// Names grouped by their first component, which rules out most directories at a glance.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Names(Vec<(String, Vec<String>)>);
+
+impl Names {
+    pub fn new(names: BTreeSet<String>) -> Self {
+        let mut groups = std::collections::BTreeMap::<String, Vec<String>>::new();
+        for name in names {
+            groups.entry(name.split('/').next().unwrap_or_default().to_owned()).or_default().push(name);
+        }
+        Self(groups.into_iter().collect())
+    }
+}
+
+/// What a source or header depends on that no dependency file tells.
+#[derive(Default, Debug, PartialEq)]
+pub struct Hidden {
+    /// Names that it tests for, or includes from a parent directory.
+    pub probes: Vec<String>,
+    /// Files that it has the assembler read.
+    pub embeds: Vec<String>,
+    pub reads_the_date: bool,
+}
+
+impl Hidden {
+    pub fn in_text(bytes: &[u8]) -> Self {
+        static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"^(?:_next|_NEXT)?\s*\(?\s*\\?["<]([^">\\\n]+)"#).expect("the pattern is valid")
+        });
+        let arguments_of = |marker: &str| -> Vec<String> {
+            let rests = memchr::memmem::find_iter(bytes, marker).map(|at| &bytes[at + marker.len()..]);
+            let rests = rests.map(|rest| String::from_utf8_lossy(&rest[..rest.len().min(512)]));
+            rests.filter_map(|rest| Some(ARGUMENT.captures(&rest)?[1].to_owned())).collect()
+        };
+        let upward = memchr::memmem::find_iter(bytes, "../").filter_map(|at| upward_name(bytes, at)).collect();
+        Self {
+            probes: [arguments_of("has_include"), arguments_of("HAS_INCLUDE"), upward].concat(),
+            embeds: arguments_of(".incbin"),
+            reads_the_date: ["__DATE__", "__TIME__"]
+                .iter()
+                .any(|name| memchr::memmem::find(bytes, name.as_bytes()).is_some()),
+        }
+    }
+}
+
+/// The name in `"../x.h"` or `<../x.h>`, if `at` is where one starts.
+fn upward_name(bytes: &[u8], at: usize) -> Option<String> {
+    b"\"<".contains(bytes.get(at.checked_sub(1)?)?).then_some(())?;
+    let length = bytes[at..].iter().take(512).position(|byte| b"\">\n".contains(byte))?;
+    Some(String::from_utf8_lossy(&bytes[at..at + length]).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_what_dependency_files_leave_out() {
+        let text = br#"#if __has_include( <a/b.h>) || _CCCL_HAS_INCLUDE("c.h") || defined(__has_include)
+            #include "../up.h"
+            asm(".incbin \"table.bin\""); const char* built = __DATE__;"#;
+        let names = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
+        let expected =
+            Hidden { probes: names(&["a/b.h", "c.h", "../up.h"]), embeds: names(&["table.bin"]), reads_the_date: true };
+        assert_eq!(Hidden::in_text(text), expected);
+    }
+}

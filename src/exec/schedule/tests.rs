@@ -1,0 +1,154 @@
+use std::sync::Mutex;
+
+use super::*;
+use crate::exec::{Jobserver, Limits};
+use crate::plan::{Graph, Step, Threads};
+
+/// Runs nothing. A step's label says how it behaves, and steps with one label are twins.
+#[derive(Default)]
+struct Fake {
+    attempts: Mutex<Vec<String>>,
+}
+
+impl Runner for Fake {
+    fn check(&self, node: &Node) -> Result<Verdict> {
+        let label = &node.step.label;
+        Ok(match self.attempts.lock().unwrap().contains(label) {
+            true => Verdict::Restored { reason: String::new() },
+            false => Verdict::Stale { reason: String::new(), twin: Digest::of(label) },
+        })
+    }
+
+    fn run(&self, node: &Node, _threads: usize) -> Attempt {
+        let (label, mut attempts) = (&node.step.label, self.attempts.lock().unwrap());
+        let ran_out_of_memory = label == "huge" || (label == "large" && !attempts.contains(label));
+        attempts.push(label.clone());
+        let error = (ran_out_of_memory || label == "broken").then(|| anyhow::anyhow!("failed"));
+        Attempt { error, ran_out_of_memory, ..Attempt::default() }
+    }
+}
+
+/// Each start, with its threads and all threads then in use.
+#[derive(Default)]
+struct Log {
+    starts: Mutex<Vec<(String, usize, usize)>>,
+    running: Mutex<HashMap<String, usize>>,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Observer for Log {
+    fn started(&self, step: &StepReport, _: f64) {
+        let mut running = self.running.lock().unwrap();
+        running.insert(step.label.clone(), step.threads);
+        self.starts.lock().unwrap().push((step.label.clone(), step.threads, running.values().sum()));
+    }
+
+    fn finished(&self, step: &StepReport, _: usize, _: usize, _: f64) {
+        self.running.lock().unwrap().remove(&step.label);
+    }
+
+    fn warn(&self, message: &str) {
+        self.warnings.lock().unwrap().push(message.to_owned());
+    }
+}
+
+impl Log {
+    fn order(&self) -> Vec<String> {
+        self.starts.lock().unwrap().iter().map(|(label, ..)| label.clone()).collect()
+    }
+
+    fn most_threads(&self) -> usize {
+        self.starts.lock().unwrap().iter().map(|(.., total)| *total).max().unwrap()
+    }
+}
+
+fn step(label: &str, seconds: f64, inputs: &[&str]) -> Step {
+    let inputs = inputs.iter().map(Into::into).collect();
+    Step { label: label.into(), cost: Cost::guess(seconds, 1000), inputs, ..Step::default() }
+}
+
+fn graph(name: &str, mut steps: Vec<Step>) -> Graph {
+    for step in &mut steps {
+        step.outputs = vec![format!("{name}{}", step.label).into()];
+    }
+    Graph { name: name.into(), steps, ..Graph::default() }
+}
+
+fn build(graphs: &[&Graph], jobs: usize, mebibytes: u64, jobserver: Jobserver) -> (Report, Log) {
+    let (edges, log) = (Edges::of(graphs).unwrap(), Log::default());
+    let costs = edges.nodes.iter().map(|node| node.step.cost).collect();
+    let mut slots = Slots::new(Limits { jobs, memory: mebibytes << 20 }, jobserver).unwrap();
+    (run(&edges, costs, &Fake::default(), &mut slots, &log), log)
+}
+
+fn outcomes(report: &Report) -> Vec<Outcome> {
+    report.steps.iter().map(|step| step.outcome).collect()
+}
+
+fn many(count: usize) -> Graph {
+    graph("", (0..count).map(|number| step(&number.to_string(), 1.0, &[])).collect())
+}
+
+#[test]
+fn the_longest_chain_starts_first() {
+    let steps =
+        vec![step("short", 1.0, &[]), step("long", 5.0, &[]), step("gen", 0.1, &[]), step("big", 9.0, &["gen"])];
+    let (_, log) = build(&[&graph("", steps)], 1, 9000, Jobserver::Absent);
+    assert_eq!(log.order(), ["gen", "big", "long", "short"]);
+}
+
+#[test]
+fn jobs_memory_and_the_jobserver_each_bound_the_run() {
+    assert_eq!(build(&[&many(9)], 4, 99000, Jobserver::Absent).1.most_threads(), 4);
+    assert_eq!(build(&[&many(9)], 4, 2500, Jobserver::Absent).1.most_threads(), 2);
+    assert_eq!(build(&[&many(9)], 4, 10, Jobserver::Absent).1.most_threads(), 1);
+    assert_eq!(build(&[&many(9)], 4, 99000, Jobserver::Unreachable).1.most_threads(), 1);
+    let client = jobserver::Client::new(1).unwrap();
+    assert!(build(&[&many(9)], 4, 99000, Jobserver::Joined(client.clone())).1.most_threads() <= 2);
+    assert_eq!(client.available().unwrap(), 1, "the token goes back");
+}
+
+#[test]
+fn architectures_share_only_free_cores_and_free_memory() {
+    let kernel = Step { threads: Threads::Flag { name: "--threads", most: 3 }, ..step("kernel", 3.0, &[]) };
+    let threads = |others: usize, mebibytes: u64| {
+        let steps = [vec![kernel.clone()], many(others).steps].concat();
+        build(&[&graph("", steps)], 4, mebibytes, Jobserver::Absent).0.steps[0].threads
+    };
+    assert_eq!(threads(0, 99000), 3);
+    assert_eq!(threads(0, 2500), 2);
+    assert_eq!(threads(30, 99000), 1);
+}
+
+#[test]
+fn a_step_shared_by_two_wheels_runs_once() {
+    let (one, two) = (graph("a", vec![step("x", 1.0, &[])]), graph("b", vec![step("x", 1.0, &[])]));
+    assert_eq!(outcomes(&build(&[&one, &two], 4, 9000, Jobserver::Absent).0), [Outcome::Ran, Outcome::Cached]);
+}
+
+#[test]
+fn a_failure_stops_only_its_own_wheel() {
+    let one = graph("a", vec![step("broken", 9.0, &[]), step("x", 1.0, &[])]);
+    let two = graph("b", vec![step("x", 1.0, &[])]);
+    let (report, _) = build(&[&one, &two], 1, 9000, Jobserver::Absent);
+    assert_eq!(outcomes(&report), [Outcome::Failed, Outcome::Pending, Outcome::Ran]);
+}
+
+#[test]
+fn a_step_killed_for_memory_is_retried_alone_once() {
+    let steps = [vec![step("large", 9.0, &[])], many(6).steps].concat();
+    let (report, log) = build(&[&graph("", steps)], 3, 9000, Jobserver::Absent);
+    assert_eq!(report.count(Outcome::Ran), 7);
+    assert_eq!(log.starts.lock().unwrap().iter().rfind(|start| start.0 == "large").unwrap().2, 1);
+    assert!(log.warnings.lock().unwrap()[0].contains("large was killed"));
+
+    let (report, log) = build(&[&graph("", vec![step("huge", 1.0, &[])])], 3, 9000, Jobserver::Absent);
+    assert_eq!((outcomes(&report), log.order().len()), (vec![Outcome::Failed], 2));
+}
+
+#[test]
+fn a_circle_of_steps_is_named() {
+    let circle = graph("", vec![step("c", 1.0, &["a"]), step("a", 1.0, &["b"]), step("b", 1.0, &["a"])]);
+    let error = Edges::of(&[&circle]).err().unwrap();
+    assert_eq!(error.to_string(), "steps wait for each other: `a` needs `b` needs `a`");
+}
