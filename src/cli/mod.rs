@@ -10,9 +10,14 @@ use crate::sys::env::Env;
 use crate::sys::error::Problem;
 use crate::ui::{Ui, Verbosity};
 
+mod build;
+mod build_flags;
 mod completions;
+mod configure;
 mod schema;
+mod stages;
 pub mod toolchain_flags;
+mod wheel;
 
 /// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts
 #[derive(Parser)]
@@ -43,13 +48,19 @@ struct OutputFlags {
 
 #[derive(Subcommand)]
 enum Command {
+    Configure(configure::Args),
+    Build(build::Args),
+    Wheel(wheel::Args),
     Completions(completions::Args),
     Schema(schema::Args),
 }
 
 impl Command {
-    fn run(self, _env: &Env, ui: &Ui) -> Result<()> {
+    fn run(self, env: &Env, ui: &Ui) -> Result<()> {
         match self {
+            Self::Configure(args) => configure::run(args, env, ui),
+            Self::Build(args) => build::run(args, env, ui),
+            Self::Wheel(args) => wheel::run(args, env, ui),
             Self::Completions(args) => completions::run(args, ui),
             Self::Schema(args) => schema::run(args, ui),
         }

@@ -1,0 +1,27 @@
+use anyhow::Result;
+
+use super::build_flags::BuildFlags;
+use super::stages::{self, Goal};
+use crate::sys::env::Env;
+use crate::ui::Ui;
+
+/// Configure, generate, compile and link
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  xbuild build --cuda --cuda-archs native
+  xbuild build --explain --dry-run")]
+pub struct Args {
+    /// Print the commands of the steps that are not up to date, and run none
+    #[arg(long)]
+    dry_run: bool,
+    /// Say why each step runs again
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    flags: BuildFlags,
+}
+
+pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
+    let goal = if args.dry_run { Goal::Preview } else { Goal::Build };
+    stages::run(goal, &args.flags, args.flags.request(env)?, args.explain, env, ui)
+}

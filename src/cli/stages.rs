@@ -1,0 +1,124 @@
+//! What `configure`, `build` and `wheel` have in common: each runs the stages up to its own.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::build_flags::BuildFlags;
+use crate::exec::{Jobserver, Limits, Outcome, Slots};
+use crate::pipeline::{Context, Failure, Grid, Packed, Request, Timings};
+use crate::sys::cache::Cache;
+use crate::sys::env::Env;
+use crate::sys::error::{Problem, failure};
+use crate::sys::fingerprints::Fingerprints;
+use crate::sys::process::shell_line;
+use crate::ui::{self, BuildProgress, Ui, Verbosity};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Configure,
+    Preview,
+    Build,
+    Wheel,
+}
+
+pub fn run(goal: Goal, flags: &BuildFlags, mut request: Request, explains: bool, env: &Env, ui: &Ui) -> Result<()> {
+    let (jobserver, timings) = (Jobserver::inherited(), Timings::start());
+    let builds = matches!(goal, Goal::Build | Goal::Wheel);
+    if builds && matches!(jobserver, Jobserver::Unreachable) {
+        ui.warn(
+            "make keeps its jobserver from this command, so it runs one job at a time; start the recipe line with `+`",
+        );
+    }
+    let mut slots = Slots::new(Limits::of(flags.jobs.map(usize::from), env)?, jobserver)?;
+    request.from_scratch = builds && flags.no_cache;
+    let cache = Cache::open(env)?;
+    let cache = Arc::new(if flags.no_cache { cache.without_results() } else { cache });
+    let (progress, toolbox) = (BuildProgress::new(ui, explains), flags.toolchain.toolbox(env, cache.clone(), ui));
+    let context =
+        Context { env, fingerprints: Fingerprints::new(cache.clone()), cache, toolbox, progress: &progress, timings };
+
+    let mut grid = Grid::configure(&context, &request)?;
+    let cells = grid.variants.len() + grid.failures.len();
+    let summaries = json!(grid.variants.iter().map(|variant| variant.summary()).collect::<Vec<_>>());
+    for summary in grid.variants.iter().map(|variant| variant.summary()) {
+        match goal {
+            Goal::Configure if !ui.json => ui.result(ui::build::summary(&summary)),
+            _ if ui.verbosity == Verbosity::Verbose => ui.note(ui::build::summary(&summary)),
+            Goal::Build | Goal::Wheel => ui.note(ui::build::headline(&summary)),
+            _ => {}
+        }
+    }
+    progress.begin(cells, grid.variants.iter().map(|variant| variant.plan.graph.steps.len()).sum());
+    if goal == Goal::Preview {
+        grid.preview()?;
+        for step in grid.report.steps.iter().filter(|step| step.outcome == Outcome::Pending && !ui.json) {
+            progress.explain(step);
+            ui.result(shell_line(&step.command));
+        }
+    }
+    if builds {
+        grid.build(&mut slots).inspect(|()| progress.end())?;
+    }
+    let packed = if goal == Goal::Wheel { grid.pack(&mut slots)? } else { Vec::new() };
+    grid.finish()?;
+
+    if flags.timings {
+        ui.note(format!("{}\nTrace: {}", ui::build::critical_path(&grid.report), grid.write_timings()?.display()));
+    }
+    if builds && grid.failures.is_empty() {
+        ui.note(ui::build::tally(&grid.report, context.timings.seconds()));
+    }
+    print_results(&grid, summaries, &packed, ui)?;
+    let table = (goal == Goal::Wheel && cells > 1).then(|| ui::build::wheels(ui, &packed, &grid.failures));
+    conclude(grid.failures, cells, table, ui)
+}
+
+fn print_results(grid: &Grid, summaries: serde_json::Value, packed: &[Packed], ui: &Ui) -> Result<()> {
+    if !ui.json {
+        packed.iter().for_each(|wheel| ui.result(wheel.path.display()));
+        return Ok(());
+    }
+    let failures = grid
+        .failures
+        .iter()
+        .map(|failure| json!({"variant": failure.variant, "error": format!("{:#}", failure.error)}));
+    ui.result_json(&json!({
+        "variants": summaries,
+        "compile_commands": grid.compile_commands_file(),
+        "steps": grid.report.steps,
+        "wheels": packed,
+        "failures": failures.collect::<Vec<_>>(),
+    }))
+}
+
+/// Shows each distinct error once, with the variants that met it.
+fn conclude(failures: Vec<Failure>, cells: usize, table: Option<String>, ui: &Ui) -> Result<()> {
+    let mut groups: Vec<(Vec<String>, anyhow::Error)> = Vec::new();
+    for Failure { variant, error } in failures {
+        match groups.iter_mut().find(|(_, known)| format!("{known:#}") == format!("{error:#}")) {
+            Some((variants, _)) => variants.push(variant),
+            None => groups.push((vec![variant], error)),
+        }
+    }
+    let is_everywhere = groups.len() == 1 && groups[0].0.len() == cells;
+    let last = groups.pop_if(|_| cells == 1 || is_everywhere);
+    let mut failed: Vec<_> = groups.iter().flat_map(|(variants, _)| variants.clone()).collect();
+    failed.sort();
+    failed.dedup();
+    let is_usage = groups.iter().all(|(_, error)| Problem::of(error).is_some_and(|problem| problem.is_usage));
+    for (variants, error) in groups {
+        ui.error(&if cells > 1 { error.context(variants.join(", ")) } else { error });
+    }
+    if let Some((_, error)) = last {
+        return Err(error);
+    }
+    table.inspect(|table| ui.note(table));
+    let message = format!("{} of {cells} variants failed: {}", failed.len(), failed.join(", "));
+    match failed.len() {
+        0 => Ok(()),
+        count if count == cells && is_usage => Err(crate::sys::error::usage(message, "")),
+        _ => Err(failure(message, "")),
+    }
+}

@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::build_flags::BuildFlags;
+use super::stages::{self, Goal};
+use crate::pipeline::Request;
+use crate::sys::env::Env;
+use crate::ui::Ui;
+
+/// Build wheels, and print their paths
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pip install $(xbuild wheel)
+  xbuild wheel --cuda --fetch
+  xbuild wheel --python 3.10 --python 3.13 --cpu --cuda=12.9 --cuda=13.0 --repair")]
+pub struct Args {
+    /// Where the wheels go [default: DIR/dist]
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Make the wheels portable, as `xbuild repair` does
+    #[arg(long)]
+    repair: bool,
+    /// Say why each step runs again
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    flags: BuildFlags,
+}
+
+pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
+    let (out, repair) =
+        (args.out.map(|dir| env.absolute(dir)), args.repair || args.flags.toolchain.manylinux.is_some());
+    let request = Request { out, repair, ..args.flags.request(env)? };
+    stages::run(Goal::Wheel, &args.flags, request, args.explain, env, ui)
+}

@@ -1,0 +1,65 @@
+//! Gathers what goes into a wheel: from this build's plan and manifest, never from what a directory happens to hold.
+
+use anyhow::{Context, Result};
+
+use super::{Grid, Variant};
+use crate::manifest::Scheme;
+use crate::package::tree::{Filter, package_files, prebuilt_files};
+use crate::package::{Member, Members, join_path, merge_library_chains};
+use crate::plan::DATA_DIR;
+use crate::plan::Role;
+use crate::spec::wheel_name::release_stem;
+
+impl Grid<'_> {
+    /// The files of the project's packages.
+    pub(super) fn package_members(&self, variant: &Variant) -> Result<Members> {
+        let (mut members, own_dirs) = (Members::default(), self.own_dirs());
+        let filter = Filter { is_excluded: &|path| variant.settings.exclude.matches(path), own_dirs: &own_dirs };
+        variant.settings.packages.iter().try_for_each(|package| members.extend(package_files(package, filter)?))?;
+        Ok(members)
+    }
+
+    /// Adds what was built and what `files` names.
+    pub(super) fn add_built_members(&self, variant: &Variant, members: &mut Members) -> Result<()> {
+        let (settings, own_dirs) = (&variant.settings, self.own_dirs());
+        let filter = Filter { is_excluded: &|path| settings.exclude.matches(path), own_dirs: &own_dirs };
+        let data_dir = format!("{}.data", release_stem(&settings.metadata.name, &settings.metadata.version));
+        let placed = |member: Member| match member.path.strip_prefix(DATA_DIR).filter(|rest| rest.starts_with('/')) {
+            Some(rest) => Member { path: format!("{data_dir}{rest}"), ..member },
+            None => member,
+        };
+        let mut generated = Members::default();
+        for artifact in &variant.plan.artifacts {
+            let made = match &artifact.role {
+                Role::Tree if !artifact.from.exists() => Vec::new(),
+                Role::Tree => prebuilt_files(&artifact.from, &artifact.to, filter)?,
+                role => vec![Member { executable: *role != Role::File, ..Member::file(&artifact.to, &artifact.from)? }],
+            };
+            generated.extend(made.into_iter().map(placed))?;
+        }
+        let mut prebuilt = Vec::new();
+        for table in &settings.files {
+            let top = match table.scheme {
+                Scheme::Packages => String::new(),
+                Scheme::Scripts => format!("{data_dir}/scripts"),
+                Scheme::Data => format!("{data_dir}/data"),
+                Scheme::Headers => format!("{data_dir}/headers"),
+            };
+            let mut listed = Vec::new();
+            for entry in &table.entries {
+                let dest = join_path(&top, &entry.dest);
+                // A file that is named outright ships whatever `exclude` says.
+                let filter = if entry.from.is_dir() { filter } else { Filter { is_excluded: &|_| false, ..filter } };
+                let found = prebuilt_files(&entry.from, &dest, filter).with_context(|| entry.from.place.to_string())?;
+                match entry.from.starts_with(&variant.dirs.build) {
+                    true => generated.extend(found)?,
+                    false => listed.extend(found),
+                }
+            }
+            prebuilt.extend(merge_library_chains(listed)?);
+        }
+        // A generated member replaces a package's file, but not one that the manifest asks for by name.
+        generated.iter().try_for_each(|member| members.replace(member.clone()))?;
+        members.extend(prebuilt)
+    }
+}
