@@ -12,6 +12,8 @@ pub mod repair;
 
 pub mod package;
 
+pub mod cmake;
+
 pub mod exec;
 
 pub mod plan;

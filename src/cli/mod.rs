@@ -12,6 +12,7 @@ use crate::ui::{Ui, Verbosity};
 
 mod build;
 mod build_flags;
+mod cmake;
 mod completions;
 mod configure;
 mod schema;
@@ -53,12 +54,15 @@ enum Command {
     Wheel(wheel::Args),
     Completions(completions::Args),
     Schema(schema::Args),
+    #[command(name = "__cmake", hide = true)]
+    Cmake(cmake::Args),
 }
 
 impl Command {
     fn run(self, env: &Env, ui: &Ui) -> Result<()> {
         match self {
             Self::Configure(args) => configure::run(args, env, ui),
+            Self::Cmake(args) => cmake::run(args, env, ui),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
             Self::Completions(args) => completions::run(args, ui),

@@ -192,7 +192,7 @@ fn discovered(node: &Node, stdout: &str) -> Result<BTreeSet<PathBuf>> {
 }
 
 /// An existing file, under a name without `..`.
-fn locate(path: &Path) -> Option<PathBuf> {
+pub fn locate(path: &Path) -> Option<PathBuf> {
     let found = std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file)?;
     let plain = normalize(path);
     // Behind a symbolic link, `..` leads elsewhere than the text suggests.

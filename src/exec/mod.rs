@@ -23,7 +23,10 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
+pub use depfile::prerequisites;
+pub use evidence::locate;
 pub use limits::Limits;
+pub use products::remove;
 pub use report::{Observer, Outcome, Report, StepReport};
 pub use slots::{Jobserver, Slots};
 pub use trace::{Span, chrome_trace};

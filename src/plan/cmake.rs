@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::cmake_job::{Harvest, JOBS_VARIABLE, Job, PACKAGES_DIR};
+use super::cmake_job::{Harvest, JOBS_VARIABLE, Job, PACKAGES_DIR, is_cmake_variable};
 use super::compile::COMPILER_VARIABLES;
 use super::cuda::{for_host_compiler, launcher_for_nvcc};
 use super::{Cost, DATA_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique, wheel_path};
@@ -64,7 +64,7 @@ impl Planner<'_> {
             inputs: Vec::new(),
             deps_file: deps_file.clone(),
         };
-        let key =
+        let mut key: Vec<_> =
             serde_json::to_string_pretty(&job)?.lines().map(|line| self.roots.portable_text(line.trim())).collect();
         let generated =
             self.plan.texts.iter().map(|(path, _)| path).filter(|path| path.starts_with(&brief.dirs.generated));
@@ -79,21 +79,16 @@ impl Planner<'_> {
         job.tools.clone_from(&hints.tools);
         job.inputs = own.chain(generated).chain(made).cloned().collect();
         self.plan.texts.push((job_file.clone(), serde_json::to_string_pretty(&job)?));
-        let searched = [
-            "CMAKE_PREFIX_PATH",
-            "CMAKE_TOOLCHAIN_FILE",
-            "CMAKE_GENERATOR",
-            "PKG_CONFIG_PATH",
-            "LIBRARY_PATH",
-            "LDFLAGS",
-        ];
+        // Their values go into the key with portable paths, which those of `env` do not have.
+        let steering = brief.env.iter().filter(|(name, _)| is_cmake_variable(name));
+        key.extend(steering.map(|(name, value)| format!("{name}={}", self.roots.portable_text(value))));
         self.add(Step {
             kind: Kind::Cmake,
             label: project.name.to_string(),
             owner: project.name.to_string(),
             command: vec![brief.xbuild.display().to_string(), "__cmake".to_owned(), self.roots.spell(&job_file)],
             key,
-            env: [self.variables(&COMPILER_VARIABLES), self.variables(&searched)].concat(),
+            env: self.variables(&COMPILER_VARIABLES),
             tools: hints.tools,
             inputs: job.inputs,
             trees: vec![tree.clone()],

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
+pub use compile::COMPILER_VARIABLES;
 pub use graph::{Cost, Discovery, Filter, Graph, Kind, Step, Threads};
 pub use platform::platform_tag;
 pub use roots::Roots;

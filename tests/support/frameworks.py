@@ -25,3 +25,11 @@ def jax():
         run(*pip_install, "--no-build-isolation", "mpi4py==3.1.4", env={"CFLAGS": "-O0 -g0"})
 
     return installs.provide("jax", [installs.BASE_PYTHON, *wheels], install) / "bin/python"
+
+
+def lend(python, venv):
+    """Makes the packages of one of these environments appear in `venv`, which is quicker than installing them."""
+    for package in installs.site_packages(python.parents[1]).iterdir():
+        if not (venv.site_packages / package.name).exists():
+            (venv.site_packages / package.name).symlink_to(package)
+    return venv

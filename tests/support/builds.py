@@ -1,0 +1,18 @@
+"""Questions about what a build did."""
+
+from . import projects
+
+
+def steps_run(xbuild, project, *args, **options):
+    """Builds, and returns the labels of the steps whose command ran."""
+    report = xbuild("build", project, "--json", *args, **options).json
+    return sorted(step["label"] for step in report["steps"] if step["outcome"] == "ran")
+
+
+def settled_wheel(xbuild, project, *args, **options):
+    """Builds a wheel, and checks that the sources are left alone and that a second build runs nothing."""
+    sources = projects.snapshot(project)
+    wheel = xbuild.wheel(project, *args, **options)
+    assert steps_run(xbuild, project, *args, **options) == []
+    assert projects.snapshot(project) == sources
+    return wheel

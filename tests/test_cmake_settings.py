@@ -1,0 +1,152 @@
+"""What CMake is told, and what the user is told when it fails."""
+
+import re
+
+import pytest
+
+from support import installs, projects, wheels
+
+MANIFEST = '[project]\nname = "demo"\nversion = "1.2.3rc1"\n[[tool.xbuild.cmake]]\nname = "native"\nsource = "."\n'
+
+
+@pytest.fixture
+def cmake_project(make_project):
+    def make(rules, table='dest = "demo"', languages="NONE", files=None):
+        manifest = MANIFEST + table
+        rules = f"cmake_minimum_required(VERSION 3.18)\nproject(demo {languages})\n{rules}\n"
+        return make_project(
+            {"pyproject.toml": manifest, "CMakeLists.txt": rules, "demo/__init__.py": ""} | (files or {})
+        )
+
+    return make
+
+
+def report(*names):
+    """CMake code that installs the values of variables, one a line."""
+    values = "".join(f"${{{name}}}\\n" for name in names)
+    return f'file(WRITE ${{CMAKE_BINARY_DIR}}/seen "{values}")\ninstall(FILES ${{CMAKE_BINARY_DIR}}/seen DESTINATION .)'
+
+
+def seen(wheel):
+    return wheels.read(wheel, "demo/seen").decode().splitlines()
+
+
+def failure(xbuild, project, *args):
+    result = xbuild("wheel", project, *args, status=1)
+    assert result.stdout == "" and not list(project.glob("dist/*"))
+    assert not re.search(r"cargo:|running: | = None|build script|__cmake", result.stderr), result.stderr
+    return result.stderr
+
+
+def test_defines_arguments_and_variables_arrive_as_written(xbuild, cmake_project):
+    table = """
+        dest = "demo"
+        defines = { FLAG = true, OFF_FLAG = false, LIST = ["a", "b c"], TEXT = "é $HOME 'x'" }
+        args = ["-DARGUMENT=1"]
+        env = { SET = "by the table" }
+        pass-env = ["PASSED", "UNSET"]
+    """
+    project = cmake_project(report("FLAG", "OFF_FLAG", "LIST", "TEXT", "ARGUMENT", "PASSED", "UNSET", "SET"), table)
+    projects.edit(project / "CMakeLists.txt", "${SET}", "$ENV{SET}")
+    expected = ["ON", "OFF", "a;b c", "é $HOME 'x'", "1", "yes", "", "by the table"]
+    assert seen(xbuild.wheel(project, env={"PASSED": "yes"})) == expected
+
+
+def test_the_variables_of_scikit_build_core_are_set(xbuild, cmake_project, build_python):
+    names = ["SKBUILD", "SKBUILD_PROJECT_VERSION", "SKBUILD_PROJECT_VERSION_FULL", "SKBUILD_STATE", "CMAKE_BUILD_TYPE"]
+    project = cmake_project(f"find_package(Python3 REQUIRED)\n{report(*names, 'Python3_EXECUTABLE')}")
+    *values, python = seen(xbuild.wheel(project))
+    assert values == ["2", "1.2.3", "1.2.3rc1", "wheel", "Release"]
+    assert python.startswith(str(build_python))
+
+
+def test_packages_of_the_target_python_are_found(xbuild, cmake_project):
+    rules = """
+        find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+        find_package(pybind11 CONFIG REQUIRED)
+        find_package(nanobind CONFIG REQUIRED)
+    """
+    directories = seen(xbuild.wheel(cmake_project(rules + report("pybind11_DIR", "nanobind_DIR"), languages="CXX")))
+    assert len(directories) == 2 and all(path.startswith(str(installs.build_env())) for path in directories)
+
+
+def test_an_entry_point_adds_to_cmakes_search_paths(xbuild, cmake_project, venv):
+    projects.write_files(
+        venv.site_packages,
+        {
+            "kit-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: kit\nVersion: 1\n",
+            "kit-1.dist-info/entry_points.txt": "[cmake.prefix]\nany = kit.deep\n[cmake.module]\nany = kit.modules\n",
+            "kit/__init__.py": "",
+            "kit/deep/lib/cmake/Gear/GearConfig.cmake": "set(GEAR found)\n",
+            "kit/modules/Lever.cmake": "set(LEVER included)\n",
+        },
+    )
+    project = cmake_project(f"find_package(Gear CONFIG REQUIRED)\ninclude(Lever)\n{report('GEAR', 'LEVER')}")
+    assert seen(xbuild.wheel(project, "--python", venv.python)) == ["found", "included"]
+
+
+def test_only_the_named_targets_are_built(xbuild, cmake_project):
+    rules = "add_library(a MODULE a.c)\nadd_library(b MODULE a.c)\nadd_library(broken MODULE broken.c)"
+    table = 'targets = ["a", "b"]\ncollect = { "*.so" = "demo" }'
+    project = cmake_project(rules, table, "C", {"a.c": "int a;", "broken.c": "#error"})
+    assert wheels.payload(xbuild.wheel(project)) == ["demo/__init__.py", "demo/liba.so", "demo/libb.so"]
+
+
+def test_exclude_filters_what_is_installed(xbuild, cmake_project):
+    table = 'dest = "demo"\n[tool.xbuild]\nexclude = ["**/*.h"]'
+    project = cmake_project("install(FILES a.h a.txt DESTINATION .)", table, files={"a.h": "", "a.txt": ""})
+    assert wheels.payload(xbuild.wheel(project)) == ["demo/__init__.py", "demo/a.txt"]
+
+
+def test_the_job_limit_is_shared(xbuild, cmake_project, tmp_path):
+    script = f"mkdir {tmp_path}/busy && sleep 0.2 && rmdir {tmp_path}/busy\n"
+    rules = "".join(f"add_custom_target({name} ALL sh ${{CMAKE_SOURCE_DIR}}/alone.sh)\n" for name in "abc")
+    project = cmake_project(rules + report("PROJECT_NAME"), files={"alone.sh": script})
+    assert seen(xbuild.wheel(project, "-j1")) == ["demo"]
+
+
+def test_warnings_are_shown_and_progress_is_not(xbuild, cmake_project):
+    rules = 'message(WARNING "mind the gap")\nadd_library(a MODULE a.c)\ninstall(TARGETS a DESTINATION .)'
+    printed = xbuild("build", cmake_project(rules, languages="C", files={"a.c": '#warning "from C"\n'})).stderr
+    assert "mind the gap" in printed and "from C" in printed
+    assert not re.search(r"cargo:|running: |Building C object|-- Detecting", printed), printed
+
+
+def test_a_configure_error_is_shown_whole(xbuild, cmake_project):
+    printed = failure(xbuild, cmake_project('message(FATAL_ERROR "no gears")'))
+    assert "CMakeLists.txt:3" in printed and "no gears" in printed and "could not configure `native`" in printed
+
+
+def test_a_compile_error_is_shown_with_its_command(xbuild, cmake_project):
+    project = cmake_project("add_library(a MODULE a.c)", languages="C", files={"a.c": "int a = missing;"})
+    printed = failure(xbuild, project)
+    assert "a.c:1:9: error" in printed and "-c " in printed
+
+
+def test_a_project_that_installs_nothing_points_to_collect(xbuild, cmake_project):
+    assert "collect" in failure(xbuild, cmake_project(""))
+
+
+def test_a_pattern_that_collects_nothing_is_an_error(xbuild, cmake_project):
+    assert "`**/*.so` in `collect` matches nothing" in failure(
+        xbuild, cmake_project("", 'collect = { "**/*.so" = "." }')
+    )
+
+
+def test_nothing_is_installed_outside_the_wheel(xbuild, cmake_project, tmp_path):
+    project = cmake_project(f"install(FILES CMakeLists.txt DESTINATION {tmp_path}/elsewhere)")
+    assert "outside the wheel" in failure(xbuild, project)
+    assert not (tmp_path / "elsewhere").exists()
+
+
+def test_asking_for_libpython_where_there_is_none_points_to_the_module_component(xbuild, cmake_project):
+    # Hides every libpython, as in a manylinux image.
+    rules = "set(CMAKE_FIND_LIBRARY_PREFIXES none)\nfind_package(Python REQUIRED COMPONENTS Interpreter Development)"
+    assert "`Development.Module`" in failure(xbuild, cmake_project(rules, languages="C"))
+
+
+def test_a_missing_cmake_says_which_table_needs_it(xbuild, cmake_project, tmp_path, build_python):
+    for name in ("cc", "c++", "gcc", "g++"):
+        (tmp_path / name).symlink_to(f"/usr/bin/{name}")
+    result = xbuild("build", cmake_project(""), "--python", build_python, env={"PATH": tmp_path}, status=1)
+    assert "native" in result.stderr and "cmake" in result.stderr.lower() and "install" in result.stderr
