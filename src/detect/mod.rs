@@ -3,42 +3,82 @@
 mod compiler;
 mod cuda;
 mod dependency;
+mod flags;
+mod libraries;
 mod origin;
 mod platform;
+mod prefix;
+mod programs;
 mod python;
+mod remember;
+mod search_path;
 mod tool;
 mod version;
 
+use std::any::Any;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 pub use compiler::{Compiler, Family, Language};
-pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, Layout, Toolkit};
+pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, Gpu, Layout, Toolkit};
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
+pub use libraries::{Consumer, built_in_names, is_cuda_library};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{Os, Platform};
+pub use prefix::{entries, file_name, system_include_dirs, system_library_dirs};
+pub use programs::Program;
 pub use python::{Python, SiteDir};
 pub use tool::Tool;
 pub use version::Version;
 
-/// A generator or build tool.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Program {
-    Swig,
-    Protoc,
-    Cython,
-    CMake,
-    Ninja,
-    PkgConfig,
+use crate::sys::cache::Cache;
+use crate::sys::digest::Digest;
+use crate::sys::env::Env;
+
+/// Lists what earlier runs fetched of one kind, best first.
+pub type Fetched = Box<dyn Fn(FetchedKind) -> Vec<PathBuf> + Send + Sync>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FetchedKind {
+    Toolkit,
+    /// NVIDIA's libraries for the toolkits of this major and minor version.
+    CudaLibrary((u32, u32)),
 }
 
-/// The build that a dependency is wanted for.
-#[derive(Debug, Clone, Copy)]
-pub struct Consumer<'a> {
-    pub python: &'a Python,
-    /// `None` with CUDA off.
-    pub toolkit: Option<&'a Toolkit>,
-    pub runtime: CudaRuntime,
+/// Probes nothing until it is asked, and nothing twice. It may be shared between threads.
+pub struct Detector {
+    env: Env,
+    cache: Arc<Cache>,
+    fetched: Fetched,
+    answers: Mutex<HashMap<Digest, Arc<dyn Any + Send + Sync>>>,
+    /// Every warning so far, and how many of them have been taken.
+    warnings: Mutex<(Vec<String>, usize)>,
 }
 
-/// Whether `uses` needs a toolkit for this name.
-pub fn is_cuda_library(name: &str) -> bool {
-    ["cuda", "cuda-driver", "cuda_driver"].contains(&name) || crate::spec::nvidia::Component::named(name).is_some()
+impl Detector {
+    pub fn new(env: Env, cache: Arc<Cache>, fetched: Fetched) -> Self {
+        Self { env, cache, fetched, answers: Mutex::default(), warnings: Mutex::default() }
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.env
+    }
+
+    pub fn warn(&self, text: String) {
+        let (all, _) = &mut *locked(&self.warnings);
+        if !all.contains(&text) {
+            all.push(text);
+        }
+    }
+
+    /// Conflicts noticed since the last call, each given once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let (all, taken) = &mut *locked(&self.warnings);
+        all[std::mem::replace(taken, all.len())..].to_vec()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

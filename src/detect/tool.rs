@@ -19,7 +19,7 @@ pub struct Tool {
     pub version: Version,
     /// Every file whose content decides what it outputs.
     pub files: Vec<PathBuf>,
-    /// Where the generator's own `.proto`, `.pxd` or `.i` files are, if it must be told.
+    /// Where a generator's own importable files are, if it must be told.
     pub include_dirs: Vec<PathBuf>,
     pub origin: Origin,
 }

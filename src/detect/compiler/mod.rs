@@ -1,5 +1,8 @@
 //! C and C++ compilers.
 
+mod choose;
+pub(super) mod describe;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -40,6 +43,24 @@ pub struct Compiler {
     pub link_flags: Vec<String>,
     pub ar: Option<Tool>,
     pub strip: Option<Tool>,
+}
+
+impl Language {
+    /// The variable that chooses its compiler.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::C => "CC",
+            Self::Cxx => "CXX",
+        }
+    }
+
+    /// As `-x` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::C => "c",
+            Self::Cxx => "c++",
+        }
+    }
 }
 
 impl Family {

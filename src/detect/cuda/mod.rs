@@ -1,9 +1,18 @@
 //! CUDA toolkits, NVIDIA's libraries, and GPUs.
 
+mod archs;
+mod choose;
+mod describe;
+mod gpu;
+mod host_compiler;
+mod libraries;
+mod nvcc;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::gpu::Gpu;
 use super::{Origin, Tool, Version};
 use crate::spec::cuda_archs::{ArchList, Support};
 

@@ -1,5 +1,9 @@
 //! Python interpreters, and the distributions installed for them.
 
+mod choose;
+mod describe;
+pub(super) mod packages;
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +43,11 @@ pub struct SiteDir {
 }
 
 impl Python {
+    /// What tells it from another, as part of a key.
+    pub(super) fn identity(&self) -> impl std::hash::Hash + '_ {
+        (&self.executable, self.site_dirs.iter().map(|site| &site.path).collect::<Vec<_>>())
+    }
+
     /// `path` relative to the site directory that holds it.
     pub fn in_site_packages(&self, path: &Path) -> Option<PathBuf> {
         let relative = self.site_dirs.iter().filter_map(|site| path.strip_prefix(&site.path).ok());

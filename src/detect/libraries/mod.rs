@@ -1,0 +1,96 @@
+//! What `uses` can name, apart from a project's own targets.
+
+mod mpi;
+mod openmp;
+mod pkg_config;
+mod protobuf;
+mod python_headers;
+mod tensorflow;
+mod torch;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit};
+use crate::spec::nvidia::{COMPONENTS, Component};
+use crate::sys::error::usage;
+
+const BUILT_IN: [&str; 11] = [
+    "cuda-driver",
+    "mpi",
+    "openmp",
+    "protobuf",
+    "numpy",
+    "pybind11",
+    "nanobind",
+    "mpi4py",
+    "jax",
+    "torch",
+    "tensorflow",
+];
+
+/// The build that a dependency is wanted for.
+#[derive(Debug, Clone, Copy)]
+pub struct Consumer<'a> {
+    pub python: &'a Python,
+    /// `None` with CUDA off.
+    pub toolkit: Option<&'a Toolkit>,
+    pub runtime: CudaRuntime,
+}
+
+/// Whether `uses` needs a toolkit for this name.
+pub fn is_cuda_library(name: &str) -> bool {
+    ["cuda", "cuda-driver", "cuda_driver"].contains(&name) || Component::named(name).is_some()
+}
+
+/// The names that need no `.pc` file.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    COMPONENTS.iter().map(|component| component.name).chain(BUILT_IN)
+}
+
+impl Detector {
+    /// `compiler` is called only for what is part of the C++ compiler.
+    pub fn dependency(
+        &self,
+        name: &str,
+        consumer: Consumer,
+        compiler: impl FnOnce() -> Result<Arc<Compiler>>,
+    ) -> Result<Arc<Dependency>> {
+        let Consumer { python, toolkit, runtime } = consumer;
+        self.once((name, python.identity(), toolkit.map(|toolkit| &toolkit.root), runtime), || {
+            let found = match name {
+                _ if is_cuda_library(name) => self.cuda_dependency(name, consumer),
+                "mpi" => self.mpi(python),
+                "openmp" => self.openmp(&*compiler()?, python),
+                "protobuf" => self.protobuf(python),
+                "numpy" => self.numpy(python),
+                "pybind11" => self.pybind11(python),
+                "nanobind" => self.nanobind(python),
+                "mpi4py" => self.package_headers(python, "mpi4py", &["include"]),
+                "jax" => self.jax(python),
+                "torch" => self.torch(consumer),
+                "tensorflow" => self.tensorflow(consumer),
+                _ => match name.strip_prefix("python:") {
+                    Some(module) => self.module_headers(python, module),
+                    None => self.pkg_config(name, python, &[]),
+                },
+            };
+            Ok(Dependency { name: name.to_owned(), ..found?.tidy(python) })
+        })
+    }
+
+    fn cuda_dependency(&self, name: &str, consumer: Consumer) -> Result<Dependency> {
+        let Some(toolkit) = consumer.toolkit else {
+            return Err(usage(
+                format!("`{name}` is part of CUDA, which is off"),
+                "turn it on with --cuda, or name it only under `if.cuda`",
+            ));
+        };
+        match (name, Component::named(name)) {
+            ("cuda" | "cudart", _) => toolkit.runtime(consumer.runtime),
+            (_, Some(component)) => self.cuda_library(component, toolkit, consumer),
+            (_, None) => self.cuda_driver(toolkit),
+        }
+    }
+}

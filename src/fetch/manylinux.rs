@@ -1,0 +1,122 @@
+//! conda-forge's gcc and glibc, which build manylinux wheels without a container.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Toolbox;
+use super::installers::conda_platform;
+use super::store::{Slot, is_finished};
+use crate::detect::{Compiler, Language, Platform, entries, file_name, system_include_dirs, system_library_dirs};
+use crate::sys::digest::Digest;
+use crate::sys::error::failure;
+use crate::sys::fingerprints::Signature;
+
+/// The newest that every CUDA 12 and 13 accepts.
+pub(super) const GCC_MAJOR: u32 = 12;
+
+/// conda has no libstdc++ for old systems, so it is linked in and hidden. The unwinder stays shared, because two
+/// copies cannot pass exceptions to each other; `-lgcc` takes the rest of libgcc, whose newer versions old systems lack.
+const LINK_FLAGS: [&str; 3] = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a", "-lgcc"];
+
+/// Parts of a newer glibc and of the system's compiler, which the sysroot has no file to hide.
+const NOT_SHOWN: [&str; 8] =
+    ["c++", "features-time64.h", "finclude", "proc_service.h", "stdbit.h", "threads.h", "libmvec", "libc_malloc_debug"];
+
+/// The oldest glibc that a wheel is to load on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Manylinux {
+    #[value(name = "2_17")]
+    Glibc2_17,
+    #[value(name = "2_28")]
+    Glibc2_28,
+}
+
+impl Manylinux {
+    pub fn glibc_minor(self) -> u32 {
+        match self {
+            Self::Glibc2_17 => 17,
+            Self::Glibc2_28 => 28,
+        }
+    }
+}
+
+impl Toolbox<'_> {
+    pub(super) fn manylinux_compiler(&self, level: Manylinux, gcc: u32, language: Language) -> Result<Arc<Compiler>> {
+        self.detector.once(("manylinux", gcc, language), || {
+            let (minor, triple) = (level.glibc_minor(), format!("{}-conda-linux-gnu", Platform::host().arch));
+            let flag = format!("--manylinux 2_{minor}");
+            let prefix = self.tools.join(format!("manylinux/2_{minor}-gcc{gcc}"));
+            if !self.options.fetch && !is_finished(&prefix) {
+                let remedy = "pass --fetch once, to install it from conda-forge in xbuild's cache";
+                return Err(failure(format!("the compiler for {flag} is not installed"), remedy));
+            }
+            self.provide(&prefix, &format!("gcc {gcc} and glibc 2.{minor} from conda-forge"), |slot| {
+                let platform = conda_platform(&flag)?;
+                let specs = [format!("gxx_impl_{platform}={gcc}"), format!("sysroot_{platform}=2.{minor}")];
+                slot.run(self.conda_create(slot.dir)?.args(specs))?;
+                // This file differs from gcc's built-in settings only by writing the prefix into every binary.
+                let files = entries(&prefix.join("lib/gcc").join(&triple)).into_iter().map(|dir| dir.join("specs"));
+                Ok(files.filter(|file| file.exists()).try_for_each(fs_err::remove_file)?)
+            })?;
+            show_system_libraries(&prefix, &prefix.join(&triple))?;
+
+            let name = if language == Language::C { "gcc" } else { "g++" };
+            let path = prefix.join(format!("bin/{triple}-{name}"));
+            let mut compiler = self.detector.compiler_at(&path, &[], language, &flag)?;
+            compiler.link_flags.extend(LINK_FLAGS.map(String::from));
+            let variable = language.variable();
+            compiler.launcher = self.detector.launcher_in(variable)?;
+            if self.detector.env().get(variable).is_some() {
+                self.detector.warn(format!("{flag} brings its own compiler, so the one in {variable} is not used"));
+            }
+            Ok(compiler)
+        })
+    }
+}
+
+/// Lets the compiler see the system's libraries, but nothing of the system's glibc, through links in directories
+/// that it searches anyway. Searching /usr/include itself would let libstdc++ find headers such as
+/// `sys/single_threaded.h`, and the result would not load on an old system.
+fn show_system_libraries(prefix: &Path, target: &Path) -> Result<()> {
+    let [local, per_machine, general] = system_include_dirs();
+    let sysroot = target.join("sysroot");
+    let libraries = [vec!["/usr/local/lib64".into(), "/usr/local/lib".into()], system_library_dirs()].concat();
+    let views = [
+        (target.join("include"), vec![per_machine]),
+        (sysroot.join("usr/local/include"), vec![local, general]),
+        (sysroot.join("usr/local/lib64"), libraries),
+    ];
+    let sources: Vec<_> = views.iter().flat_map(|(_, sources)| sources).map(|dir| Signature::of(dir).ok()).collect();
+    let (stamp, state) = (prefix.join(".system"), Digest::of_value(&sources).to_string());
+    if std::fs::read_to_string(&stamp).is_ok_and(|known| known == state) {
+        return Ok(());
+    }
+    let _turn = Slot::lock(prefix, || ())?;
+    for (view, sources) in &views {
+        let is_shown = |path: &PathBuf| {
+            let name = file_name(path);
+            let is_hidden = NOT_SHOWN.iter().any(|part| name == *part || name.starts_with(&format!("{part}.")));
+            let is_library = name.starts_with("lib") && (name.contains(".so") || name.ends_with(".a"));
+            !is_hidden
+                && if view.ends_with("include") { !sysroot.join("usr/include").join(name).exists() } else { is_library }
+        };
+        let shown = sources.iter().rev().flat_map(|dir| entries(dir)).filter(is_shown);
+        mirror(view, shown.map(|path| (view.join(file_name(&path)), path)).collect())?;
+    }
+    Ok(crate::sys::atomic::write(&stamp, state)?)
+}
+
+/// Leaves links that are already right alone, since another run may be compiling through them.
+fn mirror(dir: &Path, mut links: BTreeMap<PathBuf, PathBuf>) -> Result<()> {
+    fs_err::create_dir_all(dir)?;
+    for entry in entries(dir) {
+        match entry.read_link() {
+            Ok(target) if links.get(&entry) != Some(&target) => fs_err::remove_file(entry)?,
+            _ => drop(links.remove(&entry)),
+        }
+    }
+    Ok(links.iter().try_for_each(|(link, target)| fs_err::os::unix::fs::symlink(target, link))?)
+}
