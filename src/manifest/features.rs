@@ -1,7 +1,7 @@
 //! Settles which features are on: flag, else variable, else default.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -250,17 +250,11 @@ impl<'a> Settler<'a> {
                 let keys = Keys::Only(if kind == "proto" { &[] } else { &["uses", "sources"] });
                 let Some(chosen) = scope.choose(written, TargetTable::SHAPE, keys)? else { continue };
                 let target = TargetTable::read(&chosen);
-                if has_cuda && (kind == "cmake" || self.has_cuda_source(&target.sources)?) {
+                if has_cuda && (kind == "cmake" || has_cuda_source(&scope, target.sources)?) {
                     needs.insert("nvcc".to_owned());
                 }
-                for name in target.uses {
-                    match has_expression(&name).then(|| scope.value_of(&name, &name.place)) {
-                        None => drop(needs.insert(name.value)),
-                        Some(Ok(Some(computed))) => needs.extend(Vec::<String>::read(&computed)),
-                        // It reads what is not known yet, or is wrong in a way that resolving will report.
-                        Some(_) => {}
-                    }
-                }
+                let uses = evaluated(&scope, target.uses).into_iter().map(|name| name.value);
+                needs.extend(uses.filter(|name| !has_expression(name)));
             }
         }
         needs.remove("");
@@ -270,33 +264,41 @@ impl<'a> Settler<'a> {
     fn has_unconditional_cuda_source(&self) -> Result<bool> {
         let tables = TARGET_TABLES.iter().filter_map(|kind| self.scope.manifest.tool.get(kind)).flat_map(Node::items);
         for sources in tables.filter(|table| table.get("when").is_none()).filter_map(|table| table.get("sources")) {
-            if self.has_cuda_source(&Vec::read(sources))? {
+            if has_cuda_source(&self.scope, Vec::read(sources))? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
+}
 
-    /// The disk is read only when the patterns' own suffixes leave the answer open.
-    fn has_cuda_source(&self, patterns: &[Located]) -> Result<bool> {
-        let kind = |pattern: &Located| SourceKind::of(Path::new(pattern.as_str()));
-        if patterns.iter().all(|pattern| kind(pattern).is_some_and(|kind| kind != SourceKind::Cuda)) {
-            return Ok(false);
-        }
-        let finder = Finder { root: self.scope.manifest.root(), files: self.scope.files, promised: Vec::new() };
-        let mut found = Vec::new();
-        for pattern in patterns {
-            let is_removal = pattern.starts_with('!');
-            if has_expression(pattern) {
-                found.extend((!is_removal).then(|| pattern.value.clone().into()));
-                continue;
-            }
-            let selector = finder.selector(pattern.trim_start_matches('!'), pattern)?;
-            match is_removal {
-                true => found.retain(|path: &std::path::PathBuf| !selector.matches(path)),
-                false => found.extend(finder.matching(&selector)?),
-            }
-        }
-        Ok(found.iter().any(|path| SourceKind::of(path) == Some(SourceKind::Cuda)))
+/// Evaluates what can be by now. The rest stays as written: it reads what is not known yet, or resolving reports it.
+fn evaluated(scope: &Scope, items: Vec<Located>) -> Vec<Located> {
+    let evaluate = |item: Located| match has_expression(&item).then(|| scope.value_of(&item, &item.place)) {
+        Some(Ok(computed)) => computed.as_ref().map(Vec::read).unwrap_or_default(),
+        _ => vec![item],
+    };
+    items.into_iter().flat_map(evaluate).collect()
+}
+
+/// The disk is read only when the patterns' own suffixes leave the answer open.
+fn has_cuda_source(scope: &Scope, patterns: Vec<Located>) -> Result<bool> {
+    let patterns = evaluated(scope, patterns);
+    let kind = |pattern: &Located| SourceKind::of(Path::new(pattern.as_str()));
+    if patterns.iter().all(|pattern| kind(pattern).is_some_and(|kind| kind != SourceKind::Cuda)) {
+        return Ok(false);
     }
+    let finder = Finder { root: scope.manifest.root(), files: scope.files, promised: Vec::new() };
+    let mut found: Vec<PathBuf> = Vec::new();
+    for pattern in &patterns {
+        match (pattern.strip_prefix('!'), has_expression(pattern)) {
+            (None, true) => found.push(pattern.as_str().into()),
+            (None, false) => found.extend(finder.matching(&finder.selector(pattern, pattern)?)?),
+            (Some(removal), _) => {
+                let selector = finder.selector(removal, pattern)?;
+                found.retain(|path| !selector.matches(path));
+            }
+        }
+    }
+    Ok(found.iter().any(|path| SourceKind::of(path) == Some(SourceKind::Cuda)))
 }

@@ -118,10 +118,6 @@ fn cmake(table: CmakeTable, name: Located, build_dir: PathBuf, scope: &Scope, fi
         let hint = "set `source` to the directory that holds it; a git submodule may need checking out";
         return Err(written_source.error(format!("there is no CMakeLists.txt in {}", source.display()), hint));
     }
-    if let (Some(dest), false) = (&table.dest, table.collect.0.is_empty()) {
-        let hint = "keep `dest` to run `cmake --install`, or `collect` to take files from the build tree";
-        return Err(dest.error("`dest` and `collect` exclude each other", hint));
-    }
     let variables = table.defines.0.iter().map(|(name, _)| name).chain(table.env.0.iter().map(|(name, _)| name));
     if let Some(name) = variables.chain(&table.pass_env).find(|it| it.is_empty() || it.contains(['=', '\0'])) {
         return Err(name.error(format!("`{name}` cannot name a variable"), "give the name alone"));
@@ -143,7 +139,7 @@ fn cmake(table: CmakeTable, name: Located, build_dir: PathBuf, scope: &Scope, fi
         args: words(table.args),
         env: table.env.0.into_iter().map(|(name, value)| (name.value, value.spelled("1", "0").to_owned())).collect(),
         targets: words(table.targets),
-        dest: table.dest.as_ref().map(wheel_dir).transpose()?,
+        dest: table.dest.as_ref().map(wheel_dir).transpose()?.filter(|_| table.collect.0.is_empty()),
         collect: table.collect.0.into_iter().map(collect).collect::<Result<_>>()?,
         build_dir,
     })

@@ -25,6 +25,8 @@ mod settings;
 mod shape;
 mod tables;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod version;
 
 use std::path::Path;

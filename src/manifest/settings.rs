@@ -219,7 +219,7 @@ pub struct Cmake {
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,
     pub targets: Vec<String>,
-    /// Never given together with `collect`.
+    /// `None` whenever there is something to `collect`.
     pub dest: Option<Located>,
     /// A glob in the build tree, and the directory in the wheel that gets its files.
     pub collect: Vec<(Located<glob::Pattern>, String)>,

@@ -18,6 +18,7 @@ use super::tables::VersionTable;
 use crate::spec::headers::Headers;
 use crate::spec::name::Name;
 use crate::spec::version::{self as spec, parse_version};
+use crate::spec::wheel_name::BuildTag;
 use crate::sys::error::usage;
 
 /// Where an sdist keeps `project.git_hash`.
@@ -215,11 +216,6 @@ pub fn build_number(scope: &Scope, flags: &VersionFlags) -> Result<Option<String
             table.build_number.map(|number| number.place.holding(number.spelled("true", "false").trim().to_owned()))
         }
     };
-    let Some(number) = written.filter(|number| !number.is_empty()) else { return Ok(None) };
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
-    if !number.starts_with(|c: char| c.is_ascii_digit()) || !number.chars().all(is_plain) {
-        let hint = "start it with a digit, and use only letters, digits, `_` and `.`";
-        return Err(number.error(format!("`{number}` is not a valid build number"), hint));
-    }
-    Ok(Some(number.value))
+    let number = written.filter(|number| !number.is_empty());
+    Ok(number.map(|number| number.parse(BuildTag::parse)).transpose()?.map(|tag| tag.to_string()))
 }

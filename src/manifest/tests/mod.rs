@@ -1,0 +1,168 @@
+//! Manifests resolved against a project that exists only in memory.
+
+mod conditions;
+mod features;
+mod generators;
+mod keys;
+mod metadata;
+mod reference;
+mod targets;
+mod versions;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::*;
+use crate::sys::error::{Problem, failure};
+
+/// Glob characters in the project's own path must mean nothing.
+const ROOT: &str = "/home/a [b]*/demo";
+const PROJECT: &str = "[project]\nname = 'demo'\nversion = '1.2'\n";
+
+#[derive(Default)]
+struct Sample {
+    text: String,
+    files: BTreeMap<PathBuf, String>,
+    env: Env,
+    flags: FeatureFlags,
+    version_flags: VersionFlags,
+    editable: bool,
+    git: Option<GitDescription>,
+    /// Each installed library with its version.
+    installed: BTreeMap<String, String>,
+    /// The libraries that were looked for, and `git` if it ran.
+    asked: RefCell<Vec<String>>,
+}
+
+/// A project with a static version and a package, whose manifest goes on with `text`.
+fn sample(text: &str) -> Sample {
+    whole(&format!("{PROJECT}{text}"))
+}
+
+fn whole(text: &str) -> Sample {
+    Sample { text: text.to_owned(), ..Sample::default() }.files(&["demo/__init__.py", "a.c"]).has("cuda", "13.0.88")
+}
+
+/// A project whose extension compiles `a.c` and has these keys too.
+fn extension(keys: &str) -> Sample {
+    sample(&format!("[[tool.xbuild.extension]]\nname = 'demo._core'\nsources = ['a.c']\n{keys}"))
+}
+
+impl Sample {
+    fn file(mut self, path: &str, text: &str) -> Self {
+        self.files.insert(Path::new(ROOT).join(path), text.to_owned());
+        self
+    }
+
+    fn files(self, paths: &[&str]) -> Self {
+        paths.iter().fold(self, |sample, path| sample.file(path, ""))
+    }
+
+    fn var(self, name: &str, value: &str) -> Self {
+        Self { env: self.env.with(name, value), ..self }
+    }
+
+    fn has(mut self, library: &str, version: &str) -> Self {
+        self.installed.insert(library.to_owned(), version.to_owned());
+        self
+    }
+
+    fn on(mut self, feature: &str) -> Self {
+        self.flags.on.push(feature.to_owned());
+        self
+    }
+
+    fn off(mut self, feature: &str) -> Self {
+        self.flags.off.push(feature.to_owned());
+        self
+    }
+
+    fn manifest(&self) -> Result<Manifest> {
+        Manifest::parse(&Path::new(ROOT).join("pyproject.toml"), &self.text)
+    }
+
+    fn resolve(&self) -> Result<(Features, Settings)> {
+        let python = PythonFacts { version: "3.11.9".into(), major: 3, minor: 11, ..Default::default() };
+        let platform = PlatformFacts { os: "linux".into(), arch: "x86_64".into() };
+        let (env, editable) = (&self.env, self.editable);
+        let facts = Facts { env, python: &python, platform: &platform, editable, files: self, dependencies: self };
+        let dirs = Dirs { build: Path::new(ROOT).join("build"), generated: Path::new(ROOT).join("build/generated") };
+        let manifest = self.manifest()?;
+        let features = manifest.features(&facts, &self.flags)?;
+        let settings = manifest.resolve(&facts, &features, &dirs, &self.version_flags)?;
+        Ok((features, settings))
+    }
+
+    #[track_caller]
+    fn settings(&self) -> Settings {
+        self.resolve().unwrap().1
+    }
+
+    #[track_caller]
+    fn target(&self) -> Target {
+        self.settings().targets.remove(0)
+    }
+
+    #[track_caller]
+    fn sdist(&self) -> SdistSettings {
+        self.manifest().unwrap().resolve_sdist(&self.env, self).unwrap()
+    }
+
+    /// Resolving is refused as bad usage, with each of these in the message or the hint.
+    #[track_caller]
+    fn refused(&self, expected: &[&str]) {
+        let error = self.resolve().err().unwrap_or_else(|| panic!("accepted:\n{}", self.text));
+        let problem = Problem::of(&error).unwrap();
+        let shown = format!("{error:#}\nhint: {}", problem.hint);
+        assert!(problem.is_usage && expected.iter().all(|part| shown.contains(part)), "{expected:?} not in:\n{shown}");
+    }
+}
+
+fn relative<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a str> {
+    paths.into_iter().map(|path| path.strip_prefix(ROOT).unwrap().to_str().unwrap()).collect()
+}
+
+fn texts<T: ToString>(items: &[T]) -> Vec<String> {
+    items.iter().map(T::to_string).collect()
+}
+
+impl ProjectFiles for Sample {
+    fn read_text(&self, path: &Path) -> Result<String> {
+        Ok(self.files[path].clone())
+    }
+
+    fn kind(&self, path: &Path) -> Option<FileKind> {
+        let file = self.files.keys().find(|file| file.starts_with(path))?;
+        Some(if file == path { FileKind::File } else { FileKind::Directory })
+    }
+
+    fn glob(&self, base: &Path, pattern: &glob::Pattern) -> Result<Vec<PathBuf>> {
+        let matches = |below: &Path| pattern.matches_path_with(below, SOURCE_GLOB_OPTIONS);
+        Ok(self.files.keys().rev().filter(|file| file.strip_prefix(base).is_ok_and(matches)).cloned().collect())
+    }
+
+    fn git_description(&self) -> Result<Option<GitDescription>> {
+        self.asked.borrow_mut().push("git".to_owned());
+        Ok(self.git.clone())
+    }
+
+    fn git_hash(&self) -> Result<Option<String>> {
+        Ok(self.git_description()?.map(|description| description.hash))
+    }
+}
+
+impl Dependencies for Sample {
+    fn describe(&self, name: &str) -> Result<Dependency> {
+        self.asked.borrow_mut().push(name.to_owned());
+        let version = self.installed.get(name).ok_or_else(|| failure(format!("no {name}"), "install it"))?;
+        let cxxflags = vec![format!("-I/{name}"), "-pthread".to_owned()];
+        Ok(Dependency { version: Some(version.clone()), cxxflags, ..Dependency::default() })
+    }
+
+    fn why_missing(&self, name: &str) -> Option<String> {
+        self.describe(name).err().map(|error| error.to_string())
+    }
+}
