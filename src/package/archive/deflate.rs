@@ -41,7 +41,7 @@ impl Deflater {
         let sample = parts.map(|part| &part[..SAMPLE_SIZE]).collect::<Vec<_>>().concat();
         let fast = self.deflate(&sample, FAST_LEVEL)?.len();
         let usual = self.deflate(&sample, USUAL_LEVEL)?.len();
-        Ok(if fast * 100 <= usual * 101 { FAST_LEVEL } else { USUAL_LEVEL })
+        Ok(if fast * 100 <= usual * 102 { FAST_LEVEL } else { USUAL_LEVEL })
     }
 
     fn deflate(&mut self, bytes: &[u8], level: u8) -> Result<&[u8]> {
