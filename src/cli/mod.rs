@@ -12,9 +12,11 @@ use crate::ui::{Ui, Verbosity};
 
 mod build;
 mod build_flags;
+mod cache;
 mod cmake;
 mod completions;
 mod configure;
+mod index;
 mod schema;
 mod stages;
 pub mod toolchain_flags;
@@ -52,6 +54,8 @@ enum Command {
     Configure(configure::Args),
     Build(build::Args),
     Wheel(wheel::Args),
+    Index(index::Args),
+    Cache(cache::Args),
     Completions(completions::Args),
     Schema(schema::Args),
     #[command(name = "__cmake", hide = true)]
@@ -65,6 +69,8 @@ impl Command {
             Self::Cmake(args) => cmake::run(args, env, ui),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
+            Self::Index(args) => index::run(args, ui),
+            Self::Cache(args) => cache::run(args, env, ui),
             Self::Completions(args) => completions::run(args, ui),
             Self::Schema(args) => schema::run(args, ui),
         }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::sys::error::failure;
 
 const MEMBERS: usize = 250_000;
-const UNPACKED_SIZE: u64 = 64 << 30;
+pub const UNPACKED_SIZE: u64 = 64 << 30;
 /// Files of `.dist-info` are held in memory whole.
 const IN_MEMORY_SIZE: u64 = 64 << 20;
 /// In bytes. The kernel's own limit is four times this, which leaves room for the place of installation.

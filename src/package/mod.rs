@@ -1,6 +1,7 @@
 //! Lists the members of wheels, and writes wheels, sdists and indexes.
 
 mod archive;
+pub mod index;
 mod library_chains;
 mod limits;
 mod member;
