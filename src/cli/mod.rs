@@ -16,6 +16,7 @@ mod cache;
 mod cmake;
 mod completions;
 mod configure;
+mod detect;
 mod index;
 mod schema;
 mod stages;
@@ -51,6 +52,7 @@ struct OutputFlags {
 
 #[derive(Subcommand)]
 enum Command {
+    Detect(detect::Args),
     Configure(configure::Args),
     Build(build::Args),
     Wheel(wheel::Args),
@@ -65,6 +67,7 @@ enum Command {
 impl Command {
     fn run(self, env: &Env, ui: &Ui) -> Result<()> {
         match self {
+            Self::Detect(args) => detect::run(args, env, ui),
             Self::Configure(args) => configure::run(args, env, ui),
             Self::Cmake(args) => cmake::run(args, env, ui),
             Self::Build(args) => build::run(args, env, ui),

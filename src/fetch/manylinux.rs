@@ -10,6 +10,7 @@ use super::Toolbox;
 use super::installers::conda_platform;
 use super::store::{Slot, is_finished};
 use crate::detect::{Compiler, Language, Platform, entries, file_name, system_include_dirs, system_library_dirs};
+use crate::sys::atomic;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 use crate::sys::fingerprints::Signature;
@@ -18,8 +19,8 @@ use crate::sys::fingerprints::Signature;
 pub(super) const GCC_MAJOR: u32 = 12;
 
 /// conda has no libstdc++ for old systems, so it is linked in and hidden. The unwinder stays shared, because two
-/// copies cannot pass exceptions to each other; `-lgcc` takes the rest of libgcc, whose newer versions old systems lack.
-const LINK_FLAGS: [&str; 3] = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a", "-lgcc"];
+/// copies of it cannot pass an exception to each other.
+const LINK_FLAGS: [&str; 2] = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"];
 
 /// Parts of a newer glibc and of the system's compiler, which the sysroot has no file to hide.
 const NOT_SHOWN: [&str; 8] =
@@ -56,10 +57,9 @@ impl Toolbox<'_> {
             self.provide(&prefix, &format!("gcc {gcc} and glibc 2.{minor} from conda-forge"), |slot| {
                 let platform = conda_platform(&flag)?;
                 let specs = [format!("gxx_impl_{platform}={gcc}"), format!("sysroot_{platform}=2.{minor}")];
-                slot.run(self.conda_create(slot.dir)?.args(specs))?;
-                // This file differs from gcc's built-in settings only by writing the prefix into every binary.
-                let files = entries(&prefix.join("lib/gcc").join(&triple)).into_iter().map(|dir| dir.join("specs"));
-                Ok(files.filter(|file| file.exists()).try_for_each(fs_err::remove_file)?)
+                // libgomp ends up in wheels, so the solver must choose one that loads on that glibc.
+                slot.run(self.conda_create(slot.dir)?.args(specs).env("CONDA_OVERRIDE_GLIBC", format!("2.{minor}")))?;
+                make_portable(&prefix, &triple)
             })?;
             show_system_libraries(&prefix, &prefix.join(&triple))?;
 
@@ -75,6 +75,19 @@ impl Toolbox<'_> {
             Ok(compiler)
         })
     }
+}
+
+/// Undoes two of conda's choices. Its files are hard links into its package cache, so none is edited in place.
+fn make_portable(prefix: &Path, triple: &str) -> Result<()> {
+    for dir in entries(&prefix.join("lib/gcc").join(triple)) {
+        // This differs from gcc's built-in settings only by writing the prefix into every binary.
+        if dir.join("specs").exists() {
+            fs_err::remove_file(dir.join("specs"))?;
+        }
+        // Arithmetic helpers come from the archive first, since an old libgcc_s lacks the newer ones.
+        atomic::write(&dir.join("libgcc_s.so"), "GROUP ( -lgcc libgcc_s.so.1 )\n")?;
+    }
+    Ok(())
 }
 
 /// Lets the compiler see the system's libraries, but nothing of the system's glibc, through links in directories
@@ -106,7 +119,7 @@ fn show_system_libraries(prefix: &Path, target: &Path) -> Result<()> {
         let shown = sources.iter().rev().flat_map(|dir| entries(dir)).filter(is_shown);
         mirror(view, shown.map(|path| (view.join(file_name(&path)), path)).collect())?;
     }
-    Ok(crate::sys::atomic::write(&stamp, state)?)
+    Ok(atomic::write(&stamp, state)?)
 }
 
 /// Leaves links that are already right alone, since another run may be compiling through them.

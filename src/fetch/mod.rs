@@ -5,6 +5,7 @@ mod installers;
 mod manylinux;
 mod requirements;
 mod store;
+mod survey;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 pub use manylinux::Manylinux;
 use store::Slot;
+pub use survey::{Cuda, Interest, Survey, Trouble};
 
 use crate::detect::{
     ChosenArchs, Compiler, Consumer, CudaRequest, Dependency, Detector, Language, Program, Python, Tool, Toolkit,
@@ -41,11 +43,6 @@ impl<'a> Toolbox<'a> {
         let (tools, searched) = (cache.tools_dir(), cache.tools_dir());
         let fetched = Box::new(move |kind| store::finished_in(&store::group_dir(&searched, kind)));
         Self { detector: Detector::new(env.clone(), cache, fetched), tools, options, progress: Box::new(progress) }
-    }
-
-    /// Answers that never cause a download.
-    pub fn detector(&self) -> &Detector {
-        &self.detector
     }
 
     /// The Pythons that the values of `--python` name, or the default one if there are none.

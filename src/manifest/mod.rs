@@ -124,12 +124,26 @@ impl Manifest {
         resolve::sdist_settings(self, env, files)
     }
 
+    /// What `uses` names in any branch, apart from the project's own tables and names that are computed.
+    pub fn outside_uses(&self) -> Vec<String> {
+        let own = self.texts_in_tables("name");
+        let is_outside = |name: &&str| !own.contains(name) && !name.contains("{{");
+        let used: indexmap::IndexSet<_> = self.texts_in_tables("uses").into_iter().filter(is_outside).collect();
+        used.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The strings that `key` holds, alone or in a list, in any branch of any table that `uses` can name.
+    fn texts_in_tables(&self, key: &str) -> Vec<&str> {
+        let kinds = features::TARGET_TABLES.into_iter().chain(["proto", "cmake"]);
+        let tables = kinds.flat_map(|kind| self.tool.in_any_branch(kind)).flat_map(Node::items);
+        let values = tables.flat_map(|table| table.in_any_branch(key));
+        values.flat_map(|value| [value].into_iter().chain(value.items())).filter_map(Node::text).collect()
+    }
+
     /// The `uses` name that `deps.<written>` stands for, given that expressions spell `-` as `_`.
     fn dependency_named(&self, written: &str) -> String {
-        let targets =
-            features::TARGET_TABLES.iter().flat_map(|kind| self.tool.in_any_branch(kind)).flat_map(Node::items);
-        let used = targets.flat_map(|target| target.in_any_branch("uses")).flat_map(Node::items).filter_map(Node::text);
-        used.chain(["cuda-driver"]).find(|name| names::spelled(name) == written).unwrap_or(written).to_owned()
+        let mut used = self.texts_in_tables("uses").into_iter().chain(["cuda-driver"]);
+        used.find(|name| names::spelled(name) == written).unwrap_or(written).to_owned()
     }
 }
 

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use configure::read_manifest;
 pub use pack::Packed;
 pub use timings::Timings;
 pub use tools::Choice;

@@ -2,6 +2,7 @@
 
 pub mod build;
 mod console;
+pub mod detect;
 mod progress;
 
 pub use console::{Ui, Verbosity, size, table};

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit};
+use super::{Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, Version};
 use crate::spec::nvidia::{COMPONENTS, Component};
 use crate::sys::error::usage;
 
@@ -78,6 +78,24 @@ impl Detector {
             };
             Ok(Dependency { name: name.to_owned(), ..found?.tidy(python) })
         })
+    }
+
+    /// As `dependency`, but content with TensorFlow's place and version, since its flags cost an import.
+    pub fn glance_at(
+        &self,
+        name: &str,
+        consumer: Consumer,
+        compiler: impl FnOnce() -> Result<Arc<Compiler>>,
+    ) -> Result<Arc<Dependency>> {
+        if name != "tensorflow" {
+            return self.dependency(name, consumer, compiler);
+        }
+        let package = self.package(consumer.python, name)?;
+        let others =
+            || ["tensorflow-cpu", "tf-nightly"].iter().find_map(|name| consumer.python.installed_version(name));
+        let version = Some(package.version).filter(|version| !version.as_str().is_empty());
+        let version = version.or_else(|| others().as_deref().map(Version::new)).unwrap_or_default();
+        Ok(Arc::new(Dependency { name: name.to_owned(), ..Dependency::of_package(package.dir, version) }))
     }
 
     fn cuda_dependency(&self, name: &str, consumer: Consumer) -> Result<Dependency> {

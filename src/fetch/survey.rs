@@ -1,0 +1,171 @@
+//! Everything that can be found on this machine, for `xbuild detect`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::Toolbox;
+use crate::detect::{
+    ChosenArchs, Compiler, Consumer, CudaRequest, CudaRuntime, Dependency, Gpu, Language, Program, Python, Tool,
+    Toolkit, built_in_names, is_cuda_library, is_not_found,
+};
+use crate::sys::error::Problem;
+
+/// What the flags and the project ask for. Only these are fetched.
+#[derive(Default)]
+pub struct Interest<'a> {
+    pub pythons: &'a [String],
+    pub cuda: Vec<CudaRequest>,
+    pub cpu: bool,
+    pub cuda_archs: Option<&'a str>,
+    pub build_requires: &'a [String],
+    pub uses: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Survey {
+    pub python: Vec<Arc<Python>>,
+    pub compilers: IndexMap<&'static str, Arc<Compiler>>,
+    pub cuda: Vec<Cuda>,
+    pub gpus: Vec<Gpu>,
+    pub programs: IndexMap<&'static str, Arc<Tool>>,
+    /// For the first Python.
+    pub libraries: IndexMap<String, Arc<Dependency>>,
+    pub missing: Vec<Trouble>,
+    pub conflicts: Vec<Trouble>,
+    pub warnings: Vec<String>,
+    /// The first trouble with something that a flag or a variable asked for.
+    #[serde(skip)]
+    pub failure: Option<anyhow::Error>,
+}
+
+#[derive(Serialize)]
+pub struct Cuda {
+    #[serde(flatten)]
+    pub toolkit: Arc<Toolkit>,
+    pub host_compiler: Option<Arc<Compiler>>,
+    pub architectures: Option<ChosenArchs>,
+    pub libraries: IndexMap<String, Arc<Dependency>>,
+}
+
+#[derive(Serialize)]
+pub struct Trouble {
+    pub name: String,
+    pub message: String,
+    pub hint: String,
+    /// A flag or the project names it.
+    pub is_wanted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Curious,
+    /// The project names it, though perhaps only under a feature that is off.
+    Wanted,
+    Required,
+}
+
+impl Survey {
+    fn record<T>(&mut self, name: &str, need: Need, result: Result<T>) -> Option<T> {
+        let error = match result {
+            Ok(found) => return Some(found),
+            Err(error) => error,
+        };
+        let hint = Problem::of(&error).map(|problem| problem.hint.clone()).unwrap_or_default();
+        let list = if is_not_found(&error) { &mut self.missing } else { &mut self.conflicts };
+        list.push(Trouble { name: name.into(), message: format!("{error:#}"), hint, is_wanted: need != Need::Curious });
+        if need == Need::Required {
+            self.failure.get_or_insert(error);
+        }
+        None
+    }
+}
+
+impl Toolbox<'_> {
+    pub fn survey(&self, interest: &Interest) -> Survey {
+        let mut survey = Survey { gpus: self.detector.gpus(), ..Survey::default() };
+        let pythons = self.pythons(interest.pythons).and_then(|pythons| {
+            pythons.iter().map(|python| self.with_build_requirements(python, interest.build_requires)).collect()
+        });
+        survey.python = survey.record("python", Need::Required, pythons).unwrap_or_default();
+        for python in survey.python.clone() {
+            survey.record("Python.h", Need::Wanted, python.require_headers());
+        }
+        for language in [Language::C, Language::Cxx] {
+            let is_asked = self.options.manylinux.is_some() || self.detector.env().get(language.variable()).is_some();
+            let found = survey.record(
+                language.name(),
+                if is_asked { Need::Required } else { Need::Wanted },
+                self.compiler(language),
+            );
+            survey.compilers.extend(found.map(|compiler| (language.name(), compiler)));
+        }
+        if let Some(python) = survey.python.first().cloned() {
+            let unasked = Some(CudaRequest::Any).filter(|_| interest.cuda.is_empty() && !interest.cpu);
+            for request in interest.cuda.iter().chain(&unasked) {
+                let cuda = self.survey_cuda(&mut survey, request, &python, interest);
+                survey.cuda.extend(cuda);
+            }
+            for program in Program::ALL {
+                let found = survey.record(program.name(), Need::Curious, self.program(program, &python));
+                survey.programs.extend(found.map(|tool| (program.name(), tool)));
+            }
+            let toolkit = survey.cuda.first().map(|cuda| cuda.toolkit.clone());
+            survey.libraries = self.survey_libraries(&mut survey, &python, toolkit.as_deref(), interest, false);
+        }
+        survey.warnings = self.take_warnings();
+        survey
+    }
+
+    fn survey_cuda(
+        &self,
+        survey: &mut Survey,
+        request: &CudaRequest,
+        python: &Python,
+        interest: &Interest,
+    ) -> Option<Cuda> {
+        let need =
+            if interest.cuda.is_empty() && interest.cuda_archs.is_none() { Need::Curious } else { Need::Required };
+        let whole = match interest.cuda.is_empty() {
+            true => self.detector.toolkit(request, python, true),
+            false => self.toolkit(request, python, true),
+        };
+        // One without nvcc still serves a project that has no kernels.
+        let found = whole.or_else(|error| self.detector.toolkit(request, python, false).map_err(|_| error));
+        let toolkit = survey.record("cuda", need, found)?;
+        let (mut host_compiler, mut architectures) = (None, None);
+        if toolkit.nvcc.is_some() {
+            host_compiler = survey.record("host compiler", need, self.cuda_host_compiler(&toolkit, &[]));
+            architectures = survey.record("architectures", need, self.cuda_archs(&toolkit, interest.cuda_archs, &[]));
+        }
+        let libraries = self.survey_libraries(survey, python, Some(&toolkit), interest, true);
+        Some(Cuda { toolkit, host_compiler, architectures, libraries })
+    }
+
+    fn survey_libraries(
+        &self,
+        survey: &mut Survey,
+        python: &Python,
+        toolkit: Option<&Toolkit>,
+        interest: &Interest,
+        of_cuda: bool,
+    ) -> IndexMap<String, Arc<Dependency>> {
+        let has_static = toolkit.is_some_and(|toolkit| toolkit.static_cudart.is_some());
+        let consumer =
+            Consumer { python, toolkit, runtime: if has_static { CudaRuntime::Static } else { CudaRuntime::Shared } };
+        let others = built_in_names().filter(|name| !interest.uses.iter().any(|used| used == name));
+        let wanted = interest.uses.iter().map(|name| (name.as_str(), Need::Wanted));
+        let mut libraries = IndexMap::new();
+        for (name, need) in wanted.chain(others.map(|name| (name, Need::Curious))) {
+            let found = match need {
+                _ if is_cuda_library(name) != of_cuda => continue,
+                Need::Curious => self.detector.glance_at(name, consumer, || self.compiler(Language::Cxx)),
+                _ => self.dependency(name, consumer),
+            };
+            libraries.extend(survey.record(name, need, found).map(|library| (name.to_owned(), library)));
+        }
+        libraries
+    }
+}
