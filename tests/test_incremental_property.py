@@ -1,0 +1,176 @@
+"""After any sequence of changes, the incremental wheel equals one built elsewhere with no cache."""
+
+import os
+import random
+import shutil
+
+import pytest
+
+from support import calc
+from support.commands import run
+from support.projects import write_files
+
+MANIFEST = """
+library-dirs = ["prebuilt"]
+libraries = ["extra"]
+cflags = ["-DFLAG=%d"]
+uses = ["parts"]
+
+[[tool.xbuild.library]]
+name = "parts"
+kind = "shared"
+sources = ["parts/*.c"]
+include-dirs = ["first", "include"]
+
+[tool.xbuild.features]
+fancy = { env = "CALC_FANCY" }
+
+[[tool.xbuild.header]]
+path = "config.h"
+off = "zero"
+defines = { FANCY = "{{ fancy }}", LEVEL = "{{ env.LEVEL | default(0) }}" }
+"""
+HEADERS = ["a.h", "b.h", "sub/c.h"]
+INCLUDE_DIRS = ["native", "parts", "first", "include"]
+
+
+class World:
+    """A project and its surroundings. Each `change_` method is one kind of change."""
+
+    def __init__(self, root, seed):
+        self.root, self.random = root, random.Random(seed)
+        self.project = calc.create(root / "project", manifest=MANIFEST % 0)
+        self.env, self.flags, self.history = {}, [], []
+        # Python.h takes longer to compile than all the rest.
+        module = "int extra(void); void *PyInit__core(void) { return (void *)(long)(extra() + FLAG); }"
+        write_files(self.project, {"native/module.c": module, "parts/base.c": "int base;"})
+        write_files(self.project, {f"include/{name}": self.header(name) for name in HEADERS})
+        for _ in range(4):
+            self.change_add_source()
+        self.change_static_library()
+        self.change_compiler()
+
+    def number(self):
+        return self.random.randrange(100, 104)
+
+    def header(self, name):
+        nested = '#include "b.h"\n' if name == "a.h" else ""
+        return f"#pragma once\n{nested}static const int {name[-3]} = {self.number()};\n"
+
+    def source(self):
+        name = self.random.choice(HEADERS)
+        included = self.random.choice([f'"{name}"', f"<{name}>"])
+        value = f"{name[-3]} + FANCY + LEVEL + {self.number()}"
+        return f"""
+            #include {included}
+            #include "config.h"
+            __attribute__((used)) static int value(void) {{ return {value}; }}
+            __attribute__((used)) static const char file[] = __FILE__;
+        """
+
+    def pick(self, *patterns):
+        return self.random.choice(
+            [path for pattern in patterns for path in sorted(self.project.glob(pattern))] or [None]
+        )
+
+    def new_source_path(self):
+        return self.project / self.random.choice(["native", "parts"]) / f"s{self.random.randrange(6)}.c"
+
+    def write(self, path, text):
+        self.history.append((path.relative_to(self.project), path.read_bytes() if path.exists() else None))
+        write_files(self.project, {path: text})
+
+    def change_add_source(self):
+        self.write(self.new_source_path(), self.source())
+
+    def change_edit_header(self):
+        name = self.random.choice(HEADERS)
+        self.write(self.pick(*(f"{folder}/{name}" for folder in INCLUDE_DIRS)), self.header(name))
+
+    def change_shadow_header(self):
+        name = self.random.choice(HEADERS)
+        self.write(self.project / self.random.choice(INCLUDE_DIRS[:-1]) / name, self.header(name))
+
+    def change_keep_size_and_time(self):
+        path = self.pick("*/[ab].h", "*/sub/c.h", "*/s?.c")
+        before = path.stat()
+        self.write(
+            path,
+            path.read_bytes().replace(b" 10", b" 20")
+            if b" 10" in path.read_bytes()
+            else path.read_bytes().replace(b" 20", b" 10"),
+        )
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def change_rename_source(self):
+        if path := self.pick("*/s?.c"):
+            path.rename(self.new_source_path())
+
+    def change_move_header(self):
+        name = self.random.choice(HEADERS[:2])
+        if path := self.pick(*(f"{folder}/{name}" for folder in INCLUDE_DIRS[:-1])):
+            write_files(self.project, {"first/.keep": ""})
+            path.rename(self.project / self.random.choice(INCLUDE_DIRS) / name)
+
+    def change_delete(self):
+        if path := self.pick("*/s?.c", *(f"{folder}/{name}" for folder in INCLUDE_DIRS[:-1] for name in HEADERS)):
+            self.history.append((path.relative_to(self.project), path.read_bytes()))
+            path.unlink()
+
+    def change_revert(self):
+        path, content = self.history.pop() if self.history else (None, None)
+        if content is not None:
+            write_files(self.project, {path: content})
+        elif path:
+            (self.project / path).unlink(missing_ok=True)
+
+    def change_flag(self):
+        self.write(self.project / "pyproject.toml", calc.MANIFEST + MANIFEST % self.number())
+
+    def change_feature(self):
+        self.flags = self.random.choice([[], ["--feature", "fancy"], ["--no-feature", "fancy"]])
+
+    def change_variable(self):
+        name, values = self.random.choice(
+            [
+                ("CFLAGS", ["-O1", "-g", "-Os -g"]),
+                ("LDFLAGS", ["-Wl,-z,now"]),
+                ("LEVEL", ["1", "2"]),
+                ("CALC_FANCY", ["ON", "OFF"]),
+                ("SOURCE_DATE_EPOCH", ["1700000000"]),
+            ]
+        )
+        self.env[name] = self.random.choice([None, *values])
+
+    def change_compiler(self):
+        extra = self.random.choice(["", "-fstack-protector-all", "-fno-omit-frame-pointer"])
+        self.env["CC"] = calc.compiler_wrapper(self.root / "cc", compiler=f"gcc {extra}")
+
+    def change_static_library(self):
+        write_files(self.project, {"prebuilt/extra.c": f"int extra(void) {{ return {self.number()}; }}"})
+        run("gcc", "-fPIC", "-c", "extra.c", cwd=self.project / "prebuilt")
+        run("ar", "rcsD", "libextra.a", "extra.o", cwd=self.project / "prebuilt")
+
+    def change_move_project(self):
+        self.project = self.project.rename(self.project.with_name(self.project.name + "x"))
+
+    def change_remove_build_directory(self):
+        shutil.rmtree(self.project / "build", ignore_errors=True)
+
+
+CHANGES = sorted(name for name in vars(World) if name.startswith("change_"))
+SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(2, 30))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_incremental_equals_clean(xbuild, tmp_path, seed):
+    world = World(tmp_path, seed)
+    changes = world.random.sample(CHANGES * 2, k=2 * len(CHANGES))
+    for count, change in enumerate(changes, 1):
+        getattr(world, change)()
+        incremental = xbuild.wheel(world.project, *world.flags, env=world.env)
+        clean = shutil.copytree(
+            world.project, tmp_path / f"clean{count}", ignore=shutil.ignore_patterns("build", "dist")
+        )
+        reference = xbuild.wheel(clean, "--no-cache", *world.flags, env=world.env)
+        assert incremental.read_bytes() == reference.read_bytes(), f"after {changes[:count]}"

@@ -1,0 +1,198 @@
+"""What makes a step run again, and what does not."""
+
+import os
+import shutil
+
+import pytest
+
+from support import calc, wheels
+from support.commands import run
+from support.projects import edit, snapshot, write_files
+
+
+@pytest.fixture
+def project(tmp_path):
+    return calc.create(tmp_path / "calc")
+
+
+def rebuilt(xbuild, project, *args, **options):
+    return calc.labels(xbuild("build", project, "--json", *args, **options))
+
+
+def test_no_change_runs_nothing_and_leaves_the_wheel_and_the_sources_alone(xbuild, project):
+    before = snapshot(project)
+    wheel = xbuild.wheel(project)
+    written = wheel.stat()
+    result = xbuild("wheel", project, "--json").json
+    assert {step["outcome"] for step in result["steps"]} == {"fresh"}
+    assert result["wheels"][0]["up_to_date"]
+    assert (wheel.stat().st_ino, wheel.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
+    assert snapshot(project) == before
+
+
+def test_a_header_edit_recompiles_only_its_users_and_says_why(xbuild, project, venv):
+    xbuild("build", project)
+    edit(project / "include/left.h", "40", "50")
+    preview = xbuild("build", project, "--dry-run", "--explain")
+    assert "compile native/left.c: include/left.h changed" in preview.stderr
+    assert [" -c native/left.c " in line for line in preview.lines] == [True, False]
+    assert rebuilt(xbuild, project) == ["native/left.c"]
+    assert calc.answer(venv, xbuild.wheel(project)) == 52
+
+
+def test_times_alone_decide_nothing(xbuild, project, venv):
+    xbuild("build", project)
+    header = project / "include/left.h"
+    os.utime(header, (2e9, 2e9))
+    assert rebuilt(xbuild, project) == []
+    edit(header, "40", "41")
+    os.utime(header, (2e9, 2e9))
+    assert calc.answer(venv, xbuild.wheel(project)) == 43
+
+
+@pytest.mark.parametrize("shadow", ["first/left.h", "native/left.h"])
+def test_a_new_header_that_hides_another_is_used(xbuild, project, venv, shadow):
+    xbuild("build", project)
+    write_files(project, {shadow: "#define LEFT 70\n"})
+    assert rebuilt(xbuild, project) == ["native/left.c"]
+    assert calc.answer(venv, xbuild.wheel(project)) == 72
+
+
+def test_files_that_dependency_lists_leave_out_are_tracked(xbuild, tmp_path, venv):
+    right = r"""
+        #if __has_include("extra.h")
+        #define EXTRA 100
+        #else
+        #define EXTRA 0
+        #endif
+        __asm__(".data\n.hidden table\ntable: .incbin \"table.bin\"\n.text");
+        extern char table[];
+        int right(void) { return EXTRA + table[0]; }
+    """
+    files = {"native/right.c": right, "table.bin": b"\1", "exports.map": "{ global: PyInit*; local: *; };"}
+    project = calc.create(tmp_path / "calc", files, 'ldflags = ["-Wl,--version-script=exports.map"]')
+    xbuild("build", project)
+    write_files(project, {"include/extra.h": ""})
+    assert calc.answer(venv, xbuild.wheel(project)) == 141
+    write_files(project, {"table.bin": b"\5"})
+    assert calc.answer(venv, xbuild.wheel(project)) == 145
+    edit(project / "exports.map", "PyInit*", "nothing")
+    assert "does not export PyInit__core" in xbuild("wheel", project, status=1).stderr
+
+
+def test_environment_flags_follow_the_defaults_and_cause_a_rebuild(xbuild, project):
+    xbuild("build", project)
+    result = xbuild("build", project, "--json", "--explain", env={"CFLAGS": "-g0 -fopenmp"})
+    assert len(calc.labels(result)) == 3
+    command = result.json["steps"][0]["command"]
+    assert command.index("-O3") < command.index("-g0")
+    assert "the command changed: added -g0 -fopenmp" in result.stderr
+
+
+def test_a_changed_compiler_at_the_same_path_causes_a_rebuild(xbuild, project, tmp_path):
+    env = {"CC": calc.compiler_wrapper(tmp_path / "cc")}
+    xbuild("build", project, env=env)
+    calc.compiler_wrapper(tmp_path / "cc", before="true")
+    assert "the tool cc changed" in xbuild("build", project, "--explain", env=env).stderr
+
+
+def test_a_fresh_clone_elsewhere_takes_everything_from_the_cache(xbuild, project, tmp_path, make_venv):
+    first = xbuild.wheel(project)
+    clone = calc.create(tmp_path / "another place/deeper")
+    result = xbuild("wheel", clone, "--json", "--python", make_venv().python, "--build-dir", tmp_path / "outside")
+    assert {step["outcome"] for step in result.json["steps"]} == {"cached"}
+    assert (clone / "dist" / first.name).read_bytes() == first.read_bytes()
+    assert not (clone / "build").exists()
+
+
+def test_an_output_that_names_its_directory_is_not_reused_elsewhere(xbuild, tmp_path):
+    command = """
+        [[tool.xbuild.command]]
+        run = ["{{ python.executable }}", "where.py", "{{ dirs.build }}/where.txt"]
+        outputs = ["{{ dirs.build }}/where.txt"]
+        [[tool.xbuild.files]]
+        from = "{{ dirs.build }}/where.txt"
+        dest = "calc"
+    """
+    script = {"where.py": "import os, sys; open(sys.argv[1], 'w').write(os.getcwd())"}
+    for name in ["one", "two"]:
+        project = calc.create(tmp_path / name, script, command)
+        assert wheels.read(xbuild.wheel(project), "calc/where.txt").decode() == str(project)
+
+
+def test_source_date_epoch_rebuilds_only_sources_that_read_the_date(xbuild, project):
+    write_files(project, {"native/date.c": "const char *built = __DATE__;"})
+    xbuild("build", project)
+    env = {"SOURCE_DATE_EPOCH": "1700000000"}
+    assert rebuilt(xbuild, project, env=env) == ["native/date.c"]
+    wheel = xbuild.wheel(project, env=env)
+    assert b"Nov 14 2023" in wheels.read(wheel, wheels.payload(wheel)[1])
+
+
+def test_a_renamed_module_leaves_no_trace(xbuild, project):
+    xbuild.wheel(project)
+    edit(project / "pyproject.toml", "calc._core", "calc._new")
+    edit(project / "native/module.c", "PyInit__core", "PyInit__new")
+    assert [name.split(".")[0] for name in wheels.payload(xbuild.wheel(project))] == ["calc/__init__", "calc/_new"]
+
+
+def test_a_header_that_is_no_longer_generated_cannot_be_included(xbuild, tmp_path, venv):
+    header = '[[tool.xbuild.header]]\npath = "sub/right.h"\ndefines = { RIGHT = 9 }\n'
+    project = calc.create(tmp_path / "calc", manifest=header)
+    shadowed = xbuild("build", project, status=2).stderr
+    assert "include/sub/right.h would shadow the generated sub/right.h" in shadowed
+    shutil.rmtree(project / "include/sub")
+    assert calc.answer(venv, xbuild.wheel(project)) == 49
+    assert calc.answer(venv, xbuild.wheel(calc.create(project))) == 42
+
+
+def test_sources_with_one_stem_get_objects_of_their_own(xbuild, tmp_path, venv):
+    files = {
+        "native/right.c": "int a(void), b(void); int right(void) { return a() + b(); }",
+        "native/right.cpp": 'extern "C" int a() { return 100; }',
+        "native/more/right.c": "int b(void) { return 1000; }",
+    }
+    project = calc.create(tmp_path / "calc", files)
+    edit(project / "pyproject.toml", '"native/*.c"', '"native/**/*.c", "native/*.cpp"')
+    assert calc.answer(venv, xbuild.wheel(project)) == 1140
+
+
+def test_a_static_library_that_appears_earlier_in_the_search_is_linked(xbuild, tmp_path, venv):
+    def archive(directory, value):
+        write_files(directory, {"v.c": f"int right(void) {{ return {value}; }}"})
+        run("gcc", "-fPIC", "-c", "v.c", cwd=directory)
+        run("ar", "rcs", "libv.a", "v.o", cwd=directory)
+
+    project = calc.create(tmp_path / "calc", {"native/right.c": ""}, 'library-dirs = ["a", "b"]\nlibraries = ["v"]')
+    archive(project / "b", 1)
+    assert calc.answer(venv, xbuild.wheel(project)) == 41
+    archive(project / "a", 3)
+    assert calc.answer(venv, xbuild.wheel(project)) == 43
+
+
+def test_a_file_edited_while_it_compiles_does_not_poison_the_cache(xbuild, project, tmp_path, venv):
+    edits_once = 'case "$*" in *left.c*) mv pending.h include/left.h 2>/dev/null ;; esac; true'
+    env = {"CC": calc.compiler_wrapper(tmp_path / "cc", after=edits_once)}
+    write_files(project, {"pending.h": "#define LEFT 60\n"})
+    assert calc.answer(venv, xbuild.wheel(project, env=env)) == 62
+    clone = calc.create(tmp_path / "clone", {"include/left.h": "#define LEFT 60\n"})
+    assert calc.answer(venv, xbuild.wheel(clone, env=env)) == 62
+    assert calc.answer(venv, xbuild.wheel(calc.create(clone), env=env)) == 42
+
+
+def test_no_cache_runs_everything_and_stores_nothing(xbuild, project):
+    assert len(rebuilt(xbuild, project, "--no-cache")) == len(rebuilt(xbuild, project, "--no-cache")) == 3
+    assert not [path for path in xbuild.cache.rglob("*") if path.is_file()]
+
+
+def test_the_cache_stays_within_its_size(xbuild, project):
+    for value in range(6):
+        xbuild.wheel(project, env={"XBUILD_CACHE_SIZE": "60K", "CFLAGS": f"-DROUND={value}"})
+    assert 0 < sum(path.stat().st_size for path in xbuild.cache.rglob("*") if path.is_file()) <= 61 * 1024
+
+
+def test_a_build_directory_of_another_format_is_rebuilt(xbuild, project):
+    (variant,) = xbuild("build", project, "--json").json["variants"]
+    write_files(variant["build_dir"], {"format": "0", "leftover": ""})
+    assert {step["outcome"] for step in xbuild("build", project, "--json").json["steps"]} == {"cached"}
+    assert not os.path.exists(f"{variant['build_dir']}/leftover")
