@@ -18,6 +18,7 @@ mod completions;
 mod configure;
 mod detect;
 mod index;
+mod repair;
 mod schema;
 mod stages;
 pub mod toolchain_flags;
@@ -56,6 +57,7 @@ enum Command {
     Configure(configure::Args),
     Build(build::Args),
     Wheel(wheel::Args),
+    Repair(repair::Args),
     Index(index::Args),
     Cache(cache::Args),
     Completions(completions::Args),
@@ -72,6 +74,7 @@ impl Command {
             Self::Cmake(args) => cmake::run(args, env, ui),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
+            Self::Repair(args) => repair::run(args, env, ui),
             Self::Index(args) => index::run(args, ui),
             Self::Cache(args) => cache::run(args, env, ui),
             Self::Completions(args) => completions::run(args, ui),

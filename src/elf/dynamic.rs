@@ -40,6 +40,13 @@ pub struct NeedsRow {
 }
 
 impl Linking {
+    /// Every library, version and directory that is named.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let versions = self.version_needs.iter().flat_map(|need| [&need.library, &need.version]);
+        let paths = self.rpath.iter().chain(&self.runpath).flat_map(|path| path.split(':'));
+        self.soname.iter().chain(&self.needed).chain(versions).map(String::as_str).chain(paths)
+    }
+
     /// The entries that the loader uses: it ignores an RPATH beside a RUNPATH, and a path that is empty.
     pub fn search_path(&self) -> Vec<&str> {
         let path = self.runpath.as_deref().or(self.rpath.as_deref()).filter(|path| !path.is_empty());

@@ -66,13 +66,13 @@ struct Tally<'a> {
 impl Elf<'_> {
     /// The GPU code of a library or executable, ordered by kind and architecture.
     pub fn gpu_code(&self) -> Result<Vec<GpuCode>> {
-        let mut sections = self.sections_named(&[".nv_fatbin"])?;
+        let mut holds_code = self.section_names_matching(|name| name == ".nv_fatbin")?;
         // Relocatable code is only an input to the device link, whose result is in the other section.
-        if sections.is_empty() {
-            sections = self.sections_named(&["__nv_relfatbin"])?;
+        if !holds_code.contains(&true) {
+            holds_code = self.section_names_matching(|name| name == "__nv_relfatbin")?;
         }
         let mut tally = Tally { elf: self, found: BTreeMap::new(), headers: 0 };
-        for section in sections {
+        for (section, _) in self.sections.iter().zip(holds_code).filter(|(_, holds_code)| *holds_code) {
             let range = section.in_file();
             self.check_range(range.start, range.end - range.start, WHAT)?;
             tally.add_section(range)?;

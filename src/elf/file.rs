@@ -62,11 +62,6 @@ impl<'a> Elf<'a> {
         !self.dynamic.is_empty()
     }
 
-    /// Whether `strip` has a symbol table to remove.
-    pub fn has_symbol_table(&self) -> bool {
-        self.sections.iter().any(|section| section.kind == SHT_SYMTAB)
-    }
-
     fn read_segments(&self) -> Result<Vec<Segment>> {
         let Header { segments_at, segment_count: count, segment_size, .. } = self.header;
         ensure!(count <= MAX_SEGMENTS, "it has {count} program headers, and the limit is {MAX_SEGMENTS}");
@@ -135,22 +130,17 @@ impl<'a> Elf<'a> {
         self.dynamic.iter().rfind(|entry| entry.tag == tag).map(|entry| entry.value)
     }
 
-    pub(super) fn sections_named(&self, names: &[&str]) -> Result<Vec<Section>> {
+    /// For each section, whether `wanted` accepts its name.
+    pub(super) fn section_names_matching(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<bool>> {
         const IN_FIRST_SECTION: u64 = 0xffff;
         let index = match (self.header.names_section, self.sections.first()) {
-            (0, _) | (_, None) => return Ok(Vec::new()),
+            (0, _) | (_, None) => return Ok(vec![false; self.sections.len()]),
             (IN_FIRST_SECTION, Some(first)) => first.link,
             (index, _) => index,
         };
         let table = self.sections.get(index as usize).context("its table of section names is missing")?;
-        let mut strings = Strings::new(self, table.offset, table.size)?;
-        let mut found = Vec::new();
-        for section in &self.sections {
-            if names.contains(&&*strings.get(section.name)?) {
-                found.push(*section);
-            }
-        }
-        Ok(found)
+        let mut strings = Strings::new(self, table.offset, table.size)?.expect_many()?;
+        self.sections.iter().map(|section| Ok(wanted(&strings.get(section.name)?))).collect()
     }
 
     /// Where in the file the loader finds the `length` bytes at `address`.

@@ -13,6 +13,7 @@ mod records;
 mod room;
 mod source;
 mod strings;
+mod strip;
 mod symbols;
 
 pub use dynamic::{Linking, VersionNeed};

@@ -25,8 +25,6 @@ pub struct Edits {
     pub rename: BTreeMap<String, String>,
     /// Needed libraries to drop, along with the versions needed from them.
     pub remove: BTreeSet<String>,
-    /// Needed libraries to add, after the others.
-    pub add: Vec<String>,
     pub search_path: Option<SearchPath>,
 }
 
@@ -45,11 +43,6 @@ impl Edits {
         let mut result = linking.clone();
         result.soname = self.soname.clone().or(result.soname);
         result.needed = linking.needed.iter().filter(|name| !self.remove.contains(*name)).map(new_name).collect();
-        for name in &self.add {
-            if !result.needed.contains(name) {
-                result.needed.push(name.clone());
-            }
-        }
         result.version_needs.retain(|need| !self.remove.contains(&need.library));
         result.version_needs.iter_mut().for_each(|need| need.library = new_name(&need.library));
         let joined = |entries: &[String]| (!entries.is_empty()).then(|| entries.join(":"));

@@ -33,6 +33,11 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// One that changes nothing.
+    pub fn whole(size: u64) -> Self {
+        Self { pieces: vec![(size, Piece::Original(0..size))] }
+    }
+
     pub fn size(&self) -> u64 {
         self.pieces.last().map_or(0, |(end, _)| *end)
     }

@@ -50,3 +50,13 @@ impl Source for &dyn Source {
         (**self).fill(offset, buffer)
     }
 }
+
+impl Source for Box<dyn Source + Send> {
+    fn size(&self) -> io::Result<u64> {
+        (**self).size()
+    }
+
+    fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        (**self).fill(offset, buffer)
+    }
+}

@@ -4,6 +4,7 @@ mod binaries;
 mod configure;
 mod members;
 mod pack;
+mod portable;
 pub mod project_files;
 mod timings;
 mod tools;
@@ -52,6 +53,7 @@ pub struct Request {
 /// Hears of progress as it is made.
 pub trait Progress: Observer {
     fn note(&self, message: &str);
+    fn repaired(&self, report: &crate::repair::Report);
     fn wants_color(&self) -> bool;
 }
 

@@ -18,6 +18,7 @@ pub struct Packed {
     pub path: PathBuf,
     pub size: u64,
     pub up_to_date: bool,
+    pub repair: Option<crate::repair::Report>,
 }
 
 impl Grid<'_> {
@@ -34,7 +35,8 @@ impl Grid<'_> {
         let mut named: Vec<(String, &Variant)> = Vec::new();
         for variant in &self.variants {
             let mut write = || {
-                let wheel = self.assemble(variant)?;
+                let mut wheel = self.assemble(variant)?;
+                let repair = self.link_up(variant, &mut wheel)?;
                 let name = wheel.name().to_string();
                 match named.iter().find(|(known, _)| *known == name) {
                     // The wheel turned out not to depend on the Python.
@@ -54,6 +56,7 @@ impl Grid<'_> {
                     path: written.path,
                     size: written.size,
                     up_to_date: written.was_up_to_date,
+                    repair,
                 });
                 Ok(())
             };

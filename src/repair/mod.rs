@@ -1,1 +1,37 @@
-//! Makes a wheel or an installed package portable.
+//! Makes wheels and installed packages portable: finds the libraries, applies the policy, decides the edits.
+//!
+//! `survey` reads and resolves, `grade` and `tagging` judge, and `rewrite` yields the new members as patches
+//! over the old bytes. Nothing is written until all of that has succeeded.
+
+mod binary;
+mod blob;
+mod companions;
+mod depend;
+mod grade;
+mod graph;
+mod in_place;
+mod layout;
+mod options;
+mod policy;
+mod provenance;
+mod relocate;
+mod report;
+mod rewrite;
+mod rules;
+mod sbom;
+mod search;
+mod search_path;
+mod survey;
+mod system_dirs;
+mod tagging;
+mod transaction;
+mod wheel;
+
+pub use grade::Demand;
+pub use in_place::repair_in_place;
+pub use options::{Host, Options, active_site_packages};
+pub use policy::Platform;
+pub use relocate::relocate;
+pub use report::{Copied, LeftOutside, Report, some_of};
+pub use rules::Reason;
+pub use wheel::{Destination, Repaired, repair, repair_file};

@@ -4,6 +4,7 @@ pub mod build;
 mod console;
 pub mod detect;
 mod progress;
+mod repair;
 
 pub use console::{Ui, Verbosity, size, table};
 pub use progress::BuildProgress;

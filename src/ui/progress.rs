@@ -110,6 +110,10 @@ impl Progress for BuildProgress<'_> {
         self.ui.note(message);
     }
 
+    fn repaired(&self, report: &crate::repair::Report) {
+        self.ui.repair_report(report);
+    }
+
     fn wants_color(&self) -> bool {
         self.ui.color
     }

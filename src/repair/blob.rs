@@ -1,0 +1,204 @@
+//! The bytes of a binary, wherever they are, readable at any offset and with patches laid over them.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+
+use crate::elf::{Patch, Patched, Source};
+use crate::package::{self, Content};
+use crate::sys::digest::Digest;
+use crate::sys::env::Env;
+use crate::sys::fingerprints::{Fingerprints, Signature};
+
+#[derive(Clone)]
+enum Store {
+    File(PathBuf, Signature),
+    Bytes(Arc<[u8]>),
+    Spooled(Arc<std::fs::File>, u64),
+}
+
+#[derive(Clone)]
+pub struct Blob {
+    original: Content,
+    store: Store,
+    patches: Vec<Patch>,
+}
+
+/// One unnamed temporary file, for the members that can otherwise only be read from their start.
+pub struct Spool {
+    directory: PathBuf,
+    file: OnceLock<Arc<std::fs::File>>,
+    end: AtomicU64,
+}
+
+impl Spool {
+    pub fn new(env: &Env) -> Self {
+        Self { directory: env.path("TMPDIR").unwrap_or("/tmp".into()), file: OnceLock::new(), end: AtomicU64::new(0) }
+    }
+
+    fn add(&self, content: &Content) -> io::Result<Store> {
+        let file = match self.file.get() {
+            Some(file) => file,
+            None => {
+                let created = tempfile::tempfile_in(&self.directory)?;
+                self.file.get_or_init(|| created.into())
+            }
+        };
+        let start = self.end.fetch_add(content.size(), Ordering::Relaxed);
+        let (mut reader, mut buffer) = (content.open()?, vec![0; content.size().clamp(1, 256 << 10) as usize]);
+        for done in (0..content.size()).step_by(buffer.len()) {
+            let length = (content.size() - done).min(buffer.len() as u64) as usize;
+            reader.read_exact(&mut buffer[..length])?;
+            file.write_all_at(&buffer[..length], start + done)?;
+        }
+        Ok(Store::Spooled(file.clone(), start))
+    }
+}
+
+impl Blob {
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let signature = Signature::of(path)?;
+        let original = Content::File { path: path.to_owned(), size: signature.size() };
+        Ok(Self { original, store: Store::File(path.to_owned(), signature), patches: Vec::new() })
+    }
+
+    pub fn of_content(content: &Content, spool: &Spool) -> Result<Self> {
+        let store = match content {
+            Content::File { path, .. } => return Self::of_file(path),
+            Content::Bytes(bytes) => Store::Bytes(bytes.clone()),
+            Content::Archived(_) | Content::Stream(_) => spool.add(content).with_context(|| {
+                format!("cannot unpack {content} into {} (set TMPDIR to choose another)", spool.directory.display())
+            })?,
+        };
+        Ok(Self { original: content.clone(), store, patches: Vec::new() })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.patches.last().map_or(self.original.size(), Patch::size)
+    }
+
+    pub fn is_patched(&self) -> bool {
+        !self.patches.is_empty()
+    }
+
+    pub fn apply(&mut self, patch: Option<Patch>) {
+        self.patches.extend(patch);
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Source + Send>> {
+        let bytes: Box<dyn Source + Send> = match &self.store {
+            Store::File(path, _) => Box::new(fs_err::File::open(path)?),
+            Store::Bytes(bytes) => Box::new(InMemory(bytes.clone())),
+            Store::Spooled(file, start) => {
+                Box::new(Spooled { file: file.clone(), start: *start, size: self.original.size() })
+            }
+        };
+        Ok(self.patches.iter().fold(bytes, |below, patch| Box::new(patch.clone().over(below))))
+    }
+
+    /// A digest that changes whenever the bytes under the patches do. For a file it is their SHA-256.
+    pub fn original_digest(&self, fingerprints: &Fingerprints) -> io::Result<Digest> {
+        match &self.original {
+            Content::File { path, .. } => fingerprints.digest(path).and_then(|digest| self.check().map(|()| digest)),
+            Content::Stream(source) => Ok(source.identity()),
+            content => content.digest(),
+        }
+    }
+
+    pub fn into_content(self, original_digest: Digest) -> Content {
+        match self.is_patched() {
+            true => Content::Stream(Arc::new(Stream(Digest::of_value(&(original_digest, &self.patches)), self))),
+            false => self.original,
+        }
+    }
+
+    /// A patch fits only the bytes that it was made for.
+    fn check(&self) -> io::Result<()> {
+        match &self.store {
+            Store::File(path, signature) if Signature::of(path)? != *signature => {
+                Err(io::Error::other(format!("{} changed while it was being read", path.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+struct InMemory(Arc<[u8]>);
+
+impl Source for InMemory {
+    fn size(&self) -> io::Result<u64> {
+        (&*self.0).size()
+    }
+
+    fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        Source::fill(&&*self.0, offset, buffer)
+    }
+}
+
+struct Spooled {
+    file: Arc<std::fs::File>,
+    start: u64,
+    size: u64,
+}
+
+impl Source for Spooled {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.size)
+    }
+
+    fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match offset.saturating_add(buffer.len() as u64) <= self.size {
+            true => self.file.read_exact_at(buffer, self.start + offset),
+            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+}
+
+/// A patched blob as the content of a member.
+struct Stream(Digest, Blob);
+
+impl package::Source for Stream {
+    fn size(&self) -> u64 {
+        self.1.size()
+    }
+
+    fn identity(&self) -> Digest {
+        self.0
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
+        Ok(Box::new(Reader {
+            blob: &self.1,
+            bytes: Patch::whole(self.1.size()).over(self.1.open()?),
+            left: self.1.size(),
+        }))
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.1.original.fmt(f)
+    }
+}
+
+struct Reader<'a> {
+    blob: &'a Blob,
+    bytes: Patched<Box<dyn Source + Send>>,
+    left: u64,
+}
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.bytes.read(buffer)?;
+        self.left -= count as u64;
+        if self.left == 0 {
+            self.blob.check()?;
+        }
+        Ok(count)
+    }
+}
