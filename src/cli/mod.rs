@@ -8,6 +8,7 @@ use clap::{ColorChoice, Parser, Subcommand};
 
 use crate::sys::env::Env;
 use crate::sys::error::Problem;
+use crate::sys::owner;
 use crate::ui::{Ui, Verbosity};
 
 mod build;
@@ -20,6 +21,7 @@ mod detect;
 mod index;
 mod repair;
 mod schema;
+mod sdist;
 mod stages;
 pub mod toolchain_flags;
 mod wheel;
@@ -58,6 +60,7 @@ enum Command {
     Build(build::Args),
     Wheel(wheel::Args),
     Repair(repair::Args),
+    Sdist(sdist::Args),
     Index(index::Args),
     Cache(cache::Args),
     Completions(completions::Args),
@@ -75,6 +78,7 @@ impl Command {
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
             Self::Repair(args) => repair::run(args, env, ui),
+            Self::Sdist(args) => sdist::run(args, env, ui),
             Self::Index(args) => index::run(args, ui),
             Self::Cache(args) => cache::run(args, env, ui),
             Self::Completions(args) => completions::run(args, ui),
@@ -102,7 +106,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let env = Env::capture();
     let ui = cli.output.ui(env.as_ref().unwrap_or(&Env::default()));
-    match env.and_then(|env| cli.command.run(&env, &ui)) {
+    match env.and_then(|env| owner::assume_if_asked(&env).and_then(|()| cli.command.run(&env, &ui))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             ui.error(&error);

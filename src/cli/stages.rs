@@ -25,7 +25,7 @@ pub enum Goal {
 
 pub fn run(goal: Goal, flags: &BuildFlags, mut request: Request, explains: bool, env: &Env, ui: &Ui) -> Result<()> {
     let (jobserver, timings) = (Jobserver::inherited(), Timings::start());
-    let builds = matches!(goal, Goal::Build | Goal::Wheel);
+    let builds = matches!(goal, Goal::Build | Goal::Wheel) && !request.metadata_only;
     if builds && matches!(jobserver, Jobserver::Unreachable) {
         ui.warn(
             "make keeps its jobserver from this command, so it runs one job at a time; start the recipe line with `+`",
@@ -39,6 +39,9 @@ pub fn run(goal: Goal, flags: &BuildFlags, mut request: Request, explains: bool,
     let context =
         Context { env, fingerprints: Fingerprints::new(cache.clone()), cache, toolbox, progress: &progress, timings };
 
+    if goal != Goal::Wheel {
+        request.resume_editable(&context)?;
+    }
     let mut grid = Grid::configure(&context, &request)?;
     let cells = grid.variants.len() + grid.failures.len();
     let summaries = json!(grid.variants.iter().map(|variant| variant.summary()).collect::<Vec<_>>());
@@ -60,6 +63,7 @@ pub fn run(goal: Goal, flags: &BuildFlags, mut request: Request, explains: bool,
     }
     if builds {
         grid.build(&mut slots).inspect(|()| progress.end())?;
+        grid.refresh_editable()?;
     }
     let packed = if goal == Goal::Wheel { grid.pack(&mut slots)? } else { Vec::new() };
     grid.finish()?;

@@ -24,6 +24,12 @@ pub struct Args {
     /// Say why each step runs again
     #[arg(long)]
     explain: bool,
+    /// For the backend's `build_editable`
+    #[arg(long, hide = true, conflicts_with_all = ["repair", "manylinux"])]
+    editable: bool,
+    /// For the backend's `prepare_metadata_*`
+    #[arg(long, hide = true, conflicts_with_all = ["repair", "manylinux"])]
+    metadata_only: bool,
     #[command(flatten)]
     flags: BuildFlags,
 }
@@ -31,6 +37,7 @@ pub struct Args {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let (out, repair) =
         (args.out.map(|dir| env.absolute(dir)), args.repair || args.flags.toolchain.manylinux.is_some());
-    let request = Request { out, repair, ..args.flags.request(env)? };
+    let request =
+        Request { out, repair, editable: args.editable, metadata_only: args.metadata_only, ..args.flags.request(env)? };
     stages::run(Goal::Wheel, &args.flags, request, args.explain, env, ui)
 }

@@ -66,6 +66,7 @@ pub fn settle(manifest: &Manifest, facts: &Facts, flags: &FeatureFlags) -> Resul
     settler.check_requires()?;
     settler.apply_flags(flags)?;
     settler.apply_variables()?;
+    settler.decided.values_mut().for_each(|feature| feature.is_explicit = true);
     for feature in settler.decided.clone().into_values().filter(|feature| feature.is_on) {
         settler.turn_on_required(&feature.name)?;
     }
@@ -94,7 +95,8 @@ struct Settler<'a> {
 
 impl<'a> Settler<'a> {
     fn decide(&mut self, name: &str, is_on: bool, reason: impl Into<String>) {
-        self.decided.entry(name.to_owned()).or_insert(Feature { name: name.to_owned(), is_on, reason: reason.into() });
+        let feature = Feature { name: name.to_owned(), is_on, reason: reason.into(), is_explicit: false };
+        self.decided.entry(name.to_owned()).or_insert(feature);
     }
 
     fn is_on(&self, name: &str) -> bool {

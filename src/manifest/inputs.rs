@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::sys::env::Env;
 
@@ -112,7 +112,7 @@ pub struct VersionFlags {
     pub build_number: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Label {
     /// `version.local` or `cu<major><minor>` with CUDA on, else none.
     #[default]

@@ -13,6 +13,7 @@ use super::patterns::Patterns;
 use super::place::Located;
 use super::scope::Scope;
 use super::settings::{Cuda, Features, Repair, SdistSettings, Settings, TargetKind};
+use super::shape::Field;
 use super::tables::{Nvidia, RepairTable};
 use super::targets::{TargetReader, words};
 use super::{Manifest, features, generators, metadata, version};
@@ -98,13 +99,32 @@ pub fn sdist_settings(manifest: &Manifest, env: &Env, files: &dyn ProjectFiles) 
     let described = metadata::for_sdist(&scope, &finder, found.version)?;
     let table = scope.root(&["sdist"])?.sdist;
     let git_hash = if reads_git_hash(manifest, &finder) { version::git_hash(&scope)? } else { None };
+    let literal = |lists: Vec<&Node>| -> Vec<Located> {
+        let items = lists.into_iter().flat_map(Node::items);
+        items.filter(|item| item.text().is_some_and(|text| !has_expression(text))).map(Field::read).collect()
+    };
+    let mut packages = Vec::new();
+    for written in literal(manifest.tool.in_any_branch("packages")) {
+        packages.extend(finder.matching(&finder.selector(&written, &written)?)?);
+    }
+    packages.extend(
+        manifest.tool.get("packages").is_none().then(|| default_package(manifest, &finder)).into_iter().flatten(),
+    );
+    let mut warnings = described.warnings;
+    if manifest.tool.has_text(&|text| text.starts_with("../")) {
+        warnings.push(
+            "[tool.xbuild] names a path that begins with `../`, and an sdist holds nothing outside the project".into(),
+        );
+    }
     Ok(SdistSettings {
+        packages,
+        wheel_exclude: Patterns::new(&literal(manifest.tool.get("exclude").into_iter().collect()))?,
         metadata: described.metadata,
         include: Patterns::new(&table.include)?,
         exclude: Patterns::new(&table.exclude)?,
         required: described.files.into_iter().chain(found.file).collect(),
         remembered: git_hash.map(|hash| (version::GIT_HASH_FILE.to_owned(), hash + "\n")).into_iter().collect(),
-        warnings: described.warnings,
+        warnings,
     })
 }
 

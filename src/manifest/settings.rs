@@ -30,6 +30,9 @@ pub struct Feature {
     pub is_on: bool,
     /// Such as `--feature nccl`, `SINGA_CUDA=OFF` or `default`.
     pub reason: String,
+    /// A flag or a variable set it.
+    #[serde(skip)]
+    pub is_explicit: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -68,6 +71,10 @@ pub struct SdistSettings {
     /// By path in the project.
     pub include: Patterns,
     pub exclude: Patterns,
+    /// Those of every variant, as far as they can be told without expressions.
+    pub packages: Vec<PathBuf>,
+    /// What every variant leaves out of its packages.
+    pub wheel_exclude: Patterns,
     /// Files that the metadata was read from, which must ship even if ignored.
     pub required: Vec<PathBuf>,
     /// Path in the sdist and text of files that stand in for the git repository.

@@ -17,7 +17,7 @@ pub fn merge_library_chains(members: Vec<Member>) -> Result<Vec<Member>> {
     for member in members {
         let (directory, name) = member.path.rsplit_once('/').unwrap_or(("", &member.path));
         match &member.content {
-            Content::File { path, .. } if name.ends_with(".so") || name.contains(".so.") => {
+            Content::File { path, .. } if is_library_name(name) => {
                 chains.entry((directory.to_owned(), fs_err::canonicalize(path)?)).or_default().push(member);
             }
             _ => kept.push(member),
@@ -32,6 +32,10 @@ pub fn merge_library_chains(members: Vec<Member>) -> Result<Vec<Member>> {
     }
     kept.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(kept)
+}
+
+pub(super) fn is_library_name(name: &str) -> bool {
+    name.ends_with(".so") || name.contains(".so.")
 }
 
 fn soname(content: &Content, library: &Path) -> Result<Option<String>> {

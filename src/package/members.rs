@@ -51,6 +51,10 @@ impl Members {
         self.0.remove(path)
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&Member) -> bool) {
+        self.0.retain(|_, member| keep(member));
+    }
+
     pub fn get(&self, path: &str) -> Option<&Member> {
         self.0.get(path)
     }

@@ -1,6 +1,7 @@
 //! Lists the members of wheels, and writes wheels, sdists and indexes.
 
 mod archive;
+mod editable;
 pub mod index;
 mod library_chains;
 mod limits;
@@ -15,10 +16,11 @@ mod wheel;
 mod wheel_reader;
 
 pub use archive::{Archived, Reuse, WriteOptions};
+pub use editable::Editable;
 pub use library_chains::merge_library_chains;
 pub use member::{Content, Member, Source};
 pub use members::{Members, join_path};
-pub use project_files::{ProjectListing, project_files};
+pub use project_files::{ProjectListing, all_files, project_files};
 pub use sdist::write_sdist;
 pub use wheel::{Wheel, Written};
 pub use wheel_reader::WheelFile;

@@ -33,8 +33,8 @@ pub fn project_files(root: &Path, own_dirs: &[PathBuf]) -> Result<ProjectListing
 }
 
 /// The same, with no regard to `.gitignore`.
-pub(super) fn all_files(root: &Path, own_dirs: &[PathBuf]) -> ProjectListing {
-    walk(&walker(root, own_dirs), root)
+pub fn all_files(root: &Path, own_dirs: &[PathBuf]) -> Vec<PathBuf> {
+    walk(&walker(root, own_dirs), root).files
 }
 
 /// The user's global ignore file is left out, so that every machine lists the same files.

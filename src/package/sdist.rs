@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use tar::{EntryType, Header};
 
 use super::archive::{CHUNK_SIZE, Deflater, map_in_order};
-use super::member::Member;
+use super::library_chains::is_library_name;
+use super::member::{Content, Member};
 use super::members::Members;
 use crate::spec::metadata::Metadata;
 use crate::spec::wheel_name::release_stem;
@@ -44,7 +45,8 @@ pub fn write_sdist(
 fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) -> Result<()> {
     let mut builder = tar::Builder::new(io::BufWriter::with_capacity(64 << 10, output));
     for member in members.iter() {
-        let (path, size) = (format!("{root}/{}", member.path), member.content.size());
+        let (path, link) = (format!("{root}/{}", member.path), library_link(member, members));
+        let size = if link.is_some() { 0 } else { member.content.size() };
         let mut header = Header::new_ustar();
         // The specification asks for the pax format, which holds long and non-ASCII names in a record of their own.
         if !path.is_ascii() || header.set_path(&path).is_err() {
@@ -52,7 +54,8 @@ fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) 
             header = Header::new_ustar();
             header.set_path(format!("{}/pax-path", &root[..root.len().min(90)]))?;
         }
-        header.set_entry_type(EntryType::Regular);
+        header.set_entry_type(if link.is_some() { EntryType::Symlink } else { EntryType::Regular });
+        link.iter().try_for_each(|target| header.set_link_name(target))?;
         header.set_mode(member.mode());
         header.set_uid(0);
         header.set_gid(0);
@@ -61,11 +64,19 @@ fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) 
         header.set_cksum();
         let mut data = member.content.open()?.take(size);
         builder.append(&header, &mut data)?;
-        if data.limit() > 0 || data.into_inner().read(&mut [0])? > 0 {
+        if data.limit() > 0 || (link.is_none() && data.into_inner().read(&mut [0])? > 0) {
             return Err(member.content.changed());
         }
     }
     Ok(builder.into_inner()?.flush()?)
+}
+
+/// Other links become copies, which unpack everywhere. A library's chain stays one, so that its wheel ships it once.
+fn library_link(member: &Member, members: &Members) -> Option<PathBuf> {
+    let Content::File { path, .. } = &member.content else { return None };
+    let target = is_library_name(&member.path).then(|| std::fs::read_link(path).ok())??;
+    let is_beside = target.file_name() == Some(target.as_os_str());
+    (is_beside && members.get(Path::new(&member.path).with_file_name(&target).to_str()?).is_some()).then_some(target)
 }
 
 fn gzip(mut input: impl Read + Send, output: &mut impl Write, threads: usize) -> Result<()> {

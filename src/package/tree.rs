@@ -52,7 +52,7 @@ pub(super) fn is_cache(name: &str) -> bool {
 }
 
 /// Objects, and extension modules that another tool built in place.
-pub(super) fn is_build_product(path: &str) -> bool {
+pub fn is_build_product(path: &str) -> bool {
     let abi_tag = path.strip_suffix(".so").and_then(|stem| stem.rsplit_once('.')).map(|(_, tag)| tag);
     let is_abi_tag = |tag: &str| ["cpython-", "abi3", "pypy"].iter().any(|start| tag.starts_with(start));
     path.ends_with(".o") || path.ends_with(".pyd") || abi_tag.is_some_and(|tag| is_abi_tag(tag) && !tag.contains('/'))
@@ -102,7 +102,7 @@ fn unreadable(path: &Path, error: &walkdir::Error) -> anyhow::Error {
 }
 
 /// `name` is a part of `file`.
-pub(super) fn text_of<'a>(name: &'a Path, file: &Path) -> Result<&'a str> {
+pub fn text_of<'a>(name: &'a Path, file: &Path) -> Result<&'a str> {
     name.to_str().ok_or_else(|| usage(format!("the name of {} is not UTF-8", file.display()), "rename the file"))
 }
 

@@ -15,6 +15,10 @@ use crate::sys::atomic;
 use crate::sys::error::usage;
 use crate::sys::text::read_text;
 
+/// The defaults, within the project.
+pub(super) const BUILD_DIR: &str = "build/xbuild";
+pub(super) const OUT_DIR: &str = "dist";
+
 /// The project's manifest. Its root is a real path, as compilers will report it.
 pub fn read_manifest(project: &Path) -> Result<Manifest> {
     if !project.join("pyproject.toml").is_file() {
@@ -45,7 +49,7 @@ impl<'a> Grid<'a> {
             Some(path) => path.strip_prefix(&request.project).map_or(path.clone(), |inside| source.join(inside)),
             None => source.join(default),
         };
-        let (build_dir, out) = (place(&request.build_dir, "build/xbuild"), place(&request.out, "dist"));
+        let (build_dir, out) = (place(&request.build_dir, BUILD_DIR), place(&request.out, OUT_DIR));
         if source.starts_with(&build_dir) {
             return Err(usage(
                 format!("the build directory {} holds the project", build_dir.display()),

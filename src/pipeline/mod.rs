@@ -2,10 +2,12 @@
 
 mod binaries;
 mod configure;
+mod editable;
 mod members;
 mod pack;
 mod portable;
 pub mod project_files;
+mod sdist;
 mod timings;
 mod tools;
 mod variant;
@@ -17,6 +19,7 @@ use anyhow::Result;
 
 pub use configure::read_manifest;
 pub use pack::Packed;
+pub use sdist::{Sdist, make_sdist};
 pub use timings::Timings;
 pub use tools::Choice;
 pub use variant::{Summary, Variant};
@@ -45,6 +48,8 @@ pub struct Request {
     pub version: VersionFlags,
     pub launcher: Vec<String>,
     pub editable: bool,
+    /// Nothing is built, and the wheel holds only `.dist-info`.
+    pub metadata_only: bool,
     pub repair: bool,
     /// Nothing is taken from an earlier build in the same directory.
     pub from_scratch: bool,

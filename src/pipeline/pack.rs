@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::{Failure, Grid, Variant, binaries};
 use crate::exec::Slots;
-use crate::package::{Member, Reuse, Wheel, WriteOptions};
+use crate::package::{Member, Members, Reuse, Wheel, WriteOptions};
+use crate::spec::tags::Tags;
 use crate::spec::wheel_name::BuildTag;
 use crate::sys::error::usage;
 
@@ -70,6 +71,19 @@ impl Grid<'_> {
 
     fn assemble(&self, variant: &Variant) -> Result<Wheel> {
         let settings = &variant.settings;
+        let build = settings.build_number.as_deref().map(BuildTag::parse).transpose()?;
+        let (tags, members) =
+            if self.request.metadata_only { (Tags::pure(), Members::default()) } else { self.contents(variant)? };
+        let mut wheel = Wheel::new(&settings.metadata, &settings.entry_points, &self.source, build, tags, members)?;
+        wheel.members.insert(Member::bytes(wheel.dist_info("xbuild.json"), variant_record(variant)))?;
+        if self.request.editable && !self.request.metadata_only {
+            self.make_editable(variant, &mut wheel)?;
+        }
+        Ok(wheel)
+    }
+
+    fn contents(&self, variant: &Variant) -> Result<(Tags, Members)> {
+        let settings = &variant.settings;
         let mut members = self.package_members(variant)?;
         self.add_built_members(variant, &mut members)?;
         if members.iter().len() == 0
@@ -82,11 +96,7 @@ impl Grid<'_> {
                 format!("put the package in src/{name}, or name it in `packages` of [tool.xbuild]"),
             ));
         }
-        let tags = binaries::tags(variant, &members, self.context.env)?;
-        let build = settings.build_number.as_deref().map(BuildTag::parse).transpose()?;
-        let mut wheel = Wheel::new(&settings.metadata, &settings.entry_points, &self.source, build, tags, members)?;
-        wheel.members.insert(Member::bytes(wheel.dist_info("xbuild.json"), variant_record(variant)))?;
-        Ok(wheel)
+        Ok((binaries::tags(variant, &members, self.context.env)?, members))
     }
 }
 

@@ -43,6 +43,15 @@ impl DiskFiles {
         Ok(command)
     }
 
+    /// Files that were added by force. Git does not ignore what it tracks. Relative to the project.
+    pub fn tracked_though_ignored(&self) -> Result<Vec<PathBuf>> {
+        if self.repository().is_none() || self.env.which("git").is_none() {
+            return Ok(Vec::new());
+        }
+        let listed = stdout_of(self.git()?.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]))?;
+        Ok(listed.split('\0').map(PathBuf::from).filter(|file| self.root.join(file).is_file()).collect())
+    }
+
     fn repository(&self) -> Option<&Path> {
         self.root.ancestors().find(|dir| dir.join(".git").exists())
     }

@@ -1,0 +1,136 @@
+//! Editable installs: the wheel that `pip install -e` gets, and how `xbuild build` keeps it current.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::configure::BUILD_DIR;
+use super::{Context, Grid, Request, Variant};
+use crate::detect::CudaRequest;
+use crate::manifest::{FeatureFlags, Label};
+use crate::package::{Editable, Member, Members, Wheel};
+use crate::sys::atomic;
+use crate::sys::cache::{read_sealed, write_sealed};
+
+/// Under the build directory. It holds a tree and a record for each Python ABI.
+const EDITABLE_DIR: &str = "editable";
+
+/// What an install asked for. It names no Python and no tool, since those may have been in a temporary environment.
+#[derive(Serialize, Deserialize)]
+struct Installed {
+    /// As `--cuda` takes it. `None` is a CPU build.
+    cuda: Option<String>,
+    cuda_archs: Option<String>,
+    on: Vec<String>,
+    off: Vec<String>,
+    debug: bool,
+    label: Label,
+}
+
+impl Request {
+    /// If the Python of this request has an editable install of the project, turns it into a request for that.
+    /// The install's variant is kept, except for what the command line sets itself.
+    pub fn resume_editable(&mut self, context: &Context) -> Result<()> {
+        let directory = self.build_dir.clone().unwrap_or_else(|| self.project.join(BUILD_DIR)).join(EDITABLE_DIR);
+        if !directory.exists() {
+            return Ok(());
+        }
+        let is_one_variant = self.cuda.len() + usize::from(self.cpu) <= 1 && self.manylinux.is_none();
+        let installed: Option<Installed> = match &context.toolbox.pythons(&self.pythons)?[..] {
+            [python] if is_one_variant => read_sealed(&record_path(&directory.join(&python.abi_tag))),
+            _ => None,
+        };
+        let Some(installed) = installed else {
+            context.progress.note(
+                "No editable install is refreshed: that takes a build of one variant, for the Python that has it",
+            );
+            return Ok(());
+        };
+        self.editable = true;
+        if self.cuda.is_empty() && !self.cpu && !names(&self.features, "cuda") {
+            self.cpu = installed.cuda.is_none();
+            self.cuda.extend(installed.cuda.as_deref().map(CudaRequest::parse));
+        }
+        if self.features.on.is_empty() && self.features.off.is_empty() {
+            (self.features.on, self.features.off) = (installed.on, installed.off);
+        }
+        if self.version.label == Label::Auto {
+            self.version.label = installed.label;
+        }
+        self.features.debug |= installed.debug;
+        self.cuda_archs = self.cuda_archs.take().or(installed.cuda_archs);
+        Ok(())
+    }
+}
+
+impl Grid<'_> {
+    /// Brings the trees of editable variants up to date with what was just built.
+    pub fn refresh_editable(&self) -> Result<()> {
+        for variant in self.variants.iter().filter(|_| self.request.editable) {
+            let (tree, built) = (self.tree(variant), self.built_for_site_packages(variant)?);
+            atomic::write_if_changed(&tree.with_file_name(".gitignore"), "*\n")?;
+            let editable = Editable { tree: &tree, packages: &variant.settings.packages, built: &built };
+            editable.update_tree(&self.build_dir, &self.context.fingerprints)?;
+            self.context.progress.note(&format!("The editable install is up to date in {}", tree.display()));
+        }
+        Ok(())
+    }
+
+    /// Puts the import hook in the place of the packages, and records the variant for later builds.
+    pub(super) fn make_editable(&self, variant: &Variant, wheel: &mut Wheel) -> Result<()> {
+        let (tree, built) = (self.tree(variant), self.built_for_site_packages(variant)?);
+        let editable = Editable { tree: &tree, packages: &variant.settings.packages, built: &built };
+        wheel.members.retain(is_installed_whole);
+        wheel.members.extend(editable.hook(&variant.settings.metadata.name)?)?;
+        Ok(write_sealed(&record_path(&tree), &self.installed(variant))?)
+    }
+
+    fn tree(&self, variant: &Variant) -> PathBuf {
+        self.build_dir.join(EDITABLE_DIR).join(&variant.python.abi_tag)
+    }
+
+    fn built_for_site_packages(&self, variant: &Variant) -> Result<Members> {
+        let mut members = Members::default();
+        self.add_built_members(variant, &mut members)?;
+        members.retain(|member| !is_installed_whole(member));
+        Ok(members)
+    }
+
+    fn installed(&self, variant: &Variant) -> Installed {
+        let request = self.request;
+        let cuda = variant.toolkit.as_ref().map(|toolkit| match request.cuda.first() {
+            Some(CudaRequest::Path(path)) => self.context.env.absolute(path).display().to_string(),
+            _ => format!("{}.{}", toolkit.version.major(), toolkit.version.minor()),
+        });
+        // A variable that was set for the installer is unlikely to be set for the next build.
+        let chosen = |is_on: bool| {
+            let features = variant.features.all.iter().filter(|it| it.name != "cuda" && it.is_on == is_on);
+            features.filter(|it| it.is_explicit).map(|feature| feature.name.clone()).collect()
+        };
+        Installed {
+            cuda,
+            cuda_archs: request.cuda_archs.clone(),
+            on: chosen(true),
+            off: chosen(false),
+            debug: variant.features.debug,
+            label: request.version.label.clone(),
+        }
+    }
+}
+
+fn names(flags: &FeatureFlags, feature: &str) -> bool {
+    flags.on.iter().chain(&flags.off).any(|name| name == feature)
+}
+
+fn record_path(tree: &Path) -> PathBuf {
+    tree.with_extension("variant")
+}
+
+/// Metadata, scripts, data and `.pth` files work only where an installer puts them.
+fn is_installed_whole(member: &Member) -> bool {
+    match member.path.split_once('/') {
+        Some((top, _)) => top.ends_with(".dist-info") || top.ends_with(".data"),
+        None => member.path.ends_with(".pth"),
+    }
+}

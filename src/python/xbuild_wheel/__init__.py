@@ -1,0 +1,107 @@
+"""The build backend of xbuild (PEP 517 and 660). Each hook runs the `xbuild` command, which does the work."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+
+from ._settings import ConfigSettings, flags_for
+
+__all__ = [
+    "build_editable",
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_editable",
+    "get_requires_for_build_sdist",
+    "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_editable",
+    "prepare_metadata_for_build_wheel",
+]
+
+
+def get_requires_for_build_wheel(config_settings: ConfigSettings | None = None) -> list[str]:
+    """Needs nothing beyond `[build-system].requires`, but reports a mistyped setting before any work is done."""
+    flags_for(config_settings)
+    return []
+
+
+get_requires_for_build_editable = get_requires_for_build_sdist = get_requires_for_build_wheel
+
+
+def build_sdist(sdist_directory: str, config_settings: ConfigSettings | None = None) -> str:
+    """An sdist serves every variant, so no setting changes it."""
+    return _xbuild("sdist", sdist_directory, [])
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: ConfigSettings | None = None, metadata_directory: str | None = None
+) -> str:
+    return _xbuild("wheel", wheel_directory, _wheel_flags(config_settings))
+
+
+def build_editable(
+    wheel_directory: str, config_settings: ConfigSettings | None = None, metadata_directory: str | None = None
+) -> str:
+    return _xbuild("wheel", wheel_directory, _editable_flags(config_settings))
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: ConfigSettings | None = None) -> str:
+    return _prepare_metadata(metadata_directory, _wheel_flags(config_settings))
+
+
+def prepare_metadata_for_build_editable(metadata_directory: str, config_settings: ConfigSettings | None = None) -> str:
+    return _prepare_metadata(metadata_directory, _editable_flags(config_settings))
+
+
+def _wheel_flags(config_settings: ConfigSettings | None) -> list[str]:
+    return [f"--python={sys.executable}", *flags_for(config_settings)]
+
+
+def _editable_flags(config_settings: ConfigSettings | None) -> list[str]:
+    flags = _wheel_flags(config_settings)
+    if _repairs(flags):
+        sys.exit("error: an editable install stays on this machine, so it takes neither `repair` nor `manylinux`")
+    return ["--editable", *flags]
+
+
+def _repairs(flags: list[str]) -> bool:
+    return any(flag.partition("=")[0] in ("--repair", "--manylinux") for flag in flags)
+
+
+def _prepare_metadata(directory: str, flags: list[str]) -> str:
+    # Repair may add requirements, which only the finished binaries tell.
+    flags = flags if _repairs(flags) else ["--metadata-only", *flags]
+    with tempfile.TemporaryDirectory() as out, zipfile.ZipFile(os.path.join(out, _xbuild("wheel", out, flags))) as wheel:
+        dist_info = wheel.namelist()[-1].partition("/")[0]
+        names = {name for name in wheel.namelist() if name.startswith(f"{dist_info}/")}
+        wheel.extractall(directory, names - {f"{dist_info}/RECORD", f"{dist_info}/WHEEL"})
+    return dist_info
+
+
+def _xbuild(command: str, out: str, flags: list[str]) -> str:
+    """Runs a command that writes one file into `out`, and returns that file's name."""
+    arguments = [_binary(), command, f"--out={os.path.abspath(out)}", *flags]
+    # Open descriptors are passed on, because make's jobserver may be among them.
+    done = subprocess.run(arguments, stdout=subprocess.PIPE, close_fds=False, check=False)
+    if done.returncode != 0:
+        sys.exit(done.returncode if done.returncode > 0 else f"error: xbuild was ended by signal {-done.returncode}")
+    return os.path.basename(os.fsdecode(done.stdout).strip())
+
+
+def _binary() -> str:
+    """The one installed with this package comes before PATH, where Mono has a program of the same name."""
+    if given := os.environ.get("XBUILD_BINARY"):
+        return given
+    site = os.path.dirname(os.path.dirname(__file__))
+    distributions = importlib.metadata.distributions(name="xbuild_wheel", path=[site])
+    recorded = [str(file.locate()) for found in distributions for file in found.files or [] if file.name == "xbuild"]
+    # `pip install --target` moves scripts after it has recorded them.
+    for candidate in [*recorded, os.path.join(site, "bin", "xbuild"), "xbuild"]:
+        if binary := shutil.which(candidate):
+            return binary
+    sys.exit("error: cannot find the xbuild program\nhint: reinstall xbuild-wheel, or set XBUILD_BINARY to its path")
