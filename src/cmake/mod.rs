@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 use self::invoke::Cmake;
 use self::memory::{Memory, Reuse};
 use crate::exec::remove;
-use crate::plan::cmake_job::{FROM_SCRATCH_VARIABLE, Job};
+use crate::plan::cmake_job::Job;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
 
@@ -30,7 +30,7 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
     let tree = job.build_tree();
     let mut now = Memory::before_build(&job, env, fingerprints)?;
     // With no memory on disk, a run that is killed from here on makes the next one start afresh.
-    let earlier = Memory::take(&job).filter(|_| env.get(FROM_SCRATCH_VARIABLE).is_none());
+    let earlier = Memory::take(&job);
     let mut reuse = earlier.as_ref().map_or(Reuse::Nothing, |earlier| now.reuse_of(earlier, fingerprints));
     let earlier = earlier.filter(|_| reuse != Reuse::Nothing);
     remove(&job.staging)?;

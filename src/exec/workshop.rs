@@ -15,7 +15,6 @@ use super::evidence::{Evidence, Examiner};
 use super::products::{self, Product};
 use super::recipe::Recipe;
 use super::schedule::{Attempt, Runner, Verdict};
-use crate::plan::cmake_job::FROM_SCRATCH_VARIABLE;
 use crate::plan::{Discovery, Threads};
 use crate::sys::cache::{read_sealed, write_sealed};
 use crate::sys::digest::Digest;
@@ -135,9 +134,6 @@ impl<'a> Workshop<'a> {
         command.env_remove("MAKEFLAGS").env_remove("MFLAGS").env("PYTHONDONTWRITEBYTECODE", "1");
         if let Threads::Variable(name) = step.threads {
             command.env(name, threads.to_string());
-        }
-        if !self.session.cache.keeps_results() {
-            command.env(FROM_SCRATCH_VARIABLE, "1");
         }
         let finished = self.children.run(command, &graph.roots.build, step.discovery == Discovery::LinkerTrace);
         finished.with_context(|| format!("cannot run {program}"))

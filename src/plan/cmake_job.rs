@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 /// The variable through which the scheduler tells a step how many jobs it may run.
 pub const JOBS_VARIABLE: &str = "XBUILD_STEP_JOBS";
 
-/// Set by the scheduler under `--no-cache`, for steps that keep a state of their own.
-pub const FROM_SCRATCH_VARIABLE: &str = "XBUILD_STEP_FROM_SCRATCH";
-
 /// The directory of `staging` that stands for site-packages. Those beside it are the wheel's other schemes.
 pub const PACKAGES_DIR: &str = "platlib";
 
