@@ -6,8 +6,7 @@ use super::{Grid, Variant};
 use crate::manifest::Scheme;
 use crate::package::tree::{Filter, package_files, prebuilt_files};
 use crate::package::{Member, Members, join_path, merge_library_chains};
-use crate::plan::DATA_DIR;
-use crate::plan::Role;
+use crate::plan::{DATA_DIR, DIST_INFO_DIR, Role};
 use crate::spec::wheel_name::release_stem;
 
 impl Grid<'_> {
@@ -23,10 +22,11 @@ impl Grid<'_> {
     pub(super) fn add_built_members(&self, variant: &Variant, members: &mut Members) -> Result<()> {
         let (settings, own_dirs) = (&variant.settings, self.own_dirs());
         let filter = Filter { is_excluded: &|path| settings.exclude.matches(path), own_dirs: &own_dirs };
-        let data_dir = format!("{}.data", release_stem(&settings.metadata.name, &settings.metadata.version));
-        let placed = |member: Member| match member.path.strip_prefix(DATA_DIR).filter(|rest| rest.starts_with('/')) {
-            Some(rest) => Member { path: format!("{data_dir}{rest}"), ..member },
-            None => member,
+        let stem = release_stem(&settings.metadata.name, &settings.metadata.version);
+        let data_dir = format!("{stem}{DATA_DIR}");
+        let placed = |member: Member| match member.path.split_once('/') {
+            Some((DATA_DIR | DIST_INFO_DIR, _)) => Member { path: format!("{stem}{}", member.path), ..member },
+            _ => member,
         };
         let mut generated = Members::default();
         for artifact in &variant.plan.artifacts {

@@ -7,8 +7,10 @@ use anyhow::Result;
 use super::cmake_job::{Harvest, JOBS_VARIABLE, Job, PACKAGES_DIR, is_cmake_variable};
 use super::compile::COMPILER_VARIABLES;
 use super::cuda::{for_host_compiler, launcher_for_nvcc};
-use super::{Cost, DATA_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique, wheel_path};
-use crate::detect::{Language, Program};
+use super::{
+    Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique, wheel_path,
+};
+use crate::detect::{Language, Layout, Program, Tool};
 use crate::manifest::Cmake;
 use crate::sys::process::shell_line;
 
@@ -34,7 +36,8 @@ impl Planner<'_> {
         let ninja = brief.toolchain.program(Program::Ninja).ok();
         let mut hints = Hints { tools: cmake.files.clone(), ..Hints::default() };
         self.hint_compilers(&mut hints)?;
-        self.hint_cuda(&mut hints)?;
+        self.hint_cuda_libraries(&mut hints)?;
+        self.hint_nvcc(&mut hints, &cmake)?;
         self.hint_python(&mut hints);
         self.hint_project(&mut hints, &tree);
         hints.defines.extend(project.defines.clone());
@@ -98,6 +101,7 @@ impl Planner<'_> {
             ..Step::default()
         });
         self.ship(&tree.join(PACKAGES_DIR), String::new(), Role::Tree, &project.place);
+        self.ship(&tree.join("metadata"), DIST_INFO_DIR.to_owned(), Role::Tree, &project.place);
         for dir in DATA_SCHEMES {
             self.ship(&tree.join(dir), wheel_path(DATA_DIR, dir), Role::Tree, &project.place);
         }
@@ -158,12 +162,34 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn hint_cuda(&self, hints: &mut Hints) -> Result<()> {
-        let (toolchain, env) = (self.brief.toolchain, self.brief.env);
-        let Some(toolkit) = toolchain.toolkit() else { return Ok(()) };
+    fn hint_cuda_libraries(&self, hints: &mut Hints) -> Result<()> {
+        let Some(toolkit) = self.brief.toolchain.toolkit() else { return Ok(()) };
         hints.set("CUDAToolkit_ROOT", toolkit.root.display());
         hints.set("CUDA_TOOLKIT_ROOT_DIR", toolkit.root.display());
+        // NVIDIA's wheels hold no unversioned names, which are all that FindCUDAToolkit looks for.
+        for dir in toolkit.library_dirs.iter().filter(|_| toolkit.layout == Layout::Pip) {
+            let mut files = self.brief.files.glob(dir, &glob::Pattern::new("lib*.so.*")?)?;
+            files.sort();
+            for file in files {
+                let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+                let Some((name, _)) = file_name["lib".len()..].split_once(".so.") else { continue };
+                hints.set(format!("CUDA_{name}_LIBRARY"), file.display());
+                if name == "cudart" {
+                    hints.set("CUDA_CUDART", file.display());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn hint_nvcc(&self, hints: &mut Hints, cmake: &Tool) -> Result<()> {
+        let (toolchain, env) = (self.brief.toolchain, self.brief.env);
+        let Some(toolkit) = toolchain.toolkit() else { return Ok(()) };
         let Some(nvcc) = &toolkit.nvcc else { return Ok(()) };
+        let archs = toolchain.cuda_archs(&[])?;
+        // Older releases of CMake refuse `90a` or `100f`, so there nvcc is told directly.
+        let has_variants = archs.iter().any(|(arch, _)| arch.nvcc_name().ends_with(char::is_alphabetic));
+        let gencodes = (has_variants && cmake.version.pair() < (4, 1)).then(|| archs.gencode_flags());
         let own = [env.words("CUDAFLAGS")?, env.words("TORCH_NVCC_FLAGS")?].concat();
         let host = toolchain.cuda_host_compiler(&own)?;
         let for_host =
@@ -173,8 +199,12 @@ impl Planner<'_> {
         hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
         hints.set("CMAKE_CUDA_HOST_COMPILER", host.tool.path.display());
         hints.set("CMAKE_CUDA_COMPILER_LAUNCHER", launcher_for_nvcc(self.launcher(&host)).join(";"));
-        hints.set("CMAKE_CUDA_ARCHITECTURES", toolchain.cuda_archs(&[])?.cmake());
-        hints.set("CMAKE_CUDA_FLAGS", shell_line(for_host.chain(library_dirs).chain(own)));
+        hints.set("CMAKE_CUDA_ARCHITECTURES", if gencodes.is_some() { "OFF".to_owned() } else { archs.cmake() });
+        hints.set("TORCH_CUDA_ARCH_LIST", &archs);
+        hints.set(
+            "CMAKE_CUDA_FLAGS",
+            shell_line(for_host.chain(library_dirs).chain(gencodes.into_iter().flatten()).chain(own)),
+        );
         hints.tools.extend(nvcc.files.iter().chain(&host.tool.files).cloned());
         Ok(())
     }
@@ -209,6 +239,7 @@ impl Planner<'_> {
             hints.set(format!("SKBUILD_{}_DIR", dir.to_uppercase()), tree.join(dir).display());
         }
         hints.set("SKBUILD_PLATLIB_DIR", tree.join(PACKAGES_DIR).display());
+        hints.set("SKBUILD_METADATA_DIR", tree.join("metadata").display());
         hints.set("SKBUILD_NULL_DIR", self.roots.build.join("discarded").display());
     }
 }

@@ -37,6 +37,8 @@ use crate::sys::env::Env;
 
 /// Stands for the wheel's `<name>-<version>.data` in the path of an artifact.
 pub const DATA_DIR: &str = ".data";
+/// The same for `<name>-<version>.dist-info`.
+pub const DIST_INFO_DIR: &str = ".dist-info";
 
 /// The tools of one wheel. Only those that the plan asks for have to exist.
 pub trait Toolchain {
