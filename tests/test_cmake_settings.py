@@ -149,4 +149,4 @@ def test_a_missing_cmake_says_which_table_needs_it(xbuild, cmake_project, tmp_pa
     for name in ("cc", "c++", "gcc", "g++"):
         (tmp_path / name).symlink_to(f"/usr/bin/{name}")
     result = xbuild("build", cmake_project(""), "--python", build_python, env={"PATH": tmp_path}, status=1)
-    assert "native" in result.stderr and "cmake" in result.stderr.lower() and "install" in result.stderr
+    assert all(text in result.stderr for text in ("cmake: not found", "[[tool.xbuild.cmake]]", "install"))

@@ -15,7 +15,7 @@ use super::reads::Reads;
 use crate::plan::COMPILER_VARIABLES;
 use crate::plan::cmake_job::{Job, is_cmake_variable};
 use crate::sys::cache::{read_sealed, write_sealed};
-use crate::sys::digest::Digest;
+use crate::sys::digest::{Digest, Hasher};
 use crate::sys::env::Env;
 use crate::sys::fingerprints::{Fingerprints, Signature};
 
@@ -94,7 +94,15 @@ impl Memory {
 
     pub fn note_rules(&mut self, tree: &Path) -> Result<()> {
         let files = files_below(tree).filter(|path| *path == tree.join("build.ninja") || path.ends_with("build.make"));
-        self.rules = Some(Digest::of_value(&files.map(|path| Digest::of_file(&path)).collect::<Result<Vec<_>, _>>()?));
+        let mut hasher = Hasher::default();
+        for file in files {
+            // The scripts that make CMake run again are fewer once it knows the compilers.
+            let lists_scripts = |line: &str| line.contains(": RERUN_CMAKE") || line.ends_with(": phony");
+            let text = fs_err::read(file)?;
+            let text = String::from_utf8_lossy(&text);
+            text.lines().filter(|line| !lists_scripts(line)).for_each(|line| hasher.update(line.as_bytes()));
+        }
+        self.rules = Some(hasher.finish());
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use super::evidence::{Evidence, Examiner};
 use super::products::{self, Product};
 use super::recipe::Recipe;
 use super::schedule::{Attempt, Runner, Verdict};
-use crate::plan::{Discovery, Threads};
+use crate::plan::{Discovery, Kind, Threads};
 use crate::sys::cache::{read_sealed, write_sealed};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
@@ -152,8 +152,9 @@ impl<'a> Workshop<'a> {
         attempt.printed = finished.printed;
         if !finished.status.success() {
             attempt.cost = None;
-            let command = shell_line(step.words(threads));
-            return Err(anyhow!("{} failed ({})\n  $ {command}", step.label, finished.status));
+            // CMake's own output holds the command that failed.
+            let command = (step.kind != Kind::Cmake).then(|| format!("\n  $ {}", shell_line(step.words(threads))));
+            return Err(anyhow!("{} failed ({}){}", step.label, finished.status, command.unwrap_or_default()));
         }
         if let Some(filter) = &step.filter {
             step.outputs.iter().try_for_each(|path| fs_err::write(path, filter(&fs_err::read_to_string(path)?)))?;

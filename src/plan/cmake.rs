@@ -32,70 +32,26 @@ impl Hints {
 impl Planner<'_> {
     pub(super) fn cmake(&mut self, project: &Cmake) -> Result<()> {
         let (brief, tree) = (self.brief, self.cmake_tree(project));
-        let cmake = self.program(Program::CMake, &project.place)?;
-        let ninja = brief.toolchain.program(Program::Ninja).ok();
-        let mut hints = Hints { tools: cmake.files.clone(), ..Hints::default() };
-        self.hint_compilers(&mut hints)?;
-        self.hint_cuda_libraries(&mut hints)?;
-        self.hint_nvcc(&mut hints, &cmake)?;
-        self.hint_python(&mut hints);
-        self.hint_project(&mut hints, &tree);
-        hints.defines.extend(project.defines.clone());
-        let strip = brief.toolchain.compiler(Language::C)?.strip.clone().filter(|_| !brief.debug);
-        let strip_flags = platform::strip_tool_flags(brief.platform.os).iter().map(ToString::to_string);
-        let collect = project.collect.iter().map(|(glob, dir)| (glob.as_str().to_owned(), PathBuf::from(dir)));
-        let jobs = self.roots.build.join("jobs");
-        let (job_file, deps_file) =
-            (jobs.join(format!("{}.json", project.name)), jobs.join(format!("{}.read", project.name)));
-        let mut job = Job {
-            name: project.name.to_string(),
-            source: project.source.clone(),
-            work_dir: project.build_dir.parent().unwrap_or(&project.build_dir).to_owned(),
-            staging: tree.clone(),
-            install_prefix: self.cmake_prefix(project),
-            profile: if brief.debug { "Debug" } else { "Release" }.to_owned(),
-            defines: hints.defines,
-            args: project.args.clone(),
-            env: brief.python.env.iter().chain(&cmake.env).cloned().chain(project.env.clone()).collect(),
-            targets: project.targets.clone(),
-            cmake: cmake.path.clone(),
-            ninja: ninja.map(|ninja| ninja.path.clone()),
-            strip: strip.map(|strip| strip.argv().into_iter().chain(strip_flags).collect()).unwrap_or_default(),
-            harvest: if project.collect.is_empty() { Harvest::Install } else { Harvest::Collect(collect.collect()) },
-            tools: Vec::new(),
-            site_dirs: brief.python.site_dirs.iter().map(|site| site.path.clone()).collect(),
-            inputs: Vec::new(),
-            deps_file: deps_file.clone(),
-        };
-        let mut key: Vec<_> =
-            serde_json::to_string_pretty(&job)?.lines().map(|line| self.roots.portable_text(line.trim())).collect();
-        let generated =
-            self.plan.texts.iter().map(|(path, _)| path).filter(|path| path.starts_with(&brief.dirs.generated));
-        let made = self
-            .plan
-            .graph
-            .steps
-            .iter()
-            .flat_map(|step| &step.outputs)
-            .filter(|path| path.starts_with(&brief.dirs.generated));
-        let own = brief.project_files.iter().filter(|path| path.starts_with(&project.source));
-        job.tools.clone_from(&hints.tools);
-        job.inputs = own.chain(generated).chain(made).cloned().collect();
-        self.plan.texts.push((job_file.clone(), serde_json::to_string_pretty(&job)?));
-        // Their values go into the key with portable paths, which those of `env` do not have.
+        // The maps are left out of the key: they exist so that the result is the same wherever the roots are.
+        let keyed = Job { tools: Vec::new(), ..self.cmake_job(project, &[])? };
         let steering = brief.env.iter().filter(|(name, _)| is_cmake_variable(name));
-        key.extend(steering.map(|(name, value)| format!("{name}={}", self.roots.portable_text(value))));
+        let key = serde_json::to_string_pretty(&keyed)?.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>();
+        let key = key.into_iter().chain(steering.map(|(name, value)| format!("{name}={value}")));
+
+        let job = Job { inputs: self.cmake_inputs(project), ..self.cmake_job(project, &self.cmake_prefix_maps())? };
+        let job_file = job.deps_file.with_extension("json");
+        self.plan.texts.push((job_file.clone(), serde_json::to_string_pretty(&job)?));
         self.add(Step {
             kind: Kind::Cmake,
-            label: project.name.to_string(),
-            owner: project.name.to_string(),
+            label: job.name.clone(),
+            owner: job.name,
             command: vec![brief.xbuild.display().to_string(), "__cmake".to_owned(), self.roots.spell(&job_file)],
-            key,
+            key: key.map(|word| self.roots.portable_text(&word)).collect(),
             env: self.variables(&COMPILER_VARIABLES),
-            tools: hints.tools,
+            tools: job.tools,
             inputs: job.inputs,
             trees: vec![tree.clone()],
-            discovery: Discovery::JsonList(deps_file),
+            discovery: Discovery::JsonList(job.deps_file),
             threads: Threads::Variable(JOBS_VARIABLE),
             cost: Cost::guess(120.0, 800),
             ..Step::default()
@@ -106,6 +62,50 @@ impl Planner<'_> {
             self.ship(&tree.join(dir), wheel_path(DATA_DIR, dir), Role::Tree, &project.place);
         }
         Ok(())
+    }
+
+    fn cmake_job(&self, project: &Cmake, prefix_maps: &[String]) -> Result<Job> {
+        let (brief, tree) = (self.brief, self.cmake_tree(project));
+        let cmake = self.program(Program::CMake, &project.place)?;
+        let mut hints = Hints { tools: cmake.files.clone(), ..Hints::default() };
+        self.hint_compilers(&mut hints, prefix_maps)?;
+        self.hint_cuda_libraries(&mut hints)?;
+        self.hint_nvcc(&mut hints, &cmake, prefix_maps)?;
+        self.hint_python(&mut hints);
+        self.hint_project(&mut hints, &tree);
+        hints.defines.extend(project.defines.clone());
+        let strip = brief.toolchain.compiler(Language::C)?.strip.clone().filter(|_| !brief.debug);
+        let strip_flags = platform::strip_tool_flags(brief.platform.os).iter().map(ToString::to_string);
+        let collect = project.collect.iter().map(|(glob, dir)| (glob.as_str().to_owned(), PathBuf::from(dir)));
+        Ok(Job {
+            name: project.name.to_string(),
+            source: project.source.clone(),
+            work_dir: project.build_dir.parent().unwrap_or(&project.build_dir).to_owned(),
+            staging: tree,
+            install_prefix: self.cmake_prefix(project),
+            profile: if brief.debug { "Debug" } else { "Release" }.to_owned(),
+            defines: hints.defines,
+            args: project.args.clone(),
+            env: brief.python.env.iter().chain(&cmake.env).cloned().chain(project.env.clone()).collect(),
+            targets: project.targets.clone(),
+            cmake: cmake.path.clone(),
+            ninja: brief.toolchain.program(Program::Ninja).ok().map(|ninja| ninja.path.clone()),
+            strip: strip.map(|strip| strip.argv().into_iter().chain(strip_flags).collect()).unwrap_or_default(),
+            harvest: if project.collect.is_empty() { Harvest::Install } else { Harvest::Collect(collect.collect()) },
+            tools: unique(hints.tools),
+            site_dirs: brief.python.site_dirs.iter().map(|site| site.path.clone()).collect(),
+            inputs: Vec::new(),
+            deps_file: self.roots.build.join("jobs").join(format!("{}.read", project.name)),
+        })
+    }
+
+    /// CMake declares none beforehand, so they are all of its sources and all that has been generated.
+    fn cmake_inputs(&self, project: &Cmake) -> Vec<PathBuf> {
+        let written = self.plan.texts.iter().map(|(path, _)| path);
+        let made = self.plan.graph.steps.iter().flat_map(|step| &step.outputs);
+        let generated = written.chain(made).filter(|path| path.starts_with(&self.brief.dirs.generated));
+        let own = self.brief.project_files.iter().filter(|path| path.starts_with(&project.source));
+        own.chain(generated).cloned().collect()
     }
 
     fn cmake_tree(&self, project: &Cmake) -> PathBuf {
@@ -134,16 +134,12 @@ impl Planner<'_> {
         self.roots.iter().rev().filter(|_| !self.brief.debug).map(map).collect()
     }
 
-    fn hint_compilers(&self, hints: &mut Hints) -> Result<()> {
+    fn hint_compilers(&self, hints: &mut Hints, prefix_maps: &[String]) -> Result<()> {
         let (brief, env) = (self.brief, self.brief.env);
         for (language, name, variable) in [(Language::C, "C", "CFLAGS"), (Language::Cxx, "CXX", "CXXFLAGS")] {
             let compiler = brief.toolchain.compiler(language)?;
-            let flags = [
-                compiler.compile_flags.clone(),
-                self.cmake_prefix_maps(),
-                env.words("CPPFLAGS")?,
-                env.words(variable)?,
-            ];
+            let flags =
+                [compiler.compile_flags.clone(), prefix_maps.to_vec(), env.words("CPPFLAGS")?, env.words(variable)?];
             hints.set(format!("CMAKE_{name}_COMPILER"), compiler.tool.argv().join(";"));
             hints.set(format!("CMAKE_{name}_COMPILER_LAUNCHER"), self.launcher(&compiler).join(";"));
             hints.set(format!("CMAKE_{name}_FLAGS"), shell_line(flags.concat()));
@@ -182,7 +178,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn hint_nvcc(&self, hints: &mut Hints, cmake: &Tool) -> Result<()> {
+    fn hint_nvcc(&self, hints: &mut Hints, cmake: &Tool, prefix_maps: &[String]) -> Result<()> {
         let (toolchain, env) = (self.brief.toolchain, self.brief.env);
         let Some(toolkit) = toolchain.toolkit() else { return Ok(()) };
         let Some(nvcc) = &toolkit.nvcc else { return Ok(()) };
@@ -193,7 +189,7 @@ impl Planner<'_> {
         let own = [env.words("CUDAFLAGS")?, env.words("TORCH_NVCC_FLAGS")?].concat();
         let host = toolchain.cuda_host_compiler(&own)?;
         let for_host =
-            host.compile_flags.iter().cloned().chain(self.cmake_prefix_maps()).map(|flag| for_host_compiler(&flag));
+            host.compile_flags.iter().cloned().chain(prefix_maps.to_vec()).map(|flag| for_host_compiler(&flag));
         // NVIDIA's wheels have `lib` where nvcc looks for `lib64`.
         let library_dirs = toolkit.library_dirs.iter().map(|dir| format!("-L{}", dir.display()));
         hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
