@@ -172,7 +172,9 @@ fn discovered(node: &Node, stdout: &str) -> Result<BTreeSet<PathBuf>> {
             let text = fs_err::read(path).context("the command did not say which files it read")?;
             // SWIG and protoc do not escape blanks, so a name may arrive in pieces.
             let mut pieces = Vec::new();
-            for piece in depfile::prerequisites(&String::from_utf8_lossy(&text)) {
+            for piece in
+                depfile::prerequisites(&String::from_utf8_lossy(&text)).into_iter().filter(|name| name != "/dev/null")
+            {
                 pieces.push(piece);
                 if let Some(file) = find(&pieces.join(" ")) {
                     files.insert(file);

@@ -72,6 +72,7 @@ impl<'a> Grid<'a> {
             for &choice in &choices {
                 let name = format!("{}-{}", python.abi_tag, describe(choice));
                 let fitting = check_requires_python(manifest, &python)
+                    .and_then(|()| if takes_all { python.require_headers() } else { Ok(()) })
                     .map(|()| self.plan_variant(manifest, &files, &python, choice));
                 match fitting.and_then(|cell| cell.as_ref().map_or(Ok(()), check_abi3).map(|()| cell)) {
                     Ok(Ok(cell)) if planned.iter().any(|earlier| serves_as_well(earlier, &cell)) => {}

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::cmake_job::{Harvest, JOBS_VARIABLE, Job, PACKAGES_DIR, is_cmake_variable};
 use super::compile::COMPILER_VARIABLES;
-use super::cuda::{for_host_compiler, launcher_for_nvcc};
+use super::cuda::for_host_compiler;
 use super::{
     Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique, wheel_path,
 };
@@ -141,7 +141,7 @@ impl Planner<'_> {
             let flags =
                 [compiler.compile_flags.clone(), prefix_maps.to_vec(), env.words("CPPFLAGS")?, env.words(variable)?];
             hints.set(format!("CMAKE_{name}_COMPILER"), compiler.tool.argv().join(";"));
-            hints.set(format!("CMAKE_{name}_COMPILER_LAUNCHER"), self.launcher(&compiler).join(";"));
+            hints.set(format!("CMAKE_{name}_COMPILER_LAUNCHER"), self.launcher(&compiler).as_cmake_list());
             hints.set(format!("CMAKE_{name}_FLAGS"), shell_line(flags.concat()));
             hints.tools.extend(compiler.tool.files.iter().cloned());
         }
@@ -194,7 +194,7 @@ impl Planner<'_> {
         let library_dirs = toolkit.library_dirs.iter().map(|dir| format!("-L{}", dir.display()));
         hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
         hints.set("CMAKE_CUDA_HOST_COMPILER", host.tool.path.display());
-        hints.set("CMAKE_CUDA_COMPILER_LAUNCHER", launcher_for_nvcc(self.launcher(&host)).join(";"));
+        hints.set("CMAKE_CUDA_COMPILER_LAUNCHER", self.nvcc_launcher(&host).as_cmake_list());
         hints.set("CMAKE_CUDA_ARCHITECTURES", if gencodes.is_some() { "OFF".to_owned() } else { archs.cmake() });
         hints.set("TORCH_CUDA_ARCH_LIST", &archs);
         hints.set(

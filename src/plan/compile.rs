@@ -63,8 +63,10 @@ impl Planner<'_> {
         let seconds = if is_generated { 4.0 } else { 1.0 } * if is_cxx { 2.0 } else { 0.3 };
         // A framework's headers dwarf any source.
         let weight = if scope.usage.outside().any(|found| found.cxx11_abi.is_some()) && is_cxx { 4 } else { 1 };
+        let launcher = self.launcher(&compiler);
+        words.step.env.extend(launcher.env);
         let step = Step {
-            launcher: self.launcher(&compiler),
+            launcher: launcher.words,
             color_flag: Some("-fdiagnostics-color=always"),
             cost: Cost::guess(seconds * weight as f64, weight * if is_cxx { 600 } else { 200 }),
             ..words.step
@@ -109,10 +111,6 @@ impl Planner<'_> {
 
     pub(super) fn profile_flags(&self) -> [&'static str; 2] {
         if self.brief.debug { ["-O0", "-g"] } else { ["-O3", "-DNDEBUG"] }
-    }
-
-    pub(super) fn launcher(&self, compiler: &Compiler) -> Vec<String> {
-        if self.brief.launcher.is_empty() { &compiler.launcher } else { self.brief.launcher }.to_vec()
     }
 
     /// With CUDA on, every source may include the toolkit's headers. The compiler's own directories keep their place.

@@ -33,12 +33,6 @@ pub fn for_host_compiler(word: &str) -> String {
     escaped
 }
 
-/// distcc and its like know only the host compilers.
-pub fn launcher_for_nvcc(launcher: Vec<String>) -> Vec<String> {
-    let distributes = |word: &String| ["distcc", "icecc"].iter().any(|name| Path::new(word).ends_with(name));
-    if launcher.iter().any(distributes) { Vec::new() } else { launcher }
-}
-
 impl<'a> Planner<'a> {
     pub(super) fn compile_cuda(&mut self, scope: &Scope, source: &Source) -> Result<PathBuf> {
         let target = scope.target;
@@ -75,8 +69,15 @@ impl<'a> Planner<'a> {
         let defines: Vec<_> = self.defines(scope, source).iter().map(|define| format!("-D{define}")).collect();
         self.host_flags(&mut words, &defines);
         self.host_flags(&mut words, &self.brief.env.words("CPPFLAGS")?);
-        words.flags(&own).arg("-c").input(&source.path).arg("-o").path("", &object);
-        let arguments = words.step.command.clone();
+        words.flags(&own).arg("-o").path("", &object).arg("-c");
+        let arguments = [&words.step.command[..], std::slice::from_ref(&name)].concat();
+
+        let launcher = self.nvcc_launcher(&host);
+        if launcher.has("sccache") && is_plain(&name) {
+            // sccache makes the source's path absolute and hashes it, so no other checkout would ever hit.
+            words.args(["-x", "cu", "/dev/null", "-include"]);
+        }
+        words.input(&source.path);
 
         for map in self.prefix_maps(&words, false) {
             words.unkeyed(for_host_compiler(&map));
@@ -92,9 +93,8 @@ impl<'a> Planner<'a> {
         for phase in ["-Xcudafe", "-Xcicc"].into_iter().filter(|_| !self.brief.debug) {
             words.arg(phase).arg(format!("--orig_src_path_name={identity}"));
         }
-        words
-            .arg("--objdir-as-tempdir")
-            .args((toolkit.version.pair() >= (12, 9)).then(|| format!("--frandom-seed={identity}")));
+        words.args((!launcher.has("sccache")).then_some("--objdir-as-tempdir"));
+        words.args((toolkit.version.pair() >= (12, 9)).then(|| format!("--frandom-seed={identity}")));
         words.unkeyed("-MD").unkeyed_path("-MF", &depfile);
         if has(&["-lineinfo", "--generate-line-info", "-G", "--device-debug"]) {
             // Line tables name the directory, and are compressed, so the search of outputs for it would not find it.
@@ -102,8 +102,9 @@ impl<'a> Planner<'a> {
         }
         let count = archs.iter().len();
         let weight = if scope.usage.outside().any(|found| found.cxx11_abi.is_some()) { 3 } else { 1 };
+        words.step.env.extend(launcher.env);
         let step = Step {
-            launcher: launcher_for_nvcc(self.launcher(&host)),
+            launcher: launcher.words,
             discovery: Discovery::Depfile(depfile),
             threads: if has(&["--threads", "-t"]) {
                 Threads::One
@@ -199,7 +200,7 @@ impl<'a> Planner<'a> {
     fn host_flags(&self, words: &mut Words, flags: &[String]) {
         let mut host = self.words(&Tool::default());
         host.flags(flags);
-        for (flag, key) in host.step.command.iter().zip(host.step.key).skip(1) {
+        for (flag, key) in host.step.command.iter().skip(1).zip(host.step.key.into_iter().skip(2)) {
             let is_understood = flag.len() > 2 && ["-D", "-U", "-I"].iter().any(|option| flag.starts_with(option));
             words.keyed_as(if is_understood && is_plain(flag) { flag.clone() } else { for_host_compiler(flag) }, key);
         }

@@ -10,6 +10,7 @@ mod cuda;
 mod cython;
 mod generated;
 mod graph;
+mod launcher;
 mod link;
 mod platform;
 mod proto;

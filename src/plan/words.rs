@@ -38,6 +38,8 @@ impl Planner<'_> {
         // Its content is in the key, not its place. Its name stays, since gcc and g++ can be one file.
         words.step.command.push(tool.path.display().to_string());
         words.step.key.push(tool.path.file_name().unwrap_or_default().display().to_string());
+        // A wrapper script can stay the same while the program behind it changes.
+        words.step.key.push(tool.version.to_string());
         words.step.tools.clone_from(&tool.files);
         words.step.env.clone_from(&tool.env);
         words.flags(&tool.args);

@@ -1,0 +1,102 @@
+"""Several Pythons and CUDA versions from one command."""
+
+import json
+import re
+
+import pytest
+
+from support import calc, installs, wheels
+from support.projects import edit, write_files
+
+BUSY = "python3 -c 'import time\nwhile time.process_time() < 3: pass'"
+
+
+@pytest.fixture(scope="module")
+def other_python():
+    return installs.python("3.13")
+
+
+def test_each_thing_is_compiled_once_for_the_whole_grid(xbuild, tmp_path, make_venv, other_python, cuda12, cuda13):
+    files = {"native/k.cu": "__global__ void k(int *x) { *x = 1; }"}
+    project = calc.create(tmp_path / "calc", files, 'libraries = ["yaml"]\nldflags = ["-Wl,--no-as-needed,-lyaml"]')
+    edit(project / "pyproject.toml", '"native/*.c"', '"native/*.c", "native/*.cu"')
+    pythons = ["--python", installs.BASE_PYTHON, "--python", other_python]
+    cudas = ["--cpu", f"--cuda={cuda12}", f"--cuda={cuda13}", "--cuda-archs=8.0"]
+    result = xbuild("wheel", project, *pythons, *cudas, "--repair", "--json", "--no-cache")
+
+    once_per_python, once_per_toolkit = ["native/module.c"] * 2, ["native/k.cu"] * 2
+    assert calc.labels(result) == sorted(["native/left.c", "native/right.c", *once_per_python, *once_per_toolkit])
+    built = [wheel["path"] for wheel in result.json["wheels"]]
+    assert [re.search(r"calc-(.*?)-", wheel)[1] for wheel in built] == ["1.0", "1.0+cu129", "1.0+cu130"] * 2
+    for wheel, python in zip(built, [installs.BASE_PYTHON] * 3 + [other_python] * 3, strict=True):
+        assert "manylinux" in wheel
+        assert any("libyaml" in name for name in wheels.members(wheel))
+        assert calc.answer(make_venv(python), wheel) == 42
+        assert re.search(rf"{re.escape(wheel.rpartition('/')[2])} +[\d.]+ \w+ +written", result.stderr)
+
+
+def test_a_failing_variant_is_named_and_the_others_get_their_wheels(xbuild, tmp_path, other_python, venv):
+    project = calc.create(tmp_path / "calc")
+    edit(
+        project / "native/module.c", "int left", "#if PY_MINOR_VERSION == 13\n#error not for this one\n#endif\nint left"
+    )
+    pythons = ["--python", other_python, "--python", installs.BASE_PYTHON]
+    result = xbuild("wheel", project, *pythons, "--cpu", "--cuda=99.0", status=1)
+    (wheel,) = result.lines
+    assert calc.answer(venv, wheel) == 42
+    assert "#error not for this one" in result.stderr
+    assert re.search(r"error: cp313-cpu: native/module.c failed .*\n  \$ .* -c native/module.c", result.stderr)
+    assert "3 of 4 variants failed" in result.stderr
+
+
+def test_two_wheels_with_one_name_are_refused_before_compiling(xbuild, tmp_path, cuda13):
+    project = calc.create(tmp_path / "calc")
+    result = xbuild("wheel", project, "--cpu", f"--cuda={cuda13}", "--no-local-version", status=2)
+    assert "the same file name" in result.stderr
+    assert not (project / "build").exists()
+
+
+def test_one_abi3_wheel_serves_every_python(xbuild, tmp_path, other_python, make_venv):
+    project = calc.create(tmp_path / "calc", manifest='[tool.xbuild]\nabi3 = "3.9"')
+    wheel = xbuild.wheel(project, "--python", installs.BASE_PYTHON, "--python", other_python)
+    assert "-cp39-abi3-" in wheel.name
+    assert "calc/_core.abi3.so" in wheels.members(wheel)
+    assert calc.answer(make_venv(other_python), wheel) == 42
+
+
+def test_free_threaded_python_gets_its_own_tag_and_no_abi3(xbuild, tmp_path, make_venv):
+    python, project = installs.python("3.13t"), calc.create(tmp_path / "calc")
+    wheel = xbuild.wheel(project, "--python", python)
+    assert "-cp313-cp313t-" in wheel.name
+    assert calc.answer(make_venv(python), wheel) == 42
+    calc.create(project, manifest='[tool.xbuild]\nabi3 = "3.9"')
+    assert "free-threaded" in xbuild("wheel", project, "--python", python, status=2).stderr
+
+
+def test_architectures_compile_in_parallel_when_cores_are_free_with_the_same_result(xbuild, tmp_path, cuda13):
+    manifest = '[project]\nname = "k"\nversion = "1"\n[[tool.xbuild.library]]\nname = "k"\nkind = "shared"\ndest = "k"\nsources = ["k.cu"]'
+    source = "namespace { __global__ void k(int *x) { *x = 1; } } void run(int *x) { k<<<1, 1>>>(x); }"
+    built = []
+    for jobs in [1, 2]:
+        project = write_files(tmp_path / f"jobs {jobs}", {"pyproject.toml": manifest, "k.cu": source})
+        result = xbuild(
+            "wheel", project, f"--cuda={cuda13}", "--cuda-archs=8.0;9.0", "-j", jobs, "--no-cache", "--json"
+        )
+        assert ("--threads=2" in result.json["steps"][0]["command"]) == (jobs == 2)
+        built.append(next(project.glob("dist/*")).read_bytes())
+    assert built[0] == built[1]
+
+
+def test_timings_name_the_critical_path_and_hold_every_step(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc")
+    env = {"CC": calc.compiler_wrapper(tmp_path / "cc", before=f'case "$*" in *right.c*) {BUSY} ;; esac')}
+    result = xbuild("wheel", project, "--timings", "-j3", env=env)
+    assert re.search(r"Critical path.*\n.* compile native/right.c\n.* link calc/_core", result.stderr)
+    events = json.loads((project / "build/xbuild/timings.json").read_text())["traceEvents"]
+    spans = {event["name"]: event for event in events if event["ph"] == "X"}
+    assert {"configure", "build", "native/left.c", "native/module.c"} < set(spans)
+    assert spans["native/right.c"]["tid"] != spans["native/module.c"]["tid"]
+    assert spans["native/right.c"]["dur"] >= 3_000_000
+
+    order = xbuild("build", project, "--json", "-j1", env=env | {"CFLAGS": "-O1"}).json["steps"]
+    assert min(order, key=lambda step: step["start"])["label"] == "native/right.c", "the longest now starts first"
