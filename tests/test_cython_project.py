@@ -44,8 +44,9 @@ def test_a_fresh_clone_runs_nothing_and_an_edited_pxd_regenerates_its_users(modu
     module_xbuild("build", project)
     clone = projects.copy_fixture("ranksum", tmp_path)
     assert steps_run(module_xbuild, clone) == []
-    projects.edit(clone / "ranksum/native/reduce.pxd", "double value", "float value")
-    assert "Signature not compatible" in module_xbuild("build", clone, status=1).stderr.replace("Function s", "S")
+    projects.edit(clone / "ranksum/native/reduce.pxd", "cdef double", "# The sum over all ranks.\ncdef double")
+    regenerated = [label for label in steps_run(module_xbuild, clone) if label.endswith(".pyx")]
+    assert regenerated == ["ranksum/native/cpu.pyx", "ranksum/native/reduce.pyx"]
 
 
 def test_missing_cython_is_an_error_and_not_a_wheel_without_extensions(module_xbuild, tmp_path, venv):
@@ -53,5 +54,9 @@ def test_missing_cython_is_an_error_and_not_a_wheel_without_extensions(module_xb
     venv.install(pins.MPI4PY)
     env = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
     result = module_xbuild("wheel", project, "--python", venv.python, env=env, status=1)
-    assert "cython" in result.stderr.lower() and "ranksum.native." in result.stderr and "install" in result.stderr
+    assert (
+        "cython" in result.stderr.lower()
+        and "[[tool.xbuild.extension]]" in result.stderr
+        and "install" in result.stderr
+    )
     assert not list(project.glob("dist/*"))

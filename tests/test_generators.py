@@ -80,7 +80,7 @@ def test_an_imported_proto_regenerates_what_imports_it(xbuild, make_project):
     assert '"A" is not defined' in xbuild("build", project, status=1).stderr
 
 
-@pytest.mark.parametrize(("protoc", "requirement"), [("3.12.4", "protobuf>=4"), ("27.1", "protobuf>=4.21,<5")])
+@pytest.mark.parametrize(("protoc", "requirement"), [("3.12.4", "protobuf>=4"), ("27.1", "protobuf<5")])
 def test_protoc_is_checked_against_the_declared_runtime(xbuild, make_project, tmp_path, protoc, requirement):
     script = f'#!/bin/sh\n[ "$1" = --version ] && echo libprotoc {protoc} || exec protoc "$@"\n'
     (tmp_path / "other-protoc").write_text(script)

@@ -65,8 +65,8 @@ impl<'a> Cmake<'a> {
         self.stage("install", || assert!(command.status().is_ok_and(|status| status.success())))
     }
 
-    pub fn warnings(&self) -> Option<String> {
-        Some(transcript::warnings(&self.printed)).filter(|text| !text.is_empty())
+    pub fn warnings(&self) -> String {
+        transcript::warnings(&self.printed)
     }
 
     fn config(&self) -> cmake::Config {

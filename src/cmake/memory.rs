@@ -41,8 +41,8 @@ pub struct Memory {
     /// Of the places, programs and variables that objects depend on unknown to the build tool.
     tools: Digest,
     settings: Digest,
-    /// Of the rules that CMake wrote for the build tool.
-    rules: Option<Digest>,
+    /// Of the names of all that can be built. `None` until configuring has succeeded.
+    outputs: Option<Digest>,
     uses_ninja: bool,
     /// The project's files and those that were read. `None` for one that changed while it was in use.
     files: BTreeMap<PathBuf, Option<Seen>>,
@@ -62,7 +62,7 @@ impl Memory {
         Ok(Self {
             tools: Digest::of_value(&(&job.source, &job.work_dir, job.ninja.is_some(), programs, variables, &job.env)),
             settings: Digest::of_value(&(Job { inputs: Vec::new(), ..job.clone() }, settings)),
-            rules: None,
+            outputs: None,
             uses_ninja: job.ninja.is_some(),
             files: job.inputs.iter().map(|path| (path.clone(), see(path, fingerprints))).collect(),
             inputs: job.inputs.iter().cloned().collect(),
@@ -92,33 +92,32 @@ impl Memory {
         Ok(write_sealed(&path_of(job), self)?)
     }
 
-    pub fn note_rules(&mut self, tree: &Path) -> Result<()> {
-        let files = files_below(tree).filter(|path| *path == tree.join("build.ninja") || path.ends_with("build.make"));
+    /// Notes which files the rules that CMake has just written can make.
+    pub fn note_outputs(&mut self, tree: &Path) -> Result<()> {
         let mut hasher = Hasher::default();
-        for file in files {
-            // The scripts that make CMake run again are fewer once it knows the compilers.
-            let lists_scripts = |line: &str| line.contains(": RERUN_CMAKE") || line.ends_with(": phony");
+        for file in files_below(tree).filter(|path| *path == tree.join("build.ninja") || path.ends_with("build.make")) {
             let text = fs_err::read(file)?;
             let text = String::from_utf8_lossy(&text);
-            text.lines().filter(|line| !lists_scripts(line)).for_each(|line| hasher.update(line.as_bytes()));
+            let rules = text.lines().filter(|line| !line.starts_with([' ', '\t', '#']) && !line.ends_with(": phony"));
+            rules.filter_map(|rule| rule.split_once(": ")).for_each(|(made, _)| hasher.update(made.as_bytes()));
         }
-        self.rules = Some(hasher.finish());
+        self.outputs = Some(hasher.finish());
         Ok(())
     }
 
-    pub fn has_rules_of(&self, other: &Self) -> bool {
-        self.rules == other.rules
+    pub fn has_outputs_of(&self, other: &Self) -> bool {
+        self.outputs == other.outputs
     }
 
-    pub fn without_rules(self) -> Self {
-        Self { rules: None, ..self }
+    pub fn unconfigured(self) -> Self {
+        Self { outputs: None, ..self }
     }
 
     pub fn reuse_of(&self, earlier: &Self, fingerprints: &Fingerprints) -> Reuse {
         if self.tools != earlier.tools {
             return Reuse::Nothing;
         }
-        let is_configured = self.settings == earlier.settings && earlier.rules.is_some();
+        let is_configured = self.settings == earlier.settings && earlier.outputs.is_some();
         let mut reuse = if is_configured { Reuse::Everything } else { Reuse::Objects };
         for (path, before) in &earlier.files {
             let now = self.files.get(path).copied().unwrap_or_else(|| see(path, fingerprints));

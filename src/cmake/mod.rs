@@ -42,12 +42,12 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
         file_api::request(&tree)?;
         if let Err(error) = cmake.configure() {
             // Nothing was compiled, so the objects are still what the earlier run left.
-            earlier.map_or(Ok(()), |earlier| earlier.without_rules().save(&job))?;
+            earlier.map_or(Ok(()), |earlier| earlier.unconfigured().save(&job))?;
             return Err(error);
         }
-        now.note_rules(&tree)?;
-        // Other rules may leave old outputs behind, such as the library of an earlier version.
-        if reuse != Reuse::Everything || earlier.as_ref().is_some_and(|earlier| now.has_rules_of(earlier)) {
+        now.note_outputs(&tree)?;
+        // What is no longer built would stay behind, such as the library of an earlier version.
+        if reuse != Reuse::Everything || earlier.as_ref().is_some_and(|earlier| now.has_outputs_of(earlier)) {
             break;
         }
         reuse = Reuse::Objects;
@@ -63,8 +63,8 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
     built?;
 
     harvest::fill_staging(&job, &mut cmake, env)?;
-    let warnings = relink::mend_search_paths(&job, &model, env.cwd())?;
-    Ok(cmake.warnings().into_iter().chain(warnings).collect::<Vec<_>>().join("\n"))
+    relink::record_library_dirs(&job, &model)?;
+    Ok(cmake.warnings())
 }
 
 fn made_absolute(mut job: Job, env: &Env) -> Job {

@@ -1,11 +1,14 @@
-//! Makes staged binaries find their libraries from where they will be installed.
+//! Notes in each staged binary where the libraries that it was linked with are.
 //!
-//! CMake leaves a binary either the paths of its build tree or, once installed, none at all.
+//! CMake removes the search path of what it installs, so that knowledge would be lost. Packing then turns these
+//! entries into ones that hold once the wheel is installed, or repair follows them to copy the libraries.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use indexmap::IndexSet;
 
 use super::file_api::Model;
 use super::files_below;
@@ -13,98 +16,68 @@ use super::harvest::format_of;
 use crate::elf::{Edits, Elf, Format, Linking, SearchPath};
 use crate::plan::cmake_job::{Harvest, Job, PACKAGES_DIR};
 use crate::sys::atomic::AtomicFile;
-use crate::sys::paths::{from_origin, normalize};
-
-const ORIGIN: &str = "$ORIGIN";
+use crate::sys::paths::from_origin;
 
 struct Places<'a> {
     job: &'a Job,
     model: &'a Model,
-    project: &'a Path,
-    /// Each staged file's name, and the directories below `staging` that hold one.
-    staged: HashMap<String, Vec<PathBuf>>,
+    staged: HashSet<OsString>,
+    /// The directory of each file of the build tree, by its name.
+    built: HashMap<OsString, PathBuf>,
 }
 
-/// Returns a warning for each library that was built and is needed, but was left behind.
-pub fn mend_search_paths(job: &Job, model: &Model, project: &Path) -> Result<Vec<String>> {
-    let in_wheel = |file: &Path| Some(file.strip_prefix(&job.staging).ok()?.parent()?.to_owned());
-    let files: Vec<_> = files_below(&job.staging).filter_map(|file| Some((in_wheel(&file)?, file))).collect();
-    let mut places = Places { job, model, project, staged: HashMap::new() };
-    for (dir, file) in &files {
-        places.staged.entry(name_of(file)).or_default().push(dir.clone());
+pub fn record_library_dirs(job: &Job, model: &Model) -> Result<()> {
+    let split = |file: PathBuf| Some((file.file_name()?.to_owned(), file.parent()?.to_owned()));
+    let staged = files_below(&job.staging).filter_map(split).map(|(name, _)| name).collect();
+    let places = Places { job, model, staged, built: files_below(&job.build_tree()).filter_map(split).collect() };
+    for path in files_below(&job.staging).filter(|path| !path.is_symlink()).collect::<Vec<_>>() {
+        if format_of(&path)? == Some(Format::Elf) {
+            places.record_in(&path).with_context(|| format!("cannot set the search path of {}", path.display()))?;
+        }
     }
-    let built: Vec<_> = files_below(&job.build_tree()).map(|file| name_of(&file)).collect();
-    let mut warnings = Vec::new();
-    for (dir, path) in files.iter().filter(|(_, path)| !path.is_symlink()) {
-        if format_of(path)? != Some(Format::Elf) {
-            continue;
-        }
+    Ok(())
+}
+
+impl Places<'_> {
+    fn record_in(&self, path: &Path) -> Result<()> {
         let file = fs_err::File::open(path)?;
-        let Ok(elf) = Elf::parse(&file) else { continue };
-        if !elf.is_loadable() || !elf.is_dynamic() {
-            continue;
-        }
-        let linking = elf.linking().with_context(|| format!("cannot read {}", path.display()))?;
-        for name in linking.needed.iter().filter(|name| built.contains(name) && !places.staged.contains_key(*name)) {
-            let user = name_of(path);
-            warnings
-                .push(format!("warning: {user} needs {name}, which was built but is neither installed nor collected"));
-        }
-        let entries = places.search_path(dir, &linking);
-        let search_path = match (&linking.rpath, &linking.runpath) {
-            (Some(_), None) => SearchPath::Rpath(entries),
-            _ => SearchPath::Runpath(entries),
+        // What cannot be loaded is the project's data.
+        let Some(elf) = Elf::parse(&file).ok().filter(|elf| elf.is_loadable() && elf.is_dynamic()) else {
+            return Ok(());
         };
-        let edits = Edits { search_path: Some(search_path), ..Edits::default() };
-        if let Some(patch) = elf.patch(&edits).with_context(|| format!("cannot edit {}", path.display()))? {
+        let linking = elf.linking()?;
+        let entries = self.search_path(path.parent().unwrap_or(path), &linking);
+        let is_rpath = linking.rpath.is_some() && linking.runpath.is_none();
+        let search_path = if is_rpath { SearchPath::Rpath(entries) } else { SearchPath::Runpath(entries) };
+        if let Some(patch) = elf.patch(&Edits { search_path: Some(search_path), ..Edits::default() })? {
             let mut patched = AtomicFile::create(path)?;
             patched.file().set_permissions(file.metadata()?.permissions())?;
             std::io::copy(&mut patch.over(file), patched.file())?;
             patched.commit()?;
         }
+        Ok(())
     }
-    Ok(warnings)
-}
 
-impl Places<'_> {
-    /// For a binary in the directory `here` below `staging`.
     fn search_path(&self, here: &Path, linking: &Linking) -> Vec<String> {
-        let declared = linking.search_path();
-        let absolute = || declared.iter().map(|entry| normalize(Path::new(entry))).filter(|dir| dir.is_absolute());
-        // In a collected file, other relative entries lead to parts of the build tree.
-        let is_meant = |entry: &str| entry == ORIGIN || entry.starts_with('$') && self.job.harvest == Harvest::Install;
-        let mut entries: Vec<_> = declared.iter().filter(|entry| is_meant(entry)).map(ToString::to_string).collect();
-        for name in &linking.needed {
-            entries.extend(match self.staged.get(name) {
-                Some(dirs) => way_to(here, dirs.iter().find(|dir| *dir == here).unwrap_or(&dirs[0])),
-                None => {
-                    let mut dirs = absolute().chain(self.model.library_dirs.iter().cloned());
-                    dirs.find(|dir| dir.join(name).exists()).and_then(|dir| self.way_outside(here, &dir))
-                }
-            });
-        }
-        entries.extend(absolute().filter_map(|dir| self.way_outside(here, &dir)));
-        indexmap::IndexSet::<String>::from_iter(entries).into_iter().collect()
+        // In a collected file, these lead to other parts of the build tree.
+        let is_left_over = |entry: &str| self.job.harvest != Harvest::Install && entry.starts_with("$ORIGIN/");
+        let kept = linking.search_path().into_iter().filter(|entry| !is_left_over(entry)).map(String::from);
+        let outside = linking.needed.iter().filter(|name| !self.staged.contains(OsStr::new(name)));
+        let added = outside.filter_map(|name| self.dir_of(name)).map(|dir| self.spell(here, dir));
+        kept.chain(added).collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    fn way_outside(&self, here: &Path, dir: &Path) -> Option<String> {
-        if let Ok(staged) = dir.strip_prefix(&self.job.staging) {
-            return way_to(here, staged);
-        }
-        if let Some(inside) = self.job.site_dirs.iter().find_map(|site| dir.strip_prefix(site).ok()) {
-            return way_to(here, &Path::new(PACKAGES_DIR).join(inside));
-        }
-        let is_passing = dir.starts_with(self.project) || dir.starts_with(&self.job.work_dir) || dir.ends_with("stubs");
-        (!is_passing && !self.model.standard_dirs.iter().any(|standard| standard == dir))
-            .then(|| dir.display().to_string())
+    fn dir_of(&self, library: &str) -> Option<&PathBuf> {
+        let linked = self.model.library_dirs.iter().find(|dir| dir.join(library).exists());
+        self.built.get(OsStr::new(library)).or(linked).filter(|dir| !self.model.standard_dirs.contains(dir))
     }
-}
 
-/// Installers decide where scripts and data land, so no relative path leads to them or from them.
-fn way_to(here: &Path, there: &Path) -> Option<String> {
-    (here.iter().next() == there.iter().next()).then(|| from_origin(ORIGIN, here, there))
-}
-
-fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    /// Naming the build's own environment would tie the cached result to it.
+    fn spell(&self, here: &Path, dir: &Path) -> String {
+        let packages = self.job.staging.join(PACKAGES_DIR);
+        match self.job.site_dirs.iter().find_map(|site| dir.strip_prefix(site).ok()) {
+            Some(inside) if here.starts_with(&packages) => from_origin("$ORIGIN", here, &packages.join(inside)),
+            _ => dir.display().to_string(),
+        }
+    }
 }

@@ -48,8 +48,9 @@ TOOLS = [
     UV,
 ]
 
-# The environment that projects are built against.
+# The environment that projects are built against. xbuild runs generators without letting them write bytecode.
 BUILD = [
+    "--compile-bytecode",
     "cython==3.3.2",
     "nanobind==3.1.0",
     "pybind11==3.1.0",
