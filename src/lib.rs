@@ -8,6 +8,8 @@ pub mod ui;
 
 pub mod pipeline;
 
+pub mod init;
+
 pub mod repair;
 
 pub mod package;

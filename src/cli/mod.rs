@@ -19,6 +19,7 @@ mod completions;
 mod configure;
 mod detect;
 mod index;
+mod init;
 mod repair;
 mod schema;
 mod sdist;
@@ -64,6 +65,7 @@ enum Command {
     Index(index::Args),
     Cache(cache::Args),
     Completions(completions::Args),
+    Init(init::Args),
     Schema(schema::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake(cmake::Args),
@@ -82,6 +84,7 @@ impl Command {
             Self::Index(args) => index::run(args, ui),
             Self::Cache(args) => cache::run(args, env, ui),
             Self::Completions(args) => completions::run(args, ui),
+            Self::Init(args) => init::run(args, env, ui),
             Self::Schema(args) => schema::run(args, ui),
         }
     }

@@ -1,5 +1,7 @@
 //! Gathers what goes into a wheel: from this build's plan and manifest, never from what a directory happens to hold.
 
+use std::io::Read;
+
 use anyhow::{Context, Result};
 
 use super::{Grid, Variant};
@@ -51,6 +53,8 @@ impl Grid<'_> {
                 // A file that is named outright ships whatever `exclude` says.
                 let filter = if entry.from.is_dir() { filter } else { Filter { is_excluded: &|_| false, ..filter } };
                 let found = prebuilt_files(&entry.from, &dest, filter).with_context(|| entry.from.place.to_string())?;
+                let is_script = table.scheme == Scheme::Scripts;
+                let found = if is_script { found.into_iter().map(as_script).collect::<Result<_>>()? } else { found };
                 match entry.from.starts_with(&variant.dirs.build) {
                     true => generated.extend(found)?,
                     false => listed.extend(found),
@@ -62,4 +66,18 @@ impl Grid<'_> {
         generated.iter().try_for_each(|member| members.replace(member.clone()))?;
         members.extend(prebuilt)
     }
+}
+
+/// Installers point `#!python` at the environment's interpreter, which `#!/usr/bin/env python` may not find.
+fn as_script(member: Member) -> Result<Member> {
+    let mut script = Vec::new();
+    if member.content.magic()?.starts_with(b"#!") {
+        member.content.open()?.read_to_end(&mut script)?;
+    }
+    let (first_line, rest) = script.split_at(script.iter().position(|&byte| byte == b'\n').unwrap_or(script.len()));
+    let program = String::from_utf8_lossy(first_line);
+    let is_python =
+        program.split([' ', '!']).filter_map(|word| word.rsplit('/').next()).any(|it| it.starts_with("python"));
+    let member = if is_python { Member::bytes(member.path, [b"#!python", rest].concat()) } else { member };
+    Ok(Member { executable: true, ..member })
 }

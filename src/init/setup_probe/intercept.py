@@ -1,0 +1,171 @@
+"""Runs setup.py up to its call of setup(), with Cython and torch describing extensions instead of preparing them."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import runpy
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Callable
+
+from .report import Report
+
+# Arguments of setup() that are converted, or that mean nothing to a wheel.
+HANDLED = """
+    author author_email classifiers cmdclass data_files description download_url entry_points exclude_package_data
+    ext_modules ext_package extras_require headers include_dirs include_package_data install_requires keywords libraries
+    license license_expression license_file license_files long_description long_description_content_type maintainer
+    maintainer_email name options package_data package_dir packages platforms project_urls provides py_modules
+    python_requires script_args script_name scripts setup_requires test_loader test_runner test_suite tests_require url
+    use_scm_version version zip_safe command_options
+"""
+# Commands that play no part in making a wheel.
+UNRELATED_COMMANDS = ("clean", "test", "upload", "build_sphinx")
+KNOWN_COMMAND_PACKAGES = ("Cython", "distutils", "pybind11", "setuptools", "versioneer", "wheel")
+
+
+@dataclass
+class SetupCall:
+    arguments: dict[str, Any]
+    distribution: Any
+    """Has read setup.cfg and pyproject.toml too."""
+
+
+class Called(BaseException):
+    """Ends the script at setup(). It is no Exception, so that a script that would try again does not catch it."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+
+
+def run_setup_script(root: Path) -> SetupCall:
+    def setup(**arguments: Any) -> None:
+        raise Called(arguments)
+
+    sys.meta_path.insert(0, Patcher())
+    setuptools: Any = importlib.import_module("setuptools")
+    core: Any = importlib.import_module("distutils.core")
+    setuptools.setup = core.setup = setup
+    sys.argv = ["setup.py", "bdist_wheel"]
+    try:
+        runpy.run_path(str(root / "setup.py"), run_name="__main__") if (root / "setup.py").exists() else setup()
+    except Called as called:
+        arguments = called.arguments
+    else:
+        raise RuntimeError("setup.py ended without calling setup()")
+    attributes = {key: value for key, value in arguments.items() if key != "distclass"}
+    distribution = arguments.get("distclass", setuptools.Distribution)({"script_name": "setup.py", **attributes})
+    distribution.parse_config_files()
+    if hasattr(distribution, "set_defaults"):
+        distribution.set_defaults()
+    return SetupCall(arguments, distribution)
+
+
+def note_leftovers(call: SetupCall, report: Report) -> None:
+    for key, value in call.arguments.items():
+        if value and key not in HANDLED.split():
+            report.notes.append(f"setup({key}=...) has no counterpart")
+    for name, command in call.distribution.cmdclass.items():
+        module = getattr(command, "__module__", "")
+        file = getattr(sys.modules.get(module), "__file__", None)
+        # Plug-ins add commands of their own, which are not the project's.
+        is_chosen = name in (call.arguments.get("cmdclass") or {}) or (file and report.relative(file))
+        is_known = module == __name__ or module.partition(".")[0] in KNOWN_COMMAND_PACKAGES
+        if not is_chosen or is_known or name.startswith(UNRELATED_COMMANDS):
+            continue
+        carried = "only the flags that it gives to extensions were" if name == "build_ext" else "nothing of it was"
+        report.notes.append(
+            f"the custom command {name} ({getattr(command, '__name__', command)}): {carried} converted; "
+            "other work belongs in a `command`, `cmake` or `files` table"
+        )
+
+
+def patch_cython_options(module: Any) -> None:
+    module.original_directives = dict(module.get_directive_defaults())
+
+
+def changed_directives() -> dict[str, Any]:
+    """Some scripts set directives by changing Cython's defaults."""
+    options: Any = sys.modules["Cython.Compiler.Options"]
+    now = options.get_directive_defaults()
+    return {name: value for name, value in now.items() if options.original_directives.get(name) != value}
+
+
+def patch_cython(module: Any) -> None:
+    def cythonize(
+        module_list: Any, exclude: Any = None, aliases: Any = None, language: Any = None, **options: Any
+    ) -> Any:
+        main: Any = importlib.import_module("Cython.Compiler.Main")
+        settings = main.CompilationOptions(include_path=options.get("include_path") or ["."])
+        context = main.Context.from_options(settings) if hasattr(main.Context, "from_options") else None
+        # This expands globs and applies the `# distutils:` comments.
+        found, _ = module.create_extension_list(
+            module_list, exclude=exclude, ctx=context, aliases=aliases, quiet=True, language=language
+        )
+        for extension in found:
+            extension.cython_directives = {**changed_directives(), **(options.get("compiler_directives") or {})}
+            if options.get("language_level"):
+                extension.cython_directives["language_level"] = options["language_level"]
+            extension.cython_include_dirs = options.get("include_path") or []
+            extension.cython_compile_time_env = options.get("compile_time_env")
+        return found
+
+    module.cythonize = cythonize
+
+
+def patch_old_cython_command(module: Any) -> None:
+    module.old_build_ext.cython_sources = lambda _command, sources, _extension: sources
+
+
+def patch_torch(module: Any) -> None:
+    """`uses = ["torch"]` supplies all that these would, and they would fail on a machine with no CUDA."""
+    setuptools: Any = importlib.import_module("setuptools")
+    build_ext: Any = importlib.import_module("setuptools.command.build_ext")
+
+    def extension(name: str, sources: list[str], *args: Any, **keywords: Any) -> Any:
+        has_device_link = keywords.pop("dlink", False) or keywords.pop("dlink_libraries", None)
+        made = setuptools.Extension(name, sources, *args, **keywords)
+        made.xbuild_uses, made.xbuild_rdc = ["torch"], bool(has_device_link)
+        return made
+
+    methods = {"with_options": classmethod(lambda command, **_: command), "__module__": __name__}
+    module.CppExtension = module.CUDAExtension = extension
+    module.BuildExtension = type("BuildExtension", (build_ext.build_ext,), methods)
+
+
+def patch_scikit_build(module: Any) -> None:
+    def setup(**arguments: Any) -> None:
+        raise Called({"cmake_source_dir": ".", **arguments})
+
+    module.setup = setup
+
+
+PATCHES: dict[str, Callable[[Any], None]] = {
+    "Cython.Build.Dependencies": patch_cython,
+    "Cython.Compiler.Options": patch_cython_options,
+    "Cython.Distutils.old_build_ext": patch_old_cython_command,
+    "skbuild": patch_scikit_build,
+    "torch.utils.cpp_extension": patch_torch,
+}
+
+
+class Patcher(importlib.abc.MetaPathFinder):
+    """Patches a module as it is imported, since importing it just in case would be slow."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in PATCHES else None
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_patch(module: ModuleType) -> None:
+            execute(module)
+            PATCHES[name](module)
+
+        spec.loader.exec_module = execute_and_patch
+        found: importlib.machinery.ModuleSpec = spec
+        return found

@@ -1,0 +1,132 @@
+"""The fields of [project]. Where setup.py read one from a file, the manifest reads that file too."""
+
+from __future__ import annotations
+
+import configparser
+import email.utils
+import fnmatch
+import os
+import re
+from typing import Any
+
+from .intercept import SetupCall
+from .report import Report, literal, without_empty
+
+README_TYPES = {".md": "text/markdown", ".rst": "text/x-rst", ".txt": "text/plain", "": "text/plain"}
+USUAL_LICENSE_FILES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
+
+
+def describe(call: SetupCall, texts: dict[str, str], report: Report) -> None:
+    """`texts` holds the files that setup.py read."""
+    distribution, fields = call.distribution, call.distribution.metadata
+    urls = {"Homepage": fields.url, "Download": fields.download_url, **(fields.project_urls or {})}
+    keywords = fields.keywords.split(",") if isinstance(fields.keywords, str) else fields.keywords or []
+    groups = entry_points(distribution.entry_points)
+    dependencies, extras = requirements(distribution)
+    report.project = without_empty(
+        {
+            "name": fields.name or report.root.name,
+            "version": str(fields.version or "0.0.0"),
+            "description": " ".join((fields.description or "").split()),
+            "readme": readme(fields, texts, report),
+            "requires-python": str(distribution.python_requires or getattr(fields, "python_requires", None) or ""),
+            **licensing(fields, report),
+            "authors": people(fields.author, fields.author_email),
+            "maintainers": people(fields.maintainer, fields.maintainer_email),
+            "keywords": [keyword.strip() for keyword in keywords if keyword.strip()],
+            "classifiers": [classifier.strip() for classifier in fields.classifiers or [] if classifier.strip()],
+            "dependencies": dependencies,
+            "optional-dependencies": extras,
+            "urls": {label.replace(",", ""): url for label, url in urls.items() if url},
+            "scripts": groups.pop("console_scripts", None),
+            "gui-scripts": groups.pop("gui_scripts", None),
+            "entry-points": groups,
+        }
+    )
+    for path, text in texts.items():
+        if dependencies and path.endswith((".txt", ".in")) and is_list_of(dependencies, text):
+            report.tool["metadata"] = {"dependencies-file": literal(path)}
+    report.requires += [str(requirement) for requirement in getattr(distribution, "setup_requires", None) or []]
+
+
+def readme(fields: Any, texts: dict[str, str], report: Report) -> str | dict[str, str] | None:
+    description = (fields.long_description or "").replace("\r\n", "\n").lstrip("\ufeff")
+    if not description.strip():
+        return None
+    same = [path for path, text in texts.items() if text.strip() == description.strip()]
+    similar = [path for path in texts if os.path.basename(path).upper().startswith("README")]
+    file = next(iter(same + similar), None)
+    implied = README_TYPES.get(os.path.splitext(file)[1].lower()) if file else None
+    content_type = fields.long_description_content_type or implied or "text/x-rst"
+    if file is None:
+        return {"text": description, "content-type": content_type}
+    if not same:
+        report.notes.append(f"the long description was computed from {file}, and is now that file as it stands")
+    return file if content_type == implied else {"file": file, "content-type": content_type}
+
+
+def licensing(fields: Any, report: Report) -> dict[str, Any]:
+    files = list(getattr(fields, "license_files", None) or [])
+    are_usual = all(any(fnmatch.fnmatch(path, glob) for glob in USUAL_LICENSE_FILES) for path in files)
+    are_usual = are_usual and not any("/" in path for path in files)
+    expression = getattr(fields, "license_expression", None)
+    if fields.license and not expression and not are_usual:
+        name = fields.license.strip().splitlines()[0]
+        report.notes.append(f"the licence `{name}`: beside `license-files`, add `license` as an SPDX expression")
+    text = {"text": fields.license} if fields.license and are_usual else None
+    return {"license": expression or text, "license-files": None if are_usual else files}
+
+
+def people(names: str | None, addresses: str | None) -> list[dict[str, str]]:
+    found = [
+        without_empty({"name": name, "email": address})
+        for name, address in email.utils.getaddresses([(addresses or "").replace(";", ",")])
+        if "@" in address
+    ]
+    names = " ".join((names or "").split())
+    if len(found) == 1 and "name" not in found[0]:
+        return [without_empty({"name": names, **found[0]})]
+    return ([{"name": names}] if names else []) + found
+
+
+def entry_points(given: Any) -> dict[str, dict[str, str]]:
+    if isinstance(given, str):
+        parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
+        parser.optionxform = str  # type: ignore[assignment, method-assign]
+        parser.read_string("\n".join(line.strip() for line in given.splitlines()))
+        return {group: dict(parser[group]) for group in parser.sections()}
+    groups = {}
+    for group, entries in (given or {}).items():
+        pairs = (line.partition("=") for line in lines_of(entries))
+        groups[group] = {name.strip(): target.strip() for name, _, target in pairs}
+    return without_empty(groups)
+
+
+def lines_of(given: Any) -> list[str]:
+    text = given if isinstance(given, str) else "\n".join(map(str, given or []))
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
+    return [line for line in lines if line]
+
+
+def requirements(distribution: Any) -> tuple[list[str], dict[str, list[str]]]:
+    """setuptools lets an extra's name carry a marker, as in `test:python_version < "3.9"`."""
+    by_extra = {"": lines_of(distribution.install_requires)}
+    for key, listed in (distribution.extras_require or {}).items():
+        extra, _, marker = key.partition(":")
+        by_extra.setdefault(extra.strip(), []).extend(with_marker(line, marker.strip()) for line in lines_of(listed))
+    return by_extra.pop(""), by_extra
+
+
+def with_marker(requirement: str, marker: str) -> str:
+    if not marker:
+        return requirement
+    name, _, own = requirement.partition(";")
+    return f"{name} ; ({own.strip()}) and ({marker})" if own else f"{name} ; {marker}"
+
+
+def is_list_of(dependencies: list[str], text: str) -> bool:
+    def characters(lines: list[str]) -> list[str]:
+        return sorted("".join(sorted(re.sub(r"[\s'\"]", "", line))) for line in lines)
+
+    # setuptools respaces requirements and reorders their clauses.
+    return characters(lines_of(text)) == characters(dependencies)

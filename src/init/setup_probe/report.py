@@ -1,0 +1,70 @@
+"""What the conversion has found so far."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any, Iterable, TypeVar
+
+T = TypeVar("T")
+
+
+class Report:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.project: dict[str, Any] = {}
+        """The fields of [project]."""
+        self.tool: dict[str, Any] = {}
+        """[tool.xbuild]."""
+        self.requires: list[str] = []
+        """What the build turned out to need."""
+        self.new_files: dict[str, str] = {}
+        """Templates to add to the project, with their text."""
+        self.replaced: list[str] = []
+        """The project's files that those templates stand in for."""
+        self.notes: list[str] = []
+        """What could not be carried over."""
+
+    def relative(self, path: str | os.PathLike[str]) -> str | None:
+        """The path from the project's directory, or None if it lies outside it or in an environment within it."""
+        absolute = Path(os.path.abspath(self.root / path))
+        if self.root not in (absolute, *absolute.parents):
+            return None
+        relative = absolute.relative_to(self.root)
+        in_environment = any((self.root / parent / "pyvenv.cfg").exists() for parent in relative.parents)
+        return None if in_environment or "site-packages" in relative.parts else relative.as_posix()
+
+    def path(self, path: str | os.PathLike[str]) -> str:
+        """A path as the manifest should spell it."""
+        inside = self.relative(path)
+        if inside is None and os.path.isabs(path):
+            self.notes.append(f"{path} is a path on this machine; `uses` with a pkg-config name would be portable")
+        return literal(inside or os.fspath(path))
+
+    def add_table(self, kind: str, table: dict[str, Any]) -> None:
+        self.tool.setdefault(kind, []).append(without_empty(table))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "project": self.project,
+            "tool": self.tool,
+            "requires": distinct(self.requires),
+            "new_files": self.new_files,
+            "notes": distinct(self.notes),
+        }
+
+
+def literal(text: str) -> str:
+    """Keeps the manifest from reading braces as an expression."""
+    return (
+        re.sub(r"\{[{%#]", lambda braces: "{{ '" + braces[0] + "' }}", text) if "{{" in text or "%}" in text else text
+    )
+
+
+def distinct(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
+
+
+def without_empty(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if value}

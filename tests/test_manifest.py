@@ -1,0 +1,194 @@
+"""The manifest as users meet it: metadata that tools accept, versions, files as people save them, and errors."""
+
+import tomllib
+
+import jsonschema
+import pytest
+from packaging.metadata import Metadata
+
+from support import REPO, installs, wheels
+from support.commands import run
+from support.projects import commit_all, edit, git
+
+MANIFEST = """
+    [project]
+    name = "My.Demo"
+    description = "Ünïcode, and {{ braces }}"
+    readme = "README.md"
+    requires-python = ">=3.8"
+    license = "mit or apache-2.0"
+    license-files = ["licenses/*"]
+    authors = [{ name = "Demo, Inc.", email = "demo@example.org" }, { name = "Équipe" }]
+    maintainers = [{ email = "team@example.org" }]
+    keywords = ["a b", "c"]
+    classifiers = ["Programming Language :: C"]
+    dependencies = ["packaging"]
+    optional-dependencies = { Dev_Tools = ["pytest; os_name == 'posix' or os_name == 'nt'"] }
+    urls = { Source = "https://example.org/demo" }
+    scripts = { my-demo = "my_demo:main" }
+    entry-points."demo.plugins" = { first = "my_demo" }
+    import-names = ["my_demo"]
+    dynamic = ["version", "dependencies"]
+
+    [tool.xbuild.version]
+    file = "version.txt"
+
+    [tool.xbuild.metadata]
+    dependencies-file = "requirements.txt"
+
+    [[tool.xbuild.template]]
+    input = "about.py.in"
+    output = "my_demo/about.py"
+"""
+FULL = {
+    "pyproject.toml": MANIFEST,
+    "README.md": "# Démo 名\n\nName: not a header\n",
+    "version.txt": "# The release\n1.4.0\n",
+    "requirements.txt": "# pinned\nsix==1.16.0 \\\n    --hash=sha256:00  # é\n-r more.txt\n",
+    "more.txt": "tomli; python_version < '3.11'\n",
+    "licenses/MIT.txt": "MIT\n",
+    "about.py.in": "# é\nVERSION = {{ project.version | quote }}\nNOTE = {{ env.NOTE | default('') | quote }}\n",
+    "src/my_demo/__init__.py": "def main():\n    print('ran')\n",
+}
+HEAD = '[project]\nname = "demo"\nversion = "1.0"\n'
+
+
+def test_every_field_reaches_metadata_that_twine_and_packaging_accept(xbuild, make_project, venv):
+    wheel = xbuild.wheel(make_project(FULL))
+    assert wheel.name == "my_demo-1.4.0-py3-none-any.whl"
+    run(installs.tool("twine"), "check", "--strict", wheel)
+    metadata = Metadata.from_email(wheels.read(wheel, "my_demo-1.4.0.dist-info/METADATA"), validate=True)
+    assert (metadata.name, metadata.summary) == ("My.Demo", "Ünïcode, and {{ braces }}")
+    assert metadata.description == FULL["README.md"]
+    assert (metadata.license_expression, metadata.license_files) == ("MIT OR Apache-2.0", ["licenses/MIT.txt"])
+    assert (metadata.author, metadata.author_email) == ("Équipe", '"Demo, Inc." <demo@example.org>')
+    assert (metadata.keywords, metadata.import_names) == (["a b", "c"], ["my_demo"])
+    assert [str(requirement) for requirement in metadata.requires_dist] == [
+        "packaging",
+        "six==1.16.0",
+        'tomli; python_version < "3.11"',
+        'pytest; (os_name == "posix" or os_name == "nt") and extra == "dev-tools"',
+    ]
+    assert wheels.read(wheel, "my_demo-1.4.0.dist-info/licenses/licenses/MIT.txt") == b"MIT\n"
+    venv.install("--no-deps", wheel)
+    assert run(venv.bin / "my-demo").stdout == "ran\n"
+    plugins = "import importlib.metadata as m; print(*m.entry_points(group='demo.plugins').names)"
+    assert venv.run(plugins) == "first"
+
+
+def test_files_saved_on_windows_give_the_same_wheel(xbuild, make_project):
+    clean, saved = make_project(FULL, "clean"), make_project(FULL, "my [files] é")
+    for name in ["pyproject.toml", "README.md", "version.txt", "requirements.txt", "more.txt", "about.py.in"]:
+        (saved / name).write_bytes(b"\xef\xbb\xbf" + (saved / name).read_bytes().replace(b"\n", b"\r\n"))
+    assert xbuild.wheel(saved).read_bytes() == xbuild.wheel(clean).read_bytes()
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "README.md", "version.txt", "more.txt", "about.py.in"])
+def test_a_file_in_another_encoding_is_named(xbuild, make_project, name):
+    project = make_project(FULL)
+    (project / name).write_bytes((project / name).read_text().encode("utf-16"))
+    assert f"{name} is not UTF-8" in xbuild("wheel", project, status=2).stderr
+    assert not list(project.glob("dist/*"))
+
+
+def test_quoted_text_survives_both_c_and_python(xbuild, make_project, venv):
+    note = 'a "b" \\ ??/ /* é 名\n#error\t\x01 {{ x }} \\'
+    header = """
+    [[tool.xbuild.header]]
+    path = "note.h"
+    defines = { NOTE = "{{ env.NOTE | quote }}", AFTER = 7 }
+
+    [[tool.xbuild.executable]]
+    name = "note"
+    sources = ["note.c"]
+    std = "c99"
+    """
+    program = '#include <stdio.h>\n#include "note.h"\nint main(void) { printf("%s%d", NOTE, AFTER); }\n'
+    project = make_project(FULL | {"pyproject.toml": MANIFEST + header, "note.c": program})
+    venv.install("--no-deps", xbuild.wheel(project, env={"NOTE": note}))
+    assert run(venv.site_packages / "my_demo/note").stdout == note + "7"
+    assert venv.run("from my_demo.about import NOTE; print(NOTE)") == note
+
+
+def test_the_version_follows_git_and_an_sdist_remembers_it(xbuild, make_project, tmp_path):
+    project = make_project(FULL | {"about.py.in": "{{ project.git_hash }}"})
+    edit(project / "pyproject.toml", 'file = "version.txt"', "git = true")
+    assert "not a git checkout" in xbuild("wheel", project, status=2).stderr
+    git(project, "init")
+    assert "no source gives the version" in xbuild("wheel", project, status=2).stderr
+    commit_all(project)
+    git(project, "tag", "nightly")
+    assert "git fetch --tags" in xbuild("wheel", project, status=2).stderr
+    git(project, "tag", "v2.1")
+    assert xbuild.wheel(project).name.startswith("my_demo-2.1-")
+
+    git(project, "commit", "--allow-empty", "--message=More")
+    commit = git(project, "rev-parse", "HEAD")
+    wheel = xbuild.wheel(project)
+    assert wheel.name.startswith(f"my_demo-2.1.1.dev1+g{commit[:9]}-")
+    assert wheels.read(wheel, "my_demo/about.py").decode() == commit
+    run("tar", "xf", *xbuild("sdist", project).lines, cwd=tmp_path)
+    (unpacked,) = tmp_path.glob("my_demo-*")
+    assert xbuild.wheel(unpacked).read_bytes() == wheel.read_bytes()
+
+    edit(project / "README.md", "Démo", "Demo")
+    assert ".dirty-" in xbuild.wheel(project).name
+
+
+def test_globs_pass_over_the_build_directory_hidden_files_and_link_loops(xbuild, make_project):
+    manifest = HEAD + '[[tool.xbuild.files]]\nfrom = "**/*.txt"\ndest = "demo"\n'
+    files = ["a.txt", "sub/b.txt", ".hidden/c.txt", "sub/.#b.txt", "dist/d.txt", "build/xbuild/e.txt", "out/f.txt"]
+    project = make_project({"pyproject.toml": manifest} | dict.fromkeys(files, ""), "a[1]*")
+    (project / "sub/up").symlink_to("..")
+    (project / "sub/self").symlink_to("self")
+    (project / "gone").symlink_to("nowhere")
+    assert wheels.payload(xbuild.wheel(project)) == ["demo/a.txt", "demo/out/f.txt", "demo/sub/b.txt"]
+    (project / "gone.txt").symlink_to("nowhere")
+    assert "gone.txt" in xbuild("wheel", project, status=1).stderr
+
+
+def test_an_error_shows_its_line_and_remedy_and_leaves_nothing(xbuild, make_project):
+    manifest = HEAD + '\n[[tool.xbuild.extension]]\nname = "demo._core"\nif.cuda.sorces = ["k.cu"]\n'
+    project = make_project({"pyproject.toml": manifest})
+    result = xbuild("wheel", project, status=2)
+    assert result.stdout == ""
+    assert result.stderr.splitlines() == [
+        "error: unknown key `sorces` in the extension table",
+        f" --> {project}/pyproject.toml:7:9",
+        "  |",
+        '7 | if.cuda.sorces = ["k.cu"]',
+        "  |         ^^^^^^",
+        "hint: did you mean `sources`?",
+    ]
+    assert [path.name for path in project.iterdir()] == ["pyproject.toml"]
+
+
+@pytest.fixture(scope="module")
+def validator(module_xbuild):
+    schema = module_xbuild("schema").json
+    jsonschema.Draft7Validator.check_schema(schema)
+    return jsonschema.Draft7Validator(schema)
+
+
+def test_the_schema_accepts_every_manifest_in_the_repository(validator):
+    examples = [text.split("```")[0] for text in (REPO / "docs/manifest.md").read_text().split("```toml\n")[1:]]
+    for text in [*examples, *(path.read_text() for path in REPO.glob("fixtures/*/pyproject.toml"))]:
+        validator.validate(tomllib.loads(text)["tool"]["xbuild"])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "pakages = []",
+        "abi3 = 3.9",
+        "cuda.runtime = 'dynamic'",
+        "extension = [{ if.cuda.sorces = [] }]",
+        "extension = [{ cflags = '-O3' }]",
+        "extension = [{ files.'*.cu'.rdc = true }]",
+        "features.mpi.default = 'maybe'",
+    ],
+)
+def test_the_schema_and_the_parser_refuse_the_same(xbuild, make_project, validator, table):
+    assert not validator.is_valid(tomllib.loads(table))
+    project = make_project({"pyproject.toml": f"{HEAD}[tool.xbuild]\n{table}\n"})
+    assert "pyproject.toml:5:" in xbuild("configure", project, status=2).stderr
