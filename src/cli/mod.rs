@@ -20,6 +20,7 @@ mod configure;
 mod detect;
 mod index;
 mod init;
+mod inspect;
 mod repair;
 mod schema;
 mod sdist;
@@ -62,6 +63,7 @@ enum Command {
     Wheel(wheel::Args),
     Repair(repair::Args),
     Sdist(sdist::Args),
+    Inspect(inspect::Args),
     Index(index::Args),
     Cache(cache::Args),
     Completions(completions::Args),
@@ -79,6 +81,7 @@ impl Command {
             Self::Cmake(args) => cmake::run(args, env, ui),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
+            Self::Inspect(args) => inspect::run(args, env, ui),
             Self::Repair(args) => repair::run(args, env, ui),
             Self::Sdist(args) => sdist::run(args, env, ui),
             Self::Index(args) => index::run(args, ui),

@@ -125,7 +125,6 @@ impl Args {
             true => env.absolute(library).to_string_lossy().into_owned(),
             false => library.clone(),
         };
-        let dirs = |list: &String| list.split(':').filter(|dir| !dir.is_empty()).map(|dir| env.absolute(dir)).collect();
         Ok(Options {
             plat: setting(&self.plat, "AUDITWHEEL_PLAT", env, Platform::requested)?.flatten(),
             only_plat: self.only_plat,
@@ -138,7 +137,7 @@ impl Args {
             cuda_major: self.cuda_major,
             add_rpath: self.add_rpath.clone(),
             prefix: self.prefix.as_ref().map(|prefix| env.absolute(prefix)),
-            ldpaths: self.ldpaths.as_ref().map(dirs),
+            ldpaths: self.ldpaths.as_ref().map(|list| directories(list, env)),
             local_version: self.local_version.as_deref().map(Label::parse).transpose()?,
             strip: self.strip,
             no_update_tags: self.no_update_tags,
@@ -146,6 +145,10 @@ impl Args {
             forbid_patching: setting(&self.patcher, "AUDITWHEEL_PATCHER", env, forbids_patching)?.unwrap_or(false),
         })
     }
+}
+
+pub fn directories(list: &str, env: &Env) -> Vec<PathBuf> {
+    list.split(':').filter(|dir| !dir.is_empty()).map(|dir| env.absolute(dir)).collect()
 }
 
 /// Runs `work` outside any build: with no cache, so that nothing is written but the output.

@@ -116,7 +116,10 @@ fn release_of(library: &Library) -> Option<Vec<u32>> {
 fn dependency(name: &str, component: &Component, cuda_major: u32, release: Option<Vec<u32>>) -> Dependency {
     let is_numbered_as_toolkit = component.version_macros.is_none();
     let soname_major = name.split_once(".so.").and_then(|(_, version)| version.split('.').next()?.parse().ok());
-    let major = soname_major.filter(|_| !is_numbered_as_toolkit).unwrap_or(cuda_major);
+    let major = match component.name {
+        "cufile" => 1,
+        _ => soname_major.filter(|_| !is_numbered_as_toolkit).unwrap_or(cuda_major),
+    };
     // In a toolkit's numbering the third part only counts builds.
     let parts = if is_numbered_as_toolkit { 2 } else { 3 };
     let release = release.filter(|release| release.len() > 2 && release[0] == major);

@@ -69,7 +69,9 @@ impl Grade {
         let demands = graph.nodes.par_iter().map(|node| demands_of(node, policy, checks_isa)).collect::<Vec<_>>();
         let mut demands: Vec<_> = demands.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         drop_provided_symbols(&mut demands, graph)?;
-        demands.sort_by_key(|demand| std::cmp::Reverse(demand.level));
+        let release =
+            |demand: &Demand| if let Need::Version(name) = &demand.needs { policy.version_level(name) } else { None };
+        demands.sort_by_cached_key(|demand| std::cmp::Reverse((demand.level, release(demand))));
         Ok(Self { level: policy.level_for(demands.first().map_or(0, |demand| demand.level)), demands })
     }
 

@@ -34,24 +34,14 @@ pub fn choose_tags(
         warnings.push(format!("the tag is {plain}, because these stay outside: {names}; {hint}"));
         return Ok(BTreeSet::from([plain]));
     }
-    let Some(needed) = grade.level.filter(|needed| requested.is_none_or(|requested| *needed <= requested)) else {
+    let Verdict { best, still_true, warnings: untrue } = judge_tags(earlier, grade, policy, requested);
+    let Some(best) = best.filter(|best| requested.is_none_or(|requested| *best <= requested)) else {
         return Err(refusal(grade, requested, policy));
     };
-    let promises = earlier.iter().filter_map(|tag| Some((tag, Platform::parse(tag)?.promise?.1)));
-    let best = match policy.libc {
-        Libc::Glibc => needed,
-        // musl has no symbol versions, so no file tells which release it needs.
-        Libc::Musl => requested.or(promises.clone().map(|(_, level)| level).min()).unwrap_or(policy.newest),
-    };
     let best_unless_barred = Some(best).filter(|_| !options.only_plat || requested.is_none());
-    let mut tags: BTreeSet<_> =
-        requested.into_iter().chain(best_unless_barred).flat_map(|it| policy.tags(it)).collect();
-    for (tag, level) in promises {
-        match grade.above(level).find(|demand| !is_within(&demand.needs, level, policy)) {
-            Some(demand) => warnings.push(format!("the tag {tag} is not true, since {demand}")),
-            None => drop(tags.insert(tag.clone())),
-        }
-    }
+    let tags = requested.into_iter().chain(best_unless_barred).flat_map(|level| policy.tags(level));
+    let tags = tags.chain(still_true).collect();
+    warnings.extend(untrue);
     let unversioned = grade.floor().into_iter().filter(|demand| demand.needs == Need::Unversioned);
     warnings.extend(unversioned.map(|demand| {
         format!(
@@ -62,6 +52,30 @@ pub fn choose_tags(
     Ok(tags)
 }
 
+pub struct Verdict {
+    pub best: Option<Level>,
+    /// Those of the earlier tags that hold. Each of the others has a warning.
+    pub still_true: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub fn judge_tags(earlier: &BTreeSet<String>, grade: &Grade, policy: &Policy, requested: Option<Level>) -> Verdict {
+    let promises = earlier.iter().filter_map(|tag| Some((tag, Platform::parse(tag)?.promise?.1)));
+    let best = grade.level.map(|needed| match policy.libc {
+        Libc::Glibc => needed,
+        // musl has no symbol versions, so no file tells which release it needs.
+        Libc::Musl => requested.or(promises.clone().map(|(_, level)| level).min()).unwrap_or(policy.newest),
+    });
+    let mut verdict = Verdict { best, still_true: Vec::new(), warnings: Vec::new() };
+    for (tag, level) in promises {
+        match grade.above(level).find(|demand| !is_within(&demand.needs, level, policy)) {
+            Some(demand) => verdict.warnings.push(format!("the tag {tag} is not true, since {demand}")),
+            None => verdict.still_true.push(tag.clone()),
+        }
+    }
+    verdict
+}
+
 /// A tag may name a glibc between two levels, such as manylinux_2_25.
 fn is_within(need: &Need, level: Level, policy: &Policy) -> bool {
     matches!(need, Need::Version(version) if policy.level_for(level) != Some(level) && policy.version_level(version) <= Some(level))
@@ -70,7 +84,7 @@ fn is_within(need: &Need, level: Level, policy: &Policy) -> bool {
 fn refusal(grade: &Grade, requested: Option<Level>, policy: &Policy) -> anyhow::Error {
     let demands: Vec<_> = grade.above(requested.unwrap_or(policy.newest)).collect();
     let lines: Vec<_> = demands.iter().map(ToString::to_string).collect();
-    let wanted = requested.map_or(format!("no portable tag fits"), |it| format!("cannot tag it {}", policy.tag(it)));
+    let wanted = requested.map_or("no portable tag fits".into(), |it| format!("cannot tag it {}", policy.tag(it)));
     let reach = grade.level.map_or(policy.plain_tag(), |level| policy.tag(level));
     let hint = match demands.first().map(|demand| &demand.needs) {
         Some(Need::InstructionSet(_)) => "compile for plain x86-64, or pass --disable-isa-ext-check".into(),

@@ -38,7 +38,7 @@ const BASE: Component = Component {
     is_separate: false,
 };
 
-pub static COMPONENTS: [Component; 12] = [
+pub static COMPONENTS: [Component; 16] = [
     Component {
         name: "cudart",
         stem: "cuda-runtime",
@@ -141,6 +141,40 @@ pub static COMPONENTS: [Component; 12] = [
         header: "nvJitLink.h",
         links: &["nvJitLink"],
         soname_versions: ["", "12", "13"],
+        ..BASE
+    },
+    Component {
+        name: "nvfatbin",
+        stem: "nvfatbin",
+        header: "nvFatbin.h",
+        links: &["nvfatbin"],
+        soname_versions: ["", "12", "13"],
+        ..BASE
+    },
+    Component {
+        name: "nvjpeg",
+        stem: "nvjpeg",
+        header: "nvjpeg.h",
+        links: &["nvjpeg"],
+        version_macros: Some(("nvjpeg.h", ["NVJPEG_VER_MAJOR", "NVJPEG_VER_MINOR", "NVJPEG_VER_PATCH"])),
+        ..BASE
+    },
+    Component {
+        name: "npp",
+        stem: "npp",
+        header: "npp.h",
+        links: &[
+            "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps", "nppc",
+        ],
+        version_macros: Some(("npp.h", ["NPP_VER_MAJOR", "NPP_VER_MINOR", "NPP_VER_PATCH"])),
+        ..BASE
+    },
+    Component {
+        name: "cufile",
+        stem: "cufile",
+        header: "cufile.h",
+        links: &["cufile"],
+        soname_versions: ["", "0", "0"],
         ..BASE
     },
     Component {

@@ -3,6 +3,7 @@
 pub mod build;
 mod console;
 pub mod detect;
+mod inspect;
 mod progress;
 mod repair;
 

@@ -18,20 +18,18 @@ impl Ui {
 
     pub fn repair_report(&self, report: &Report) {
         let is_verbose = self.verbosity == Verbosity::Verbose;
-        if !report.copied.is_empty() {
-            let total = report.copied.iter().map(|copy| copy.size).sum();
-            let rows = report.copied.iter().map(|copy| {
-                [copy.path.clone(), size(copy.size), format!("{}, from {}", copy.why, copy.source.display())]
-            });
-            self.note(section(&format!("Copied ({} once installed)", size(total)), rows));
-        }
+        let copied = report
+            .copied
+            .iter()
+            .map(|copy| [copy.path.clone(), size(copy.size), format!("{}, from {}", copy.why, copy.source.display())]);
+        let total = size(report.copied.iter().map(|copy| copy.size).sum());
         let outside = report.left_outside.iter().filter(|library| is_verbose || library.reason != Reason::System);
-        if outside.clone().next().is_some() {
-            self.note(section("Left outside", outside.map(outside_row)));
-        }
-        if !report.requirements.is_empty() {
-            self.note(section("Now requires", report.requirements.iter().map(|text| [text.clone()])));
-        }
+        let sections = [
+            section(&format!("Copied ({total} once installed)"), copied),
+            section("Left outside", outside.map(outside_row)),
+            section("Now requires", report.requirements.iter().map(|text| [text.clone()])),
+        ];
+        sections.iter().flatten().for_each(|text| self.note(text));
         if !report.patched.is_empty() {
             self.note(format!("Patched: {}", some_of(&report.patched, if is_verbose { usize::MAX } else { 3 }, ", ")));
         }
@@ -47,7 +45,8 @@ pub(super) fn outside_row(library: &LeftOutside) -> [String; 2] {
     [library.name.clone(), library.reason.explanation().to_owned()]
 }
 
-/// A title, and indented columns under it.
-pub(super) fn section<Row: AsRef<[String]>>(title: &str, rows: impl Iterator<Item = Row>) -> String {
-    format!("{title}:\n  {}", table(&rows.collect::<Vec<_>>()).replace('\n', "\n  "))
+/// A title, and indented columns under it. `None` without rows.
+pub(super) fn section<Row: AsRef<[String]>>(title: &str, rows: impl Iterator<Item = Row>) -> Option<String> {
+    let rows: Vec<_> = rows.collect();
+    (!rows.is_empty()).then(|| format!("{title}:\n  {}", table(&rows).replace('\n', "\n  ")))
 }
