@@ -4,6 +4,7 @@ import pytest
 
 from support import installs, projects
 from support.commands import Xbuild
+from support.frontends import Frontends, package_xbuild
 from support.venvs import Venv
 
 
@@ -71,3 +72,16 @@ def cuda13():
 def cuda12():
     """The root of CUDA 12.9, laid out by conda."""
     return installs.cuda12()
+
+
+@pytest.fixture(scope="session")
+def backend_wheel(tmp_path_factory):
+    """The wheel of xbuild-wheel that holds the binary under test."""
+    directory = tmp_path_factory.mktemp("backend")
+    return package_xbuild(Xbuild(directory / "xbuild-cache", cwd=directory))
+
+
+@pytest.fixture
+def frontends(xbuild, backend_wheel):
+    """`frontends.pip(venv, project)`, `frontends.build(project)` and the like, in isolated build environments."""
+    return Frontends(xbuild, backend_wheel.parent)

@@ -1,6 +1,7 @@
 """What `tests/run` installs before any test starts."""
 
 DEBIAN = [
+    "bubblewrap",
     "ccache",
     "clangd",
     "cmake",

@@ -1,0 +1,138 @@
+"""`pip install -e`: live Python sources, with native parts that `xbuild build` refreshes."""
+
+import shutil
+
+import pytest
+
+from support import calc, installs, projects, wheels
+from support.commands import run
+from support.frontends import BUILD_SYSTEM
+
+ANSWER = "import calc; print(calc.answer())"
+
+
+@pytest.fixture
+def install(xbuild, venv):
+    """Installs what the `build_editable` hook would make, without the cost of a frontend."""
+    return lambda project, *flags, **options: venv.install(
+        "--reinstall", "--no-deps", "--no-cache", xbuild.wheel(project, "--editable", *flags, **options)
+    )
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv_pip"])
+def test_python_edits_show_at_once_and_a_build_refreshes_the_rest(frontends, xbuild, tmp_path, venv, installer):
+    project = calc.create(tmp_path / "my calc é", manifest=BUILD_SYSTEM)
+    sources = projects.snapshot(project)
+    getattr(frontends, installer)(venv, "-e", project, env={"TMPDIR": projects.write_files(tmp_path / "gone", {"a": ""})})
+    assert projects.snapshot(project) == sources
+    assert venv.run(ANSWER) == "42"
+    recorded = [*venv.site_packages.glob("_calc_editable.*"), *(project / "build/xbuild/editable").rglob("*")]
+    assert not [path for path in recorded if path.is_file() and b"/gone/" in path.read_bytes()]
+
+    (project / "calc/__init__.py").unlink()
+    new = {"calc/__init__.py": "from ._core import answer\nedited = 1\n", "calc/new/deep.py": "value = 2\n"}
+    projects.write_files(project, new)
+    assert venv.run("import calc.new.deep; print(calc.edited, calc.new.deep.value)") == "1 2"
+
+    projects.edit(project / "include/left.h", "40", "50")
+    assert venv.run(ANSWER) == "42"
+    xbuild("build", project)
+    assert venv.run(ANSWER) == "52"
+
+    run(installs.uv(), "pip", "uninstall", "--python", venv.python, "calc")
+    venv.run("import calc", status=1)
+
+
+def test_a_build_keeps_the_installs_variant_unless_told_otherwise(xbuild, install, tmp_path, venv, cuda13):
+    manifest = """
+        defines = { LEFT = "{{ (100 if cuda else 0) + (10 if extra else 0) }}" }
+        [tool.xbuild.features]
+        extra = { env = "CALC_EXTRA" }
+    """
+    project = calc.create(tmp_path / "calc", {"include/left.h": ""}, manifest)
+    install(project, f"--cuda={cuda13}", env={"CALC_EXTRA": "ON"})
+    projects.edit(project / "include/sub/right.h", "2", "3")
+    for flags, expected in [([], "113"), (["--cpu"], "13"), (["--no-feature", "extra"], "103"), ([], "113")]:
+        xbuild("build", project, *flags)
+        assert venv.run(ANSWER) == expected
+    xbuild.wheel(project, "--cpu")
+    assert venv.run(ANSWER) == "113"
+
+
+def test_a_build_for_another_python_says_that_it_refreshes_nothing(xbuild, install, tmp_path):
+    project = calc.create(tmp_path / "calc")
+    install(project)
+    assert "No editable install is refreshed" in xbuild("build", project, "--python", installs.python("3.8")).stderr
+
+
+def test_development_scripts_and_generated_files_are_there(install, copy_fixture, venv, build_python):
+    project = copy_fixture("tracekit")
+    shutil.rmtree(project / "out")
+    install(project)
+    env = {"PYTHONPATH": installs.site_packages(build_python.parents[1])}
+    assert run(venv.bin / "tracekit-selftest", env=env).lines == ["start"]
+    assert not (venv.bin / "tracekit-run").exists()
+    code = "import importlib.resources as r; print(r.files('tracekit').joinpath('hooks.txt').read_text())"
+    assert venv.run(code) == "tracekit_event"
+
+
+def test_the_projects_own_directory_and_stale_modules_in_it_do_not_shadow_the_build(install, tmp_path, venv):
+    project = calc.create(tmp_path / "calc", {"calc/_core.abi3.so": b"stale"})
+    install(project)
+    assert run(venv.python, "-c", ANSWER, cwd=project).lines == ["42"]
+
+
+def test_the_tree_follows_the_manifest_and_never_writes_through_a_link(xbuild, install, tmp_path, venv):
+    project = calc.create(tmp_path / "calc", {"calc/sub/made.py": "origin = 'source'\n", "made.in": "origin = 'built'\n"})
+    manifest = (project / "pyproject.toml").read_text()
+    install(project)
+    template = '[[tool.xbuild.template]]\ninput = "made.in"\noutput = "calc/sub/made.py"\n'
+    for text, origin in [(manifest + template, "built"), (manifest, "source")]:
+        (project / "pyproject.toml").write_text(text)
+        xbuild("build", project)
+        assert venv.run("from calc.sub.made import origin; print(origin)") == origin
+        assert (project / "calc/sub/made.py").read_text() == "origin = 'source'\n"
+
+
+def test_own_libraries_and_executables_are_refreshed_too(xbuild, install, tmp_path, venv):
+    manifest = """
+        uses = ["part"]
+        [[tool.xbuild.library]]
+        name = "part"
+        kind = "shared"
+        dest = "calc/lib"
+        sources = ["part.c"]
+        [[tool.xbuild.executable]]
+        name = "calc-part"
+        script = true
+        uses = ["part"]
+        sources = ["main.c"]
+    """
+    files = {
+        "part.c": "int part(void) { return 7; }\n",
+        "main.c": "int part(void);\nint main(void) { return part(); }\n",
+        "include/left.h": "int part(void);\n#define LEFT part()\n",
+    }
+    project = calc.create(tmp_path / "calc", files, manifest)
+    install(project)
+    projects.edit(project / "part.c", "7", "8")
+    xbuild("build", project)
+    assert venv.run(ANSWER) == "10"
+    run(venv.bin / "calc-part", status=8)
+
+
+def test_libraries_of_other_distributions_are_found_in_the_users_environment(xbuild, tmp_path, venv, cuda13):
+    files = {"include/left.h": "#include <cuda_runtime_api.h>\nstatic int v;\n#define LEFT (cudaRuntimeGetVersion(&v), v)\n"}
+    project = calc.create(tmp_path / "calc", files, 'uses = ["cudart"]\n[tool.xbuild.cuda]\nruntime = "shared"\n')
+    wheel = xbuild.wheel(project, "--editable", "--cuda", "--python", installs.cuda13_env() / "bin/python")
+    (binary,) = project.glob("build/xbuild/editable/*/calc/*.so")
+    assert wheels.search_path(binary) == ["$ORIGIN/../nvidia/cu13/lib"]
+    assert venv.install(wheel, "cuda-toolkit[cudart]==13.0.2").run(ANSWER) == "13002"
+
+
+def test_a_deleted_build_directory_is_explained_at_import(install, tmp_path, venv):
+    project = calc.create(tmp_path / "calc")
+    install(project)
+    shutil.rmtree(project / "build")
+    assert run(venv.python, "-c", "pass").stderr == ""
+    assert "run `pip install -e` again" in run(venv.python, "-c", ANSWER, status=1).stderr
