@@ -130,3 +130,23 @@ def test_the_backend_runs_its_own_binary_and_not_one_on_path(project, backend_wh
 
 def test_the_backend_runs_on_the_oldest_python(hook, tmp_path):
     assert "-cp38-cp38-" in hook("build_wheel", tmp_path, python=installs.python("3.8")).stdout
+
+
+@pytest.mark.heavy
+def test_the_wheel_tells_its_variant_when_an_installers_cache_hands_out_an_earlier_one(
+    frontends, xbuild, project, make_venv, tmp_path
+):
+    xbuild("sdist", project, "--out", tmp_path / "sdists")
+    (sdist,) = (tmp_path / "sdists").iterdir()
+
+    def doubles(installer, *args):
+        venv = make_venv()
+        caches = {"PIP_CACHE_DIR": tmp_path / "pip", "UV_CACHE_DIR": tmp_path / "uv"}
+        installer(venv, f"calc @ {sdist.as_uri()}", *args, env=caches)
+        variant = json.loads((venv.site_packages / "calc-1.0.dist-info/xbuild.json").read_text())
+        assert venv.run(ANSWER) == ("84 1.0" if variant["features"]["double"] else "42 1.0")
+        return variant["features"]["double"]
+
+    asks = ["-Cfeature=double"]
+    assert [doubles(frontends.pip, *args) for args in ([], asks, [*asks, "--no-cache-dir"])] == [False, False, True]
+    assert [doubles(frontends.uv_pip, *args) for args in ([], asks)] == [False, True]

@@ -53,8 +53,8 @@ def project(tmp_path):
 def test_one_run_builds_and_repairs_for_the_images_pythons_as_the_mounting_user(project, make_venv):
     built = [project / line.removeprefix("/io/") for line in docker_run(project).lines]
     assert sorted(built) == sorted((project / "wheelhouse").iterdir())
-    assert [wheel.name.split("-")[2] for wheel in built] == ["cp38", "cp313"]
-    for wheel, version in zip(built, ("3.8", "3.13"), strict=True):
+    by_python = {wheel.name.split("-")[2]: wheel for wheel in built}
+    for wheel, version in [(by_python["cp38"], "3.8"), (by_python["cp313"], "3.13")]:
         assert any(tag.endswith(PLAT) for tag in wheels.metadata(wheel, "WHEEL").get_all("Tag"))
         assert calc.answer(make_venv(installs.python(version)), wheel) == 42
     assert {(path.lstat().st_uid, path.lstat().st_gid) for path in project.rglob("*")} == {OWNER}

@@ -23,7 +23,9 @@ def install(xbuild, venv):
 def test_python_edits_show_at_once_and_a_build_refreshes_the_rest(frontends, xbuild, tmp_path, venv, installer):
     project = calc.create(tmp_path / "my calc é", manifest=BUILD_SYSTEM)
     sources = projects.snapshot(project)
-    getattr(frontends, installer)(venv, "-e", project, env={"TMPDIR": projects.write_files(tmp_path / "gone", {"a": ""})})
+    getattr(frontends, installer)(
+        venv, "-e", project, env={"TMPDIR": projects.write_files(tmp_path / "gone", {"a": ""})}
+    )
     assert projects.snapshot(project) == sources
     assert venv.run(ANSWER) == "42"
     recorded = [*venv.site_packages.glob("_calc_editable.*"), *(project / "build/xbuild/editable").rglob("*")]
@@ -83,7 +85,9 @@ def test_the_projects_own_directory_and_stale_modules_in_it_do_not_shadow_the_bu
 
 
 def test_the_tree_follows_the_manifest_and_never_writes_through_a_link(xbuild, install, tmp_path, venv):
-    project = calc.create(tmp_path / "calc", {"calc/sub/made.py": "origin = 'source'\n", "made.in": "origin = 'built'\n"})
+    project = calc.create(
+        tmp_path / "calc", {"calc/sub/made.py": "origin = 'source'\n", "made.in": "origin = 'built'\n"}
+    )
     manifest = (project / "pyproject.toml").read_text()
     install(project)
     template = '[[tool.xbuild.template]]\ninput = "made.in"\noutput = "calc/sub/made.py"\n'
@@ -122,7 +126,9 @@ def test_own_libraries_and_executables_are_refreshed_too(xbuild, install, tmp_pa
 
 
 def test_libraries_of_other_distributions_are_found_in_the_users_environment(xbuild, tmp_path, venv, cuda13):
-    files = {"include/left.h": "#include <cuda_runtime_api.h>\nstatic int v;\n#define LEFT (cudaRuntimeGetVersion(&v), v)\n"}
+    files = {
+        "include/left.h": "#include <cuda_runtime_api.h>\nstatic int v;\n#define LEFT (cudaRuntimeGetVersion(&v), v)\n"
+    }
     project = calc.create(tmp_path / "calc", files, 'uses = ["cudart"]\n[tool.xbuild.cuda]\nruntime = "shared"\n')
     wheel = xbuild.wheel(project, "--editable", "--cuda", "--python", installs.cuda13_env() / "bin/python")
     (binary,) = project.glob("build/xbuild/editable/*/calc/*.so")

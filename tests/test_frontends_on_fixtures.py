@@ -19,7 +19,7 @@ ANSWERS = {
 }
 # These build against an installed framework, so that they are built without isolation, as users do.
 WITH_FRAMEWORK = {
-    "tfop": (frameworks.tensorflow, "import tfop; print(tfop.running_total([1., 2.]).numpy())", "[1. 3.]"),
+    "tfop": (frameworks.tensorflow, "import tfop; print(tfop.running_total([1, 2]).numpy())", "[1 3]"),
     "torchop": (
         frameworks.torch,
         "import torch, torchop; print(torchop.add_squares(torch.ones(1), torch.ones(1)).item())",

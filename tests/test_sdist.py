@@ -28,7 +28,12 @@ def unpack(sdist, directory):
 
 
 def test_it_holds_all_that_is_not_ignored_or_an_output(xbuild, make_project):
-    kept = {".gitignore": "*.log\n/scratch/\n", "docs/é ü.md": "", "build/rules.mk": "", "tests/other-1-py3-none-any.whl": ""}
+    kept = {
+        ".gitignore": "*.log\n/scratch/\n",
+        "docs/é ü.md": "",
+        "build/rules.mk": "",
+        "tests/other-1-py3-none-any.whl": "",
+    }
     left_out = ["a.log", "scratch/a.c", "build/xbuild/a.o", "dist/a", ".venv/pyvenv.cfg", "demo_pkg/__pycache__/a.pyc"]
     left_out += ["demo_pkg/_core.cpython-311-x86_64-linux-gnu.so", "old/demo_pkg-0.9.tar.gz"]
     sdist = make_sdist(xbuild, make_project(PLAIN | kept | dict.fromkeys(left_out, "")))

@@ -29,7 +29,9 @@ def _provide_binary() -> None:
     if os.environ.get("XBUILD_BINARY"):
         return
     if not shutil.which("cargo"):
-        sys.exit("error: building xbuild needs cargo, which is not on PATH\nhint: install Rust, as https://rustup.rs says")
+        sys.exit(
+            "error: building xbuild needs cargo, which is not on PATH\nhint: install Rust, as https://rustup.rs says"
+        )
     command = ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if done.returncode != 0:

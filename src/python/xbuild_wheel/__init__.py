@@ -76,7 +76,9 @@ def _repairs(flags: list[str]) -> bool:
 def _prepare_metadata(directory: str, flags: list[str]) -> str:
     # Repair may add requirements, which only the finished binaries tell.
     flags = flags if _repairs(flags) else ["--metadata-only", *flags]
-    with tempfile.TemporaryDirectory() as out, zipfile.ZipFile(os.path.join(out, _xbuild("wheel", out, flags))) as wheel:
+    with tempfile.TemporaryDirectory() as out, zipfile.ZipFile(
+        os.path.join(out, _xbuild("wheel", out, flags))
+    ) as wheel:
         dist_info = wheel.namelist()[-1].partition("/")[0]
         names = {name for name in wheel.namelist() if name.startswith(f"{dist_info}/")}
         wheel.extractall(directory, names - {f"{dist_info}/RECORD", f"{dist_info}/WHEEL"})

@@ -28,7 +28,9 @@ def flags_for(settings: ConfigSettings | None) -> list[str]:
             hint = f"did you mean `{near[0]}`?" if near else f"the settings are {', '.join(sorted(KEYS))}"
             _refuse(f"xbuild has no config setting `{written}`", hint)
         if len(set(values)) > 1 and key not in LISTS:
-            _refuse(f"the config setting `{key}` is given {len(values)} times", "an installer builds one wheel at a time")
+            _refuse(
+                f"the config setting `{key}` is given {len(values)} times", "an installer builds one wheel at a time"
+            )
         flags += [flag for value in values for flag in _flags(key, value) if flag not in flags]
     if "--cpu" in flags and any(flag.partition("=")[0] == "--cuda" for flag in flags):
         _refuse("the config settings ask for both `cpu` and `cuda`", "an installer builds one wheel at a time")
