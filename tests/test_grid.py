@@ -74,7 +74,10 @@ def test_free_threaded_python_gets_its_own_tag_and_no_abi3(xbuild, tmp_path, mak
 
 
 def test_architectures_compile_in_parallel_when_cores_are_free_with_the_same_result(xbuild, tmp_path, cuda13):
-    manifest = '[project]\nname = "k"\nversion = "1"\n[[tool.xbuild.library]]\nname = "k"\nkind = "shared"\ndest = "k"\nsources = ["k.cu"]'
+    manifest = """
+        project = { name = "k", version = "1" }
+        tool.xbuild.library = [{ name = "k", kind = "shared", dest = "k", sources = ["k.cu"] }]
+    """
     source = "namespace { __global__ void k(int *x) { *x = 1; } } void run(int *x) { k<<<1, 1>>>(x); }"
     built = []
     for jobs in [1, 2]:

@@ -104,7 +104,12 @@ def test_cmake_is_given_the_launcher(xbuild, make_project, tmp_path):
     project = make_project(
         {
             "pyproject.toml": '[project]\nname = "a"\nversion = "1"\n[[tool.xbuild.cmake]]\nsource = "."\ndest = "a"',
-            "CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(a C)\nadd_library(a SHARED a.c)\ninstall(TARGETS a)",
+            "CMakeLists.txt": """
+                cmake_minimum_required(VERSION 3.18)
+                project(a C)
+                add_library(a SHARED a.c)
+                install(TARGETS a)
+            """,
             "a.c": "int a;",
         }
     )

@@ -16,7 +16,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).parent.parent)
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from bench import sample_project
 from support import installs
@@ -83,14 +83,8 @@ class Tool:
             return
         for python in pythons:
             settings = {"build-dir": f"build/{python.parent.parent.name}"} if self.name == "meson-python" else {}
-            yield (
-                [
-                    python,
-                    "-c",
-                    f"import {BACKENDS[self.name]} as b; b.build_wheel('unrepaired' if {repair} else 'dist', {settings})",
-                ],
-                python,
-            )
+            hook = f"build_wheel({'unrepaired' if repair else 'dist'!r}, {settings})"
+            yield [python, "-c", f"import {BACKENDS[self.name]} as backend; backend.{hook}"], python
         if repair:
             yield [installs.tool("auditwheel"), "repair", "-w", "dist", *project.glob("unrepaired/*.whl")], pythons[0]
 
