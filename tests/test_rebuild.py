@@ -120,6 +120,24 @@ def test_an_output_that_names_its_directory_is_not_reused_elsewhere(xbuild, tmp_
         assert wheels.read(xbuild.wheel(project), "calc/where.txt").decode() == str(project)
 
 
+@pytest.mark.parametrize("builder", ["xbuild", "cmake"])
+def test_a_header_beside_the_project_is_that_checkouts_own(xbuild, tmp_path, venv, builder):
+    files = {"native/left.c": '#include "../../common/left.h"\nint left(void) { return LEFT; }'}
+    if builder == "cmake":
+        files["pyproject.toml"] = 'project = { name = "calc", version = "1" }\ntool.xbuild.cmake = [{ source = "." }]'
+        files["CMakeLists.txt"] = """
+            cmake_minimum_required(VERSION 3.18)
+            project(calc C)
+            find_package(Python COMPONENTS Interpreter Development.Module)
+            Python_add_library(_core WITH_SOABI native/module.c native/left.c native/right.c)
+            include_directories(include)
+            install(TARGETS _core DESTINATION calc)
+        """
+    for value in [10, 20]:
+        checkout = write_files(tmp_path / str(value), {"common/left.h": f"#define LEFT {value}"})
+        assert calc.answer(venv, xbuild.wheel(calc.create(checkout / "calc", files))) == value + 2
+
+
 def test_source_date_epoch_rebuilds_only_sources_that_read_the_date(xbuild, project):
     write_files(project, {"native/date.c": "const char *built = __DATE__;"})
     xbuild("build", project)

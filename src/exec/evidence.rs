@@ -2,22 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::depfile;
+use super::discovery::{files_read, named};
 use super::edges::Node;
 use super::lookups::{Hidden, Listings, Names};
 use super::recipe::first_change;
 use crate::plan::{Discovery, Kind, Roots};
 use crate::sys::digest::Digest;
-use crate::sys::error::failure;
 use crate::sys::fingerprints::Fingerprints;
-use crate::sys::paths::normalize;
+use crate::sys::paths::{normalize, relative};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
@@ -29,6 +27,8 @@ pub struct Evidence {
     found: Vec<(String, Digest)>,
     /// The value of `SOURCE_DATE_EPOCH`, if a source reads the date.
     epoch: Option<u64>,
+    /// The project's directory, if the tool lists absolute paths even for what it reached from there.
+    origin: Option<PathBuf>,
     /// Roots whose real path is written in an output, which then serves only builds with that same root.
     pub pinned: Vec<(String, PathBuf)>,
 }
@@ -61,6 +61,9 @@ impl<'a> Examiner<'a> {
         if let Some((_, path)) = evidence.pinned.iter().find(|(name, path)| roots.get(name) != Some(path)) {
             return Some(format!("its output names {}, which this build does not use", path.display()));
         }
+        if let Some(other) = evidence.origin.as_ref().and_then(|origin| other_neighbour(evidence, origin, roots)) {
+            return Some(format!("{} is not the file that it read", other.display()));
+        }
         if evidence.epoch.is_some_and(|epoch| epoch != self.epoch) {
             return Some("SOURCE_DATE_EPOCH changed".to_owned());
         }
@@ -89,34 +92,37 @@ impl<'a> Examiner<'a> {
     pub fn gather(&self, node: &Node, stdout: &str) -> Result<(Evidence, Vec<PathBuf>)> {
         let Node { step, graph, .. } = node;
         let roots = &graph.roots;
-        let mut files = discovered(node, stdout)?;
+        let mut files = files_read(node, stdout)?;
         let (mut evidence, mut names) = (Evidence::default(), BTreeSet::new());
         if step.kind == Kind::Compile {
-            for file in files.iter().chain(step.inputs.first()).cloned().collect::<Vec<_>>() {
+            for file in files.keys().chain(step.inputs.first()).cloned().collect::<Vec<_>>() {
                 let hidden = self.hidden_in(&file)?;
                 names.extend(hidden.probes.iter().chain(&hidden.embeds).cloned());
                 evidence.epoch = evidence.epoch.or(hidden.reads_the_date.then_some(self.epoch));
                 let dirs = || std::iter::once(&roots.source).chain(&step.search);
-                files.extend(hidden.embeds.iter().filter_map(|name| dirs().find_map(|dir| locate(&dir.join(name)))));
+                files.extend(
+                    hidden.embeds.iter().filter_map(|name| dirs().find_map(|dir| named(&dir.join(name), roots))),
+                );
             }
         }
-        for file in &files {
+        for (file, name) in &files {
             let below = step.search.iter().filter_map(|dir| file.strip_prefix(dir).ok());
             names.extend(below.flat_map(|name| spellings(name, step.kind)));
-            evidence.read.push((roots.portable(file), self.fingerprints.digest(file)?));
+            evidence.read.push((name.clone(), self.fingerprints.digest(file)?));
         }
         if step.kind != Kind::Link && !step.search.is_empty() {
             let is_own = |file: &&PathBuf| file.starts_with(&roots.source) || file.starts_with(&roots.build);
-            let dirs = files.iter().chain(&step.inputs).filter(is_own).filter_map(|file| file.parent());
+            let dirs = files.keys().chain(&step.inputs).filter(is_own).filter_map(|file| file.parent());
             evidence.beside = dirs.map(|dir| roots.portable(dir)).collect::<BTreeSet<_>>().into_iter().collect();
         }
+        evidence.origin = matches!(step.discovery, Discovery::JsonList(_)).then(|| roots.source.clone());
         evidence.names = Names::new(names);
         let found = search(&evidence, node, &Listings::default());
         let mut witnesses: Vec<_> =
             found.iter().flat_map(|(dir, names)| names.iter().map(|name| dir.join(name))).collect();
         witnesses.retain(|path| path.is_file());
         evidence.found = summarize(&found, roots);
-        witnesses.extend(files);
+        witnesses.extend(files.into_keys());
         Ok((evidence, witnesses))
     }
 
@@ -128,6 +134,13 @@ impl<'a> Examiner<'a> {
         }
         Ok(known.entry(digest).or_insert(Arc::new(Hidden::in_text(&fs_err::read(file)?))).clone())
     }
+}
+
+/// A file outside the project that stands to this checkout as a different one, which was read, stood to `origin`.
+fn other_neighbour(evidence: &Evidence, origin: &Path, roots: &Roots) -> Option<PathBuf> {
+    let outside = evidence.read.iter().map(|(file, _)| Path::new(file)).filter(|file| file.is_absolute());
+    let mut counterparts = outside.map(|file| (file, normalize(&roots.source.join(relative(origin, file)))));
+    counterparts.find(|(file, other)| file != other && other.exists()).map(|(_, other)| other)
 }
 
 fn search<'e>(evidence: &'e Evidence, node: &Node, lasting: &Listings) -> Vec<(PathBuf, Vec<&'e str>)> {
@@ -153,51 +166,4 @@ fn spellings(name: &Path, kind: Kind) -> Vec<String> {
         false => vec![name.to_owned()],
     };
     names.iter().map(|name| name.display().to_string()).collect()
-}
-
-/// The files that the command says it read, apart from its declared inputs.
-fn discovered(node: &Node, stdout: &str) -> Result<BTreeSet<PathBuf>> {
-    let find = |name: &str| locate(&node.graph.roots.source.join(name));
-    let mut files = BTreeSet::new();
-    match &node.step.discovery {
-        Discovery::Nothing => {}
-        Discovery::LinkerTrace => {
-            files.extend(stdout.lines().filter_map(|line| depfile::traced_paths(line).find_map(find)))
-        }
-        Discovery::JsonList(path) => {
-            let names: Vec<String> = serde_json::from_slice(&fs_err::read(path)?)?;
-            files.extend(names.iter().filter_map(|name| find(name)));
-        }
-        Discovery::Depfile(path) => {
-            let text = fs_err::read(path).context("the command did not say which files it read")?;
-            // SWIG and protoc do not escape blanks, so a name may arrive in pieces.
-            let mut pieces = Vec::new();
-            for piece in
-                depfile::prerequisites(&String::from_utf8_lossy(&text)).into_iter().filter(|name| name != "/dev/null")
-            {
-                pieces.push(piece);
-                if let Some(file) = find(&pieces.join(" ")) {
-                    files.insert(file);
-                    pieces.clear();
-                }
-            }
-            if let Some(name) = pieces.first() {
-                let message = format!("{} read `{name}`, which cannot be found now", node.step.label);
-                return Err(failure(message, "if it was moved during the build, build again"));
-            }
-        }
-    }
-    for input in &node.step.inputs {
-        files.remove(input);
-    }
-    Ok(files)
-}
-
-/// An existing file, under a name without `..`.
-pub fn locate(path: &Path) -> Option<PathBuf> {
-    let found = std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file)?;
-    let plain = normalize(path);
-    // Behind a symbolic link, `..` leads elsewhere than the text suggests.
-    let is_same = |other: std::fs::Metadata| (other.dev(), other.ino()) == (found.dev(), found.ino());
-    if plain == path || std::fs::metadata(&plain).is_ok_and(is_same) { Some(plain) } else { path.canonicalize().ok() }
 }

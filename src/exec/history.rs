@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::edges::Edges;
 use super::report::Report;
-use crate::plan::{Cost, Step};
+use crate::plan::{Cost, Kind, Step};
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 
@@ -23,7 +23,12 @@ impl<'a> History<'a> {
     }
 
     pub fn cost(&self, step: &Step) -> Cost {
-        self.costs.get(&name(step)).copied().unwrap_or(step.cost)
+        self.costs.get(&name(step)).copied().unwrap_or_else(|| {
+            // With nothing else to go by, a longer source takes longer.
+            let source = step.inputs.first().filter(|_| step.kind == Kind::Compile);
+            let bytes = source.and_then(|path| path.metadata().ok()).map_or(0, |found| found.len());
+            Cost { seconds: step.cost.seconds * (1.0 + bytes as f64 / 30_000.0), ..step.cost }
+        })
     }
 
     pub fn learn(&mut self, edges: &Edges, report: &Report) {

@@ -5,6 +5,7 @@
 mod build_dir;
 mod children;
 mod depfile;
+mod discovery;
 mod edges;
 mod evidence;
 mod history;
@@ -24,7 +25,7 @@ use anyhow::Result;
 
 pub use build_dir::BuildDir;
 pub use depfile::prerequisites;
-pub use evidence::locate;
+pub use discovery::locate;
 pub use limits::Limits;
 pub use products::remove;
 pub use report::{Observer, Outcome, Report, StepReport};
@@ -46,6 +47,8 @@ pub struct Session<'a> {
     /// The build directories, whose locks must outlast every command.
     pub locks: &'a [&'a BuildDir],
     pub color: bool,
+    /// When the command started.
+    pub began: std::time::SystemTime,
 }
 
 /// Brings every graph up to date. A failure stops its own graph and no other.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use crate::plan::{Discovery, Kind, Threads};
 use crate::sys::cache::{read_sealed, write_sealed};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
-use crate::sys::fingerprints::Signature;
+use crate::sys::fingerprints::{CLOCK_TICK, Signature};
 use crate::sys::process::shell_line;
 
 /// Maps a recipe's key to the newest results that it gave, each with other headers.
@@ -28,6 +28,7 @@ const RESULTS: &str = "results";
 const RESULTS_PER_RECIPE: usize = 32;
 /// How often a step runs before xbuild gives up on its inputs holding still.
 const TRIES: usize = 3;
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct StepResult {
@@ -52,6 +53,8 @@ struct AtHand {
 pub struct Workshop<'a> {
     session: Session<'a>,
     epoch: u64,
+    /// From then on, a file saved just before xbuild started no longer looks as if it changed during a step.
+    earliest_start: SystemTime,
     examiner: Examiner<'a>,
     children: Children<'a>,
     at_hand: Mutex<AtHand>,
@@ -62,7 +65,8 @@ impl<'a> Workshop<'a> {
         let epoch = session.env.source_date_epoch()?;
         let examiner = Examiner::new(session.fingerprints, epoch);
         let children = Children::new(session.env, session.locks);
-        Ok(Self { session, epoch, examiner, children, at_hand: Mutex::default() })
+        let earliest_start = session.began + CLOCK_TICK;
+        Ok(Self { session, epoch, earliest_start, examiner, children, at_hand: Mutex::default() })
     }
 
     pub fn why_stale(&self, node: &Node) -> Result<Option<String>> {
@@ -205,11 +209,13 @@ impl Runner for Workshop<'_> {
 
     fn run(&self, node: &Node, threads: usize) -> Attempt {
         let mut attempt = Attempt::default();
+        sleep_until(self.earliest_start);
         for _ in 0..TRIES {
             attempt.error = match self.try_once(node, threads, &mut attempt) {
                 Ok(None) => return Attempt { error: None, ..attempt },
                 Err(error) => return Attempt { error: Some(error), ..attempt },
                 Ok(Some(path)) => {
+                    sleep_until(Signature::of(&path).map_or(self.earliest_start, |signature| signature.settles_at()));
                     let path = node.graph.roots.spell(&path);
                     let message = format!("{path} changed each time that {} was being built", node.step.label);
                     Some(failure(message, "stop whatever writes that file, then build again"))
@@ -228,6 +234,10 @@ fn record_path(node: &Node) -> PathBuf {
 
 /// A change time in the future comes from another machine's clock, and says nothing.
 fn changed_since(path: &Path, time: SystemTime) -> bool {
-    let soon = SystemTime::now() + std::time::Duration::from_secs(3);
-    Signature::of(path).map_or(true, |signature| !signature.settled_before(time) && signature.settled_before(soon))
+    Signature::of(path)
+        .map_or(true, |signature| (time..SystemTime::now() + LONGEST_WAIT).contains(&signature.settles_at()))
+}
+
+fn sleep_until(time: SystemTime) {
+    std::thread::sleep(time.duration_since(SystemTime::now()).unwrap_or_default().min(LONGEST_WAIT));
 }

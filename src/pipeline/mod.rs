@@ -139,7 +139,18 @@ impl Grid<'_> {
         let graphs: Vec<_> = self.variants.iter().map(|variant| &variant.plan.graph).collect();
         let locks: Vec<_> = self.variants.iter().map(|variant| &variant.dir).collect();
         let project = self.variants.first().map_or("", |variant| variant.settings.metadata.name.as_str());
-        work(&graphs, exec::Session { project, env, cache, fingerprints, locks: &locks, color: progress.wants_color() })
+        work(
+            &graphs,
+            exec::Session {
+                project,
+                env,
+                cache,
+                fingerprints,
+                locks: &locks,
+                color: progress.wants_color(),
+                began: self.context.timings.began_at(),
+            },
+        )
     }
 
     fn keep_going(&mut self, mut work: impl FnMut(&Variant) -> Result<()>) {

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 use serde_json::json;
@@ -19,6 +19,10 @@ pub struct Timings {
 impl Timings {
     pub fn start() -> Self {
         Self { began: Instant::now(), stages: RefCell::default() }
+    }
+
+    pub fn began_at(&self) -> SystemTime {
+        SystemTime::now() - self.began.elapsed()
     }
 
     pub fn seconds(&self) -> f64 {

@@ -114,14 +114,31 @@ impl Planner<'_> {
         }
         words.flags(&target.ldflags).flags(&brief.env.words("LDFLAGS")?).arg("-lm");
         words.arg("-o").path("", &self.binary_path(target));
+        words.step.search.extend(compiler.library_dirs.iter().cloned());
         if platform::traces_links(compiler) {
             words.unkeyed("-Wl,-t").step.discovery = Discovery::LinkerTrace;
+        } else {
+            words.step.tools.extend(self.libraries_named(&words.step));
         }
-        words.step.search.extend(compiler.library_dirs.iter().cloned());
         words.step.env.extend(
             self.variables(&COMPILER_VARIABLES).into_iter().chain(self.variables(&["LIBRARY_PATH", "LD_RUN_PATH"])),
         );
         Ok(Step { after: scope.after.clone(), ..words.step })
+    }
+
+    /// Every file that the words of a link could stand for.
+    fn libraries_named(&self, step: &Step) -> Vec<PathBuf> {
+        let candidates = |word: &String| -> Vec<PathBuf> {
+            let names = match word.strip_prefix("-l") {
+                Some(exact) if exact.starts_with(':') => vec![exact[1..].to_owned()],
+                Some(name) => ["a", "so", "dylib"].map(|suffix| format!("lib{name}.{suffix}")).to_vec(),
+                None => return vec![self.roots.source.join(word)],
+            };
+            step.search.iter().flat_map(|dir| names.iter().map(|name| dir.join(name))).collect()
+        };
+        let outside_the_build =
+            step.command.iter().flat_map(candidates).filter(|path| !path.starts_with(&self.roots.build));
+        outside_the_build.filter(|path| self.brief.files.kind(path) == Some(manifest::FileKind::File)).collect()
     }
 
     /// Each library before those that it needs.

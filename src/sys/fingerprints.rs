@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,9 @@ use super::digest::Digest;
 
 /// Files this large, such as compilers, are remembered for every project.
 const SHARED_FROM_SIZE: u64 = 1 << 20;
+
+/// The longest tick of the clock that Linux stamps files with, doubled.
+pub const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// What the kernel says of a file. No write leaves it the same, because the change time cannot be set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,13 +35,16 @@ impl Signature {
         self.2
     }
 
-    /// Whether the last change lies safely before `time`. File clocks tick coarsely, so a second write in the
-    /// same tick would leave the signature as it is.
     pub fn settled_before(&self, time: SystemTime) -> bool {
+        self.settles_at() < time
+    }
+
+    /// The time from which the last change lies safely in the past. File clocks tick coarsely, so a second write
+    /// in the same tick would leave the signature as it is.
+    pub fn settles_at(&self) -> SystemTime {
         let counts_whole_seconds = self.4 % 1_000_000_000 == 0;
-        let tick = if counts_whole_seconds { 2_000_000_000 } else { 20_000_000 };
-        let time = time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
-        self.4.saturating_add(tick) < time
+        let tick = if counts_whole_seconds { Duration::from_secs(2) } else { CLOCK_TICK };
+        UNIX_EPOCH + Duration::from_nanos(self.4.max(0) as u64) + tick
     }
 }
 
