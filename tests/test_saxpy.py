@@ -65,3 +65,13 @@ def test_editing_a_header_recompiles_only_its_users(xbuild, copy_fixture):
     assert len(compiled) == 1 and "module.cc" in compiled[0]
     projects.edit(project / "native/saxpy.h", "int built_cuda", "int unused();\nint built_cuda")
     assert len([label for label in steps_run(xbuild, project, "--cpu") if ".cc" in label]) == 2
+
+
+@pytest.mark.parametrize("source", ["module.cc", "kernel.cu"])
+def test_clangd_accepts_the_compile_commands(xbuild, copy_fixture, cuda13, source):
+    project = copy_fixture("saxpy")
+    xbuild("configure", project, f"--cuda={cuda13}")
+    check = ["clangd", "--compile-commands-dir=build/xbuild", "--tweaks=", f"--check=native/{source}"]
+    assert "All checks completed, 0 errors" in run(*check, cwd=project).stderr
+    projects.edit(project / "native" / source, '#include "saxpy.h"', '#include "saxpy.h"\nint wrong = missing;')
+    assert "undeclared identifier 'missing'" in run(*check, cwd=project, status=None).stderr

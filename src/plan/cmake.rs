@@ -72,6 +72,11 @@ impl Planner<'_> {
         self.hint_cuda_libraries(&mut hints)?;
         self.hint_nvcc(&mut hints, &cmake, prefix_maps)?;
         self.hint_python(&mut hints);
+        for (name, value) in
+            platform::cmake_defines(brief.platform, brief.python, brief.env, project.collect.is_empty())?
+        {
+            hints.set(name, value);
+        }
         self.hint_project(&mut hints, &tree);
         hints.defines.extend(project.defines.clone());
         let strip = brief.toolchain.compiler(Language::C)?.strip.clone().filter(|_| !brief.debug);
@@ -149,11 +154,7 @@ impl Planner<'_> {
         for kind in ["EXE", "SHARED", "MODULE"] {
             hints.set(format!("CMAKE_{kind}_LINKER_FLAGS"), shell_line(&link_flags));
         }
-        if let Some((major, minor)) = platform::deployment_target(brief.platform, brief.python, env)? {
-            hints.set("CMAKE_OSX_DEPLOYMENT_TARGET", format!("{major}.{minor}"));
-        }
         hints.set("CMAKE_POSITION_INDEPENDENT_CODE", "ON");
-        hints.set("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON");
         hints.set("CMAKE_INSTALL_LIBDIR", "lib");
         Ok(())
     }

@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
         self.host_flags(&mut words, &defines);
         self.host_flags(&mut words, &self.brief.env.words("CPPFLAGS")?);
         words.flags(&own).arg("-o").path("", &object).arg("-c");
-        let arguments = [&words.step.command[..], std::slice::from_ref(&name)].concat();
+        let arguments = self.cuda_for_editors(scope, source, toolkit, &host)?;
 
         let launcher = self.nvcc_launcher(&host);
         if launcher.has("sccache") && is_plain(&name) {
@@ -208,7 +208,7 @@ impl<'a> Planner<'a> {
         words.step.tools.extend(host.step.tools);
     }
 
-    fn own_nvcc_flags(&self, target: &Target, source: &Source) -> Result<Vec<String>> {
+    pub(super) fn own_nvcc_flags(&self, target: &Target, source: &Source) -> Result<Vec<String>> {
         let env = self.brief.env;
         Ok([
             &target.flags.nvccflags[..],

@@ -7,6 +7,7 @@ pub mod cmake_job;
 mod command;
 mod compile;
 mod cuda;
+mod cuda_editor;
 mod cython;
 mod generated;
 mod graph;
@@ -126,6 +127,9 @@ struct Planner<'a> {
 pub fn plan(brief: Brief) -> Result<Plan> {
     let mut planner = Planner { brief, roots: roots_of(&brief), plan: Plan::default() };
     let settings = brief.settings;
+    if brief.toolchain.toolkit().is_some() {
+        platform::refuse_cuda(brief.platform.os)?;
+    }
     planner.generated_files();
     settings.commands.iter().try_for_each(|command| planner.command(command))?;
     settings.protos.iter().try_for_each(|proto| planner.proto(proto))?;

@@ -90,13 +90,47 @@ pub fn target_flags(platform: &Platform, python: &Python, env: &Env) -> Result<V
     Ok(oldest.map(|(major, minor)| format!("-mmacosx-version-min={major}.{minor}")).into_iter().collect())
 }
 
+/// What CMake must be told of the platform, for a project that `installs` or one that is collected.
+pub fn cmake_defines(
+    platform: &Platform,
+    python: &Python,
+    env: &Env,
+    installs: bool,
+) -> Result<Vec<(&'static str, String)>> {
+    let mut defines = match deployment_target(platform, python, env)? {
+        None => vec![("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON".to_owned())],
+        // Mach-O files are not edited afterwards, so they must be linked with the paths that they will need.
+        Some((major, minor)) => vec![
+            ("CMAKE_OSX_DEPLOYMENT_TARGET", format!("{major}.{minor}")),
+            ("CMAKE_OSX_ARCHITECTURES", apple_arch(platform)),
+            ("CMAKE_INSTALL_RPATH", "@loader_path;@loader_path/lib;@loader_path/../lib".to_owned()),
+            ("CMAKE_BUILD_WITH_INSTALL_RPATH", if installs { "OFF" } else { "ON" }.to_owned()),
+        ],
+    };
+    if platform.os != python.platform.os {
+        defines.push(("CMAKE_SYSTEM_NAME", if platform.os == Os::Macos { "Darwin" } else { "Linux" }.to_owned()));
+    }
+    Ok(defines)
+}
+
+fn apple_arch(platform: &Platform) -> String {
+    platform.arch.replace("aarch64", "arm64")
+}
+
+pub fn refuse_cuda(os: Os) -> Result<()> {
+    match os {
+        Os::Linux => Ok(()),
+        Os::Macos => Err(usage("there is no CUDA for macOS", "pass --cpu")),
+    }
+}
+
 /// The platform tag of a wheel that has not been repaired.
 pub fn platform_tag(platform: &Platform, python: &Python, env: &Env) -> Result<String> {
     Ok(match deployment_target(platform, python, env)? {
         Some((major, minor)) => {
             // From macOS 11 on, installers know only major versions, so a later minor rounds up.
             let (major, minor) = if major >= 11 { (major + u32::from(minor > 0), 0) } else { (major, minor) };
-            format!("macosx_{major}_{minor}_{}", platform.arch.replace("aarch64", "arm64"))
+            format!("macosx_{major}_{minor}_{}", apple_arch(platform))
         }
         None if *platform == python.platform => python.platform_tag.clone(),
         None => format!("linux_{}", platform.arch),
