@@ -82,17 +82,31 @@ def oldest_system(binary):
     return f"{major}.{minor}"
 
 
-@pytest.mark.parametrize(("arch", "oldest", "tag"), [("aarch64", "14.0", "14_0_arm64"), ("x86_64", "10.15", "10_15_x86_64")])
+@pytest.mark.parametrize(
+    ("arch", "oldest", "tag"),
+    [("aarch64", "14.0", "14_0_arm64"), pytest.param("x86_64", "10.15", "10_15_x86_64", marks=pytest.mark.heavy)],
+)
 def test_mach_o_files_find_each_other_and_match_the_tag(xbuild, make_project, arch, oldest, tag):
     wheel = xbuild.wheel(make_project(FILES), env=zig_env(arch, oldest))
     assert wheel.name.endswith(f"-macosx_{tag}.whl")
     (module,) = (name for name in wheels.members(wheel) if name.endswith("-darwin.so"))
-    module, library, program = (wheels.read(wheel, name) for name in (module, "demo/lib/libanswer.dylib", "demo/bin/tell"))
+    module, library, program = (
+        wheels.read(wheel, name) for name in (module, "demo/lib/libanswer.dylib", "demo/bin/tell")
+    )
     assert [oldest_system(binary) for binary in (module, library, program)] == [oldest] * 3
     assert names(library, ID_DYLIB) == ["@rpath/libanswer.dylib"]
-    assert names(module, LOAD_DYLIB) == ["@rpath/libanswer.dylib", "/usr/lib/libSystem.B.dylib"]
+    assert set(names(module, LOAD_DYLIB)) == {"@rpath/libanswer.dylib", "/usr/lib/libSystem.B.dylib"}
     assert names(module, RPATH) == ["@loader_path/lib"]
     assert names(program, RPATH) == ["@loader_path/../lib"]
+
+
+def test_a_prebuilt_file_that_needs_a_newer_system_than_the_tag_is_refused(xbuild, make_project):
+    header = struct.pack("<8I", 0xFEEDFACF, 0x0100000C, 0, 6, 1, 24, 0, 0)
+    command = struct.pack("<6I", BUILD_VERSION, 24, 1, 15 << 16 | 2 << 8, 0, 0)
+    manifest = '[project]\nname = "demo"\nversion = "1"\n[[tool.xbuild.files]]\nfrom = "libnew.dylib"\ndest = "demo"\n'
+    project = make_project({"pyproject.toml": manifest, "demo/__init__.py": "", "libnew.dylib": header + command})
+    result = xbuild("wheel", project, env=zig_env("aarch64", "14.0"), status=1)
+    assert "demo/libnew.dylib needs macOS 15.2, and the wheel is for 14.0" in result.stderr
 
 
 def test_the_planned_commands_hold_nothing_of_linux(xbuild, copy_fixture):
@@ -117,4 +131,7 @@ def test_cuda_is_refused(xbuild, copy_fixture, cuda13):
 
 
 def test_a_deployment_target_that_is_no_version_is_refused(xbuild, make_project):
-    assert "MACOSX_DEPLOYMENT_TARGET" in xbuild("build", make_project(FILES), env=zig_env("x86_64", "new"), status=2).stderr
+    assert (
+        "MACOSX_DEPLOYMENT_TARGET"
+        in xbuild("build", make_project(FILES), env=zig_env("x86_64", "new"), status=2).stderr
+    )

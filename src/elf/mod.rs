@@ -19,7 +19,7 @@ mod symbols;
 pub use dynamic::{Linking, VersionNeed};
 pub use fatbin::{GpuCode, GpuCodeKind};
 pub use file::Elf;
-pub use native::{Format, SNIFF_LENGTH, exported_symbols, sniff};
+pub use native::{Format, SNIFF_LENGTH, exported_symbols, oldest_macos, sniff};
 pub use patch::{Edits, SearchPath};
 pub use pieces::{Patch, Patched};
 pub use records::{Encoding, Target};

@@ -1,7 +1,9 @@
 //! Questions that apply to native code of any system.
 
 use anyhow::{Result, bail};
-use object::Object;
+use object::macho::MachHeader64;
+use object::read::macho::{LoadCommandVariant, MachHeader};
+use object::{Endianness, Object};
 
 use super::file::Elf;
 use super::source::Source;
@@ -28,6 +30,25 @@ pub fn sniff(start: &[u8]) -> Option<Format> {
         [0xca, 0xfe, 0xba, 0xbe, 0, 0, 0, 1..45, ..] => Some(Format::Universal),
         _ => start.starts_with(b"!<arch>\n").then_some(Format::Archive),
     }
+}
+
+/// The oldest macOS that a 64-bit Mach-O file says it runs on, as major and minor.
+pub fn oldest_macos(source: &dyn Source) -> Result<Option<(u32, u32)>> {
+    const ROOM_FOR_COMMANDS: u64 = 1 << 20;
+    let mut start = vec![0; source.size()?.min(ROOM_FOR_COMMANDS) as usize];
+    source.fill(0, &mut start)?;
+    let Ok(header) = MachHeader64::<Endianness>::parse(start.as_slice(), 0) else { return Ok(None) };
+    let endian = header.endian()?;
+    let mut commands = header.load_commands(endian, start.as_slice(), 0)?;
+    while let Some(command) = commands.next()? {
+        let version = match command.variant()? {
+            LoadCommandVariant::BuildVersion(build, _) => build.minos.get(endian).0,
+            LoadCommandVariant::VersionMin(oldest) => oldest.version.get(endian).0,
+            _ => continue,
+        };
+        return Ok(Some((version >> 16, version >> 8 & 0xff)));
+    }
+    Ok(None)
 }
 
 /// The C names that a shared library exports, among those that `wanted` accepts.

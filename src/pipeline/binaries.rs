@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::Variant;
 use crate::elf::{self, Elf, Format};
 use crate::package::{Content, Members};
-use crate::plan::{Role, platform_tag};
+use crate::plan::{Role, deployment_target, platform_tag};
 use crate::spec::tags::Tags;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -49,6 +49,9 @@ pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
         let Content::File { path, .. } = &member.content else { continue };
         let Some(format) = elf::sniff(&member.content.magic()?) else { continue };
         has_native_code = true;
+        if let (Format::MachO, Some(target)) = (format, deployment_target(&variant.platform, python, env)?) {
+            check_macos_version(&member.path, path, target)?;
+        }
         let exports = if matches!(format, Format::Elf | Format::MachO) { init_functions(path)? } else { Vec::new() };
         let tag = abi_tag(&member.path);
         has_extension |= tag.is_some() || !exports.is_empty();
@@ -75,6 +78,16 @@ pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
         Some(oldest) => Tags::new(&format!("cp{}{}", oldest.0, oldest.1), "abi3", &platform),
         None => Tags::new(&python.interpreter_tag, &python.abi_tag, &platform),
     })
+}
+
+/// A library that was built elsewhere, such as by Homebrew, often needs the newest system.
+fn check_macos_version(member: &str, path: &Path, target: (u32, u32)) -> Result<()> {
+    let needed = elf::oldest_macos(&fs_err::File::open(path)?).with_context(|| format!("cannot read {member}"))?;
+    let Some((major, minor)) = needed.filter(|needed| *needed > target) else { return Ok(()) };
+    Err(failure(
+        format!("{member} needs macOS {major}.{minor}, and the wheel is for {}.{}", target.0, target.1),
+        format!("set MACOSX_DEPLOYMENT_TARGET={major}.{minor}, or rebuild that file for the older system"),
+    ))
 }
 
 /// `abi3` or `cpython-312-x86_64-linux-gnu`, if the file's name has such a part.

@@ -143,8 +143,13 @@ impl Planner<'_> {
         let (brief, env) = (self.brief, self.brief.env);
         for (language, name, variable) in [(Language::C, "C", "CFLAGS"), (Language::Cxx, "CXX", "CXXFLAGS")] {
             let compiler = brief.toolchain.compiler(language)?;
-            let flags =
-                [compiler.compile_flags.clone(), prefix_maps.to_vec(), env.words("CPPFLAGS")?, env.words(variable)?];
+            let flags = [
+                compiler.compile_flags.clone(),
+                platform::target_flags(&compiler, brief.python, env)?,
+                prefix_maps.to_vec(),
+                env.words("CPPFLAGS")?,
+                env.words(variable)?,
+            ];
             hints.set(format!("CMAKE_{name}_COMPILER"), compiler.tool.argv().join(";"));
             hints.set(format!("CMAKE_{name}_COMPILER_LAUNCHER"), self.launcher(&compiler).as_cmake_list());
             hints.set(format!("CMAKE_{name}_FLAGS"), shell_line(flags.concat()));

@@ -39,7 +39,7 @@ impl Planner<'_> {
         let depfile = with_suffix(&object, ".d");
         let mut words = self.words(&compiler.tool);
         words.flags(&compiler.compile_flags).args(self.profile_flags()).args(["-fPIC", "-pthread"]);
-        words.args(super::platform::target_flags(self.brief.platform, self.brief.python, env)?);
+        words.args(super::platform::target_flags(&compiler, self.brief.python, env)?);
         words.args(standard.map(|standard| format!("-std={standard}")));
         for dir in self.searched_dirs(scope, &compiler) {
             words.unkeyed(format!("-I{}", self.roots.spell(&dir))).step.search.push(dir);

@@ -99,7 +99,7 @@ impl Planner<'_> {
 
         let mut words = self.words(&compiler.tool);
         words.args(platform::kind_flags(brief.platform.os, target.kind, &self.file_name(target))).arg("-pthread");
-        words.args(platform::target_flags(brief.platform, brief.python, brief.env)?).flags(&compiler.link_flags);
+        words.args(platform::target_flags(compiler, brief.python, brief.env)?).flags(&compiler.link_flags);
         words.args(platform::strip_link_flags(brief.platform.os).iter().copied().filter(|_| !brief.debug));
         words.inputs(&objects);
         for dir in &library_dirs {

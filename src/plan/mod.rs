@@ -29,7 +29,7 @@ use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
 pub use graph::{Cost, Discovery, Filter, Graph, Kind, Step, Threads};
-pub use platform::platform_tag;
+pub use platform::{deployment_target, platform_tag};
 pub use roots::Roots;
 
 use crate::detect::{Compiler, Dependency, Language, Platform, Program, Python, Tool, Toolkit};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::detect::{Os, Platform, Python};
+use crate::detect::{Compiler, Os, Platform, Python};
 use crate::manifest::TargetKind;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
@@ -85,9 +85,12 @@ pub fn deployment_target(platform: &Platform, python: &Python, env: &Env) -> Res
 }
 
 /// Flags that every compile and link for the platform needs.
-pub fn target_flags(platform: &Platform, python: &Python, env: &Env) -> Result<Vec<String>> {
-    let oldest = deployment_target(platform, python, env)?;
-    Ok(oldest.map(|(major, minor)| format!("-mmacosx-version-min={major}.{minor}")).into_iter().collect())
+pub fn target_flags(compiler: &Compiler, python: &Python, env: &Env) -> Result<Vec<String>> {
+    let Some((major, minor)) = deployment_target(&compiler.target, python, env)? else { return Ok(Vec::new()) };
+    let mut flags = vec![format!("-mmacosx-version-min={major}.{minor}")];
+    // zig ignores that flag, and reads the version from its target.
+    flags.extend(is_zig(compiler).then(|| format!("--target={}-macos.{major}.{minor}", compiler.target.arch)));
+    Ok(flags)
 }
 
 /// What CMake must be told of the platform, for a project that `installs` or one that is collected.
@@ -138,6 +141,10 @@ pub fn platform_tag(platform: &Platform, python: &Python, env: &Env) -> Result<S
 }
 
 /// Whether the linker lists the files that it reads when given `-t`. zig's does not.
-pub fn traces_links(compiler: &crate::detect::Compiler) -> bool {
-    !compiler.tool.argv().iter().any(|word| word.rsplit('/').next().is_some_and(|name| name.contains("zig")))
+pub fn traces_links(compiler: &Compiler) -> bool {
+    !is_zig(compiler)
+}
+
+fn is_zig(compiler: &Compiler) -> bool {
+    compiler.tool.argv().iter().any(|word| word.rsplit('/').next().is_some_and(|name| name.contains("zig")))
 }
