@@ -59,6 +59,8 @@ def test_a_build_keeps_the_installs_variant_unless_told_otherwise(xbuild, instal
         assert venv.run(ANSWER) == expected
     xbuild.wheel(project, "--cpu")
     assert venv.run(ANSWER) == "113"
+    xbuild("build", project, env={"CALC_EXTRA": "OFF"})
+    assert venv.run(ANSWER) == "103"
 
 
 def test_a_build_for_another_python_says_that_it_refreshes_nothing(xbuild, install, tmp_path):

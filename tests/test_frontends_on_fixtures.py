@@ -33,13 +33,15 @@ def test_no_fixture_is_forgotten():
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_every_frontend_builds_it(frontends, copy_fixture, make_venv, name):
+def test_every_frontend_builds_it(frontends, xbuild, copy_fixture, make_venv, name):
     project, (code, answer) = copy_fixture(name), ANSWERS[name]
     sources = projects.snapshot(project)
     for editable in ([], ["-e"]):
         venv = make_venv()
         frontends.pip(venv, "-Ccpu=true", *editable, project)
         assert venv.run(code) == answer
+    assert "editable install is up to date" in xbuild("build", project).stderr
+    assert venv.run(code) == answer
     by_build, by_uv = (build(project, "-Ccpu=true") for build in (frontends.build, frontends.uv_build))
     assert make_venv().install(by_build).run(code) == answer
     assert (by_uv.name, by_uv.read_bytes()) == (by_build.name, by_build.read_bytes())

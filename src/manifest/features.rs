@@ -95,7 +95,8 @@ struct Settler<'a> {
 
 impl<'a> Settler<'a> {
     fn decide(&mut self, name: &str, is_on: bool, reason: impl Into<String>) {
-        let feature = Feature { name: name.to_owned(), is_on, reason: reason.into(), is_explicit: false };
+        let variable = self.tables.get(name).and_then(|table| Some(table.env.as_ref()?.to_string()));
+        let feature = Feature { name: name.to_owned(), is_on, reason: reason.into(), is_explicit: false, variable };
         self.decided.entry(name.to_owned()).or_insert(feature);
     }
 

@@ -33,6 +33,9 @@ pub struct Feature {
     /// A flag or a variable set it.
     #[serde(skip)]
     pub is_explicit: bool,
+    /// Its `env`.
+    #[serde(skip)]
+    pub variable: Option<String>,
 }
 
 #[derive(Debug, Clone)]

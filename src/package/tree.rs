@@ -12,7 +12,7 @@ use super::members::join_path;
 use crate::sys::error::{failure, usage};
 
 /// What tools leave behind. None of it belongs in a wheel or an sdist.
-const CACHE_NAMES: [&str; 10] = [
+const CACHE_NAMES: [&str; 11] = [
     "__pycache__",
     ".DS_Store",
     ".git",
@@ -22,6 +22,7 @@ const CACHE_NAMES: [&str; 10] = [
     ".nox",
     ".pytest_cache",
     ".ruff_cache",
+    ".svn",
     ".tox",
 ];
 const CACHE_ENDINGS: [&str; 3] = [".pyc", ".pyo", ".egg-info"];

@@ -69,6 +69,9 @@ impl WheelFile {
         let unhashed = RECORD_AND_SIGNATURES.map(|file| format!("{}.dist-info/{file}", self.stem));
         self.entries.retain(|entry| !unhashed.contains(&entry.path));
 
+        let mut data_stems = stems_of(&self.entries, ".data");
+        data_stems.retain(|stem| is_stem_of(stem, &self.name));
+
         let mut members = Members::default();
         for archived in archive::verify_all(self.entries, threads)? {
             let Entry { path, executable, .. } = archived.entry().clone();
@@ -83,7 +86,9 @@ impl WheelFile {
         }
 
         members.rename_directory(&format!("{}.dist-info", self.stem), &self.name.dist_info_dir())?;
-        members.rename_directory(&format!("{}.data", self.stem), &self.name.data_dir())?;
+        for stem in data_stems {
+            members.rename_directory(&format!("{stem}.data"), &self.name.data_dir())?;
+        }
         let mut wheel = Wheel { name: self.name, members };
         wheel.set_tags(wheel.name.tags.clone())?;
         Ok(wheel)
@@ -122,12 +127,20 @@ fn invalid(path: &Path, error: anyhow::Error) -> anyhow::Error {
 }
 
 fn dist_info_stem(entries: &[Entry], wheel: &WheelName) -> Result<String> {
-    let stems = entries.iter().filter_map(|entry| entry.path.split_once('/')?.0.strip_suffix(".dist-info"));
-    let stems = Vec::from_iter(stems.collect::<BTreeSet<_>>());
-    let [stem] = stems[..] else { bail!("it has {} .dist-info directories, not one", stems.len()) };
-    let name = stem.rsplit_once('-').and_then(|(name, _)| Name::parse(name).ok());
-    ensure!(name.as_ref() == Some(&wheel.name), "its file name says {}, but it holds {stem}.dist-info", wheel.name);
-    Ok(stem.to_owned())
+    let stems = stems_of(entries, ".dist-info");
+    let [stem] = &stems[..] else { bail!("it has {} .dist-info directories, not one", stems.len()) };
+    ensure!(is_stem_of(stem, wheel), "its file name says {}, but it holds {stem}.dist-info", wheel.name);
+    Ok(stem.clone())
+}
+
+/// The top-level directories with this ending, without it.
+fn stems_of(entries: &[Entry], ending: &str) -> Vec<String> {
+    let stems = entries.iter().filter_map(|entry| entry.path.split_once('/')?.0.strip_suffix(ending));
+    stems.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+}
+
+fn is_stem_of(stem: &str, wheel: &WheelName) -> bool {
+    stem.rsplit_once('-').is_some_and(|(name, _)| Name::parse(name).is_ok_and(|name| name == wheel.name))
 }
 
 fn agrees(row: &RecordRow, archived: &Archived) -> Result<bool> {

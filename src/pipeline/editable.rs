@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::configure::BUILD_DIR;
 use super::{Context, Grid, Request, Variant};
 use crate::detect::CudaRequest;
-use crate::manifest::{FeatureFlags, Label};
+use crate::manifest::{Feature, FeatureFlags, Label};
 use crate::package::{Editable, Member, Members, Wheel};
 use crate::sys::atomic;
 use crate::sys::cache::{read_sealed, write_sealed};
@@ -19,18 +19,25 @@ const EDITABLE_DIR: &str = "editable";
 /// What an install asked for. It names no Python and no tool, since those may have been in a temporary environment.
 #[derive(Serialize, Deserialize)]
 struct Installed {
-    /// As `--cuda` takes it. `None` is a CPU build.
-    cuda: Option<String>,
+    /// As `--cuda` takes it.
+    toolkit: Option<String>,
     cuda_archs: Option<String>,
-    on: Vec<String>,
-    off: Vec<String>,
+    /// `cuda`, and the features that a flag or a variable set.
+    features: Vec<Switch>,
     debug: bool,
     label: Label,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Switch {
+    name: String,
+    is_on: bool,
+    variable: Option<String>,
+}
+
 impl Request {
     /// If the Python of this request has an editable install of the project, turns it into a request for that.
-    /// The install's variant is kept, except for what the command line sets itself.
+    /// The install's variant is kept, except for what a flag or a variable sets now.
     pub fn resume_editable(&mut self, context: &Context) -> Result<()> {
         let directory = self.build_dir.clone().unwrap_or_else(|| self.project.join(BUILD_DIR)).join(EDITABLE_DIR);
         if !directory.exists() {
@@ -48,12 +55,20 @@ impl Request {
             return Ok(());
         };
         self.editable = true;
-        if self.cuda.is_empty() && !self.cpu && !names(&self.features, "cuda") {
-            self.cpu = installed.cuda.is_none();
-            self.cuda.extend(installed.cuda.as_deref().map(CudaRequest::parse));
-        }
-        if self.features.on.is_empty() && self.features.off.is_empty() {
-            (self.features.on, self.features.off) = (installed.on, installed.off);
+        context.progress.note("Building the variant of the editable install");
+        let has_feature_flags = !self.features.on.is_empty() || !self.features.off.is_empty();
+        let has_cuda_flag = self.cpu || !self.cuda.is_empty() || names(&self.features, "cuda");
+        let is_set_now = |switch: &Switch| {
+            let has_flag = if switch.name == "cuda" { has_cuda_flag } else { has_feature_flags };
+            has_flag || switch.variable.as_ref().is_some_and(|variable| context.env.get(variable).is_some())
+        };
+        for switch in installed.features.into_iter().filter(|switch| !is_set_now(switch)) {
+            match (switch.name.as_str(), switch.is_on) {
+                ("cuda", true) => self.cuda.extend(installed.toolkit.as_deref().map(CudaRequest::parse)),
+                ("cuda", false) => self.cpu = true,
+                (_, true) => self.features.on.push(switch.name),
+                (_, false) => self.features.off.push(switch.name),
+            }
         }
         if self.version.label == Label::Auto {
             self.version.label = installed.label;
@@ -71,7 +86,8 @@ impl Grid<'_> {
             let (tree, built) = (self.tree(variant), self.built_for_site_packages(variant)?);
             atomic::write_if_changed(&tree.with_file_name(".gitignore"), "*\n")?;
             let editable = Editable { tree: &tree, packages: &variant.settings.packages, built: &built };
-            editable.update_tree(&self.build_dir, &self.context.fingerprints)?;
+            let is_source = |file: &Path| file.starts_with(&self.source) && !file.starts_with(&self.build_dir);
+            editable.update_tree(is_source, &self.context.fingerprints)?;
             self.context.progress.note(&format!("The editable install is up to date in {}", tree.display()));
         }
         Ok(())
@@ -99,20 +115,16 @@ impl Grid<'_> {
 
     fn installed(&self, variant: &Variant) -> Installed {
         let request = self.request;
-        let cuda = variant.toolkit.as_ref().map(|toolkit| match request.cuda.first() {
+        let toolkit = variant.toolkit.as_ref().map(|toolkit| match request.cuda.first() {
             Some(CudaRequest::Path(path)) => self.context.env.absolute(path).display().to_string(),
             _ => format!("{}.{}", toolkit.version.major(), toolkit.version.minor()),
         });
-        // A variable that was set for the installer is unlikely to be set for the next build.
-        let chosen = |is_on: bool| {
-            let features = variant.features.all.iter().filter(|it| it.name != "cuda" && it.is_on == is_on);
-            features.filter(|it| it.is_explicit).map(|feature| feature.name.clone()).collect()
-        };
+        let chosen = variant.features.all.iter().filter(|feature| feature.is_explicit || feature.name == "cuda");
+        let switch = |it: &Feature| Switch { name: it.name.clone(), is_on: it.is_on, variable: it.variable.clone() };
         Installed {
-            cuda,
+            toolkit,
             cuda_archs: request.cuda_archs.clone(),
-            on: chosen(true),
-            off: chosen(false),
+            features: chosen.map(switch).collect(),
             debug: variant.features.debug,
             label: request.version.label.clone(),
         }

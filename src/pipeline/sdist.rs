@@ -34,7 +34,12 @@ pub fn make_sdist(project: &Path, out: Option<PathBuf>, threads: usize, env: &En
 
     let listing = project_files(root, &own_dirs)?;
     let mut warnings = [settings.warnings.clone(), listing.warnings].concat();
-    let mut files: BTreeSet<_> = listing.files.into_iter().chain(disk.tracked_though_ignored()?).collect();
+    let mut files = BTreeSet::from_iter(listing.files);
+    match disk.tracked_though_ignored() {
+        Ok(tracked) => files.extend(tracked),
+        // As in a worktree that was copied or mounted without its repository.
+        Err(error) => warnings.push(format!("ignored files are left out even if git tracks them: {error:#}")),
+    }
     files.retain(|file| !is_leftover(file, root, &settings));
     let ignored = ignored_package_files(root, &files, &settings, &own_dirs)?;
     if let Some(first) = ignored.first() {

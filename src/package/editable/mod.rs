@@ -54,12 +54,12 @@ impl Editable<'_> {
         Ok([Member::bytes(format!("{module}.py"), code), Member::bytes(format!("{module}.pth"), path_file)])
     }
 
-    /// Makes the tree hold exactly this build. Files that `build_dir` does not hold stay live, unless they are binaries.
-    pub fn update_tree(&self, build_dir: &Path, fingerprints: &Fingerprints) -> Result<()> {
+    /// Makes the tree hold exactly this build. A source that ships as it is stays live, unless it is a binary.
+    pub fn update_tree(&self, is_source: impl Fn(&Path) -> bool, fingerprints: &Fingerprints) -> Result<()> {
         let mut layout = Layout::new();
         for member in self.built.iter() {
             let entry = match &member.content {
-                Content::File { path, .. } if !path.starts_with(build_dir) && format_of(member)?.is_none() => {
+                Content::File { path, .. } if is_source(path) && format_of(member)?.is_none() => {
                     Entry::Link(path.clone())
                 }
                 _ => Entry::Copy(member),
