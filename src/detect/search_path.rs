@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::Detector;
 use super::prefix::entries;
 use crate::sys::error::failure;
-use crate::sys::process::stdout_of;
 
 pub(super) fn is_executable(path: &Path) -> bool {
     std::fs::metadata(path).is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
@@ -66,8 +65,13 @@ impl Detector {
             evidence.watch_all(entries(&versions).iter().map(|version| version.join("bin")));
             let mut which = self.env.command(root.join("libexec/pyenv"));
             which.env("PYENV_ROOT", root).arg("which").args(path.file_name());
-            let chosen = stdout_of(&mut which).ok().map(|text| PathBuf::from(text.trim_end()));
-            Ok(chosen.filter(|path| path.starts_with(&versions)))
+            let output = which.output()?;
+            // 127 is its way to say that no version has the command. Any other failure may pass.
+            if !matches!(output.status.code(), Some(0 | 127)) {
+                evidence.give_up();
+            }
+            let chosen = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim_end());
+            Ok(chosen.starts_with(&versions).then_some(chosen))
         });
         chosen.ok()?
     }

@@ -54,7 +54,7 @@ impl Toolbox<'_> {
         })?;
         let mut command = env.command(program);
         command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        command.arg(prefix).env("CONDA_REGISTER_ENVS", "false").env("MAMBA_REGISTER_ENVS", "false");
+        command.arg(prefix).env("CONDA_REGISTER_ENVS", "false");
         Ok(command)
     }
 }

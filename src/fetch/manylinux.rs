@@ -1,6 +1,6 @@
 //! conda-forge's gcc and glibc, which build manylinux wheels without a container.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ const LINK_FLAGS: [&str; 2] = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc+
 
 /// Parts of a newer glibc and of the system's compiler, which the sysroot has no file to hide.
 const NOT_SHOWN: [&str; 8] =
-    ["c++", "features-time64.h", "finclude", "proc_service.h", "stdbit.h", "threads.h", "libmvec", "libc_malloc_debug"];
+    ["c++", "features-time64", "finclude", "proc_service", "stdbit", "threads", "libmvec", "libc_malloc_debug"];
 
 /// The oldest glibc that a wheel is to load on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -108,16 +108,19 @@ fn show_system_libraries(prefix: &Path, target: &Path) -> Result<()> {
         return Ok(());
     }
     let _turn = Slot::lock(prefix, || ())?;
+    let stem = |path: &Path| file_name(path).split('.').next().unwrap_or_default().to_owned();
+    let own_dirs = [sysroot.join("lib64"), sysroot.join("usr/lib64"), target.join("lib")];
+    let own_libraries: HashSet<_> = own_dirs.iter().flat_map(|dir| entries(dir)).map(|path| stem(&path)).collect();
+    let is_header = |path: &Path| !sysroot.join("usr/include").join(file_name(path)).exists();
+    let is_library = |path: &Path| {
+        (file_name(path).contains(".so") || file_name(path).ends_with(".a")) && !own_libraries.contains(&stem(path))
+    };
     for (view, sources) in &views {
-        let is_shown = |path: &PathBuf| {
-            let name = file_name(path);
-            let is_hidden = NOT_SHOWN.iter().any(|part| name == *part || name.starts_with(&format!("{part}.")));
-            let is_library = name.starts_with("lib") && (name.contains(".so") || name.ends_with(".a"));
-            !is_hidden
-                && if view.ends_with("include") { !sysroot.join("usr/include").join(name).exists() } else { is_library }
-        };
-        let shown = sources.iter().rev().flat_map(|dir| entries(dir)).filter(is_shown);
-        mirror(view, shown.map(|path| (view.join(file_name(&path)), path)).collect())?;
+        // The first of the sources wins.
+        let mut shown: Vec<_> = sources.iter().rev().flat_map(|dir| entries(dir)).collect();
+        shown.retain(|path| !NOT_SHOWN.contains(&stem(path).as_str()));
+        shown.retain(|path| if view.ends_with("include") { is_header(path) } else { is_library(path) });
+        mirror(view, shown.into_iter().map(|path| (view.join(file_name(&path)), path)).collect())?;
     }
     Ok(atomic::write(&stamp, state)?)
 }

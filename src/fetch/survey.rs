@@ -152,9 +152,7 @@ impl Toolbox<'_> {
         interest: &Interest,
         of_cuda: bool,
     ) -> IndexMap<String, Arc<Dependency>> {
-        let has_static = toolkit.is_some_and(|toolkit| toolkit.static_cudart.is_some());
-        let consumer =
-            Consumer { python, toolkit, runtime: if has_static { CudaRuntime::Static } else { CudaRuntime::Shared } };
+        let consumer = Consumer { python, toolkit, runtime: CudaRuntime::Either };
         let others = built_in_names().filter(|name| !interest.uses.iter().any(|used| used == name));
         let wanted = interest.uses.iter().map(|name| (name.as_str(), Need::Wanted));
         let mut libraries = IndexMap::new();

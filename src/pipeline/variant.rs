@@ -110,7 +110,7 @@ impl Grid<'_> {
             python: &python,
             cuda_request,
             toolkit: None,
-            runtime: CudaRuntime::Static,
+            runtime: CudaRuntime::Either,
             archs_flag: request.cuda_archs.as_deref(),
             manifest_archs: Vec::new(),
             choices: Default::default(),

@@ -85,7 +85,8 @@ impl Detector {
         if let (Some(index), "ar") = (zig_command, name) {
             return Ok(Some(Tool { args: [&args[..index], &["ar".into()]].concat(), ..compiler.tool.clone() }));
         }
-        let is_usable = reported != name || compiler.target == Platform::host();
+        let (target, host) = (&compiler.target, Platform::host());
+        let is_usable = *target == host || (target.os == host.os && reported.contains(&target.arch));
         let own = self.locate(reported).filter(|_| is_usable);
         let llvm = format!("llvm-{name}");
         let beside = || Some(real(&compiler.tool.path).with_file_name(&llvm)).filter(|path| is_executable(path));

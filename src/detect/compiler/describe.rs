@@ -88,7 +88,9 @@ impl Detector {
         let (macros, log) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         let defines = |name: &str| macro_value(&macros, name).is_some();
 
-        let (family, version_macros) = match self.identify(&tool, language, scratch.path())?.is_like_clang() {
+        // `cc` runs only the first word, and so takes `python -m ziglang cc` for gcc.
+        let is_clang = self.identify(&tool, language, scratch.path())?.is_like_clang() || defines("__clang__");
+        let (family, version_macros) = match is_clang {
             false => (Family::Gcc, ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"]),
             true => (
                 if defines("__apple_build_version__") { Family::AppleClang } else { Family::Clang },

@@ -76,7 +76,10 @@ impl Detector {
                 Err(error) => (format!("{error:#}"), true),
                 Ok((toolkit, _)) if !fits(&toolkit.version) => (format!("it is CUDA {}", toolkit.version), false),
                 Ok((toolkit, _)) if needs_nvcc && toolkit.nvcc.is_none() => ("it has no nvcc".into(), true),
-                Ok((toolkit, doubts)) => {
+                Ok((mut toolkit, doubts)) => {
+                    if let (Some(nvcc), "CUDACXX") = (&mut toolkit.nvcc, candidate.reason) {
+                        nvcc.args = self.cudacxx().split_off(1);
+                    }
                     doubts.into_iter().for_each(|doubt| self.warn(doubt));
                     for later in &candidates[index + 1..] {
                         passed_over.push(later.passed_over(&format!("{} comes first", candidate.reason)));
@@ -130,12 +133,8 @@ impl Detector {
                 }
             }
         };
-        let words = self.command_words("CUDACXX").unwrap_or_default();
-        let nvcc = words.get(self.launcher_in("CUDACXX").map_or(0, |launcher| launcher.len()));
-        offer(
-            "CUDACXX",
-            nvcc.iter().map(|name| self.locate(name).unwrap_or_else(|| self.env.absolute(name))).collect(),
-        );
+        let nvcc = self.cudacxx().first().map(|name| self.locate(name).unwrap_or_else(|| self.env.absolute(name)));
+        offer("CUDACXX", nvcc.into_iter().collect());
         VARIABLES[1..].iter().for_each(|name| offer(name, self.env.path(name).into_iter().collect()));
         offer(
             "NVIDIA's wheels in this Python",
@@ -150,6 +149,12 @@ impl Detector {
         let fetched = (self.fetched)(FetchedKind::Toolkit);
         offer("fetched", fetched.iter().flat_map(|dir| [vec![dir.clone()], wheel_roots(dir)].concat()).collect());
         found.into_iter().map(|(_, candidate)| candidate).collect()
+    }
+
+    /// nvcc and its leading arguments, without any launcher.
+    fn cudacxx(&self) -> Vec<String> {
+        let launchers = self.launcher_in("CUDACXX").map_or(0, |launcher| launcher.len());
+        self.command_words("CUDACXX").unwrap_or_default().split_off(launchers)
     }
 
     /// The active conda environment, and the Python's own if it is one.

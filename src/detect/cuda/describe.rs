@@ -23,6 +23,12 @@ pub(super) fn site_of(root: &Path) -> Option<&Path> {
 
 /// The nvcc of a place, which is either a toolkit's root or nvcc itself.
 pub(super) fn nvcc_of(place: &Path) -> Option<PathBuf> {
+    // Debian's /usr/lib/cuda is a stand-in for programs that expect a root.
+    let place = place
+        .ancestors()
+        .nth(2)
+        .filter(|usr| place.ends_with("lib/cuda") && usr.join(DEBIAN_HOME).is_dir())
+        .unwrap_or(place);
     let paths = [place.to_owned(), place.join("bin/nvcc"), place.join(DEBIAN_HOME).join("bin/nvcc")];
     paths.iter().find(|path| path.is_file()).map(|path| callable(path))
 }

@@ -34,9 +34,10 @@ impl Toolkit {
     /// The runtime always comes from the toolkit's own root.
     pub(in crate::detect) fn runtime(&self, kind: CudaRuntime) -> Result<Dependency> {
         let shared = || self.library_dirs.iter().find_map(|dir| shared_library(dir, "cudart"));
-        let (library, name, other) = match kind {
-            CudaRuntime::Static => (self.static_cudart.clone(), "libcudart_static.a", "shared"),
-            CudaRuntime::Shared => (shared(), "libcudart.so", "static"),
+        let is_static = kind == CudaRuntime::Static || (kind == CudaRuntime::Either && self.static_cudart.is_some());
+        let (library, name, other) = match is_static {
+            true => (self.static_cudart.clone(), "libcudart_static.a", "shared"),
+            false => (shared(), "libcudart.so", "static"),
         };
         let library = library.ok_or_else(|| {
             not_found(
@@ -48,11 +49,9 @@ impl Toolkit {
         })?;
         let mut runtime = self.headers();
         runtime.library_dirs.extend(library.parent().map(Path::to_owned));
-        match kind {
-            CudaRuntime::Static => {
-                runtime.link_args = ["-lcudart_static", "-lrt", "-lpthread", "-ldl"].map(String::from).into()
-            }
-            CudaRuntime::Shared => runtime.link_shared(&library),
+        match is_static {
+            true => runtime.link_args = ["-lcudart_static", "-lrt", "-lpthread", "-ldl"].map(String::from).into(),
+            false => runtime.link_shared(&library),
         }
         Ok(runtime)
     }

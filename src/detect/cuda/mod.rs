@@ -31,6 +31,8 @@ pub enum CudaRuntime {
     #[default]
     Static,
     Shared,
+    /// Whichever the toolkit has, for questions asked before the manifest has chosen.
+    Either,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

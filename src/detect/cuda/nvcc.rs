@@ -72,6 +72,9 @@ impl Detector {
 
         let (includes, libraries) = (dirs(&["INCLUDES", "SYSTEM_INCLUDES"], "-I"), dirs(&["LIBRARIES"], "-L"));
         evidence.watch_program(path);
+        if setting("_HERE_").is_none() {
+            evidence.give_up();
+        }
         evidence.watch_all(files.iter().chain(&programs).chain(&includes).chain(&libraries));
         Ok(Nvcc {
             tool: Tool { version, files, ..Tool::at(path) },

@@ -49,15 +49,22 @@ impl Detector {
         if let Some((path, args)) = self.command_in("MPICC")? {
             return Ok(Tool { args, origin: Origin::new("MPICC"), ..Tool::at(path) });
         }
+        // mpi4py 3 records the wrapper that built it. Another MPI could not share a process with that one.
+        let settings = python.installed_file("mpi4py/mpi.cfg").map(|file| text_of(&file)).unwrap_or_default();
+        let recorded = settings.lines().find_map(|line| line.strip_prefix("mpicc")?.trim_start().strip_prefix('='));
         let prefixes = [vec![python.prefix.clone()], self.env.paths("CMAKE_PREFIX_PATH")].concat();
-        let in_prefixes = || prefixes.iter().map(|prefix| prefix.join("bin/mpicc")).find(|path| is_executable(path));
-        // On a Cray system, the compiler itself is the wrapper.
-        let cray = || self.env.get("CRAYPE_VERSION").and_then(|_| self.locate("cc"));
-        let path = self.locate("mpicc").or_else(in_prefixes).or_else(cray).ok_or_else(|| {
-            let install = "install it (libopenmpi-dev or libmpich-dev on Debian and Ubuntu)";
-            not_found("MPI", format!("{install}, set MPICC to its compiler wrapper, or {EXPLICIT}"))
-        })?;
-        Ok(Tool { origin: Origin::new(path.to_string_lossy()), ..Tool::at(path) })
+        let candidates = [
+            (recorded.and_then(|path| self.locate(path.trim())), "which built mpi4py"),
+            (self.locate("mpicc"), "on PATH"),
+            (prefixes.iter().map(|prefix| prefix.join("bin/mpicc")).find(|path| is_executable(path)), "in a prefix"),
+            (self.env.get("CRAYPE_VERSION").and_then(|_| self.locate("cc")), "Cray's compiler"),
+        ];
+        let (path, reason) =
+            candidates.into_iter().find_map(|(path, reason)| Some((path?, reason))).ok_or_else(|| {
+                let install = "install it (libopenmpi-dev or libmpich-dev on Debian and Ubuntu)";
+                not_found("MPI", format!("{install}, set MPICC to its compiler wrapper, or {EXPLICIT}"))
+            })?;
+        Ok(Tool { origin: Origin::new(format!("{}, {reason}", path.display())), ..Tool::at(path) })
     }
 
     fn query_wrapper(&self, wrapper: &Tool, evidence: &mut Evidence) -> Result<Dependency> {

@@ -66,7 +66,12 @@ impl Detector {
                 stdout_of(command.current_dir(scratch.path()).args(&flags).arg("probe.cc").args(more)).ok()
             };
             let macros = run(openmp.ldflags()).and_then(|_| run(vec!["-E".into(), "-dM".into()]));
-            Ok(macros.and_then(|macros| macro_value(&macros, "_OPENMP")?.parse().ok()))
+            let date = macros.and_then(|macros| macro_value(&macros, "_OPENMP")?.parse().ok());
+            // A full disk fails in the same way, and must not be remembered.
+            if date.is_none() {
+                evidence.give_up();
+            }
+            Ok(date)
         })
     }
 }

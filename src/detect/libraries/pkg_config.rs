@@ -24,7 +24,7 @@ impl Detector {
         let (name, file) = found.ok_or_else(|| unknown(name, &dirs))?;
         let request = format!("{name} {condition}");
 
-        let answer = self.remembered((tool.argv(), &request, &dirs), &VARIABLES, |evidence| {
+        let answers = self.remembered((tool.argv(), &request, &dirs), &VARIABLES, |evidence| {
             evidence.watch_program(&tool.path);
             evidence.watch_all(&dirs);
             watch_with_requirements(&file, &dirs, evidence, &mut Vec::new());
@@ -40,10 +40,9 @@ impl Detector {
             };
             let answers: Result<Vec<_>> =
                 ["--modversion", "--variable=prefix", "--cflags", "--libs"].into_iter().map(ask).collect();
-            Ok(answers.map_err(|error| format!("{error:#}")))
+            // The file is there, but a version or something that it requires is not.
+            answers.map_err(|error| not_found(format!("a usable `{}`", request.trim()), format!("{error:#}")))
         })?;
-        // The file is there, but a version or something that it requires is not.
-        let answers = answer.map_err(|printed| not_found(format!("a usable `{}`", request.trim()), printed))?;
         let words =
             |text: &String| shlex::split(text).with_context(|| format!("{} has an unclosed quote", file.display()));
         let mut library = Dependency {

@@ -121,13 +121,16 @@ fn read_facts(root: &Path, evidence: &mut Evidence) -> Result<Facts> {
     let version = assigned("__version__").filter(|_| c10.is_file()).ok_or_else(|| {
         failure(format!("the torch in {} lacks version.py or lib/libc10", root.display()), "install it again")
     })?;
-    let standards = extension.split("-std=c++").skip(1).filter_map(|rest| rest.get(..2)?.parse().ok());
+    let standards: Vec<u32> =
+        extension.split("-std=c++").skip(1).filter_map(|rest| rest.get(..2)?.parse().ok()).collect();
+    // An example in a docstring may name another.
+    let commonest = standards.iter().max_by_key(|year| standards.iter().filter(|other| other == year).count());
     let list = extension.split_once("\nCOMMON_NVCC_FLAGS").and_then(|(_, rest)| rest.split_once("\n]"));
     let flags = list.unwrap_or_default().0.lines().filter(|line| !line.trim_start().starts_with('#'));
     Ok(Facts {
         version,
         cuda: assigned("cuda"),
-        cxx_std: standards.max().unwrap_or(17),
+        cxx_std: commonest.copied().unwrap_or(17),
         cxx11_abi: memmem::find(&fs_err::read(c10)?, b"__cxx11").is_some(),
         nvcc_flags: flags.filter_map(|line| line.split(['\'', '"']).nth(1)).map(str::to_owned).collect(),
         pybind11_flags: match extension.contains("_PYBIND11_") {

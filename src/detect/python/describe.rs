@@ -75,7 +75,9 @@ impl From<Facts> for Python {
         let interpreter_tag = format!("cp{}{}", version.major(), version.minor());
         let with_headers = unique(facts.include_dirs.iter().filter(|dir| dir.join("Python.h").is_file()).cloned());
         let standard = real(&facts.standard_library);
-        let sites = real_dirs(facts.path).into_iter().filter(|dir| *dir != standard && !dir.ends_with("lib-dynload"));
+        // pip's `site` holds only the hook that adds its other directories.
+        let holds_none = |dir: &Path| dir.ends_with("lib-dynload") || (is_temporary(dir) && dir.ends_with("site"));
+        let sites = real_dirs(facts.path).into_iter().filter(|dir| *dir != standard && !holds_none(dir));
         let arch = match facts.platform.rsplit('-').next().unwrap_or_default() {
             "arm64" => "aarch64".to_owned(),
             "universal2" => Platform::host().arch,

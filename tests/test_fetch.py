@@ -1,0 +1,288 @@
+"""`--fetch` and `--manylinux`."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import installs, projects, wheels
+from support.commands import clean_env, run
+from support.toolchains import call, project_using, script
+
+PATH = clean_env()["PATH"]
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": None, "UV_OFFLINE": "1"}
+
+CXX_MANIFEST = """
+    [project]
+    name = "demo"
+    version = "1.0"
+    [[tool.xbuild.extension]]
+    name = "demo"
+    sources = ["demo.cc"]
+    std = "c++17"
+    uses = {uses!r}
+"""
+CXX_SOURCE = """
+    #include <Python.h>
+    #include <gnu/libc-version.h>
+    #include <filesystem>
+    #include <memory>
+    #include <sstream>
+    #include <thread>
+
+    static PyObject *report(PyObject *, PyObject *) {
+        auto text = std::make_shared<std::ostringstream>();
+        volatile __int128 big = 85, two = 2;
+        __int128 a = big, b = two;
+        try {
+            std::filesystem::file_size("/no/such/file");
+        } catch (const std::exception &) {
+            std::thread([&] { *text << gnu_get_libc_version() << ' ' << int(a / b + a % b + EXTRA); }).join();
+        }
+        return PyUnicode_FromString(text->str().c_str());
+    }
+    static PyMethodDef methods[] = {{"report", report, METH_NOARGS, nullptr}, {}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo", nullptr, -1, methods};
+    PyMODINIT_FUNC PyInit_demo() { return PyModule_Create(&definition); }
+"""
+
+
+@pytest.fixture
+def index(tmp_path):
+    """Variables that make installers see only `helper` 1.0 and 2.0, whose header gives its version."""
+    (tmp_path / "index").mkdir()
+    for version in ("1.0", "2.0"):
+        info = f"helper-{version}.dist-info"
+        with zipfile.ZipFile(tmp_path / f"index/helper-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("helper/__init__.py", "def get_include(): return __path__[0]")
+            wheel.writestr("helper/helper.h", f"#define HELPER {version[0]}")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: helper\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+    return OFFLINE | {"PIP_FIND_LINKS": tmp_path / "index", "UV_FIND_LINKS": tmp_path / "index"}
+
+
+@pytest.fixture
+def needing(make_project):
+    def make(*requires):
+        table = f"[build-system]\nrequires = {['xbuild-wheel', *requires]!r}"
+        return project_using(
+            make_project, ["python:helper"], "#include <helper.h>\nint ask(void) { return HELPER; }", table
+        )
+
+    return make
+
+
+def cxx_project(make_project, uses=(), preamble="#define EXTRA 0\n"):
+    return make_project({"pyproject.toml": CXX_MANIFEST.format(uses=list(uses)), "demo.cc": preamble + CXX_SOURCE})
+
+
+def old_python():
+    """conda-forge builds it for glibc 2.17."""
+    return installs.conda("python-for-glibc-2.17", ["python=3.11.9"]) / "bin/python"
+
+
+def run_on_old_glibc(xbuild, level, wheel, code, directory):
+    """Imports a wheel in a real Python that the sysroot's own loader has started."""
+    (sysroot,) = xbuild.cache.glob(f"tools/manylinux/{level}-gcc12/*/sysroot")
+    prefix, python = old_python().parents[1], shutil.copy(old_python(), directory.with_name("python"))
+    # Given to that loader as an argument instead, a position-independent program crashes on glibc 2.17.
+    run("patchelf", "--set-interpreter", sysroot / "lib64/ld-linux-x86-64.so.2", "--remove-rpath", python)
+    env = {"PYTHONHOME": prefix, "LD_LIBRARY_PATH": f"{sysroot}/lib64:{prefix}/lib"}
+    return run(python, "-c", code, cwd=wheels.unpack(wheel, directory), env=env).stdout.strip()
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv", "bundled pip"])
+def test_build_requirements_are_fetched_beside_the_environment(xbuild, needing, index, venv, build_python, installer):
+    python = build_python if installer == "pip" else venv.python
+    env = index | ({"PATH": "/usr/bin:/bin"} if installer == "bundled pip" else {})
+    before = sorted(installs.site_packages(python.parents[1]).iterdir())
+    project = needing("helper<2", "absent; python_version < '3'")
+    assert "--fetch" in xbuild("wheel", project, "--python", python, env=env, status=1).stderr
+    wheel = xbuild.wheel(project, "--python", python, "--fetch", env=env)
+    assert [path for path in installs.site_packages(python.parents[1]).iterdir() if path not in before] == []
+    assert xbuild.wheel(project, "--python", python, "--no-cache", env=OFFLINE) == wheel
+    assert call(venv.install(wheel), "ask") == 1
+
+
+def test_only_a_requirement_that_is_not_met_is_fetched(xbuild, needing, index, venv):
+    args = ("--python", venv.install("helper==1.0", env=index).python)
+    assert "Fetching" not in xbuild("build", needing("helper"), *args, "--fetch", env=index).stderr
+    project = needing("helper>=2")
+    assert "but helper 1.0 is installed" in xbuild("build", project, *args, env=index).stderr
+    assert call(venv.install(xbuild.wheel(project, *args, "--fetch", env=index)), "ask") == 2
+
+
+def test_a_failed_fetch_shows_the_installers_words_and_keeps_nothing(xbuild, needing, index):
+    error = xbuild("build", needing("helper>=3"), "--fetch", env=index, status=1).stderr
+    assert "cannot fetch helper>=3" in error and "No matching distribution" in error
+    assert not [path for path in (xbuild.cache / "tools/python").iterdir() if path.is_dir()]
+
+
+def test_concurrent_runs_fetch_once(xbuild, needing, index):
+    project = needing("helper")
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: xbuild("detect", project, "--fetch", env=index), range(3)))
+    assert sum("Fetching helper" in result.stderr for result in results) == 1
+    assert all("python:helper" in result.stdout and "Missing: helper" not in result.stdout for result in results)
+
+
+def test_a_killed_fetch_is_not_used_and_its_installer_is_waited_for(xbuild, cuda12, tmp_path):
+    started, log = tmp_path / "started", tmp_path / "log"
+    installer = f"""
+        while [ "$1" != --prefix ]; do shift; done
+        echo begin >> {log}; mkdir "$2" && ln -s {cuda12}/* "$2"
+        if [ ! -e {started} ]; then touch "$2/half" {started}; sleep 2; fi
+        echo end >> {log}
+    """
+    env = {"PATH": f"{script(tmp_path / 'bin/micromamba', installer).parent}:{PATH}"}
+    with subprocess.Popen(
+        [xbuild.path, "detect", "--cuda=12.9", "--fetch"], env=clean_env(xbuild.env | env), cwd=tmp_path
+    ) as victim:
+        while not started.exists():
+            assert victim.poll() is None
+            time.sleep(0.01)
+        victim.send_signal(signal.SIGKILL)
+    assert "not found" in xbuild("detect", "--cuda=12.9", env=env, status=1).stderr
+    xbuild("detect", "--cuda=12.9", "--fetch", env=env)
+    assert log.read_text().split() == ["begin", "end", "begin", "end"]
+    assert not (xbuild.cache / "tools/cuda/12.9/half").exists()
+
+
+def test_what_cannot_be_fetched_says_why(xbuild):
+    assert "nvcc that old" in xbuild("detect", "--cuda=11.8", "--fetch", status=1).stderr
+    assert "pass --fetch once" in xbuild("detect", "--manylinux", "2_28", status=1).stderr
+    env = {"PATH": installs.build_env() / "bin"}
+    assert "install micromamba" in xbuild("detect", "--cuda=12", "--fetch", env=env, status=1).stderr
+
+
+def test_cuda_13_is_fetched_from_pypi_and_then_works_offline(xbuild, copy_fixture, venv):
+    project = copy_fixture("saxpy")
+    wheel = xbuild.wheel(project, "--cuda=13", "--fetch", "--cuda-archs", "8.0")
+    assert venv.install(wheel).run("import saxpy; print(saxpy._core.cuda_version)") == "13000"
+    assert xbuild.wheel(project, "--cuda=13", "--cuda-archs", "8.0", env=OFFLINE) == wheel
+
+
+@pytest.mark.heavy
+def test_generators_from_pypi_serve_when_the_system_has_none(xbuild, make_project, venv):
+    manifest = """
+        [build-system]
+        requires = ["cython==3.3.2", "swig==4.3.1", "cmake==3.31.6", "ninja==1.13.0", "grpcio-tools==1.71.0"]
+        [project]
+        name = "demo"
+        version = "1.0"
+        dependencies = ["protobuf>=5.29"]
+        [[tool.xbuild.extension]]
+        name = "demo.fast"
+        sources = ["fast.pyx"]
+        [[tool.xbuild.extension]]
+        name = "demo._wrapped"
+        sources = ["wrapped.i"]
+        [[tool.xbuild.proto]]
+        name = "messages"
+        root = "."
+        sources = ["note.proto"]
+        python = "demo"
+    """
+    files = {
+        "pyproject.toml": manifest,
+        "demo/__init__.py": "",
+        "fast.pyx": "one = 1",
+        "wrapped.i": "%module wrapped\n%inline %{ int two(void) { return 2; } %}",
+        "note.proto": 'syntax = "proto3"; import "google/protobuf/any.proto"; message Note { int32 n = 1; }',
+    }
+    project, tools = make_project(files), venv.prefix.with_name("bin")
+    tools.mkdir()
+    for name in ("cc", "c++", "as", "ld", "ar", "strip"):
+        (tools / name).symlink_to(shutil.which(name))
+    args, env = ("--python", venv.python, "--fetch"), {"PATH": tools}
+    programs = xbuild("detect", project, "--json", *args, env=env).json["programs"]
+    assert [programs[name]["version"][:4] for name in ("swig", "cmake", "ninja")] == ["4.3.", "3.31", "1.13"]
+    code = "from demo import fast, note_pb2, wrapped; print(note_pb2.Note(n=fast.one + wrapped.two()).n)"
+    assert venv.install(xbuild.wheel(project, *args, env=env)).run(code) == "3"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("cuda", ["12.9", "13.0"])
+def test_missing_nvidia_libraries_are_fetched_for_the_toolkits_version(module_xbuild, make_project, venv, cuda):
+    source = """
+        #include <cuda.h>
+        #include <curand.h>
+        #include <nvrtc.h>
+        #include <nvtx3/nvToolsExt.h>
+        int version(void) {
+            int major, minor, own;
+            nvtxMarkA("asking");
+            return curandGetVersion(&own) || nvrtcVersion(&major, &minor) ? 0 : major * 10 + minor;
+        }
+    """
+    project = project_using(make_project, ["curand", "nvrtc", "nvtx"], source)
+    venv.install(module_xbuild.wheel(project, f"--cuda={cuda}", "--fetch"))
+    assert call(venv, "version") == int(cuda.replace(".", ""))
+    project = project_using(make_project, ["cuda-driver"], "#include <cuda.h>\nint start(void) { return cuInit(0); }")
+    binary = (
+        wheels.unpack(module_xbuild.wheel(project, f"--cuda={cuda}", "--fetch"), project / "out") / "demo/libdemo.so"
+    )
+    assert "libcuda.so.1" in wheels.dynamic(binary, "NEEDED") and wheels.search_path(binary) == []
+
+
+@pytest.mark.parametrize("level", ["2_17", pytest.param("2_28", marks=pytest.mark.heavy)])
+def test_cxx_for_manylinux_runs_under_that_glibcs_own_loader(module_xbuild, make_project, tmp_path, level):
+    wheel = module_xbuild.wheel(cxx_project(make_project), "--manylinux", level, "--fetch", "--python", old_python())
+    assert "manylinux" in wheel.name
+    printed = run_on_old_glibc(module_xbuild, level, wheel, "import demo; print(demo.report())", tmp_path / "out")
+    assert printed == f"{level.replace('_', '.')} 43"
+    (binary,) = (tmp_path / "out").glob("*.so")
+    assert wheels.search_path(binary) == [] and "libstdc++.so.6" not in wheels.dynamic(binary, "NEEDED")
+    assert "GCC_7" not in run("readelf", "--version-info", binary).stdout
+
+
+def test_a_system_library_that_is_too_new_for_manylinux_is_named(module_xbuild, make_project):
+    project = cxx_project(make_project, ["openblas"], "#include <cblas.h>\n#define EXTRA openblas_get_num_procs()\n")
+    error = module_xbuild("wheel", project, "--manylinux", "2_17", "--fetch", status=1).stderr
+    assert "libopenblas" in error and "GLIBC_2.3" in error
+    assert not list(project.glob("dist/*"))
+
+
+@pytest.mark.heavy
+def test_openmp_for_manylinux_ships_a_runtime_that_is_old_enough(module_xbuild, make_project, tmp_path):
+    project = cxx_project(make_project, ["openmp"], "#include <omp.h>\n#define EXTRA omp_get_num_threads()\n")
+    wheel = module_xbuild.wheel(project, "--manylinux", "2_17", "--fetch", "--python", old_python())
+    assert any("libgomp" in name for name in wheels.members(wheel))
+    assert (
+        run_on_old_glibc(module_xbuild, "2_17", wheel, "import demo; print(demo.report())", tmp_path / "out")
+        == "2.17 44"
+    )
+
+
+@pytest.mark.heavy
+def test_debians_python_whose_headers_need_usr_include_builds_for_manylinux(module_xbuild, make_project, make_venv):
+    installs.debian(["python3-dev"])
+    wheel = module_xbuild.wheel(
+        cxx_project(make_project), "--manylinux", "2_17", "--fetch", "--python", "/usr/bin/python3"
+    )
+    glibc = os.confstr("CS_GNU_LIBC_VERSION").split()[1]
+    assert make_venv("/usr/bin/python3").install(wheel).run("import demo; print(demo.report())") == f"{glibc} 43"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("level", "cuda"), [("2_17", "12.9"), ("2_17", "13.0"), ("2_28", "13.0")])
+def test_cuda_for_manylinux_runs_under_that_glibcs_own_loader(module_xbuild, tmp_path, level, cuda):
+    project = projects.copy_fixture("saxpy", tmp_path)
+    args = (f"--cuda={cuda}", "--cuda-archs", "8.0", "--manylinux", level, "--fetch", "--python", old_python())
+    wheel = module_xbuild.wheel(project, *args)
+    assert f"+cu{cuda.replace('.', '')}-" in wheel.name and "manylinux" in wheel.name
+    code = """if True:
+        from saxpy import _core
+        try:
+            print(_core.saxpy(2, [1], [1], True))
+        except RuntimeError as error:
+            print(error)
+    """
+    printed = run_on_old_glibc(module_xbuild, level, wheel, code, tmp_path / "out")
+    assert printed in ("[3.0]", "cudaErrorInsufficientDriver")
