@@ -76,3 +76,26 @@ def test_another_directory_gives_the_same_wheel_from_the_cache_and_without_it(xb
     expected = xbuild.wheel(first).read_bytes()
     assert steps_run(xbuild, second) == []
     assert xbuild.wheel(second, "--no-cache").read_bytes() == expected
+
+
+@pytest.fixture
+def newest_cmake():
+    return {"CMAKE": installs.site_packages(installs.venv("cmake", ["cmake==4.5.1"])) / "cmake/data/bin/cmake"}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("is_newest", [False, True])
+def test_old_and_new_cmake_compile_for_a_variant_architecture(
+    xbuild, copy_fixture, cuda13, venv, newest_cmake, is_newest
+):
+    flags = [f"--cuda={cuda13}", "--cuda-archs", "9.0a;10.0f"]
+    venv.install(settled_wheel(xbuild, copy_fixture("layered"), *flags, env=newest_cmake if is_newest else {}))
+    assert wheels.gpu_code(venv.site_packages / "layered/lib/liblayered_core.so.2") == {"sm_90a", "sm_100"}
+
+
+@pytest.mark.heavy
+def test_cmake_builds_for_a_free_threaded_python(xbuild, copy_fixture, make_venv, newest_cmake):
+    python = installs.python("3.13t")
+    wheel = xbuild.wheel(copy_fixture("cmakemod"), "--python", python, env=newest_cmake)
+    assert "-cp313-cp313t-" in wheel.name
+    assert make_venv(python).install(wheel).run("import cmakemod; print(cmakemod.cube(2))") == "8"

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from support import projects, wheels
+from support.builds import steps_run
 from support.commands import clean_env
 
 FILES = {
@@ -203,3 +204,11 @@ def test_an_edit_or_a_kill_during_the_build_leaves_nothing_stale(demo, tmp_path,
             demo.edit_keeping_time("late/value.h", "10", "11")
         proceed.touch()
     assert demo.answer() == (10 if event == "kill" else 11)
+
+
+@with_ninja
+def test_a_project_that_rewrites_a_source_whenever_it_is_configured_builds_and_settles(demo):
+    writes = 'file(WRITE ${CMAKE_SOURCE_DIR}/src/extra.c "int extra = 5;")\nfile(GLOB'
+    demo.edit("CMakeLists.txt", "file(GLOB", writes)
+    assert [demo.answer(), demo.answer()] == [15, 15]
+    assert steps_run(demo.xbuild, demo.root) == []

@@ -98,7 +98,7 @@ def test_protoc_is_checked_against_the_library(xbuild, copy_fixture, tmp_path):
 
 
 def test_cython_makes_cpp_under_the_extensions_full_name(xbuild, make_project, make_venv):
-    table = 'name = "demo.deep.count"\nsources = ["native code/counter.pyx"]\nlanguage = "c++"\ninclude-dirs = ["inc"]'
+    table = 'name = "demo.deep.count"\nsources = ["native code/counter.pyx"]\ninclude-dirs = ["inc"]'
     project = make_project(
         {
             "pyproject.toml": f"{HEAD}[[tool.xbuild.extension]]\n{table}\n",
@@ -107,6 +107,7 @@ def test_cython_makes_cpp_under_the_extensions_full_name(xbuild, make_project, m
             "inc/start.pxi": "cdef int start = 1\n",
             "native code/local.h": "#define STEP 10\n",
             "native code/counter.pyx": """
+                # distutils: language = c++
                 from libcpp.vector cimport vector
                 include "start.pxi"
                 cdef extern from "local.h":

@@ -16,7 +16,7 @@ QUICKLY = {"CFLAGS": "-O0", "CXXFLAGS": "-O0"}
 def adopt(tmp_path):
     def adopt(name, version):
         project = projects.copy_sdist(name, version, tmp_path)
-        (project / "setup.py").unlink()
+        (project / "setup.py").unlink(missing_ok=True)
         shutil.copy(projects.MANIFESTS / f"{name}.toml", project / "pyproject.toml")
         return project
 
@@ -61,3 +61,10 @@ def test_mpi4jax_reduces_over_two_ranks(xbuild, adopt, cuda13, venv):
     """
     frameworks.lend(python, venv.install("--no-deps", wheel))
     assert mpi.on_two_ranks(venv.python, code) == "[3.0, 3.0]"
+
+
+@pytest.mark.heavy
+def test_a_project_of_scikit_build_core_and_nanobind_passes_its_own_tests(xbuild, adopt, venv):
+    project = adopt("mapbox-earcut", "2.1.0")
+    venv.install(settled_wheel(xbuild, project), pins.NUMPY, pins.PYTEST)
+    assert " passed" in run(venv.bin / "pytest", project / "tests").stdout

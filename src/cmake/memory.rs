@@ -73,7 +73,11 @@ impl Memory {
 
     pub fn after_build(mut self, reads: Reads, started: SystemTime, fingerprints: &Fingerprints) -> Self {
         for (path, seen) in &mut self.files {
-            *seen = seen.filter(|seen| Signature::of(path).is_ok_and(|signature| signature == seen.signature));
+            // Configuring may have written the same text again.
+            let is_rewritten =
+                |old: &Seen, new: &Seen| old.digest == new.digest && new.signature.settled_before(started);
+            let is_good = |(old, new): &(Seen, Seen)| old.signature == new.signature || is_rewritten(old, new);
+            *seen = seen.zip(see(path, fingerprints)).filter(is_good).map(|(_, new)| new);
         }
         for path in reads.all() {
             let held_still = |seen: &Seen| seen.signature.settled_before(started);

@@ -19,7 +19,7 @@ use crate::sys::paths::{normalize, relative};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
-    read: Vec<(String, Digest)>,
+    pub read: Vec<(String, Digest)>,
     names: Names,
     /// Directories of the project's own files that were read. `#include "x"` looks there first.
     beside: Vec<String>,

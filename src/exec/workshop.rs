@@ -144,7 +144,14 @@ impl<'a> Workshop<'a> {
     }
 
     /// Runs the step and records it. Returns a file that changed meanwhile, in which case nothing is recorded.
-    fn try_once(&self, node: &Node, threads: usize, attempt: &mut Attempt) -> Result<Option<PathBuf>> {
+    /// `left` carries from one try to the next what the files held afterwards.
+    fn try_once(
+        &self,
+        node: &Node,
+        threads: usize,
+        attempt: &mut Attempt,
+        left: &mut Option<Digest>,
+    ) -> Result<Option<PathBuf>> {
         let Node { step, graph, .. } = node;
         let fingerprints = self.session.fingerprints;
         let declared = || step.inputs.iter().chain(&step.tools);
@@ -168,7 +175,11 @@ impl<'a> Workshop<'a> {
         // Other steps wrote what is in the build directory, and they had finished before this one began.
         let is_recent = |path: &&PathBuf| !path.starts_with(&graph.roots.build) && changed_since(path, started);
         if let Some(path) = rewritten.map(|(path, _)| path).or_else(|| witnesses.iter().find(is_recent)) {
-            return Ok(Some(path.clone()));
+            // Some CMake projects write the same text into their source tree each time that they are configured.
+            let state = Digest::of_value(&(Recipe::of(node, fingerprints)?, &evidence.read));
+            if step.kind != Kind::Cmake || left.replace(state) != Some(state) {
+                return Ok(Some(path.clone()));
+            }
         }
         let products = products::list(step, &graph.roots, fingerprints)?;
         evidence.pinned = products::roots_named(step, &products, &graph.roots)?;
@@ -208,10 +219,10 @@ impl Runner for Workshop<'_> {
     }
 
     fn run(&self, node: &Node, threads: usize) -> Attempt {
-        let mut attempt = Attempt::default();
+        let (mut attempt, mut left) = (Attempt::default(), None);
         sleep_until(self.earliest_start);
         for _ in 0..TRIES {
-            attempt.error = match self.try_once(node, threads, &mut attempt) {
+            attempt.error = match self.try_once(node, threads, &mut attempt, &mut left) {
                 Ok(None) => return Attempt { error: None, ..attempt },
                 Err(error) => return Attempt { error: Some(error), ..attempt },
                 Ok(Some(path)) => {

@@ -10,7 +10,7 @@ use super::cuda::for_host_compiler;
 use super::{
     Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique, wheel_path,
 };
-use crate::detect::{Language, Layout, Program, Tool};
+use crate::detect::{Language, Layout, Program, Tool, is_not_found};
 use crate::manifest::Cmake;
 use crate::sys::process::shell_line;
 
@@ -141,21 +141,23 @@ impl Planner<'_> {
 
     fn hint_compilers(&self, hints: &mut Hints, prefix_maps: &[String]) -> Result<()> {
         let (brief, env) = (self.brief, self.brief.env);
+        let mut link_flags = Vec::new();
         for (language, name, variable) in [(Language::C, "C", "CFLAGS"), (Language::Cxx, "CXX", "CXXFLAGS")] {
-            let compiler = brief.toolchain.compiler(language)?;
-            let flags = [
-                compiler.compile_flags.clone(),
-                platform::target_flags(&compiler, brief.python, env)?,
-                prefix_maps.to_vec(),
-                env.words("CPPFLAGS")?,
-                env.words(variable)?,
-            ];
+            let compiler = match brief.toolchain.compiler(language) {
+                // CMake says so if the project needs one.
+                Err(error) if language == Language::Cxx && is_not_found(&error) => continue,
+                found => found?,
+            };
+            let target_flags = platform::target_flags(&compiler, brief.python, env)?;
+            let own = [env.words("CPPFLAGS")?, env.words(variable)?].concat();
+            let flags = [&compiler.compile_flags[..], &target_flags, prefix_maps, &own].concat();
             hints.set(format!("CMAKE_{name}_COMPILER"), compiler.tool.argv().join(";"));
             hints.set(format!("CMAKE_{name}_COMPILER_LAUNCHER"), self.launcher(&compiler).as_cmake_list());
-            hints.set(format!("CMAKE_{name}_FLAGS"), shell_line(flags.concat()));
+            hints.set(format!("CMAKE_{name}_FLAGS"), shell_line(flags));
             hints.tools.extend(compiler.tool.files.iter().cloned());
+            link_flags.clone_from(&compiler.link_flags);
         }
-        let link_flags = [brief.toolchain.compiler(Language::Cxx)?.link_flags.clone(), env.words("LDFLAGS")?].concat();
+        link_flags.extend(env.words("LDFLAGS")?);
         for kind in ["EXE", "SHARED", "MODULE"] {
             hints.set(format!("CMAKE_{kind}_LINKER_FLAGS"), shell_line(&link_flags));
         }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::usage::{Usage, Used};
 use super::{Planner, unique};
-use crate::manifest::{Flags, Language, Source, SourceKind, Target, TargetKind};
+use crate::manifest::{Flags, Source, SourceKind, Target, TargetKind};
 
 /// What all sources of a target share.
 pub struct Scope<'a> {
@@ -46,7 +46,7 @@ impl<'a> Planner<'a> {
             };
             // Generated code includes headers as if it stood where its source does.
             scope.include_dirs = unique(scope.include_dirs.into_iter().chain(source.path.parent().map(Into::into)));
-            let kind = if target.language == Language::Cxx { SourceKind::Cxx } else { SourceKind::C };
+            let kind = SourceKind::of(&generated).unwrap_or(SourceKind::C);
             sources.push(Source { path: generated, kind, ..source.clone() });
         }
         sources.extend(self.borrowed_sources(&scope.usage));
