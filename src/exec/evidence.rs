@@ -107,7 +107,10 @@ impl<'a> Examiner<'a> {
         }
         for (file, name) in &files {
             let below = step.search.iter().filter_map(|dir| file.strip_prefix(dir).ok());
-            names.extend(below.flat_map(|name| spellings(name, step.kind)));
+            match step.kind {
+                Kind::Link => names.extend(library_spellings(file)),
+                _ => names.extend(below.map(|name| name.display().to_string())),
+            }
             evidence.read.push((name.clone(), self.fingerprints.digest(file)?));
         }
         if step.kind != Kind::Link && !step.search.is_empty() {
@@ -157,13 +160,10 @@ fn summarize(found: &[(PathBuf, Vec<&str>)], roots: &Roots) -> Vec<(String, Dige
     found.iter().map(|(dir, names)| (roots.portable(dir), Digest::of(names.join("\0")))).collect()
 }
 
-/// The names that would have served in place of `name`. To `-lx`, that is a library of either kind.
-fn spellings(name: &Path, kind: Kind) -> Vec<String> {
-    let is_library =
-        kind == Kind::Link && name.extension().is_some_and(|end| end == "a" || end == "so" || end == "dylib");
-    let names = match is_library {
-        true => ["a", "so", "dylib"].map(|end| name.with_extension(end)).to_vec(),
-        false => vec![name.to_owned()],
-    };
-    names.iter().map(|name| name.display().to_string()).collect()
+/// The names that would have served in place of this file. To `-lx`, that is a library of either kind.
+fn library_spellings(file: &Path) -> Vec<String> {
+    const KINDS: [&str; 3] = ["a", "so", "dylib"];
+    let is_plain = file.extension().is_some_and(|end| KINDS.iter().any(|kind| end == *kind));
+    let paths = if is_plain { KINDS.map(|kind| file.with_extension(kind)).to_vec() } else { vec![file.to_owned()] };
+    paths.iter().filter_map(|path| Some(path.file_name()?.display().to_string())).collect()
 }

@@ -114,6 +114,8 @@ impl Planner<'_> {
         }
         words.flags(&target.ldflags).flags(&brief.env.words("LDFLAGS")?).arg("-lm");
         words.arg("-o").path("", &self.binary_path(target));
+        let linker = words.step.command.iter().rev().find_map(|word| word.strip_prefix("-fuse-ld="));
+        words.step.tools.extend(linker.and_then(|name| brief.toolchain.which(&format!("ld.{name}"))));
         words.step.search.extend(compiler.library_dirs.iter().cloned());
         if platform::traces_links(compiler) {
             words.unkeyed("-Wl,-t").step.discovery = Discovery::LinkerTrace;

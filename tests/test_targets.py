@@ -1,0 +1,176 @@
+"""Extensions, libraries and executables: their flags, their linking, and what is said when they are wrong."""
+
+import os
+import pty
+import shlex
+import subprocess
+import sysconfig
+
+import pytest
+
+from support import calc, wheels
+from support.commands import clean_env, run
+from support.projects import edit, write_files
+
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+
+
+def command_for(result, source):
+    (line,) = (line for line in result.lines if f" -c {source} " in f"{line} ")
+    return shlex.split(line)
+
+
+def test_flags_come_from_defaults_uses_the_target_the_file_and_the_environment(xbuild, tmp_path):
+    manifest = """
+        uses = ["openmp"]
+        cflags = ["-ftarget"]
+        defines = { ON = true, OFF = false, TEXT = "a b", SET = 1 }
+        std = "c11"
+        files."native/left.c" = { cflags = ["-ffile"], defines = { SET = 2 } }
+    """
+    project = calc.create(tmp_path / "calc", manifest=manifest)
+    result = xbuild("build", project, "--dry-run", env={"CPPFLAGS": "-DPRE", "CFLAGS": "'-DLAST=x y'"})
+    wanted = ["-O3", "-std=c11", "-fopenmp", "-DON=1", "-DTEXT=a b", "-DSET=2", "-ftarget", "-ffile", "-DPRE"]
+    left = command_for(result, "native/left.c")
+    assert [word for word in left if word in wanted or word.startswith(("-DOFF", "-DSET"))] == wanted
+    assert left.index("-DLAST=x y") > left.index("-DPRE")
+    assert "-DSET=1" in command_for(result, "native/right.c")
+    assert not list(project.glob("build/**/*.o"))
+
+
+def test_the_standard_is_raised_to_what_is_used(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", {"native/a.cc": ""}, 'std = "gnu++11"\nuses = ["nanobind"]')
+    edit(project / "pyproject.toml", '"native/*.c"', '"native/*.c", "native/a.cc"')
+    result = xbuild("build", project, "--dry-run")
+    assert "-std=gnu++17" in command_for(result, "native/a.cc")
+    assert not [word for word in command_for(result, "native/left.c") if word.startswith("-std")]
+
+
+def test_libraries_and_executables_find_each_other_once_installed(xbuild, tmp_path, venv):
+    manifest = """
+        uses = ["middle"]
+
+        [[tool.xbuild.library]]
+        name = "middle"
+        kind = "static"
+        sources = ["more/middle.c"]
+        uses = ["base"]
+
+        [[tool.xbuild.library]]
+        name = "base"
+        kind = "shared"
+        dest = "calc/lib"
+        sources = ["more/base.cc", "more/seven.S"]
+        include-dirs = ["more/public"]
+
+        [[tool.xbuild.executable]]
+        name = "calc-tool"
+        dest = "calc/bin"
+        script = true
+        sources = ["more/tool.c"]
+        uses = ["base"]
+    """
+    files = {
+        "native/right.c": "",
+        "more/public/base.h": "int base(void);",
+        "more/middle.c": "#include <base.h>\nint right(void) { return base() + 1; }",
+        "more/base.cc": """
+            #include <string>
+            extern "C" int seven;
+            extern "C" int base() { return std::stoi(std::to_string(seven)); }
+        """,
+        "more/seven.S": '#define N 7\n.data\n.globl seven\nseven: .long N\n.section .note.GNU-stack,""\n',
+        "more/tool.c": "#include <base.h>\nint main(int count, char **words) { return base() + count; }",
+    }
+    project = calc.create(tmp_path / "calc", files, manifest)
+    wheel = xbuild.wheel(project, "-o", tmp_path)
+    project.rename(tmp_path / "gone")
+    assert not [name for name in wheels.members(wheel) if name.endswith(".a")]
+    assert calc.answer(venv, wheel) == 48
+    run(venv.bin / "calc-tool", "one argument", status=9)
+    assert wheels.search_path(venv.site_packages / "calc/bin/calc-tool") == ["$ORIGIN/../lib"]
+
+
+def test_a_file_may_have_architectures_of_its_own_and_a_static_library_relocatable_code(xbuild, tmp_path, cuda13, venv):
+    manifest = """
+        uses = ["device"]
+        files."native/own.cu".archs = ["9.0a"]
+
+        [[tool.xbuild.library]]
+        name = "device"
+        kind = "static"
+        sources = ["device/*.cu"]
+        rdc = true
+    """
+    files = {
+        "native/right.c": "",
+        "native/own.cu": "__global__ void own(int *x) { *x = 1; }",
+        "device/a.cu": "__device__ int helper() { return 1; }",
+        "device/b.cu": """
+            __device__ int helper();
+            __global__ void k(int *x) { *x = helper(); }
+            extern "C" int right() { return 2; }
+        """,
+    }
+    project = calc.create(tmp_path / "calc", files, manifest)
+    edit(project / "pyproject.toml", '"native/*.c"', '"native/*.c", "native/*.cu"')
+    wheel = xbuild.wheel(project, f"--cuda={cuda13}", "--cuda-archs=8.0")
+    assert calc.answer(venv, wheel) == 42
+    assert wheels.gpu_code(venv.site_packages / f"calc/_core{SUFFIX}") == {"sm_80", "sm_90a"}
+
+
+def test_the_default_is_stripped_and_debug_is_not(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc")
+    for flags, has_symbols in [([], False), (["--debug"], True)]:
+        binary = wheels.unpack(xbuild.wheel(project, *flags), tmp_path / "unpacked") / f"calc/_core{SUFFIX}"
+        sections = run("readelf", "--sections", binary).stdout
+        assert (".debug_info" in sections, ".symtab" in sections) == (has_symbols, has_symbols)
+
+
+LIBRARY = '[[tool.xbuild.library]]\nname = "{}"\nkind = "static"\nsources = ["native/left.c"]\nuses = ["{}"]\n'
+COPY = '[[tool.xbuild.files]]\nfrom = "other/__init__.py"\ndest = "calc"'
+
+
+@pytest.mark.parametrize(
+    ("manifest", "files", "status", "expected"),
+    [
+        ("", {"native/module.c": "int x;"}, 1, ["does not export PyInit__core", "pyproject.toml:"]),
+        ("", {"native/left.c": "int left(void) { return oops; }"}, 1, ["native/left.c:1:25: error", "\n  $ /"]),
+        ('libraries = ["absent"]', {}, 1, ["cannot find -labsent", "\n  $ /"]),
+        ('uses = ["absent"]', {}, 1, ["absent", 'uses = ["absent"]', "hint:"]),
+        ('uses = ["cublas"]', {}, 2, ["`cublas` is a CUDA library, and CUDA is off"]),
+        ('uses = ["a"]\n' + LIBRARY.format("a", "b") + LIBRARY.format("b", "a"), {}, 2, ["a uses b uses a"]),
+        (COPY, {"other/__init__.py": "differs"}, 2, ["two different files", "calc/__init__.py and", "other/"]),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_wheel(xbuild, tmp_path, manifest, files, status, expected):
+    project = calc.create(tmp_path / "calc", files, manifest)
+    result = xbuild("wheel", project, "--cpu", status=status)
+    assert [text for text in expected if text not in result.stderr] == [], result.stderr
+    assert result.stdout == ""
+    assert not list(project.glob("dist/*"))
+
+
+def test_a_wheel_without_native_code_is_pure(xbuild, tmp_path):
+    files = {"pyproject.toml": 'project = { name = "My.Pure", version = "1+abc" }', "src/my_pure/__init__.py": ""}
+    wheel = xbuild.wheel(write_files(tmp_path / "pure", files), "--local-version=Extra_1", "--build-number=7")
+    assert wheel.name == "my_pure-1+abc.extra.1-7-py3-none-any.whl"
+    assert wheels.metadata(wheel, "WHEEL")["Root-Is-Purelib"] == "true"
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_gets_lines(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc")
+    assert "[4/4] link calc/_core" in xbuild("build", project, "--no-cache").stderr
+    assert xbuild("build", project, "--no-cache", "-q").stderr == ""
+
+    screen, terminal = pty.openpty()
+    env = clean_env(xbuild.env | {"TERM": "xterm"})
+    with subprocess.Popen([xbuild.path, "build", project, "--no-cache"], env=env, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while b"Finished" not in shown:
+            shown += os.read(screen, 4096)
+    os.close(screen)
+    assert process.returncode == 0
+    assert b" left: " in shown
+    assert b"] link" not in shown
