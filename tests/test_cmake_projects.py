@@ -47,19 +47,19 @@ def test_an_extension_links_the_library_that_cmake_installs(xbuild, copy_fixture
 
 
 @pytest.mark.parametrize("toolkit", ["cuda13", pytest.param("cuda12", marks=pytest.mark.heavy)])
-def test_cmake_compiles_cuda_for_the_architectures_of_the_environment(xbuild, copy_fixture, venv, toolkit):
+def test_cmake_compiles_cuda_for_the_architectures_of_the_environment(xbuild, tmp_path, venv, toolkit):
     env = {
         "CUDA_HOME": getattr(installs, toolkit)(),
         "TORCH_CUDA_ARCH_LIST": "7.5;9.0+PTX",
         "TORCH_NVCC_FLAGS": "-Xfatbin -compress-all",
     }
-    project = copy_fixture("layered")
+    project = projects.copy_fixture("layered", tmp_path / "a b é")
     wheel = settled_wheel(xbuild, project, env=env)
     assert wheel.name.startswith("layered-0.4.0.dev0+cu1")
     assert venv.install(wheel).run(LAYERED) == f"{zlib.crc32(b'wheel')} {49 if gpu.has_gpu() else -1}"
     assert wheels.gpu_code(venv.site_packages / "layered/lib/liblayered_core.so.2") == {"sm_75", "sm_90", "compute_90"}
     (rules,) = project.glob("build/**/build.ninja")
-    assert "-compress-all" in rules.read_text()
+    assert "-compress-all" in rules.read_text() and "-O3" in rules.read_text().split("square.cu.o:")[1].split("\n\n")[0]
 
 
 def test_a_project_written_for_scikit_build_core_builds_unchanged(xbuild, copy_fixture, venv):

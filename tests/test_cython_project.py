@@ -4,6 +4,7 @@ import pytest
 
 from support import mpi, pins, projects, wheels
 from support.builds import settled_wheel, steps_run
+from support.commands import clean_env
 
 TOTAL = """
     import ranksum
@@ -29,6 +30,19 @@ def test_without_a_toolkit_the_gpu_module_is_left_out_with_a_warning(module_xbui
     warnings = [line for line in module_xbuild("build", project).stderr.splitlines() if line.startswith("warning")]
     assert any("cuda" in line.lower() for line in warnings)
     assert mpi.on_two_ranks(venv.install(wheel, pins.MPI4PY).python, TOTAL) == "0.3.0 4.0"
+    (binary,) = venv.site_packages.glob("ranksum/native/cpu.*.so")
+    assert not [entry for entry in wheels.search_path(binary) if "mpi" not in entry]
+
+
+def test_an_nvcc_on_path_that_disagrees_with_cuda_path_is_a_warning(module_xbuild, project, cuda13, cuda12):
+    env = {"CUDA_PATH": cuda13, "PATH": f"{clean_env()['PATH']}:{cuda12}/bin"}
+    printed = module_xbuild("configure", project, env=env).stderr
+    assert "warning" in printed and "CUDA_PATH" in printed and str(cuda12) in printed
+
+
+def test_repair_leaves_mpi_outside(module_xbuild, project, tmp_path):
+    wheel = module_xbuild.wheel(project, "--repair", "--out", tmp_path)
+    assert "manylinux" in wheel.name and not [name for name in wheels.members(wheel) if "libmpi" in name]
 
 
 def test_with_a_toolkit_the_gpu_module_is_built_without_nvcc(module_xbuild, project, venv, cuda13):

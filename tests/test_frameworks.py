@@ -3,11 +3,11 @@
 import pytest
 
 from support import frameworks, gpu, installs, wheels
-from support.builds import settled_wheel
+from support.builds import QUICKLY, settled_wheel
 
 
 def test_pybind11_and_nanobind_call_a_library_that_uses_openmp(xbuild, copy_fixture, venv):
-    venv.install(settled_wheel(xbuild, copy_fixture("bindings"), env={"CXXFLAGS": "-O0"}))
+    venv.install(settled_wheel(xbuild, copy_fixture("bindings"), env=QUICKLY))
     for module in ("with_pybind11", "with_nanobind"):
         assert venv.run(f"from bindings import {module} as m; print(m.sum_to(1000), m.threads_used(3))") == "500500 3"
 
@@ -15,7 +15,7 @@ def test_pybind11_and_nanobind_call_a_library_that_uses_openmp(xbuild, copy_fixt
 @pytest.mark.heavy
 def test_a_torch_extension_loads_and_runs(xbuild, copy_fixture, venv):
     python = frameworks.torch()
-    wheel = settled_wheel(xbuild, copy_fixture("torchop"), "--python", python, "--cuda-archs", "8.0+PTX")
+    wheel = settled_wheel(xbuild, copy_fixture("torchop"), "--python", python, "--cuda-archs", "8.0+PTX", env=QUICKLY)
     assert wheel.name.startswith("torchop-0.1+cu130torch2.11-")
     assert wheels.metadata(wheel).get_all("Requires-Dist") == ["torch==2.11.0"]
     frameworks.lend(python, venv.install("--no-deps", wheel))
@@ -39,7 +39,7 @@ def test_a_toolkit_of_another_major_than_torchs_is_refused_before_compiling(xbui
 @pytest.mark.heavy
 def test_a_tensorflow_op_loads_and_runs(xbuild, copy_fixture, venv):
     python = frameworks.tensorflow()
-    wheel = settled_wheel(xbuild, copy_fixture("tfop"), "--python", python)
+    wheel = settled_wheel(xbuild, copy_fixture("tfop"), "--python", python, env=QUICKLY)
     assert wheels.metadata(wheel).get_all("Requires-Dist") == ["tensorflow-cpu==2.22.*"]
     frameworks.lend(python, venv.install("--no-deps", wheel))
     assert venv.run("import tfop; print(tfop.running_total([1, 2, 3]).numpy().tolist())") == "[1, 3, 6]"

@@ -5,11 +5,8 @@ import shutil
 import pytest
 
 from support import frameworks, installs, mpi, pins, projects, wheels
-from support.builds import settled_wheel
+from support.builds import QUICKLY, settled_wheel
 from support.commands import run
-
-# Optimising them takes several times as long, and proves nothing more.
-QUICKLY = {"CFLAGS": "-O0", "CXXFLAGS": "-O0"}
 
 
 @pytest.fixture

@@ -40,6 +40,14 @@ def test_the_cuda_wheel_has_its_label_architectures_and_classifier(module_xbuild
     assert scaled == ("6.0" if gpu.has_gpu() else "nan")
 
 
+@pytest.mark.heavy
+def test_the_repaired_wheel_brings_its_libraries(module_xbuild, project, venv, tmp_path):
+    wheel = module_xbuild.wheel(project, "--repair", "--out", tmp_path)
+    copied = " ".join(name for name in wheels.members(wheel) if name.startswith("minitensor.libs/"))
+    assert all(name in copied for name in ("libopenblas", "libprotobuf", "libglog", "libgfortran"))
+    assert venv.install(wheel, pins.NUMPY, pins.PROTOBUF).run(PRODUCT) == "3 1 [21.0, 43.0, 65.0]"
+
+
 def test_an_older_toolkit_gets_older_architectures(module_xbuild, project, cuda12):
     commands = module_xbuild("build", project, "--dry-run", f"--cuda={cuda12}").stdout
     assert "sm_70" in commands and "sm_90" not in commands

@@ -111,7 +111,8 @@ impl<'a> Cmake<'a> {
             let reason = payload.downcast_ref::<String>().and_then(|text| text.trim().lines().next());
             shown = reason.unwrap_or_default().to_owned();
         }
-        let hint = transcript::hint(&printed).map_or(format!("the whole log is {}", self.log.display()), String::from);
+        let hint = transcript::hint(&printed, &self.job.source)
+            .map_or(format!("the whole log is {}", self.log.display()), String::from);
         Err(failure(format!("CMake could not {verb} `{}`\n{shown}", self.job.name), hint))
     }
 }

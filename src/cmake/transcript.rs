@@ -1,5 +1,6 @@
 //! Picks out of all that CMake, its build tool and the `cmake` crate print what the user should read.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -33,7 +34,10 @@ fn keep(printed: &str, wanted: impl Fn(&str) -> bool) -> String {
 }
 
 /// The remedy for a failure that we know.
-pub fn hint(printed: &str) -> Option<&'static str> {
+pub fn hint(printed: &str, source: &Path) -> Option<&'static str> {
+    if printed.contains(".cu.o") && source.to_string_lossy().contains([',', '\'']) {
+        return Some("nvcc misreads the paths that CMake gives it if they hold a comma or a quote: move the project");
+    }
     let missing = printed.split("Could NOT find Python").skip(1).filter_map(|rest| rest.split(')').next());
     let needs_libpython = |word: &str| word == "Development.Embed" || word.ends_with("_LIBRARIES");
     missing.flat_map(str::split_whitespace).any(needs_libpython).then_some(
@@ -59,7 +63,16 @@ mod tests {
     #[test]
     fn only_a_missing_libpython_points_to_the_module_component() {
         let printed = "  Could NOT find Python3 (missing: Python3_LIBRARIES Development\n  Development.Embed) (found)";
-        assert!(hint(printed).unwrap().contains("Development.Module"));
-        assert_eq!(hint("Could NOT find Python (missing: NumPy)\nCould NOT find Z (missing: Z_LIBRARIES)"), None);
+        assert!(hint(printed, Path::new("/p")).unwrap().contains("Development.Module"));
+        assert_eq!(
+            hint("Could NOT find Python (missing: NumPy)\nCould NOT find Z (missing: Z_LIBRARIES)", Path::new("/p")),
+            None
+        );
+    }
+
+    #[test]
+    fn a_comma_in_the_path_explains_a_failure_of_nvcc_only() {
+        assert!(hint("FAILED: CMakeFiles/a.dir/k.cu.o", Path::new("/a,b")).unwrap().contains("comma"));
+        assert_eq!(hint("FAILED: CMakeFiles/a.dir/k.c.o", Path::new("/a,b")), None);
     }
 }

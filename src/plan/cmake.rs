@@ -196,8 +196,7 @@ impl Planner<'_> {
         let gencodes = (has_variants && cmake.version.pair() < (4, 1)).then(|| archs.gencode_flags());
         let own = [env.words("CUDAFLAGS")?, env.words("TORCH_NVCC_FLAGS")?].concat();
         let host = toolchain.cuda_host_compiler(&own)?;
-        let for_host =
-            host.compile_flags.iter().cloned().chain(prefix_maps.to_vec()).map(|flag| for_host_compiler(&flag));
+        let for_host = host.compile_flags.iter().cloned().map(|flag| for_host_compiler(&flag));
         // NVIDIA's wheels have `lib` where nvcc looks for `lib64`.
         let library_dirs = toolkit.library_dirs.iter().map(|dir| format!("-L{}", dir.display()));
         hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
@@ -209,6 +208,11 @@ impl Planner<'_> {
             "CMAKE_CUDA_FLAGS",
             shell_line(for_host.chain(library_dirs).chain(gencodes.into_iter().flatten()).chain(own)),
         );
+        // To identify nvcc, CMake splits the general flags at every blank, even one in a quoted path.
+        for profile in ["RELEASE", "RELWITHDEBINFO", "MINSIZEREL"] {
+            let maps = prefix_maps.iter().map(|map| for_host_compiler(map));
+            hints.set(format!("CMAKE_CUDA_FLAGS_{profile}_INIT"), shell_line(maps));
+        }
         hints.tools.extend(nvcc.files.iter().chain(&host.tool.files).cloned());
         Ok(())
     }

@@ -2,6 +2,9 @@
 
 from . import projects
 
+# For large sources, where optimising takes several times as long and proves nothing more.
+QUICKLY = {"CFLAGS": "-O0", "CXXFLAGS": "-O0"}
+
 
 def steps_run(xbuild, project, *args, **options):
     """Builds, and returns the labels of the steps whose command ran."""

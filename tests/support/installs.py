@@ -94,7 +94,8 @@ def venv(name, requirements, python=BASE_PYTHON):
 
     def install(directory):
         _run(uv(), "venv", "--no-project", "--python", python, directory)
-        _run(uv(), "pip", "install", "--python", directory / "bin/python", *requirements)
+        # A hard link's change time moves whenever uv installs the file elsewhere, which looks like an edit mid-build.
+        _run(uv(), "pip", "install", "--link-mode=copy", "--python", directory / "bin/python", *requirements)
 
     return provide(name, [str(python), *requirements], install)
 
