@@ -5,6 +5,7 @@ import pytest
 from support import installs, projects
 from support.commands import Xbuild
 from support.frontends import Frontends, package_xbuild
+from support.repairs import Workshop
 from support.venvs import Venv
 
 
@@ -41,6 +42,12 @@ def make_project(tmp_path):
 def copy_fixture(tmp_path):
     """`copy_fixture("saxpy")` returns a private copy of fixtures/saxpy."""
     return lambda name: projects.copy_fixture(name, tmp_path)
+
+
+@pytest.fixture
+def shop(tmp_path, xbuild):
+    """Makes libraries and wheels without xbuild, and repairs them with it."""
+    return Workshop(tmp_path, xbuild)
 
 
 @pytest.fixture

@@ -11,10 +11,14 @@ mod patch;
 mod pieces;
 mod records;
 mod room;
+#[cfg(test)]
+mod sample;
 mod source;
 mod strings;
 mod strip;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
 pub use dynamic::{Linking, VersionNeed};
 pub use fatbin::{GpuCode, GpuCodeKind};

@@ -216,12 +216,8 @@ impl Rewrite<'_> {
         let everywhere =
             everywhere.iter().filter(|dir| self.layout.has_fixed_way(&origin, dir) || node.binary.is_executable());
         everywhere.cloned().chain(elsewhere).for_each(|dir| wanted.reach(dir));
-        self.options
-            .add_rpath
-            .iter()
-            .flat_map(|entries| entries.split(':'))
-            .filter(|it| !it.is_empty())
-            .for_each(|it| wanted.keep(it));
+        let added = self.options.add_rpath.iter().flat_map(|entries| entries.split(':'));
+        added.filter(|entry| !entry.is_empty()).for_each(|entry| wanted.add(entry));
         (edits, wanted)
     }
 

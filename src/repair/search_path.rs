@@ -18,8 +18,10 @@ use crate::sys::paths::{from_origin, normalize};
 pub struct Wanted(Vec<Entry>);
 
 enum Entry {
-    /// An entry that the file has, or that the user gave.
+    /// An entry that the file has. It leads to the same place if the file moves.
     Written(String),
+    /// An entry that the user gave.
+    Literal(String),
     /// An installed directory to reach through `$ORIGIN`.
     Reach(PathBuf),
 }
@@ -35,6 +37,10 @@ pub struct Settled {
 impl Wanted {
     pub fn keep(&mut self, entry: &str) {
         self.0.push(Entry::Written(entry.to_owned()));
+    }
+
+    pub fn add(&mut self, entry: &str) {
+        self.0.push(Entry::Literal(entry.to_owned()));
     }
 
     pub fn reach(&mut self, directory: PathBuf) {
@@ -70,6 +76,7 @@ impl Wanted {
         for entry in &self.0 {
             let (text, directory) = match entry {
                 Entry::Written(text) => (Some(text), expand_origin(text, old_origin).map(|dir| normalize(&dir))),
+                Entry::Literal(text) => (Some(text), None),
                 Entry::Reach(directory) => (None, Some(normalize(directory))),
             };
             let is_new = directory.as_ref().is_none_or(|directory| reached.insert(directory.clone()));

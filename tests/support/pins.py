@@ -15,10 +15,11 @@ DEBIAN = [
     "libprotobuf-dev",
     "libyaml-dev",
     "lld",
+    "llvm",
     "make",
+    "musl-tools",
     "ninja-build",
     "openmpi-bin",
-    "patchelf",
     "pkg-config",
     "protobuf-compiler",
     "qemu-user",
@@ -28,6 +29,8 @@ DEBIAN = [
 
 UV = "uv==0.13.15"
 PIP = "pip==26.3.1"
+# auditwheel refuses the one in Debian 12.
+PATCHELF = "patchelf==0.19.3.0"
 PYTEST = "pytest==9.2.0"
 NUMPY = "numpy==2.4.6"
 MPI4PY = "mpi4py==4.1.2"
