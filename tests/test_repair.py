@@ -48,7 +48,9 @@ def repair_like_auditwheel(shop, wheel):
 def test_a_chain_with_versioned_symbols_and_programs_that_use_it(shop, venv, linker):
     flag = f"-fuse-ld={linker}"
     chain(shop, flag)
-    programs = [shop.link(f"out/{kind}", PRINT_ANSWER, f"-{kind}", flag, "-l:libmiddle.so.2") for kind in ("pie", "no-pie")]
+    programs = [
+        shop.link(f"out/{kind}", PRINT_ANSWER, f"-{kind}", flag, "-l:libmiddle.so.2") for kind in ("pie", "no-pie")
+    ]
     wheel = shop.wheel(shop.extension("int middle(void);", "middle()", flag, "-l:libmiddle.so.2"), *programs)
     repaired = repair_like_auditwheel(shop, wheel)
     shop.tear_down()
@@ -101,7 +103,9 @@ def mapped(venv, name):
 
 def test_openblas_with_gfortran(shop, venv):
     declarations = "#include <cblas.h>\nstatic double x[] = {1, 2, 3}, y[] = {3, 6, 9};"
-    repaired = repair_like_auditwheel(shop, shop.wheel(shop.extension(declarations, "cblas_ddot(3, x, 1, y, 1)", "-lopenblas")))
+    repaired = repair_like_auditwheel(
+        shop, shop.wheel(shop.extension(declarations, "cblas_ddot(3, x, 1, y, 1)", "-lopenblas"))
+    )
     assert "libgfortran" in stems(repaired)
     venv.install(repaired)
     for _ in as_is_and_stripped(venv.site_packages):
@@ -181,7 +185,10 @@ def test_a_symbol_that_shares_its_bytes_with_the_search_path_survives(shop, venv
     plugin = shop.plugin(f"{ANSWER} int lib(void) {{ return 7; }}", "-l:libmiddle.so.2", f"-Wl,-rpath,{shop.lib}")
     assert "\0lib\0" not in run("objcopy", "-Obinary", "-j.dynstr", plugin, "/dev/stdout").stdout
     venv.install(shop.repair(shop.wheel(plugin)))
-    assert venv.run("import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).lib())", venv.site_packages / "demo/plugin.so") == "7"
+    assert (
+        venv.run("import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).lib())", venv.site_packages / "demo/plugin.so")
+        == "7"
+    )
 
 
 def test_a_helper_in_the_wheel_is_patched_and_keeps_its_name(shop, venv):
@@ -222,7 +229,9 @@ def test_libpython_is_removed_with_its_versions(shop, venv, other_versions):
     name = f"libpython3.{sys.version_info.minor}.so.1.0"
     shop.library(name, "int Py_IsInitialized(void) { return 0; }", shop.versioned("PYTHON_3"), "-nostdlib")
     source = "int Py_IsInitialized(void), getpid(void); int answer(void) { return 41 + Py_IsInitialized()%s; }"
-    plugin = shop.plugin(source % (" * !!getpid()" if other_versions else ""), "-nostdlib", f"-l:{name}", *other_versions)
+    plugin = shop.plugin(
+        source % (" * !!getpid()" if other_versions else ""), "-nostdlib", f"-l:{name}", *other_versions
+    )
     result = shop.try_repair(shop.wheel(plugin))
     assert f"warning: demo/plugin.so no longer needs {name}" in result.stderr
     shop.tear_down()
@@ -292,7 +301,10 @@ def test_auditwheels_flags_and_variables(shop):
     for number, (flags, env) in enumerate(cases):
         ours = shop.repair(wheel, *flags, "--wheel-dir", f"ours{number}", env=env)
         theirs = auditwheel(wheel, shop.root / f"theirs{number}", *flags, env=shop.env | env)
-        assert (ours.name, wheels.payload(ours)) == (theirs.name, [it for it in wheels.payload(theirs) if it[-1] != "/"])
+        assert (ours.name, wheels.payload(ours)) == (
+            theirs.name,
+            [it for it in wheels.payload(theirs) if it[-1] != "/"],
+        )
     stored = shop.repair(wheel, env={"AUDITWHEEL_ZIP_COMPRESSION_LEVEL": "0"})
     assert zipfile.ZipFile(stored).getinfo("demo/text").compress_size > 50000
     assert "cannot find libmiddle" in shop.try_repair(wheel, "--ldpaths", "/nowhere", status=1).stderr

@@ -77,7 +77,11 @@ def test_an_unrepaired_wheel_outlives_its_source_tree(shop, xbuild, make_venv):
     shutil.move(sibling.parent, using.site_packages)
     shutil.rmtree(project)
     assert call(using) == 42
-    assert wheels.search_path(using.site_packages / "demo/plugin.so") == [str(shop.lib), "$ORIGIN/../other", "$ORIGIN/lib"]
+    assert wheels.search_path(using.site_packages / "demo/plugin.so") == [
+        str(shop.lib),
+        "$ORIGIN/../other",
+        "$ORIGIN/lib",
+    ]
 
 
 def test_a_library_left_in_the_source_tree_is_an_error_unless_repaired(shop, xbuild, venv):

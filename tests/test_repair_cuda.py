@@ -19,7 +19,9 @@ COMPILE_A_KERNEL = """
         return error ? error : nvrtcGetPTX(program, ptx) + (strstr(ptx, ".entry fill") ? 42 : 0);
     }
 """
-NAME_AN_ERROR = '#include <string.h>\nchar *cudaGetErrorName(int); int answer(void) { return strlen(cudaGetErrorName(0)); }'
+NAME_AN_ERROR = (
+    "#include <string.h>\nchar *cudaGetErrorName(int); int answer(void) { return strlen(cudaGetErrorName(0)); }"
+)
 
 
 def from_pypi(requirement, name):
@@ -82,7 +84,10 @@ def test_cudnn_is_never_completed_from_another_installation(shop, cudnn_wheel):
     (other := shop.work / "other").mkdir()
     (shop.lib / "libcudnn_ops.so.9").rename(other / "libcudnn_ops.so.9")
     shop.env = {"LD_LIBRARY_PATH": f"{shop.lib}:{other}"}
-    assert f"opens libcudnn_ops.so.9 at run time, but it is not in {shop.lib}" in shop.try_repair(cudnn_wheel, status=1).stderr
+    assert (
+        f"opens libcudnn_ops.so.9 at run time, but it is not in {shop.lib}"
+        in shop.try_repair(cudnn_wheel, status=1).stderr
+    )
     assert copies(shop.repair(cudnn_wheel, "--exclude", "libcudnn.so.9")) == []
 
 
@@ -112,7 +117,9 @@ def test_pip_installs_what_a_depending_wheel_needs(shop, venv, installed, name, 
     assert copies(repaired) == [] and wheels.metadata(repaired).get_all("Requires-Dist") == [required]
     assert shop.repair(repaired, "--nvidia", "depend", "-w", "twice").read_bytes() == repaired.read_bytes()
     venv.install(repaired, installer="pip")
-    assert str(venv.site_packages) in next(it for it in run("ldd", venv.site_packages / "demo/plugin.so").lines if name in it)
+    assert str(venv.site_packages) in next(
+        it for it in run("ldd", venv.site_packages / "demo/plugin.so").lines if name in it
+    )
     assert call(venv) == len("cudaSuccess")
 
 
@@ -126,7 +133,11 @@ def test_a_soname_that_fits_several_cudas_needs_evidence(shop):
 
     wheel = shop.wheel(files={"demo/plugin.so": alone})
     assert "--cuda-major" in shop.try_repair(wheel, "--nvidia=depend", status=1).stderr
-    assert required(wheel, "--cuda-major=12") == required(wheel, "--local-version=cu126") == ["nvidia-curand-cu12>=10.3.7,<11"]
+    assert (
+        required(wheel, "--cuda-major=12")
+        == required(wheel, "--local-version=cu126")
+        == ["nvidia-curand-cu12>=10.3.7,<11"]
+    )
     cufft, nccl = (shop.library(name, directory="gone") for name in ("libcufft.so.12", "libnccl.so.2"))
     assert required(shop.wheel(shop.plugin("", cufft, nccl))) == ["nvidia-cufft>=12,<13", "nvidia-nccl-cu13>=2,<3"]
     mixed = shop.wheel(shop.plugin("", cufft, shop.library("libcublas.so.11")))

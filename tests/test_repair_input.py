@@ -102,3 +102,17 @@ def test_memory_does_not_grow_with_the_library(shop):
         flags = ["-w", target, "--add-rpath", f"$ORIGIN/{target.name}"]
         assert measure(shop.xbuild.path, "repair", wheel, *flags, env=shop.env)[2] < 150 << 20
         (wheel,) = target.iterdir()
+
+
+def test_a_copy_does_not_replace_a_member(shop):
+    shop.library("libfoo.so")
+    wheel = shop.wheel(shop.plugin(), files={"demo.libs/libfoo.so": "INPUT(libfoo.so.1)"})
+    assert "would replace demo.libs/libfoo.so" in refusal(shop, wheel, "--include", "libfoo.so")
+
+
+def test_wheels_past_the_limits_are_refused(shop):
+    entries = ":".join(f"$ORIGIN/{number}" for number in range(9000))
+    (options := shop.work / "options").write_text(f"-rpath={entries}")
+    plugin = shop.plugin("", f"-Wl,@{options}")
+    assert "over 262144" in refusal(shop, shop.wheel(files={f"demo/{number}.so": plugin for number in range(32)}))
+    assert "the limit is 20000" in refusal(shop, shop.wheel(files={f"demo/{it}": b"\x7fELF" for it in range(20001)}))

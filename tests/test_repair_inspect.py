@@ -48,7 +48,16 @@ def test_what_pypi_would_reject(shop):
             archive.writestr(name, wheels.read(wheel, name))
     wheel.write_bytes(stream.getvalue() + b"more")
     rejects = inspect(shop, wheel)["pypi_rejects"]
-    causes = ["local label", "my_demo", "by URL", "summary", "COPYING", "data descriptors", "comments", "after the archive"]
+    causes = [
+        "local label",
+        "my_demo",
+        "by URL",
+        "summary",
+        "COPYING",
+        "data descriptors",
+        "comments",
+        "after the archive",
+    ]
     assert len(rejects) == len(causes) and all(cause in it for cause, it in zip(causes, rejects, strict=True))
 
 

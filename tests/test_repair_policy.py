@@ -4,10 +4,11 @@ import importlib.resources
 import json
 import struct
 import sys
+from pathlib import Path
 
 import pytest
 
-from support import installs, wheels
+from support import frameworks, installs, projects, wheels
 from support.commands import run
 from support.repairs import auditwheel, copies, platforms, write_wheel
 
@@ -135,7 +136,15 @@ def needing(library, version, bits, order, machine, flags):
 def pypi_wheel(requirement, platform):
     def download(directory):
         only = ["--no-deps", "--only-binary=:all:", "--python-version=3.11"]
-        run(installs.tool("pip"), "download", *only, *(f"--platform={it}" for it in platform), "-d", directory, requirement)
+        run(
+            installs.tool("pip"),
+            "download",
+            *only,
+            *(f"--platform={it}" for it in platform),
+            "-d",
+            directory,
+            requirement,
+        )
 
     return next(installs.provide("wheel", [requirement, platform], download).glob("*.whl"))
 
@@ -183,3 +192,18 @@ def test_a_real_wheel_agrees_with_auditwheel(shop, requirement, platform):
     if platform is X86_64 and sys.version_info[:2] == (3, 11):
         load = "import ctypes, os, sys; [ctypes.CDLL(path, os.RTLD_NOW) for path in sys.argv[1:]]"
         run(sys.executable, "-c", load, *shop.unpacked(ours).rglob("*.so*"))
+
+
+FRAMEWORKS = {"tfop": frameworks.tensorflow, "torchop": frameworks.torch}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in projects.FIXTURES.glob("*/pyproject.toml")))
+def test_a_fixture_agrees_with_auditwheel(shop, copy_fixture, name):
+    """auditwheel is told what xbuild leaves outside by default."""
+    python = ["--python", FRAMEWORKS[name]()] if name in FRAMEWORKS else []
+    wheel = shop.xbuild.wheel(copy_fixture(name), "--cpu", *python)
+    report = shop.report(wheel)
+    outside = [f"--exclude={it['name']}" for it in report["left_outside"] if it["reason"] != "system"]
+    ours, theirs = Path(report["output"]), auditwheel(wheel, shop.root / "oracle", *outside)
+    assert (platforms(ours), copies(ours)) == (platforms(theirs), copies(theirs))

@@ -126,7 +126,10 @@ def test_every_missing_library_is_named_with_its_user(shop):
     shop.library("libmiddle.so", "", shop.library("libdeep.so.3", directory="gone"))
     wheel = shop.wheel(shop.plugin("", "-lmiddle", shop.library("libnear.so.1", directory="gone")))
     error = shop.try_repair(wheel, status=1).stderr
-    assert "libnear.so.1, needed by demo/plugin.so" in error and f"libdeep.so.3, needed by {shop.lib}/libmiddle.so" in error
+    assert (
+        "libnear.so.1, needed by demo/plugin.so" in error
+        and f"libdeep.so.3, needed by {shop.lib}/libmiddle.so" in error
+    )
     assert "LD_LIBRARY_PATH" in error and not (shop.root / "wheelhouse").exists()
 
 
@@ -149,3 +152,8 @@ def test_a_library_that_later_levels_promise_is_copied_only_for_earlier_ones(sho
     for number, flags in enumerate([[], ["--plat", "manylinux1_x86_64"]]):
         ours, theirs = shop.repair(wheel, *flags), auditwheel(wheel, shop.root / str(number), *flags, env=shop.env)
         assert (ours.name, stems(ours)) == (theirs.name, stems(theirs)) and len(stems(ours)) == number
+
+
+def test_a_stub_of_the_driver_in_the_wheel_is_not_put_on_the_path(shop):
+    stub = shop.library("libcuda.so.1")
+    assert shop.report(shop.wheel(shop.plugin("", stub), files={"demo/stubs/libcuda.so.1": stub}))["patched"] == []

@@ -13,8 +13,8 @@ use crate::sys::error::failure;
 
 /// The facts of every binary stay in memory. The largest real wheels hold about a thousand.
 const MAX_BINARIES: usize = 20_000;
-const MAX_NAMES: usize = 1 << 20;
-const MAX_TEXT: usize = 32 << 20;
+const MAX_NAMES: usize = 1 << 18;
+const MAX_TEXT: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Binary {

@@ -107,7 +107,7 @@ impl Graph {
         };
         let mut dirs = FileDirs::default();
         for node in walk.graph.nodes.iter().filter(|_| !include.is_empty()) {
-            let own = finder.dirs_of(&node.binary, &finder.layout.dir_of(&node.binary.label), &[]).0;
+            let own = finder.dirs_of(&node.binary, &finder.layout.dir_of(&node.binary.label), &[])?.0;
             dirs.rpath.extend(own.rpath);
             dirs.runpath.extend(own.runpath);
         }
@@ -140,7 +140,7 @@ impl Walk<'_> {
         let mut is_root = true;
         while let Some(Pending { node, origin, inherited_rpath }) = self.queue.pop_front() {
             let binary = &self.graph.nodes[node].binary;
-            let (dirs, passed_on) = self.finder.dirs_of(binary, &origin, &inherited_rpath);
+            let (dirs, passed_on) = self.finder.dirs_of(binary, &origin, &inherited_rpath)?;
             let passed_on = if *passed_on == *inherited_rpath { inherited_rpath } else { passed_on.into() };
             if std::mem::take(&mut is_root) {
                 self.root_runpath = dirs.runpath.clone();

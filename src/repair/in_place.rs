@@ -55,13 +55,14 @@ fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
     report.warnings.extend(needs);
     let rewrite =
         Rewrite { graph, layout: &layout, options, host, package, lib_dir: &lib_dir, nvidia_dirs: &nvidia.dirs };
-    let mut changed: Vec<_> = rewrite.run(&mut report)?.into_iter().map(|change| change.member).collect();
+    let is_taken = |path: &str| members.iter().any(|member| member.path == path);
+    let mut changed: Vec<_> = rewrite.run(is_taken, &mut report)?.into_iter().map(|change| change.member).collect();
     if changed.is_empty() {
         return Ok(report);
     }
     // The copies go in first, so that every file can be loaded at every moment.
     changed.reverse();
-    let record = record_of(site, &members)?;
+    let record = record_of(site, &members);
     if let Some((dist_info, _)) = record.as_ref().filter(|_| !report.copied.is_empty())
         && let Some(distribution) = distribution_at(&site.join(dist_info))
     {
@@ -99,7 +100,7 @@ fn list(site: &Path, package: &str, lib_dir: &str) -> Result<Vec<Member>> {
 }
 
 /// The `.dist-info` directory that lists the most of these files, and its RECORD.
-fn record_of(site: &Path, members: &[Member]) -> Result<Option<(String, Vec<RecordRow>)>> {
+fn record_of(site: &Path, members: &[Member]) -> Option<(String, Vec<RecordRow>)> {
     let paths: HashSet<_> = members.iter().map(|member| member.path.as_str()).collect();
     let read = |record: PathBuf| {
         let rows = parse_record(&std::fs::read(&record).ok()?).ok()?;
@@ -107,7 +108,7 @@ fn record_of(site: &Path, members: &[Member]) -> Result<Option<(String, Vec<Reco
         Some((listed, record.parent()?.file_name()?.to_str()?.to_owned(), rows)).filter(|_| listed > 0)
     };
     let best = matches(site, "*.dist-info/RECORD").into_iter().filter_map(read).max_by_key(|(listed, ..)| *listed);
-    Ok(best.map(|(_, dist_info, rows)| (dist_info, rows)))
+    best.map(|(_, dist_info, rows)| (dist_info, rows))
 }
 
 fn install(site: &Path, changed: &[Member], mut record: Option<(String, Vec<RecordRow>)>) -> Result<()> {

@@ -16,7 +16,7 @@ use super::rules::{Reason, framework_dir, with_hash};
 use super::search::{Library, file_name};
 use super::search_path::{self, Wanted};
 use crate::elf::Edits;
-use crate::package::{Member, join_path};
+use crate::package::{Member, Members, join_path};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 
@@ -49,7 +49,8 @@ struct Outcome {
 }
 
 impl Rewrite<'_> {
-    pub fn run(&self, report: &mut Report) -> Result<Vec<Change>> {
+    /// `is_taken` tells whether a member has this path.
+    pub fn run(&self, is_taken: impl Fn(&str) -> bool, report: &mut Report) -> Result<Vec<Change>> {
         let nodes = &self.graph.nodes;
         let digest = |node: &Node| match node.home {
             Home::Copy { .. } => node.binary.blob.original_digest(self.host.fingerprints).map(Some),
@@ -67,6 +68,10 @@ impl Rewrite<'_> {
             report.copied.extend(outcome.copied);
             report.patched.extend(outcome.patched);
             report.warnings.extend(outcome.warnings);
+        }
+        if let Some(Copied { path, source, .. }) = report.copied.iter().find(|copy| is_taken(&copy.path)) {
+            let message = format!("the copy of {} would replace {path}", source.display());
+            return Err(failure(message, "choose another place with --lib-dir"));
         }
         report.copied.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(changes)
@@ -238,7 +243,7 @@ impl Change {
         [Self { removes, member }].into_iter().chain(launcher.map(|member| Self { removes: None, member })).collect()
     }
 
-    pub fn apply_to(self, members: &mut crate::package::Members) -> Result<()> {
+    pub fn apply_to(self, members: &mut Members) -> Result<()> {
         match self.removes {
             Some(old_path) => {
                 members.remove(&old_path);

@@ -1,6 +1,6 @@
 //! Finding a library by name as the loader does, without running anything.
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,12 +11,13 @@ use super::binary::Binary;
 use super::layout::{Layout, expand_origin};
 use super::options::{Host, Options};
 use super::policy::{Libc, Policy};
+use super::rules::{Reason, never_copied};
 use super::system_dirs;
 use crate::sys::error::failure;
 use crate::sys::paths::{normalize, relative};
 
 const ETC: &str = "/etc";
-/// Directories looked into in one run. Real wheels stay a thousand times below it.
+/// Directories looked into in one run.
 const MAX_PROBES: usize = 4 << 20;
 
 /// A library of this machine.
@@ -67,9 +68,9 @@ pub struct Finder<'a> {
     configured: Vec<PathBuf>,
     /// Empty if `--ldpaths` stands in for the system.
     defaults: Vec<PathBuf>,
-    cached: LazyCell<Vec<PathBuf>>,
+    cached: LazyCell<HashMap<String, Vec<PathBuf>>>,
     files: RefCell<HashMap<PathBuf, Option<Arc<Binary>>>>,
-    probes: std::cell::Cell<usize>,
+    probes: Cell<usize>,
 }
 
 impl<'a> Finder<'a> {
@@ -111,19 +112,20 @@ impl<'a> Finder<'a> {
             from_environment,
             configured,
             defaults,
-            cached: LazyCell::new(|| system_dirs::cached_libraries(ETC.as_ref())),
+            cached: LazyCell::new(|| system_dirs::cached_dirs(ETC.as_ref())),
             files: RefCell::default(),
             probes: 0.into(),
         }
     }
 
     /// What a file in `origin` searches, given the RPATH that it inherits. Also returns what it passes on.
-    pub fn dirs_of(&self, binary: &Binary, origin: &Path, inherited: &[PathBuf]) -> (FileDirs, Vec<PathBuf>) {
+    pub fn dirs_of(&self, binary: &Binary, origin: &Path, inherited: &[PathBuf]) -> Result<(FileDirs, Vec<PathBuf>)> {
+        self.count_probes(binary.linking.search_path().len() + inherited.len())?;
         let own = binary.linking.search_path().into_iter().flat_map(|entry| self.expand(entry, origin));
         let mut dirs = FileDirs { skips_defaults: binary.linking.skips_default_dirs, ..FileDirs::default() };
         if self.policy.libc == Libc::Glibc && binary.linking.runpath.is_some() {
             dirs.runpath = own.collect();
-            return (dirs, inherited.to_vec());
+            return Ok((dirs, inherited.to_vec()));
         }
         let chain: indexmap::IndexSet<_> = own.chain(inherited.iter().cloned()).collect();
         let chain = Vec::from_iter(chain);
@@ -132,7 +134,7 @@ impl<'a> Finder<'a> {
             // musl makes no difference between the two: both are inherited, and both come after the environment.
             Libc::Musl => dirs.runpath = chain.clone(),
         }
-        (dirs, chain)
+        Ok((dirs, chain))
     }
 
     /// `$LIB` differs between distributions, so an entry may stand for several directories.
@@ -157,15 +159,15 @@ impl<'a> Finder<'a> {
         Ok(dirs.rpath.iter().chain(&dirs.runpath).find_map(|dir| self.member_at(&normalize(&dir.join(name)))))
     }
 
-    /// The member with this file name or SONAME that lies nearest to `origin`.
+    /// The nearest member with this file name, or else the only one with this SONAME. Several with one SONAME
+    /// are alternatives that the package chooses from as it runs. A driver in a wheel is a stub.
     pub fn member_named(&self, name: &str, origin: &Path) -> Result<Option<usize>> {
-        let candidates = self.by_name.get(name).map_or(&[][..], Vec::as_slice);
+        let candidates = self.by_name.get(name).filter(|_| never_copied(name) != Some(Reason::Driver));
+        let candidates = candidates.map_or(&[][..], Vec::as_slice);
         self.count_probes(candidates.len())?;
-        let distance = |index: &usize| {
-            let path = &self.members[*index];
-            (!path.ends_with(name), relative(origin, path).components().count())
-        };
-        Ok(candidates.iter().copied().min_by_key(distance))
+        let named = candidates.iter().copied().filter(|index| self.members[*index].ends_with(name));
+        let nearest = named.min_by_key(|index| relative(origin, &self.members[*index]).components().count());
+        Ok(nearest.or(if let [only] = candidates { Some(*only) } else { None }))
     }
 
     /// Searches this machine in the loader's order.
@@ -177,10 +179,8 @@ impl<'a> Finder<'a> {
             return Ok(Some(found));
         }
         let uses_cache = self.policy.libc == Libc::Glibc && !self.defaults.is_empty();
-        let cached = if uses_cache { self.cached.as_slice() } else { &[] };
-        let cached =
-            cached.iter().filter(|path| path.ends_with(name)).filter(is_allowed).filter_map(|path| path.parent());
-        self.find_in(name, cached.chain(self.defaults.iter().filter(is_allowed).map(PathBuf::as_path)))
+        let cached = uses_cache.then(|| self.cached.get(name)).flatten().into_iter().flatten();
+        self.find_in(name, cached.chain(&self.defaults).filter(is_allowed))
     }
 
     pub fn find_in(&self, name: &str, dirs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Option<Found>> {

@@ -54,8 +54,8 @@ impl Wanted {
         if self.0.iter().all(has_way) {
             return Ok(Settled { path: member.into(), entries: self.entries(&origin, &origin)?, launcher: None });
         }
-        let Some((data_dir, program)) = member.split_once("/scripts/").or_else(|| member.split_once("/data/bin/"))
-        else {
+        let (data_dir, inside) = member.split_once('/').unwrap_or_default();
+        let Some(program) = inside.strip_prefix("scripts/").or_else(|| inside.strip_prefix("data/bin/")) else {
             return Err(failure(
                 format!(
                     "{member} needs libraries in site-packages, and no fixed path leads there from where it is installed"

@@ -1,6 +1,6 @@
 //! The directories that the loader searches by its own configuration.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::policy::{Libc, Policy};
@@ -39,12 +39,17 @@ pub fn defaults(policy: &Policy) -> Vec<PathBuf> {
     dirs.split(' ').map(PathBuf::from).collect()
 }
 
-/// The libraries in the loader's cache, which also holds the directories given to `ldconfig` as arguments.
+/// Where the loader's cache has each library. It also knows the directories given to `ldconfig` as arguments.
 /// Builds for newer processors are left out: a wheel must not depend on this machine's.
-pub fn cached_libraries(etc: &Path) -> Vec<PathBuf> {
+pub fn cached_dirs(etc: &Path) -> HashMap<String, Vec<PathBuf>> {
     let cache = std::fs::read(etc.join("ld.so.cache")).unwrap_or_default();
     let strings = cache.split(|byte| *byte == 0).filter_map(|string| std::str::from_utf8(string).ok());
-    strings.filter(|path| path.starts_with('/') && !path.contains("/glibc-hwcaps/")).map(PathBuf::from).collect()
+    let paths = strings.filter(|path| path.starts_with('/') && !path.contains("/glibc-hwcaps/"));
+    let mut dirs = HashMap::<_, Vec<_>>::new();
+    for (dir, name) in paths.filter_map(|path| path.rsplit_once('/')) {
+        dirs.entry(name.to_owned()).or_default().push(dir.into());
+    }
+    dirs
 }
 
 fn read_configuration(file: &Path, seen: &mut HashSet<PathBuf>, dirs: &mut Vec<PathBuf>) {

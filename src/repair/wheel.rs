@@ -54,7 +54,7 @@ fn repair_as(wheel: &mut Wheel, package: &str, options: &Options, host: &Host) -
     let nvidia = depend::dependencies(graph, options.cuda_major, cuda_major_in_label(wheel))?;
     let rewrite =
         Rewrite { graph, layout: &layout, options, host, package, lib_dir: &lib_dir, nvidia_dirs: &nvidia.dirs };
-    for change in rewrite.run(&mut report)? {
+    for change in rewrite.run(|path| wheel.members.get(path).is_some(), &mut report)? {
         change.apply_to(&mut wheel.members)?;
     }
     report.requirements = add_requirements(wheel, &nvidia.requirements)?;

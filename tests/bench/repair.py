@@ -47,7 +47,9 @@ def libraries(shop):
 
 def cublas(shop):
     directory = installs.site_packages(installs.venv("nvidia", ["--no-deps", CUBLAS])) / "nvidia/cu13/lib"
-    declarations = "int cublasGetProperty(int, int *); static int major(void) { int it; cublasGetProperty(0, &it); return it; }"
+    declarations = (
+        "int cublasGetProperty(int, int *); static int major(void) { int it; cublasGetProperty(0, &it); return it; }"
+    )
     flags = [directory / "libcublas.so.13", f"-Wl,-rpath,{directory}"]
     return shop.wheel(shop.extension(declarations, "major() + 29", *flags))
 
