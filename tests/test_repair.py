@@ -293,7 +293,7 @@ def test_auditwheels_flags_and_variables(shop):
     wheel = shop.wheel(shop.plugin(ANSWER, "-l:libmiddle.so.2"), files={"demo/text": "words " * 9999})
     only_auditwheels = {"LD_LIBRARY_PATH": None, "AUDITWHEEL_LD_LIBRARY_PATH": shop.lib}
     cases = [
-        (["--plat", "manylinux2014_x86_64"], {}),
+        (["--plat", "manylinux_2_17_x86_64"], {}),
         (["--only-plat", "-L", "/inner.libs"], {"AUDITWHEEL_PLAT": "manylinux_2_28_x86_64"}),
         (["--no-update-tags", "--exclude", "libbot*"], only_auditwheels),
         (["--ldpaths", f"/nowhere:{shop.lib}", "--exclude", shop.lib / "libbottom.so.1"], {"LD_LIBRARY_PATH": None}),
