@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import installs, projects, wheels
+from support import frameworks, installs, projects, wheels
 from support.commands import clean_env, run
 from support.toolchains import call, project_using, script
 
@@ -286,3 +286,30 @@ def test_cuda_for_manylinux_runs_under_that_glibcs_own_loader(module_xbuild, tmp
     """
     printed = run_on_old_glibc(module_xbuild, level, wheel, code, tmp_path / "out")
     assert printed in ("[3.0]", "cudaErrorInsufficientDriver")
+
+
+@pytest.mark.heavy
+def test_a_static_libstdcxx_shares_streams_and_exceptions_with_torch(module_xbuild, make_project, tmp_path):
+    source = """
+        #include <ATen/core/Formatting.h>
+        #include <torch/csrc/utils/pybind.h>
+        #include <sstream>
+        PYBIND11_MODULE(demo, module) {
+            module.def("report", [](at::Tensor tensor) {
+                std::ostringstream text;
+                try {
+                    tensor.view({7});
+                } catch (const std::exception &error) {
+                    text << tensor << error.what();
+                }
+                return text.str();
+            });
+        }
+    """
+    project = make_project({"pyproject.toml": CXX_MANIFEST.format(uses=["torch"]), "demo.cc": source})
+    args = ("--manylinux", "2_28", "--fetch", "--python", frameworks.torch())
+    directory = wheels.unpack(module_xbuild.wheel(project, *args, env={"CXXFLAGS": "-O0"}), tmp_path / "out")
+    printed = run(
+        frameworks.torch(), "-c", "import torch, demo; print(demo.report(torch.ones(2)))", cwd=directory
+    ).stdout
+    assert "CPUFloatType{2}" in printed and "shape '[7]' is invalid" in printed

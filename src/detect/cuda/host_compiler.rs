@@ -36,7 +36,10 @@ impl Detector {
         let (family, limit) = (compiler.family.name(), toolkit.limit_for(compiler.family).unwrap_or_default());
         let remedy = match self.acceptable_compiler(toolkit) {
             Some(path) => format!("set CUDAHOSTCXX={}", path.display()),
-            None => format!("install g++-{} and set CUDAHOSTCXX to it", toolkit.max_gcc.unwrap_or(limit)),
+            None => format!(
+                "install g++-{} and set CUDAHOSTCXX to it, get one with --manylinux 2_28 --fetch",
+                toolkit.max_gcc.unwrap_or(limit)
+            ),
         };
         Err(failure(
             format!(

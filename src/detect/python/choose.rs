@@ -79,11 +79,11 @@ impl Detector {
         let mut passed_over = Vec::new();
         for candidate in candidates.iter().filter(|candidate| candidate.claimed.is_none_or(may_match)) {
             match self.python_at(&candidate.path, candidate.reason) {
-                Ok(mut python) if python.version.numbers().starts_with(numbers) => {
-                    if python.free_threaded == *free_threaded {
-                        python.origin.passed_over = passed_over;
-                        return Ok(python);
-                    }
+                Ok(mut python)
+                    if python.version.numbers().starts_with(numbers) && python.free_threaded == *free_threaded =>
+                {
+                    python.origin.passed_over = passed_over;
+                    return Ok(python);
                 }
                 Err(error) if candidate.claimed.is_some() => {
                     passed_over.push(PassedOver { path: candidate.path.clone(), why: error.to_string() });
