@@ -176,9 +176,10 @@ def test_what_cannot_be_carried_over_is_listed(xbuild, make_project):
         from setuptools.command.install import install
 
         class Make(build_ext):
-            def run(self):
+            def build_extensions(self):
+                self.compiler.compile(["a.c"])
                 subprocess.check_call(["touch", "ran"])
-                super().run()
+                super().build_extensions()
 
         class Install(install):
             pass
@@ -193,10 +194,10 @@ def test_what_cannot_be_carried_over_is_listed(xbuild, make_project):
     """
     project = make_project({"setup.py": script, "a.c": module("a")})
     listed = notes(xbuild, project)
-    for part in ["(Make)", "(Install)", "runs touch", "setup.py:15 reads $DEMO_FAST", "(line 15)", "config.h", "/etc"]:
+    for part in ["(Make)", "(Install)", "runs touch", "setup.py:16 reads $DEMO_FAST", "(line 16)", "config.h", "/etc"]:
         assert part in listed
     assert "cffi_modules" in listed and listed.count("reads $") == 1
-    assert not (project / "ran").exists()
+    assert set(snapshot(project)) == {"setup.py", "a.c", "config.h", "pyproject.toml"}
     assert manifest(project)["tool"]["xbuild"]["extension"] == [{"name": "a", "sources": ["a.c"]}]
 
 

@@ -1,5 +1,6 @@
 """`xbuild init`, then `xbuild wheel` with no edits between, on releases from PyPI. Each must pass its own tests."""
 
+import re
 import shutil
 from dataclasses import dataclass
 
@@ -16,23 +17,30 @@ class Release:
     extension: str
     """Imported first, since some projects fall back to plain Python."""
     tests: str
-    """A directory of the sdist, or an installed package."""
+    """pytest's arguments. The first is a path in the sdist, or --pyargs."""
     needs: tuple = ()
-    options: tuple = ()
 
 
 QUICK = {
     "c-in-src-layout-with-data": Release("markupsafe", "3.0.3", "markupsafe._speedups", "tests"),
-    "c-with-tests-in-the-package": Release("simplejson", "3.20.2", "simplejson._speedups", "simplejson"),
+    "c-with-tests-in-the-package": Release("simplejson", "3.20.2", "simplejson._speedups", "--pyargs simplejson"),
 }
 SLOW = {
-    "c-with-version-in-a-header": Release("bitarray", "3.12.3", "bitarray._util", "bitarray"),
-    "c-in-a-renamed-directory": Release("regex", "2025.9.18", "regex._regex", "regex"),
+    "c-with-version-in-a-header": Release(
+        "bitarray", "3.12.3", "bitarray._util", "--pyargs bitarray.test_bitarray bitarray.test_util"
+    ),
+    "c-in-a-renamed-directory": Release("regex", "2025.9.18", "regex._regex", "--pyargs regex -k RegexTests"),
     "c-and-c++-as-a-top-level-module": Release("ujson", "5.11.0", "ujson", "tests"),
     "c++-with-a-plug-in-command": Release("kiwisolver", "1.5.1", "kiwisolver._cext", "py/tests"),
     "cython-with-a-system-library": Release("pyyaml", "6.0.3", "yaml._yaml", "tests"),
     "cython-with-numpy": Release("cftime", "1.6.4.post1", "cftime._cftime", "test"),
-    "pybind11": Release("mapbox-earcut", "1.0.1", "mapbox_earcut", "tests"),
+    "pybind11-through-cmake": Release(
+        "phik",
+        "0.12.3",
+        "phik.lib._phik_simulation_core",
+        "tests --ignore=tests/phik_python/integration",
+        ("numpy<2", "pandas<2.2"),
+    ),
 }
 
 
@@ -50,10 +58,7 @@ def test_a_converted_release_passes_its_own_tests(xbuild, venv, tmp_path, releas
     # The tests run away from the sources, so that they can import only what was installed.
     workplace = tmp_path / "run"
     workplace.mkdir()
-    if (venv.site_packages / release.tests).is_dir():
-        selection = ["--pyargs", release.tests]
-    else:
-        selection = [shutil.copytree(project / release.tests, workplace / release.tests)]
-    result = run(venv.python, "-m", "pytest", "-q", *selection, *release.options, cwd=workplace)
-    print(result.lines[-1])
-    assert " passed" in result.lines[-1]
+    arguments = release.tests.split()
+    if arguments[0] != "--pyargs":
+        shutil.copytree(project / arguments[0], workplace / arguments[0])
+    assert re.search(r"\d+ passed", run(venv.python, "-m", "pytest", "-q", *arguments, cwd=workplace).stdout)

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::toolchain_flags::ToolchainFlags;
 use crate::init::{Request, draft};
+use crate::pipeline::project_files::DiskFiles;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::ui::Ui;
@@ -47,7 +48,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let flags = ToolchainFlags { fetch: args.fetch, ..ToolchainFlags::default() };
     let toolbox = flags.toolbox(env, Arc::new(Cache::open(env)?), ui);
     let request = Request { root: env.absolute(&args.dir), name: args.name, cuda: args.cuda, python: args.python };
-    let draft = draft(&request, &toolbox, env)?;
+    let draft = draft(&request, &toolbox, env, &DiskFiles::new(&request.root, env, Vec::new()))?;
     let written = if args.dry_run { Vec::new() } else { draft.write()? };
     if ui.json {
         return ui
@@ -58,7 +59,10 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     }
     written.iter().for_each(|path| ui.result(path.display()));
     if !draft.notes.is_empty() {
-        ui.warn(format!("not carried over:\n  * {}", draft.notes.join("\n  * ")));
+        ui.warn(format!(
+            "check these, which could not be carried over as they were:\n  * {}",
+            draft.notes.join("\n  * ")
+        ));
     }
     if !args.dry_run {
         let dir = args.dir.to_string_lossy();

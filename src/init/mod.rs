@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use self::pyproject::Pyproject;
 use crate::fetch::Toolbox;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, ProjectFiles};
 use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
@@ -51,12 +51,13 @@ pub struct Draft {
     pub notes: Vec<String>,
 }
 
-pub fn draft(request: &Request, toolbox: &Toolbox, env: &Env) -> Result<Draft> {
+pub fn draft(request: &Request, toolbox: &Toolbox, env: &Env, files: &dyn ProjectFiles) -> Result<Draft> {
     let root = &request.root;
     let manifest_path = root.join("pyproject.toml");
-    let pyproject = Pyproject::read(&manifest_path)?;
+    let mut pyproject = Pyproject::read(&manifest_path)?;
     let is_setuptools_project = root.join("setup.py").exists() || has_setup_cfg(root)? || pyproject.is_for_setuptools();
-    if (is_setuptools_project || pyproject.has_project()) && (request.cuda || request.name.is_some()) {
+    let is_new = !is_setuptools_project && !pyproject.has_project();
+    if !is_new && (request.cuda || request.name.is_some()) {
         let message = format!("{} holds a project already, and --cuda and --name are for new ones", root.display());
         return Err(usage(message, "drop the flag: its name and CUDA sources are converted as they are"));
     }
@@ -70,8 +71,11 @@ pub fn draft(request: &Request, toolbox: &Toolbox, env: &Env) -> Result<Draft> {
         starter::new_project(request)?
     };
     let new_files = description.new_files.iter().map(|(path, text)| (root.join(path), text.clone())).collect();
+    let mended = pyproject.mend_readme(root);
     let (manifest, mut notes) = pyproject.with(description);
-    if let Err(error) = Manifest::parse(&manifest_path, &manifest) {
+    notes.extend(mended);
+    let check = || Manifest::parse(&manifest_path, &manifest)?.resolve_sdist(env, files);
+    if let Some(Err(error)) = (!is_new).then(check) {
         notes.push(format!("the manifest needs an edit before it builds: {error:#}"));
     }
     Ok(Draft { manifest_path, manifest, new_files, notes })

@@ -62,6 +62,18 @@ impl Pyproject {
         list.into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
     }
 
+    /// setuptools only warns of a readme that is not there, so projects have them. Returns what was done about it.
+    pub fn mend_readme(&mut self, root: &Path) -> Option<String> {
+        let readme = self.document.get_mut("project")?.get_mut("readme")?.as_value_mut()?;
+        let missing = readme.as_str().filter(|name| !root.join(name).exists())?.to_owned();
+        let found =
+            ["README.md", "README.rst", "README.txt", "README"].into_iter().find(|it| root.join(it).exists())?;
+        let decor = readme.decor().clone();
+        *readme = found.into();
+        *readme.decor_mut() = decor;
+        Some(format!("`readme` named {missing}, which does not exist, and now names {found}"))
+    }
+
     /// The file's new text, and what could not be carried over.
     pub(super) fn with(mut self, description: Description) -> (String, Vec<String>) {
         let Description { mut project, mut tool, requires, notes, .. } = description;
@@ -112,6 +124,12 @@ fn switch_backend(build_system: &mut Item, known: &[String], needed: &[String]) 
     let mut list = table.get("requires").and_then(Item::as_array).cloned().unwrap_or_default();
     let indent = list.iter().last().and_then(|last| last.decor().prefix()?.as_str()?.rsplit_once('\n'));
     let indent = indent.map(|(_, indent)| format!("\n{indent}"));
+    // With no comma after the last item, what precedes the bracket belongs to that item, and must stay last.
+    if let Some(last) = list.iter_mut().last() {
+        let ending = last.decor().suffix().and_then(|suffix| suffix.as_str()).unwrap_or_default().to_owned();
+        last.decor_mut().set_suffix("");
+        list.set_trailing(ending + list.trailing().as_str().unwrap_or_default());
+    }
     // Comments live in the items' decoration, so a list with comments keeps all its items.
     if !list.to_string().trim_end_matches(|c| c != ']').contains('#') {
         list.retain(|item| item.as_str().is_none_or(is_kept));

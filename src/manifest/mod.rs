@@ -151,8 +151,15 @@ fn parse_toml(document: &Arc<Document>) -> Result<Node> {
     let table = DeTable::parse(&document.text).map_err(|error| {
         let span = error.span().filter(|span| document.text.get(span.clone()).is_some()).unwrap_or_default();
         let line = document.text[..span.start].rsplit('\n').next().unwrap_or_default();
-        let hint = if document.text[span.clone()].contains(['“', '”', '‘', '’']) {
+        let whole_line = document.text[span.start - line.len()..].split('\n').next().unwrap_or_default();
+        let hint = if whole_line.contains(['“', '”', '‘', '’']) {
             "use plain quotes, not typographic ones"
+        } else if whole_line.contains('\u{a0}') {
+            "this line holds a no-break space, as copying from a web page leaves: retype its spaces"
+        } else if whole_line.contains('\r') {
+            "save the file with LF or CRLF line ends, not CR alone"
+        } else if whole_line.starts_with("```") {
+            "remove the Markdown fence"
         } else if line.trim_start().starts_with("if.") && !line.contains(['=', '"']) {
             "a condition with spaces or dots needs quotes: if.\"cuda and mpi\".<key> = ..."
         } else if error.message().contains("escape") {

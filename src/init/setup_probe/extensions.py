@@ -47,7 +47,7 @@ def describe(call: SetupCall, scratch: Path, report: Report) -> None:
         target.add_compile_flags(build.get("cflags") or [])
         report.add_table("library", {"name": name, "kind": "static", **target.table()})
         own_libraries.append(name)
-    cmake_dirs = [call.arguments["cmake_source_dir"]] if "cmake_source_dir" in call.arguments else []
+    has_cmake = "cmake_source_dir" in call.arguments
     for extension in prepared(distribution, scratch, report):
         name = ".".join(filter(None, [distribution.ext_package, extension.name.replace("/", ".")]))
         sources = [os.fspath(source) for source in extension.sources]
@@ -56,12 +56,24 @@ def describe(call: SetupCall, scratch: Path, report: Report) -> None:
         elif sources:
             report.add_table("extension", {"name": name, **convert(extension, own_libraries, report)})
         elif (report.root / "CMakeLists.txt").exists():
-            cmake_dirs.append(".")
+            has_cmake = True
         else:
             report.notes.append(f"{name} has no sources: build it with a `command`, and ship it with `files`")
-    for directory in distinct(cmake_dirs):
-        report.add_table("cmake", {"source": report.path(directory), "dest": "."})
-        report.notes.append("the `cmake` table is a start: give it setup.py's `defines`, and a `dest` or `collect`")
+    if has_cmake:
+        add_cmake(call.arguments, report)
+
+
+def add_cmake(arguments: dict[str, Any], report: Report) -> None:
+    """`arguments` may hold scikit-build's."""
+    # xbuild tells CMake where the Python and its packages are.
+    args = [arg for arg in arguments.get("cmake_args") or [] if not any(path and path in arg for path in sys.path[1:])]
+    args = [literal(arg).replace(str(report.root), "{{ dirs.source }}") for arg in args]
+    source, dest = (report.path(arguments.get(key) or ".") for key in ("cmake_source_dir", "cmake_install_dir"))
+    for package in report.tool["packages"]:
+        if f"{dest}/".startswith(f"{package}/"):
+            dest = os.path.relpath(dest, os.path.dirname(package) or ".")
+    report.add_table("cmake", {"source": source, "args": args, "dest": dest})
+    report.notes.append("the `cmake` table is a start: check its `defines`, and its `dest` or `collect`")
 
 
 def prepared(distribution: Any, scratch: Path, report: Report) -> list[Any]:
@@ -84,6 +96,7 @@ def prepared(distribution: Any, scratch: Path, report: Report) -> list[Any]:
         module: Any = sys.modules.get(name) if name.startswith("Cython") else importlib.import_module(name)
         if module:
             module.build_ext.build_extension = take
+    keep_objects_in(scratch)
     distribution.get_option_dict("build")["build_base"] = ("xbuild", str(scratch))
     distribution.get_option_dict("build_ext").update(inplace=("xbuild", "0"), parallel=("xbuild", 0))
     distribution.libraries = None
@@ -103,6 +116,19 @@ def prepared(distribution: Any, scratch: Path, report: Report) -> list[Any]:
             continue
         taken.append(extension)
     return taken
+
+
+def keep_objects_in(scratch: Path) -> None:
+    """Commands that try a flag would leave their object files in the project."""
+    module: Any = importlib.import_module("distutils.ccompiler")
+    compile_sources = module.CCompiler.compile
+
+    def redirected(
+        compiler: Any, sources: list[str], output_dir: str | None = None, *args: Any, **keywords: Any
+    ) -> Any:
+        return compile_sources(compiler, sources, output_dir or str(scratch), *args, **keywords)
+
+    module.CCompiler.compile = redirected
 
 
 def convert(extension: Any, own_libraries: list[str], report: Report) -> dict[str, Any]:

@@ -21,7 +21,7 @@ HANDLED = """
     license license_expression license_file license_files long_description long_description_content_type maintainer
     maintainer_email name options package_data package_dir packages platforms project_urls provides py_modules
     python_requires script_args script_name scripts setup_requires test_loader test_runner test_suite tests_require url
-    use_scm_version version zip_safe command_options
+    use_scm_version version zip_safe command_options cmake_args cmake_install_dir cmake_source_dir
 """
 # Commands that play no part in making a wheel.
 UNRELATED_COMMANDS = ("clean", "test", "upload", "build_sphinx")

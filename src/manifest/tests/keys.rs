@@ -49,7 +49,10 @@ fn a_wrong_type_says_what_to_write() {
 
 #[test]
 fn invalid_toml_shows_its_line() {
-    sample("description = “hi”").refused(&["invalid TOML", ":4:"]);
+    sample("description = “hi”").refused(&["invalid TOML", ":4:", "plain quotes"]);
+    sample("keywords\u{a0}= []").refused(&["no-break space"]);
+    sample("keywords = []\rclassifiers = []").refused(&["not CR alone"]);
+    sample("```").refused(&["Markdown fence"]);
     sample("name = 'again'").refused(&["duplicate key", ":4:1"]);
     sample("description = \"C:\\dir\"").refused(&["single quotes"]);
     sample(&format!("x = {}", "[".repeat(100_000))).refused(&["invalid TOML"]);
