@@ -18,7 +18,6 @@ class Release:
     """Imported first, since some projects fall back to plain Python."""
     tests: str
     """pytest's arguments. The first is a path in the sdist, or --pyargs."""
-    needs: tuple = ()
 
 
 QUICK = {
@@ -34,13 +33,7 @@ SLOW = {
     "c++-with-a-plug-in-command": Release("kiwisolver", "1.5.1", "kiwisolver._cext", "py/tests"),
     "cython-with-a-system-library": Release("pyyaml", "6.0.3", "yaml._yaml", "tests"),
     "cython-with-numpy": Release("cftime", "1.6.4.post1", "cftime._cftime", "test"),
-    "pybind11-through-cmake": Release(
-        "phik",
-        "0.12.3",
-        "phik.lib._phik_simulation_core",
-        "tests --ignore=tests/phik_python/integration",
-        ("numpy<2", "pandas<2.2"),
-    ),
+    "pybind11": Release("mapbox-earcut", "1.0.2", "mapbox_earcut", "tests"),
 }
 
 
@@ -52,7 +45,7 @@ SLOW = {
 def test_a_converted_release_passes_its_own_tests(xbuild, venv, tmp_path, release):
     project = projects.copy_sdist(release.name, release.version, tmp_path)
     xbuild("init", project, "--fetch")
-    venv.install(xbuild.wheel(project, "--fetch"), pins.PYTEST, *release.needs)
+    venv.install(xbuild.wheel(project, "--fetch"), pins.PYTEST)
     assert venv.run(f"import {release.extension} as m; print(m.__file__)").endswith(".so")
 
     # The tests run away from the sources, so that they can import only what was installed.

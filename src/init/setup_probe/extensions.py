@@ -67,7 +67,8 @@ def add_cmake(arguments: dict[str, Any], report: Report) -> None:
     """`arguments` may hold scikit-build's."""
     # xbuild tells CMake where the Python and its packages are.
     args = [arg for arg in arguments.get("cmake_args") or [] if not any(path and path in arg for path in sys.path[1:])]
-    args = [literal(arg).replace(str(report.root), "{{ dirs.source }}") for arg in args]
+    args = [literal(arg).replace(sys.executable, "{{ python.executable }}") for arg in args]
+    args = [arg.replace(str(report.root), "{{ dirs.source }}") for arg in args]
     source, dest = (report.path(arguments.get(key) or ".") for key in ("cmake_source_dir", "cmake_install_dir"))
     for package in report.tool["packages"]:
         if f"{dest}/".startswith(f"{package}/"):
