@@ -118,7 +118,13 @@ EVERYTHING = {
     "doc/thing.1": "",
     "bin/thing-tool": "#!/usr/bin/env python3\nimport thing._core\nprint(thing._core.answer)\n",
     "native/helper.c": "int helper(void) { return BASE; }\n",
-    "native/include/core.h": "int helper(void);\nstatic const int grid[2][2] = GRID;\n#ifndef NDEBUG\n#define TWO 2\n#endif\n",
+    "native/include/core.h": """
+        int helper(void);
+        static const int grid[2][2] = GRID;
+        #ifndef NDEBUG
+        #define TWO 2
+        #endif
+    """,
     "native/core.c": '#include "core.h"\n' + module("_core", "helper() + ONE + TWO + FIVE + grid[1][1]"),
 }
 
@@ -231,11 +237,19 @@ def test_cython_swig_and_flags_from_a_custom_command(xbuild, make_project, venv)
 
         swig = Extension("demo._twice", ["demo/twice.i"], swig_opts=["-c++", "-DFACTOR=2"])
         cython = cythonize("demo/*.pyx", compiler_directives={"cdivision": True})
-        setup(name="demo", version="1", packages=["demo"], ext_modules=[swig, *cython], cmdclass={"build_ext": WithNumpy})
+        commands = {"build_ext": WithNumpy}
+        setup(name="demo", version="1", packages=["demo"], ext_modules=[swig, *cython], cmdclass=commands)
     """
     files = {
         "demo/__init__.py": "",
-        "demo/twice.i": '%module twice\n%{\n#include "twice.h"\n%}\n%include "twice.h"\n%constant int factor = FACTOR;\n',
+        "demo/twice.i": """
+            %module twice
+            %{
+            #include "twice.h"
+            %}
+            %include "twice.h"
+            %constant int factor = FACTOR;
+        """,
         "demo/twice.h": "namespace demo { inline int twice(int x) { return 2 * x; } }\n",
         "demo/half.pyx": """
             # distutils: define_macros=DIVISOR=2
@@ -257,7 +271,8 @@ TORCH_SCRIPT = """
     from setuptools import setup
     from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 
-    nvcc = ["--use_fast_math", "-gencode", "arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=[sm_90,compute_90]"]
+    nvcc = ["--use_fast_math", "-gencode", "arch=compute_80,code=sm_80"]
+    nvcc += ["-gencode=arch=compute_90,code=[sm_90,compute_90]"]
     setup(
         name="torchop", version="0.1", packages=["torchop"],
         ext_modules=[

@@ -64,7 +64,7 @@ impl Pyproject {
 
     /// setuptools only warns of a readme that is not there, so projects have them. Returns what was done about it.
     pub fn mend_readme(&mut self, root: &Path) -> Option<String> {
-        let readme = self.document.get_mut("project")?.get_mut("readme")?.as_value_mut()?;
+        let readme = self.document.get_mut("project")?.as_table_mut()?.get_mut("readme")?.as_value_mut()?;
         let missing = readme.as_str().filter(|name| !root.join(name).exists())?.to_owned();
         let found =
             ["README.md", "README.rst", "README.txt", "README"].into_iter().find(|it| root.join(it).exists())?;

@@ -188,10 +188,10 @@ impl<'a> Scope<'a> {
 
     fn explain(&self, error: &minijinja::Error, code: &Code, place: &Place) -> anyhow::Error {
         let names = code.names();
-        if let Err(misspelt) = check_names(&names, &self.manifest.feature_names, place) {
-            if error.kind() == ErrorKind::UndefinedError {
-                return misspelt;
-            }
+        if error.kind() == ErrorKind::UndefinedError
+            && let Err(misspelt) = check_names(&names, &self.manifest.feature_names, place)
+        {
+            return misspelt;
         }
         let mut missing: Vec<_> = names.iter().filter_map(|name| Some((name, self.why_undefined(name)?))).collect();
         // Several may be missing, with a default for some. Prefer the one that the library stumbled on.

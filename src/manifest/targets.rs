@@ -146,7 +146,7 @@ impl TargetReader<'_> {
             selector.matches(path) || by_name.as_ref().is_some_and(|glob| glob.matches_path(name.as_ref()))
         };
         // A match on disk is a source that some other set of features compiles.
-        let anywhere = || Ok::<_, anyhow::Error>(compile(&format!("**/{glob}"), glob)?);
+        let anywhere = || compile(&format!("**/{glob}"), glob);
         if !sources.iter().any(|source| is_chosen(&source.path)) {
             let on_disk = match by_name {
                 Some(_) => self.finder.matching(&Selector { base: self.finder.root.into(), glob: Some(anywhere()?) }),
