@@ -150,3 +150,12 @@ def test_a_missing_cmake_says_which_table_needs_it(xbuild, cmake_project, tmp_pa
         (tmp_path / name).symlink_to(f"/usr/bin/{name}")
     result = xbuild("build", cmake_project(""), "--python", build_python, env={"PATH": tmp_path}, status=1)
     assert all(text in result.stderr for text in ("cmake: not found", "[[tool.xbuild.cmake]]", "install"))
+
+
+def test_a_library_that_is_built_and_left_behind_is_an_error_unless_repair_copies_it(xbuild, copy_fixture, venv):
+    project = copy_fixture("peerlib")
+    projects.edit(project / "pyproject.toml", "**/libpeer*.so", "libpeer.so")
+    assert "needs libpeer_ring.so" in failure(xbuild, project)
+    assert (
+        venv.install(xbuild.wheel(project, "--repair")).run("import peerlib; print(peerlib.native.peer_next(1))") == "2"
+    )
