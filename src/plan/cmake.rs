@@ -196,7 +196,7 @@ impl Planner<'_> {
         let gencodes = (has_variants && cmake.version.pair() < (4, 1)).then(|| archs.gencode_flags());
         let own = [env.words("CUDAFLAGS")?, env.words("TORCH_NVCC_FLAGS")?].concat();
         let host = toolchain.cuda_host_compiler(&own)?;
-        let for_host = host.compile_flags.iter().cloned().map(|flag| for_host_compiler(&flag));
+        let for_host = host.compile_flags.iter().map(|flag| for_host_compiler(flag));
         // NVIDIA's wheels have `lib` where nvcc looks for `lib64`.
         let library_dirs = toolkit.library_dirs.iter().map(|dir| format!("-L{}", dir.display()));
         hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
