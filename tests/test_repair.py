@@ -144,7 +144,8 @@ def test_another_architecture_runs_under_qemu(shop, architecture, triple, packag
     chain(shop)
     shop.env = {"LD_LIBRARY_PATH": f"{decoy.parent}:{shop.lib}"}
     program = shop.link("out/program", PRINT_ANSWER, "-no-pie", "-l:libmiddle.so.2")
-    repaired = repair_like_auditwheel(shop, shop.wheel(program, tag=f"py3-none-linux_{architecture}"))
+    repaired = shop.repair(shop.wheel(program, tag=f"py3-none-linux_{architecture}"))
+    assert platforms(repaired) == {f"manylinux_2_34_{architecture}"}
     shop.tear_down()
     root = shop.unpacked(repaired)
     (root / "demo/program").chmod(0o755)

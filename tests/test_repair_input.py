@@ -71,7 +71,7 @@ def test_a_pure_wheel_passes_only_when_allowed(shop):
     wheel = shop.wheel(tag="py3-none-any")
     assert "--allow-pure-python-wheel" in refusal(shop, wheel)
     assert "no ELF library" in refusal(shop, shop.wheel(), "--allow-pure-python-wheel")
-    assert wheels.payload(shop.repair(wheel, "--allow-pure-python-wheel")) == ["demo/__init__.py"]
+    assert shop.repair(wheel, "--allow-pure-python-wheel").read_bytes() == wheel.read_bytes()
 
 
 def test_a_wheel_for_another_system(shop):

@@ -170,3 +170,19 @@ fn a_java_class_is_not_native_code() {
     assert_eq!(sniff(b"\xca\xfe\xba\xbe\0\0\0\x02"), Some(Format::Universal));
     assert_eq!(sniff(&plain().bytes()), Some(Format::Elf));
 }
+
+#[test]
+fn a_mach_o_library_lists_its_exports_by_their_c_names() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("a.s"), ".globl _PyInit_a, _other\n_PyInit_a: ret\n_other: ret\n_local: ret\n")
+        .unwrap();
+    for line in [
+        "llvm-mc -triple arm64-apple-macos11 -filetype obj a.s -o a.o",
+        "lld -flavor darwin -arch arm64 -platform_version macos 11 11 -dylib a.o -o a.so",
+    ] {
+        let words: Vec<_> = line.split(' ').collect();
+        assert!(std::process::Command::new(words[0]).args(&words[1..]).current_dir(&dir).status().unwrap().success());
+    }
+    let library = std::fs::read(dir.path().join("a.so")).unwrap();
+    assert_eq!(exported_symbols(&library, |name| name != "other").unwrap(), ["PyInit_a"]);
+}

@@ -18,6 +18,7 @@ use super::tagging::choose_tags;
 use crate::package::{Member, Wheel, WriteOptions};
 use crate::spec::requirement::Requirement;
 use crate::spec::version::Label;
+use crate::sys::atomic::AtomicFile;
 use crate::sys::error::{failure, usage};
 
 /// Copies, patches and retags. No member's bytes are made until the wheel is written. A pure wheel only gets its label.
@@ -131,18 +132,29 @@ pub fn repair_file(input: &Path, destination: &mut Destination, options: &Option
         None if !destination.allows_pure_wheels => {
             Err(failure("it is a pure Python wheel", "pass --allow-pure-python-wheel to let such wheels through"))
         }
-        report => Ok(report.unwrap_or_default()),
+        report => Ok(report),
     });
     let report = report.with_context(|| format!("cannot repair {}", input.display()))?;
 
-    let output = destination.directory.join(wheel.name().to_string());
+    let passes_through = report.is_none() && name_before == *wheel.name();
+    let report = report.unwrap_or_default();
+    let output = match input.file_name().filter(|_| passes_through) {
+        Some(name) => destination.directory.join(name),
+        None => destination.directory.join(wheel.name().to_string()),
+    };
     let is_output = |path: &Path| output.canonicalize().is_ok_and(|output| path.canonicalize().ok() == Some(output));
     if report.changes_files() || name_before != *wheel.name() || !is_output(input) {
         if destination.protected.iter().any(|path| is_output(path)) {
             let message = format!("the repaired {} would overwrite {}", input.display(), output.display());
             return Err(usage(message, "choose another directory with -w, or repair such wheels one at a time"));
         }
-        wheel.write(destination.directory, destination.write)?;
+        if passes_through {
+            let mut copy = AtomicFile::create(&output)?;
+            std::io::copy(&mut fs_err::File::open(input)?, copy.file())?;
+            copy.commit()?;
+        } else {
+            wheel.write(destination.directory, destination.write)?;
+        }
     }
     destination.protected.push(output.clone());
     let [input_size, output_size] = [input, &output].map(|path| path.metadata().ok().map(|found| found.len()));

@@ -23,8 +23,8 @@ use crate::package::limits;
 use crate::package::members::check_path;
 use crate::sys::digest::Digest;
 
-/// libdeflate is the faster, but needs a whole member in memory.
-const INFLATE_AT_ONCE_SIZE: u64 = 2 << 20;
+/// libdeflate is the faster, but needs a whole member in memory, packed and unpacked. The threads share this.
+const INFLATE_AT_ONCE_MEMORY: u64 = 64 << 20;
 
 /// A file in an archive, as its directory describes it.
 #[derive(Debug, Clone)]
@@ -94,8 +94,10 @@ pub fn list(file: File, path: &Path) -> Result<Vec<Entry>> {
 /// Verifies entries in parallel. The results come in no particular order.
 pub fn verify_all(mut entries: Vec<Entry>, threads: usize) -> Result<Vec<Archived>> {
     entries.sort_by_key(|entry| Reverse(entry.size));
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.clamp(1, MOST_THREADS)).build()?;
-    pool.install(|| entries.into_iter().par_bridge().map_init(Buffers::default, Buffers::verify).collect())
+    let threads = threads.clamp(1, MOST_THREADS);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+    let buffers = || Buffers { most_at_once: INFLATE_AT_ONCE_MEMORY / 2 / threads as u64, ..Buffers::default() };
+    pool.install(|| entries.into_iter().par_bridge().map_init(buffers, Buffers::verify).collect())
 }
 
 impl Entry {
@@ -110,6 +112,7 @@ impl Entry {
 
 #[derive(Default)]
 struct Buffers {
+    most_at_once: u64,
     decompressor: Decompressor,
     input: Vec<u8>,
     output: Vec<u8>,
@@ -130,7 +133,7 @@ impl Buffers {
     }
 
     fn inflate(&mut self, entry: &Entry, mut receive: impl FnMut(&[u8])) -> Result<()> {
-        if entry.is_deflated && entry.size.max(entry.data.length) <= INFLATE_AT_ONCE_SIZE {
+        if entry.is_deflated && entry.size.max(entry.data.length) <= self.most_at_once {
             let (input, output) = (room(&mut self.input, entry.data.length), room(&mut self.output, entry.size));
             entry.data.clone().read_exact(input)?;
             let length = self.decompressor.deflate_decompress(input, output)?;
