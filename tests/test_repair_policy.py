@@ -191,7 +191,8 @@ def test_a_real_wheel_agrees_with_auditwheel(shop, requirement, platform):
     shop.tear_down()
     if platform is X86_64 and sys.version_info[:2] == (3, 11):
         load = "import ctypes, os, sys; [ctypes.CDLL(path, os.RTLD_NOW) for path in sys.argv[1:]]"
-        run(sys.executable, "-c", load, *shop.unpacked(ours).rglob("*.so*"))
+        root = shop.unpacked(ours)
+        run(sys.executable, "-c", load, *root.rglob("*.so"), *root.rglob("*.so.*"))
 
 
 FRAMEWORKS = {"tfop": frameworks.tensorflow, "torchop": frameworks.torch}

@@ -9,6 +9,7 @@ use libz_rs_sys::{Z_BLOCK, Z_OK, inflate, inflateEnd, inflateInit2_, z_stream, z
 
 pub const CHUNK_SIZE: usize = 1 << 20;
 
+const STORING_LEVEL: u8 = 0;
 const FAST_LEVEL: u8 = 1;
 const USUAL_LEVEL: u8 = 6;
 const SAMPLE_COUNT: usize = 4;
@@ -40,8 +41,18 @@ impl Deflater {
         let parts = chunk.chunks_exact(chunk.len() / SAMPLE_COUNT);
         let sample = parts.map(|part| &part[..SAMPLE_SIZE]).collect::<Vec<_>>().concat();
         let fast = self.deflate(&sample, FAST_LEVEL)?.len();
+        if fast * 100 >= sample.len() * 99 && self.is_incompressible(chunk)? {
+            return Ok(STORING_LEVEL);
+        }
         let usual = self.deflate(&sample, USUAL_LEVEL)?.len();
         Ok(if fast * 100 <= usual * 102 { FAST_LEVEL } else { USUAL_LEVEL })
+    }
+
+    /// A closer look: at a run longer than deflate's window, and at a little of every page.
+    fn is_incompressible(&mut self, chunk: &[u8]) -> Result<bool> {
+        let (run, rest) = chunk.split_at(6 * SAMPLE_SIZE);
+        let sample = rest.chunks_exact(4096).map(|page| &page[..128]).chain([run]).collect::<Vec<_>>().concat();
+        Ok(self.deflate(&sample, FAST_LEVEL)?.len() * 100 >= sample.len() * 99)
     }
 
     fn deflate(&mut self, bytes: &[u8], level: u8) -> Result<&[u8]> {
