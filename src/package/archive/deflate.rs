@@ -41,8 +41,9 @@ impl Deflater {
         let parts = chunk.chunks_exact(chunk.len() / SAMPLE_COUNT);
         let sample = parts.map(|part| &part[..SAMPLE_SIZE]).collect::<Vec<_>>().concat();
         let fast = self.deflate(&sample, FAST_LEVEL)?.len();
-        if fast * 100 >= sample.len() * 99 && self.is_incompressible(chunk)? {
-            return Ok(STORING_LEVEL);
+        if fast * 100 >= sample.len() * 70 {
+            let is_incompressible = fast * 100 >= sample.len() * 99 && self.is_incompressible(chunk)?;
+            return Ok(if is_incompressible { STORING_LEVEL } else { FAST_LEVEL });
         }
         let usual = self.deflate(&sample, USUAL_LEVEL)?.len();
         Ok(if fast * 100 <= usual * 102 { FAST_LEVEL } else { USUAL_LEVEL })
