@@ -74,6 +74,10 @@ fn conda_package(file: &Path) -> Option<Package> {
 }
 
 fn system_package(file: &Path, host: &Host) -> Option<Package> {
+    // Finding that no package owns a file means reading every package's list.
+    if !["/usr", "/lib", "/lib32", "/lib64", "/opt"].iter().any(|dir| file.starts_with(dir)) {
+        return None;
+    }
     let root = Path::new("/");
     let (kind, (name, version)) = (dpkg_owner(file, root).map(|owner| ("deb", owner)))
         .or_else(|| Some(("apk", apk_owner(file, root)?)))
