@@ -22,6 +22,7 @@ from bench import sample_project
 from support import installs
 from support.commands import TARGET, clean_env, run
 from support.projects import edit
+from support.repairs import patchelf
 from support.venvs import Venv
 
 PEERS = [
@@ -65,7 +66,7 @@ class Tool:
         cuda = installs.cuda13()
         return clean_env(
             {
-                "PATH": os.pathsep.join([str(python.parent), str(cuda / "bin"), os.environ["PATH"]]),
+                "PATH": os.pathsep.join(map(str, [python.parent, cuda / "bin", patchelf().parent, os.environ["PATH"]])),
                 "LIBRARY_PATH": cuda / "lib",
                 "CUDA_HOME": cuda,
                 "XBUILD_CACHE_DIR": self.caches / "xbuild",
