@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use walkdir::WalkDir;
 
+use crate::detect::{entries, file_name};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::ui::{Ui, size};
@@ -66,12 +67,10 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
 /// XBUILD_CACHE_DIR may name a directory that holds the user's own files too, even a `tools` of theirs.
 fn removable(cache: &Cache, keep_tools: bool, ui: &Ui) -> Vec<PathBuf> {
     let (results, tools) = (cache.results_dir(), cache.tools_dir());
-    let is_format = |path: &PathBuf| {
-        path.file_name().and_then(|name| name.to_str()?.strip_prefix('v')?.parse::<u32>().ok()).is_some()
-    };
-    let mut directories: Vec<_> = children(&results).filter(is_format).collect();
+    let is_format = |path: &PathBuf| file_name(path).strip_prefix('v').is_some_and(|rest| rest.parse::<u32>().is_ok());
+    let mut directories: Vec<_> = entries(&results).into_iter().filter(is_format).collect();
     if !keep_tools && tools.exists() {
-        match children(cache.root()).find(|child| ![&results, &tools].contains(&child)) {
+        match entries(cache.root()).into_iter().find(|child| ![&results, &tools].contains(&child)) {
             Some(other) => ui.warn(format!(
                 "kept {}: it may not be xbuild's, as it stands beside {}",
                 tools.display(),
@@ -81,10 +80,6 @@ fn removable(cache: &Cache, keep_tools: bool, ui: &Ui) -> Vec<PathBuf> {
         }
     }
     directories
-}
-
-fn children(directory: &Path) -> impl Iterator<Item = PathBuf> {
-    std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn size_of(directory: &Path) -> u64 {

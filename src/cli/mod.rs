@@ -25,7 +25,7 @@ mod repair;
 mod schema;
 mod sdist;
 mod stages;
-pub mod toolchain_flags;
+mod toolchain_flags;
 mod wheel;
 
 /// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts

@@ -29,7 +29,6 @@ pub struct Dependency {
     pub cuda_version: Option<Version>,
     /// Files to compile into each target that uses it.
     pub sources: Vec<ExtraSource>,
-    pub cmake_prefixes: Vec<PathBuf>,
     /// A macro to define as the last part of the extension's name.
     pub extension_name_macro: Option<String>,
     /// What an extension links as well, unless it is built for abi3.
@@ -37,7 +36,7 @@ pub struct Dependency {
     pub origin: Origin,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RuntimeDir {
     pub path: PathBuf,
     /// Its place below site-packages, to be reached through `$ORIGIN`. Otherwise `path` is the way.

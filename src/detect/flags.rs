@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::prefix::{real, shared_library, system_include_dirs, system_library_dirs, unique};
+use super::prefix::{real, shared_library, system_include_dirs, system_library_dirs};
 use super::{Dependency, Python, RuntimeDir};
+use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
 
 impl Dependency {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Platform, Version};
+use crate::sys::lists::unique;
 
 /// A directory's entries in order, or none if it cannot be read.
 pub fn entries(dir: &Path) -> Vec<PathBuf> {
@@ -23,17 +24,6 @@ pub(super) fn real(path: &Path) -> PathBuf {
 /// The directory above the `bin` that really holds a program.
 pub(super) fn prefix_of(program: &Path) -> PathBuf {
     real(program).ancestors().nth(2).map(Path::to_owned).unwrap_or_default()
-}
-
-/// Each item at its first place only.
-pub(super) fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in items {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
 }
 
 /// Those that exist, each once.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::origin::with_passed_over;
-use super::prefix::{entries, library_candidates, prefix_of, real, shared_library, unique};
+use super::prefix::{entries, library_candidates, prefix_of, real, shared_library};
 use super::search_path::is_executable;
 use super::{Detector, Origin, PassedOver, Python, Tool, Version, not_found};
+use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -18,7 +18,7 @@ use super::targets::{file_name, module_name, words};
 fn generated(place: Place, text: String, path: Option<Located>, output: Option<Located>) -> Result<Generated> {
     let path = path.map(|path| confined_file(&path, "dirs.generated")).transpose()?;
     let output = output.map(|output| confined_file(&output, "the wheel")).transpose()?;
-    Ok(Generated { place, text, path, output, input: None })
+    Ok(Generated { place, text, path, output })
 }
 
 pub fn header(table: HeaderTable) -> Result<Generated> {
@@ -33,7 +33,7 @@ pub fn template(table: TemplateTable, scope: &Scope, finder: &Finder) -> Result<
     }
     let (input, text) = finder.read(&required(table.input, &table.place, "input")?)?;
     let text = scope.render_file(&input, text)?;
-    Ok(Generated { input: Some(input), ..generated(table.place, text, table.path, table.output)? })
+    generated(table.place, text, table.path, table.output)
 }
 
 /// Checked before any glob is expanded, since globs may match them.

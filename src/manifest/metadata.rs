@@ -20,6 +20,8 @@ use crate::spec::metadata::{Metadata, Person, Readme};
 use crate::spec::name::Name;
 use crate::spec::requirement::Requirement;
 use crate::spec::version::{Version, parse_specifiers};
+use crate::sys::lists::unique;
+use super::targets::words;
 
 pub struct Described {
     pub metadata: Metadata,
@@ -241,8 +243,8 @@ fn one_line(text: &Located) -> Result<String> {
 }
 
 fn distinct_lines(items: &[Located]) -> Result<Vec<String>> {
-    let lines: indexmap::IndexSet<String> = items.iter().map(one_line).collect::<Result<_>>()?;
-    Ok(lines.into_iter().filter(|line| !line.is_empty()).collect())
+    let lines = items.iter().map(one_line).collect::<Result<Vec<_>>>()?;
+    Ok(unique(words(lines)))
 }
 
 fn person(table: &PersonTable) -> Result<Person> {

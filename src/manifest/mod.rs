@@ -50,6 +50,7 @@ use self::tables::{BuildSystemTable, ProjectTable, RootTable};
 use crate::spec::name::Name;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
+use crate::sys::lists::unique;
 
 pub struct Manifest {
     document: Arc<Document>,
@@ -128,8 +129,7 @@ impl Manifest {
     pub fn outside_uses(&self) -> Vec<String> {
         let own = self.texts_in_tables("name");
         let is_outside = |name: &&str| !own.contains(name) && !name.contains("{{");
-        let used: indexmap::IndexSet<_> = self.texts_in_tables("uses").into_iter().filter(is_outside).collect();
-        used.into_iter().map(str::to_owned).collect()
+        unique(self.texts_in_tables("uses").into_iter().filter(is_outside).map(str::to_owned))
     }
 
     /// The strings that `key` holds, alone or in a list, in any branch of any table that `uses` can name.

@@ -243,7 +243,6 @@ fn repair(table: RepairTable, finder: &Finder) -> Result<Repair> {
         strip: table.strip,
         no_update_tags: table.no_update_tags,
         disable_isa_ext_check: table.disable_isa_ext_check,
-        allow_pure_python_wheel: table.allow_pure_python_wheel,
         zip_compression_level: table.zip_compression_level.map(|level| level.value),
     })
 }

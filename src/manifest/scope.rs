@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use minijinja::value::{Object, Serde, ValueKind};
 use minijinja::{ErrorKind, Value};
 use pep440_rs::Version;
@@ -16,7 +16,6 @@ use super::node::{self, Node};
 use super::place::{Document, Place};
 use super::{Manifest, version};
 use crate::sys::env::Env;
-use crate::sys::error::Problem;
 
 /// Items that one expression may put in a list.
 const LIST_LIMIT: usize = 100_000;
@@ -170,8 +169,8 @@ impl<'a> Scope<'a> {
             if member.as_deref() == Some("git_hash") {
                 self.project.set("git_hash", version::git_hash(self)?.unwrap_or_default());
             } else if let Some(name) = dependency {
-                let found = self.describe(&name).map_err(|error| needed_by(error, &name, &place()))?;
-                self.deps.set(&name, dependency_value(found));
+                let found = self.describe(&name).with_context(|| format!("cannot read `deps.{name}`"));
+                self.deps.set(&name, dependency_value(found.map_err(|error| place().needed(error))?));
             } else {
                 return match &result {
                     Ok(value) => Ok(value.clone()),
@@ -222,13 +221,6 @@ impl<'a> Scope<'a> {
             _ => None,
         }
     }
-}
-
-/// Keeps the detector's message, remedy and exit status, and adds the line that asked.
-fn needed_by(error: anyhow::Error, name: &str, place: &Place) -> anyhow::Error {
-    let message = place.annotate(format!("cannot read `deps.{name}`: {error:#}"));
-    let (hint, is_usage) = Problem::of(&error).map(|it| (it.hint.clone(), it.is_usage)).unwrap_or_default();
-    Problem { message, hint, is_usage }.into()
 }
 
 fn path_value(path: &Path) -> Value {

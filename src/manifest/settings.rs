@@ -197,8 +197,6 @@ pub struct Generated {
     pub path: Option<Located>,
     /// Its path in the wheel.
     pub output: Option<Located>,
-    /// The template that it came from.
-    pub input: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -292,6 +290,5 @@ pub struct Repair {
     pub strip: bool,
     pub no_update_tags: bool,
     pub disable_isa_ext_check: bool,
-    pub allow_pure_python_wheel: bool,
     pub zip_compression_level: Option<u32>,
 }

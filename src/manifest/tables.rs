@@ -319,13 +319,13 @@ table! {
         ldpaths: Option<Vec<Located>>,
         /// A label to add to the repaired wheel's version.
         local_version: Option<String>,
-        /// Strip the copied libraries.
+        /// Remove symbol tables and debugging data.
         strip: bool,
         /// Keep the platform tag as it is.
         no_update_tags: bool,
         /// Accept binaries that need a newer instruction set than the tag promises.
         disable_isa_ext_check: bool,
-        /// Accept a wheel with no native code.
+        /// Changes nothing: `wheel --repair` always accepts a wheel with no native code.
         allow_pure_python_wheel: bool,
         /// From 0 to 9.
         zip_compression_level: Option<Located<u32>>,

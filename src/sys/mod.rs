@@ -6,6 +6,7 @@ pub mod digest;
 pub mod env;
 pub mod error;
 pub mod fingerprints;
+pub mod lists;
 pub mod owner;
 pub mod paths;
 pub mod process;

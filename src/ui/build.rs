@@ -1,34 +1,25 @@
 //! The reports of `configure`, `build` and `wheel`.
 
+use std::path::Path;
+
 use super::{Ui, size, table};
 use crate::exec::{Outcome, Report};
 use crate::pipeline::{Failure, Packed, Summary};
 
 /// What is on and why, in full.
 pub fn summary(summary: &Summary) -> String {
-    let row = |cells: [&str; 4]| cells.map(str::to_owned);
+    let row = |name: &str, value: &str, path: Option<&Path>, reason: &str| {
+        let path = path.unwrap_or("".as_ref()).display();
+        let detail = if reason.is_empty() { path.to_string() } else { format!("{path} ({reason})") };
+        [format!("  {name}"), value.to_owned(), detail.trim().to_owned()]
+    };
     let profile = if summary.debug { "debug" } else { "optimised, stripped" };
-    let mut rows =
-        vec![row(["  version", &summary.version, "", summary.version_origin]), row(["  profile", profile, "", ""])];
+    let mut rows = vec![row("version", &summary.version, None, summary.version_origin), row("profile", profile, None, "")];
     for feature in summary.features {
-        rows.push(row([
-            &format!("  feature {}", feature.name),
-            if feature.is_on { "on" } else { "off" },
-            "",
-            &feature.reason,
-        ]));
+        let state = if feature.is_on { "on" } else { "off" };
+        rows.push(row(&format!("feature {}", feature.name), state, None, &feature.reason));
     }
-    for (name, choice) in summary.tools {
-        let path = choice.path.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-        rows.push(row([&format!("  {name}"), &choice.value, &path, &choice.reason]));
-    }
-    let rows: Vec<_> = rows
-        .into_iter()
-        .map(|[name, value, path, reason]| {
-            let reason = if reason.is_empty() { reason } else { format!("({reason})") };
-            [name, value, format!("{path} {reason}").trim().to_owned()]
-        })
-        .collect();
+    rows.extend(summary.tools.iter().map(|(name, it)| row(name, &it.value, it.path.as_deref(), &it.reason)));
     format!("{} for {}, in {}\n{}", summary.project, summary.name, summary.build_dir.display(), table(&rows))
 }
 

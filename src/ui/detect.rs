@@ -6,6 +6,8 @@ use std::path::Path;
 use super::{Ui, Verbosity, table};
 use crate::detect::{Compiler, Dependency, Origin, Platform};
 use crate::fetch::{Cuda, Survey, Trouble};
+use crate::sys::lists::unique;
+use crate::sys::process::shell_line;
 
 /// Name, version and the rest.
 #[derive(Default)]
@@ -39,7 +41,7 @@ impl Rows {
         }
         for flags in [library.cxxflags(), library.ldflags()] {
             if verbosity == Verbosity::Verbose && !flags.is_empty() {
-                self.add("", "", format_args!("  {}", crate::sys::process::shell_line(flags)));
+                self.add("", "", format_args!("  {}", shell_line(flags)));
             }
         }
     }
@@ -79,10 +81,7 @@ pub fn report(ui: &Ui, survey: &Survey) -> String {
     let is_explained =
         |trouble: &&Trouble| trouble.is_wanted || trouble.name == "cuda" || ui.verbosity == Verbosity::Verbose;
     let (explained, listed): (Vec<_>, Vec<_>) = survey.missing.iter().partition(is_explained);
-    let mut names: Vec<&str> = Vec::new();
-    for name in listed.iter().map(|trouble| trouble.name.as_str()).chain(survey.gpus.is_empty().then_some("a GPU")) {
-        names.extend(Some(name).filter(|name| !names.contains(name)));
-    }
+    let names = unique(listed.iter().map(|it| it.name.as_str()).chain(survey.gpus.is_empty().then_some("a GPU")));
     let mut sections = vec![table(&rows.0)];
     sections.extend((!names.is_empty()).then(|| format!("Not found: {}", names.join(", "))));
     // The error that ends the command is printed last, and once is enough.

@@ -35,7 +35,7 @@ impl<'a> BuildProgress<'a> {
         self.bar.get().inspect(|bar| bar.finish_and_clear());
     }
 
-    pub fn title(&self, step: &StepReport) -> String {
+    fn title(&self, step: &StepReport) -> String {
         let variant = if self.names_variants.get() { format!(" [{}]", step.variant) } else { String::new() };
         format!("{} {}{variant}", step.kind.name(), step.label)
     }

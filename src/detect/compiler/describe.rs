@@ -6,10 +6,11 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::{Compiler, Family, Language};
-use crate::detect::prefix::{file_name, macro_value, real, real_dirs, unique, version_from_macros};
+use crate::detect::prefix::{file_name, macro_value, real, real_dirs, version_from_macros};
 use crate::detect::remember::Evidence;
 use crate::detect::{Detector, Os, Platform, Tool};
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 use crate::sys::process::{output_of, stdout_of};
 
 pub(in crate::detect) const VARIABLES: [&str; 8] = [
@@ -122,8 +123,7 @@ impl Detector {
         };
         let search_path = search_path.to_string_lossy();
         let own = [("PATH", &*search_path), (language.variable(), &command)];
-        let system = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
-        let triple = format!("{}-{system}", std::env::consts::ARCH);
+        let triple = Platform::host_triple();
         Ok(cc::Build::new()
             .set_envs_snapshot(self.env.iter().filter(|(name, _)| !is_foreign(name)).chain(own))
             .cpp(language == Language::Cxx)

@@ -9,12 +9,13 @@ use super::{CudaRuntime, Layout, Toolkit};
 use crate::detect::origin::with_passed_over;
 use crate::detect::prefix::{
     file_name, include_candidates, library_candidates, link_arg, real, shared_library, system_library_dirs, text_of,
-    unique, version_from_macros,
+    version_from_macros,
 };
 use crate::detect::python::packages::installed_version;
 use crate::detect::{Consumer, Dependency, Detector, FetchedKind, Origin, PassedOver, RuntimeDir, not_found};
 use crate::spec::nvidia::Component;
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 
 /// Those whose callers need no runtime.
 const SELF_CONTAINED: [&str; 4] = ["nvrtc", "nvtx", "cupti", "nvjitlink"];
@@ -25,7 +26,6 @@ impl Toolkit {
             version: self.version.clone(),
             root: self.root.clone(),
             include_dirs: self.include_dirs.clone(),
-            cmake_prefixes: vec![self.root.clone()],
             origin: self.origin.clone(),
             ..Dependency::default()
         }
@@ -187,7 +187,6 @@ fn read_component(component: &Component, root: &Path, toolkit: &Toolkit) -> Resu
     let mut found = Dependency {
         version: version.unwrap_or_else(|| toolkit.version.clone()),
         include_dirs: vec![include],
-        cmake_prefixes: vec![root.clone()],
         ..Dependency::default()
     };
     let dirs = library_candidates(&root);

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::detect::prefix::{real, real_dirs, unique};
+use crate::detect::prefix::{real, real_dirs};
 use crate::detect::remember::{Evidence, is_script};
 use crate::detect::{Detector, Tool, Version};
+use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
 /// Where Debian keeps the program that its `/usr/bin/nvcc` wraps, below `/usr`.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::built_in_names;
-use crate::detect::prefix::{entries, library_candidates, text_of, unique};
+use crate::detect::prefix::{entries, library_candidates, text_of};
 use crate::detect::remember::Evidence;
 use crate::detect::{Dependency, Detector, Origin, Program, Python, Tool, Version, not_found};
+use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
 const VARIABLES: [&str; 1] = ["PKG_CONFIG"];
@@ -51,9 +52,6 @@ impl Detector {
             origin: Origin::new(format!("pkg-config, {}", file.display())),
             ..Dependency::default()
         };
-        library
-            .cmake_prefixes
-            .extend(Some(library.root.clone()).filter(|root| root.is_absolute() && root != Path::new("/usr")));
         library.add_compile_flags(&words(&answers[2])?);
         library.add_link_flags(&words(&answers[3])?);
         library.add_runtime_dirs_of_libraries();

@@ -71,7 +71,6 @@ impl Detector {
         let flags = ["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"].map(String::from).into();
         nanobind.include_dirs.push(root.join("ext/robin_map/include"));
         nanobind.sources.push(ExtraSource { path: root.join("src/nb_combined.cpp"), flags });
-        nanobind.cmake_prefixes.push(root.join("cmake"));
         nanobind.compile_flags.extend(python.free_threaded.then(|| "-DNB_FREE_THREADED".to_owned()));
         Ok(Dependency { min_cxx_std: Some(17), ..nanobind })
     }
@@ -90,6 +89,6 @@ impl Detector {
 impl Dependency {
     pub(super) fn of_package(root: PathBuf, version: Version) -> Self {
         let origin = Origin::new("installed for this Python");
-        Self { version, cmake_prefixes: vec![root.clone()], root, origin, ..Self::default() }
+        Self { version, root, origin, ..Self::default() }
     }
 }

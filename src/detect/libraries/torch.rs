@@ -37,7 +37,6 @@ impl Detector {
             min_cxx_std: Some(facts.cxx_std),
             cxx11_abi: Some(facts.cxx11_abi),
             cuda_version: facts.cuda,
-            cmake_prefixes: vec![root.join("share/cmake")],
             ..Dependency::of_package(root.clone(), facts.version)
         };
         // conda keeps the headers in its prefix, above lib/python3.x/site-packages/torch.

@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Python, SiteDir};
-use crate::detect::prefix::{entries, real, real_dirs, unique};
+use crate::detect::prefix::{entries, real, real_dirs};
 use crate::detect::{Detector, Origin, Os, Platform, Version};
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
 const DESCRIBE: &str = include_str!("describe.py");
