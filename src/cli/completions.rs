@@ -6,7 +6,7 @@ use crate::ui::Ui;
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  xbuild completions bash > ~/.local/share/bash-completion/completions/xbuild")]
+#[command(after_help = "Examples:\n  xbuild completions bash > ~/.local/share/bash-completion/completions/xbuild")]
 pub struct Args {
     shell: Shell,
 }

@@ -1,5 +1,3 @@
-//! `xbuild init`
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,9 +17,9 @@ use crate::ui::Ui;
     after_help = "Converting runs setup.py as far as its call of setup(), and lists what it could not carry over.
 
 Examples:
-  xbuild init                  convert the setuptools project in this directory
-  xbuild init --dry-run        only print the manifest
-  xbuild init --cuda demo      start a project with a CUDA kernel"
+  xbuild init                  Convert the setuptools project in this directory
+  xbuild init --dry-run        Only print the manifest
+  xbuild init --cuda demo      Start a project with a CUDA kernel"
 )]
 pub struct Args {
     /// The project's directory

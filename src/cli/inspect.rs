@@ -1,5 +1,3 @@
-//! `xbuild inspect`
-
 use std::path::PathBuf;
 
 use anyhow::Result;

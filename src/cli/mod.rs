@@ -31,6 +31,10 @@ mod wheel;
 /// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts
 #[derive(Parser)]
 #[command(name = "xbuild", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  xbuild init --cuda demo             Start a project
+  xbuild wheel --cuda --fetch demo    Build its wheel
+  xbuild repair dist/*.whl            Make any tool's wheels portable")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -112,7 +116,13 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let env = Env::capture();
     let ui = cli.output.ui(env.as_ref().unwrap_or(&Env::default()));
-    match env.and_then(|env| owner::assume_if_asked(&env).and_then(|()| cli.command.run(&env, &ui))) {
+    let run = || {
+        let env = env?;
+        owner::assume_if_asked(&env)?;
+        cli.command.run(&env, &ui)?;
+        ui.check_results()
+    };
+    match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             ui.error(&error);

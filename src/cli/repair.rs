@@ -1,5 +1,3 @@
-//! `xbuild repair`
-
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -1,5 +1,3 @@
-//! `xbuild schema`
-
 use anyhow::Result;
 
 use crate::ui::Ui;

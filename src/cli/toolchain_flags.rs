@@ -23,7 +23,7 @@ pub struct ToolchainFlags {
     /// GPU architectures, such as "8.0;9.0a;12.0+PTX", Ampere, native, all-major or all
     #[arg(long, value_name = "LIST")]
     pub cuda_archs: Option<String>,
-    /// Install missing toolkits, NVIDIA libraries and build requirements into xbuild's cache
+    /// Install missing toolkits, NVIDIA libraries, build requirements and manylinux compilers into xbuild's cache
     #[arg(long)]
     pub fetch: bool,
     /// Compile for this glibc, without Docker, and repair

@@ -14,7 +14,8 @@ pub fn summary(summary: &Summary) -> String {
         [format!("  {name}"), value.to_owned(), detail.trim().to_owned()]
     };
     let profile = if summary.debug { "debug" } else { "optimised, stripped" };
-    let mut rows = vec![row("version", &summary.version, None, summary.version_origin), row("profile", profile, None, "")];
+    let mut rows =
+        vec![row("version", &summary.version, None, summary.version_origin), row("profile", profile, None, "")];
     for feature in summary.features {
         let state = if feature.is_on { "on" } else { "off" };
         rows.push(row(&format!("feature {}", feature.name), state, None, &feature.reason));

@@ -1,8 +1,9 @@
 //! Results go to standard output; everything else goes to standard error.
 
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde::Serialize;
 
@@ -20,18 +21,30 @@ pub struct Ui {
     pub json: bool,
     pub color: bool,
     pub(super) bars: MultiProgress,
+    write_error: OnceLock<io::Error>,
 }
 
 impl Ui {
     pub fn new(verbosity: Verbosity, json: bool, color: bool) -> Self {
-        let draws = verbosity == Verbosity::Normal && std::io::stderr().is_terminal();
+        let draws = verbosity == Verbosity::Normal && io::stderr().is_terminal();
         let target = if draws { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        Self { verbosity, json, color, bars: MultiProgress::with_draw_target(target) }
+        Self { verbosity, json, color, bars: MultiProgress::with_draw_target(target), write_error: OnceLock::new() }
     }
 
     /// One result, on standard output. A closed pipe is the reader's choice, not an error.
     pub fn result(&self, text: impl std::fmt::Display) {
-        self.bars.suspend(|| drop(writeln!(std::io::stdout(), "{text}")));
+        let written = self.bars.suspend(|| writeln!(io::stdout(), "{text}"));
+        if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            self.write_error.get_or_init(|| error);
+        }
+    }
+
+    /// Fails if a result was lost, as on a full disk.
+    pub fn check_results(&self) -> Result<()> {
+        match self.write_error.get() {
+            Some(error) => bail!("cannot write to standard output: {error}"),
+            None => Ok(()),
+        }
     }
 
     pub fn result_json(&self, value: &impl Serialize) -> Result<()> {
@@ -65,9 +78,10 @@ impl Ui {
     }
 
     pub(super) fn diagnostic(&self, text: impl std::fmt::Display) {
-        self.bars.suspend(|| drop(std::io::stderr().write_all(format!("{text}\n").as_bytes())));
+        self.bars.suspend(|| drop(io::stderr().write_all(format!("{text}\n").as_bytes())));
     }
 
+    /// Only for standard error, which is what `color` was decided for.
     pub(super) fn paint(&self, style: &str, text: &str) -> String {
         if self.color { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
     }

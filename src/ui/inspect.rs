@@ -12,7 +12,7 @@ impl Ui {
         let most = if self.verbosity == Verbosity::Verbose { usize::MAX } else { 8 };
         let (packed, installed) = (size(wheel.size), size(wheel.installed_size));
         let mut parts = vec![
-            self.paint("1", &wheel.path.display().to_string()),
+            wheel.path.display().to_string(),
             format!("Size: {packed}; {} files, {installed} once installed", wheel.members),
             format!("Tags: {}", wheel.tags.join(", ")),
         ];
