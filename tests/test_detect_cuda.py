@@ -168,6 +168,28 @@ def test_an_architecture_that_nvcc_lacks_is_a_conflict(xbuild, cuda13):
     assert "7.5, 8.0" in xbuild("detect", "--cuda", env=env, status=2).stderr
 
 
+def test_the_manifests_architectures_are_reported_and_checked(xbuild, make_project, cuda12, cuda13):
+    table = """
+        [tool.xbuild.features]
+        modern = {}
+        [tool.xbuild.cuda]
+        archs = ["7.0"]
+        if."modern and deps.cuda.major >= 13".archs = ["9.0"]
+    """
+    project, env = project_using(make_project, [], extra=table), {"CUDA_HOME": cuda13}
+    chosen = toolkit(xbuild, project, f"--cuda={cuda12}", "--feature", "modern")["architectures"]
+    assert (chosen["list"], chosen["origin"]["reason"]) == ("7.0", "tool.xbuild.cuda.archs")
+    assert toolkit(xbuild, project, "--feature", "modern", env=env)["architectures"]["list"] == "9.0"
+    conflict = "cannot build `7.0`, which tool.xbuild.cuda.archs names"
+    assert conflict in xbuild("detect", project, env=env).stdout
+    assert conflict in xbuild("detect", project, "--cuda", env=env, status=2).stderr
+
+
+def test_a_toolkit_after_a_blank_is_not_taken_for_the_project(xbuild, cuda13):
+    for command, word in (("wheel", "12.9"), ("detect", cuda13)):
+        assert f"write --cuda={word}:" in xbuild(command, "--cuda", word, status=2).stderr
+
+
 def test_native_asks_the_driver(xbuild, cuda13, tmp_path):
     args, env = (f"--cuda={cuda13}", "--cuda-archs", "native"), {"PATH": f"{tmp_path}:{PATH}"}
     script(tmp_path / "nvidia-smi", "echo '9.0, 580.65.06, NVIDIA H100'; echo '8.6, 580.65.06, NVIDIA A10'")

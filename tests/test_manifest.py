@@ -192,3 +192,10 @@ def test_the_schema_and_the_parser_refuse_the_same(xbuild, make_project, validat
     assert not validator.is_valid(tomllib.loads(table))
     project = make_project({"pyproject.toml": f"{HEAD}[tool.xbuild]\n{table}\n"})
     assert "pyproject.toml:5:" in xbuild("configure", project, status=2).stderr
+
+
+def test_a_dangling_link_among_the_sources_is_named(xbuild, copy_fixture):
+    project = copy_fixture("saxpy")
+    (project / "native/lost.cc").symlink_to("nowhere.cc")
+    error = xbuild("configure", project, "--cpu", status=2).stderr
+    assert "native/lost.cc is a symbolic link that leads nowhere" in error and "native/*.cc" in error

@@ -2,14 +2,19 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::toolchain_flags::ToolchainFlags;
+use crate::detect::CudaRequest;
 use crate::manifest::{FeatureFlags, Label, VersionFlags};
-use crate::pipeline::Request;
+use crate::pipeline::{Context, Progress, Request, Timings};
+use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
+use crate::sys::fingerprints::Fingerprints;
+use crate::ui::Ui;
 
 #[derive(clap::Args, Debug, Clone, Default)]
 pub struct BuildFlags {
@@ -56,7 +61,21 @@ pub struct BuildFlags {
 }
 
 impl BuildFlags {
+    pub fn context<'a>(
+        &self,
+        env: &'a Env,
+        ui: &'a Ui,
+        progress: &'a dyn Progress,
+        timings: Timings,
+    ) -> Result<Context<'a>> {
+        let cache = Cache::open(env)?;
+        let cache = Arc::new(if self.no_cache { cache.without_results() } else { cache });
+        let toolbox = self.toolchain.toolbox(env, cache.clone(), ui);
+        Ok(Context { env, fingerprints: Fingerprints::new(cache.clone()), cache, toolbox, progress, timings })
+    }
+
     pub fn request(&self, env: &Env) -> Result<Request> {
+        self.refuse_toolkit_as_project(env)?;
         let label = match self.local_version.as_deref() {
             _ if self.no_local_version => Label::None,
             None | Some("auto") => Label::Auto,
@@ -80,6 +99,20 @@ impl BuildFlags {
             launcher: self.launcher(env)?,
             ..Request::default()
         })
+    }
+
+    /// `--cuda 12.9` would be a bare `--cuda` and a project named `12.9`.
+    fn refuse_toolkit_as_project(&self, env: &Env) -> Result<()> {
+        let (word, dir) = (self.dir.to_string_lossy(), env.absolute(&self.dir));
+        let is_toolkit = match CudaRequest::parse(&word) {
+            CudaRequest::Version(..) => !dir.exists(),
+            _ => word != "." && dir.join("bin/nvcc").exists() && !dir.join("pyproject.toml").exists(),
+        };
+        if is_toolkit && self.toolchain.cuda_requests().contains(&CudaRequest::Any) {
+            let message = format!("`{word}` would be taken for the project's directory");
+            return Err(usage(message, format!("write --cuda={word}: the `=` is required")));
+        }
+        Ok(())
     }
 
     fn launcher(&self, env: &Env) -> Result<Vec<String>> {

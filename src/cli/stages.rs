@@ -1,17 +1,13 @@
 //! What `configure`, `build` and `wheel` have in common: each runs the stages up to its own.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use serde_json::json;
 
 use super::build_flags::BuildFlags;
 use crate::exec::{Jobserver, Limits, Outcome, Slots};
-use crate::pipeline::{Context, Failure, Grid, Packed, Request, Timings};
-use crate::sys::cache::Cache;
+use crate::pipeline::{Failure, Grid, Packed, Request, Timings};
 use crate::sys::env::Env;
-use crate::sys::error::{Problem, failure};
-use crate::sys::fingerprints::Fingerprints;
+use crate::sys::error::{Problem, failure, usage};
 use crate::sys::process::shell_line;
 use crate::ui::{self, BuildProgress, Ui, Verbosity};
 
@@ -33,11 +29,8 @@ pub fn run(goal: Goal, flags: &BuildFlags, mut request: Request, explains: bool,
     }
     let mut slots = Slots::new(Limits::of(flags.jobs.map(usize::from), env)?, jobserver)?;
     request.from_scratch = builds && flags.no_cache;
-    let cache = Cache::open(env)?;
-    let cache = Arc::new(if flags.no_cache { cache.without_results() } else { cache });
-    let (progress, toolbox) = (BuildProgress::new(ui, explains), flags.toolchain.toolbox(env, cache.clone(), ui));
-    let context =
-        Context { env, fingerprints: Fingerprints::new(cache.clone()), cache, toolbox, progress: &progress, timings };
+    let progress = BuildProgress::new(ui, explains);
+    let context = flags.context(env, ui, &progress, timings)?;
 
     if goal != Goal::Wheel {
         request.resume_editable(&context)?;
@@ -122,7 +115,7 @@ fn conclude(failures: Vec<Failure>, cells: usize, table: Option<String>, ui: &Ui
     let message = format!("{} of {cells} variants failed: {}", failed.len(), failed.join(", "));
     match failed.len() {
         0 => Ok(()),
-        count if count == cells && is_usage => Err(crate::sys::error::usage(message, "")),
+        count if count == cells && is_usage => Err(usage(message, "")),
         _ => Err(failure(message, "")),
     }
 }

@@ -14,15 +14,18 @@ use crate::detect::{
 use crate::sys::error::Problem;
 
 /// What the flags and the project ask for. Only these are fetched.
-#[derive(Default)]
 pub struct Interest<'a> {
     pub pythons: &'a [String],
-    pub cuda: Vec<CudaRequest>,
+    pub cuda: &'a [CudaRequest],
     pub cpu: bool,
     pub cuda_archs: Option<&'a str>,
     pub build_requires: &'a [String],
     pub uses: Vec<String>,
+    pub manifest_archs: ManifestArchs<'a>,
 }
+
+/// The project's architectures, which may depend on the Python and the toolkit.
+type ManifestArchs<'a> = &'a dyn Fn(&Python, &Arc<Toolkit>) -> Result<Vec<String>>;
 
 #[derive(Default, Serialize)]
 pub struct Survey {
@@ -138,7 +141,9 @@ impl Toolbox<'_> {
         let (mut host_compiler, mut architectures) = (None, None);
         if toolkit.nvcc.is_some() {
             host_compiler = survey.record("host compiler", need, self.cuda_host_compiler(&toolkit, &[]));
-            architectures = survey.record("architectures", need, self.cuda_archs(&toolkit, interest.cuda_archs, &[]));
+            let listed = survey.record("archs", Need::Wanted, (interest.manifest_archs)(python, &toolkit));
+            let chosen = self.cuda_archs(&toolkit, interest.cuda_archs, &listed.unwrap_or_default());
+            architectures = survey.record("architectures", need, chosen);
         }
         let libraries = self.survey_libraries(survey, python, Some(&toolkit), interest, true);
         Some(Cuda { toolkit, host_compiler, architectures, libraries })

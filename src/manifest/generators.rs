@@ -75,7 +75,7 @@ pub fn proto(table: ProtoTable, index: usize, finder: &Finder) -> Result<Proto> 
     }
     let root = table.root.as_ref().map_or_else(|| finder.root.to_owned(), |root| finder.absolute(root));
     let mut sources = Vec::new();
-    for Match { path, .. } in finder.expand(&table.sources, None)? {
+    for Match { path, .. } in finder.expand_sources(&table.sources)? {
         if path.extension().is_none_or(|suffix| suffix != "proto") {
             return Err(path.error(format!("{} is not a .proto file", path.display()), "end the glob with `*.proto`"));
         } else if !path.starts_with(&root) {

@@ -15,13 +15,13 @@ use super::requirements::RequirementsFile;
 use super::scope::Scope;
 use super::shape::{Either, Field, Key, Map, Shape};
 use super::tables::{MetadataTable, PersonTable, ProjectFields, ReadmeTable};
+use super::targets::words;
 use crate::spec::entry_points::{CONSOLE_SCRIPTS, EntryPoints, GUI_SCRIPTS, is_dotted_identifier};
 use crate::spec::metadata::{Metadata, Person, Readme};
 use crate::spec::name::Name;
 use crate::spec::requirement::Requirement;
 use crate::spec::version::{Version, parse_specifiers};
 use crate::sys::lists::unique;
-use super::targets::words;
 
 pub struct Described {
     pub metadata: Metadata,

@@ -121,6 +121,15 @@ impl Manifest {
         resolve::settings(self, facts, features, dirs, flags)
     }
 
+    /// The `archs` of `[tool.xbuild.cuda]` with CUDA on. Features are settled only if a branch gives that key.
+    pub fn cuda_archs(&self, facts: &Facts, flags: &FeatureFlags) -> Result<Vec<Located>> {
+        if self.tool.in_any_branch("cuda").iter().all(|table| table.in_any_branch("archs").is_empty()) {
+            return Ok(Vec::new());
+        }
+        let features = self.features(facts, &FeatureFlags { cuda: Some(true), ..flags.clone() })?;
+        Ok(resolve::cuda_settings(self, facts, &features)?.archs)
+    }
+
     pub fn resolve_sdist(&self, env: &Env, files: &dyn ProjectFiles) -> Result<SdistSettings> {
         resolve::sdist_settings(self, env, files)
     }

@@ -158,10 +158,22 @@ impl Finder<'_> {
         Ok(chosen.into_values().collect())
     }
 
+    /// Like `expand`, for files that a step must read. A glob matches a dangling link too.
+    pub fn expand_sources(&self, patterns: &[Located]) -> Result<Vec<Match>> {
+        let found = self.expand(patterns, None)?;
+        match found.iter().find(|it| self.kind(&it.path).is_none()) {
+            Some(Match { path, .. }) => Err(path.error(
+                format!("{} is a symbolic link that leads nowhere", path.display()),
+                "mend it, or remove it with a `!` pattern",
+            )),
+            None => Ok(found),
+        }
+    }
+
     /// Like `expand`, with each directory replaced by the files in it.
     pub fn expand_to_files(&self, patterns: &[Located]) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        for Match { path, glob_base } in self.expand(patterns, None)? {
+        for Match { path, glob_base } in self.expand_sources(patterns)? {
             if glob_base.is_none() && self.kind(&path) == Some(FileKind::Directory) {
                 files.extend(self.matching(&Selector { base: path.value, glob: Some(Pattern::new("**/*")?) })?);
             } else {

@@ -27,13 +27,9 @@ pub fn settings(
     flags: &VersionFlags,
 ) -> Result<Settings> {
     let mut finder = Finder { root: manifest.root(), files: facts.files, promised: Vec::new() };
-    let mut scope = Scope::with_facts(manifest, facts, "the version cannot depend on itself");
-    features.all.iter().for_each(|feature| scope.set(&feature.name, feature.is_on));
-    scope.set("debug", features.debug);
+    let mut scope = scope_after(features, manifest, facts, "the version cannot depend on itself");
     scope.set_dir("build", &dirs.build);
     scope.set_dir("generated", &dirs.generated);
-    scope.allow_deps(facts.dependencies);
-    scope.allow_project();
 
     let found = version::find(&scope, &finder)?;
     scope.set_public_version(&found.version);
@@ -62,7 +58,7 @@ pub fn settings(
         directory.or(packages.first()).map(|_| directory.map(|path| last_name(path)).unwrap_or_default());
     let reader = TargetReader { finder: &finder, cuda: features.cuda, default_dest };
     let protos = root.proto.into_iter().enumerate().map(|(index, table)| generators::proto(table, index, &finder));
-    let cuda = scope.root(if features.cuda { &["cuda"] } else { &[] })?.cuda;
+    let cuda = if features.cuda { cuda_table(&scope)? } else { Cuda::default() };
     let settings = Settings {
         metadata: described.metadata,
         entry_points: described.entry_points,
@@ -71,7 +67,7 @@ pub fn settings(
         packages,
         exclude: Patterns::new(&root.exclude)?,
         abi3: root.abi3.filter(|version| !version.is_empty()).map(abi3).transpose()?,
-        cuda: Cuda { archs: cuda.archs.0.into_iter().filter(|it| !it.is_empty()).collect(), runtime: cuda.runtime },
+        cuda,
         targets: reader.read_all(scope.root(&features::TARGET_TABLES)?)?,
         generated,
         protos: protos.collect::<Result<_>>()?,
@@ -86,6 +82,25 @@ pub fn settings(
         check_not_empty(&settings, manifest)?;
     }
     Ok(settings)
+}
+
+/// `[tool.xbuild.cuda]` alone, which needs neither the version nor any source to be there.
+pub fn cuda_settings(manifest: &Manifest, facts: &Facts, features: &Features) -> Result<Cuda> {
+    cuda_table(&scope_after(features, manifest, facts, "it is known only from `xbuild configure` on"))
+}
+
+fn scope_after<'a>(features: &Features, manifest: &'a Manifest, facts: &Facts<'a>, stage: &'static str) -> Scope<'a> {
+    let mut scope = Scope::with_facts(manifest, facts, stage);
+    features.all.iter().for_each(|feature| scope.set(&feature.name, feature.is_on));
+    scope.set("debug", features.debug);
+    scope.allow_deps(facts.dependencies);
+    scope.allow_project();
+    scope
+}
+
+fn cuda_table(scope: &Scope) -> Result<Cuda> {
+    let table = scope.root(&["cuda"])?.cuda;
+    Ok(Cuda { archs: table.archs.0.into_iter().filter(|it| !it.is_empty()).collect(), runtime: table.runtime })
 }
 
 pub fn sdist_settings(manifest: &Manifest, env: &Env, files: &dyn ProjectFiles) -> Result<SdistSettings> {

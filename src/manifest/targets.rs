@@ -113,7 +113,7 @@ impl TargetReader<'_> {
     fn sources(&self, table: &TargetTable) -> Result<Vec<Source>> {
         let patterns: Vec<Located> = table.sources.iter().filter(|pattern| !pattern.is_empty()).cloned().collect();
         let mut sources = Vec::new();
-        for Match { path, glob_base } in self.finder.expand(&patterns, None)? {
+        for Match { path, glob_base } in self.finder.expand_sources(&patterns)? {
             let shown = path.strip_prefix(self.finder.root).unwrap_or(&path).display();
             let is_header = path.extension().is_some_and(|suffix| HEADER_SUFFIXES.iter().any(|it| suffix == *it));
             match SourceKind::of(&path) {
@@ -157,6 +157,7 @@ impl TargetReader<'_> {
             }
         }
         let defines = defines::for_command_line(settings.defines)?;
+        let archs: Vec<_> = settings.archs.0.into_iter().filter(|arch| !arch.is_empty()).collect();
         for source in sources.iter_mut().filter(|source| is_chosen(&source.path)) {
             source.flags.defines.extend(defines.clone());
             source.flags.cflags.extend(words(settings.cflags.clone()));
@@ -164,8 +165,8 @@ impl TargetReader<'_> {
             source.flags.nvccflags.extend(words(settings.nvccflags.clone()));
             source.flags.swigflags.extend(words(settings.swigflags.clone()));
             source.flags.cythonflags.extend(words(settings.cythonflags.clone()));
-            if !settings.archs.0.is_empty() {
-                source.archs.clone_from(&settings.archs.0);
+            if !archs.is_empty() {
+                source.archs.clone_from(&archs);
             }
         }
         Ok(())

@@ -8,6 +8,7 @@ mod pack;
 mod portable;
 pub mod project_files;
 mod sdist;
+mod survey;
 mod timings;
 mod tools;
 mod variant;
@@ -17,9 +18,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use configure::read_manifest;
 pub use pack::Packed;
 pub use sdist::{Sdist, make_sdist};
+pub use survey::survey;
 pub use timings::Timings;
 pub use tools::Choice;
 pub use variant::{Summary, Variant};

@@ -195,7 +195,7 @@ impl Grid<'_> {
     }
 }
 
-fn python_facts(python: &Python) -> PythonFacts {
+pub(super) fn python_facts(python: &Python) -> PythonFacts {
     PythonFacts {
         executable: python.executable.clone(),
         version: python.version.to_string(),

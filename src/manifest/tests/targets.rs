@@ -66,6 +66,7 @@ fn per_file_settings_reach_only_their_files() {
     let settings: Vec<_> =
         target.sources.iter().map(|it| [texts(&it.archs), it.flags.nvccflags.clone()].concat()).collect();
     assert_eq!(settings, [vec![], vec![], vec!["9.0a", "-a", "-b"]]);
+    assert!(with("files.'*.cu'.archs = '{{ env.UNSET | default(\"\") }}'").target().sources[2].archs.is_empty());
     with("files.'n/sub/*'.cflags = []").target();
     with("files.'*.cpp'.cflags = []").refused(&["matches no file", ":7:7"]);
 }
