@@ -64,6 +64,28 @@ def test_one_abi3_wheel_serves_every_python(xbuild, tmp_path, other_python, make
     assert calc.answer(make_venv(other_python), wheel) == 42
 
 
+def test_abi3_is_built_with_the_oldest_python_that_it_applies_to(xbuild, tmp_path, other_python):
+    def variants(manifest):
+        project = calc.create(tmp_path / "calc", manifest=f"[tool.xbuild]\n{manifest}")
+        result = xbuild("configure", project, "--python", other_python, "--python", installs.BASE_PYTHON, "--json")
+        return [variant["name"] == "cp313-cpu" for variant in result.json["variants"]]
+
+    assert variants('abi3 = "3.9"') == [False]
+    assert variants('if."python.minor >= 13".abi3 = "3.13"') == [True, False]
+
+
+def test_pure_wheels_that_differ_by_python_cannot_share_a_name(xbuild, tmp_path, other_python):
+    manifest = """
+        project = { name = "a", version = "1" }
+        tool.xbuild.template = [{ input = "a.in", output = "a.py" }]
+    """
+    project = write_files(tmp_path / "a", {"pyproject.toml": manifest, "a.in": "x = 1"})
+    pythons = ["--python", other_python, "--python", installs.BASE_PYTHON]
+    assert xbuild.wheel(project, *pythons).name == "a-1-py3-none-any.whl"
+    write_files(project, {"a.in": "x = {{ python.minor }}"})
+    assert "the same file name" in xbuild("wheel", project, *pythons, status=1).stderr
+
+
 def test_free_threaded_python_gets_its_own_tag_and_no_abi3(xbuild, tmp_path, make_venv):
     python, project = installs.python("3.13t"), calc.create(tmp_path / "calc")
     wheel = xbuild.wheel(project, "--python", python)

@@ -80,6 +80,20 @@ def test_files_that_dependency_lists_leave_out_are_tracked(xbuild, tmp_path, ven
     assert "does not export PyInit__core" in xbuild("wheel", project, status=1).stderr
 
 
+def test_what_the_assembler_includes_is_tracked(xbuild, tmp_path, venv):
+    files = {
+        "native/right.c": "extern int value; int right(void) { return value; }",
+        "native/value.s": '.include "outer.inc"\n.section .note.GNU-stack,""\n',
+        "outer.inc": '.data\n.globl value\nvalue:\n.include "inner.inc"\n',
+        "inner.inc": ".long 1\n",
+    }
+    project = calc.create(tmp_path / "calc", files)
+    edit(project / "pyproject.toml", '"native/*.c"', '"native/*.[cs]"')
+    xbuild("build", project)
+    edit(project / "inner.inc", "1", "5")
+    assert calc.answer(venv, xbuild.wheel(project)) == 45
+
+
 def test_environment_flags_follow_the_defaults_and_cause_a_rebuild(xbuild, project):
     xbuild("build", project)
     result = xbuild("build", project, "--json", "--explain", env={"CFLAGS": "-g0 -fopenmp"})

@@ -38,6 +38,25 @@ def test_flags_come_from_defaults_uses_the_target_the_file_and_the_environment(x
     assert not list(project.glob("build/**/*.o"))
 
 
+def test_a_flag_for_one_of_nvccs_tools_leaves_the_host_code_optimised(xbuild, tmp_path, cuda13):
+    for flags, levels in [('"-Xptxas", "-O1"', ["-O3", "-O1"]), ('"-O2"', ["-O2"])]:
+        project = calc.create(tmp_path / "calc", {"native/k.cu": ""}, f"nvccflags = [{flags}]")
+        edit(project / "pyproject.toml", '"native/*.c"', '"native/*.cu"')
+        command = command_for(xbuild("build", project, f"--cuda={cuda13}", "--dry-run"), "native/k.cu")
+        assert [word for word in command if word.startswith("-O")] == levels
+
+
+def test_compiler_flags_that_need_a_runtime_reach_the_link(xbuild, tmp_path, venv):
+    files = {"native/right.c": "#include <omp.h>\nint right(void) { return omp_get_num_threads(); }"}
+    assert calc.answer(venv, xbuild.wheel(calc.create(tmp_path / "calc", files), env={"CFLAGS": "-fopenmp"})) == 41
+
+
+def test_a_dry_run_of_make_builds_nothing(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", {"Makefile": f"all:\n\t+{xbuild.path} wheel\n"})
+    assert " -c native/left.c " in run("make", "-n", cwd=project, env=xbuild.env).stdout
+    assert not (project / "dist").exists()
+
+
 def test_the_standard_is_raised_to_what_is_used(xbuild, tmp_path):
     project = calc.create(tmp_path / "calc", {"native/a.cc": ""}, 'std = "gnu++11"\nuses = ["nanobind"]')
     edit(project / "pyproject.toml", '"native/*.c"', '"native/*.c", "native/a.cc"')

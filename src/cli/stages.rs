@@ -21,6 +21,7 @@ pub enum Goal {
 
 pub fn run(goal: Goal, flags: &BuildFlags, mut request: Request, explains: bool, env: &Env, ui: &Ui) -> Result<()> {
     let (jobserver, timings) = (Jobserver::inherited(), Timings::start());
+    let goal = if goal != Goal::Configure && crate::exec::make_wants_a_dry_run(env) { Goal::Preview } else { goal };
     let builds = matches!(goal, Goal::Build | Goal::Wheel) && !request.metadata_only;
     if builds && matches!(jobserver, Jobserver::Unreachable) {
         ui.warn(

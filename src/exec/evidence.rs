@@ -12,7 +12,7 @@ use super::discovery::{files_read, named};
 use super::edges::Node;
 use super::lookups::{Hidden, Listings, Names};
 use super::recipe::first_change;
-use crate::plan::{Discovery, Kind, Roots};
+use crate::plan::{BUILD, Discovery, Graph, Kind, Roots};
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
 use crate::sys::paths::{normalize, relative};
@@ -37,9 +37,9 @@ pub struct Evidence {
 pub struct Examiner<'a> {
     fingerprints: &'a Fingerprints,
     epoch: u64,
-    /// Of files and directories outside the build directories, which no step changes.
     listings: Listings,
-    digests: Mutex<HashMap<PathBuf, Option<Digest>>>,
+    /// By graph and portable name. Only of files outside the build directories, which no step changes.
+    digests: Mutex<HashMap<String, HashMap<String, Option<Digest>>>>,
     hidden: Mutex<HashMap<Digest, Arc<Hidden>>>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Examiner<'a> {
     pub fn objection(&self, evidence: &Evidence, node: &Node) -> Option<String> {
         let roots = &node.graph.roots;
         for (file, digest) in &evidence.read {
-            match self.current(file, roots) {
+            match self.current(file, node.graph) {
                 Some(current) if current == *digest => {}
                 Some(_) => return Some(format!("{} changed", roots.spell_portable(file))),
                 None => return Some(format!("{} is gone", roots.spell_portable(file))),
@@ -75,17 +75,20 @@ impl<'a> Examiner<'a> {
     }
 
     /// A digest of what the files of `evidence` hold in this build.
-    pub fn present_state(&self, evidence: &Evidence, roots: &Roots) -> Digest {
-        Digest::of_value(&evidence.read.iter().map(|(file, _)| self.current(file, roots)).collect::<Vec<_>>())
+    pub fn present_state(&self, evidence: &Evidence, graph: &Graph) -> Digest {
+        Digest::of_value(&evidence.read.iter().map(|(file, _)| self.current(file, graph)).collect::<Vec<_>>())
     }
 
-    fn current(&self, portable: &str, roots: &Roots) -> Option<Digest> {
-        let path = roots.resolve(portable)?;
-        if path.starts_with(&roots.build) {
-            return self.fingerprints.digest(&path).ok();
+    fn current(&self, portable: &str, graph: &Graph) -> Option<Digest> {
+        let look = || self.fingerprints.digest(&graph.roots.resolve(portable)?).ok();
+        if portable.starts_with(BUILD) {
+            return look();
         }
+        // Most headers are asked about once for each source, so this path allocates nothing.
         let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
-        *digests.entry(path).or_insert_with_key(|path| self.fingerprints.digest(path).ok())
+        let known = digests.get(&graph.name).and_then(|of_graph| of_graph.get(portable)).copied();
+        known
+            .unwrap_or_else(|| *digests.entry(graph.name.clone()).or_default().entry(portable.into()).or_insert(look()))
     }
 
     /// The evidence of a command that has just run, and every file that it rests on.
@@ -95,14 +98,19 @@ impl<'a> Examiner<'a> {
         let mut files = files_read(node, stdout)?;
         let (mut evidence, mut names) = (Evidence::default(), BTreeSet::new());
         if step.kind == Kind::Compile {
-            for file in files.keys().chain(step.inputs.first()).cloned().collect::<Vec<_>>() {
+            let mut unscanned: Vec<_> = files.keys().chain(step.inputs.first()).cloned().collect();
+            while let Some(file) = unscanned.pop() {
                 let hidden = self.hidden_in(&file)?;
                 names.extend(hidden.probes.iter().chain(&hidden.embeds).cloned());
                 evidence.epoch = evidence.epoch.or(hidden.reads_the_date.then_some(self.epoch));
                 let dirs = || std::iter::once(&roots.source).chain(&step.search);
-                files.extend(
-                    hidden.embeds.iter().filter_map(|name| dirs().find_map(|dir| named(&dir.join(name), roots))),
-                );
+                for (file, name) in
+                    hidden.embeds.iter().filter_map(|name| dirs().find_map(|dir| named(&dir.join(name), roots)))
+                {
+                    // Assembly may include more. Data, which can be large, does not.
+                    let may_be_text = file.metadata()?.len() < 1 << 20;
+                    unscanned.extend((files.insert(file.clone(), name).is_none() && may_be_text).then_some(file));
+                }
             }
         }
         for (file, name) in &files {
@@ -120,7 +128,7 @@ impl<'a> Examiner<'a> {
         }
         evidence.origin = matches!(step.discovery, Discovery::JsonList(_)).then(|| roots.source.clone());
         evidence.names = Names::new(names);
-        let found = search(&evidence, node, &Listings::default());
+        let found = search(&evidence, node, &self.listings);
         let mut witnesses: Vec<_> =
             found.iter().flat_map(|(dir, names)| names.iter().map(|name| dir.join(name))).collect();
         witnesses.retain(|path| path.is_file());
@@ -146,11 +154,10 @@ fn other_neighbour(evidence: &Evidence, origin: &Path, roots: &Roots) -> Option<
     counterparts.find(|(file, other)| file != other && other.exists()).map(|(_, other)| other)
 }
 
-fn search<'e>(evidence: &'e Evidence, node: &Node, lasting: &Listings) -> Vec<(PathBuf, Vec<&'e str>)> {
-    let (roots, changing) = (&node.graph.roots, Listings::default());
-    let beside = evidence.beside.iter().filter_map(|dir| roots.resolve(dir));
+fn search<'e>(evidence: &'e Evidence, node: &Node, listings: &Listings) -> Vec<(PathBuf, Vec<&'e str>)> {
+    let beside = evidence.beside.iter().filter_map(|dir| node.graph.roots.resolve(dir));
     let found = beside.chain(node.step.search.iter().cloned()).map(|dir| {
-        let names = if dir.starts_with(&roots.build) { &changing } else { lasting }.find(&dir, &evidence.names);
+        let names = listings.find(&dir, &evidence.names);
         (dir, names)
     });
     found.filter(|(_, names)| !names.is_empty()).collect()

@@ -4,41 +4,46 @@
 //! causes a rebuild, while a directory that holds nothing the source asks for, such as Python's or CUDA's, does not.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use regex_lite::Regex;
 
-/// The entries of directories, each read once.
+use crate::sys::fingerprints::Signature;
+
+type Listing = Arc<HashSet<OsString>>;
+
+/// The entries of directories. One is read again only if it has changed.
 #[derive(Default)]
-pub struct Listings(Mutex<HashMap<PathBuf, Arc<HashSet<OsString>>>>);
+pub struct Listings(Mutex<HashMap<Signature, Listing>>);
 
 impl Listings {
-    fn of(&self, dir: &Path) -> Arc<HashSet<OsString>> {
+    fn of(&self, dir: &Path) -> Listing {
+        let now = SystemTime::now();
+        let Ok(signature) = Signature::of(dir) else { return Listing::default() };
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(listing) = known.get(dir) {
-            return listing.clone();
-        }
-        let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        known.entry(dir.to_owned()).or_insert(Arc::new(entries.collect())).clone()
+        known.get(&signature).cloned().unwrap_or_else(|| {
+            let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let listing: Listing = Arc::new(entries.collect());
+            known.extend(signature.settled_before(now).then(|| (signature, listing.clone())));
+            listing
+        })
     }
 
     /// Those of `names` that exist below `dir`.
     pub fn find<'a>(&self, dir: &Path, names: &'a Names) -> Vec<&'a str> {
-        let top = self.of(dir);
-        let mut found = Vec::new();
-        for (first, group) in &names.0 {
-            if first != ".." && !top.contains(std::ffi::OsStr::new(first)) {
-                continue;
+        let (top, mut below) = (self.of(dir), HashMap::new());
+        let may_exist = |first: &str| ["..", ".", ""].contains(&first) || top.contains(OsStr::new(first));
+        let mut exists = |name: &'a str| match name.rsplit_once('/') {
+            Some((parent, file)) => {
+                below.entry(parent).or_insert_with(|| self.of(&dir.join(parent))).contains(OsStr::new(file))
             }
-            let exists = |name: &&str| match name.rsplit_once('/') {
-                Some((parent, file)) => self.of(&dir.join(parent)).contains(std::ffi::OsStr::new(file)),
-                None => true,
-            };
-            found.extend(group.iter().map(String::as_str).filter(exists));
-        }
-        found
+            None => true,
+        };
+        let candidates = names.0.iter().filter(|(first, _)| may_exist(first)).flat_map(|(_, group)| group);
+        candidates.map(String::as_str).filter(|name| exists(name)).collect()
     }
 }
 
@@ -79,7 +84,7 @@ impl Hidden {
         let upward = memchr::memmem::find_iter(bytes, "../").filter_map(|at| upward_name(bytes, at)).collect();
         Self {
             probes: [arguments_of("has_include"), arguments_of("HAS_INCLUDE"), upward].concat(),
-            embeds: arguments_of(".incbin"),
+            embeds: [arguments_of(".incbin"), arguments_of(".include")].concat(),
             reads_the_date: ["__DATE__", "__TIME__"]
                 .iter()
                 .any(|name| memchr::memmem::find(bytes, name.as_bytes()).is_some()),

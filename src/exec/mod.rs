@@ -29,7 +29,7 @@ pub use discovery::locate;
 pub use limits::Limits;
 pub use products::remove;
 pub use report::{Observer, Outcome, Report, StepReport};
-pub use slots::{Jobserver, Slots};
+pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
 pub use trace::{Span, chrome_trace};
 
 use crate::plan::Graph;

@@ -1,6 +1,6 @@
 //! What is known to decide a step's result before it runs. Its digest is the step's cache key.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -73,6 +73,7 @@ pub fn first_change<'a, T: PartialEq>(
 
 fn command_change(before: &[String], after: &[String]) -> Option<String> {
     let only_in = |these: &[String], those: &[String], verb: &str| {
+        let those: HashSet<_> = those.iter().collect();
         let words: Vec<_> = these.iter().filter(|word| !those.contains(word)).take(4).collect();
         (!words.is_empty()).then(|| format!("{verb} {}", shell_line(words)))
     };

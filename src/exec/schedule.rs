@@ -1,6 +1,7 @@
 //! Decides what runs when: the longest chain first, within the job and memory limits.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::channel;
 use std::time::Instant;
 
@@ -76,7 +77,12 @@ pub fn run(
             }
             while let Some((index, threads)) = schedule.start_next(slots) {
                 let sender = sender.clone();
-                scope.spawn(move || sender.send((index, runner.run(&edges.nodes[index], threads))));
+                scope.spawn(move || {
+                    // Without an answer, the loop below would wait for ever.
+                    let attempt = catch_unwind(AssertUnwindSafe(|| runner.run(&edges.nodes[index], threads)));
+                    let error = || Some(failure("xbuild itself failed while running a step", "please report this"));
+                    sender.send((index, attempt.unwrap_or_else(|_| Attempt { error: error(), ..Attempt::default() })))
+                });
             }
             if schedule.running.is_empty() {
                 break;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
 use super::limits::Limits;
+use crate::sys::env::Env;
 
 /// How long a request for tokens waits before work goes ahead with those that have come.
 pub const PATIENCE: Duration = Duration::from_millis(20);
@@ -30,6 +31,12 @@ impl Jobserver {
             },
         }
     }
+}
+
+/// make runs a recipe line that starts with `+` even under `-n`, and leaves it to the command to do nothing.
+pub fn make_wants_a_dry_run(env: &Env) -> bool {
+    let letters = env.get("MAKEFLAGS").and_then(|flags| flags.split(' ').next()).unwrap_or_default();
+    letters.contains('n') && letters.chars().all(|letter| letter.is_ascii_alphabetic())
 }
 
 struct Tokens {

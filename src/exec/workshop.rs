@@ -213,7 +213,7 @@ impl Runner for Workshop<'_> {
                 write_sealed(&record_path(node), &Record { recipe, result })?;
                 return Ok(Verdict::Restored { reason });
             }
-            likely_reads.get_or_insert_with(|| self.examiner.present_state(&result.evidence, &node.graph.roots));
+            likely_reads.get_or_insert_with(|| self.examiner.present_state(&result.evidence, node.graph));
         }
         Ok(Verdict::Stale { reason, twin: Digest::of_value(&(key, likely_reads)) })
     }

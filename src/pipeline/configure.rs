@@ -75,8 +75,12 @@ impl<'a> Grid<'a> {
                     .and_then(|()| if takes_all { python.require_headers() } else { Ok(()) })
                     .map(|()| self.plan_variant(manifest, &files, &python, choice));
                 match fitting.and_then(|cell| cell.as_ref().map_or(Ok(()), check_abi3).map(|()| cell)) {
-                    Ok(Ok(cell)) if planned.iter().any(|earlier| serves_as_well(earlier, &cell)) => {}
-                    Ok(Ok(cell)) => planned.push(cell),
+                    Ok(Ok(cell)) => match planned.iter_mut().find(|other| gives_the_same_wheel(other, &cell)) {
+                        // Only the oldest Python's headers are sure to give code that runs on it.
+                        Some(twin) if cell.python.version.pair() < twin.python.version.pair() => *twin = cell,
+                        Some(_) => {}
+                        None => planned.push(cell),
+                    },
                     Err(error) if takes_all => {
                         context.progress.note(&format!(
                             "Leaving out {name}: {}",
@@ -115,6 +119,9 @@ impl<'a> Grid<'a> {
             self.variants.push(Variant { planned, dir });
         }
         self.variants.sort_by_key(|variant| order.iter().position(|name| *name == variant.name));
+        if self.request.build_dir.is_none() && !self.variants.is_empty() {
+            atomic::write_if_changed(&self.build_dir.join(".gitignore"), "*\n")?;
+        }
         // Editors want one command for each file. A CUDA variant has the most files.
         if let Some(fullest) = self.variants.iter().rev().max_by_key(|variant| variant.plan.compile_commands.len()) {
             atomic::write_if_changed(
@@ -138,9 +145,13 @@ fn describe(choice: CudaChoice) -> String {
     }
 }
 
-/// One abi3 wheel serves every Python of the grid.
-fn serves_as_well(earlier: &Planned, later: &Planned) -> bool {
-    later.settings.abi3.is_some() && earlier.flavour == later.flavour && earlier.python.abi_tag != later.python.abi_tag
+/// One abi3 wheel serves every Python of the grid, unless the manifest tells them apart.
+fn gives_the_same_wheel(one: &Planned, other: &Planned) -> bool {
+    let outline = |cell: &Planned| {
+        let texts: Vec<_> = cell.settings.generated.iter().map(|file| file.text.clone()).collect();
+        (cell.flavour.clone(), cell.settings.abi3.clone(), cell.settings.metadata.render(), texts)
+    };
+    one.settings.abi3.is_some() && one.python.abi_tag != other.python.abi_tag && outline(one) == outline(other)
 }
 
 /// Found before anything compiles, for one wheel would overwrite the other.

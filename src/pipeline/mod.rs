@@ -105,6 +105,10 @@ impl Grid<'_> {
         let context = self.context;
         let run = || self.with_session(|graphs, session| exec::run(graphs, session, slots, context.progress));
         self.report = context.timings.stage("build", run)?;
+        if self.report.count(Outcome::Failed) > 0 {
+            // The variant that holds them may be about to leave the grid.
+            self.save_fingerprints()?;
+        }
         let mut errors: Vec<_> = self
             .report
             .steps
@@ -123,9 +127,7 @@ impl Grid<'_> {
     /// Saves what makes the next run quick.
     pub fn finish(&self) -> Result<()> {
         let context = self.context;
-        if let Some(variant) = self.variants.first() {
-            context.fingerprints.save(&variant.dir.fingerprints_file())?;
-        }
+        self.save_fingerprints()?;
         context.cache.trim();
         if let Some(error) = context.cache.write_error() {
             context
@@ -133,6 +135,11 @@ impl Grid<'_> {
                 .warn(&format!("cannot write to the cache, so the next clean build gains nothing: {error}"));
         }
         Ok(())
+    }
+
+    fn save_fingerprints(&self) -> Result<()> {
+        let Some(variant) = self.variants.first() else { return Ok(()) };
+        Ok(self.context.fingerprints.save(&variant.dir.fingerprints_file())?)
     }
 
     fn with_session<T>(&self, work: impl FnOnce(&[&crate::plan::Graph], exec::Session) -> T) -> T {

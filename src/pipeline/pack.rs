@@ -11,6 +11,7 @@ use crate::exec::Slots;
 use crate::package::{Member, Members, Reuse, Wheel, WriteOptions};
 use crate::spec::tags::Tags;
 use crate::spec::wheel_name::BuildTag;
+use crate::sys::digest::Digest;
 use crate::sys::error::usage;
 
 #[derive(Debug, Serialize)]
@@ -33,17 +34,17 @@ impl Grid<'_> {
             reuse,
         };
         let (mut packed, mut failures) = (Vec::new(), Vec::new());
-        let mut named: Vec<(String, &Variant)> = Vec::new();
+        let mut named: Vec<(Wheel, &Variant)> = Vec::new();
         for variant in &self.variants {
             let mut write = || {
                 let mut wheel = self.assemble(variant)?;
                 let repair = self.link_up(variant, &mut wheel)?;
                 let name = wheel.name().to_string();
-                match named.iter().find(|(known, _)| *known == name) {
+                match named.iter().find(|(known, _)| known.name().to_string() == name) {
                     // The wheel turned out not to depend on the Python.
-                    Some((_, earlier)) if earlier.flavour == variant.flavour => return Ok(()),
+                    Some((known, _)) if contents(known)? == contents(&wheel)? => return Ok(()),
                     Some((_, earlier)) => return Err(same_name(&earlier.name, &variant.name, &name)),
-                    None => named.push((name, variant)),
+                    None => named.push((wheel.clone(), variant)),
                 }
                 let level = variant
                     .settings
@@ -100,6 +101,10 @@ impl Grid<'_> {
     }
 }
 
+fn contents(wheel: &Wheel) -> Result<Vec<(&str, Digest)>> {
+    wheel.members.iter().map(|member| Ok((member.path.as_str(), member.content.digest()?))).collect()
+}
+
 /// Installers cache wheels without regard to settings, so a wheel says which variant it is.
 fn variant_record(variant: &Variant) -> String {
     let features: serde_json::Map<_, _> =
@@ -115,5 +120,5 @@ fn variant_record(variant: &Variant) -> String {
 
 pub(super) fn same_name(one: &str, other: &str, shared: &str) -> anyhow::Error {
     let message = format!("two wheels, {one} and {other}, would have the same file name ({shared})");
-    usage(message, "let each keep its own local version label, or build them apart with different -o")
+    usage(message, "give each its own local version label, or build them apart with different -o")
 }

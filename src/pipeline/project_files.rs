@@ -28,7 +28,7 @@ pub struct DiskFiles {
 impl DiskFiles {
     /// Globs match nothing under `skipped`, the build and output directories, unless one holds the whole project.
     pub fn new(root: &Path, env: &Env, mut skipped: Vec<PathBuf>) -> Self {
-        skipped.push(root.join("build/xbuild"));
+        skipped.push(root.join(super::configure::BUILD_DIR));
         skipped.retain(|dir| !root.starts_with(dir));
         Self { root: root.to_owned(), env: env.clone(), skipped, hash: OnceLock::new(), description: OnceLock::new() }
     }

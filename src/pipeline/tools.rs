@@ -120,6 +120,14 @@ impl Toolchain for Tools<'_> {
         Ok(tool)
     }
 
+    fn processor(&self) -> String {
+        let listing = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let first = listing.lines().take_while(|line| !line.is_empty());
+        let traits =
+            first.filter(|line| ["model", "flags", "Features", "CPU part"].iter().any(|name| line.starts_with(name)));
+        format!("processor {:.8}", crate::sys::digest::Digest::of(traits.collect::<String>()).to_string())
+    }
+
     fn which(&self, name: &str) -> Option<PathBuf> {
         self.context.env.which(name)
     }

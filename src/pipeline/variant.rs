@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::Grid;
+use super::configure::{BUILD_DIR, OUT_DIR};
 use super::project_files::DiskFiles;
 use super::tools::{Choice, Tools};
 use crate::detect::{CudaRequest, CudaRuntime, Language, Platform, Python, Toolkit, is_not_found};
@@ -88,7 +89,7 @@ pub enum CudaChoice<'a> {
 
 impl Grid<'_> {
     pub(super) fn own_dirs(&self) -> Vec<PathBuf> {
-        vec![self.build_dir.clone(), self.out.clone(), self.source.join("build/xbuild"), self.source.join("dist")]
+        vec![self.build_dir.clone(), self.out.clone(), self.source.join(BUILD_DIR), self.source.join(OUT_DIR)]
     }
 
     pub(super) fn plan_variant(

@@ -46,7 +46,8 @@ impl<'a> Planner<'a> {
         refuse_unquotable(&source.path, &object)?;
 
         let mut words = self.nvcc_words(nvcc, &host);
-        let has = |options: &[&str]| own.iter().any(|flag| options.iter().any(|option| flag.starts_with(option)));
+        let given = option_names(&own);
+        let has = |options: &[&str]| options.iter().any(|option| given.contains(option));
         // nvcc warns when an option that takes one value is given twice.
         words.args(
             self.profile_flags().into_iter().filter(|flag| !(flag.starts_with("-O") && has(&["-O", "--optimize"]))),
@@ -68,8 +69,9 @@ impl<'a> Planner<'a> {
         }
         let defines: Vec<_> = self.defines(scope, source).iter().map(|define| format!("-D{define}")).collect();
         self.host_flags(&mut words, &defines);
-        self.host_flags(&mut words, &self.brief.env.words("CPPFLAGS")?);
-        words.flags(&own).arg("-o").path("", &object).arg("-c");
+        let (from_manifest, from_env) = own.split_at(target.flags.nvccflags.len() + source.flags.nvccflags.len());
+        self.host_flags(words.flags(from_manifest), &self.brief.env.words("CPPFLAGS")?);
+        words.flags(from_env).arg("-o").path("", &object).arg("-c");
         let arguments = self.cuda_for_editors(scope, source, toolkit, &host)?;
 
         let launcher = self.nvcc_launcher(&host);
@@ -232,6 +234,15 @@ impl<'a> Planner<'a> {
         }
         Ok(())
     }
+}
+
+/// The options that nvcc itself is given, without their values. What follows `-Xptxas` and its like is another tool's.
+fn option_names(flags: &[String]) -> Vec<&str> {
+    let passes_on = |flag: &str| !flag.contains('=') && (flag.starts_with("-X") || flag.ends_with("-options"));
+    let own = flags.iter().enumerate().filter(|(index, _)| *index == 0 || !passes_on(&flags[index - 1]));
+    own.filter_map(|(_, flag)| flag.split('=').next())
+        .map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit()))
+        .collect()
 }
 
 fn is_relocatable(flags: &[String]) -> bool {

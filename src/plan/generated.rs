@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::DATA_DIR;
 use super::target::Scope;
 use super::{Planner, Role, unique};
-use crate::manifest::Target;
+use crate::manifest::{SourceKind, Target};
 
 impl Planner<'_> {
     pub(super) fn generated_files(&mut self) {
@@ -43,12 +43,15 @@ impl Planner<'_> {
         let headers: Vec<_> = written.chain(protos).chain(commands).collect();
         let beside =
             scope.target.sources.iter().filter_map(|source| source.path.parent()).filter(|_| !headers.is_empty());
-        let dirs = unique(scope.include_dirs.iter().map(PathBuf::as_path).chain(beside));
+        // SWIG looks in the working directory first.
+        let has_swig = scope.target.sources.iter().any(|source| source.kind == SourceKind::Swig);
+        let dirs = scope.include_dirs.iter().chain(has_swig.then_some(&self.roots.source));
+        let dirs = unique(dirs.map(PathBuf::as_path).chain(beside));
         let own = dirs.iter().filter(|dir| self.roots.portable(dir).starts_with(super::roots::SOURCE));
         for (dir, (header, place)) in own.flat_map(|dir| headers.iter().map(move |header| (dir, header))) {
             let Ok(name) = header.strip_prefix(generated) else { continue };
             if self.brief.files.kind(&dir.join(name)).is_some()
-                && crate::manifest::SourceKind::of(name).is_none_or(|kind| kind == crate::manifest::SourceKind::Swig)
+                && SourceKind::of(name).is_none_or(|kind| kind == SourceKind::Swig)
             {
                 let message =
                     format!("{} would shadow the generated {}", self.roots.spell(&dir.join(name)), name.display());

@@ -9,10 +9,14 @@ use super::target::{Scope, module_name};
 use super::usage::Used;
 use super::words::Words;
 use super::{Cost, Discovery, Kind, Planner, Role, Step, platform, unique, wheel_path};
-use crate::detect::{Compiler, Language};
+use crate::detect::{Compiler, Language, system_library_dirs};
 use crate::manifest::{self, Linkage, Source, SourceKind, Target, TargetKind};
 use crate::sys::error::failure;
 use crate::sys::paths::from_origin;
+
+/// Compiler flags whose code needs a run-time library or a linker pass that the same flag brings in.
+const NEEDED_AT_LINK: [&str; 8] =
+    ["-stdlib=", "-fopenmp", "-fsanitize", "-flto", "--coverage", "-fprofile-arcs", "-fprofile-generate", "--sysroot="];
 
 impl Planner<'_> {
     pub(super) fn link(&mut self, scope: &Scope, sources: &[Source], objects: Vec<PathBuf>) -> Result<()> {
@@ -101,6 +105,11 @@ impl Planner<'_> {
         words.args(platform::kind_flags(brief.platform.os, target.kind, &self.file_name(target))).arg("-pthread");
         words.args(platform::target_flags(compiler, brief.python, brief.env)?).flags(&compiler.link_flags);
         words.args(platform::strip_link_flags(brief.platform.os).iter().copied().filter(|_| !brief.debug));
+        let in_manifest = owners()
+            .flat_map(|owner| [&owner.flags].into_iter().chain(owner.sources.iter().map(|source| &source.flags)));
+        let written = in_manifest.flat_map(|flags| flags.cflags.iter().chain(&flags.cxxflags)).cloned();
+        let compiled_with = written.chain(brief.env.words("CFLAGS")?).chain(brief.env.words("CXXFLAGS")?);
+        words.args(unique(compiled_with.filter(|flag| NEEDED_AT_LINK.iter().any(|start| flag.starts_with(start)))));
         words.inputs(&objects);
         for dir in &library_dirs {
             words.search("-L", dir);
@@ -187,13 +196,7 @@ impl Planner<'_> {
         });
         let written =
             [scope.target].into_iter().chain(scope.usage.static_libraries()).flat_map(|owner| &owner.library_dirs);
-        let written = written.filter(|dir| !is_searched_anyway(dir) && !dir.ends_with("stubs"));
+        let written = written.filter(|dir| !system_library_dirs().contains(dir) && !dir.ends_with("stubs"));
         unique(used.chain(written.filter_map(|dir| outside(dir, self.brief.python.in_site_packages(dir)))))
     }
-}
-
-fn is_searched_anyway(dir: &Path) -> bool {
-    let is_multiarch = dir.file_name().is_some_and(|name| name.to_string_lossy().contains("-linux-"));
-    let base = dir.parent().filter(|_| is_multiarch).unwrap_or(dir);
-    ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|standard| base == Path::new(standard))
 }

@@ -30,12 +30,13 @@ use serde::Serialize;
 pub use compile::COMPILER_VARIABLES;
 pub use graph::{Cost, Discovery, Filter, Graph, Kind, Step, Threads};
 pub use platform::{deployment_target, platform_tag};
-pub use roots::Roots;
+pub use roots::{BUILD, Roots};
 
 use crate::detect::{Compiler, Dependency, Language, Platform, Program, Python, Tool, Toolkit};
 use crate::manifest::{Dirs, Located, Place, ProjectFiles, Settings};
 use crate::spec::cuda_archs::ArchList;
 use crate::sys::env::Env;
+use crate::sys::lists::unique;
 
 /// Stands for the wheel's `<name>-<version>.data` in the path of an artifact.
 pub const DATA_DIR: &str = ".data";
@@ -52,6 +53,8 @@ pub trait Toolchain {
     fn cuda_archs(&self, of_file: &[Located]) -> Result<ArchList>;
     fn dependency(&self, name: &str) -> Result<Arc<Dependency>>;
     fn program(&self, program: Program) -> Result<Arc<Tool>>;
+    /// Text that differs between processors with different instructions.
+    fn processor(&self) -> String;
     /// A command on `PATH`.
     fn which(&self, name: &str) -> Option<PathBuf>;
 }
@@ -154,7 +157,11 @@ fn roots_of(brief: &Brief) -> Roots {
 }
 
 impl Planner<'_> {
-    fn add(&mut self, step: Step) {
+    fn add(&mut self, mut step: Step) {
+        // `-march=native` means something else on each machine that shares the cache.
+        if step.key.iter().any(|word| word.contains("=native")) {
+            step.key.push(self.brief.toolchain.processor());
+        }
         self.plan.graph.steps.push(step);
     }
 
@@ -197,14 +204,4 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
-}
-
-fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in items {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
 }

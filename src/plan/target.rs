@@ -29,6 +29,7 @@ impl<'a> Planner<'a> {
     pub(super) fn target(&mut self, target: &'a Target) -> Result<()> {
         if target.kind == TargetKind::Extension {
             self.brief.python.require_headers()?;
+            self.warn_of_newer_headers();
         }
         let usage = self.usage(target)?;
         let (include_dirs, after) = (self.include_dirs(target, &usage), self.generated_headers(&usage));
@@ -56,6 +57,18 @@ impl<'a> Planner<'a> {
         };
         let objects = sources.iter().map(compile).collect::<Result<_>>()?;
         self.link(&scope, &sources, objects)
+    }
+
+    /// The headers of 3.12 and of early 3.13 take `None` to be immortal, whatever `Py_LIMITED_API` says.
+    fn warn_of_newer_headers(&mut self) {
+        let (version, Some(oldest)) = (&self.brief.python.version, &self.brief.settings.abi3) else { return };
+        if oldest.value < (3, 12) && ((3, 12)..(3, 14)).contains(&version.pair()) {
+            self.warn(format!(
+                "with the headers of Python {version}, Py_RETURN_NONE may miscount references before 3.12; \
+                 build this abi3 wheel with --python {}.{}",
+                oldest.0, oldest.1
+            ));
+        }
     }
 
     /// Code that comes with what is used, such as protoc's output or nanobind's runtime.
