@@ -175,5 +175,5 @@ pub fn files(table: FilesTable, finder: &Finder) -> Result<Files> {
         }
     }
     required(entries.first(), &table.place, "from")?;
-    Ok(Files { place: table.place, scheme: table.scheme, entries })
+    Ok(Files { scheme: table.scheme, entries })
 }

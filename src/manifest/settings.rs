@@ -235,7 +235,6 @@ pub struct Cmake {
 
 #[derive(Debug, Clone, Default)]
 pub struct Files {
-    pub place: Place,
     pub scheme: Scheme,
     /// Never empty.
     pub entries: Vec<FileEntry>,
