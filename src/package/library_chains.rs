@@ -11,6 +11,7 @@ use crate::elf::{self, Elf, Format};
 
 /// Keeps one member of each chain, under the SONAME that the loader will ask for.
 /// A library with no SONAME can be asked for by any of its names, so it keeps them all.
+/// An extension module keeps the name that Python imports.
 pub fn merge_library_chains(members: Vec<Member>) -> Result<Vec<Member>> {
     let mut kept = Vec::new();
     let mut chains: BTreeMap<(String, PathBuf), Vec<Member>> = BTreeMap::new();
@@ -24,9 +25,9 @@ pub fn merge_library_chains(members: Vec<Member>) -> Result<Vec<Member>> {
         }
     }
     for ((directory, library), mut chain) in chains {
-        let is_linked = chain.iter().any(|member| Path::new(&member.path).file_name() != library.file_name());
-        match is_linked.then(|| soname(&chain[0].content, &library)).transpose()?.flatten() {
-            Some(soname) => kept.push(Member { path: join_path(&directory, &soname), ..chain.remove(0) }),
+        let is_chain = chain.iter().any(|member| member.path != chain[0].path) || is_link_beside(&chain[0], &library);
+        match is_chain.then(|| one_path(&chain, &directory, &library)).transpose()?.flatten() {
+            Some(path) => kept.push(Member { path, ..chain.remove(0) }),
             None => kept.extend(chain),
         }
     }
@@ -34,17 +35,31 @@ pub fn merge_library_chains(members: Vec<Member>) -> Result<Vec<Member>> {
     Ok(kept)
 }
 
-pub(super) fn is_library_name(name: &str) -> bool {
+pub fn is_library_name(name: &str) -> bool {
     name.ends_with(".so") || name.contains(".so.")
 }
 
-fn soname(content: &Content, library: &Path) -> Result<Option<String>> {
-    if elf::sniff(&content.magic()?) != Some(Format::Elf) {
+/// A lone link into another directory is no chain: it gives the library the name that the package knows it by.
+fn is_link_beside(member: &Member, library: &Path) -> bool {
+    let name = Path::new(&member.path).file_name();
+    let Content::File { path, .. } = &member.content else { return false };
+    name != library.file_name() && path.parent().and_then(|dir| dir.canonicalize().ok()).as_deref() == library.parent()
+}
+
+fn one_path(chain: &[Member], directory: &str, library: &Path) -> Result<Option<String>> {
+    if elf::sniff(&chain[0].content.magic()?) != Some(Format::Elf) {
         return Ok(None);
     }
     let file = fs_err::File::open(library)?;
-    let linking = Elf::parse(&file).and_then(|elf| elf.linking());
-    Ok(linking.with_context(|| format!("cannot read {}", library.display()))?.soname.filter(|name| !name.contains('/')))
+    let read = |elf: Elf| Ok((elf.linking()?.soname, elf.exports(|name| name.starts_with("PyInit_"))?));
+    let (soname, init_functions) =
+        Elf::parse(&file).and_then(read).with_context(|| format!("cannot read {}", library.display()))?;
+    let is_imported = |member: &&Member| {
+        let module = member.path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
+        member.path.ends_with(".so") && init_functions.contains(&format!("PyInit_{module}"))
+    };
+    let by_soname = soname.filter(|name| !name.contains('/')).map(|name| join_path(directory, &name));
+    Ok(chain.iter().find(is_imported).map(|member| member.path.clone()).or(by_soname))
 }
 
 #[cfg(test)]

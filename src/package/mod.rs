@@ -17,7 +17,7 @@ mod wheel_reader;
 
 pub use archive::{Archived, Reuse, WriteOptions};
 pub use editable::Editable;
-pub use library_chains::merge_library_chains;
+pub use library_chains::{is_library_name, merge_library_chains};
 pub use member::{Content, Member, Source};
 pub use members::{Members, join_path};
 pub use project_files::{ProjectListing, all_files, project_files};

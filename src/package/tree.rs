@@ -40,12 +40,7 @@ pub struct Filter<'a> {
 pub fn package_files(package: &Path, filter: Filter) -> Result<Vec<Member>> {
     let name = text_of(Path::new(package.file_name().unwrap_or_default()), package)?;
     let is_excluded = |path: &str| (filter.is_excluded)(path) || is_build_product(path);
-    list(package, if package.is_dir() { name } else { "" }, Filter { is_excluded: &is_excluded, ..filter })
-}
-
-/// A file, or the contents of a directory, for the directory `dest` of a wheel.
-pub fn prebuilt_files(source: &Path, dest: &str, filter: Filter) -> Result<Vec<Member>> {
-    list(source, dest, filter)
+    prebuilt_files(package, if package.is_dir() { name } else { "" }, Filter { is_excluded: &is_excluded, ..filter })
 }
 
 pub(super) fn is_cache(name: &str) -> bool {
@@ -59,7 +54,8 @@ pub fn is_build_product(path: &str) -> bool {
     path.ends_with(".o") || path.ends_with(".pyd") || abi_tag.is_some_and(|tag| is_abi_tag(tag) && !tag.contains('/'))
 }
 
-fn list(source: &Path, dest: &str, filter: Filter) -> Result<Vec<Member>> {
+/// A file, or the contents of a directory, for the directory `dest` of a wheel.
+pub fn prebuilt_files(source: &Path, dest: &str, filter: Filter) -> Result<Vec<Member>> {
     let own_dirs = OwnDirs::new(filter.own_dirs);
     let is_wanted = |entry: &DirEntry| {
         let is_own = || entry.file_type().is_dir() && own_dirs.includes(entry.path());

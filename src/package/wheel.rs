@@ -16,7 +16,7 @@ use crate::spec::tags::Tags;
 use crate::spec::version::Version;
 use crate::spec::wheel_name::{BuildTag, WheelName};
 use crate::sys::digest::Digest;
-use crate::sys::error::failure;
+use crate::sys::error::{failure, usage};
 
 /// The cache's record of which inputs gave which wheel.
 const STAMPS: &str = "wheels";
@@ -48,6 +48,7 @@ impl Wheel {
         members: Members,
     ) -> Result<Self> {
         let name = WheelName { name: metadata.name.clone(), version: metadata.version.clone(), build, tags };
+        check_scripts(&members, &format!("{}/scripts", name.data_dir()))?;
         let mut wheel = Self { name, members };
         wheel.members.insert(Member::bytes(wheel.dist_info("METADATA"), metadata.render()))?;
         wheel.members.insert(Member::bytes(wheel.dist_info("WHEEL"), wheel.name.wheel_file()))?;
@@ -166,5 +167,16 @@ impl Wheel {
         let rows = members.iter().zip(&digests).map(row).chain([RecordRow::unhashed(&record)]);
         writer.add(&[&Member::bytes(record, render_record(rows)?)])?;
         Ok((writer, digests))
+    }
+}
+
+/// The specification allows only regular files there, and uv refuses a wheel with more.
+fn check_scripts(members: &Members, scripts: &str) -> Result<()> {
+    match members.under(scripts).find(|member| member.path[scripts.len() + 1..].contains('/')) {
+        Some(member) => Err(usage(
+            format!("{} would be {}, but scripts cannot lie in a directory", member.content, member.path),
+            "exclude it, or put it into a package or the \"data\" scheme",
+        )),
+        None => Ok(()),
     }
 }

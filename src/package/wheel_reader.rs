@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Sha384, Sha512};
 
 use super::archive::{self, Archived, Entry};
+use super::limits;
 use super::member::{Content, Member};
 use super::members::Members;
 use super::wheel::Wheel;
@@ -98,6 +99,7 @@ impl WheelFile {
         let path = format!("{}.dist-info/{file}", self.stem);
         let entry =
             self.entries.iter().find(|entry| entry.path == path).with_context(|| format!("{path} is missing"))?;
+        limits::check_fits_in_memory(&path, entry.size)?;
         Member { path, executable: false, content: Content::Archived(entry.clone().verify()?) }.read_text()
     }
 

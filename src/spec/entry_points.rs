@@ -17,7 +17,7 @@ pub struct EntryPoints(BTreeMap<String, BTreeMap<String, String>>);
 impl EntryPoints {
     /// Adds an entry point, or replaces the one of that group and name.
     pub fn insert(&mut self, group: &str, name: &str, reference: &str) -> Result<()> {
-        if group.is_empty() || !group.chars().all(is_name_char) {
+        if group.split('.').any(str::is_empty) || !group.chars().all(is_name_char) {
             let message = format!("`{group}` is not a valid entry point group");
             return Err(usage(message, "use letters, digits, `_`, `-` and `.`"));
         }
@@ -88,6 +88,7 @@ mod tests {
     fn what_would_break_the_file_or_the_script_is_refused() {
         for (group, name, reference) in [
             ("a]\n[b", "x", "m"),
+            ("a..b", "x", "m"),
             ("g", "x=y", "m"),
             ("g", "x", "m:f\ny = n:g"),
             ("g", "x", "my-module:f"),

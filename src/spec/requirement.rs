@@ -45,6 +45,9 @@ impl Requirement {
 
     fn parse_trimmed(text: &str) -> Result<Self> {
         anyhow::ensure!(!text.contains(|c: char| c.is_control() && c != '\t'), "it must be one line");
+        if let Some(space) = text.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+            anyhow::bail!("it holds U+{:04X}, which installers do not take for a space", u32::from(space));
+        }
         let (name, mut rest) = text.split_at(text.find(|c| !is_name_char(c)).unwrap_or(text.len()));
         anyhow::ensure!(!name.is_empty(), "it does not begin with a name");
         if let Some(inside) = rest.trim_start().strip_prefix('[') {
@@ -178,6 +181,7 @@ mod tests {
             "a; extra == 'x' and",
             "a\nb",
             "a # comment",
+            "a\u{a0}>=1",
         ] {
             assert!(Requirement::parse(text).is_err(), "{text:?}");
         }

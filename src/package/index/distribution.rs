@@ -72,9 +72,10 @@ fn read_sdist(path: &Path, file_name: &str) -> Result<(Name, Version, String)> {
     let (name, version) = file_name.trim_end_matches(".tar.gz").rsplit_once('-').context("its name has no version")?;
     let (name, version) = (Name::parse(name)?, parse_version(version)?);
     let mut archive = tar::Archive::new(GzDecoder::new(fs_err::File::open(path)?).take(limits::UNPACKED_SIZE));
-    for entry in archive.entries()? {
+    // Raw, since a record that extends a header would be read into memory whatever its size.
+    for entry in archive.entries()?.raw(true) {
         let entry = entry?;
-        if entry.path()?.iter().skip(1).eq(["PKG-INFO"]) {
+        if entry.header().entry_type().is_file() && entry.path()?.iter().skip(1).eq(["PKG-INFO"]) {
             limits::check_fits_in_memory("PKG-INFO", entry.size())?;
             let metadata = io::read_to_string(entry)?;
             let stated = Headers::parse(&metadata).get("Version").context("PKG-INFO has no Version")?;

@@ -98,7 +98,7 @@ def _xbuild(command: str, out: str, flags: list[str]) -> str:
 def _binary() -> str:
     """The one installed with this package comes before PATH, where Mono has a program of the same name."""
     if given := os.environ.get("XBUILD_BINARY"):
-        return given
+        return shutil.which(given) or sys.exit(f"error: XBUILD_BINARY is {given}, which is not a program")
     site = os.path.dirname(os.path.dirname(__file__))
     distributions = importlib.metadata.distributions(name="xbuild_wheel", path=[site])
     recorded = [str(file.locate()) for found in distributions for file in found.files or [] if file.name == "xbuild"]
