@@ -33,6 +33,7 @@ pub fn is_opened_by_name(name: &str) -> bool {
     name.starts_with(BUILTINS) || name.starts_with(CUDNN_PART)
 }
 
+/// NVRTC 13 has no search path, and finds its builtins through the RPATH that it inherits. A RUNPATH will not do.
 pub fn is_nvrtc(name: &str) -> bool {
     name.starts_with("libnvrtc.")
 }

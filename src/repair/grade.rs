@@ -1,6 +1,6 @@
 //! The oldest level that a set of binaries runs on, and what keeps it from being older.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use anyhow::Result;
@@ -13,7 +13,7 @@ use super::report::some_of;
 use super::rules::Reason;
 use super::search::file_name;
 
-/// A demand keeps this many of its symbols. It only has to show where to look.
+/// A demand keeps this many of its symbols, to show where to look, unless it rests on their names.
 const SYMBOLS_KEPT: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -28,6 +28,12 @@ pub enum Need {
     /// What only some builds of Python have.
     PythonVariant,
     InstructionSet(String),
+}
+
+impl Need {
+    fn goes_by_name(&self) -> bool {
+        matches!(self, Self::Unversioned | Self::ZlibInternals)
+    }
 }
 
 /// Something that one file needs of the system.
@@ -92,12 +98,13 @@ fn demands_of(node: &Node, policy: &Policy, checks_isa: bool) -> Result<Vec<Dema
     let from_system = node.links.iter().filter(|link| matches!(link.to, Provider::Outside(Reason::System, _)));
     let from_system: HashSet<_> = from_system.map(|link| file_name(&link.name)).collect();
 
-    let mut found = BTreeMap::<(Level, Need), Vec<String>>::new();
+    let mut found = BTreeMap::<(Level, Need), BTreeSet<String>>::new();
     let mut add = |level: Option<Level>, need: Need, symbol: Option<&str>| {
         let level = level.map_or(policy.oldest, |level| policy.level_for(level).unwrap_or(NEVER));
         if level > policy.oldest {
+            let keeps_all = need.goes_by_name();
             let symbols = found.entry((level, need)).or_default();
-            symbols.extend(symbol.filter(|_| symbols.len() < SYMBOLS_KEPT).map(String::from));
+            symbols.extend(symbol.filter(|_| keeps_all || symbols.len() < SYMBOLS_KEPT).map(String::from));
         }
     };
     for library in &from_system {
@@ -138,17 +145,16 @@ fn demands_of(node: &Node, policy: &Policy, checks_isa: bool) -> Result<Vec<Dema
     if checks_isa && isa_level > 1 {
         add(Some(NEVER), Need::InstructionSet(format!("x86-64-v{isa_level}")), None);
     }
-    let demand = |((level, needs), mut symbols): ((Level, Need), Vec<String>)| {
-        symbols.sort();
+    let demand = |((level, needs), symbols): ((Level, Need), BTreeSet<String>)| {
         let tag = (level != NEVER).then(|| policy.tag(level));
-        Demand { file: node.binary.label.clone(), needs, symbols, tag, level }
+        Demand { file: node.binary.label.clone(), needs, symbols: Vec::from_iter(symbols), tag, level }
     };
     Ok(found.into_iter().map(demand).collect())
 }
 
 /// Projects bring their own `strlcpy` or `getrandom`. Such a name asks nothing of the system.
 fn drop_provided_symbols(demands: &mut Vec<Demand>, graph: &Graph) -> Result<()> {
-    let goes_by_name = |demand: &Demand| matches!(demand.needs, Need::Unversioned | Need::ZlibInternals);
+    let goes_by_name = |demand: &Demand| demand.needs.goes_by_name();
     let in_doubt: HashSet<_> = demands.iter().filter(|it| goes_by_name(it)).flat_map(|it| it.symbols.clone()).collect();
     if in_doubt.is_empty() {
         return Ok(());

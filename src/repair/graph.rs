@@ -170,14 +170,16 @@ impl Walk<'_> {
         if self.rules.is_system(name) {
             return Ok(Provider::Outside(Reason::System, None));
         }
-        if let Some(member) = self.finder.member_in(name, &place.dirs)? {
+        let by_path = self.finder.member_by_path(needed, &place.origin);
+        if let Some(member) = by_path.or(self.finder.member_in(name, &place.dirs)?) {
             return Ok(Provider::Node(self.visit(member, None, place.passed_on.clone())));
         }
         if let Some(provider) = self.loaded.get(needed) {
             return Ok(provider.clone());
         }
         // The wheel's own library wins over the one in the build tree that it was copied from.
-        if let Some(member) = self.finder.member_named(name, &place.origin)?.filter(|_| !self.rules.is_excluded(name)) {
+        let named = self.finder.member_named(name, &place.origin, Some(place.node))?;
+        if let Some(member) = named.filter(|_| !self.rules.is_excluded(name)) {
             return Ok(Provider::Node(self.visit(member, None, place.passed_on.clone())));
         }
         if let Some(reason) = self.rules.by_name(name) {
@@ -230,7 +232,7 @@ impl Walk<'_> {
 
     fn include(&mut self, wanted: &str, dirs: &FileDirs) -> Result<()> {
         let name = file_name(wanted);
-        let found = match self.finder.member_named(name, &self.finder.layout.root)? {
+        let found = match self.finder.member_named(name, &self.finder.layout.root, None)? {
             Some(member) => Some(Found::Member(member)),
             None if name == wanted => self.finder.find(name, dirs)?,
             None => self.finder.open(wanted.as_ref())?,

@@ -19,7 +19,7 @@ use super::survey::Survey;
 use super::system_dirs::matches;
 use super::transaction::{TEMPORARY_PREFIX, Transaction};
 use super::wheel::Repaired;
-use crate::package::Member;
+use crate::package::{Member, is_library_name};
 use crate::spec::record::{RecordRow, parse_record, render_record};
 use crate::sys::digest::Digest;
 use crate::sys::error::{failure, usage};
@@ -60,6 +60,7 @@ fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
     if changed.is_empty() {
         return Ok(report);
     }
+    report.warnings.extend(misleading_links(&directory, site, &report.patched));
     // The copies go in first, so that every file can be loaded at every moment.
     changed.reverse();
     let record = record_of(site, &members);
@@ -97,6 +98,18 @@ fn list(site: &Path, package: &str, lib_dir: &str) -> Result<Vec<Member>> {
         }
     }
     Ok(members)
+}
+
+/// To the loader, `$ORIGIN` is the directory of the link that a library was opened through.
+fn misleading_links(package: &Path, site: &Path, patched: &[String]) -> Vec<String> {
+    let warning = |link: &Path| {
+        let real = link.canonicalize().ok().filter(|real| real.parent() != link.parent())?;
+        let member = patched.iter().find(|member| is_library_name(member) && site.join(member) == real)?;
+        let link = link.strip_prefix(site).ok()?.display();
+        Some(format!("{member} may not find its libraries when opened through {link}; replace that link with a copy"))
+    };
+    let entries = WalkDir::new(package).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| entry.file_type().is_symlink()).filter_map(|entry| warning(entry.path())).collect()
 }
 
 /// The `.dist-info` directory that lists the most of these files, and its RECORD.

@@ -12,6 +12,7 @@ use crate::spec::requirement::Requirement;
 
 const LARGEST_FILE: u64 = 100 << 20;
 const LONGEST_SUMMARY: usize = 512;
+const LONGEST_LINK_LABEL: usize = 32;
 
 pub fn objections(path: &Path, wheel: &Wheel) -> Result<Vec<String>> {
     let (name, metadata) = (wheel.name(), wheel.headers("METADATA")?);
@@ -39,6 +40,10 @@ pub fn objections(path: &Path, wheel: &Wheel) -> Result<Vec<String>> {
     if metadata.get("Summary").is_some_and(|summary| summary.chars().count() > LONGEST_SUMMARY) {
         found.push(format!("the summary is longer than {LONGEST_SUMMARY} characters"));
     }
+    let links = metadata.get_all("Project-URL");
+    let labels = links.iter().filter_map(|link| Some(link.split_once(',')?.0.trim()));
+    let too_long = labels.filter(|label| label.chars().count() > LONGEST_LINK_LABEL);
+    found.extend(too_long.map(|label| format!("the link label `{label}` is over {LONGEST_LINK_LABEL} characters")));
     // Before 2.4, the field had no defined place for its files.
     let format = metadata.get("Metadata-Version").unwrap_or_default();
     if format.split('.').map_while(|part| part.parse::<u32>().ok()).ge([2, 4]) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::binary::{Binary, binaries_among};
+use super::binary::binaries_among;
 use super::companions::is_nvrtc;
 use super::layout::{Layout, after_origin};
 use super::options::{Host, Options};
@@ -37,10 +37,9 @@ pub fn relocate(wheel: &mut Wheel, forbidden: &[PathBuf], host: &Host) -> Result
         host,
     };
     let (package, mut changes, mut warnings) = (wheel.name().name.escaped(), Vec::new(), Vec::new());
-    for (member, binary) in natives.binaries.iter().filter(|(_, binary)| binary.is_dynamic) {
-        let (mut edits, wanted) = relocation.wishes(binary, host.env, &mut warnings)?;
+    for (index, (member, binary)) in natives.binaries.iter().enumerate().filter(|(_, (_, binary))| binary.is_dynamic) {
+        let (mut edits, wanted) = relocation.wishes(index, &mut warnings)?;
         let settled = wanted.settle(&member.path, &layout, &package)?;
-        // NVRTC 13 has no search path, and finds its builtins through the RPATH that it inherits.
         let as_rpath = binary.linking.needed.iter().any(|name| is_nvrtc(name));
         edits.search_path = search_path::edit(&binary.linking, settled.entries, as_rpath);
         let mut blob = binary.blob.clone();
@@ -87,7 +86,8 @@ impl Relocation<'_> {
         }
     }
 
-    fn wishes(&self, binary: &Binary, env: &Env, warnings: &mut Vec<String>) -> Result<(Edits, Wanted)> {
+    fn wishes(&self, index: usize, warnings: &mut Vec<String>) -> Result<(Edits, Wanted)> {
+        let binary = &self.natives.binaries[index].1;
         let (layout, label) = (self.finder.layout, &binary.label);
         let origin = layout.dir_of(label);
         let (mut edits, mut wanted, mut kept, mut dropped) =
@@ -109,14 +109,15 @@ impl Relocation<'_> {
             }
             kept.runpath.extend(self.finder.expand(entry, &origin));
         }
-        for needed in &binary.linking.needed {
+        for needed in binary.linking.needed.iter().filter(|it| self.finder.member_by_path(it, &origin).is_none()) {
             let mut name = file_name(needed);
             // A library without a SONAME is needed by the path that the linker was given.
             let named_dir = Path::new(needed).parent().filter(|_| name != needed && after_origin(needed).is_none());
-            let named_dir = named_dir.map(|dir| env.absolute(dir));
+            let named_dir = named_dir.map(|dir| self.host.env.absolute(dir));
             let member = self.finder.member_in(name, &kept)?;
             let is_system = self.natives.policy.library_level(name).is_some();
-            if let Some(member) = member.or(self.finder.member_named(name, &origin)?.filter(|_| !is_system)) {
+            let named = self.finder.member_named(name, &origin, Some(index))?.filter(|_| !is_system);
+            if let Some(member) = member.or(named) {
                 let path = &self.natives.binaries[member].0.path;
                 wanted.reach(layout.dir_of(path));
                 name = file_name(path);

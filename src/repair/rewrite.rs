@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::companions::is_nvrtc;
 use super::graph::{Graph, Home, Node, Provider};
-use super::layout::{Layout, after_origin};
+use super::layout::{Layout, after_origin, expand_origin};
 use super::options::{Host, Options};
 use super::provenance::package_of;
 use super::report::{Copied, Report};
@@ -19,6 +19,7 @@ use crate::elf::Edits;
 use crate::package::{Member, Members, join_path};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
+use crate::sys::paths::normalize;
 
 /// A member to add, or to put in the place of another.
 pub struct Change {
@@ -127,7 +128,6 @@ impl Rewrite<'_> {
         let settled = wanted.settle(path, self.layout, self.package)?;
         let linking = &node.binary.linking;
         let gains_entries = settled.entries.iter().any(|entry| !linking.search_path().contains(&entry.as_str()));
-        // NVRTC 13 has no search path, and finds its builtins through the RPATH that it inherits.
         let serves_nvrtc = linking.needed.iter().any(|name| is_nvrtc(name) && self.nvidia_dirs.contains_key(name));
         let as_rpath = gains_entries || serves_nvrtc || !edits.rename.is_empty();
         edits.search_path = search_path::edit(linking, settled.entries, as_rpath).filter(|_| node.binary.is_dynamic);
@@ -188,7 +188,14 @@ impl Rewrite<'_> {
         let mut elsewhere = Vec::new();
         for link in &node.links {
             let mut name = file_name(&link.name);
+            let by_path = expand_origin(&link.name, &origin).map(|path| normalize(&path));
             match &link.to {
+                // A search could find another file of that name first. But a program may have to move.
+                Provider::Node(other)
+                    if by_path == Some(self.layout.path_of(&paths[*other])) && !node.binary.is_executable() =>
+                {
+                    continue;
+                }
                 Provider::Node(other) => {
                     wanted.reach(self.layout.dir_of(&paths[*other]));
                     name = file_name(&paths[*other]);
@@ -212,6 +219,13 @@ impl Rewrite<'_> {
                     _ => {}
                 },
                 Provider::Outside(_, None) => {}
+            }
+            // The name loses its directory, which may be the only way to a library that stays outside.
+            if let (Home::Member { .. }, Provider::Outside(..), Some((dir, _))) =
+                (&node.home, &link.to, link.name.rsplit_once('/'))
+                && after_origin(dir).is_some()
+            {
+                wanted.keep(dir);
             }
             if name != link.name {
                 edits.rename.insert(link.name.clone(), name.to_owned());

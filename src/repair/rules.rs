@@ -66,7 +66,7 @@ const NEVER_COPIED: [(Reason, &str); 5] = [
     (
         Reason::Framework,
         "torch torch_cpu torch_cuda torch_cuda_* torch_hip torch_xpu torch_python torch_nvshmem torch_global_deps \
-         c10 c10_* caffe2_nvrtc shm tensorflow_framework tensorflow_cc _pywrap_tensorflow_internal",
+         c10 c10_* caffe2_nvrtc tensorflow_framework tensorflow_cc _pywrap_tensorflow_internal",
     ),
 ];
 
@@ -192,7 +192,7 @@ impl Rules {
         }
     }
 
-    pub fn is_in_prefix(&self, library: &Library) -> bool {
+    fn is_in_prefix(&self, library: &Library) -> bool {
         self.prefix.as_ref().is_some_and(|prefix| library.dir().canonicalize().is_ok_and(|dir| dir.starts_with(prefix)))
     }
 
@@ -224,7 +224,9 @@ mod tests {
         for name in ["libcuda.so.1", "libnvidia-ml.so.1", "libpython3.13t.so.1.0", "libmpi_cxx.so.40", "libc10.so"] {
             assert!(never_copied(name).is_some(), "{name}");
         }
-        for name in ["libcudart.so.12", "libmpir.so.23", "libtorch_scatter.so", "libpythonic.so", "libucl.so.1"] {
+        for name in
+            ["libcudart.so.12", "libmpir.so.23", "libtorch_scatter.so", "libpythonic.so", "libucl.so.1", "libshm.so"]
+        {
             assert_eq!(never_copied(name), None, "{name}");
         }
     }

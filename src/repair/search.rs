@@ -149,8 +149,13 @@ impl<'a> Finder<'a> {
         entries.iter().map(|entry| expand_origin(entry, origin).unwrap_or_else(|| self.cwd.join(entry))).collect()
     }
 
-    pub fn member_at(&self, installed: &Path) -> Option<usize> {
+    fn member_at(&self, installed: &Path) -> Option<usize> {
         self.by_path.get(installed).copied()
+    }
+
+    /// The member that a needed name such as `$ORIGIN/lib/libfoo.so` leads to. The loader searches for no such name.
+    pub fn member_by_path(&self, needed: &str, origin: &Path) -> Option<usize> {
+        self.member_at(&normalize(&expand_origin(needed, origin)?))
     }
 
     /// The member that a file's own directories lead to.
@@ -160,14 +165,15 @@ impl<'a> Finder<'a> {
     }
 
     /// The nearest member with this file name, or else the only one with this SONAME. Several with one SONAME
-    /// are alternatives that the package chooses from as it runs. A driver in a wheel is a stub.
-    pub fn member_named(&self, name: &str, origin: &Path) -> Result<Option<usize>> {
+    /// are alternatives that the package chooses from as it runs. A driver in a wheel is a stub, and a `user`
+    /// that needs its own name wraps another library.
+    pub fn member_named(&self, name: &str, origin: &Path, user: Option<usize>) -> Result<Option<usize>> {
         let candidates = self.by_name.get(name).filter(|_| never_copied(name) != Some(Reason::Driver));
-        let candidates = candidates.map_or(&[][..], Vec::as_slice);
+        let candidates: Vec<_> = candidates.into_iter().flatten().copied().filter(|it| Some(*it) != user).collect();
         self.count_probes(candidates.len())?;
         let named = candidates.iter().copied().filter(|index| self.members[*index].ends_with(name));
         let nearest = named.min_by_key(|index| relative(origin, &self.members[*index]).components().count());
-        Ok(nearest.or(if let [only] = candidates { Some(*only) } else { None }))
+        Ok(nearest.or(if let [only] = candidates[..] { Some(only) } else { None }))
     }
 
     /// Searches this machine in the loader's order.
