@@ -1,18 +1,26 @@
 //! Reads what compilers and linkers say they read.
 
-/// The prerequisites in a dependency file, in the subset of make's syntax that gcc, clang, nvcc, SWIG, protoc
-/// and Cython write.
+/// The prerequisites in a dependency file, in the subset of make's syntax that compilers write.
 pub fn prerequisites(text: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    for rule in text.replace("\r\n", "\n").replace("\\\n", " ").lines() {
-        let words = words(rule);
-        let targets = words.iter().position(|word| word.ends_with(':')).map_or(words.len(), |last| last + 1);
-        found.extend(words.into_iter().skip(targets));
+    prerequisite_lines(text).into_iter().flat_map(words).collect()
+}
+
+/// What each line holds besides targets, as it is written. SWIG and protoc put one name on a line, and escape little.
+pub fn prerequisite_lines(text: &str) -> Vec<&str> {
+    let (mut found, mut is_past_targets) = (Vec::new(), false);
+    for line in text.lines() {
+        let content = line.strip_suffix('\\').unwrap_or(line);
+        let behind_colons = content.match_indices(':').map(|(at, _)| &content[at + 1..]);
+        let mut behind_targets = behind_colons.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
+        let names = if is_past_targets { Some(content) } else { behind_targets.next() };
+        is_past_targets = names.is_some() && line.ends_with('\\');
+        found.extend(names);
     }
     found
 }
 
-fn words(line: &str) -> Vec<String> {
+/// The names on one line, without their escapes.
+pub fn words(line: &str) -> Vec<String> {
     let (mut words, mut word) = (Vec::new(), String::new());
     let mut chars = line.chars().peekable();
     while let Some(next) = chars.next() {
@@ -56,6 +64,12 @@ mod tests {
         assert_eq!(prerequisites("a.o: a.c \\\n b\\ c.h d$$\\#.h\n\nb\\ c.h:\n"), ["a.c", "b c.h", "d$#.h"]);
         assert_eq!(prerequisites("o/k.o : k.cu \\\r\n    /x/é.h\r\n"), ["k.cu", "/x/é.h"]);
         assert_eq!(prerequisites("a.pb.cc \\\na.pb.h: a.proto\\\n b.proto"), ["a.proto", "b.proto"]);
+    }
+
+    #[test]
+    fn a_line_without_escapes_is_kept_whole() {
+        let text = "a b.c \\\nc:d.h: x  $$y.i\\\n  z: 1.h \\\n\nother:\n";
+        assert_eq!(prerequisite_lines(text), [" x  $$y.i", "  z: 1.h ", "", ""]);
     }
 
     #[test]

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use regex_lite::Regex;
 
 use super::depfile;
 use super::edges::Node;
+use crate::manifest::SourceKind;
 use crate::plan::{Discovery, Roots};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
@@ -28,19 +31,23 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
         }
         Discovery::Depfile(path) => {
             let text = fs_err::read(path).context("the command did not say which files it read")?;
-            let names = depfile::prerequisites(&String::from_utf8_lossy(&text));
-            // SWIG and protoc do not escape blanks, so a name may arrive in pieces.
-            let mut pieces = Vec::new();
-            for piece in names.into_iter().filter(|name| name != "/dev/null") {
-                pieces.push(piece);
-                if let Some((file, name)) = find(&pieces.join(" ")) {
+            for line in depfile::prerequisite_lines(&String::from_utf8_lossy(&text)) {
+                // Some releases of SWIG escape blanks, and nothing else.
+                if let Some((file, name)) = find(&line.trim().replace("\\ ", " ")) {
                     files.insert(file, name);
-                    pieces.clear();
+                    continue;
+                }
+                for word in depfile::words(line).iter().filter(|word| *word != "/dev/null") {
+                    files.extend([find(word).ok_or_else(|| {
+                        let message = format!("{} read `{word}`, which cannot be found now", node.step.label);
+                        failure(message, "if it was moved during the build, build again")
+                    })?]);
                 }
             }
-            if let Some(name) = pieces.first() {
-                let message = format!("{} read `{name}`, which cannot be found now", node.step.label);
-                return Err(failure(message, "if it was moved during the build, build again"));
+            if node.step.inputs.first().is_some_and(|source| SourceKind::of(source) == Some(SourceKind::Swig)) {
+                let names = inserted_by_swig(files.keys())?;
+                let places = node.step.search.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)));
+                files.extend(places.filter_map(|path| named(&path, roots)));
             }
         }
     }
@@ -48,6 +55,22 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
         files.remove(input);
     }
     Ok(files)
+}
+
+/// The names in `%pythoncode "more.py"` and the like, which SWIG leaves out of its dependency file.
+fn inserted_by_swig<'a>(interfaces: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<String>> {
+    static INSERTION: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r#"%(?:insert\s*\([^)]*\)|python(?:code|begin)|shadow|begin|runtime|header|wrapper|init)\s*"(.+?)""#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mut names = Vec::new();
+    // Of the rest, most are headers and SWIG's own library.
+    for path in interfaces.filter(|path| SourceKind::of(path) == Some(SourceKind::Swig)) {
+        let text = fs_err::read(path)?;
+        names.extend(INSERTION.captures_iter(&String::from_utf8_lossy(&text)).map(|found| found[1].to_owned()));
+    }
+    Ok(names)
 }
 
 /// An existing file and its portable name. One that was reached by climbing out of a root keeps that way,

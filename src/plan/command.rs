@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Cost, Planner, Step};
 use crate::manifest::{Command, FileKind};
 use crate::sys::error::failure;
+use crate::sys::paths::normalize;
 
 impl Planner<'_> {
     pub(super) fn command(&mut self, command: &Command) -> Result<()> {
@@ -22,9 +23,11 @@ impl Planner<'_> {
             ));
         };
         let env = if program == self.brief.python.executable { self.brief.python.env.clone() } else { Vec::new() };
-        // A script that is named in the command is an input even if `inputs` forgets it.
-        let named = command.run[1..].iter().map(|word| crate::sys::paths::normalize(&self.roots.source.join(word)));
-        let named = named.filter(|path| !path.starts_with(&self.roots.build) && exists(path));
+        // A file that is named in the command is an input even if `inputs` forgets it.
+        let values = command.run[1..].iter().filter_map(|word| Some(word.split_once('=')?.1));
+        let named = command.run[1..].iter().map(String::as_str).chain(values);
+        let named = named.map(|word| normalize(&self.roots.source.join(word)));
+        let named: Vec<_> = named.filter(|path| !command.outputs.contains(path) && self.is_readable(path)).collect();
         self.add(Step {
             label: command.outputs.iter().filter_map(|path| path.file_name()?.to_str()).collect::<Vec<_>>().join(", "),
             owner: "command".to_owned(),
@@ -43,5 +46,17 @@ impl Planner<'_> {
             ..Step::default()
         });
         Ok(())
+    }
+
+    /// Whether this is a file of the user's, or one that the build makes before commands need it.
+    fn is_readable(&self, path: &Path) -> bool {
+        if !path.starts_with(&self.roots.build) {
+            return self.brief.files.kind(path) == Some(FileKind::File);
+        }
+        let outputs = self.brief.settings.commands.iter().flat_map(|command| &command.outputs);
+        let is_compiled_from =
+            |proto| ["h", "cc"].iter().any(|end| self.proto_cpp_files(proto, end).iter().any(|made| made == path));
+        outputs.chain(self.plan.texts.iter().map(|(text, _)| text)).any(|made| made == path)
+            || self.brief.settings.protos.iter().any(is_compiled_from)
     }
 }

@@ -1,13 +1,18 @@
 //! Cython modules.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use glob::Pattern;
 
 use super::target::Scope;
 use super::{Cost, Discovery, Planner, Step, unique, with_suffix};
-use crate::detect::Program;
+use crate::detect::{Program, Tool};
 use crate::manifest::{Language, Source};
+use crate::sys::digest::Digest;
+
+const RUNNER: &str = include_str!("run_cython.py");
 
 impl Planner<'_> {
     /// Returns the generated source. Headers of `cdef public` declarations land beside it, for the other sources.
@@ -19,7 +24,13 @@ impl Planner<'_> {
             || self.brief.files.read_text(&source.path).is_ok_and(|text| asks_for_cxx(&text));
         let generated =
             with_suffix(&dir.join(source.path.file_stem().unwrap_or_default()), if is_cxx { ".cc" } else { ".c" });
-        let mut words = self.words(&cython);
+        let (runner, reads) = (self.roots.build.join("run_cython.py"), with_suffix(&dir, ".read"));
+        if self.plan.texts.iter().all(|(path, _)| *path != runner) {
+            self.plan.texts.push((runner.clone(), RUNNER.to_owned()));
+        }
+        let mut words = self.words(&Tool { args: Vec::new(), ..Tool::clone(&cython) });
+        words.keyed_as(self.roots.spell(&runner), Digest::of(RUNNER).to_string()).unkeyed(self.roots.spell(&reads));
+        words.step.search.extend(self.package_root(&source.path));
         words.args(is_cxx.then_some("--cplus")).args(["--module-name", &target.name]);
         let import_roots =
             self.brief.settings.packages.iter().filter_map(|package| package.parent()).map(Path::to_owned);
@@ -28,8 +39,14 @@ impl Planner<'_> {
             words.unkeyed(format!("-I{}", self.roots.spell(&dir))).step.search.push(dir);
         }
         words.flags(&target.flags.cythonflags).flags(&source.flags.cythonflags);
-        words.arg("-M").arg("-o").path("", &generated).input(&source.path);
-        words.step.search.extend(python.site_dirs.iter().map(|site| site.path.clone()));
+        words.arg("-o").path("", &generated).input(&source.path);
+        // A new `numpy.pxd` hides `numpy/__init__.pxd`, although it has the name of no file that was read.
+        for dir in unique(words.step.search.clone()) {
+            let found = self.brief.files.glob(&dir, &Pattern::new("*.pxd")?)?;
+            words.step.key.extend(found.iter().map(|path| self.roots.portable(path)).collect::<BTreeSet<_>>());
+        }
+        let installed = python.site_dirs.iter().flat_map(|site| [site.path.clone(), site.path.join("Cython/Includes")]);
+        words.step.search.extend(installed);
         // Cython reads the module's own `.pxd` unasked, so one that appears must count as a change.
         let by_name = import_roots.map(|dir| dir.join(target.name.replace('.', "/")));
         let own = by_name.chain([source.path.clone()]);
@@ -40,7 +57,7 @@ impl Planner<'_> {
             owner: target.name.to_string(),
             after: scope.after.clone(),
             trees: vec![dir.clone()],
-            discovery: Discovery::Depfile(with_suffix(&generated, ".dep")),
+            discovery: Discovery::JsonList(reads),
             cost: Cost::guess(2.0, 400),
             ..words.step
         };
@@ -48,6 +65,13 @@ impl Planner<'_> {
         scope.after.push(dir.clone());
         scope.include_dirs.push(dir);
         Ok(generated)
+    }
+
+    /// The directory above the source's outermost package, which Cython searches first.
+    fn package_root(&self, source: &Path) -> Option<PathBuf> {
+        let holds = |dir: &Path, name| self.brief.files.kind(&dir.join(name)).is_some();
+        let is_package = |dir| ["__init__.py", "__init__.pyx", "__init__.pxd"].into_iter().any(|name| holds(dir, name));
+        source.ancestors().skip(1).find(|dir| !is_package(dir)).map(Path::to_owned)
     }
 }
 

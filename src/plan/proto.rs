@@ -14,6 +14,11 @@ use crate::spec::version::Version;
 impl Planner<'_> {
     pub(super) fn proto(&mut self, proto: &Proto) -> Result<()> {
         let protoc = self.program(Program::Protoc, &proto.place)?;
+        let root = self.roots.spell(&proto.root);
+        if root.contains(':') {
+            let message = format!("protoc cannot search `{root}`, because it splits paths at a colon");
+            return Err(proto.place.error(message, "rename the directory"));
+        }
         if proto.cpp.is_some() {
             let dir = self.proto_cpp_dir(proto);
             for source in &proto.sources {
@@ -23,6 +28,10 @@ impl Planner<'_> {
         }
         let Some(package) = &proto.python else { return Ok(()) };
         self.check_python_runtime(proto, &protoc)?;
+        if let Some(name) = proto.sources.iter().map(|it| python_module(proto, it)).find(|name| name.contains('\'')) {
+            let message = format!("protoc writes invalid Python for `{name}`, because it does not escape the quote");
+            return Err(proto.place.error(message, "rename the file"));
+        }
         let has_stubs = release(&protoc) >= 20;
         let (languages, suffixes) =
             if has_stubs { (&["python", "pyi"][..], &["py", "pyi"][..]) } else { (&["python"][..], &["py"][..]) };
@@ -65,8 +74,13 @@ impl Planner<'_> {
         for root in [&proto.root].into_iter().chain(&protoc.include_dirs) {
             words.search("-I", root);
         }
+        // It finds `google/protobuf/*.proto` unasked, and a copy that appears below `root` hides those.
+        let prefixes = protoc.path.ancestors().nth(2).into_iter().chain([Path::new("/usr")]);
+        words.step.search.extend(prefixes.map(|prefix| prefix.join("include")));
+        // What precedes the first colon is taken for options.
+        let no_options = if self.roots.spell(dir).contains(':') { ":" } else { "" };
         for language in languages {
-            words.path(&format!("--{language}_out="), dir);
+            words.path(&format!("--{language}_out={no_options}"), dir);
         }
         words.unkeyed(format!("--dependency_out={}", self.roots.spell(&depfile))).input(source);
         let label = format!("{} ({})", self.roots.spell(source), languages[0]);

@@ -32,8 +32,11 @@ impl Planner<'_> {
         words.args(self.defines(scope, source).iter().map(|define| format!("-D{define}")));
         words.flags(&target.flags.swigflags).flags(&source.flags.swigflags);
         words.unkeyed("-MD").unkeyed_path("-MF", &depfile).arg("-outdir").path("", &proxy).arg("-o").path("", &wrapper);
-        words.input(&source.path).step.search.insert(0, self.roots.source.clone());
+        // Even a file that is included from elsewhere looks beside the interface, and then in the working directory.
+        let unasked = source.path.parent().into_iter().chain([self.roots.source.as_path()]);
+        words.input(&source.path).step.search.splice(0..0, unasked.map(PathBuf::from));
         words.step.env.extend(self.variables(&["SWIG_LIB", "SWIG_FEATURES"]));
+        let quoted = words.step.search.iter().map(|dir| self.roots.spell(dir)).find(|dir| dir.contains('"'));
         let step = Step {
             label: self.roots.spell(&source.path),
             owner: target.name.to_string(),
@@ -44,6 +47,9 @@ impl Planner<'_> {
             ..words.step
         };
         self.add(step);
+        if let Some(dir) = quoted {
+            self.warn(format!("SWIG reports a syntax error for any file in {dir}, because of the double quote"));
+        }
         self.ship(&proxy, target.dest.iter().map(|dest| dest.as_str()).collect(), Role::Tree, &target.place);
         Ok(wrapper)
     }
