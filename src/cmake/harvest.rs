@@ -19,7 +19,9 @@ use crate::sys::process::output_of;
 
 /// Refuses install rules that would write into the source tree, a Python environment or the system.
 pub fn check_destinations(job: &Job, model: &Model) -> Result<()> {
-    let escapes = |dest: &&PathBuf| !normalize(&job.install_prefix.join(dest)).starts_with(&job.staging);
+    let discarded = job.defines.iter().find(|(name, _)| name == "SKBUILD_NULL_DIR").map(|(_, dir)| Path::new(dir));
+    let allowed = || discarded.into_iter().chain([job.staging.as_path()]);
+    let escapes = |dest: &&PathBuf| !allowed().any(|dir| normalize(&job.install_prefix.join(dest)).starts_with(dir));
     match model.destinations.iter().find(escapes) {
         Some(dest) if job.harvest == Harvest::Install => Err(failure(
             format!("the CMake project `{}` installs into {}, which is outside the wheel", job.name, dest.display()),

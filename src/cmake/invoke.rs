@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::transcript;
-use crate::detect::{Os, Platform};
+use crate::detect::Platform;
 use crate::plan::cmake_job::{JOBS_VARIABLE, Job};
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -26,7 +26,7 @@ impl<'a> Cmake<'a> {
         let jobs = env.get(JOBS_VARIABLE).unwrap_or("1");
         // SAFETY: this process has one thread. The crate takes these settings from nowhere but the environment.
         unsafe {
-            std::env::set_var(format!("CMAKE_{}", host_triple()), &job.cmake);
+            std::env::set_var(format!("CMAKE_{}", Platform::host_triple()), &job.cmake);
             std::env::set_var("NUM_JOBS", jobs);
             std::env::set_var("CMAKE_BUILD_PARALLEL_LEVEL", jobs);
             std::env::set_var("NINJA_STATUS", transcript::NINJA_STATUS);
@@ -50,6 +50,10 @@ impl<'a> Cmake<'a> {
     pub fn build(&mut self) -> Result<()> {
         let mut config = self.config();
         config.always_configure(false).no_build_target(true);
+        if self.job.ninja.is_some() {
+            // Its own record of headers is not enough: it misreads names that hold a quote or an ampersand.
+            config.build_arg("-d").build_arg("keepdepfile");
+        }
         for target in &self.job.targets {
             config.build_arg(target);
         }
@@ -72,7 +76,9 @@ impl<'a> Cmake<'a> {
     fn config(&self) -> cmake::Config {
         let job = self.job;
         let mut config = cmake::Config::new(&job.source);
-        config.target(&host_triple()).host(&host_triple()).profile(&job.profile).out_dir(&job.work_dir);
+        // The crate wants a target, but only to tell that it is not cross-compiling.
+        let triple = Platform::host_triple();
+        config.target(&triple).host(&triple).profile(&job.profile).out_dir(&job.work_dir);
         config.init_c_cfg(quiet_compiler()).init_cxx_cfg(quiet_compiler());
         config.generator(if job.ninja.is_some() { "Ninja" } else { "Unix Makefiles" });
         config.configure_arg("--no-warn-unused-cli").define("CMAKE_INSTALL_PREFIX", &job.install_prefix);
@@ -122,12 +128,6 @@ fn quiet_compiler() -> cc::Build {
     let mut build = cc::Build::new();
     build.cargo_warnings(false).emit_rerun_if_env_changed(false).inherit_rustflags(false);
     build
-}
-
-/// The crate wants a target, but only to tell that it is not cross-compiling.
-fn host_triple() -> String {
-    let system = if Platform::host().os == Os::Macos { "apple-darwin" } else { "unknown-linux-gnu" };
-    format!("{}-{system}", std::env::consts::ARCH)
 }
 
 fn with_output_to<T>(file: BorrowedFd, work: impl FnOnce() -> T) -> io::Result<T> {

@@ -118,7 +118,7 @@ impl Memory {
     }
 
     pub fn reuse_of(&self, earlier: &Self, fingerprints: &Fingerprints) -> Reuse {
-        if self.tools != earlier.tools {
+        if self.tools != earlier.tools || earlier.reads.confuse_ninja {
             return Reuse::Nothing;
         }
         let is_configured = self.settings == earlier.settings && earlier.outputs.is_some();
@@ -137,16 +137,15 @@ impl Memory {
     fn after_change(&self, path: &Path, before: Option<Seen>, now: Option<Seen>) -> Reuse {
         let is_same =
             before.zip(now).is_some_and(|(old, new)| old.digest == new.digest && old.modified <= new.modified);
-        if is_same {
-            Reuse::Everything
-        } else if !self.reads.compiled.contains(path) {
-            if self.reads.contains(path) || !is_inert(path) { Reuse::Objects } else { Reuse::Everything }
-        } else {
-            match now {
-                Some(now) if now.modified > self.finished => Reuse::Everything,
-                Some(_) => Reuse::Nothing,
-                None => Reuse::Objects,
-            }
+        match now {
+            _ if is_same => Reuse::Everything,
+            // `file(COPY)` leaves its copy of a file that is gone.
+            None => Reuse::Objects,
+            // The build tool takes it for unchanged, and so too a copy that CMake makes with the same time.
+            Some(now) if now.modified <= self.finished => Reuse::Nothing,
+            Some(_) if self.reads.compiled.contains(path) => Reuse::Everything,
+            Some(_) if is_inert(path) && !self.reads.other.contains(path) => Reuse::Everything,
+            Some(_) => Reuse::Objects,
         }
     }
 

@@ -82,7 +82,8 @@ fn clear(tree: &Path, reuse: Reuse) -> Result<()> {
             // ninja compares each object's command and headers with those in its logs.
             let is_log = |path: &Path| [".ninja_log", ".ninja_deps"].iter().any(|name| path == tree.join(name));
             let is_object = |path: &Path| {
-                path.extension().is_some_and(|end| end == "o") && path.iter().any(|part| part == "CMakeFiles")
+                let is_compiled = path.extension().is_some_and(|end| end == "o") || is_depfile(path);
+                is_compiled && path.iter().any(|part| part == "CMakeFiles")
             };
             for entry in WalkDir::new(tree).min_depth(1).contents_first(true) {
                 let entry = entry?;
@@ -96,6 +97,11 @@ fn clear(tree: &Path, reuse: Reuse) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether this is a compiler's list of the headers of one object.
+fn is_depfile(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b".o.d")
 }
 
 /// The files and symbolic links below a directory, in a fixed order.

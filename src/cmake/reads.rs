@@ -7,11 +7,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::file_api::Model;
-use super::files_below;
+use super::{files_below, is_depfile};
 use crate::exec::{locate, prerequisites};
 use crate::plan::cmake_job::Job;
 use crate::sys::env::Env;
 use crate::sys::process::stdout_of;
+
+/// ninja splits a name at these, and may then forget every header of the object.
+const ODD_TO_NINJA: [char; 11] = ['\'', '"', '`', '&', '?', '*', ';', '<', '>', '|', '^'];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Reads {
@@ -19,6 +22,8 @@ pub struct Reads {
     pub compiled: BTreeSet<PathBuf>,
     /// CMake code, linked libraries, installed files and the inputs of custom commands.
     pub other: BTreeSet<PathBuf>,
+    /// ninja misread a dependency file, so it cannot be trusted to recompile.
+    pub confuse_ninja: bool,
 }
 
 impl Reads {
@@ -30,14 +35,16 @@ impl Reads {
             compiled.extend(ask(&["deps"])?.lines().filter_map(|line| line.strip_prefix("    ")).map(String::from));
             // With no rule named, these are the inputs that nothing builds.
             declared.extend(ask(&["targets", "rule"])?.lines().map(String::from));
-        } else {
-            for file in files_below(&tree) {
-                let names = || anyhow::Ok(prerequisites(&String::from_utf8_lossy(&fs_err::read(&file)?)));
-                if file.to_string_lossy().ends_with(".o.d") || file.ends_with("depend.make") {
-                    compiled.extend(names()?);
-                } else if file.ends_with("build.make") {
-                    declared.extend(names()?);
-                }
+        }
+        let mut confuse_ninja = false;
+        for file in files_below(&tree) {
+            let text = || anyhow::Ok(String::from_utf8_lossy(&fs_err::read(&file)?).into_owned());
+            if is_depfile(&file) || file.ends_with("depend.make") {
+                let text = text()?;
+                confuse_ninja |= job.ninja.is_some() && text.contains(ODD_TO_NINJA);
+                compiled.extend(prerequisites(&text));
+            } else if file.ends_with("build.make") {
+                declared.extend(prerequisites(&text()?));
             }
         }
         let outside = |path: &Path| {
@@ -49,14 +56,10 @@ impl Reads {
         let other = declared.into_iter().map(PathBuf::from).chain(copied);
         let other =
             other.chain(model.scripts.iter().chain(&model.libraries).cloned()).filter_map(|path| outside(&path));
-        Ok(Self { other: other.filter(|path| !compiled.contains(path)).collect(), compiled })
+        Ok(Self { other: other.filter(|path| !compiled.contains(path)).collect(), compiled, confuse_ninja })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PathBuf> {
         self.compiled.iter().chain(&self.other)
-    }
-
-    pub fn contains(&self, path: &Path) -> bool {
-        self.compiled.contains(path) || self.other.contains(path)
     }
 }
