@@ -137,3 +137,31 @@ fn split_off(rest: &mut Range<u64>, header: u64, shortest_header: u64, payload: 
     rest.start += header + payload;
     Ok(rest.start - payload..rest.start)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads one container with a cubin for each architecture below `count`, after `headers` others.
+    fn read(count: u32, headers: u64) -> Result<usize> {
+        let mut file = b"\x7fELF\x02\x01\x01".to_vec();
+        file.resize(64, 0);
+        let start = file.len() as u64;
+        file.extend([MAGIC | CONTAINER_HEADER << 48, u64::from(count) * ENTRY_HEADER].map(u64::to_le_bytes).concat());
+        for architecture in 0..count {
+            file.extend(
+                [2, ENTRY_HEADER as u32, 0, 0, 0, 0, 0, architecture, 0, 0, 0, 0].map(u32::to_le_bytes).concat(),
+            );
+        }
+        let elf = Elf::parse(&file)?;
+        let mut tally = Tally { elf: &elf, found: BTreeMap::new(), headers };
+        tally.add_section(start..elf.size).map(|()| tally.found.len())
+    }
+
+    #[test]
+    fn code_past_the_limits_is_refused() {
+        assert_eq!(read(1024, MAX_HEADERS - 1025).unwrap(), 1024);
+        assert!(read(1025, 0).unwrap_err().to_string().contains("over 1024 architectures"));
+        assert!(read(2, MAX_HEADERS - 2).unwrap_err().to_string().contains("limit of 4194304 entries"));
+    }
+}

@@ -97,7 +97,10 @@ impl<'a> Elf<'a> {
         let mut entries: Vec<DynamicEntry> = self.records(offset, count.min(MAX_DYNAMIC_ENTRIES), "dynamic section")?;
         match entries.iter().position(|entry| entry.tag == DT_NULL) {
             Some(end) => entries.truncate(end),
-            None => bail!("its dynamic section does not end within {} entries", entries.len()),
+            None if count > MAX_DYNAMIC_ENTRIES => {
+                bail!("its dynamic section passes the limit of {MAX_DYNAMIC_ENTRIES} entries")
+            }
+            None => bail!("its dynamic section does not end within {count} entries"),
         }
         Ok(entries)
     }

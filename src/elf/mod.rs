@@ -1,6 +1,6 @@
 //! ELF files: bytes to facts, and edits to bytes.
 //!
-//! Nothing here holds a whole file in memory, and nothing trusts a count or an offset that a file states.
+//! No ELF file is held in memory whole, and nothing trusts a count or an offset that a file states.
 
 mod dynamic;
 mod fatbin;

@@ -330,10 +330,11 @@ impl<'a> Patcher<'a> {
         self.overwrites.discard(range);
         let new_place = |old: u64| (offset + old - range.start, address + old - range.start);
         let is_moved = |other: Range<u64>| !other.is_empty() && encloses(range, &other);
+        let mut tables = MOVABLE_TABLES.map(|tag| (tag, self.elf.value(tag))).to_vec();
         for (index, old) in self.elf.sections.iter().enumerate().filter(|(_, section)| is_moved(section.in_file())) {
             let (offset, address) = new_place(old.offset);
             (self.sections[index].offset, self.sections[index].address) = (offset, address);
-            for tag in MOVABLE_TABLES.into_iter().filter(|tag| self.elf.value(*tag) == Some(old.address)) {
+            for (tag, _) in tables.extract_if(.., |(_, table)| *table == Some(old.address)) {
                 self.set(tag, address);
             }
         }

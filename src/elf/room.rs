@@ -55,7 +55,12 @@ impl Elf<'_> {
             return None;
         }
         let (mut blocks, mut moves_dynamic) = (Vec::<Block>::new(), false);
-        for section in self.sections.iter().filter(|section| overlap(&section.in_file(), &wanted)) {
+        let in_the_way: Vec<_> = self.sections.iter().filter(|section| overlap(&section.in_file(), &wanted)).collect();
+        // More sections than bytes overlap each other, and each costs a pass over the other tables.
+        if in_the_way.len() as u64 > self.header.segment_size {
+            return None;
+        }
+        for section in in_the_way {
             if section.kind == SHT_DYNAMIC {
                 moves_dynamic = true;
             } else if (section.kind, Some(section.address)) != (SHT_STRTAB, self.value(DT_STRTAB)) {

@@ -165,6 +165,27 @@ fn counts_past_the_limits_are_refused_before_any_is_read() {
 }
 
 #[test]
+fn tables_past_the_limits_are_refused() {
+    let error = |needed: Vec<(String, u64)>| {
+        let bytes = Sample { needed, ..plain() }.bytes();
+        Elf::parse(&bytes).and_then(|elf| elf.linking()).unwrap_err().to_string()
+    };
+    assert!(error(vec![("a".into(), 0); 16385]).contains("limit of 16384 entries"));
+    assert!(error(vec![("a".into(), 3); 11000]).contains("32768"));
+    assert!(error(vec![("a".repeat(1 << 20), 0)]).contains("longer than the limit"));
+    assert!(error(vec![("a".repeat(1 << 16), 0); 40]).contains("add up to more than the limit"));
+}
+
+#[test]
+fn a_heap_of_sections_behind_the_program_headers_is_not_moved_one_by_one() {
+    let bytes = plain().bytes();
+    let mut elf = Elf::parse(&bytes).unwrap();
+    assert!(matches!(elf.find_room(), room::Room::Grow { .. }));
+    elf.sections.extend([elf.sections[1]; 100]);
+    assert_eq!(elf.find_room(), room::Room::Move);
+}
+
+#[test]
 fn a_java_class_is_not_native_code() {
     assert_eq!(sniff(b"\xca\xfe\xba\xbe\0\0\0\x34"), None);
     assert_eq!(sniff(b"\xca\xfe\xba\xbe\0\0\0\x02"), Some(Format::Universal));
