@@ -68,12 +68,14 @@ impl Elf<'_> {
         patcher.edit_dynamic(&after)?;
         patcher.edit_version_needs(edits)?;
         let patch = patcher.finish()?;
-        let read_back = Elf::parse(&patch.clone().over(self.source)).and_then(|patched| patched.linking());
-        ensure!(
-            read_back.is_ok_and(|linking| linking == after),
-            "its tables are laid out in a way that cannot be patched"
-        );
-        Ok(Some(patch))
+        self.read_back(patch, &after).map(Some)
+    }
+
+    /// Returns the patch if the file that it gives links as expected. Tables that overlap can spoil it.
+    pub(super) fn read_back(&self, patch: Patch, expected: &Linking) -> Result<Patch> {
+        let found = Elf::parse(&patch.clone().over(self.source)).and_then(|patched| patched.linking());
+        ensure!(found.is_ok_and(|found| found == *expected), "its tables are laid out in a way that cannot be patched");
+        Ok(patch)
     }
 }
 

@@ -21,7 +21,8 @@ impl Elf<'_> {
         if !removed.contains(&true) || self.sections.len() >= MANY_SECTIONS {
             return Ok(None);
         }
-        let headers = [0..self.header.size, self.segment_table()];
+        // The size that the header states for itself is not to be trusted.
+        let headers = [0..IDENT_SIZE + self.encoding().size_of::<Header>(), self.segment_table()];
         let mut in_use: Vec<_> = self.segments.iter().map(Segment::in_file).chain(headers).collect();
         in_use.extend(self.sections.iter().filter(|section| section.flags & SHF_ALLOC != 0).map(Section::in_file));
         in_use.retain(|range| !range.is_empty());
@@ -61,7 +62,7 @@ impl Elf<'_> {
             patch.extend(overwrites.view(patch.size()..end.max(patch.size())));
         }
         patch.append(tail);
-        Ok(Some(patch))
+        self.read_back(patch, &self.linking()?).map(Some)
     }
 
     fn sections_to_strip(&self) -> Result<Vec<bool>> {

@@ -186,6 +186,28 @@ fn a_heap_of_sections_behind_the_program_headers_is_not_moved_one_by_one() {
 }
 
 #[test]
+fn stripping_keeps_a_header_that_understates_its_size_and_is_not_loaded() {
+    let mut bytes = plain().bytes();
+    let header = Header { size: 0, segment_count: 0, ..Elf::parse(&bytes).unwrap().header };
+    bytes.splice(16..64, plain().encoding.encode(&[header]));
+    let stripped = bytes_of(Elf::parse(&bytes).unwrap().strip().unwrap().unwrap(), &bytes);
+    assert!(Elf::parse(&stripped).unwrap().strip().unwrap().is_none());
+}
+
+#[test]
+fn stripping_refuses_to_lose_a_table_that_lies_outside_the_segments() {
+    let mut bytes = plain().bytes();
+    let elf = Elf::parse(&bytes).unwrap();
+    let (row, end) = (elf.needs_rows().unwrap().remove(0), elf.size);
+    let file = plain().encoding.encode(&[NeededFile { first_version: end - row.offset, ..row.file }]);
+    bytes[row.offset as usize..][..file.len()].copy_from_slice(&file);
+    bytes.extend(plain().encoding.encode(&row.versions));
+    let elf = Elf::parse(&bytes).unwrap();
+    assert_eq!(elf.linking().unwrap().version_needs.len(), 1);
+    assert!(elf.strip().unwrap_err().to_string().contains("cannot be patched"));
+}
+
+#[test]
 fn a_java_class_is_not_native_code() {
     assert_eq!(sniff(b"\xca\xfe\xba\xbe\0\0\0\x34"), None);
     assert_eq!(sniff(b"\xca\xfe\xba\xbe\0\0\0\x02"), Some(Format::Universal));
