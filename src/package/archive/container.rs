@@ -66,9 +66,17 @@ impl Container {
         self.output.write_all(bytes)
     }
 
-    pub fn copy(&mut self, mut data: impl Read) -> io::Result<()> {
-        self.position += io::copy(&mut data, &mut self.output)?;
-        Ok(())
+    pub fn copy(&mut self, mut data: Section) -> io::Result<()> {
+        let length = data.length;
+        let copied = if length < self.output.capacity() as u64 {
+            io::copy(&mut data, &mut self.output)?
+        } else {
+            // Between plain files the kernel does the copying. Other readers of the file do not use its position.
+            (&*data.file).seek(SeekFrom::Start(data.start))?;
+            io::copy(&mut (&*data.file).take(length), &mut self.output)?
+        };
+        self.position += copied;
+        if copied == length { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 
     /// The data written so far for a member.
