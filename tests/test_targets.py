@@ -51,6 +51,11 @@ def test_compiler_flags_that_need_a_runtime_reach_the_link(xbuild, tmp_path, ven
     assert calc.answer(venv, xbuild.wheel(calc.create(tmp_path / "calc", files), env={"CFLAGS": "-fopenmp"})) == 41
 
 
+def test_a_flag_for_the_preprocessor_alone_stays_out_of_the_link(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", manifest='cflags = ["-Xpreprocessor", "-fopenmp"]')
+    assert "-fopenmp" not in xbuild("build", project, "--dry-run").lines[-1]
+
+
 def test_a_dry_run_of_make_builds_nothing(xbuild, tmp_path):
     project = calc.create(tmp_path / "calc", {"Makefile": f"all:\n\t+{xbuild.path} wheel\n"})
     assert " -c native/left.c " in run("make", "-n", cwd=project, env=xbuild.env).stdout

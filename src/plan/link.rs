@@ -109,7 +109,10 @@ impl Planner<'_> {
             .flat_map(|owner| [&owner.flags].into_iter().chain(owner.sources.iter().map(|source| &source.flags)));
         let written = in_manifest.flat_map(|flags| flags.cflags.iter().chain(&flags.cxxflags)).cloned();
         let compiled_with = written.chain(brief.env.words("CFLAGS")?).chain(brief.env.words("CXXFLAGS")?);
-        words.args(unique(compiled_with.filter(|flag| NEEDED_AT_LINK.iter().any(|start| flag.starts_with(start)))));
+        // What follows `-Xpreprocessor` or `-Xclang` is hidden from the driver on purpose.
+        let mut is_hidden = false;
+        let shown = compiled_with.filter(|flag| !std::mem::replace(&mut is_hidden, flag.starts_with("-X")));
+        words.args(unique(shown.filter(|flag| NEEDED_AT_LINK.iter().any(|start| flag.starts_with(start)))));
         words.inputs(&objects);
         for dir in &library_dirs {
             words.search("-L", dir);

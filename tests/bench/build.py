@@ -40,6 +40,7 @@ BACKENDS = {
 }
 PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
 SCENARIOS = ["Cold", "No change", "One file edited", "Fresh clone, warm cache", "4 Pythons, repaired, cold"]
+SCENARIOS += ["No change, repaired", "One file edited, repaired"]
 XBUILD = Path(os.environ.get("XBUILD_BINARY") or TARGET / "release/xbuild")
 
 
@@ -109,11 +110,11 @@ class Tool:
             shutil.rmtree(venv.prefix)
         return seconds
 
-    def edited(self, project, offset):
+    def edited(self, project, offset, repair=False):
         edit(project / "native/part3.cc", f"/* offset */ {offset - 1};", f"/* offset */ {offset};")
-        return self.build(project, offset=offset)
+        return self.build(project, repair=repair, offset=offset)
 
-    def measure(self, repeats, grid):
+    def measure(self, repeats):
         project = self.new_project()
         cold = self.build(project)
         unchanged = statistics.median(self.build(project) for _ in range(repeats))
@@ -121,13 +122,18 @@ class Tool:
         clone = statistics.median(
             self.build(self.new_project()) for _ in range(1 if self.name == "setuptools" else repeats)
         )
+        shutil.rmtree(project / "dist")
+        unchanged_repaired = statistics.median(self.build(project, repair=True, offset=repeats) for _ in range(repeats))
+        edited_repaired = self.edited(project, repeats + 1, repair=True)
         self.clear_caches()
         return [
             cold,
             unchanged,
             edited,
             clone,
-            self.build(self.new_project(), self.pythons, repair=True) if grid else None,
+            self.build(self.new_project(), self.pythons, repair=True),
+            unchanged_repaired,
+            edited_repaired,
         ]
 
 
@@ -151,7 +157,7 @@ def compilers_alone(tool, repeats):
         execute(link)
 
     one = [command for command in compiles if "native/part3.cc" in command]
-    return [timed(build, compiles), None, statistics.median(timed(build, one) for _ in range(repeats)), None, None]
+    return [timed(build, compiles), None, statistics.median(timed(build, one) for _ in range(repeats)), *[None] * 4]
 
 
 def own_cost(tool, project, *flags):
@@ -185,7 +191,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", choices=BACKENDS, default=list(BACKENDS))
     parser.add_argument("--repeats", type=int, default=3, help="runs of each warm scenario, of which the median counts")
-    parser.add_argument("--short", action="store_true", help="leave out the four Pythons and the larger project")
+    parser.add_argument(
+        "--scaling", action="store_true", help="also measure xbuild's own cost with ten times the sources"
+    )
     options = parser.parse_args()
     installs.debian()
     pythons = [installs.venv(f"peers{version}", PEERS, installs.python(version)) / "bin/python" for version in PYTHONS]
@@ -193,7 +201,7 @@ def main():
         xbuild = Tool("xbuild", scratch, pythons)
         columns = {"Compilers alone": compilers_alone(xbuild, options.repeats)}
         for tool in [xbuild, *(Tool(name, scratch, pythons) for name in options.peers)]:
-            columns[tool.name] = tool.measure(options.repeats, grid=not options.short)
+            columns[tool.name] = tool.measure(options.repeats)
             print(tool.name, columns[tool.name], file=sys.stderr)
         print("| Scenario |", " | ".join(columns), "|\n|" + "---|" * (len(columns) + 1))
         for row, scenario in enumerate(SCENARIOS):
@@ -202,7 +210,7 @@ def main():
                 ratio = f" ({column[row] / columns['xbuild'][row]:.2f}x)" if column[row] and name != "xbuild" else ""
                 cells.append(f"{column[row]:.3g} s{ratio}" if column[row] else "")
             print(f"| {scenario} |", " | ".join(cells), "|")
-        if not options.short:
+        if options.scaling:
             scaling(xbuild)
 
 
