@@ -28,9 +28,12 @@ impl AtomicFile {
             let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&partial)?;
             file.file().lock()?;
             // The writer that we waited for has renamed or removed the file that we opened.
-            let inode = file.metadata()?.ino();
-            if std::fs::metadata(&partial).is_ok_and(|current| current.ino() == inode) {
-                file.set_len(0)?;
+            let opened = file.metadata()?;
+            if std::fs::metadata(&partial).is_ok_and(|current| current.ino() == opened.ino()) {
+                // ext4 writes out a truncated file as it is closed, even one that was empty.
+                if opened.len() > 0 {
+                    file.set_len(0)?;
+                }
                 return Ok(Self { file, destination: destination.to_owned(), committed: false });
             }
         }
