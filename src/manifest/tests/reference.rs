@@ -27,7 +27,9 @@ fn every_table_is_documented_with_exactly_its_keys() {
         let rows: String = table.own_keys.iter().map(row).collect();
         format!("<!-- {} -->\n| Key | Type | Meaning |\n|---|---|---|\n{rows}\n", table.name)
     });
-    let missing: String = expected.filter(|table| !PAGE.contains(table)).collect();
+    // The blank line shows that a table has no further rows. The last one ends with the page.
+    let page = format!("{PAGE}\n");
+    let missing: String = expected.filter(|table| !page.contains(table)).collect();
     assert!(missing.is_empty(), "docs/manifest.md should hold:\n\n{missing}");
 }
 
