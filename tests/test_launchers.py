@@ -60,6 +60,8 @@ def test_a_second_checkout_gets_its_cuda_objects_from_sccache(xbuild, cuda_proje
     # A socket's path has to be short.
     with tempfile.TemporaryDirectory() as sockets:
         env = {"SCCACHE_DIR": tmp_path / "sccache", "SCCACHE_SERVER_UDS": f"{sockets}/socket"}
+        # Two compiles that find no server would start one each, and neither sees what the other stores.
+        run(sccache, "--start-server", env=env)
         try:
             first = xbuild.wheel(cuda_project, *args, env=env)
             run(sccache, "--zero-stats", env=env)
