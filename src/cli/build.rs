@@ -22,6 +22,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let goal = if args.dry_run { Goal::Preview } else { Goal::Build };
-    stages::run(goal, &args.flags, args.flags.request(env)?, args.explain, env, ui)
+    let goal = if args.dry_run {
+        Goal::Preview
+    } else {
+        Goal::Build
+    };
+    stages::run(
+        goal,
+        &args.flags,
+        args.flags.request(env)?,
+        args.explain,
+        env,
+        ui,
+    )
 }

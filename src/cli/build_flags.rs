@@ -31,7 +31,12 @@ pub struct BuildFlags {
     #[arg(long, value_name = "NAME", help_heading = "Variant")]
     pub no_feature: Vec<String>,
     /// Use this label in place of CUDA's, as in 1.0+LABEL; `auto` is the default label
-    #[arg(long, value_name = "LABEL", help_heading = "Variant", overrides_with = "no_local_version")]
+    #[arg(
+        long,
+        value_name = "LABEL",
+        help_heading = "Variant",
+        overrides_with = "no_local_version"
+    )]
     pub local_version: Option<String>,
     /// Add no label to the version
     #[arg(long, help_heading = "Variant", overrides_with = "local_version")]
@@ -69,9 +74,20 @@ impl BuildFlags {
         timings: Timings,
     ) -> Result<Context<'a>> {
         let cache = Cache::open(env)?;
-        let cache = Arc::new(if self.no_cache { cache.without_results() } else { cache });
+        let cache = Arc::new(if self.no_cache {
+            cache.without_results()
+        } else {
+            cache
+        });
         let toolbox = self.toolchain.toolbox(env, cache.clone(), ui);
-        Ok(Context { env, fingerprints: Fingerprints::new(cache.clone()), cache, toolbox, progress, timings })
+        Ok(Context {
+            env,
+            fingerprints: Fingerprints::new(cache.clone()),
+            cache,
+            toolbox,
+            progress,
+            timings,
+        })
     }
 
     pub fn request(&self, env: &Env) -> Result<Request> {
@@ -95,7 +111,10 @@ impl BuildFlags {
                 cuda: None,
                 debug: self.debug,
             },
-            version: VersionFlags { label, build_number: self.build_number.clone() },
+            version: VersionFlags {
+                label,
+                build_number: self.build_number.clone(),
+            },
             launcher: self.launcher(env)?,
             ..Request::default()
         })
@@ -106,23 +125,40 @@ impl BuildFlags {
         let (word, dir) = (self.dir.to_string_lossy(), env.absolute(&self.dir));
         let is_toolkit = match CudaRequest::parse(&word) {
             CudaRequest::Version(..) => !dir.exists(),
-            _ => word != "." && dir.join("bin/nvcc").exists() && !dir.join("pyproject.toml").exists(),
+            _ => {
+                word != "." && dir.join("bin/nvcc").exists() && !dir.join("pyproject.toml").exists()
+            }
         };
         if is_toolkit && self.toolchain.cuda_requests().contains(&CudaRequest::Any) {
             let message = format!("`{word}` would be taken for the project's directory");
-            return Err(usage(message, format!("write --cuda={word}: the `=` is required")));
+            return Err(usage(
+                message,
+                format!("write --cuda={word}: the `=` is required"),
+            ));
         }
         Ok(())
     }
 
     fn launcher(&self, env: &Env) -> Result<Vec<String>> {
         let text = self.launcher.as_deref().unwrap_or_default();
-        let mut words = shlex::split(text)
-            .ok_or_else(|| usage(format!("--launcher has an unclosed quote: {text}"), "close the quote"))?;
+        let mut words = shlex::split(text).ok_or_else(|| {
+            usage(
+                format!("--launcher has an unclosed quote: {text}"),
+                "close the quote",
+            )
+        })?;
         if let Some(program) = words.first_mut() {
-            let missing =
-                || failure(format!("cannot find the launcher `{program}`"), "install it, or give --launcher its path");
-            *program = env.which(&program).ok_or_else(missing)?.display().to_string();
+            let missing = || {
+                failure(
+                    format!("cannot find the launcher `{program}`"),
+                    "install it, or give --launcher its path",
+                )
+            };
+            *program = env
+                .which(&program)
+                .ok_or_else(missing)?
+                .display()
+                .to_string();
         }
         Ok(words)
     }

@@ -41,13 +41,24 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         Action::Dir if ui.json => return ui.result_json(&json!({ "dir": cache.root() })),
         Action::Dir => ui.result(cache.root().display()),
         Action::Size => {
-            let (results, tools, limit) = (size_of(&cache.results_dir()), size_of(&cache.tools_dir()), cache.limit());
+            let (results, tools, limit) = (
+                size_of(&cache.results_dir()),
+                size_of(&cache.tools_dir()),
+                cache.limit(),
+            );
             if ui.json {
                 let bytes = results + tools;
-                return ui.result_json(&json!({ "bytes": bytes, "results": results, "tools": tools, "limit": limit }));
+                return ui.result_json(
+                    &json!({ "bytes": bytes, "results": results, "tools": tools, "limit": limit }),
+                );
             }
             ui.result(size(results + tools));
-            ui.note(format!("results: {} of at most {}; fetched tools: {}", size(results), size(limit), size(tools)));
+            ui.note(format!(
+                "results: {} of at most {}; fetched tools: {}",
+                size(results),
+                size(limit),
+                size(tools)
+            ));
         }
         Action::Clean { keep_tools } => {
             let mut removed = 0;
@@ -58,7 +69,11 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
             if ui.json {
                 return ui.result_json(&json!({ "removed": removed }));
             }
-            ui.note(format!("Removed {} from {}", size(removed), cache.root().display()));
+            ui.note(format!(
+                "Removed {} from {}",
+                size(removed),
+                cache.root().display()
+            ));
         }
     }
     Ok(())
@@ -67,10 +82,17 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
 /// XBUILD_CACHE_DIR may name a directory that holds the user's own files too, even a `tools` of theirs.
 fn removable(cache: &Cache, keep_tools: bool, ui: &Ui) -> Vec<PathBuf> {
     let (results, tools) = (cache.results_dir(), cache.tools_dir());
-    let is_format = |path: &PathBuf| file_name(path).strip_prefix('v').is_some_and(|rest| rest.parse::<u32>().is_ok());
+    let is_format = |path: &PathBuf| {
+        file_name(path)
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.parse::<u32>().is_ok())
+    };
     let mut directories: Vec<_> = entries(&results).into_iter().filter(is_format).collect();
     if !keep_tools && tools.exists() {
-        match entries(cache.root()).into_iter().find(|child| ![&results, &tools].contains(&child)) {
+        match entries(cache.root())
+            .into_iter()
+            .find(|child| ![&results, &tools].contains(&child))
+        {
             Some(other) => ui.warn(format!(
                 "kept {}: it may not be xbuild's, as it stands beside {}",
                 tools.display(),
@@ -83,6 +105,12 @@ fn removable(cache: &Cache, keep_tools: bool, ui: &Ui) -> Vec<PathBuf> {
 }
 
 fn size_of(directory: &Path) -> u64 {
-    let files = WalkDir::new(directory).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.filter_map(|entry| entry.metadata().ok()).map(|found| found.len()).sum()
+    let files = WalkDir::new(directory)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    files
+        .filter_map(|entry| entry.metadata().ok())
+        .map(|found| found.len())
+        .sum()
 }

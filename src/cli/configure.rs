@@ -16,5 +16,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    stages::run(Goal::Configure, &args.flags, args.flags.request(env)?, false, env, ui)
+    stages::run(
+        Goal::Configure,
+        &args.flags,
+        args.flags.request(env)?,
+        false,
+        env,
+        ui,
+    )
 }

@@ -30,7 +30,10 @@ pub fn run(args: Args, ui: &Ui) -> Result<()> {
         return ui.result_json(&site);
     }
     for index in &site.indexes {
-        index.files.iter().for_each(|file| ui.detail(format!("{}: {file}", index.label)));
+        index
+            .files
+            .iter()
+            .for_each(|file| ui.detail(format!("{}: {file}", index.label)));
         ui.result(index.path.display());
     }
     Ok(())

@@ -43,11 +43,28 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let flags = ToolchainFlags { fetch: args.fetch, ..ToolchainFlags::default() };
+    let flags = ToolchainFlags {
+        fetch: args.fetch,
+        ..ToolchainFlags::default()
+    };
     let toolbox = flags.toolbox(env, Arc::new(Cache::open(env)?), ui);
-    let request = Request { root: env.absolute(&args.dir), name: args.name, cuda: args.cuda, python: args.python };
-    let draft = draft(&request, &toolbox, env, &DiskFiles::new(&request.root, env, Vec::new()))?;
-    let written = if args.dry_run { Vec::new() } else { draft.write()? };
+    let request = Request {
+        root: env.absolute(&args.dir),
+        name: args.name,
+        cuda: args.cuda,
+        python: args.python,
+    };
+    let draft = draft(
+        &request,
+        &toolbox,
+        env,
+        &DiskFiles::new(&request.root, env, Vec::new()),
+    )?;
+    let written = if args.dry_run {
+        Vec::new()
+    } else {
+        draft.write()?
+    };
     if ui.json {
         return ui
             .result_json(&json!({ "written": written, "manifest": draft.manifest, "not_converted": draft.notes }));
@@ -64,9 +81,18 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     }
     if !args.dry_run {
         let dir = args.dir.to_string_lossy();
-        let words = ["xbuild", "wheel"].into_iter().chain((dir != ".").then_some(&*dir));
-        let flags = args.cuda.then_some("--cuda").into_iter().chain((args.cuda || args.fetch).then_some("--fetch"));
-        ui.note(format!("Next: {}", crate::sys::process::shell_line(words.chain(flags))));
+        let words = ["xbuild", "wheel"]
+            .into_iter()
+            .chain((dir != ".").then_some(&*dir));
+        let flags = args
+            .cuda
+            .then_some("--cuda")
+            .into_iter()
+            .chain((args.cuda || args.fetch).then_some("--fetch"));
+        ui.note(format!(
+            "Next: {}",
+            crate::sys::process::shell_line(words.chain(flags))
+        ));
     }
     Ok(())
 }

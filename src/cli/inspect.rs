@@ -33,9 +33,16 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         disable_isa_ext_check: args.disable_isa_ext_check,
         ..Options::default()
     };
-    let inspect = |wheel: &PathBuf| on_this_machine(env, |host| repair::inspect(wheel, &options, host));
+    let inspect =
+        |wheel: &PathBuf| on_this_machine(env, |host| repair::inspect(wheel, &options, host));
     if ui.json {
-        return ui.result_json(&args.wheels.iter().map(inspect).collect::<Result<Vec<_>>>()?);
+        return ui.result_json(
+            &args
+                .wheels
+                .iter()
+                .map(inspect)
+                .collect::<Result<Vec<_>>>()?,
+        );
     }
     for (index, wheel) in args.wheels.iter().enumerate() {
         let separator = if index == 0 { "" } else { "\n" };

@@ -126,7 +126,13 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             ui.error(&error);
-            ExitCode::from(if Problem::of(&error).is_some_and(|problem| problem.is_usage) { 2 } else { 1 })
+            ExitCode::from(
+                if Problem::of(&error).is_some_and(|problem| problem.is_usage) {
+                    2
+                } else {
+                    1
+                },
+            )
         }
     }
 }

@@ -98,22 +98,39 @@ enum Nvidia {
 }
 
 /// A flag's value, or else its variable's.
-fn setting<T>(flag: &Option<String>, variable: &str, env: &Env, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+fn setting<T>(
+    flag: &Option<String>,
+    variable: &str,
+    env: &Env,
+    parse: fn(&str) -> Result<T>,
+) -> Result<Option<T>> {
     match flag {
         Some(text) => parse(text).map(Some),
-        None => env.get(variable).map(parse).transpose().with_context(|| variable.to_owned()),
+        None => env
+            .get(variable)
+            .map(parse)
+            .transpose()
+            .with_context(|| variable.to_owned()),
     }
 }
 
 fn parse_level(text: &str) -> Result<u8> {
     let level = text.trim().parse().ok().filter(|level| *level <= 9);
-    level.ok_or_else(|| usage(format!("`{text}` is not a compression level"), "give a number from 0 to 9"))
+    level.ok_or_else(|| {
+        usage(
+            format!("`{text}` is not a compression level"),
+            "give a number from 0 to 9",
+        )
+    })
 }
 
 fn forbids_patching(patcher: &str) -> Result<bool> {
     match patcher {
         "none" | "patchelf" | "lief-patchelf" => Ok(patcher == "none"),
-        _ => Err(usage(format!("`{patcher}` is not a known patcher"), "give none, patchelf or lief-patchelf")),
+        _ => Err(usage(
+            format!("`{patcher}` is not a known patcher"),
+            "give none, patchelf or lief-patchelf",
+        )),
     }
 }
 
@@ -136,32 +153,56 @@ impl Args {
             add_rpath: self.add_rpath.clone(),
             prefix: self.prefix.as_ref().map(|prefix| env.absolute(prefix)),
             ldpaths: self.ldpaths.as_ref().map(|list| directories(list, env)),
-            local_version: self.local_version.as_deref().map(Label::parse).transpose()?,
+            local_version: self
+                .local_version
+                .as_deref()
+                .map(Label::parse)
+                .transpose()?,
             strip: self.strip,
             no_update_tags: self.no_update_tags,
             disable_isa_ext_check: self.disable_isa_ext_check,
-            forbid_patching: setting(&self.patcher, "AUDITWHEEL_PATCHER", env, forbids_patching)?.unwrap_or(false),
+            forbid_patching: setting(&self.patcher, "AUDITWHEEL_PATCHER", env, forbids_patching)?
+                .unwrap_or(false),
         })
     }
 }
 
 pub fn directories(list: &str, env: &Env) -> Vec<PathBuf> {
-    list.split(':').filter(|dir| !dir.is_empty()).map(|dir| env.absolute(dir)).collect()
+    list.split(':')
+        .filter(|dir| !dir.is_empty())
+        .map(|dir| env.absolute(dir))
+        .collect()
 }
 
 /// Runs `work` outside any build: with no cache, so that nothing is written but the output.
 pub fn on_this_machine<T>(env: &Env, work: impl FnOnce(&Host) -> T) -> T {
     let cache = Arc::new(Cache::at(env.cwd()).without_results());
-    let (fingerprints, site_packages) = (&Fingerprints::new(cache.clone()), &repair::active_site_packages(env));
-    work(&Host { env, cache: &cache, fingerprints, library_dirs: &[], site_packages })
+    let (fingerprints, site_packages) = (
+        &Fingerprints::new(cache.clone()),
+        &repair::active_site_packages(env),
+    );
+    work(&Host {
+        env,
+        cache: &cache,
+        fingerprints,
+        library_dirs: &[],
+        site_packages,
+    })
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let options = args.options(env)?;
     let write = WriteOptions {
-        threads: args.jobs.map_or_else(rayon::current_num_threads, usize::from),
+        threads: args
+            .jobs
+            .map_or_else(rayon::current_num_threads, usize::from),
         timestamp: env.source_date_epoch()?,
-        level: setting(&args.zip_compression_level, "AUDITWHEEL_ZIP_COMPRESSION_LEVEL", env, parse_level)?,
+        level: setting(
+            &args.zip_compression_level,
+            "AUDITWHEEL_ZIP_COMPRESSION_LEVEL",
+            env,
+            parse_level,
+        )?,
         reuse: None,
     };
     let mut destination = Destination {
@@ -179,5 +220,9 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         ui.repaired(&repaired);
         results.push(repaired);
     }
-    if ui.json { ui.result_json(&results) } else { Ok(()) }
+    if ui.json {
+        ui.result_json(&results)
+    } else {
+        Ok(())
+    }
 }

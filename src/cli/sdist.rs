@@ -23,7 +23,12 @@ pub struct Args {
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let out = args.out.map(|dir| env.absolute(dir));
-    let sdist = make_sdist(&env.absolute(args.dir), out, Limits::of(None, env)?.jobs, env)?;
+    let sdist = make_sdist(
+        &env.absolute(args.dir),
+        out,
+        Limits::of(None, env)?.jobs,
+        env,
+    )?;
     sdist.warnings.iter().for_each(|warning| ui.warn(warning));
     if ui.json {
         return ui.result_json(&sdist);

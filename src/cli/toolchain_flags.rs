@@ -33,10 +33,21 @@ pub struct ToolchainFlags {
 
 impl ToolchainFlags {
     pub fn cuda_requests(&self) -> Vec<CudaRequest> {
-        self.cuda.iter().map(|text| CudaRequest::parse(text)).collect()
+        self.cuda
+            .iter()
+            .map(|text| CudaRequest::parse(text))
+            .collect()
     }
 
     pub fn toolbox<'a>(&self, env: &Env, cache: Arc<Cache>, ui: &'a Ui) -> Toolbox<'a> {
-        Toolbox::new(env, cache, Options { fetch: self.fetch, manylinux: self.manylinux }, |text| ui.note(text))
+        Toolbox::new(
+            env,
+            cache,
+            Options {
+                fetch: self.fetch,
+                manylinux: self.manylinux,
+            },
+            |text| ui.note(text),
+        )
     }
 }

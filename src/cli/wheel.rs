@@ -35,9 +35,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let (out, repair) =
-        (args.out.map(|dir| env.absolute(dir)), args.repair || args.flags.toolchain.manylinux.is_some());
-    let request =
-        Request { out, repair, editable: args.editable, metadata_only: args.metadata_only, ..args.flags.request(env)? };
+    let (out, repair) = (
+        args.out.map(|dir| env.absolute(dir)),
+        args.repair || args.flags.toolchain.manylinux.is_some(),
+    );
+    let request = Request {
+        out,
+        repair,
+        editable: args.editable,
+        metadata_only: args.metadata_only,
+        ..args.flags.request(env)?
+    };
     stages::run(Goal::Wheel, &args.flags, request, args.explain, env, ui)
 }

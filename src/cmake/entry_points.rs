@@ -10,7 +10,10 @@ use crate::plan::cmake_job::Job;
 pub fn add_search_paths(job: &mut Job) -> Vec<PathBuf> {
     let mut declaring = Vec::new();
     for site in &job.site_dirs {
-        let pattern = format!("{}/*.dist-info/entry_points.txt", Pattern::escape(&site.to_string_lossy()));
+        let pattern = format!(
+            "{}/*.dist-info/entry_points.txt",
+            Pattern::escape(&site.to_string_lossy())
+        );
         for file in glob::glob(&pattern).into_iter().flatten().flatten() {
             for (variable, module) in offers(&std::fs::read_to_string(&file).unwrap_or_default()) {
                 let dir = site.join(module.replace('.', "/")).display().to_string();
@@ -28,7 +31,11 @@ pub fn add_search_paths(job: &mut Job) -> Vec<PathBuf> {
 /// Each CMake variable, with the module whose directory belongs in it.
 fn offers(entry_points: &str) -> Vec<(String, String)> {
     let (mut group, mut found) = ("", Vec::new());
-    for line in entry_points.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
+    for line in entry_points
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with(['#', ';']))
+    {
         if line.starts_with('[') {
             group = line;
         } else if let Some((name, module)) = line.split_once('=') {

@@ -45,26 +45,34 @@ impl Model {
             replies.push(reply.with_context(|| format!("cannot read {}", path.display()))?);
         }
         let cmake_files = replies.iter().find(|reply| reply["kind"] == "cmakeFiles");
-        let cmake_files =
-            cmake_files.context("CMake did not describe the project: xbuild needs CMake 3.15 or later")?;
+        let cmake_files = cmake_files
+            .context("CMake did not describe the project: xbuild needs CMake 3.15 or later")?;
         let source = path(&cmake_files["paths"]["source"]).unwrap_or_default();
         let in_source = |value: &Value| Some(normalize(&source.join(path(value)?)));
 
         let mut model = Self::default();
-        model.scripts.extend(list(&cmake_files["inputs"]).filter_map(|input| in_source(&input["path"])));
+        model
+            .scripts
+            .extend(list(&cmake_files["inputs"]).filter_map(|input| in_source(&input["path"])));
         let mut words = Vec::new();
         for reply in &replies {
-            for toolchain in list(&reply["toolchains"]).filter(|toolchain| toolchain["language"] != "CUDA") {
-                model
-                    .standard_dirs
-                    .extend(list(&toolchain["compiler"]["implicit"]["linkDirectories"]).filter_map(path));
+            for toolchain in
+                list(&reply["toolchains"]).filter(|toolchain| toolchain["language"] != "CUDA")
+            {
+                model.standard_dirs.extend(
+                    list(&toolchain["compiler"]["implicit"]["linkDirectories"]).filter_map(path),
+                );
             }
-            let fragments = list(&reply["link"]["commandFragments"]).filter_map(|part| part["fragment"].as_str());
+            let fragments = list(&reply["link"]["commandFragments"])
+                .filter_map(|part| part["fragment"].as_str());
             words.extend(fragments.filter_map(shlex::split).flatten());
-            for installer in list(&reply["installers"]).filter(|installer| installer["isExcludeFromAll"] != true) {
+            for installer in
+                list(&reply["installers"]).filter(|installer| installer["isExcludeFromAll"] != true)
+            {
                 model.destinations.extend(path(&installer["destination"]));
                 if installer["type"] != "target" {
-                    let copied = list(&installer["paths"]).map(|entry| entry.get("from").unwrap_or(entry));
+                    let copied =
+                        list(&installer["paths"]).map(|entry| entry.get("from").unwrap_or(entry));
                     model.copied.extend(copied.filter_map(in_source));
                 }
             }
@@ -83,17 +91,26 @@ impl Model {
                 }
                 None => None,
             };
-            if let Some(dir) = dir.filter(|dir| dir.is_absolute() && !self.library_dirs.contains(dir)) {
+            if let Some(dir) =
+                dir.filter(|dir| dir.is_absolute() && !self.library_dirs.contains(dir))
+            {
                 self.library_dirs.push(dir);
             }
         }
-        for name in words.iter().filter_map(|word| word.strip_prefix("-l")).collect::<BTreeSet<_>>() {
+        for name in words
+            .iter()
+            .filter_map(|word| word.strip_prefix("-l"))
+            .collect::<BTreeSet<_>>()
+        {
             let files = match name.strip_prefix(':') {
                 Some(file) => vec![file.to_owned()],
-                None => ["so", "dylib", "a"].map(|end| format!("lib{name}.{end}")).to_vec(),
+                None => ["so", "dylib", "a"]
+                    .map(|end| format!("lib{name}.{end}"))
+                    .to_vec(),
             };
             let dirs = self.library_dirs.iter().chain(&self.standard_dirs);
-            self.libraries.extend(dirs.flat_map(|dir| files.iter().map(|file| dir.join(file))));
+            self.libraries
+                .extend(dirs.flat_map(|dir| files.iter().map(|file| dir.join(file))));
         }
         self.libraries.retain(|path| path.is_file());
     }

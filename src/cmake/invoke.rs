@@ -30,19 +30,32 @@ impl<'a> Cmake<'a> {
             std::env::set_var("NUM_JOBS", jobs);
             std::env::set_var("CMAKE_BUILD_PARALLEL_LEVEL", jobs);
             std::env::set_var("NINJA_STATUS", transcript::NINJA_STATUS);
-            job.env.iter().for_each(|(name, value)| std::env::set_var(name, value));
-            ["CARGO_MAKEFLAGS", "DESTDIR", "CMAKE_INSTALL_MODE"].iter().for_each(|name| std::env::remove_var(name));
+            job.env
+                .iter()
+                .for_each(|(name, value)| std::env::set_var(name, value));
+            ["CARGO_MAKEFLAGS", "DESTDIR", "CMAKE_INSTALL_MODE"]
+                .iter()
+                .for_each(|name| std::env::remove_var(name));
         }
         let log = job.work_dir.join("cmake.log");
         fs_err::create_dir_all(&job.work_dir)?;
         fs_err::write(&log, "")?;
-        Ok(Self { job, env, log, printed: String::new() })
+        Ok(Self {
+            job,
+            env,
+            log,
+            printed: String::new(),
+        })
     }
 
     pub fn configure(&mut self) -> Result<()> {
         self.printed.clear();
         // The crate always goes on to build, so it is given a target that has nothing to do.
-        let idle = if self.job.ninja.is_some() { "build.ninja" } else { "cmake_check_build_system" };
+        let idle = if self.job.ninja.is_some() {
+            "build.ninja"
+        } else {
+            "cmake_check_build_system"
+        };
         let mut config = self.config();
         self.stage("configure", || drop(config.build_target(idle).build()))
     }
@@ -64,9 +77,17 @@ impl<'a> Cmake<'a> {
     pub fn install(&mut self) -> Result<()> {
         let job = self.job;
         let mut command = self.env.command(&job.cmake);
-        command.env_remove("DESTDIR").env_remove("CMAKE_INSTALL_MODE").envs(&job.env);
-        command.arg("--install").arg(job.build_tree()).args((!job.strip.is_empty()).then_some("--strip"));
-        self.stage("install", || assert!(command.status().is_ok_and(|status| status.success())))
+        command
+            .env_remove("DESTDIR")
+            .env_remove("CMAKE_INSTALL_MODE")
+            .envs(&job.env);
+        command
+            .arg("--install")
+            .arg(job.build_tree())
+            .args((!job.strip.is_empty()).then_some("--strip"));
+        self.stage("install", || {
+            assert!(command.status().is_ok_and(|status| status.success()))
+        })
     }
 
     pub fn warnings(&self) -> String {
@@ -78,10 +99,22 @@ impl<'a> Cmake<'a> {
         let mut config = cmake::Config::new(&job.source);
         // The crate wants a target, but only to tell that it is not cross-compiling.
         let triple = Platform::host_triple();
-        config.target(&triple).host(&triple).profile(&job.profile).out_dir(&job.work_dir);
-        config.init_c_cfg(quiet_compiler()).init_cxx_cfg(quiet_compiler());
-        config.generator(if job.ninja.is_some() { "Ninja" } else { "Unix Makefiles" });
-        config.configure_arg("--no-warn-unused-cli").define("CMAKE_INSTALL_PREFIX", &job.install_prefix);
+        config
+            .target(&triple)
+            .host(&triple)
+            .profile(&job.profile)
+            .out_dir(&job.work_dir);
+        config
+            .init_c_cfg(quiet_compiler())
+            .init_cxx_cfg(quiet_compiler());
+        config.generator(if job.ninja.is_some() {
+            "Ninja"
+        } else {
+            "Unix Makefiles"
+        });
+        config
+            .configure_arg("--no-warn-unused-cli")
+            .define("CMAKE_INSTALL_PREFIX", &job.install_prefix);
         if let Some(ninja) = &job.ninja {
             config.define("CMAKE_MAKE_PROGRAM", ninja);
         }
@@ -106,7 +139,9 @@ impl<'a> Cmake<'a> {
         panic::set_hook(Box::new(|_| {}));
         let outcome = with_output_to(log.as_fd(), || panic::catch_unwind(AssertUnwindSafe(work)));
         panic::set_hook(hook);
-        let printed = String::from_utf8_lossy(fs_err::read(&self.log)?.get(start..).unwrap_or_default()).into_owned();
+        let printed =
+            String::from_utf8_lossy(fs_err::read(&self.log)?.get(start..).unwrap_or_default())
+                .into_owned();
         let Err(payload) = outcome? else {
             self.printed.push_str(&printed);
             return Ok(());
@@ -114,26 +149,39 @@ impl<'a> Cmake<'a> {
         let mut shown = transcript::failure(&printed);
         if shown.is_empty() {
             // The tool did not start, and only the crate knows why.
-            let reason = payload.downcast_ref::<String>().and_then(|text| text.trim().lines().next());
+            let reason = payload
+                .downcast_ref::<String>()
+                .and_then(|text| text.trim().lines().next());
             shown = reason.unwrap_or_default().to_owned();
         }
-        let hint = transcript::hint(&printed, &self.job.source)
-            .map_or(format!("the whole log is {}", self.log.display()), String::from);
-        Err(failure(format!("CMake could not {verb} `{}`\n{shown}", self.job.name), hint))
+        let hint = transcript::hint(&printed, &self.job.source).map_or(
+            format!("the whole log is {}", self.log.display()),
+            String::from,
+        );
+        Err(failure(
+            format!("CMake could not {verb} `{}`\n{shown}", self.job.name),
+            hint,
+        ))
     }
 }
 
 /// The crate asks `cc` for compilers even when they are all defined.
 fn quiet_compiler() -> cc::Build {
     let mut build = cc::Build::new();
-    build.cargo_warnings(false).emit_rerun_if_env_changed(false).inherit_rustflags(false);
+    build
+        .cargo_warnings(false)
+        .emit_rerun_if_env_changed(false)
+        .inherit_rustflags(false);
     build
 }
 
 fn with_output_to<T>(file: BorrowedFd, work: impl FnOnce() -> T) -> io::Result<T> {
     let redirect = |to: [BorrowedFd; 2]| {
         io::stdout().flush()?;
-        for (stream, file) in [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().zip(to) {
+        for (stream, file) in [libc::STDOUT_FILENO, libc::STDERR_FILENO]
+            .into_iter()
+            .zip(to)
+        {
             // SAFETY: both descriptors are open, and the standard streams stay so.
             if unsafe { libc::dup2(file.as_raw_fd(), stream) } < 0 {
                 return Err(io::Error::last_os_error());
@@ -141,7 +189,10 @@ fn with_output_to<T>(file: BorrowedFd, work: impl FnOnce() -> T) -> io::Result<T
         }
         Ok(())
     };
-    let (stdout, stderr) = (io::stdout().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?);
+    let (stdout, stderr) = (
+        io::stdout().as_fd().try_clone_to_owned()?,
+        io::stderr().as_fd().try_clone_to_owned()?,
+    );
     redirect([file, file])?;
     let result = work();
     redirect([stdout.as_fd(), stderr.as_fd()])?;

@@ -31,7 +31,9 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
     let mut now = Memory::before_build(&job, env, fingerprints)?;
     // With no memory on disk, a run that is killed from here on makes the next one start afresh.
     let earlier = Memory::take(&job);
-    let mut reuse = earlier.as_ref().map_or(Reuse::Nothing, |earlier| now.reuse_of(earlier, fingerprints));
+    let mut reuse = earlier.as_ref().map_or(Reuse::Nothing, |earlier| {
+        now.reuse_of(earlier, fingerprints)
+    });
     let earlier = earlier.filter(|_| reuse != Reuse::Nothing);
     remove(&job.staging)?;
     fs_err::create_dir_all(&job.install_prefix)?;
@@ -47,7 +49,11 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
         }
         now.note_outputs(&tree)?;
         // What is no longer built would stay behind, such as the library of an earlier version.
-        if reuse != Reuse::Everything || earlier.as_ref().is_some_and(|earlier| now.has_outputs_of(earlier)) {
+        if reuse != Reuse::Everything
+            || earlier
+                .as_ref()
+                .is_some_and(|earlier| now.has_outputs_of(earlier))
+        {
             break;
         }
         reuse = Reuse::Objects;
@@ -58,7 +64,10 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
     let started = SystemTime::now();
     let built = cmake.build();
     let reads = reads::Reads::of(&job, &model, env)?;
-    fs_err::write(&job.deps_file, serde_json::to_vec(&reads.all().chain(&offers).collect::<Vec<_>>())?)?;
+    fs_err::write(
+        &job.deps_file,
+        serde_json::to_vec(&reads.all().chain(&offers).collect::<Vec<_>>())?,
+    )?;
     now.after_build(reads, started, fingerprints).save(&job)?;
     built?;
 
@@ -68,8 +77,17 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
 }
 
 fn made_absolute(mut job: Job, env: &Env) -> Job {
-    let paths = [&mut job.source, &mut job.work_dir, &mut job.staging, &mut job.install_prefix, &mut job.deps_file];
-    paths.into_iter().chain(&mut job.inputs).for_each(|path| *path = env.absolute(&*path));
+    let paths = [
+        &mut job.source,
+        &mut job.work_dir,
+        &mut job.staging,
+        &mut job.install_prefix,
+        &mut job.deps_file,
+    ];
+    paths
+        .into_iter()
+        .chain(&mut job.inputs)
+        .for_each(|path| *path = env.absolute(&*path));
     job
 }
 
@@ -80,9 +98,14 @@ fn clear(tree: &Path, reuse: Reuse) -> Result<()> {
         Reuse::Nothing => remove(tree)?,
         Reuse::Objects => {
             // ninja compares each object's command and headers with those in its logs.
-            let is_log = |path: &Path| [".ninja_log", ".ninja_deps"].iter().any(|name| path == tree.join(name));
+            let is_log = |path: &Path| {
+                [".ninja_log", ".ninja_deps"]
+                    .iter()
+                    .any(|name| path == tree.join(name))
+            };
             let is_object = |path: &Path| {
-                let is_compiled = path.extension().is_some_and(|end| end == "o") || is_depfile(path);
+                let is_compiled =
+                    path.extension().is_some_and(|end| end == "o") || is_depfile(path);
                 is_compiled && path.iter().any(|part| part == "CMakeFiles")
             };
             for entry in WalkDir::new(tree).min_depth(1).contents_first(true) {
@@ -107,5 +130,7 @@ fn is_depfile(path: &Path) -> bool {
 /// The files and symbolic links below a directory, in a fixed order.
 fn files_below(dir: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = WalkDir::new(dir).sort_by_file_name().into_iter().flatten();
-    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
+    entries
+        .filter(|entry| !entry.file_type().is_dir())
+        .map(walkdir::DirEntry::into_path)
 }

@@ -31,8 +31,15 @@ impl Reads {
         let tree = job.build_tree();
         let (mut compiled, mut declared) = (BTreeSet::new(), BTreeSet::new());
         if let Some(ninja) = &job.ninja {
-            let ask = |tool: &[&str]| stdout_of(env.command(ninja).current_dir(&tree).arg("-t").args(tool));
-            compiled.extend(ask(&["deps"])?.lines().filter_map(|line| line.strip_prefix("    ")).map(String::from));
+            let ask = |tool: &[&str]| {
+                stdout_of(env.command(ninja).current_dir(&tree).arg("-t").args(tool))
+            };
+            compiled.extend(
+                ask(&["deps"])?
+                    .lines()
+                    .filter_map(|line| line.strip_prefix("    "))
+                    .map(String::from),
+            );
             // With no rule named, these are the inputs that nothing builds.
             declared.extend(ask(&["targets", "rule"])?.lines().map(String::from));
         }
@@ -48,15 +55,24 @@ impl Reads {
             }
         }
         let outside = |path: &Path| {
-            locate(&tree.join(path)).filter(|path| !path.starts_with(&job.work_dir) && !path.starts_with(&job.staging))
+            locate(&tree.join(path))
+                .filter(|path| !path.starts_with(&job.work_dir) && !path.starts_with(&job.staging))
         };
-        let mut compiled: BTreeSet<_> = compiled.iter().filter_map(|name| outside(Path::new(name))).collect();
+        let mut compiled: BTreeSet<_> = compiled
+            .iter()
+            .filter_map(|name| outside(Path::new(name)))
+            .collect();
         compiled.retain(|path| !model.scripts.contains(path));
         let copied = model.copied.iter().flat_map(|path| files_below(path));
         let other = declared.into_iter().map(PathBuf::from).chain(copied);
-        let other =
-            other.chain(model.scripts.iter().chain(&model.libraries).cloned()).filter_map(|path| outside(&path));
-        Ok(Self { other: other.filter(|path| !compiled.contains(path)).collect(), compiled, confuse_ninja })
+        let other = other
+            .chain(model.scripts.iter().chain(&model.libraries).cloned())
+            .filter_map(|path| outside(&path));
+        Ok(Self {
+            other: other.filter(|path| !compiled.contains(path)).collect(),
+            compiled,
+            confuse_ninja,
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PathBuf> {

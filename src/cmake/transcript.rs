@@ -12,8 +12,7 @@ static CRATE_CHATTER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"^(\[\d+/\d+\] |\[ *\d+%\] |ninja: no work|Not searching for unused|Consolidate compiler|Scanning dep)";
+    let pattern = r"^(\[\d+/\d+\] |\[ *\d+%\] |ninja: no work|Not searching for unused|Consolidate compiler|Scanning dep)";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -28,22 +27,35 @@ pub fn warnings(printed: &str) -> String {
 }
 
 fn keep(printed: &str, wanted: impl Fn(&str) -> bool) -> String {
-    let lines =
-        printed.lines().filter(|line| !CRATE_CHATTER.is_match(line) && !PROGRESS.is_match(line) && wanted(line));
-    lines.collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
+    let lines = printed
+        .lines()
+        .filter(|line| !CRATE_CHATTER.is_match(line) && !PROGRESS.is_match(line) && wanted(line));
+    lines
+        .collect::<Vec<_>>()
+        .join("\n")
+        .trim_matches('\n')
+        .to_owned()
 }
 
 /// The remedy for a failure that we know.
 pub fn hint(printed: &str, source: &Path) -> Option<&'static str> {
     if printed.contains(".cu.o") && source.to_string_lossy().contains([',', '\'']) {
-        return Some("nvcc misreads the paths that CMake gives it if they hold a comma or a quote: move the project");
+        return Some(
+            "nvcc misreads the paths that CMake gives it if they hold a comma or a quote: move the project",
+        );
     }
-    let missing = printed.split("Could NOT find Python").skip(1).filter_map(|rest| rest.split(')').next());
+    let missing = printed
+        .split("Could NOT find Python")
+        .skip(1)
+        .filter_map(|rest| rest.split(')').next());
     let needs_libpython = |word: &str| word == "Development.Embed" || word.ends_with("_LIBRARIES");
-    missing.flat_map(str::split_whitespace).any(needs_libpython).then_some(
-        "this Python has no libpython, and an extension must not link one: \
+    missing
+        .flat_map(str::split_whitespace)
+        .any(needs_libpython)
+        .then_some(
+            "this Python has no libpython, and an extension must not link one: \
          ask find_package(Python) for the component `Development.Module` in place of `Development`",
-    )
+        )
 }
 
 #[cfg(test)]
@@ -63,16 +75,30 @@ mod tests {
     #[test]
     fn only_a_missing_libpython_points_to_the_module_component() {
         let printed = "  Could NOT find Python3 (missing: Python3_LIBRARIES Development\n  Development.Embed) (found)";
-        assert!(hint(printed, Path::new("/p")).unwrap().contains("Development.Module"));
+        assert!(
+            hint(printed, Path::new("/p"))
+                .unwrap()
+                .contains("Development.Module")
+        );
         assert_eq!(
-            hint("Could NOT find Python (missing: NumPy)\nCould NOT find Z (missing: Z_LIBRARIES)", Path::new("/p")),
+            hint(
+                "Could NOT find Python (missing: NumPy)\nCould NOT find Z (missing: Z_LIBRARIES)",
+                Path::new("/p")
+            ),
             None
         );
     }
 
     #[test]
     fn a_comma_in_the_path_explains_a_failure_of_nvcc_only() {
-        assert!(hint("FAILED: CMakeFiles/a.dir/k.cu.o", Path::new("/a,b")).unwrap().contains("comma"));
-        assert_eq!(hint("FAILED: CMakeFiles/a.dir/k.c.o", Path::new("/a,b")), None);
+        assert!(
+            hint("FAILED: CMakeFiles/a.dir/k.cu.o", Path::new("/a,b"))
+                .unwrap()
+                .contains("comma")
+        );
+        assert_eq!(
+            hint("FAILED: CMakeFiles/a.dir/k.c.o", Path::new("/a,b")),
+            None
+        );
     }
 }

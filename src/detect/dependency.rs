@@ -53,14 +53,23 @@ pub struct ExtraSource {
 impl Dependency {
     /// All that another build system needs to compile against it.
     pub fn cxxflags(&self) -> Vec<String> {
-        let includes = self.include_dirs.iter().map(|dir| format!("-I{}", dir.display()));
+        let includes = self
+            .include_dirs
+            .iter()
+            .map(|dir| format!("-I{}", dir.display()));
         let standard = self.min_cxx_std.map(|year| format!("-std=c++{year}"));
-        includes.chain(self.compile_flags.iter().cloned()).chain(standard).collect()
+        includes
+            .chain(self.compile_flags.iter().cloned())
+            .chain(standard)
+            .collect()
     }
 
     /// All that another build system needs to link it.
     pub fn ldflags(&self) -> Vec<String> {
-        let dirs = self.library_dirs.iter().map(|dir| format!("-L{}", dir.display()));
+        let dirs = self
+            .library_dirs
+            .iter()
+            .map(|dir| format!("-L{}", dir.display()));
         dirs.chain(self.link_args.iter().cloned()).collect()
     }
 }

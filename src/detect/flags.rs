@@ -13,9 +13,12 @@ impl Dependency {
         while let Some(word) = words.next() {
             let standard = word.trim_start_matches('-').strip_prefix("std=");
             if let Some(dir) = word.strip_prefix("-I").or(word.strip_prefix("-isystem")) {
-                self.include_dirs.extend(value(dir, &mut words).map(|dir| normalize(Path::new(dir))));
+                self.include_dirs
+                    .extend(value(dir, &mut words).map(|dir| normalize(Path::new(dir))));
             } else if let Some((_, year)) = standard.and_then(|name| name.split_once("++")) {
-                self.min_cxx_std = self.min_cxx_std.max(year.parse().ok().filter(|year| *year < 98));
+                self.min_cxx_std = self
+                    .min_cxx_std
+                    .max(year.parse().ok().filter(|year| *year < 98));
             } else if standard.is_none() && !is_packagers_choice(word) {
                 self.compile_flags.push(word.clone());
             }
@@ -28,7 +31,8 @@ impl Dependency {
         let mut rpath_follows = false;
         while let Some(word) = words.next() {
             if let Some(dir) = word.strip_prefix("-L") {
-                self.library_dirs.extend(value(dir, &mut words).map(|dir| normalize(Path::new(dir))));
+                self.library_dirs
+                    .extend(value(dir, &mut words).map(|dir| normalize(Path::new(dir))));
             } else if word == "-Xlinker" {
                 self.add_linker_options(words.next().map(String::as_str), &mut rpath_follows);
             } else if let Some(options) = word.strip_prefix("-Wl,") {
@@ -44,8 +48,11 @@ impl Dependency {
         let (mut compile, mut link) = (Vec::new(), Vec::new());
         let mut words = words.iter().cloned();
         while let Some(word) = words.next() {
-            let takes_value = ["-L", "-Xlinker", "-framework", "-I", "-isystem", "-D"].contains(&word.as_str());
-            let links = ["-L", "-l", "-Wl,", "-Xlinker", "-framework", "/"].iter().any(|start| word.starts_with(start));
+            let takes_value =
+                ["-L", "-Xlinker", "-framework", "-I", "-isystem", "-D"].contains(&word.as_str());
+            let links = ["-L", "-l", "-Wl,", "-Xlinker", "-framework", "/"]
+                .iter()
+                .any(|start| word.starts_with(start));
             if word == "-pthread" {
                 link.push(word.clone());
             }
@@ -58,13 +65,22 @@ impl Dependency {
     }
 
     /// Run-time paths are taken out, because the wheel's own are written in one place.
-    fn add_linker_options<'a>(&mut self, options: impl IntoIterator<Item = &'a str>, rpath_follows: &mut bool) {
+    fn add_linker_options<'a>(
+        &mut self,
+        options: impl IntoIterator<Item = &'a str>,
+        rpath_follows: &mut bool,
+    ) {
         let mut kept = Vec::new();
         for option in options {
             let bare = option.trim_start_matches('-');
-            let dirs = if std::mem::take(rpath_follows) { Some(option) } else { bare.strip_prefix("rpath=") };
+            let dirs = if std::mem::take(rpath_follows) {
+                Some(option)
+            } else {
+                bare.strip_prefix("rpath=")
+            };
             if let Some(dirs) = dirs {
-                dirs.split(':').for_each(|dir| self.add_runtime_dir(Path::new(dir)));
+                dirs.split(':')
+                    .for_each(|dir| self.add_runtime_dir(Path::new(dir)));
             } else if option.starts_with('-') && (bare == "rpath" || bare == "R") {
                 *rpath_follows = true;
             } else if !option.ends_with("able-new-dtags") {
@@ -77,21 +93,37 @@ impl Dependency {
     }
 
     pub(super) fn add_runtime_dir(&mut self, dir: &Path) {
-        self.runtime_dirs.push(RuntimeDir { path: normalize(dir), in_site_packages: None });
+        self.runtime_dirs.push(RuntimeDir {
+            path: normalize(dir),
+            in_site_packages: None,
+        });
     }
 
     /// Adds the directory of each shared library that is linked, unless the loader would find it unasked.
     pub(super) fn add_runtime_dirs_of_libraries(&mut self) {
         let find = |arg: &String| match (arg.strip_prefix("-l:"), arg.strip_prefix("-l")) {
-            (Some(file), _) => self.library_dirs.iter().map(|dir| dir.join(file)).find(|path| path.is_file()),
-            (_, Some(name)) => self.library_dirs.iter().find_map(|dir| shared_library(dir, name)),
+            (Some(file), _) => self
+                .library_dirs
+                .iter()
+                .map(|dir| dir.join(file))
+                .find(|path| path.is_file()),
+            (_, Some(name)) => self
+                .library_dirs
+                .iter()
+                .find_map(|dir| shared_library(dir, name)),
             _ => Some(PathBuf::from(arg)).filter(|path| path.is_absolute()),
         };
-        let shared =
-            self.link_args.iter().filter_map(find).filter(|path| path.extension().is_none_or(|end| end != "a"));
+        let shared = self
+            .link_args
+            .iter()
+            .filter_map(find)
+            .filter(|path| path.extension().is_none_or(|end| end != "a"));
         let standard = system_library_dirs();
         for library in shared.collect::<Vec<_>>() {
-            if !standard.iter().any(|dir| real(&library).parent() == Some(dir)) {
+            if !standard
+                .iter()
+                .any(|dir| real(&library).parent() == Some(dir))
+            {
                 self.add_runtime_dir(library.parent().unwrap_or(&library));
             }
         }
@@ -108,12 +140,24 @@ impl Dependency {
     /// Drops repeats and the system's own directories, whose mention would reorder the compiler's search.
     pub(super) fn tidy(mut self, python: &Python) -> Self {
         let (includes, libraries) = (system_include_dirs(), system_library_dirs());
-        self.include_dirs = unique(self.include_dirs.into_iter().filter(|dir| !includes.contains(dir)));
-        self.library_dirs = unique(self.library_dirs.into_iter().filter(|dir| !libraries.contains(dir)));
-        let placed = self.runtime_dirs.into_iter().filter(|dir| !libraries.contains(&dir.path)).map(|dir| RuntimeDir {
-            in_site_packages: python.in_site_packages(&dir.path).or(dir.in_site_packages),
-            ..dir
-        });
+        self.include_dirs = unique(
+            self.include_dirs
+                .into_iter()
+                .filter(|dir| !includes.contains(dir)),
+        );
+        self.library_dirs = unique(
+            self.library_dirs
+                .into_iter()
+                .filter(|dir| !libraries.contains(dir)),
+        );
+        let placed = self
+            .runtime_dirs
+            .into_iter()
+            .filter(|dir| !libraries.contains(&dir.path))
+            .map(|dir| RuntimeDir {
+                in_site_packages: python.in_site_packages(&dir.path).or(dir.in_site_packages),
+                ..dir
+            });
         self.runtime_dirs = unique(placed);
         self
     }
@@ -121,13 +165,19 @@ impl Dependency {
 
 /// The value that is joined to an option, or else the next word.
 fn value<'a>(joined: &'a str, words: &mut impl Iterator<Item = &'a String>) -> Option<&'a str> {
-    if joined.is_empty() { words.next().map(String::as_str) } else { Some(joined) }
+    if joined.is_empty() {
+        words.next().map(String::as_str)
+    } else {
+        Some(joined)
+    }
 }
 
 /// Distributions leak their own optimisation flags into wrappers. nvcc's objects do not survive `-flto`.
 fn is_packagers_choice(word: &str) -> bool {
     word == "-g"
-        || ["-O", "-flto", "-ffat-lto-objects", "-ffile-prefix-map"].iter().any(|start| word.starts_with(start))
+        || ["-O", "-flto", "-ffat-lto-objects", "-ffile-prefix-map"]
+            .iter()
+            .any(|start| word.starts_with(start))
 }
 
 #[cfg(test)]
@@ -141,9 +191,19 @@ mod tests {
         let mut found = Dependency::default();
         found.add_mixed_flags(&shlex::split(line).unwrap());
         let found = found.tidy(&Python::default());
-        assert_eq!(found.cxxflags(), ["-I/opt/m/include", "-DM=1", "-pthread", "-std=c++17"]);
-        assert_eq!(found.ldflags(), ["-L/opt/m/lib", "-Wl,-z,relro", "-pthread", "-lmpi"]);
-        let runtime: Vec<_> = found.runtime_dirs.iter().map(|dir| dir.path.to_str().unwrap()).collect();
+        assert_eq!(
+            found.cxxflags(),
+            ["-I/opt/m/include", "-DM=1", "-pthread", "-std=c++17"]
+        );
+        assert_eq!(
+            found.ldflags(),
+            ["-L/opt/m/lib", "-Wl,-z,relro", "-pthread", "-lmpi"]
+        );
+        let runtime: Vec<_> = found
+            .runtime_dirs
+            .iter()
+            .map(|dir| dir.path.to_str().unwrap())
+            .collect();
         assert_eq!(runtime, ["/opt/m/lib", "/opt/f"]);
     }
 }

@@ -58,7 +58,13 @@ pub struct Detector {
 
 impl Detector {
     pub fn new(env: Env, cache: Arc<Cache>, fetched: Fetched) -> Self {
-        Self { env, cache, fetched, answers: Mutex::default(), warnings: Mutex::default() }
+        Self {
+            env,
+            cache,
+            fetched,
+            answers: Mutex::default(),
+            warnings: Mutex::default(),
+        }
     }
 
     pub fn env(&self) -> &Env {

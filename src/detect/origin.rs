@@ -22,7 +22,10 @@ pub struct PassedOver {
 
 impl Origin {
     pub fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), passed_over: Vec::new() }
+        Self {
+            reason: reason.into(),
+            passed_over: Vec::new(),
+        }
     }
 }
 
@@ -46,7 +49,11 @@ impl std::error::Error for Absent {}
 
 /// The error for something that is not installed. It reads "`subject`: not found".
 pub fn not_found(subject: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
-    anyhow::Error::new(Absent).context(Problem { message: subject.into(), hint: remedy.into(), is_usage: false })
+    anyhow::Error::new(Absent).context(Problem {
+        message: subject.into(),
+        hint: remedy.into(),
+        is_usage: false,
+    })
 }
 
 /// Whether an `auto` feature may turn itself off, and `--fetch` may try to install.
@@ -56,5 +63,7 @@ pub fn is_not_found(error: &anyhow::Error) -> bool {
 
 /// A remedy followed by the places that were looked at and did not serve.
 pub(super) fn with_passed_over(remedy: &str, passed_over: &[PassedOver]) -> String {
-    passed_over.iter().fold(remedy.to_owned(), |text, place| format!("{text}\n  passed over {place}"))
+    passed_over.iter().fold(remedy.to_owned(), |text, place| {
+        format!("{text}\n  passed over {place}")
+    })
 }

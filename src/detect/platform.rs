@@ -33,12 +33,23 @@ impl Platform {
             "x86" => "i686",
             other => other,
         };
-        Self { os: if cfg!(target_os = "macos") { Os::Macos } else { Os::Linux }, arch: arch.to_owned() }
+        Self {
+            os: if cfg!(target_os = "macos") {
+                Os::Macos
+            } else {
+                Os::Linux
+            },
+            arch: arch.to_owned(),
+        }
     }
 
     /// This machine, as the `cc` and `cmake` crates want it named.
     pub fn host_triple() -> String {
-        let system = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
+        let system = if cfg!(target_os = "macos") {
+            "apple-darwin"
+        } else {
+            "unknown-linux-gnu"
+        };
         format!("{}-{system}", std::env::consts::ARCH)
     }
 }

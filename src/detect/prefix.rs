@@ -7,13 +7,20 @@ use crate::sys::lists::unique;
 
 /// A directory's entries in order, or none if it cannot be read.
 pub fn entries(dir: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<_> = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut found: Vec<_> = std::fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     found.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     found
 }
 
 pub fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// The path without symbolic links, or as it is if it does not exist.
@@ -23,27 +30,48 @@ pub(super) fn real(path: &Path) -> PathBuf {
 
 /// The directory above the `bin` that really holds a program.
 pub(super) fn prefix_of(program: &Path) -> PathBuf {
-    real(program).ancestors().nth(2).map(Path::to_owned).unwrap_or_default()
+    real(program)
+        .ancestors()
+        .nth(2)
+        .map(Path::to_owned)
+        .unwrap_or_default()
 }
 
 /// Those that exist, each once.
 pub(super) fn real_dirs(dirs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-    unique(dirs.into_iter().filter(|dir| dir.is_dir()).map(|dir| real(&dir)))
+    unique(
+        dirs.into_iter()
+            .filter(|dir| dir.is_dir())
+            .map(|dir| real(&dir)),
+    )
 }
 
 pub(super) fn multiarch() -> String {
-    format!("{}-linux-gnu", Platform::host().arch.replace("ppc64le", "powerpc64le").replace("i686", "i386"))
+    format!(
+        "{}-linux-gnu",
+        Platform::host()
+            .arch
+            .replace("ppc64le", "powerpc64le")
+            .replace("i686", "i386")
+    )
 }
 
 /// Where the system's own compiler looks for headers unasked.
 pub fn system_include_dirs() -> [PathBuf; 3] {
-    ["/usr/local/include".into(), Path::new("/usr/include").join(multiarch()), "/usr/include".into()]
+    [
+        "/usr/local/include".into(),
+        Path::new("/usr/include").join(multiarch()),
+        "/usr/include".into(),
+    ]
 }
 
 /// Where both the linker and the loader look unasked.
 pub fn system_library_dirs() -> Vec<PathBuf> {
     let names = [format!("lib/{}", multiarch()), "lib64".into(), "lib".into()];
-    names.iter().flat_map(|name| ["/usr", "/"].map(|root| Path::new(root).join(name))).collect()
+    names
+        .iter()
+        .flat_map(|name| ["/usr", "/"].map(|root| Path::new(root).join(name)))
+        .collect()
 }
 
 /// NVIDIA's installer and conda keep their files below `targets`.
@@ -53,26 +81,45 @@ fn target_dirs(root: &Path) -> Vec<PathBuf> {
         "ppc64le" => &["ppc64le-linux"],
         _ => &["x86_64-linux"],
     };
-    names.iter().map(|name| root.join("targets").join(name)).collect()
+    names
+        .iter()
+        .map(|name| root.join("targets").join(name))
+        .collect()
 }
 
 /// Where the headers of something installed in `root` may be.
 pub(super) fn include_candidates(root: &Path) -> Vec<PathBuf> {
     let own = [root.join("include"), root.join("include").join(multiarch())];
-    target_dirs(root).into_iter().map(|dir| dir.join("include")).chain(own).collect()
+    target_dirs(root)
+        .into_iter()
+        .map(|dir| dir.join("include"))
+        .chain(own)
+        .collect()
 }
 
 pub(super) fn library_candidates(root: &Path) -> Vec<PathBuf> {
-    let own = [root.join("lib").join(multiarch()), root.join("lib64"), root.join("lib")];
-    target_dirs(root).into_iter().map(|dir| dir.join("lib")).chain(own).collect()
+    let own = [
+        root.join("lib").join(multiarch()),
+        root.join("lib64"),
+        root.join("lib"),
+    ];
+    target_dirs(root)
+        .into_iter()
+        .map(|dir| dir.join("lib"))
+        .chain(own)
+        .collect()
 }
 
 /// The file that links `name`: the plain one, else that with the shortest version, which is its soname.
 pub(super) fn shared_library(dir: &Path, name: &str) -> Option<PathBuf> {
-    let plain = ["so", "dylib"].into_iter().map(|suffix| dir.join(format!("lib{name}.{suffix}")));
+    let plain = ["so", "dylib"]
+        .into_iter()
+        .map(|suffix| dir.join(format!("lib{name}.{suffix}")));
     plain.into_iter().find(|path| path.is_file()).or_else(|| {
         let start = format!("lib{name}.so.");
-        let versioned = entries(dir).into_iter().filter(|path| file_name(path).starts_with(&start) && path.is_file());
+        let versioned = entries(dir)
+            .into_iter()
+            .filter(|path| file_name(path).starts_with(&start) && path.is_file());
         versioned.min_by_key(|path| file_name(path).len())
     })
 }
@@ -80,7 +127,9 @@ pub(super) fn shared_library(dir: &Path, name: &str) -> Option<PathBuf> {
 /// The argument that links a library in a `-L` directory.
 pub(super) fn link_arg(library: &Path) -> String {
     let name = file_name(library);
-    let stem = name.strip_prefix("lib").and_then(|rest| rest.strip_suffix(".so").or(rest.strip_suffix(".dylib")));
+    let stem = name
+        .strip_prefix("lib")
+        .and_then(|rest| rest.strip_suffix(".so").or(rest.strip_suffix(".dylib")));
     stem.map_or_else(|| format!("-l:{name}"), |stem| format!("-l{stem}"))
 }
 
@@ -92,9 +141,17 @@ pub(super) fn text_of(path: &Path) -> String {
 /// The first word that a header gives as a macro's value, without quotes.
 pub(super) fn macro_value<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     memchr::memmem::find_iter(header.as_bytes(), name).find_map(|at| {
-        let rest = header[at + name.len()..].strip_prefix([' ', '\t'])?.lines().next()?;
-        let is_definition = header[..at].strip_suffix([' ', '\t'])?.trim_end().ends_with("define");
-        is_definition.then(|| rest.split_whitespace().next())?.map(|word| word.trim_matches('"'))
+        let rest = header[at + name.len()..]
+            .strip_prefix([' ', '\t'])?
+            .lines()
+            .next()?;
+        let is_definition = header[..at]
+            .strip_suffix([' ', '\t'])?
+            .trim_end()
+            .ends_with("define");
+        is_definition
+            .then(|| rest.split_whitespace().next())?
+            .map(|word| word.trim_matches('"'))
     })
 }
 

@@ -48,7 +48,10 @@ impl Evidence {
 
 pub(super) fn is_script(path: &Path) -> bool {
     let mut start = [0; 2];
-    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+    std::fs::File::open(path)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok()
+        && start == *b"#!"
 }
 
 impl Detector {
@@ -59,7 +62,10 @@ impl Detector {
         find: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let key = Digest::of_value(&(type_name::<T>(), question));
-        if let Some(known) = locked(&self.answers).get(&key).and_then(|answer| answer.clone().downcast().ok()) {
+        if let Some(known) = locked(&self.answers)
+            .get(&key)
+            .and_then(|answer| answer.clone().downcast().ok())
+        {
             return Ok(known);
         }
         let answer = Arc::new(find()?);
@@ -74,16 +80,30 @@ impl Detector {
         variables: &[&str],
         probe: impl FnOnce(&mut Evidence) -> Result<T>,
     ) -> Result<T> {
-        let matters = |name: &str| name == "LD_LIBRARY_PATH" || variables.iter().any(|start| name.starts_with(start));
+        let matters = |name: &str| {
+            name == "LD_LIBRARY_PATH" || variables.iter().any(|start| name.starts_with(start))
+        };
         let variables: Vec<_> = self.env.iter().filter(|(name, _)| matters(name)).collect();
         // A relative path in a variable means something else in another directory.
         let is_relative = |value: &str| value.split(':').any(|entry| !entry.starts_with('/'));
-        let cwd = variables.iter().any(|(name, value)| name.ends_with("PATH") && is_relative(value));
+        let cwd = variables
+            .iter()
+            .any(|(name, value)| name.ends_with("PATH") && is_relative(value));
         let cwd = cwd.then(|| self.env.cwd());
-        let key = Digest::of_value(&(env!("CARGO_PKG_VERSION"), type_name::<T>(), question, variables, cwd));
+        let key = Digest::of_value(&(
+            env!("CARGO_PKG_VERSION"),
+            type_name::<T>(),
+            question,
+            variables,
+            cwd,
+        ));
 
-        if let Some((seen, answer)) = self.cache.get::<(Vec<(PathBuf, Option<Signature>)>, T)>(KIND, key)
-            && seen.iter().all(|(path, signature)| Signature::of(path).ok() == *signature)
+        if let Some((seen, answer)) = self
+            .cache
+            .get::<(Vec<(PathBuf, Option<Signature>)>, T)>(KIND, key)
+            && seen
+                .iter()
+                .all(|(path, signature)| Signature::of(path).ok() == *signature)
         {
             return Ok(answer);
         }
@@ -91,8 +111,15 @@ impl Detector {
         let answer = probe(&mut evidence)?;
         evidence.paths.sort();
         evidence.paths.dedup();
-        let seen: Vec<_> = evidence.paths.iter().map(|path| (path, Signature::of(path).ok())).collect();
-        let is_settled = seen.iter().flat_map(|(_, signature)| signature).all(|found| found.settled_before(started));
+        let seen: Vec<_> = evidence
+            .paths
+            .iter()
+            .map(|path| (path, Signature::of(path).ok()))
+            .collect();
+        let is_settled = seen
+            .iter()
+            .flat_map(|(_, signature)| signature)
+            .all(|found| found.settled_before(started));
         if is_settled && !evidence.is_incomplete {
             self.cache.put(KIND, key, &(seen, &answer));
         }

@@ -28,12 +28,18 @@ impl Tool {
     /// A program that is all in one file.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self { files: vec![path.clone()], path, ..Self::default() }
+        Self {
+            files: vec![path.clone()],
+            path,
+            ..Self::default()
+        }
     }
 
     /// The start of its command line.
     pub fn argv(&self) -> Vec<String> {
-        std::iter::once(self.path.to_string_lossy().into_owned()).chain(self.args.iter().cloned()).collect()
+        std::iter::once(self.path.to_string_lossy().into_owned())
+            .chain(self.args.iter().cloned())
+            .collect()
     }
 
     pub fn command(&self, env: &Env) -> Command {

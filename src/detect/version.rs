@@ -16,9 +16,13 @@ impl Version {
 
     /// The first dotted number in a program's output.
     pub fn find(text: &str) -> Option<Self> {
-        let is_version = |word: &&str| word.contains('.') && word.starts_with(|c: char| c.is_ascii_digit());
+        let is_version =
+            |word: &&str| word.contains('.') && word.starts_with(|c: char| c.is_ascii_digit());
         let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-        words.map(|word| word.trim_matches('.')).find(is_version).map(Self::new)
+        words
+            .map(|word| word.trim_matches('.'))
+            .find(is_version)
+            .map(Self::new)
     }
 
     pub fn as_str(&self) -> &str {
@@ -27,8 +31,14 @@ impl Version {
 
     /// The leading numbers, which order versions.
     pub fn numbers(&self) -> Vec<u32> {
-        let end = self.0.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(self.0.len());
-        self.0[..end].split('.').map_while(|part| part.parse().ok()).collect()
+        let end = self
+            .0
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(self.0.len());
+        self.0[..end]
+            .split('.')
+            .map_while(|part| part.parse().ok())
+            .collect()
     }
 
     pub fn major(&self) -> u32 {

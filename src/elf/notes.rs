@@ -15,9 +15,14 @@ impl Elf<'_> {
         let mut levels = 1;
         if self.target.architecture() == Some("x86_64") && self.is_loadable() {
             // Properties are aligned to 8 bytes, which sets them apart from other notes.
-            let holds_properties = |it: &&Segment| matches!(it.kind, PT_NOTE | PT_GNU_PROPERTY) && it.align == 8;
+            let holds_properties =
+                |it: &&Segment| matches!(it.kind, PT_NOTE | PT_GNU_PROPERTY) && it.align == 8;
             for segment in self.segments.iter().filter(holds_properties) {
-                let notes = self.bytes(segment.offset, segment.file_size.min(MAX_NOTE_BYTES), "notes")?;
+                let notes = self.bytes(
+                    segment.offset,
+                    segment.file_size.min(MAX_NOTE_BYTES),
+                    "notes",
+                )?;
                 levels |= needed_levels(self.encoding(), &notes).unwrap_or(0);
             }
         }

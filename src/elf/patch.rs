@@ -42,13 +42,27 @@ impl Edits {
         let new_name = |name: &String| self.rename.get(name).unwrap_or(name).clone();
         let mut result = linking.clone();
         result.soname = self.soname.clone().or(result.soname);
-        result.needed = linking.needed.iter().filter(|name| !self.remove.contains(*name)).map(new_name).collect();
-        result.version_needs.retain(|need| !self.remove.contains(&need.library));
-        result.version_needs.iter_mut().for_each(|need| need.library = new_name(&need.library));
+        result.needed = linking
+            .needed
+            .iter()
+            .filter(|name| !self.remove.contains(*name))
+            .map(new_name)
+            .collect();
+        result
+            .version_needs
+            .retain(|need| !self.remove.contains(&need.library));
+        result
+            .version_needs
+            .iter_mut()
+            .for_each(|need| need.library = new_name(&need.library));
         let joined = |entries: &[String]| (!entries.is_empty()).then(|| entries.join(":"));
         match &self.search_path {
-            Some(SearchPath::Rpath(entries)) => (result.rpath, result.runpath) = (joined(entries), None),
-            Some(SearchPath::Runpath(entries)) => (result.rpath, result.runpath) = (None, joined(entries)),
+            Some(SearchPath::Rpath(entries)) => {
+                (result.rpath, result.runpath) = (joined(entries), None)
+            }
+            Some(SearchPath::Runpath(entries)) => {
+                (result.rpath, result.runpath) = (None, joined(entries))
+            }
             None => {}
         }
         result
@@ -73,8 +87,12 @@ impl Elf<'_> {
 
     /// Returns the patch if the file that it gives links as expected. Tables that overlap can spoil it.
     pub(super) fn read_back(&self, patch: Patch, expected: &Linking) -> Result<Patch> {
-        let found = Elf::parse(&patch.clone().over(self.source)).and_then(|patched| patched.linking());
-        ensure!(found.is_ok_and(|found| found == *expected), "its tables are laid out in a way that cannot be patched");
+        let found =
+            Elf::parse(&patch.clone().over(self.source)).and_then(|patched| patched.linking());
+        ensure!(
+            found.is_ok_and(|found| found == *expected),
+            "its tables are laid out in a way that cannot be patched"
+        );
         Ok(patch)
     }
 }
@@ -142,19 +160,33 @@ impl<'a> Patcher<'a> {
     }
 
     fn set(&mut self, tag: u64, value: u64) {
-        self.dynamic.iter_mut().filter(|entry| entry.tag == tag).for_each(|entry| entry.value = value);
+        self.dynamic
+            .iter_mut()
+            .filter(|entry| entry.tag == tag)
+            .for_each(|entry| entry.value = value);
     }
 
     fn edit_dynamic(&mut self, after: &Linking) -> Result<()> {
         let needed = after.needed.iter().map(|name| (DT_NEEDED, Some(name)));
-        let others = [(DT_SONAME, &after.soname), (DT_RPATH, &after.rpath), (DT_RUNPATH, &after.runpath)];
+        let others = [
+            (DT_SONAME, &after.soname),
+            (DT_RPATH, &after.rpath),
+            (DT_RUNPATH, &after.runpath),
+        ];
         let mut entries = Vec::new();
         for (tag, text) in needed.chain(others.map(|(tag, text)| (tag, text.as_ref()))) {
             let Some(text) = text else { continue };
-            ensure!(!text.contains('\0'), "the name {text:?} holds a null character");
-            entries.push(DynamicEntry { tag, value: self.name(text) });
+            ensure!(
+                !text.contains('\0'),
+                "the name {text:?} holds a null character"
+            );
+            entries.push(DynamicEntry {
+                tag,
+                value: self.name(text),
+            });
         }
-        self.dynamic.retain(|entry| !matches!(entry.tag, DT_NEEDED | DT_SONAME | DT_RPATH | DT_RUNPATH));
+        self.dynamic
+            .retain(|entry| !matches!(entry.tag, DT_NEEDED | DT_SONAME | DT_RPATH | DT_RUNPATH));
         self.dynamic.splice(0..0, entries);
         Ok(())
     }
@@ -167,18 +199,40 @@ impl<'a> Patcher<'a> {
         for row in &rows {
             let library = strings.get(row.file.name)?;
             if edits.remove.contains(&*library) {
-                dropped_versions.extend(row.versions.iter().map(|version| version.index & VERSION_INDEX_BITS));
+                dropped_versions.extend(
+                    row.versions
+                        .iter()
+                        .map(|version| version.index & VERSION_INDEX_BITS),
+                );
             } else {
-                kept.push((row, edits.rename.get(&*library).map_or(row.file.name, |name| self.name(name))));
+                kept.push((
+                    row,
+                    edits
+                        .rename
+                        .get(&*library)
+                        .map_or(row.file.name, |name| self.name(name)),
+                ));
             }
         }
         for (index, (row, name)) in kept.iter().enumerate() {
             // The first row that is kept takes the table's first place.
-            let offset = if index == 0 { rows[0].offset } else { row.offset };
+            let offset = if index == 0 {
+                rows[0].offset
+            } else {
+                row.offset
+            };
             let first_version = row.offset + row.file.first_version - offset;
-            let next = kept.get(index + 1).map_or(0, |(next, _)| next.offset - offset);
-            let file = NeededFile { name: *name, first_version, next, ..row.file };
-            self.overwrites.add(offset, self.elf.encoding().encode(&[file]))?;
+            let next = kept
+                .get(index + 1)
+                .map_or(0, |(next, _)| next.offset - offset);
+            let file = NeededFile {
+                name: *name,
+                first_version,
+                next,
+                ..row.file
+            };
+            self.overwrites
+                .add(offset, self.elf.encoding().encode(&[file]))?;
         }
         if !dropped_versions.is_empty() {
             self.forget_versions(&dropped_versions, kept.len() as u64)?;
@@ -207,7 +261,9 @@ impl<'a> Patcher<'a> {
             if section.kind == SHT_GNU_VERNEED {
                 section.info = rows_left;
             }
-            if section.kind == SHT_GNU_VERNEED && rows_left == 0 || section.kind == SHT_GNU_VERSYM && !has_versions {
+            if section.kind == SHT_GNU_VERNEED && rows_left == 0
+                || section.kind == SHT_GNU_VERSYM && !has_versions
+            {
                 (section.kind, section.link) = (SHT_PROGBITS, 0);
             }
         }
@@ -216,25 +272,38 @@ impl<'a> Patcher<'a> {
 
     fn finish(mut self) -> Result<Patch> {
         let (elf, encoding) = (self.elf, self.elf.encoding());
-        let old_dynamic = *elf.segment(PT_DYNAMIC).context("it has no dynamic section")?;
+        let old_dynamic = *elf
+            .segment(PT_DYNAMIC)
+            .context("it has no dynamic section")?;
         let entry_size = encoding.size_of::<DynamicEntry>();
         let dynamic_fits = (self.dynamic.len() as u64) < old_dynamic.file_size / entry_size;
         // The spare entries, or those that a removal frees, must read as the end.
-        self.dynamic.resize(self.dynamic.len().max(elf.dynamic.len()) + 1, DynamicEntry::default());
+        self.dynamic.resize(
+            self.dynamic.len().max(elf.dynamic.len()) + 1,
+            DynamicEntry::default(),
+        );
         let mut tail = Patch::default();
         if !dynamic_fits || !self.new_strings.is_empty() {
             tail = self.add_segment(dynamic_fits)?;
         }
         if self.segments.contains(&old_dynamic) {
-            let offset = elf.offset_of(old_dynamic.address, old_dynamic.file_size, "dynamic section")?;
-            self.overwrites.add(offset, encoding.encode(&self.dynamic))?;
+            let offset = elf.offset_of(
+                old_dynamic.address,
+                old_dynamic.file_size,
+                "dynamic section",
+            )?;
+            self.overwrites
+                .add(offset, encoding.encode(&self.dynamic))?;
         }
         let tables = [
             (IDENT_SIZE, encoding.encode(&[self.header])),
             (self.header.segments_at, encoding.encode(&self.segments)),
             (self.header.sections_at, encoding.encode(&self.sections)),
         ];
-        for (offset, bytes) in tables.into_iter().filter(|(offset, bytes)| *offset < elf.size && !bytes.is_empty()) {
+        for (offset, bytes) in tables
+            .into_iter()
+            .filter(|(offset, bytes)| *offset < elf.size && !bytes.is_empty())
+        {
             self.overwrites.add(offset, bytes)?;
         }
         let mut patch = Patch::default();
@@ -248,17 +317,31 @@ impl<'a> Patcher<'a> {
         let (elf, encoding) = (self.elf, self.elf.encoding());
         let room = elf.find_room();
         let (blocks, moves_dynamic, moves_section_table) = match &room {
-            Room::Grow { blocks, moves_dynamic, moves_section_table } => {
-                (blocks.as_slice(), *moves_dynamic || !dynamic_fits, *moves_section_table)
-            }
+            Room::Grow {
+                blocks,
+                moves_dynamic,
+                moves_section_table,
+            } => (
+                blocks.as_slice(),
+                *moves_dynamic || !dynamic_fits,
+                *moves_section_table,
+            ),
             _ => (&[][..], !dynamic_fits, false),
         };
-        let align = elf.loads().map(|load| load.align).fold(SMALLEST_PAGE, u64::max);
-        ensure!(align.is_power_of_two() && align <= MAX_PADDING, "its segments have an impossible alignment");
+        let align = elf
+            .loads()
+            .map(|load| load.align)
+            .fold(SMALLEST_PAGE, u64::max);
+        ensure!(
+            align.is_power_of_two() && align <= MAX_PADDING,
+            "its segments have an impossible alignment"
+        );
         let mut addition = self.place_addition(align, room == Room::Move)?;
 
         self.move_strings(&mut addition);
-        blocks.iter().for_each(|block| self.move_block(block, &mut addition));
+        blocks
+            .iter()
+            .for_each(|block| self.move_block(block, &mut addition));
         if moves_dynamic {
             self.move_dynamic(&mut addition);
         }
@@ -268,26 +351,53 @@ impl<'a> Patcher<'a> {
         self.header.segment_count = self.segments.len() as u64 + 1;
         let table_size = self.header.segment_count * self.header.segment_size;
         let moved_table = (room == Room::Move).then(|| addition.next(encoding.word() as u64));
-        for table in self.segments.iter_mut().filter(|segment| segment.kind == PT_PHDR) {
-            *table = placed(table, moved_table.unwrap_or((table.offset, table.address)), table_size);
+        for table in self
+            .segments
+            .iter_mut()
+            .filter(|segment| segment.kind == PT_PHDR)
+        {
+            *table = placed(
+                table,
+                moved_table.unwrap_or((table.offset, table.address)),
+                table_size,
+            );
         }
 
         let size = addition.content.size() + moved_table.map_or(0, |_| table_size);
         let end = (addition.offset + size).max(addition.address + size);
-        ensure!(encoding.is_64_bit || end <= u32::MAX.into(), "a 32-bit file has no room for another segment");
+        ensure!(
+            encoding.is_64_bit || end <= u32::MAX.into(),
+            "a 32-bit file has no room for another segment"
+        );
         // The loader writes to the dynamic section.
         let flags = if moves_dynamic { PF_R | PF_W } else { PF_R };
-        let load = Segment { kind: PT_LOAD, flags, align, ..Segment::default() };
-        let behind_loads = self.segments.iter().rposition(|segment| segment.kind == PT_LOAD).map_or(0, |last| last + 1);
-        self.segments.insert(behind_loads, placed(&load, (addition.offset, addition.address), size));
+        let load = Segment {
+            kind: PT_LOAD,
+            flags,
+            align,
+            ..Segment::default()
+        };
+        let behind_loads = self
+            .segments
+            .iter()
+            .rposition(|segment| segment.kind == PT_LOAD)
+            .map_or(0, |last| last + 1);
+        self.segments.insert(
+            behind_loads,
+            placed(&load, (addition.offset, addition.address), size),
+        );
 
         if let Some((offset, _)) = moved_table {
             self.header.segments_at = offset;
-            addition.content.extend([Piece::New(encoding.encode(&self.segments))]);
+            addition
+                .content
+                .extend([Piece::New(encoding.encode(&self.segments))]);
         }
         if moves_section_table {
             self.header.sections_at = addition.next(encoding.word() as u64).0;
-            addition.content.extend([Piece::New(encoding.encode(&self.sections))]);
+            addition
+                .content
+                .extend([Piece::New(encoding.encode(&self.sections))]);
         }
         let mut tail = Patch::default();
         tail.pad_to(addition.offset - elf.size);
@@ -298,17 +408,33 @@ impl<'a> Patcher<'a> {
     /// The segment starts on a page of its own in memory, but needs no padding in the file.
     fn place_addition(&self, align: u64, holds_segment_table: bool) -> Result<Addition> {
         let elf = self.elf;
-        let end = elf.loads().map(|load| load.address.saturating_add(load.memory_size)).max().unwrap_or(0);
+        let end = elf
+            .loads()
+            .map(|load| load.address.saturating_add(load.memory_size))
+            .max()
+            .unwrap_or(0);
         ensure!(end < 1 << 62, "its segments have impossible addresses");
         let (page, offset) = (end.next_multiple_of(align), elf.size.next_multiple_of(16));
-        let mut addition = Addition { offset, address: page + offset % align, content: Patch::default() };
+        let mut addition = Addition {
+            offset,
+            address: page + offset % align,
+            content: Patch::default(),
+        };
         // Before Linux 5.18, an executable's table is sought at its offset from the first segment.
         if holds_segment_table && elf.segment(PT_INTERP).is_some() {
-            let base = elf.loads().next().and_then(|first| first.address.checked_sub(first.offset));
-            let base = base.filter(|base| base % align == 0).context("its first segment is misaligned")?;
+            let base = elf
+                .loads()
+                .next()
+                .and_then(|first| first.address.checked_sub(first.offset));
+            let base = base
+                .filter(|base| base % align == 0)
+                .context("its first segment is misaligned")?;
             addition.offset = offset.max(page - base);
             addition.address = base + addition.offset;
-            ensure!(addition.offset - offset <= MAX_PADDING, "it has no room for another program header");
+            ensure!(
+                addition.offset - offset <= MAX_PADDING,
+                "it has no room for another program header"
+            );
         }
         Ok(addition)
     }
@@ -316,11 +442,16 @@ impl<'a> Patcher<'a> {
     fn move_strings(&mut self, addition: &mut Addition) {
         let (old_address, size) = (self.elf.value(DT_STRTAB), self.strings_size());
         let (offset, address) = addition.next(1);
-        addition.content.extend([Piece::Original(self.old_strings.clone()), Piece::New(self.new_strings.clone())]);
+        addition.content.extend([
+            Piece::Original(self.old_strings.clone()),
+            Piece::New(self.new_strings.clone()),
+        ]);
         self.set(DT_STRTAB, address);
         self.set(DT_STRSZ, size);
         for section in &mut self.sections {
-            if (section.kind, Some(section.address)) == (SHT_STRTAB, old_address) && section.flags & SHF_ALLOC != 0 {
+            if (section.kind, Some(section.address)) == (SHT_STRTAB, old_address)
+                && section.flags & SHF_ALLOC != 0
+            {
                 (section.offset, section.address, section.size) = (offset, address, size);
             }
         }
@@ -332,8 +463,16 @@ impl<'a> Patcher<'a> {
         self.overwrites.discard(range);
         let new_place = |old: u64| (offset + old - range.start, address + old - range.start);
         let is_moved = |other: Range<u64>| !other.is_empty() && encloses(range, &other);
-        let mut tables = MOVABLE_TABLES.map(|tag| (tag, self.elf.value(tag))).to_vec();
-        for (index, old) in self.elf.sections.iter().enumerate().filter(|(_, section)| is_moved(section.in_file())) {
+        let mut tables = MOVABLE_TABLES
+            .map(|tag| (tag, self.elf.value(tag)))
+            .to_vec();
+        for (index, old) in self
+            .elf
+            .sections
+            .iter()
+            .enumerate()
+            .filter(|(_, section)| is_moved(section.in_file()))
+        {
             let (offset, address) = new_place(old.offset);
             (self.sections[index].offset, self.sections[index].address) = (offset, address);
             for (tag, _) in tables.extract_if(.., |(_, table)| *table == Some(old.address)) {
@@ -341,7 +480,9 @@ impl<'a> Patcher<'a> {
             }
         }
         for segment in &mut self.segments {
-            if matches!(segment.kind, PT_INTERP | PT_NOTE | PT_GNU_PROPERTY) && is_moved(segment.in_file()) {
+            if matches!(segment.kind, PT_INTERP | PT_NOTE | PT_GNU_PROPERTY)
+                && is_moved(segment.in_file())
+            {
                 *segment = placed(segment, new_place(segment.offset), segment.file_size);
             }
         }
@@ -349,17 +490,35 @@ impl<'a> Patcher<'a> {
 
     fn move_dynamic(&mut self, addition: &mut Addition) {
         let bytes = self.elf.encoding().encode(&self.dynamic);
-        let ((offset, address), size) = (addition.next(self.elf.encoding().word() as u64), bytes.len() as u64);
+        let ((offset, address), size) = (
+            addition.next(self.elf.encoding().word() as u64),
+            bytes.len() as u64,
+        );
         addition.content.extend([Piece::New(bytes)]);
-        for segment in self.segments.iter_mut().filter(|segment| segment.kind == PT_DYNAMIC) {
+        for segment in self
+            .segments
+            .iter_mut()
+            .filter(|segment| segment.kind == PT_DYNAMIC)
+        {
             *segment = placed(segment, (offset, address), size);
         }
-        for section in self.sections.iter_mut().filter(|section| section.kind == SHT_DYNAMIC) {
+        for section in self
+            .sections
+            .iter_mut()
+            .filter(|section| section.kind == SHT_DYNAMIC)
+        {
             (section.offset, section.address, section.size) = (offset, address, size);
         }
     }
 }
 
 fn placed(segment: &Segment, (offset, address): (u64, u64), size: u64) -> Segment {
-    Segment { offset, address, physical: address, file_size: size, memory_size: size, ..*segment }
+    Segment {
+        offset,
+        address,
+        physical: address,
+        file_size: size,
+        memory_size: size,
+        ..*segment
+    }
 }

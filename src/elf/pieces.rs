@@ -35,7 +35,9 @@ pub struct Patch {
 impl Patch {
     /// One that changes nothing.
     pub fn whole(size: u64) -> Self {
-        Self { pieces: vec![(size, Piece::Original(0..size))] }
+        Self {
+            pieces: vec![(size, Piece::Original(0..size))],
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -44,7 +46,11 @@ impl Patch {
 
     /// The patched file, for reading at any offset or as a stream.
     pub fn over<S: Source>(self, original: S) -> Patched<S> {
-        Patched { patch: self, original, position: 0 }
+        Patched {
+            patch: self,
+            original,
+            position: 0,
+        }
     }
 
     pub(super) fn extend(&mut self, pieces: impl IntoIterator<Item = Piece>) {
@@ -79,7 +85,8 @@ impl<S: Source> Source for Patched<S> {
         while !buffer.is_empty() {
             let (end, piece) = pieces.next().ok_or(io::ErrorKind::UnexpectedEof)?;
             let skip = piece.size() - (end - offset);
-            let (part, rest) = buffer.split_at_mut((end - offset).min(buffer.len() as u64) as usize);
+            let (part, rest) =
+                buffer.split_at_mut((end - offset).min(buffer.len() as u64) as usize);
             match piece {
                 Piece::Original(range) => self.original.fill(range.start + skip, part)?,
                 Piece::New(bytes) => part.copy_from_slice(&bytes[skip as usize..][..part.len()]),
@@ -107,7 +114,10 @@ pub struct Overwrites(BTreeMap<u64, Vec<u8>>);
 impl Overwrites {
     pub fn add(&mut self, offset: u64, bytes: Vec<u8>) -> Result<()> {
         let before_end = self.0.range(..offset + bytes.len() as u64).next_back();
-        ensure!(before_end.is_none_or(|(start, other)| start + other.len() as u64 <= offset), "its tables overlap");
+        ensure!(
+            before_end.is_none_or(|(start, other)| start + other.len() as u64 <= offset),
+            "its tables overlap"
+        );
         self.0.insert(offset, bytes);
         Ok(())
     }
@@ -124,7 +134,9 @@ impl Overwrites {
             let (start, end) = (offset.max(at), range.end.min(offset + bytes.len() as u64));
             if start < end {
                 pieces.push(Piece::Original(at..start));
-                pieces.push(Piece::New(bytes[(start - offset) as usize..(end - offset) as usize].to_vec()));
+                pieces.push(Piece::New(
+                    bytes[(start - offset) as usize..(end - offset) as usize].to_vec(),
+                ));
                 at = end;
             }
         }

@@ -69,18 +69,24 @@ impl Target {
         if !matches!(self.os_abi, 0 | 3) {
             return None;
         }
-        Some(match (self.machine, self.encoding.is_64_bit, self.encoding.is_big_endian) {
-            (3, false, false) => "i686",
-            (21, true, true) => "ppc64",
-            (21, true, false) => "ppc64le",
-            (22, true, true) => "s390x",
-            (40, false, false) if self.flags & 0xff00_0400 == ARM_EABI_5_HARD_FLOAT => "armv7l",
-            (62, true, false) => "x86_64",
-            (183, true, false) => "aarch64",
-            (243, true, false) => "riscv64",
-            (258, true, false) => "loongarch64",
-            _ => return None,
-        })
+        Some(
+            match (
+                self.machine,
+                self.encoding.is_64_bit,
+                self.encoding.is_big_endian,
+            ) {
+                (3, false, false) => "i686",
+                (21, true, true) => "ppc64",
+                (21, true, false) => "ppc64le",
+                (22, true, true) => "s390x",
+                (40, false, false) if self.flags & 0xff00_0400 == ARM_EABI_5_HARD_FLOAT => "armv7l",
+                (62, true, false) => "x86_64",
+                (183, true, false) => "aarch64",
+                (243, true, false) => "riscv64",
+                (258, true, false) => "loongarch64",
+                _ => return None,
+            },
+        )
     }
 }
 
@@ -102,7 +108,11 @@ impl Encoding {
 
     pub(super) fn number(self, bytes: &[u8]) -> u64 {
         let append = |sum: u64, byte: &u8| sum << 8 | u64::from(*byte);
-        if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rev().fold(0, append) }
+        if self.is_big_endian {
+            bytes.iter().fold(0, append)
+        } else {
+            bytes.iter().rev().fold(0, append)
+        }
     }
 
     /// `bytes` must hold a whole record.
@@ -194,7 +204,11 @@ record!(
     /// `Elf_Vernaux`: one version needed from a library.
     NeededVersion { hash: 4, flags: 2, index: 2, name: 4, next: 4 }
 );
-record!(Note { name_size: 4, content_size: 4, kind: 4 });
+record!(Note {
+    name_size: 4,
+    content_size: 4,
+    kind: 4
+});
 record!(Half { value: 2 });
 record!(Word { value: 4 });
 
@@ -206,7 +220,11 @@ impl Segment {
 
 impl Section {
     pub fn in_file(&self) -> Range<u64> {
-        self.offset..self.offset.saturating_add(if self.kind == SHT_NOBITS { 0 } else { self.size })
+        self.offset..self.offset.saturating_add(if self.kind == SHT_NOBITS {
+            0
+        } else {
+            self.size
+        })
     }
 }
 

@@ -16,7 +16,9 @@ impl Source for &[u8] {
     }
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let rest = usize::try_from(offset).ok().and_then(|offset| self.get(offset..));
+        let rest = usize::try_from(offset)
+            .ok()
+            .and_then(|offset| self.get(offset..));
         io::Read::read_exact(&mut rest.unwrap_or_default(), buffer)
     }
 }

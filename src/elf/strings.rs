@@ -25,7 +25,14 @@ impl<'a> Strings<'a> {
     pub fn new(elf: &'a Elf<'a>, offset: u64, size: u64) -> Result<Self> {
         elf.check_range(offset, size, "string table")?;
         let budget = size.saturating_mul(8).saturating_add(MAX_STRING);
-        Ok(Self { elf, offset, size, window_start: 0, window: Vec::new(), budget })
+        Ok(Self {
+            elf,
+            offset,
+            size,
+            window_start: 0,
+            window: Vec::new(),
+            budget,
+        })
     }
 
     /// Bounds the text read from here on, for a caller that keeps it all.
@@ -45,22 +52,39 @@ impl<'a> Strings<'a> {
         ensure!(at < self.size, "a name lies outside its string table");
         let mut wanted = WINDOW;
         let range = loop {
-            let start = at.checked_sub(self.window_start).and_then(|start| usize::try_from(start).ok());
-            if let Some(range) = start.and_then(|at| Some(at..at + memchr::memchr(0, self.window.get(at..)?)?)) {
+            let start = at
+                .checked_sub(self.window_start)
+                .and_then(|start| usize::try_from(start).ok());
+            if let Some(range) =
+                start.and_then(|at| Some(at..at + memchr::memchr(0, self.window.get(at..)?)?))
+            {
                 break range;
             }
-            let has_read_all = self.window_start <= at && self.window_start + self.window.len() as u64 == self.size;
-            ensure!(!has_read_all, "a name runs past the end of its string table");
-            ensure!(wanted <= MAX_STRING, "a name is longer than the limit of {MAX_STRING} bytes");
+            let has_read_all = self.window_start <= at
+                && self.window_start + self.window.len() as u64 == self.size;
+            ensure!(
+                !has_read_all,
+                "a name runs past the end of its string table"
+            );
+            ensure!(
+                wanted <= MAX_STRING,
+                "a name is longer than the limit of {MAX_STRING} bytes"
+            );
             self.load(at, wanted.min(self.size - at))?;
             wanted *= 2;
         };
-        self.budget = self.budget.checked_sub(range.len() as u64).context("its names add up to more than the limit")?;
+        self.budget = self
+            .budget
+            .checked_sub(range.len() as u64)
+            .context("its names add up to more than the limit")?;
         Ok(String::from_utf8_lossy(&self.window[range]))
     }
 
     fn load(&mut self, at: u64, length: u64) -> Result<()> {
-        (self.window_start, self.window) = (at, self.elf.bytes(self.offset + at, length, "string table")?);
+        (self.window_start, self.window) = (
+            at,
+            self.elf.bytes(self.offset + at, length, "string table")?,
+        );
         Ok(())
     }
 }

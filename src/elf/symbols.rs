@@ -29,7 +29,10 @@ impl Elf<'_> {
         let mut undefined = Vec::new();
         self.for_each_symbol(|index, symbol| {
             if symbol.section == 0 && symbol.name != 0 {
-                ensure!(undefined.len() < MAX_IMPORTS, "it imports more than the limit of {MAX_IMPORTS} symbols");
+                ensure!(
+                    undefined.len() < MAX_IMPORTS,
+                    "it imports more than the limit of {MAX_IMPORTS} symbols"
+                );
                 undefined.push((index, symbol));
             }
             Ok(())
@@ -37,13 +40,20 @@ impl Elf<'_> {
         if undefined.is_empty() {
             return Ok(Vec::new());
         }
-        let versions = self.symbol_versions()?.map(|(_, bytes)| bytes).unwrap_or_default();
+        let versions = self
+            .symbol_versions()?
+            .map(|(_, bytes)| bytes)
+            .unwrap_or_default();
         let mut strings = self.dynamic_strings()?.at_most(MAX_IMPORT_TEXT);
         // In table order, most names are in the window that the one before them loaded.
         undefined.sort_by_key(|(_, symbol)| symbol.name);
         let import = |(index, symbol): (usize, Symbol)| {
-            let version = versions.get(index * 2..index * 2 + 2).map(|bytes| self.encoding().number(bytes));
-            let version = version.map(|version| version & VERSION_INDEX_BITS).filter(|index| *index > UNVERSIONED);
+            let version = versions
+                .get(index * 2..index * 2 + 2)
+                .map(|bytes| self.encoding().number(bytes));
+            let version = version
+                .map(|version| version & VERSION_INDEX_BITS)
+                .filter(|index| *index > UNVERSIONED);
             Ok(Import {
                 name: strings.get(symbol.name)?.into_owned(),
                 version_index: version.map(|index| index as u16),
@@ -61,9 +71,15 @@ impl Elf<'_> {
         }
         let (mut strings, mut names) = (self.dynamic_strings()?.expect_many()?, Vec::new());
         self.for_each_symbol(|_, symbol| {
-            if symbol.section != 0 && symbol.info >> 4 != STB_LOCAL && !HIDDEN_OR_INTERNAL.contains(&(symbol.other & 3))
+            if symbol.section != 0
+                && symbol.info >> 4 != STB_LOCAL
+                && !HIDDEN_OR_INTERNAL.contains(&(symbol.other & 3))
             {
-                names.extend(Some(strings.get(symbol.name)?).filter(|name| wanted(name)).map(String::from));
+                names.extend(
+                    Some(strings.get(symbol.name)?)
+                        .filter(|name| wanted(name))
+                        .map(String::from),
+                );
             }
             Ok(())
         })?;
@@ -73,16 +89,24 @@ impl Elf<'_> {
     /// The offset and bytes of the table that gives each symbol's version.
     pub(super) fn symbol_versions(&self) -> Result<Option<(u64, Vec<u8>)>> {
         const WHAT: &str = "symbol version table";
-        let Some(address) = self.value(DT_VERSYM) else { return Ok(None) };
+        let Some(address) = self.value(DT_VERSYM) else {
+            return Ok(None);
+        };
         let length = self.symbol_count()? * 2;
         let offset = self.offset_of(address, length, WHAT)?;
         Ok(Some((offset, self.bytes(offset, length, WHAT)?)))
     }
 
     fn for_each_symbol(&self, mut visit: impl FnMut(usize, Symbol) -> Result<()>) -> Result<()> {
-        let Some(address) = self.value(DT_SYMTAB) else { return Ok(()) };
+        let Some(address) = self.value(DT_SYMTAB) else {
+            return Ok(());
+        };
         let count = self.symbol_count()?;
-        let offset = self.offset_of(address, count * self.encoding().size_of::<Symbol>(), "symbol table")?;
+        let offset = self.offset_of(
+            address,
+            count * self.encoding().size_of::<Symbol>(),
+            "symbol table",
+        )?;
         let mut index = 0;
         self.for_each_record(offset, count, "symbol table", |symbol| {
             index += 1;
@@ -92,9 +116,14 @@ impl Elf<'_> {
 
     /// The dynamic section does not state the count. Without section headers, a hash table implies it.
     fn symbol_count(&self) -> Result<u64> {
-        let Some(table) = self.value(DT_SYMTAB) else { return Ok(0) };
+        let Some(table) = self.value(DT_SYMTAB) else {
+            return Ok(0);
+        };
         let symbol_size = self.encoding().size_of::<Symbol>();
-        let section = self.sections.iter().find(|section| (section.kind, section.address) == (SHT_DYNSYM, table));
+        let section = self
+            .sections
+            .iter()
+            .find(|section| (section.kind, section.address) == (SHT_DYNSYM, table));
         let count = match (section, self.value(DT_GNU_HASH), self.value(DT_HASH)) {
             (Some(section), ..) => section.size / symbol_size,
             (None, Some(address), _) => match self.count_by_gnu_hash(address)? {
@@ -102,16 +131,22 @@ impl Elf<'_> {
                 // Nothing is exported, so nothing is hashed. The symbols end where the next table starts.
                 None => {
                     let tables = [DT_STRTAB, DT_VERSYM, DT_VERNEED, DT_GNU_HASH, DT_HASH];
-                    let distances = tables.iter().filter_map(|tag| self.value(*tag)?.checked_sub(table));
+                    let distances = tables
+                        .iter()
+                        .filter_map(|tag| self.value(*tag)?.checked_sub(table));
                     distances.min().unwrap_or(0) / symbol_size
                 }
             },
             (None, None, Some(address)) => {
-                self.records::<Word>(self.offset_of(address, 8, "hash table")?, 2, "hash table")?[1].value
+                self.records::<Word>(self.offset_of(address, 8, "hash table")?, 2, "hash table")?[1]
+                    .value
             }
             (None, None, None) => 0,
         };
-        ensure!(count <= MAX_SYMBOLS, "it has {count} dynamic symbols, and the limit is {MAX_SYMBOLS}");
+        ensure!(
+            count <= MAX_SYMBOLS,
+            "it has {count} dynamic symbols, and the limit is {MAX_SYMBOLS}"
+        );
         Ok(count)
     }
 
@@ -120,8 +155,12 @@ impl Elf<'_> {
         const LONGEST_CHAIN: u64 = 1 << 16;
         let offset = self.offset_of(address, 16, WHAT)?;
         let head: Vec<Word> = self.records(offset, 4, WHAT)?;
-        let (bucket_count, first_hashed, filter_words) = (head[0].value, head[1].value, head[2].value);
-        ensure!(bucket_count <= MAX_SYMBOLS, "its {WHAT} passes the limit of {MAX_SYMBOLS} buckets");
+        let (bucket_count, first_hashed, filter_words) =
+            (head[0].value, head[1].value, head[2].value);
+        ensure!(
+            bucket_count <= MAX_SYMBOLS,
+            "its {WHAT} passes the limit of {MAX_SYMBOLS} buckets"
+        );
         let buckets = offset + 16 + filter_words * self.encoding().word() as u64;
         let mut last_chain = 0;
         self.for_each_record(buckets, bucket_count, WHAT, |bucket: Word| {
@@ -132,7 +171,12 @@ impl Elf<'_> {
             return Ok(None);
         }
         for index in last_chain..last_chain + LONGEST_CHAIN {
-            if self.record::<Word>(buckets + (bucket_count + index - first_hashed) * 4, WHAT)?.value & 1 == 1 {
+            if self
+                .record::<Word>(buckets + (bucket_count + index - first_hashed) * 4, WHAT)?
+                .value
+                & 1
+                == 1
+            {
                 return Ok(Some(index + 1));
             }
         }

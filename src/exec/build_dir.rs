@@ -21,7 +21,10 @@ impl BuildDir {
     /// Locks the directory, and empties it if its format is another or `from_scratch` is set.
     pub fn open(path: &Path, from_scratch: bool, before_waiting: impl FnOnce()) -> Result<Self> {
         fs_err::create_dir_all(path)?;
-        let lock = fs_err::OpenOptions::new().append(true).create(true).open(path.join(LOCK))?;
+        let lock = fs_err::OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(path.join(LOCK))?;
         if let Err(TryLockError::WouldBlock) = lock.file().try_lock() {
             before_waiting();
             lock.file().lock()?;
@@ -37,7 +40,10 @@ impl BuildDir {
             atomic::write(&path.join(".gitignore"), "*\n")?;
             atomic::write(&stamp, format)?;
         }
-        Ok(Self { path: path.to_owned(), lock })
+        Ok(Self {
+            path: path.to_owned(),
+            lock,
+        })
     }
 
     pub fn fingerprints_file(&self) -> PathBuf {
@@ -47,7 +53,10 @@ impl BuildDir {
     /// Deletes what is under `dir` and not in `keep`. A header left by an earlier manifest could still be included.
     pub fn sweep(&self, dir: &Path, keep: &HashSet<&Path>) -> Result<()> {
         fs_err::create_dir_all(dir)?;
-        for entry in WalkDir::new(dir).into_iter().filter_entry(|entry| !keep.contains(entry.path())) {
+        for entry in WalkDir::new(dir)
+            .into_iter()
+            .filter_entry(|entry| !keep.contains(entry.path()))
+        {
             let entry = entry?;
             if !entry.file_type().is_dir() {
                 fs_err::remove_file(entry.path())?;

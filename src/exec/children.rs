@@ -32,8 +32,11 @@ pub struct Finished {
 
 impl Finished {
     pub fn ran_out_of_memory(&self) -> bool {
-        let was_killed = self.status.signal() == Some(libc::SIGKILL) || self.status.code() == Some(128 + libc::SIGKILL);
-        was_killed || (!self.status.success() && OUT_OF_MEMORY.iter().any(|sign| self.printed.contains(sign)))
+        let was_killed = self.status.signal() == Some(libc::SIGKILL)
+            || self.status.code() == Some(128 + libc::SIGKILL);
+        was_killed
+            || (!self.status.success()
+                && OUT_OF_MEMORY.iter().any(|sign| self.printed.contains(sign)))
     }
 }
 
@@ -45,7 +48,11 @@ pub struct Children<'a> {
 
 impl<'a> Children<'a> {
     pub fn new(env: &'a Env, locks: &'a [&'a BuildDir]) -> Self {
-        Self { env, locks: locks.iter().map(|dir| dir.lock.as_raw_fd()).collect(), warden: Mutex::new(None) }
+        Self {
+            env,
+            locks: locks.iter().map(|dir| dir.lock.as_raw_fd()).collect(),
+            warden: Mutex::new(None),
+        }
     }
 
     fn process_group(&self) -> io::Result<i32> {
@@ -54,7 +61,12 @@ impl<'a> Children<'a> {
             return Ok(warden.id() as i32);
         }
         let mut command = self.env.command("/bin/sh");
-        command.args(["-c", WARDEN]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(["-c", WARDEN])
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         // The warden inherits the locks, so that the next run waits until this one's commands are gone.
         let locks = self.locks.clone();
         // SAFETY: `fcntl` may be called between fork and exec, and the loop does not allocate.
@@ -70,13 +82,23 @@ impl<'a> Children<'a> {
     }
 
     /// Output goes to files in `scratch`: a pipe would stay open for as long as a launcher's server lives.
-    pub fn run(&self, mut command: Command, scratch: &std::path::Path, stdout_apart: bool) -> io::Result<Finished> {
+    pub fn run(
+        &self,
+        mut command: Command,
+        scratch: &std::path::Path,
+        stdout_apart: bool,
+    ) -> io::Result<Finished> {
         let printed = tempfile::tempfile_in(scratch)?;
         let stdout = tempfile::tempfile_in(scratch)?;
         command.stdin(Stdio::null()).stderr(printed.try_clone()?);
         command.stdout(if stdout_apart { &stdout } else { &printed }.try_clone()?);
         let (status, cost) = wait(command.process_group(self.process_group()?).spawn()?)?;
-        Ok(Finished { status, stdout: text_of(stdout)?, printed: text_of(printed)?, cost })
+        Ok(Finished {
+            status,
+            stdout: text_of(stdout)?,
+            printed: text_of(printed)?,
+            cost,
+        })
     }
 }
 
@@ -100,10 +122,18 @@ fn wait(child: Child) -> io::Result<(ExitStatus, Cost)> {
             return Err(error);
         }
     }
-    let seconds =
-        [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum();
+    let seconds = [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+        .sum();
     let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    Ok((ExitStatus::from_raw(status), Cost { seconds, bytes: usage.ru_maxrss as u64 * unit }))
+    Ok((
+        ExitStatus::from_raw(status),
+        Cost {
+            seconds,
+            bytes: usage.ru_maxrss as u64 * unit,
+        },
+    ))
 }
 
 fn text_of(mut file: std::fs::File) -> io::Result<String> {

@@ -2,7 +2,10 @@
 
 /// The prerequisites in a dependency file, in the subset of make's syntax that compilers write.
 pub fn prerequisites(text: &str) -> Vec<String> {
-    prerequisite_lines(text).into_iter().flat_map(words).collect()
+    prerequisite_lines(text)
+        .into_iter()
+        .flat_map(words)
+        .collect()
 }
 
 /// What each line holds besides targets, as it is written. SWIG and protoc put one name on a line, and escape little.
@@ -11,8 +14,13 @@ pub fn prerequisite_lines(text: &str) -> Vec<&str> {
     for line in text.lines() {
         let content = line.strip_suffix('\\').unwrap_or(line);
         let behind_colons = content.match_indices(':').map(|(at, _)| &content[at + 1..]);
-        let mut behind_targets = behind_colons.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
-        let names = if is_past_targets { Some(content) } else { behind_targets.next() };
+        let mut behind_targets =
+            behind_colons.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
+        let names = if is_past_targets {
+            Some(content)
+        } else {
+            behind_targets.next()
+        };
         is_past_targets = names.is_some() && line.ends_with('\\');
         found.extend(names);
     }
@@ -48,8 +56,17 @@ pub fn words(line: &str) -> Vec<String> {
 /// The paths that a line of a linker's `-t` output may stand for, most likely first.
 pub fn traced_paths(line: &str) -> impl Iterator<Item = &str> {
     // `-lm (/lib/libm.so)` and `(/lib/libc.a)member.o` come from older GNU ld, `/lib/libc.a(member.o)` from the rest.
-    let inside = line.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).map(|(path, _)| path);
-    [Some(line), line.rsplit_once('(').map(|(path, _)| path), inside].into_iter().flatten()
+    let inside = line
+        .split_once('(')
+        .and_then(|(_, rest)| rest.rsplit_once(')'))
+        .map(|(path, _)| path);
+    [
+        Some(line),
+        line.rsplit_once('(').map(|(path, _)| path),
+        inside,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 #[cfg(test)]
@@ -61,9 +78,18 @@ mod tests {
 
     #[test]
     fn reads_each_tools_dialect() {
-        assert_eq!(prerequisites("a.o: a.c \\\n b\\ c.h d$$\\#.h\n\nb\\ c.h:\n"), ["a.c", "b c.h", "d$#.h"]);
-        assert_eq!(prerequisites("o/k.o : k.cu \\\r\n    /x/é.h\r\n"), ["k.cu", "/x/é.h"]);
-        assert_eq!(prerequisites("a.pb.cc \\\na.pb.h: a.proto\\\n b.proto"), ["a.proto", "b.proto"]);
+        assert_eq!(
+            prerequisites("a.o: a.c \\\n b\\ c.h d$$\\#.h\n\nb\\ c.h:\n"),
+            ["a.c", "b c.h", "d$#.h"]
+        );
+        assert_eq!(
+            prerequisites("o/k.o : k.cu \\\r\n    /x/é.h\r\n"),
+            ["k.cu", "/x/é.h"]
+        );
+        assert_eq!(
+            prerequisites("a.pb.cc \\\na.pb.h: a.proto\\\n b.proto"),
+            ["a.proto", "b.proto"]
+        );
     }
 
     #[test]
@@ -74,7 +100,12 @@ mod tests {
 
     #[test]
     fn reads_each_linkers_trace() {
-        for line in ["/l/libz.a", "/l/libz.a(crc.o)", "(/l/libz.a)crc.o", "-lz (/l/libz.a)"] {
+        for line in [
+            "/l/libz.a",
+            "/l/libz.a(crc.o)",
+            "(/l/libz.a)crc.o",
+            "-lz (/l/libz.a)",
+        ] {
             assert!(traced_paths(line).any(|path| path == "/l/libz.a"), "{line}");
         }
     }

@@ -23,7 +23,11 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
     match &node.step.discovery {
         Discovery::Nothing => {}
         Discovery::LinkerTrace => {
-            files.extend(stdout.lines().filter_map(|line| depfile::traced_paths(line).find_map(find)));
+            files.extend(
+                stdout
+                    .lines()
+                    .filter_map(|line| depfile::traced_paths(line).find_map(find)),
+            );
         }
         Discovery::JsonList(path) => {
             let names: Vec<String> = serde_json::from_slice(&fs_err::read(path)?)?;
@@ -37,16 +41,31 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
                     files.insert(file, name);
                     continue;
                 }
-                for word in depfile::words(line).iter().filter(|word| *word != "/dev/null") {
+                for word in depfile::words(line)
+                    .iter()
+                    .filter(|word| *word != "/dev/null")
+                {
                     files.extend([find(word).ok_or_else(|| {
-                        let message = format!("{} read `{word}`, which cannot be found now", node.step.label);
+                        let message = format!(
+                            "{} read `{word}`, which cannot be found now",
+                            node.step.label
+                        );
                         failure(message, "if it was moved during the build, build again")
                     })?]);
                 }
             }
-            if node.step.inputs.first().is_some_and(|source| SourceKind::of(source) == Some(SourceKind::Swig)) {
+            if node
+                .step
+                .inputs
+                .first()
+                .is_some_and(|source| SourceKind::of(source) == Some(SourceKind::Swig))
+            {
                 let names = inserted_by_swig(files.keys())?;
-                let places = node.step.search.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)));
+                let places = node
+                    .step
+                    .search
+                    .iter()
+                    .flat_map(|dir| names.iter().map(|name| dir.join(name)));
                 files.extend(places.filter_map(|path| named(&path, roots)));
             }
         }
@@ -54,7 +73,12 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
     for input in &node.step.inputs {
         files.remove(input);
     }
-    if let Some(dir) = node.step.shortcut.as_ref().and_then(|shortcut| shortcut.product.parent()) {
+    if let Some(dir) = node
+        .step
+        .shortcut
+        .as_ref()
+        .and_then(|shortcut| shortcut.product.parent())
+    {
         files.retain(|file, _| !file.starts_with(dir));
     }
     Ok(files)
@@ -63,15 +87,18 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
 /// The names in `%pythoncode "more.py"` and the like, which SWIG leaves out of its dependency file.
 fn inserted_by_swig<'a>(interfaces: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<String>> {
     static INSERTION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r#"%(?:insert\s*\([^)]*\)|python(?:code|begin)|shadow|begin|runtime|header|wrapper|init)\s*"(.+?)""#;
+        let pattern = r#"%(?:insert\s*\([^)]*\)|python(?:code|begin)|shadow|begin|runtime|header|wrapper|init)\s*"(.+?)""#;
         Regex::new(pattern).expect("the pattern is valid")
     });
     let mut names = Vec::new();
     // Of the rest, most are headers and SWIG's own library.
     for path in interfaces.filter(|path| SourceKind::of(path) == Some(SourceKind::Swig)) {
         let text = fs_err::read(path)?;
-        names.extend(INSERTION.captures_iter(&String::from_utf8_lossy(&text)).map(|found| found[1].to_owned()));
+        names.extend(
+            INSERTION
+                .captures_iter(&String::from_utf8_lossy(&text))
+                .map(|found| found[1].to_owned()),
+        );
     }
     Ok(names)
 }
@@ -82,14 +109,28 @@ pub fn named(path: &Path, roots: &Roots) -> Option<(PathBuf, String)> {
     let file = locate(path)?;
     let (as_reached, direct) = (roots.portable(path), roots.portable(&file));
     let root = |name: &str| name.split('/').next().map(str::to_owned);
-    Some((file, if root(&as_reached) == root(&direct) { direct } else { as_reached }))
+    Some((
+        file,
+        if root(&as_reached) == root(&direct) {
+            direct
+        } else {
+            as_reached
+        },
+    ))
 }
 
 /// An existing file, under a name without `..`.
 pub fn locate(path: &Path) -> Option<PathBuf> {
-    let found = std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file)?;
+    let found = std::fs::metadata(path)
+        .ok()
+        .filter(std::fs::Metadata::is_file)?;
     let plain = normalize(path);
     // Behind a symbolic link, `..` leads elsewhere than the text suggests.
-    let is_same = |other: std::fs::Metadata| (other.dev(), other.ino()) == (found.dev(), found.ino());
-    if plain == path || std::fs::metadata(&plain).is_ok_and(is_same) { Some(plain) } else { path.canonicalize().ok() }
+    let is_same =
+        |other: std::fs::Metadata| (other.dev(), other.ino()) == (found.dev(), found.ino());
+    if plain == path || std::fs::metadata(&plain).is_ok_and(is_same) {
+        Some(plain)
+    } else {
+        path.canonicalize().ok()
+    }
 }

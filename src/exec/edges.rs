@@ -25,9 +25,18 @@ pub struct Edges<'a> {
 
 impl<'a> Edges<'a> {
     pub fn of(graphs: &[&'a Graph]) -> Result<Self> {
-        let steps = graphs.iter().flat_map(|graph| graph.steps.iter().map(move |step| (*graph, step)));
-        let mut nodes: Vec<_> =
-            steps.map(|(graph, step)| Node { step, graph, needs: Vec::new(), feeds: Vec::new(), aid: None }).collect();
+        let steps = graphs
+            .iter()
+            .flat_map(|graph| graph.steps.iter().map(move |step| (*graph, step)));
+        let mut nodes: Vec<_> = steps
+            .map(|(graph, step)| Node {
+                step,
+                graph,
+                needs: Vec::new(),
+                feeds: Vec::new(),
+                aid: None,
+            })
+            .collect();
         let mut makers: HashMap<&Path, usize> = HashMap::new();
         for (index, &Node { step, graph, .. }) in nodes.iter().enumerate() {
             for product in step.products() {
@@ -40,13 +49,20 @@ impl<'a> Edges<'a> {
         }
         for index in 0..nodes.len() {
             let step = nodes[index].step;
-            let maker = |path: &'a std::path::PathBuf| path.ancestors().find_map(|path| makers.get(path).copied());
-            nodes[index].aid = step.shortcut.as_ref().and_then(|shortcut| maker(&shortcut.product));
+            let maker = |path: &'a std::path::PathBuf| {
+                path.ancestors().find_map(|path| makers.get(path).copied())
+            };
+            nodes[index].aid = step
+                .shortcut
+                .as_ref()
+                .and_then(|shortcut| maker(&shortcut.product));
             let read = step.inputs.iter().chain(&step.after).chain(&step.tools);
             let mut needs: Vec<_> = read.filter_map(maker).chain(nodes[index].aid).collect();
             needs.sort_unstable();
             needs.dedup();
-            needs.iter().for_each(|&needed| nodes[needed].feeds.push(index));
+            needs
+                .iter()
+                .for_each(|&needed| nodes[needed].feeds.push(index));
             nodes[index].needs = needs;
         }
         let order = sorted(&nodes)?;
@@ -57,15 +73,28 @@ impl<'a> Edges<'a> {
     pub fn chains(&self, seconds: impl Fn(usize) -> f64) -> Vec<f64> {
         let mut chains = vec![0.0; self.nodes.len()];
         for &index in self.order.iter().rev() {
-            chains[index] = seconds(index) + self.nodes[index].feeds.iter().map(|&fed| chains[fed]).fold(0.0, f64::max);
+            chains[index] = seconds(index)
+                + self.nodes[index]
+                    .feeds
+                    .iter()
+                    .map(|&fed| chains[fed])
+                    .fold(0.0, f64::max);
         }
         chains
     }
 
     pub fn longest_chain(&self, seconds: impl Fn(usize) -> f64) -> Vec<usize> {
         let chains = self.chains(seconds);
-        let longest = |among: &[usize]| among.iter().copied().max_by(|&a, &b| chains[a].total_cmp(&chains[b]));
-        std::iter::successors(longest(&self.order), |&index| longest(&self.nodes[index].feeds)).collect()
+        let longest = |among: &[usize]| {
+            among
+                .iter()
+                .copied()
+                .max_by(|&a, &b| chains[a].total_cmp(&chains[b]))
+        };
+        std::iter::successors(longest(&self.order), |&index| {
+            longest(&self.nodes[index].feeds)
+        })
+        .collect()
     }
 }
 
@@ -76,13 +105,18 @@ impl Node<'_> {
 
     /// The steps that have to finish before it can be told whether this one must run.
     pub fn firm_needs(&self) -> impl Iterator<Item = usize> {
-        self.needs.iter().copied().filter(|&needed| Some(needed) != self.aid)
+        self.needs
+            .iter()
+            .copied()
+            .filter(|&needed| Some(needed) != self.aid)
     }
 }
 
 fn sorted(nodes: &[Node]) -> Result<Vec<usize>> {
     let mut waiting: Vec<_> = nodes.iter().map(|node| node.needs.len()).collect();
-    let mut order: Vec<_> = (0..nodes.len()).filter(|&index| waiting[index] == 0).collect();
+    let mut order: Vec<_> = (0..nodes.len())
+        .filter(|&index| waiting[index] == 0)
+        .collect();
     let mut next = 0;
     while let Some(&index) = order.get(next) {
         next += 1;
@@ -91,13 +125,28 @@ fn sorted(nodes: &[Node]) -> Result<Vec<usize>> {
             order.extend((waiting[fed] == 0).then_some(fed));
         }
     }
-    let Some(mut index) = waiting.iter().position(|&count| count > 0) else { return Ok(order) };
+    let Some(mut index) = waiting.iter().position(|&count| count > 0) else {
+        return Ok(order);
+    };
     let mut trail = Vec::new();
     while !trail.contains(&index) {
         trail.push(index);
-        index = nodes[index].needs.iter().copied().find(|&needed| waiting[needed] > 0).unwrap_or(index);
+        index = nodes[index]
+            .needs
+            .iter()
+            .copied()
+            .find(|&needed| waiting[needed] > 0)
+            .unwrap_or(index);
     }
-    let circle = trail.iter().skip_while(|&&step| step != index).chain([&index]);
-    let labels: Vec<_> = circle.map(|&step| format!("`{}`", nodes[step].step.label)).collect();
-    Err(usage(format!("steps wait for each other: {}", labels.join(" needs ")), "remove one of these inputs"))
+    let circle = trail
+        .iter()
+        .skip_while(|&&step| step != index)
+        .chain([&index]);
+    let labels: Vec<_> = circle
+        .map(|&step| format!("`{}`", nodes[step].step.label))
+        .collect();
+    Err(usage(
+        format!("steps wait for each other: {}", labels.join(" needs ")),
+        "remove one of these inputs",
+    ))
 }

@@ -65,72 +65,129 @@ impl Glance<'_> {
     /// The first thing that no longer holds, in words.
     pub fn objection(&self, evidence: &Evidence, node: &Node) -> Option<String> {
         let roots = &node.graph.roots;
-        let paths: Vec<_> = evidence.read.iter().map(|(file, _)| roots.resolve(file)).collect();
+        let paths: Vec<_> = evidence
+            .read
+            .iter()
+            .map(|(file, _)| roots.resolve(file))
+            .collect();
         let current = |index: usize| self.digest(paths[index].as_ref()?);
         let differs = |index: &usize| current(*index) != Some(evidence.read[*index].1);
         // Threads that began at the same header would keep pace, and each would look at all of them.
-        let start = paths.len() * usize::from(self.turn.fetch_add(1, Ordering::Relaxed).reverse_bits()) / 256;
-        if (start..paths.len()).chain(0..start).any(|index| differs(&index))
+        let start = paths.len()
+            * usize::from(self.turn.fetch_add(1, Ordering::Relaxed).reverse_bits())
+            / 256;
+        if (start..paths.len())
+            .chain(0..start)
+            .any(|index| differs(&index))
             && let Some(first) = (0..paths.len()).find(differs)
         {
-            let how = if current(first).is_some() { "changed" } else { "is gone" };
-            return Some(format!("{} {how}", roots.spell_portable(&evidence.read[first].0)));
+            let how = if current(first).is_some() {
+                "changed"
+            } else {
+                "is gone"
+            };
+            return Some(format!(
+                "{} {how}",
+                roots.spell_portable(&evidence.read[first].0)
+            ));
         }
-        if let Some((_, path)) = evidence.pinned.iter().find(|(name, path)| roots.get(name) != Some(path)) {
-            return Some(format!("its output names {}, which this build does not use", path.display()));
+        if let Some((_, path)) = evidence
+            .pinned
+            .iter()
+            .find(|(name, path)| roots.get(name) != Some(path))
+        {
+            return Some(format!(
+                "its output names {}, which this build does not use",
+                path.display()
+            ));
         }
-        if let Some(other) = evidence.origin.as_ref().and_then(|origin| other_neighbour(evidence, origin, roots)) {
+        if let Some(other) = evidence
+            .origin
+            .as_ref()
+            .and_then(|origin| other_neighbour(evidence, origin, roots))
+        {
             return Some(format!("{} is not the file that it read", other.display()));
         }
-        if evidence.epoch.is_some_and(|epoch| epoch != self.examiner.epoch) {
+        if evidence
+            .epoch
+            .is_some_and(|epoch| epoch != self.examiner.epoch)
+        {
             return Some("SOURCE_DATE_EPOCH changed".to_owned());
         }
-        let list = |dir: &Path| self.listings.get(dir.as_os_str(), || self.examiner.listings.of(dir));
+        let list = |dir: &Path| {
+            self.listings
+                .get(dir.as_os_str(), || self.examiner.listings.of(dir))
+        };
         let found = summarize(&search(evidence, paths.iter().flatten(), node, list), roots);
         (found != evidence.found).then(|| match first_change(&evidence.found, &found) {
-            Some((dir, _)) => format!("a file that it looks for came or went in {}", roots.spell_portable(dir)),
+            Some((dir, _)) => format!(
+                "a file that it looks for came or went in {}",
+                roots.spell_portable(dir)
+            ),
             None => "the order of its search directories changed".to_owned(),
         })
     }
 
     /// A digest of what the files of `evidence` hold in this build.
     pub fn present_state(&self, evidence: &Evidence, roots: &Roots) -> Digest {
-        let current = evidence.read.iter().map(|(file, _)| self.digest(&roots.resolve(file)?));
+        let current = evidence
+            .read
+            .iter()
+            .map(|(file, _)| self.digest(&roots.resolve(file)?));
         Digest::of_value(&current.collect::<Vec<_>>())
     }
 
     fn digest(&self, path: &Path) -> Option<Digest> {
-        self.digests.get(path.as_os_str(), || self.examiner.fingerprints.digest(path).ok())
+        self.digests.get(path.as_os_str(), || {
+            self.examiner.fingerprints.digest(path).ok()
+        })
     }
 }
 
 impl<'a> Examiner<'a> {
     pub fn new(fingerprints: &'a Fingerprints, epoch: u64) -> Self {
-        Self { fingerprints, epoch, listings: Listings::default(), hidden: Mutex::default() }
+        Self {
+            fingerprints,
+            epoch,
+            listings: Listings::default(),
+            hidden: Mutex::default(),
+        }
     }
 
     pub fn glance(&self) -> Glance<'_> {
-        Glance { examiner: self, digests: Memo::default(), listings: Memo::default(), turn: AtomicU8::new(0) }
+        Glance {
+            examiner: self,
+            digests: Memo::default(),
+            listings: Memo::default(),
+            turn: AtomicU8::new(0),
+        }
     }
 
     pub fn gather(&self, node: &Node, stdout: &str) -> Result<Findings> {
         let Node { step, graph, .. } = node;
         let roots = &graph.roots;
         let mut files = files_read(node, stdout)?;
-        let (mut evidence, mut names, mut scanned) = (Evidence::default(), BTreeSet::new(), Vec::new());
+        let (mut evidence, mut names, mut scanned) =
+            (Evidence::default(), BTreeSet::new(), Vec::new());
         if matches!(step.kind, Kind::Compile | Kind::Precompile) {
             let mut unscanned: Vec<_> = files.keys().chain(step.inputs.first()).cloned().collect();
             while let Some(file) = unscanned.pop() {
                 let hidden = self.hidden_in(&file)?;
                 names.extend(hidden.probes.iter().chain(&hidden.embeds).cloned());
-                evidence.epoch = evidence.epoch.or(hidden.reads_the_date.then_some(self.epoch));
+                evidence.epoch = evidence
+                    .epoch
+                    .or(hidden.reads_the_date.then_some(self.epoch));
                 let dirs = || std::iter::once(&roots.source).chain(&step.search);
-                for (file, name) in
-                    hidden.embeds.iter().filter_map(|name| dirs().find_map(|dir| named(&dir.join(name), roots)))
+                for (file, name) in hidden
+                    .embeds
+                    .iter()
+                    .filter_map(|name| dirs().find_map(|dir| named(&dir.join(name), roots)))
                 {
                     // Assembly may include more. Data, which can be large, does not.
                     let may_be_text = file.metadata()?.len() < 1 << 20;
-                    unscanned.extend((files.insert(file.clone(), name).is_none() && may_be_text).then_some(file));
+                    unscanned.extend(
+                        (files.insert(file.clone(), name).is_none() && may_be_text).then_some(file),
+                    );
                 }
                 scanned.push((file, hidden));
             }
@@ -138,27 +195,48 @@ impl<'a> Examiner<'a> {
         let copies = unread_copies(&scanned, &step.search, &self.listings, self.fingerprints);
         files.extend(copies.iter().filter_map(|copy| named(&copy.path, roots)));
         for (file, name) in &files {
-            let below = step.search.iter().filter_map(|dir| file.strip_prefix(dir).ok());
+            let below = step
+                .search
+                .iter()
+                .filter_map(|dir| file.strip_prefix(dir).ok());
             match step.kind {
                 Kind::Link => names.extend(library_spellings(file)),
                 _ => names.extend(below.map(|name| name.display().to_string())),
             }
-            evidence.read.push((name.clone(), self.fingerprints.digest(file)?));
+            evidence
+                .read
+                .push((name.clone(), self.fingerprints.digest(file)?));
         }
         if step.kind != Kind::Link && !step.search.is_empty() {
-            let is_own = |file: &&PathBuf| file.starts_with(&roots.source) || file.starts_with(&roots.build);
-            let dirs = files.keys().chain(&step.inputs).filter(is_own).filter_map(|file| file.parent());
-            evidence.beside = dirs.map(|dir| roots.portable(dir)).collect::<BTreeSet<_>>().into_iter().collect();
+            let is_own =
+                |file: &&PathBuf| file.starts_with(&roots.source) || file.starts_with(&roots.build);
+            let dirs = files
+                .keys()
+                .chain(&step.inputs)
+                .filter(is_own)
+                .filter_map(|file| file.parent());
+            evidence.beside = dirs
+                .map(|dir| roots.portable(dir))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect();
         }
-        evidence.origin = matches!(step.discovery, Discovery::JsonList(_)).then(|| roots.source.clone());
+        evidence.origin =
+            matches!(step.discovery, Discovery::JsonList(_)).then(|| roots.source.clone());
         evidence.names = Names::new(names);
         let found = search(&evidence, files.keys(), node, |dir| self.listings.of(dir));
-        let mut witnesses: Vec<_> =
-            found.iter().flat_map(|(dir, names)| names.iter().map(|name| dir.join(name))).collect();
+        let mut witnesses: Vec<_> = found
+            .iter()
+            .flat_map(|(dir, names)| names.iter().map(|name| dir.join(name)))
+            .collect();
         witnesses.retain(|path| path.is_file());
         evidence.found = summarize(&found, roots);
         witnesses.extend(files.into_keys());
-        Ok(Findings { evidence, witnesses, copies })
+        Ok(Findings {
+            evidence,
+            witnesses,
+            copies,
+        })
     }
 
     fn hidden_in(&self, file: &Path) -> io::Result<Arc<Hidden>> {
@@ -167,15 +245,25 @@ impl<'a> Examiner<'a> {
         if let Some(hidden) = known.get(&digest) {
             return Ok(hidden.clone());
         }
-        Ok(known.entry(digest).or_insert(Arc::new(Hidden::in_text(&fs_err::read(file)?))).clone())
+        Ok(known
+            .entry(digest)
+            .or_insert(Arc::new(Hidden::in_text(&fs_err::read(file)?)))
+            .clone())
     }
 }
 
 /// A file outside the project that stands to this checkout as a different one, which was read, stood to `origin`.
 fn other_neighbour(evidence: &Evidence, origin: &Path, roots: &Roots) -> Option<PathBuf> {
-    let outside = evidence.read.iter().map(|(file, _)| Path::new(file)).filter(|file| file.is_absolute());
-    let mut counterparts = outside.map(|file| (file, normalize(&roots.source.join(relative(origin, file)))));
-    counterparts.find(|(file, other)| file != other && other.exists()).map(|(_, other)| other)
+    let outside = evidence
+        .read
+        .iter()
+        .map(|(file, _)| Path::new(file))
+        .filter(|file| file.is_absolute());
+    let mut counterparts =
+        outside.map(|file| (file, normalize(&roots.source.join(relative(origin, file)))));
+    counterparts
+        .find(|(file, other)| file != other && other.exists())
+        .map(|(_, other)| other)
 }
 
 fn search<'e, 'p>(
@@ -185,7 +273,10 @@ fn search<'e, 'p>(
     list: impl Fn(&Path) -> Listing,
 ) -> Vec<(PathBuf, Vec<&'e str>)> {
     let read = read.map(|path| path.as_os_str()).collect();
-    let beside = evidence.beside.iter().filter_map(|dir| node.graph.roots.resolve(dir));
+    let beside = evidence
+        .beside
+        .iter()
+        .filter_map(|dir| node.graph.roots.resolve(dir));
     let found = beside.chain(node.step.search.iter().cloned()).map(|dir| {
         let names = evidence.names.found_in(&dir, &read, &list);
         (dir, names)
@@ -194,13 +285,25 @@ fn search<'e, 'p>(
 }
 
 fn summarize(found: &[(PathBuf, Vec<&str>)], roots: &Roots) -> Vec<(String, Digest)> {
-    found.iter().map(|(dir, names)| (roots.portable(dir), Digest::of(names.join("\0")))).collect()
+    found
+        .iter()
+        .map(|(dir, names)| (roots.portable(dir), Digest::of(names.join("\0"))))
+        .collect()
 }
 
 /// The names that would have served in place of this file. To `-lx`, that is a library of either kind.
 fn library_spellings(file: &Path) -> Vec<String> {
     const KINDS: [&str; 3] = ["a", "so", "dylib"];
-    let is_plain = file.extension().is_some_and(|end| KINDS.iter().any(|kind| end == *kind));
-    let paths = if is_plain { KINDS.map(|kind| file.with_extension(kind)).to_vec() } else { vec![file.to_owned()] };
-    paths.iter().filter_map(|path| Some(path.file_name()?.display().to_string())).collect()
+    let is_plain = file
+        .extension()
+        .is_some_and(|end| KINDS.iter().any(|kind| end == *kind));
+    let paths = if is_plain {
+        KINDS.map(|kind| file.with_extension(kind)).to_vec()
+    } else {
+        vec![file.to_owned()]
+    };
+    paths
+        .iter()
+        .filter_map(|path| Some(path.file_name()?.display().to_string()))
+        .collect()
 }

@@ -19,20 +19,33 @@ pub struct History<'a> {
 impl<'a> History<'a> {
     pub fn load(cache: &'a Cache, project: &str) -> Self {
         let key = Digest::of(project);
-        Self { cache, key, costs: cache.get(KIND, key).unwrap_or_default() }
+        Self {
+            cache,
+            key,
+            costs: cache.get(KIND, key).unwrap_or_default(),
+        }
     }
 
     pub fn cost(&self, step: &Step) -> Cost {
         self.costs.get(&name(step)).copied().unwrap_or_else(|| {
             // With nothing else to go by, a longer source takes longer.
             let source = step.inputs.first().filter(|_| step.kind == Kind::Compile);
-            let bytes = source.and_then(|path| path.metadata().ok()).map_or(0, |found| found.len());
-            Cost { seconds: step.cost.seconds * (1.0 + bytes as f64 / 30_000.0), ..step.cost }
+            let bytes = source
+                .and_then(|path| path.metadata().ok())
+                .map_or(0, |found| found.len());
+            Cost {
+                seconds: step.cost.seconds * (1.0 + bytes as f64 / 30_000.0),
+                ..step.cost
+            }
         })
     }
 
     pub fn learn(&mut self, edges: &Edges, report: &Report) {
-        let measured = edges.nodes.iter().zip(&report.steps).filter_map(|(node, done)| Some((node.step, done.cost?)));
+        let measured = edges
+            .nodes
+            .iter()
+            .zip(&report.steps)
+            .filter_map(|(node, done)| Some((node.step, done.cost?)));
         // Behind a launcher the work may have been done elsewhere, and an incremental tool may have had little to do.
         let whole = measured.filter(|(step, _)| step.launcher.is_empty() && step.trees.is_empty());
         let learned: Vec<_> = whole.map(|(step, cost)| (name(step), cost)).collect();

@@ -51,11 +51,16 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(session: Session<'a>) -> Self {
-        Self { session, at_hand: Mutex::default() }
+        Self {
+            session,
+            at_hand: Mutex::default(),
+        }
     }
 
     pub fn why_stale(&self, node: &Node, glance: &Glance) -> Result<Option<String>> {
-        Ok(self.still_good(node, &Recipe::of(node, self.session.fingerprints)?, glance).err())
+        Ok(self
+            .still_good(node, &Recipe::of(node, self.session.fingerprints)?, glance)
+            .err())
     }
 
     /// Also puts a stored result in place, if one serves.
@@ -68,24 +73,42 @@ impl<'a> Ledger<'a> {
                 return Ok(Verdict::Fresh);
             }
             Err(reason) if node.is_aid() => {
-                return Ok(Verdict::Stale { reason, twin: Digest::of_value(&record_path(node)) });
+                return Ok(Verdict::Stale {
+                    reason,
+                    twin: Digest::of_value(&record_path(node)),
+                });
             }
             Err(reason) => reason,
         };
         let cache = self.session.cache;
-        let nearby = self.at_hand().results.get(&key).cloned().unwrap_or_default();
-        let stored = cache.get::<Vec<Digest>>(INDEX, key).into_iter().flatten().filter_map(|id| cache.get(RESULTS, id));
+        let nearby = self
+            .at_hand()
+            .results
+            .get(&key)
+            .cloned()
+            .unwrap_or_default();
+        let stored = cache
+            .get::<Vec<Digest>>(INDEX, key)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| cache.get(RESULTS, id));
         let mut likely_reads = None;
         for result in nearby.into_iter().chain(stored) {
             if glance.objection(&result.evidence, node).is_none()
-                && products::restore(node.step, &result.products, |digest| self.open_content(digest))?
+                && products::restore(node.step, &result.products, |digest| {
+                    self.open_content(digest)
+                })?
             {
                 sealed::write(&record_path(node), &Record { recipe, result })?;
                 return Ok(Verdict::Restored { reason });
             }
-            likely_reads.get_or_insert_with(|| glance.present_state(&result.evidence, &node.graph.roots));
+            likely_reads
+                .get_or_insert_with(|| glance.present_state(&result.evidence, &node.graph.roots));
         }
-        Ok(Verdict::Stale { reason, twin: Digest::of_value(&(key, likely_reads)) })
+        Ok(Verdict::Stale {
+            reason,
+            twin: Digest::of_value(&(key, likely_reads)),
+        })
     }
 
     /// Records what a command has just left.
@@ -94,22 +117,34 @@ impl<'a> Ledger<'a> {
         let products = products::list(step, &graph.roots, self.session.fingerprints)?;
         if node.is_aid() {
             let result = Arc::new(StepResult { evidence, products });
-            return Ok(sealed::write(&record_path(node), &Record { recipe, result })?);
+            return Ok(sealed::write(
+                &record_path(node),
+                &Record { recipe, result },
+            )?);
         }
         evidence.pinned = products::roots_named(step, &products, &graph.roots)?;
         let (key, result) = (recipe.key(), Arc::new(StepResult { evidence, products }));
         self.store(node, key, &result)?;
         self.share(node, key, &result);
-        Ok(sealed::write(&record_path(node), &Record { recipe, result })?)
+        Ok(sealed::write(
+            &record_path(node),
+            &Record { recipe, result },
+        )?)
     }
 
     /// The recorded result, or the reason why it no longer serves.
-    fn still_good(&self, node: &Node, recipe: &Recipe, glance: &Glance) -> Result<Arc<StepResult>, String> {
+    fn still_good(
+        &self,
+        node: &Node,
+        recipe: &Recipe,
+        glance: &Glance,
+    ) -> Result<Arc<StepResult>, String> {
         let roots = &node.graph.roots;
         if !self.session.cache.keeps_results() {
             return Err("--no-cache was given".to_owned());
         }
-        let record: Record = sealed::read(&record_path(node)).ok_or("it has not been built here")?;
+        let record: Record =
+            sealed::read(&record_path(node)).ok_or("it has not been built here")?;
         let change = recipe.change_since(&record.recipe, roots);
         if let Some(reason) = change.or_else(|| glance.objection(&record.result.evidence, node)) {
             return Err(reason);
@@ -126,7 +161,12 @@ impl<'a> Ledger<'a> {
 
     fn share(&self, node: &Node, key: Digest, result: &Arc<StepResult>) {
         let mut at_hand = self.at_hand();
-        at_hand.files.extend(result.products.iter().filter_map(|file| file.digest().zip(file.path(node.step))));
+        at_hand.files.extend(
+            result
+                .products
+                .iter()
+                .filter_map(|file| file.digest().zip(file.path(node.step))),
+        );
         // Keeping every step's evidence would make memory grow with the size of the project.
         if self.session.locks.len() > 1 {
             at_hand.results.entry(key).or_default().push(result.clone());
@@ -135,19 +175,42 @@ impl<'a> Ledger<'a> {
 
     fn open_content(&self, digest: Digest) -> Option<std::fs::File> {
         let nearby = self.at_hand().files.get(&digest).cloned();
-        let nearby = nearby.filter(|path| self.session.fingerprints.digest(path).is_ok_and(|found| found == digest));
-        nearby.and_then(|path| std::fs::File::open(path).ok()).or_else(|| self.session.cache.open_blob(digest))
+        let nearby = nearby.filter(|path| {
+            self.session
+                .fingerprints
+                .digest(path)
+                .is_ok_and(|found| found == digest)
+        });
+        nearby
+            .and_then(|path| std::fs::File::open(path).ok())
+            .or_else(|| self.session.cache.open_blob(digest))
     }
 
     fn store(&self, node: &Node, key: Digest, result: &StepResult) -> Result<()> {
         let cache = self.session.cache;
-        for (digest, path) in result.products.iter().filter_map(|file| file.digest().zip(file.path(node.step))) {
+        for (digest, path) in result
+            .products
+            .iter()
+            .filter_map(|file| file.digest().zip(file.path(node.step)))
+        {
             cache.put_blob(digest, fs_err::File::open(path)?);
         }
         let id = Digest::of(sealed::encode(result)?);
         cache.put(RESULTS, id, result);
-        let older = cache.get::<Vec<Digest>>(INDEX, key).into_iter().flatten().filter(|other| *other != id);
-        cache.put(INDEX, key, &[id].into_iter().chain(older).take(RESULTS_PER_RECIPE).collect::<Vec<_>>());
+        let older = cache
+            .get::<Vec<Digest>>(INDEX, key)
+            .into_iter()
+            .flatten()
+            .filter(|other| *other != id);
+        cache.put(
+            INDEX,
+            key,
+            &[id]
+                .into_iter()
+                .chain(older)
+                .take(RESULTS_PER_RECIPE)
+                .collect::<Vec<_>>(),
+        );
         Ok(())
     }
 }
@@ -159,10 +222,16 @@ pub fn evidence_for(product: &Path, roots: &Roots) -> Option<Evidence> {
 }
 
 fn record_path(node: &Node) -> PathBuf {
-    record_path_for(node.step.products().map(PathBuf::as_path), &node.graph.roots)
+    record_path_for(
+        node.step.products().map(PathBuf::as_path),
+        &node.graph.roots,
+    )
 }
 
 fn record_path_for<'p>(products: impl Iterator<Item = &'p Path>, roots: &Roots) -> PathBuf {
     let names: Vec<_> = products.map(|path| roots.portable(path)).collect();
-    roots.build.join("steps").join(&Digest::of(names.join("\0")).to_string()[..32])
+    roots
+        .build
+        .join("steps")
+        .join(&Digest::of(names.join("\0")).to_string()[..32])
 }

@@ -24,10 +24,22 @@ pub struct Listings(Memo<Signature, Listing>);
 impl Listings {
     pub fn of(&self, dir: &Path) -> Listing {
         let now = SystemTime::now();
-        let Ok(signature) = Signature::of(dir) else { return Listing::default() };
-        let entries = || std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let Ok(signature) = Signature::of(dir) else {
+            return Listing::default();
+        };
+        let entries = || {
+            std::fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+        };
         let read = || Arc::new(entries().collect());
-        if signature.settled_before(now) { self.0.get(&signature, read) } else { read() }
+        if signature.settled_before(now) {
+            self.0.get(&signature, read)
+        } else {
+            read()
+        }
     }
 }
 
@@ -39,25 +51,46 @@ impl Names {
     pub fn new(names: BTreeSet<String>) -> Self {
         let mut groups = std::collections::BTreeMap::<String, Vec<String>>::new();
         for name in names {
-            groups.entry(name.split('/').next().unwrap_or_default().to_owned()).or_default().push(name);
+            groups
+                .entry(name.split('/').next().unwrap_or_default().to_owned())
+                .or_default()
+                .push(name);
         }
         Self(groups.into_iter().collect())
     }
 
     /// Those that exist below `dir`. `read` holds files that are known to, which spares listing most directories.
-    pub fn found_in<'a>(&'a self, dir: &Path, read: &HashSet<&OsStr>, list: impl Fn(&Path) -> Listing) -> Vec<&'a str> {
+    pub fn found_in<'a>(
+        &'a self,
+        dir: &Path,
+        read: &HashSet<&OsStr>,
+        list: impl Fn(&Path) -> Listing,
+    ) -> Vec<&'a str> {
         let (top, mut below, mut path) = (list(dir), HashMap::default(), OsString::new());
         let prefix = dir.join("");
-        let may_exist = |first: &str| ["..", ".", ""].contains(&first) || top.contains(OsStr::new(first));
+        let may_exist =
+            |first: &str| ["..", ".", ""].contains(&first) || top.contains(OsStr::new(first));
         let mut exists = |name: &'a str| {
-            let Some((parent, file)) = name.rsplit_once('/') else { return true };
+            let Some((parent, file)) = name.rsplit_once('/') else {
+                return true;
+            };
             path.clear();
             path.extend([prefix.as_os_str(), name.as_ref()]);
             read.contains(&*path)
-                || below.entry(parent).or_insert_with(|| list(&dir.join(parent))).contains(OsStr::new(file))
+                || below
+                    .entry(parent)
+                    .or_insert_with(|| list(&dir.join(parent)))
+                    .contains(OsStr::new(file))
         };
-        let candidates = self.0.iter().filter(|(first, _)| may_exist(first)).flat_map(|(_, group)| group);
-        candidates.map(String::as_str).filter(|name| exists(name)).collect()
+        let candidates = self
+            .0
+            .iter()
+            .filter(|(first, _)| may_exist(first))
+            .flat_map(|(_, group)| group);
+        candidates
+            .map(String::as_str)
+            .filter(|name| exists(name))
+            .collect()
     }
 }
 
@@ -77,19 +110,33 @@ pub struct Hidden {
 impl Hidden {
     pub fn in_text(bytes: &[u8]) -> Self {
         static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"^(?:_next|_NEXT)?\s*\(?\s*\\?["<]([^">\\\n]+)"#).expect("the pattern is valid")
+            Regex::new(r#"^(?:_next|_NEXT)?\s*\(?\s*\\?["<]([^">\\\n]+)"#)
+                .expect("the pattern is valid")
         });
         let arguments_of = |marker: &str| -> Vec<String> {
-            let rests = memchr::memmem::find_iter(bytes, marker).map(|at| &bytes[at + marker.len()..]);
+            let rests =
+                memchr::memmem::find_iter(bytes, marker).map(|at| &bytes[at + marker.len()..]);
             let rests = rests.map(|rest| String::from_utf8_lossy(&rest[..rest.len().min(512)]));
-            rests.filter_map(|rest| Some(ARGUMENT.captures(&rest)?[1].to_owned())).collect()
+            rests
+                .filter_map(|rest| Some(ARGUMENT.captures(&rest)?[1].to_owned()))
+                .collect()
         };
         let positions = |marker| memchr::memmem::find_iter(bytes, marker);
-        let upward = positions("../").filter_map(|at| name_in(&bytes[at.checked_sub(1)?..])).collect();
-        let after_pragma =
-            |at: usize| [&b"pragma"[..], b"Pragma(\""].iter().any(|it| bytes[..at].trim_ascii_end().ends_with(it));
+        let upward = positions("../")
+            .filter_map(|at| name_in(&bytes[at.checked_sub(1)?..]))
+            .collect();
+        let after_pragma = |at: usize| {
+            [&b"pragma"[..], b"Pragma(\""]
+                .iter()
+                .any(|it| bytes[..at].trim_ascii_end().ends_with(it))
+        };
         Self {
-            probes: [arguments_of("has_include"), arguments_of("HAS_INCLUDE"), upward].concat(),
+            probes: [
+                arguments_of("has_include"),
+                arguments_of("HAS_INCLUDE"),
+                upward,
+            ]
+            .concat(),
             embeds: [arguments_of(".incbin"), arguments_of(".include")].concat(),
             includes: positions("include")
                 .filter_map(|at| name_in(bytes[at + "include".len()..].trim_ascii_start()))
@@ -104,8 +151,13 @@ impl Hidden {
 
 /// The name in `"x.h"` or `<x.h>`, if `text` starts with one.
 fn name_in(text: &[u8]) -> Option<String> {
-    let (_, rest) = text.split_first().filter(|(opening, _)| b"\"<".contains(opening))?;
-    let length = rest.iter().take(512).position(|byte| b"\">\n".contains(byte))?;
+    let (_, rest) = text
+        .split_first()
+        .filter(|(opening, _)| b"\"<".contains(opening))?;
+    let length = rest
+        .iter()
+        .take(512)
+        .position(|byte| b"\">\n".contains(byte))?;
     Some(String::from_utf8_lossy(&rest[..length]).into_owned())
 }
 
@@ -115,7 +167,8 @@ mod tests {
 
     #[test]
     fn finds_what_dependency_files_leave_out() {
-        let text = br#"#if __has_include( <a/b.h>) || _CCCL_HAS_INCLUDE("c.h") || defined(__has_include)
+        let text =
+            br#"#if __has_include( <a/b.h>) || _CCCL_HAS_INCLUDE("c.h") || defined(__has_include)
             #  pragma  once
             #include "../up.h"
             asm(".incbin \"table.bin\""); const char* built = __DATE__;"#;

@@ -54,10 +54,19 @@ pub struct Session<'a> {
 }
 
 /// Brings every graph up to date. A failure stops its own graph and no other.
-pub fn run(graphs: &[&Graph], session: Session, slots: &mut Slots, observer: &dyn Observer) -> Result<Report> {
+pub fn run(
+    graphs: &[&Graph],
+    session: Session,
+    slots: &mut Slots,
+    observer: &dyn Observer,
+) -> Result<Report> {
     let edges = edges::Edges::of(graphs)?;
     let mut history = history::History::load(session.cache, session.project);
-    let costs = edges.nodes.iter().map(|node| history.cost(node.step)).collect();
+    let costs = edges
+        .nodes
+        .iter()
+        .map(|node| history.cost(node.step))
+        .collect();
     let workshop = workshop::Workshop::new(session)?;
     let report = schedule::run(&edges, costs, &workshop, slots, observer);
     history.learn(&edges, &report);
@@ -70,19 +79,44 @@ pub fn preview(graphs: &[&Graph], session: Session) -> Result<Report> {
     let workshop = workshop::Workshop::new(session)?;
     let why_stale = workshop.previewer();
     let step = |node, reason: Option<String>| {
-        let outcome = if reason.is_some() { Outcome::Pending } else { Outcome::Fresh };
-        StepReport { outcome, reason, ..StepReport::new(node) }
-    };
-    let reason_for =
-        |node: &edges::Node, pending: &HashSet<usize>| match node.firm_needs().find(|it| pending.contains(it)) {
-            Some(needed) => Ok(Some(format!("it follows {}", edges.nodes[needed].step.label))),
-            None => why_stale(node),
+        let outcome = if reason.is_some() {
+            Outcome::Pending
+        } else {
+            Outcome::Fresh
         };
-    let (mut report, mut pending, mut called_for) = (Report::default(), HashSet::new(), HashSet::new());
-    for (index, node) in edges.order.iter().map(|&index| (index, &edges.nodes[index])).filter(|(_, it)| !it.is_aid()) {
+        StepReport {
+            outcome,
+            reason,
+            ..StepReport::new(node)
+        }
+    };
+    let reason_for = |node: &edges::Node, pending: &HashSet<usize>| match node
+        .firm_needs()
+        .find(|it| pending.contains(it))
+    {
+        Some(needed) => Ok(Some(format!(
+            "it follows {}",
+            edges.nodes[needed].step.label
+        ))),
+        None => why_stale(node),
+    };
+    let (mut report, mut pending, mut called_for) =
+        (Report::default(), HashSet::new(), HashSet::new());
+    for (index, node) in edges
+        .order
+        .iter()
+        .map(|&index| (index, &edges.nodes[index]))
+        .filter(|(_, it)| !it.is_aid())
+    {
         let reason = reason_for(node, &pending)?;
-        if let Some(aid) = node.aid.filter(|&aid| reason.is_some() && called_for.insert(aid)) {
-            report.steps.push(step(&edges.nodes[aid], reason_for(&edges.nodes[aid], &pending)?));
+        if let Some(aid) = node
+            .aid
+            .filter(|&aid| reason.is_some() && called_for.insert(aid))
+        {
+            report.steps.push(step(
+                &edges.nodes[aid],
+                reason_for(&edges.nodes[aid], &pending)?,
+            ));
         }
         pending.extend(reason.is_some().then_some(index));
         report.steps.push(step(node, reason));

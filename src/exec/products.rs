@@ -34,7 +34,13 @@ pub struct Product {
 
 impl Product {
     pub fn path(&self, step: &Step) -> Option<PathBuf> {
-        Some(step.products().nth(self.output)?.components().chain(self.inside.components()).collect())
+        Some(
+            step.products()
+                .nth(self.output)?
+                .components()
+                .chain(self.inside.components())
+                .collect(),
+        )
     }
 
     pub fn digest(&self) -> Option<Digest> {
@@ -51,7 +57,10 @@ pub fn list(step: &Step, roots: &Roots, fingerprints: &Fingerprints) -> Result<V
     for (output, top) in step.products().enumerate() {
         if !top.exists() {
             let message = format!("{} did not write {}", step.label, roots.spell(top));
-            return Err(failure(message, "make the command write it, or correct the name of the output"));
+            return Err(failure(
+                message,
+                "make the command write it, or correct the name of the output",
+            ));
         }
         for entry in WalkDir::new(top).sort_by_file_name() {
             let entry = entry?;
@@ -64,7 +73,11 @@ pub fn list(step: &Step, roots: &Roots, fingerprints: &Fingerprints) -> Result<V
                     executable: fs_err::metadata(entry.path())?.permissions().mode() & 0o100 != 0,
                 },
             };
-            products.push(Product { output, inside: entry.path().strip_prefix(top)?.to_owned(), content });
+            products.push(Product {
+                output,
+                inside: entry.path().strip_prefix(top)?.to_owned(),
+                content,
+            });
         }
     }
     Ok(products)
@@ -88,19 +101,31 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Writes the products from wherever `open` finds their content. `false` if some of it is not to be had.
-pub fn restore(step: &Step, products: &[Product], open: impl Fn(Digest) -> Option<std::fs::File>) -> io::Result<bool> {
+pub fn restore(
+    step: &Step,
+    products: &[Product],
+    open: impl Fn(Digest) -> Option<std::fs::File>,
+) -> io::Result<bool> {
     clear(step)?;
     for product in products {
-        let Some(path) = product.path(step) else { return Ok(false) };
+        let Some(path) = product.path(step) else {
+            return Ok(false);
+        };
         path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         match &product.content {
             Content::Link(target) => fs_err::os::unix::fs::symlink(target, &path)?,
             Content::Unread(_) => return Ok(false),
             Content::File { digest, executable } => {
-                let Some(mut content) = open(*digest) else { return Ok(false) };
+                let Some(mut content) = open(*digest) else {
+                    return Ok(false);
+                };
                 let mut file = fs_err::File::create(&path)?;
                 io::copy(&mut content, &mut file)?;
-                file.set_permissions(PermissionsExt::from_mode(if *executable { 0o755 } else { 0o644 }))?;
+                file.set_permissions(PermissionsExt::from_mode(if *executable {
+                    0o755
+                } else {
+                    0o644
+                }))?;
             }
         }
     }
@@ -108,12 +133,22 @@ pub fn restore(step: &Step, products: &[Product], open: impl Fn(Digest) -> Optio
 }
 
 /// The roots whose real path is written in any of the products.
-pub fn roots_named(step: &Step, products: &[Product], roots: &Roots) -> io::Result<Vec<(String, PathBuf)>> {
+pub fn roots_named(
+    step: &Step,
+    products: &[Product],
+    roots: &Roots,
+) -> io::Result<Vec<(String, PathBuf)>> {
     let mut unseen: Vec<_> = roots.iter().collect();
     let mut named = Vec::new();
     let mut look_in = |bytes: &[u8]| {
-        let is_in = |root: &Path| memchr::memmem::find(bytes, root.as_os_str().as_encoded_bytes()).is_some();
-        named.extend(unseen.extract_if(.., |(_, root)| is_in(root)).map(|(name, root)| (name.into(), root.into())));
+        let is_in = |root: &Path| {
+            memchr::memmem::find(bytes, root.as_os_str().as_encoded_bytes()).is_some()
+        };
+        named.extend(
+            unseen
+                .extract_if(.., |(_, root)| is_in(root))
+                .map(|(name, root)| (name.into(), root.into())),
+        );
     };
     for product in products {
         match (&product.content, product.path(step)) {

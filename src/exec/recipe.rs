@@ -25,12 +25,17 @@ impl Recipe {
     pub fn of(node: &Node, fingerprints: &Fingerprints) -> Result<Self> {
         let Node { step, graph, .. } = node;
         let digests = |paths: &[PathBuf], name: &dyn Fn(&PathBuf) -> String| -> Result<Vec<_>> {
-            paths.iter().map(|path| Ok((name(path), fingerprints.digest(path)?))).collect()
+            paths
+                .iter()
+                .map(|path| Ok((name(path), fingerprints.digest(path)?)))
+                .collect()
         };
         Ok(Self {
             words: step.key.clone(),
             env: step.env.clone(),
-            tools: digests(&step.tools, &|path| path.file_name().unwrap_or_default().display().to_string())?,
+            tools: digests(&step.tools, &|path| {
+                path.file_name().unwrap_or_default().display().to_string()
+            })?,
             inputs: digests(&step.inputs, &|path| graph.roots.portable(path))?,
         })
     }
@@ -46,7 +51,10 @@ impl Recipe {
         }
         let change = first_change(&earlier.tools, &self.tools)
             .map(|(tool, _)| format!("the tool {tool} changed"))
-            .or_else(|| first_change(&earlier.env, &self.env).map(|(name, how)| format!("the variable {name} {how}")))
+            .or_else(|| {
+                first_change(&earlier.env, &self.env)
+                    .map(|(name, how)| format!("the variable {name} {how}"))
+            })
             .or_else(|| command_change(&earlier.words, &self.words))
             .or_else(|| {
                 let (input, how) = first_change(&earlier.inputs, &self.inputs)?;
@@ -61,10 +69,12 @@ pub fn first_change<'a, T: PartialEq>(
     after: &'a [(String, T)],
 ) -> Option<(&'a str, &'static str)> {
     let mut earlier: HashMap<_, _> = before.iter().map(|(name, value)| (name, value)).collect();
-    let changed = after.iter().find_map(|(name, value)| match earlier.get(name) {
-        None => Some((name.as_str(), "is new")),
-        Some(known) => (*known != value).then_some((name.as_str(), "changed")),
-    });
+    let changed = after
+        .iter()
+        .find_map(|(name, value)| match earlier.get(name) {
+            None => Some((name.as_str(), "is new")),
+            Some(known) => (*known != value).then_some((name.as_str(), "changed")),
+        });
     for (name, _) in after {
         earlier.remove(name);
     }
@@ -74,13 +84,29 @@ pub fn first_change<'a, T: PartialEq>(
 fn command_change(before: &[String], after: &[String]) -> Option<String> {
     let only_in = |these: &[String], those: &[String], verb: &str| {
         let those: HashSet<_> = those.iter().collect();
-        let words: Vec<_> = these.iter().filter(|word| !those.contains(word)).take(4).collect();
+        let words: Vec<_> = these
+            .iter()
+            .filter(|word| !those.contains(word))
+            .take(4)
+            .collect();
         (!words.is_empty()).then(|| format!("{verb} {}", shell_line(words)))
     };
     if before == after {
         return None;
     }
-    let parts: Vec<_> =
-        [only_in(after, before, "added"), only_in(before, after, "removed")].into_iter().flatten().collect();
-    Some(format!("the command changed: {}", if parts.is_empty() { "reordered".to_owned() } else { parts.join("; ") }))
+    let parts: Vec<_> = [
+        only_in(after, before, "added"),
+        only_in(before, after, "removed"),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    Some(format!(
+        "the command changed: {}",
+        if parts.is_empty() {
+            "reordered".to_owned()
+        } else {
+            parts.join("; ")
+        }
+    ))
 }

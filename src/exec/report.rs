@@ -79,14 +79,27 @@ pub struct Report {
 impl Report {
     /// Leaves out the precompiling that no step called for.
     pub(super) fn without_idle_aids(self) -> Self {
-        let is_shown = |step: &StepReport| step.kind != Kind::Precompile || step.outcome != Outcome::Pending;
-        let shown: Vec<_> = (0..self.steps.len()).filter(|&index| is_shown(&self.steps[index])).collect();
-        let critical_path = self.critical_path.iter().filter_map(|index| shown.binary_search(index).ok()).collect();
-        Self { steps: self.steps.into_iter().filter(is_shown).collect(), critical_path }
+        let is_shown =
+            |step: &StepReport| step.kind != Kind::Precompile || step.outcome != Outcome::Pending;
+        let shown: Vec<_> = (0..self.steps.len())
+            .filter(|&index| is_shown(&self.steps[index]))
+            .collect();
+        let critical_path = self
+            .critical_path
+            .iter()
+            .filter_map(|index| shown.binary_search(index).ok())
+            .collect();
+        Self {
+            steps: self.steps.into_iter().filter(is_shown).collect(),
+            critical_path,
+        }
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {
-        self.steps.iter().filter(|step| step.outcome == outcome).count()
+        self.steps
+            .iter()
+            .filter(|step| step.outcome == outcome)
+            .count()
     }
 }
 

@@ -85,30 +85,59 @@ pub fn run(
                 let sender = sender.clone();
                 scope.spawn(move || {
                     // Without an answer, the loop below would wait for ever.
-                    let attempt = catch_unwind(AssertUnwindSafe(|| runner.run(&edges.nodes[index], threads)));
-                    let error = || Some(failure("xbuild itself failed while running a step", "please report this"));
-                    sender.send((index, attempt.unwrap_or_else(|_| Attempt { error: error(), ..Attempt::default() })))
+                    let attempt = catch_unwind(AssertUnwindSafe(|| {
+                        runner.run(&edges.nodes[index], threads)
+                    }));
+                    let error = || {
+                        Some(failure(
+                            "xbuild itself failed while running a step",
+                            "please report this",
+                        ))
+                    };
+                    sender.send((
+                        index,
+                        attempt.unwrap_or_else(|_| Attempt {
+                            error: error(),
+                            ..Attempt::default()
+                        }),
+                    ))
                 });
             }
             if schedule.running.is_empty() {
                 break;
             }
-            let next = if slots.expects_tokens() { finished.recv_timeout(PATIENCE).ok() } else { finished.recv().ok() };
+            let next = if slots.expects_tokens() {
+                finished.recv_timeout(PATIENCE).ok()
+            } else {
+                finished.recv().ok()
+            };
             if let Some((index, attempt)) = next {
                 schedule.attempted(index, attempt, slots.limits.jobs);
             }
         }
     });
     let critical_path = edges.longest_chain(|index| schedule.reports[index].seconds);
-    Report { steps: schedule.reports, critical_path }
+    Report {
+        steps: schedule.reports,
+        critical_path,
+    }
 }
 
 impl<'a> Schedule<'a> {
     fn new(edges: &'a Edges<'a>, costs: Vec<Cost>, observer: &'a dyn Observer) -> Self {
         // An aid also waits to be called for.
-        let unmet: Vec<_> =
-            edges.nodes.iter().map(|node| node.firm_needs().count() + usize::from(node.is_aid())).collect();
-        let certain = || edges.nodes.iter().zip(&costs).filter(|(node, _)| !node.is_aid());
+        let unmet: Vec<_> = edges
+            .nodes
+            .iter()
+            .map(|node| node.firm_needs().count() + usize::from(node.is_aid()))
+            .collect();
+        let certain = || {
+            edges
+                .nodes
+                .iter()
+                .zip(&costs)
+                .filter(|(node, _)| !node.is_aid())
+        };
         Self {
             edges,
             observer,
@@ -118,7 +147,9 @@ impl<'a> Schedule<'a> {
             total: certain().count(),
             costs,
             reports: edges.nodes.iter().map(StepReport::new).collect(),
-            unchecked: (0..unmet.len()).filter(|&index| unmet[index] == 0).collect(),
+            unchecked: (0..unmet.len())
+                .filter(|&index| unmet[index] == 0)
+                .collect(),
             unmet,
             queue: BTreeSet::new(),
             running: HashSet::new(),
@@ -136,18 +167,27 @@ impl<'a> Schedule<'a> {
     }
 
     fn is_abandoned(&self, index: usize) -> bool {
-        self.failed_graphs.contains(self.edges.nodes[index].graph.name.as_str())
+        self.failed_graphs
+            .contains(self.edges.nodes[index].graph.name.as_str())
     }
 
     fn enqueue(&mut self, index: usize) {
         // Many steps wait for an aid, and would leave cores idle if it came last.
-        let urgency = if self.edges.nodes[index].is_aid() { u64::MAX } else { (self.chains[index] * 1e6) as u64 };
+        let urgency = if self.edges.nodes[index].is_aid() {
+            u64::MAX
+        } else {
+            (self.chains[index] * 1e6) as u64
+        };
         self.queue.insert((std::cmp::Reverse(urgency), index));
     }
 
     fn enqueue_once_aided(&mut self, index: usize) {
-        let aid = self.edges.nodes[index].aid.filter(|&aid| self.reports[aid].outcome == Outcome::Pending);
-        let Some(aid) = aid else { return self.enqueue(index) };
+        let aid = self.edges.nodes[index]
+            .aid
+            .filter(|&aid| self.reports[aid].outcome == Outcome::Pending);
+        let Some(aid) = aid else {
+            return self.enqueue(index);
+        };
         if !self.aided.contains_key(&aid) {
             self.total += 1;
             self.work_left += self.costs[aid].seconds;
@@ -158,24 +198,36 @@ impl<'a> Schedule<'a> {
 
     fn meet_a_need_of(&mut self, index: usize) {
         self.unmet[index] -= 1;
-        self.unchecked.extend((self.unmet[index] == 0).then_some(index));
+        self.unchecked
+            .extend((self.unmet[index] == 0).then_some(index));
     }
 
     fn busy_threads(&self) -> usize {
-        self.running.iter().map(|&index| self.reports[index].threads).sum()
+        self.running
+            .iter()
+            .map(|&index| self.reports[index].threads)
+            .sum()
     }
 
     fn check_batch(&mut self, check: impl Fn(&Node) -> Result<Verdict> + Sync, slots: &mut Slots) {
         let mut batch = std::mem::take(&mut self.unchecked);
         batch.retain(|&index| !self.is_abandoned(index));
         let (edges, began, busy) = (self.edges, self.began, self.busy_threads());
-        let threads = slots.hold(busy + batch.len().min(MOST_THREADS)).saturating_sub(busy);
-        let work = |(): &mut (), index: usize| Ok((index, began.elapsed(), check(&edges.nodes[index])));
-        let checked = map_in_order(threads, batch.into_iter(), work, |(index, start, verdict)| {
-            self.reports[index].start = start.as_secs_f64();
-            self.checked(index, verdict, slots.limits.jobs);
-            Ok(())
-        });
+        let threads = slots
+            .hold(busy + batch.len().min(MOST_THREADS))
+            .saturating_sub(busy);
+        let work =
+            |(): &mut (), index: usize| Ok((index, began.elapsed(), check(&edges.nodes[index])));
+        let checked = map_in_order(
+            threads,
+            batch.into_iter(),
+            work,
+            |(index, start, verdict)| {
+                self.reports[index].start = start.as_secs_f64();
+                self.checked(index, verdict, slots.limits.jobs);
+                Ok(())
+            },
+        );
         checked.expect("a check fails only by its verdict");
     }
 
@@ -206,7 +258,10 @@ impl<'a> Schedule<'a> {
     /// Takes the first step in the queue if it fits. Nothing overtakes it, or a large step could wait for ever.
     fn start_next(&mut self, slots: &mut Slots) -> Option<(usize, usize)> {
         let busy = self.busy_threads();
-        let wish = self.queue.first().map_or(0, |&(_, index)| self.wish(index, busy, slots));
+        let wish = self
+            .queue
+            .first()
+            .map_or(0, |&(_, index)| self.wish(index, busy, slots));
         let threads = slots.hold(busy + wish).saturating_sub(busy).min(wish);
         if threads == 0 {
             return None;
@@ -215,8 +270,10 @@ impl<'a> Schedule<'a> {
         self.running.insert(index);
         let start = self.now();
         let report = &mut self.reports[index];
-        (report.start, report.threads, report.command) = (start, threads, self.edges.nodes[index].step.words(threads));
-        self.observer.started(&self.reports[index], self.seconds_left(slots.limits.jobs));
+        (report.start, report.threads, report.command) =
+            (start, threads, self.edges.nodes[index].step.words(threads));
+        self.observer
+            .started(&self.reports[index], self.seconds_left(slots.limits.jobs));
         Some((index, threads))
     }
 
@@ -226,31 +283,51 @@ impl<'a> Schedule<'a> {
             return usize::from(self.running.is_empty());
         }
         let (cost, jobs) = (self.costs[index], slots.limits.jobs);
-        let reserved = self.running.iter().map(|&other| self.costs[other].bytes * self.reports[other].threads as u64);
+        let reserved = self
+            .running
+            .iter()
+            .map(|&other| self.costs[other].bytes * self.reports[other].threads as u64);
         let fitting = slots.limits.memory.saturating_sub(reserved.sum()) / cost.bytes.max(1);
         // A step gets the cores that nothing else wants, or more if it would otherwise finish last by far.
         let free = jobs.saturating_sub(busy);
-        let share = (cost.seconds * jobs as f64 / self.work_left.max(cost.seconds).max(1e-3)).round() as usize;
-        let useful = share.max(free / self.queue.len()).clamp(1, self.edges.nodes[index].step.most_threads());
-        useful.min(free).min(fitting.try_into().unwrap_or(usize::MAX)).max(usize::from(self.running.is_empty()))
+        let share = (cost.seconds * jobs as f64 / self.work_left.max(cost.seconds).max(1e-3))
+            .round() as usize;
+        let useful = share
+            .max(free / self.queue.len())
+            .clamp(1, self.edges.nodes[index].step.most_threads());
+        useful
+            .min(free)
+            .min(fitting.try_into().unwrap_or(usize::MAX))
+            .max(usize::from(self.running.is_empty()))
     }
 
     fn attempted(&mut self, index: usize, attempt: Attempt, jobs: usize) {
         self.running.remove(&index);
         let report = &mut self.reports[index];
-        (report.printed, report.error, report.cost) = (attempt.printed, attempt.error, attempt.cost);
+        (report.printed, report.error, report.cost) =
+            (attempt.printed, attempt.error, attempt.cost);
         report.remark = attempt.remark;
         if attempt.ran_out_of_memory {
             if self.must_run_alone.insert(index) {
                 let label = &report.label;
-                self.observer.warn(&format!("{label} was killed, most likely for lack of memory; retrying it alone"));
+                self.observer.warn(&format!(
+                    "{label} was killed, most likely for lack of memory; retrying it alone"
+                ));
                 return self.enqueue(index);
             }
-            let cause = report.error.take().map(|error| format!("{error:#}")).unwrap_or_default();
+            let cause = report
+                .error
+                .take()
+                .map(|error| format!("{error:#}"))
+                .unwrap_or_default();
             let hint = "it was killed although it ran alone: give the build more memory, or split the file";
             report.error = Some(failure(cause, hint));
         }
-        let outcome = if report.error.is_some() { Outcome::Failed } else { Outcome::Ran };
+        let outcome = if report.error.is_some() {
+            Outcome::Failed
+        } else {
+            Outcome::Ran
+        };
         self.finish(index, outcome, jobs);
     }
 
@@ -263,21 +340,44 @@ impl<'a> Schedule<'a> {
         self.release_followers(index);
         if outcome == Outcome::Failed {
             self.failed_graphs.insert(&node.graph.name);
-            let waiting = self.queue.iter().map(|(_, index)| index).chain(self.aided.values().flatten());
-            let abandoned: BTreeSet<_> = waiting.copied().filter(|&index| self.is_abandoned(index)).collect();
+            let waiting = self
+                .queue
+                .iter()
+                .map(|(_, index)| index)
+                .chain(self.aided.values().flatten());
+            let abandoned: BTreeSet<_> = waiting
+                .copied()
+                .filter(|&index| self.is_abandoned(index))
+                .collect();
             self.queue.retain(|(_, index)| !abandoned.contains(index));
-            self.aided.values_mut().for_each(|steps| steps.retain(|index| !abandoned.contains(index)));
-            abandoned.into_iter().for_each(|index| self.release_followers(index));
+            self.aided
+                .values_mut()
+                .for_each(|steps| steps.retain(|index| !abandoned.contains(index)));
+            abandoned
+                .into_iter()
+                .for_each(|index| self.release_followers(index));
         } else if node.is_aid() {
-            self.aided.remove(&index).into_iter().flatten().for_each(|index| self.enqueue(index));
+            self.aided
+                .remove(&index)
+                .into_iter()
+                .flatten()
+                .for_each(|index| self.enqueue(index));
         } else {
             node.feeds.iter().for_each(|&fed| self.meet_a_need_of(fed));
         }
-        self.observer.finished(&self.reports[index], self.done, self.total, self.seconds_left(jobs));
+        self.observer.finished(
+            &self.reports[index],
+            self.done,
+            self.total,
+            self.seconds_left(jobs),
+        );
     }
 
     fn release_followers(&mut self, index: usize) {
-        let followers = self.leads.remove(&index).and_then(|twin| self.twins.remove(&twin));
+        let followers = self
+            .leads
+            .remove(&index)
+            .and_then(|twin| self.twins.remove(&twin));
         self.unchecked.extend(followers.into_iter().flatten());
     }
 
@@ -287,9 +387,20 @@ impl<'a> Schedule<'a> {
             let report = &self.reports[index];
             ((now - report.start) * report.threads as f64).min(self.costs[index].seconds)
         };
-        let spread = (self.work_left - self.running.iter().map(|&index| progress(index)).sum::<f64>()) / jobs as f64;
-        let chain = |&index: &usize| (self.chains[index] - progress(index)) / self.reports[index].threads as f64;
-        self.running.iter().map(chain).fold(spread.max(0.0), f64::max)
+        let spread = (self.work_left
+            - self
+                .running
+                .iter()
+                .map(|&index| progress(index))
+                .sum::<f64>())
+            / jobs as f64;
+        let chain = |&index: &usize| {
+            (self.chains[index] - progress(index)) / self.reports[index].threads as f64
+        };
+        self.running
+            .iter()
+            .map(chain)
+            .fold(spread.max(0.0), f64::max)
     }
 }
 

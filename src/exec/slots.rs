@@ -35,7 +35,10 @@ impl Jobserver {
 
 /// make runs a recipe line that starts with `+` even under `-n`, and leaves it to the command to do nothing.
 pub fn make_wants_a_dry_run(env: &Env) -> bool {
-    let letters = env.get("MAKEFLAGS").and_then(|flags| flags.split(' ').next()).unwrap_or_default();
+    let letters = env
+        .get("MAKEFLAGS")
+        .and_then(|flags| flags.split(' ').next())
+        .unwrap_or_default();
     letters.contains('n') && letters.chars().all(|letter| letter.is_ascii_alphabetic())
 }
 
@@ -61,8 +64,14 @@ impl Slots {
             }
             Jobserver::Joined(client) => {
                 let (sender, arrivals) = channel();
-                let helper = client.into_helper_thread(move |token| drop(token.map(|token| sender.send(token))))?;
-                Some(Tokens { held: Vec::new(), requested: 0, arrivals, helper })
+                let helper = client
+                    .into_helper_thread(move |token| drop(token.map(|token| sender.send(token))))?;
+                Some(Tokens {
+                    held: Vec::new(),
+                    requested: 0,
+                    arrivals,
+                    helper,
+                })
             }
         };
         Ok(Self { limits, tokens })
@@ -72,7 +81,9 @@ impl Slots {
     /// The first is ours by right, as it is for every job that make starts.
     pub fn hold(&mut self, wanted: usize) -> usize {
         let wanted = wanted.clamp(1, self.limits.jobs);
-        let Some(tokens) = &mut self.tokens else { return wanted };
+        let Some(tokens) = &mut self.tokens else {
+            return wanted;
+        };
         let mut patience = Duration::ZERO;
         while 1 + tokens.held.len() + tokens.requested < wanted {
             tokens.helper.request_token();
@@ -91,6 +102,8 @@ impl Slots {
 
     /// Whether a token may still arrive, to be used or given back by the next `hold`.
     pub fn expects_tokens(&self) -> bool {
-        self.tokens.as_ref().is_some_and(|tokens| tokens.requested > 0)
+        self.tokens
+            .as_ref()
+            .is_some_and(|tokens| tokens.requested > 0)
     }
 }

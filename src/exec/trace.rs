@@ -19,14 +19,21 @@ pub fn chrome_trace(stages: &[Span], mut steps: Vec<Span>) -> Value {
             "args": span.details})
     };
     let row_name = |row: usize| {
-        let name = if row == 1 { "stages".to_owned() } else { format!("job {}", row - 1) };
+        let name = if row == 1 {
+            "stages".to_owned()
+        } else {
+            format!("job {}", row - 1)
+        };
         json!({"ph": "M", "pid": 1, "tid": row, "name": "thread_name", "args": {"name": name}})
     };
     let mut events: Vec<_> = stages.iter().map(|span| event(span, 1)).collect();
     let mut row_ends: Vec<f64> = Vec::new();
     steps.sort_by(|a, b| a.start.total_cmp(&b.start));
     for span in &steps {
-        let row = row_ends.iter().position(|end| *end <= span.start).unwrap_or(row_ends.len());
+        let row = row_ends
+            .iter()
+            .position(|end| *end <= span.start)
+            .unwrap_or(row_ends.len());
         row_ends.resize(row_ends.len().max(row + 1), 0.0);
         row_ends[row] = span.start + span.seconds;
         events.push(event(span, row + 2));

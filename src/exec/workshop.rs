@@ -39,7 +39,14 @@ impl<'a> Workshop<'a> {
         let examiner = Examiner::new(session.fingerprints, epoch);
         let children = Children::new(session.env, session.locks);
         let earliest_start = session.began + CLOCK_TICK;
-        Ok(Self { session, epoch, earliest_start, examiner, children, ledger: Ledger::new(session) })
+        Ok(Self {
+            session,
+            epoch,
+            earliest_start,
+            examiner,
+            children,
+            ledger: Ledger::new(session),
+        })
     }
 
     /// Says why a step would run, and changes nothing.
@@ -48,23 +55,46 @@ impl<'a> Workshop<'a> {
         move |node| self.ledger.why_stale(node, &glance)
     }
 
-    fn execute(&self, node: &Node, words: &[String], threads: usize, stdout_apart: bool) -> Result<Finished> {
+    fn execute(
+        &self,
+        node: &Node,
+        words: &[String],
+        threads: usize,
+        stdout_apart: bool,
+    ) -> Result<Finished> {
         let Node { step, graph, .. } = node;
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let mut command = self.session.env.command(program);
-        command.args(arguments).args(step.color_flag.filter(|_| self.session.color));
-        command.current_dir(&graph.roots.source).env("PWD", &graph.roots.source);
-        command.envs(step.env.iter().cloned()).env("SOURCE_DATE_EPOCH", self.epoch.to_string());
+        command
+            .args(arguments)
+            .args(step.color_flag.filter(|_| self.session.color));
+        command
+            .current_dir(&graph.roots.source)
+            .env("PWD", &graph.roots.source);
+        command
+            .envs(step.env.iter().cloned())
+            .env("SOURCE_DATE_EPOCH", self.epoch.to_string());
         // The step has its share of the cores already, and nothing may be written into the source tree.
-        command.env_remove("MAKEFLAGS").env_remove("MFLAGS").env("PYTHONDONTWRITEBYTECODE", "1");
+        command
+            .env_remove("MAKEFLAGS")
+            .env_remove("MFLAGS")
+            .env("PYTHONDONTWRITEBYTECODE", "1");
         if let Threads::Variable(name) = step.threads {
             command.env(name, threads.to_string());
         }
-        self.children.run(command, &graph.roots.build, stdout_apart).with_context(|| format!("cannot run {program}"))
+        self.children
+            .run(command, &graph.roots.build, stdout_apart)
+            .with_context(|| format!("cannot run {program}"))
     }
 
     /// Runs the command in place of its earlier outputs, unless its trial objects.
-    fn produce(&self, node: &Node, words: &[String], threads: usize, attempt: &mut Attempt) -> Result<Finished> {
+    fn produce(
+        &self,
+        node: &Node,
+        words: &[String],
+        threads: usize,
+        attempt: &mut Attempt,
+    ) -> Result<Finished> {
         let step = node.step;
         products::clear(step)?;
         if let Discovery::Depfile(path) | Discovery::JsonList(path) = &step.discovery {
@@ -79,10 +109,18 @@ impl<'a> Workshop<'a> {
             let read = |name: &str| fs_err::read(node.graph.roots.source.join(name)).ok();
             attempt.remark = (trial.objection)(&tried.stdout, &read);
             if attempt.remark.is_some() {
-                return Ok(Finished { printed: String::new(), ..tried });
+                return Ok(Finished {
+                    printed: String::new(),
+                    ..tried
+                });
             }
         }
-        self.execute(node, words, threads, step.discovery == Discovery::LinkerTrace)
+        self.execute(
+            node,
+            words,
+            threads,
+            step.discovery == Discovery::LinkerTrace,
+        )
     }
 
     /// Runs the step and records it. Returns a file that changed meanwhile, in which case nothing is recorded.
@@ -98,31 +136,56 @@ impl<'a> Workshop<'a> {
         let Node { step, graph, .. } = node;
         let fingerprints = self.session.fingerprints;
         let declared = || step.inputs.iter().chain(&step.tools);
-        let before = declared().map(|path| Signature::of(path)).collect::<Result<Vec<_>, _>>()?;
+        let before = declared()
+            .map(|path| Signature::of(path))
+            .collect::<Result<Vec<_>, _>>()?;
         let recipe = Recipe::of(node, fingerprints)?;
-        let words = if shortcut.is_some() { step.words(threads) } else { step.words_without_shortcut(threads) };
+        let words = if shortcut.is_some() {
+            step.words(threads)
+        } else {
+            step.words_without_shortcut(threads)
+        };
         let started = SystemTime::now();
         let finished = self.produce(node, &words, threads, attempt)?;
-        (attempt.ran_out_of_memory, attempt.cost) = (finished.ran_out_of_memory(), Some(finished.cost));
+        (attempt.ran_out_of_memory, attempt.cost) =
+            (finished.ran_out_of_memory(), Some(finished.cost));
         attempt.printed = finished.printed;
         if !finished.status.success() {
             attempt.cost = None;
             // CMake's own output holds the command that failed.
-            let command = (step.kind != Kind::Cmake).then(|| format!("\n  $ {}", shell_line(&words)));
-            return Err(anyhow!("{} failed ({}){}", step.label, finished.status, command.unwrap_or_default()));
+            let command =
+                (step.kind != Kind::Cmake).then(|| format!("\n  $ {}", shell_line(&words)));
+            return Err(anyhow!(
+                "{} failed ({}){}",
+                step.label,
+                finished.status,
+                command.unwrap_or_default()
+            ));
         }
         if let Some(filter) = &step.filter {
-            step.outputs.iter().try_for_each(|path| fs_err::write(path, filter(&fs_err::read_to_string(path)?)))?;
+            step.outputs
+                .iter()
+                .try_for_each(|path| fs_err::write(path, filter(&fs_err::read_to_string(path)?)))?;
         }
         let findings = self.examiner.gather(node, &finished.stdout)?;
         if shortcut.is_some_and(|shortcut| !self.was_sound(node, shortcut, &findings)) {
             return Ok(step.inputs.first().cloned());
         }
-        let Findings { evidence, witnesses, .. } = findings;
-        let rewritten = declared().zip(before).find(|(path, before)| Signature::of(path).ok() != Some(*before));
+        let Findings {
+            evidence,
+            witnesses,
+            ..
+        } = findings;
+        let rewritten = declared()
+            .zip(before)
+            .find(|(path, before)| Signature::of(path).ok() != Some(*before));
         // Other steps wrote what is in the build directory, and they had finished before this one began.
-        let is_recent = |path: &&PathBuf| !path.starts_with(&graph.roots.build) && changed_since(path, started);
-        if let Some(path) = rewritten.map(|(path, _)| path).or_else(|| witnesses.iter().find(is_recent)) {
+        let is_recent =
+            |path: &&PathBuf| !path.starts_with(&graph.roots.build) && changed_since(path, started);
+        if let Some(path) = rewritten
+            .map(|(path, _)| path)
+            .or_else(|| witnesses.iter().find(is_recent))
+        {
             // Some CMake projects write the same text into their source tree each time that they are configured.
             let state = Digest::of_value(&(Recipe::of(node, fingerprints)?, &evidence.read));
             if step.kind != Kind::Cmake || left.replace(state) != Some(state) {
@@ -137,13 +200,29 @@ impl<'a> Workshop<'a> {
         let (mut attempt, mut left) = (Attempt::default(), None);
         for _ in 0..TRIES {
             attempt.error = match self.try_once(node, threads, None, &mut attempt, &mut left) {
-                Ok(None) => return Attempt { error: None, ..attempt },
-                Err(error) => return Attempt { error: Some(error), ..attempt },
+                Ok(None) => {
+                    return Attempt {
+                        error: None,
+                        ..attempt
+                    };
+                }
+                Err(error) => {
+                    return Attempt {
+                        error: Some(error),
+                        ..attempt
+                    };
+                }
                 Ok(Some(path)) => {
                     self.let_settle(&path);
                     let path = node.graph.roots.spell(&path);
-                    let message = format!("{path} changed each time that {} was being built", node.step.label);
-                    Some(failure(message, "stop whatever writes that file, then build again"))
+                    let message = format!(
+                        "{path} changed each time that {} was being built",
+                        node.step.label
+                    );
+                    Some(failure(
+                        message,
+                        "stop whatever writes that file, then build again",
+                    ))
                 }
             };
         }
@@ -153,16 +232,38 @@ impl<'a> Workshop<'a> {
     /// Whether the compile that has just run saw what the plain command would have.
     fn was_sound(&self, node: &Node, shortcut: &Shortcut, findings: &Findings) -> bool {
         let Node { step, graph, .. } = node;
-        let Some(of_headers) = evidence_for(&shortcut.product, &graph.roots) else { return false };
-        let precompiled: HashSet<_> =
-            of_headers.read.iter().filter_map(|(name, _)| graph.roots.resolve(name)).collect();
+        let Some(of_headers) = evidence_for(&shortcut.product, &graph.roots) else {
+            return false;
+        };
+        let precompiled: HashSet<_> = of_headers
+            .read
+            .iter()
+            .filter_map(|(name, _)| graph.roots.resolve(name))
+            .collect();
         // The plan took the opening from the source, and looked for its headers beside it.
-        let dir = step.inputs.first().and_then(|source| source.parent()).unwrap_or(&graph.roots.source);
-        let was_planned_on = |path: &&PathBuf| path.starts_with(dir) && !path.starts_with(&graph.roots.build);
-        let nearby = step.inputs.iter().chain(&findings.witnesses).filter(was_planned_on);
-        self.examiner.glance().objection(&of_headers, node).is_none()
-            && !findings.copies.iter().any(|copy| copy.has_own_time && !precompiled.contains(&copy.included_by))
-            && !nearby.filter(|path| !precompiled.contains(*path)).any(|path| changed_since(path, self.earliest_start))
+        let dir = step
+            .inputs
+            .first()
+            .and_then(|source| source.parent())
+            .unwrap_or(&graph.roots.source);
+        let was_planned_on =
+            |path: &&PathBuf| path.starts_with(dir) && !path.starts_with(&graph.roots.build);
+        let nearby = step
+            .inputs
+            .iter()
+            .chain(&findings.witnesses)
+            .filter(was_planned_on);
+        self.examiner
+            .glance()
+            .objection(&of_headers, node)
+            .is_none()
+            && !findings
+                .copies
+                .iter()
+                .any(|copy| copy.has_own_time && !precompiled.contains(&copy.included_by))
+            && !nearby
+                .filter(|path| !precompiled.contains(*path))
+                .any(|path| changed_since(path, self.earliest_start))
     }
 
     /// Whatever goes wrong with the shortcut, the plain command has the last word.
@@ -172,12 +273,23 @@ impl<'a> Workshop<'a> {
         match &tried {
             Ok(Some(path)) => self.let_settle(path),
             Err(_) if !attempt.ran_out_of_memory => {}
-            _ => return Attempt { error: tried.err(), ..attempt },
+            _ => {
+                return Attempt {
+                    error: tried.err(),
+                    ..attempt
+                };
+            }
         }
         let plain = self.run_until_still(node, threads);
-        let why = if tried.is_err() { "it failed with them" } else { "they may have misled the compiler" };
-        let remark =
-            plain.error.is_none().then(|| format!("compiled again without its precompiled headers, since {why}"));
+        let why = if tried.is_err() {
+            "it failed with them"
+        } else {
+            "they may have misled the compiler"
+        };
+        let remark = plain
+            .error
+            .is_none()
+            .then(|| format!("compiled again without its precompiled headers, since {why}"));
         Attempt { remark, ..plain }
     }
 
@@ -185,18 +297,33 @@ impl<'a> Workshop<'a> {
     fn run_aid(&self, node: &Node, threads: usize) -> Attempt {
         let mut attempt = self.run_until_still(node, threads);
         if let Some(error) = attempt.error.as_ref().map(ToString::to_string) {
-            let cause = attempt.printed.lines().find(|line| line.contains("error")).or(error.lines().next());
-            let remark = Some(format!("precompiling them failed: {}", cause.unwrap_or_default()));
-            attempt = Attempt { remark, error: products::clear(node.step).err().map(Into::into), ..Attempt::default() };
+            let cause = attempt
+                .printed
+                .lines()
+                .find(|line| line.contains("error"))
+                .or(error.lines().next());
+            let remark = Some(format!(
+                "precompiling them failed: {}",
+                cause.unwrap_or_default()
+            ));
+            attempt = Attempt {
+                remark,
+                error: products::clear(node.step).err().map(Into::into),
+                ..Attempt::default()
+            };
         }
         Attempt {
-            remark: attempt.remark.map(|why| format!("each source reads these headers itself, since {why}")),
+            remark: attempt
+                .remark
+                .map(|why| format!("each source reads these headers itself, since {why}")),
             ..attempt
         }
     }
 
     fn let_settle(&self, path: &Path) {
-        sleep_until(Signature::of(path).map_or(self.earliest_start, |signature| signature.settles_at()));
+        sleep_until(
+            Signature::of(path).map_or(self.earliest_start, |signature| signature.settles_at()),
+        );
     }
 }
 
@@ -208,9 +335,14 @@ impl Runner for Workshop<'_> {
 
     fn run(&self, node: &Node, threads: usize) -> Attempt {
         sleep_until(self.earliest_start);
-        let holds_a_file = |dir: &Path| dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        let holds_a_file = |dir: &Path| {
+            dir.read_dir()
+                .is_ok_and(|mut entries| entries.next().is_some())
+        };
         match &node.step.shortcut {
-            Some(shortcut) if holds_a_file(&shortcut.product) => self.run_with_shortcut(node, shortcut, threads),
+            Some(shortcut) if holds_a_file(&shortcut.product) => {
+                self.run_with_shortcut(node, shortcut, threads)
+            }
             _ if node.is_aid() => self.run_aid(node, threads),
             _ => self.run_until_still(node, threads),
         }
@@ -219,10 +351,15 @@ impl Runner for Workshop<'_> {
 
 /// A change time in the future comes from another machine's clock, and says nothing.
 fn changed_since(path: &Path, time: SystemTime) -> bool {
-    Signature::of(path)
-        .map_or(true, |signature| (time..SystemTime::now() + LONGEST_WAIT).contains(&signature.settles_at()))
+    Signature::of(path).map_or(true, |signature| {
+        (time..SystemTime::now() + LONGEST_WAIT).contains(&signature.settles_at())
+    })
 }
 
 fn sleep_until(time: SystemTime) {
-    std::thread::sleep(time.duration_since(SystemTime::now()).unwrap_or_default().min(LONGEST_WAIT));
+    std::thread::sleep(
+        time.duration_since(SystemTime::now())
+            .unwrap_or_default()
+            .min(LONGEST_WAIT),
+    );
 }

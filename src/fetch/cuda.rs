@@ -15,13 +15,16 @@ const COMPILER_EXTRAS: [&str; 5] = ["nvcc", "cudart", "cccl", "crt", "nvvm"];
 impl Toolbox<'_> {
     /// The version that was asked for, else that of the Python's torch, else 13.0.
     pub(super) fn fetch_toolkit(&self, request: &CudaRequest, python: &Python) -> Result<()> {
-        let torch = self.detector.torch_cuda_version(python).map(|version| version.pair());
+        let torch = self
+            .detector
+            .torch_cuda_version(python)
+            .map(|version| version.pair());
         let torch = torch.filter(|(major, _)| *major >= 12);
         let version = match self.detector.wanted_cuda(request) {
             Some((major, Some(minor), _)) => (major, minor),
-            Some((major, None, _)) => {
-                torch.filter(|version| version.0 == major).unwrap_or((major, if major == 12 { 9 } else { 0 }))
-            }
+            Some((major, None, _)) => torch
+                .filter(|version| version.0 == major)
+                .unwrap_or((major, if major == 12 { 9 } else { 0 })),
             None => torch.unwrap_or((13, 0)),
         };
         let name = format!("{}.{}", version.0, version.1);
@@ -39,39 +42,68 @@ impl Toolbox<'_> {
         match version.0 {
             // PyPI has no nvcc before 13.
             12 => self.provide(&dir, &format!("CUDA {name} from conda-forge"), |slot| {
-                slot.run(self.conda_create(slot.dir)?.args(["cuda-nvcc-impl", &format!("cuda-version={name}")]))
+                slot.run(
+                    self.conda_create(slot.dir)?
+                        .args(["cuda-nvcc-impl", &format!("cuda-version={name}")]),
+                )
             }),
             _ => self.provide(&dir, &format!("CUDA {name} from PyPI"), |slot| {
                 let requirement = toolkit_requirement(&COMPILER_EXTRAS, version);
-                slot.run(self.pip_install(python, slot.dir).args(["--only-binary", ":all:", &requirement]))
+                slot.run(self.pip_install(python, slot.dir).args([
+                    "--only-binary",
+                    ":all:",
+                    &requirement,
+                ]))
             }),
         }
     }
 
     /// `name` is a component's, or else the driver's.
-    pub(super) fn fetch_cuda_library(&self, name: &str, toolkit: &Toolkit, python: &Python) -> Result<()> {
+    pub(super) fn fetch_cuda_library(
+        &self,
+        name: &str,
+        toolkit: &Toolkit,
+        python: &Python,
+    ) -> Result<()> {
         let (major, minor) = toolkit.version.pair();
         let group = group_dir(&self.tools, FetchedKind::CudaLibrary((major, minor)));
         let Some(component) = Component::named(name) else {
             // No wheel has the stub. One from a later minor version only adds names.
-            let specs =
-                [format!("cuda-driver-dev_{}", conda_platform("CUDA")?), format!("cuda-version={}", major.max(12))];
-            return self.provide(&group.join("driver"), "the CUDA driver's stub from conda-forge", |slot| {
-                slot.run(self.conda_create(slot.dir)?.args(&specs))
-            });
+            let specs = [
+                format!("cuda-driver-dev_{}", conda_platform("CUDA")?),
+                format!("cuda-version={}", major.max(12)),
+            ];
+            return self.provide(
+                &group.join("driver"),
+                "the CUDA driver's stub from conda-forge",
+                |slot| slot.run(self.conda_create(slot.dir)?.args(&specs)),
+            );
         };
         let requirement = if component.is_separate {
             // cuDNN requires cuBLAS with no version, which would not be the toolkit's.
             vec!["--no-deps".to_owned(), component.distribution(major)]
         } else {
-            let exists =
-                |name: &&str| Component::named(name).is_some_and(|other| other.soname_version(major).is_some());
-            let extras: Vec<_> = [name].into_iter().chain(component.needs.iter().copied()).filter(exists).collect();
+            let exists = |name: &&str| {
+                Component::named(name).is_some_and(|other| other.soname_version(major).is_some())
+            };
+            let extras: Vec<_> = [name]
+                .into_iter()
+                .chain(component.needs.iter().copied())
+                .filter(exists)
+                .collect();
             vec![toolkit_requirement(&extras, (major, minor))]
         };
-        self.provide(&group.join(name), &format!("{name} for CUDA {major}.{minor} from PyPI"), |slot| {
-            slot.run(self.pip_install(python, slot.dir).args(["--only-binary", ":all:"]).args(&requirement))
-        })
+        self.provide(
+            &group.join(name),
+            &format!("{name} for CUDA {major}.{minor} from PyPI"),
+            |slot| {
+                slot.run(
+                    self.pip_install(python, slot.dir)
+                        .args(["--only-binary", ":all:"])
+                        .args(&requirement),
+                )
+            },
+        )
     }
 }
 
@@ -79,5 +111,10 @@ impl Toolbox<'_> {
 fn toolkit_requirement(extras: &[&str], version: (u32, u32)) -> String {
     // The default is pinned whole, so that a later upload does not change anyone's wheels.
     let patch = if version == (13, 0) { "2" } else { "*" };
-    format!("cuda-toolkit[{}]=={}.{}.{patch}", extras.join(","), version.0, version.1)
+    format!(
+        "cuda-toolkit[{}]=={}.{}.{patch}",
+        extras.join(","),
+        version.0,
+        version.1
+    )
 }

@@ -23,16 +23,31 @@ impl Toolbox<'_> {
         let mut command = match self.detector.locate("uv").filter(|_| !has_pip) {
             Some(uv) => {
                 let mut command = env.command(uv);
-                command.args(["pip", "install", "--python"]).arg(&python.executable);
+                command
+                    .args(["pip", "install", "--python"])
+                    .arg(&python.executable);
                 // Links into uv's cache would break when that is cleaned.
                 command.env_remove("UV_LINK_MODE");
                 command
             }
             None => {
                 let mut command = env.command(&python.executable);
-                command.args(if has_pip { ["-m", "pip"] } else { ["-c", BUNDLED_PIP] });
-                command.args(["install", "--no-user", "--no-input", "--no-compile", "--disable-pip-version-check"]);
-                command.env("PIP_REQUIRE_VIRTUALENV", "0").env_remove("PIP_PREFIX").env_remove("PIP_ROOT");
+                command.args(if has_pip {
+                    ["-m", "pip"]
+                } else {
+                    ["-c", BUNDLED_PIP]
+                });
+                command.args([
+                    "install",
+                    "--no-user",
+                    "--no-input",
+                    "--no-compile",
+                    "--disable-pip-version-check",
+                ]);
+                command
+                    .env("PIP_REQUIRE_VIRTUALENV", "0")
+                    .env_remove("PIP_PREFIX")
+                    .env_remove("PIP_ROOT");
                 command.env("PYTHONSAFEPATH", "1");
                 command
             }
@@ -44,8 +59,12 @@ impl Toolbox<'_> {
     /// Package specifications go after this.
     pub(super) fn conda_create(&self, prefix: &Path) -> Result<Command> {
         let env = self.detector.env();
-        let activated = ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(|name| env.get(name));
-        let mut names = ["micromamba", "mamba", "conda"].into_iter().chain(activated);
+        let activated = ["MAMBA_EXE", "CONDA_EXE"]
+            .into_iter()
+            .filter_map(|name| env.get(name));
+        let mut names = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .chain(activated);
         let program = names.find_map(|name| self.detector.locate(name)).ok_or_else(|| {
             failure(
                 "this comes from conda-forge, but none of micromamba, mamba and conda is on PATH",
@@ -53,7 +72,15 @@ impl Toolbox<'_> {
             )
         })?;
         let mut command = env.command(program);
-        command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+        command.args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ]);
         command.arg(prefix).env("CONDA_REGISTER_ENVS", "false");
         Ok(command)
     }
@@ -62,7 +89,10 @@ impl Toolbox<'_> {
 /// conda-forge's name for this machine's kind. `what` is refused anywhere but on Linux.
 pub(super) fn conda_platform(what: &str) -> Result<String> {
     match Platform::host() {
-        Platform { os: Os::Macos, .. } => Err(failure(format!("{what} exists only for Linux"), "build on Linux")),
+        Platform { os: Os::Macos, .. } => Err(failure(
+            format!("{what} exists only for Linux"),
+            "build on Linux",
+        )),
         Platform { arch, .. } => Ok(format!("linux-{}", arch.trim_start_matches("x86_"))),
     }
 }

@@ -9,7 +9,9 @@ use anyhow::Result;
 use super::Toolbox;
 use super::installers::conda_platform;
 use super::store::{Slot, is_finished};
-use crate::detect::{Compiler, Language, Platform, entries, file_name, system_include_dirs, system_library_dirs};
+use crate::detect::{
+    Compiler, Language, Platform, entries, file_name, system_include_dirs, system_library_dirs,
+};
 use crate::sys::atomic;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
@@ -23,8 +25,16 @@ pub(super) const GCC_MAJOR: u32 = 12;
 const LINK_FLAGS: [&str; 2] = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"];
 
 /// Parts of a newer glibc and of the system's compiler, which the sysroot has no file to hide.
-const NOT_SHOWN: [&str; 8] =
-    ["c++", "features-time64", "finclude", "proc_service", "stdbit", "threads", "libmvec", "libc_malloc_debug"];
+const NOT_SHOWN: [&str; 8] = [
+    "c++",
+    "features-time64",
+    "finclude",
+    "proc_service",
+    "stdbit",
+    "threads",
+    "libmvec",
+    "libc_malloc_debug",
+];
 
 /// The oldest glibc that a wheel is to load on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -45,32 +55,60 @@ impl Manylinux {
 }
 
 impl Toolbox<'_> {
-    pub(super) fn manylinux_compiler(&self, level: Manylinux, gcc: u32, language: Language) -> Result<Arc<Compiler>> {
+    pub(super) fn manylinux_compiler(
+        &self,
+        level: Manylinux,
+        gcc: u32,
+        language: Language,
+    ) -> Result<Arc<Compiler>> {
         self.detector.once(("manylinux", gcc, language), || {
-            let (minor, triple) = (level.glibc_minor(), format!("{}-conda-linux-gnu", Platform::host().arch));
+            let (minor, triple) = (
+                level.glibc_minor(),
+                format!("{}-conda-linux-gnu", Platform::host().arch),
+            );
             let flag = format!("--manylinux 2_{minor}");
             let prefix = self.tools.join(format!("manylinux/2_{minor}-gcc{gcc}"));
             if !self.options.fetch && !is_finished(&prefix) {
                 let remedy = "pass --fetch once, to install it from conda-forge in xbuild's cache";
-                return Err(failure(format!("the compiler for {flag} is not installed"), remedy));
+                return Err(failure(
+                    format!("the compiler for {flag} is not installed"),
+                    remedy,
+                ));
             }
-            self.provide(&prefix, &format!("gcc {gcc} and glibc 2.{minor} from conda-forge"), |slot| {
-                let platform = conda_platform(&flag)?;
-                let specs = [format!("gxx_impl_{platform}={gcc}"), format!("sysroot_{platform}=2.{minor}")];
-                // libgomp ends up in wheels, so the solver must choose one that loads on that glibc.
-                slot.run(self.conda_create(slot.dir)?.args(specs).env("CONDA_OVERRIDE_GLIBC", format!("2.{minor}")))?;
-                make_portable(&prefix, &triple)
-            })?;
+            self.provide(
+                &prefix,
+                &format!("gcc {gcc} and glibc 2.{minor} from conda-forge"),
+                |slot| {
+                    let platform = conda_platform(&flag)?;
+                    let specs = [
+                        format!("gxx_impl_{platform}={gcc}"),
+                        format!("sysroot_{platform}=2.{minor}"),
+                    ];
+                    // libgomp ends up in wheels, so the solver must choose one that loads on that glibc.
+                    slot.run(
+                        self.conda_create(slot.dir)?
+                            .args(specs)
+                            .env("CONDA_OVERRIDE_GLIBC", format!("2.{minor}")),
+                    )?;
+                    make_portable(&prefix, &triple)
+                },
+            )?;
             show_system_libraries(&prefix, &prefix.join(&triple))?;
 
-            let name = if language == Language::C { "gcc" } else { "g++" };
+            let name = if language == Language::C {
+                "gcc"
+            } else {
+                "g++"
+            };
             let path = prefix.join(format!("bin/{triple}-{name}"));
             let mut compiler = self.detector.compiler_at(&path, &[], language, &flag)?;
             compiler.link_flags.extend(LINK_FLAGS.map(String::from));
             let variable = language.variable();
             compiler.launcher = self.detector.launcher_in(variable)?;
             if self.detector.env().get(variable).is_some() {
-                self.detector.warn(format!("{flag} brings its own compiler, so the one in {variable} is not used"));
+                self.detector.warn(format!(
+                    "{flag} brings its own compiler, so the one in {variable} is not used"
+                ));
             }
             Ok(compiler)
         })
@@ -96,31 +134,69 @@ fn make_portable(prefix: &Path, triple: &str) -> Result<()> {
 fn show_system_libraries(prefix: &Path, target: &Path) -> Result<()> {
     let [local, per_machine, general] = system_include_dirs();
     let sysroot = target.join("sysroot");
-    let libraries = [vec!["/usr/local/lib64".into(), "/usr/local/lib".into()], system_library_dirs()].concat();
+    let libraries = [
+        vec!["/usr/local/lib64".into(), "/usr/local/lib".into()],
+        system_library_dirs(),
+    ]
+    .concat();
     let views = [
         (target.join("include"), vec![per_machine]),
         (sysroot.join("usr/local/include"), vec![local, general]),
         (sysroot.join("usr/local/lib64"), libraries),
     ];
-    let sources: Vec<_> = views.iter().flat_map(|(_, sources)| sources).map(|dir| Signature::of(dir).ok()).collect();
-    let (stamp, state) = (prefix.join(".system"), Digest::of_value(&sources).to_string());
+    let sources: Vec<_> = views
+        .iter()
+        .flat_map(|(_, sources)| sources)
+        .map(|dir| Signature::of(dir).ok())
+        .collect();
+    let (stamp, state) = (
+        prefix.join(".system"),
+        Digest::of_value(&sources).to_string(),
+    );
     if std::fs::read_to_string(&stamp).is_ok_and(|known| known == state) {
         return Ok(());
     }
     let _turn = Slot::lock(prefix, || ())?;
-    let stem = |path: &Path| file_name(path).split('.').next().unwrap_or_default().to_owned();
-    let own_dirs = [sysroot.join("lib64"), sysroot.join("usr/lib64"), target.join("lib")];
-    let own_libraries: HashSet<_> = own_dirs.iter().flat_map(|dir| entries(dir)).map(|path| stem(&path)).collect();
+    let stem = |path: &Path| {
+        file_name(path)
+            .split('.')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let own_dirs = [
+        sysroot.join("lib64"),
+        sysroot.join("usr/lib64"),
+        target.join("lib"),
+    ];
+    let own_libraries: HashSet<_> = own_dirs
+        .iter()
+        .flat_map(|dir| entries(dir))
+        .map(|path| stem(&path))
+        .collect();
     let is_header = |path: &Path| !sysroot.join("usr/include").join(file_name(path)).exists();
     let is_library = |path: &Path| {
-        (file_name(path).contains(".so") || file_name(path).ends_with(".a")) && !own_libraries.contains(&stem(path))
+        (file_name(path).contains(".so") || file_name(path).ends_with(".a"))
+            && !own_libraries.contains(&stem(path))
     };
     for (view, sources) in &views {
         // The first of the sources wins.
         let mut shown: Vec<_> = sources.iter().rev().flat_map(|dir| entries(dir)).collect();
         shown.retain(|path| !NOT_SHOWN.contains(&stem(path).as_str()));
-        shown.retain(|path| if view.ends_with("include") { is_header(path) } else { is_library(path) });
-        mirror(view, shown.into_iter().map(|path| (view.join(file_name(&path)), path)).collect())?;
+        shown.retain(|path| {
+            if view.ends_with("include") {
+                is_header(path)
+            } else {
+                is_library(path)
+            }
+        });
+        mirror(
+            view,
+            shown
+                .into_iter()
+                .map(|path| (view.join(file_name(&path)), path))
+                .collect(),
+        )?;
     }
     Ok(atomic::write(&stamp, state)?)
 }
@@ -134,5 +210,7 @@ fn mirror(dir: &Path, mut links: BTreeMap<PathBuf, PathBuf>) -> Result<()> {
             _ => drop(links.remove(&entry)),
         }
     }
-    Ok(links.iter().try_for_each(|(link, target)| fs_err::os::unix::fs::symlink(target, link))?)
+    Ok(links
+        .iter()
+        .try_for_each(|(link, target)| fs_err::os::unix::fs::symlink(target, link))?)
 }

@@ -16,8 +16,8 @@ use store::Slot;
 pub use survey::{Cuda, Interest, Survey, Trouble};
 
 use crate::detect::{
-    ChosenArchs, Compiler, Consumer, CudaRequest, Dependency, Detector, Language, Program, Python, Tool, Toolkit,
-    is_cuda_library, is_not_found,
+    ChosenArchs, Compiler, Consumer, CudaRequest, Dependency, Detector, Language, Program, Python,
+    Tool, Toolkit, is_cuda_library, is_not_found,
 };
 use crate::spec::cuda_archs::{ArchList, Spelling};
 use crate::sys::cache::Cache;
@@ -39,10 +39,20 @@ pub struct Toolbox<'a> {
 
 impl<'a> Toolbox<'a> {
     /// `progress` is told of each download as it starts.
-    pub fn new(env: &Env, cache: Arc<Cache>, options: Options, progress: impl Fn(&str) + Send + Sync + 'a) -> Self {
+    pub fn new(
+        env: &Env,
+        cache: Arc<Cache>,
+        options: Options,
+        progress: impl Fn(&str) + Send + Sync + 'a,
+    ) -> Self {
         let (tools, searched) = (cache.tools_dir(), cache.tools_dir());
         let fetched = Box::new(move |kind| store::finished_in(&store::group_dir(&searched, kind)));
-        Self { detector: Detector::new(env.clone(), cache, fetched), tools, options, progress: Box::new(progress) }
+        Self {
+            detector: Detector::new(env.clone(), cache, fetched),
+            tools,
+            options,
+            progress: Box::new(progress),
+        }
     }
 
     /// The Pythons that the values of `--python` name, or the default one if there are none.
@@ -57,35 +67,77 @@ impl<'a> Toolbox<'a> {
         }
     }
 
-    pub fn toolkit(&self, request: &CudaRequest, python: &Python, needs_nvcc: bool) -> Result<Arc<Toolkit>> {
-        self.or_fetch(|| self.detector.toolkit(request, python, needs_nvcc), || self.fetch_toolkit(request, python))
+    pub fn toolkit(
+        &self,
+        request: &CudaRequest,
+        python: &Python,
+        needs_nvcc: bool,
+    ) -> Result<Arc<Toolkit>> {
+        self.or_fetch(
+            || self.detector.toolkit(request, python, needs_nvcc),
+            || self.fetch_toolkit(request, python),
+        )
     }
 
     /// The compiler for `-ccbin`, checked against the toolkit's limit unless `nvcc_flags` waive it.
-    pub fn cuda_host_compiler(&self, toolkit: &Toolkit, nvcc_flags: &[String]) -> Result<Arc<Compiler>> {
-        let Some(level) = self.options.manylinux else { return self.detector.cuda_host_compiler(toolkit, nvcc_flags) };
+    pub fn cuda_host_compiler(
+        &self,
+        toolkit: &Toolkit,
+        nvcc_flags: &[String],
+    ) -> Result<Arc<Compiler>> {
+        let Some(level) = self.options.manylinux else {
+            return self.detector.cuda_host_compiler(toolkit, nvcc_flags);
+        };
         if self.detector.env().get("CUDAHOSTCXX").is_some() {
-            self.detector.warn("--manylinux brings its own compiler, so the one in CUDAHOSTCXX is not used".into());
+            self.detector.warn(
+                "--manylinux brings its own compiler, so the one in CUDAHOSTCXX is not used".into(),
+            );
         }
-        self.manylinux_compiler(level, toolkit.max_gcc.unwrap_or(u32::MAX).min(manylinux::GCC_MAJOR), Language::Cxx)
+        self.manylinux_compiler(
+            level,
+            toolkit
+                .max_gcc
+                .unwrap_or(u32::MAX)
+                .min(manylinux::GCC_MAJOR),
+            Language::Cxx,
+        )
     }
 
     /// The flag, else the variables, else the manifest's list unless it is empty, else the default.
-    pub fn cuda_archs(&self, toolkit: &Toolkit, flag: Option<&str>, manifest: &[String]) -> Result<ChosenArchs> {
+    pub fn cuda_archs(
+        &self,
+        toolkit: &Toolkit,
+        flag: Option<&str>,
+        manifest: &[String],
+    ) -> Result<ChosenArchs> {
         self.detector.cuda_archs(toolkit, flag, manifest)
     }
 
     /// A list that nothing overrides, as in a `files` table. `place` names it in errors.
-    pub fn exact_cuda_archs(&self, toolkit: &Toolkit, entries: &[String], place: &str) -> Result<ArchList> {
-        self.detector.parse_archs(toolkit, &entries.join(";"), Spelling::Torch, place)
+    pub fn exact_cuda_archs(
+        &self,
+        toolkit: &Toolkit,
+        entries: &[String],
+        place: &str,
+    ) -> Result<ArchList> {
+        self.detector
+            .parse_archs(toolkit, &entries.join(";"), Spelling::Torch, place)
     }
 
     /// Anything that `uses` or `deps.<name>` can name, apart from the project's own targets.
     pub fn dependency(&self, name: &str, consumer: Consumer) -> Result<Arc<Dependency>> {
-        let find = || self.detector.dependency(name, consumer, || self.compiler(Language::Cxx));
+        let find = || {
+            self.detector
+                .dependency(name, consumer, || self.compiler(Language::Cxx))
+        };
         // The runtime comes from the toolkit's root or not at all.
-        match consumer.toolkit.filter(|_| is_cuda_library(name) && !["cuda", "cudart"].contains(&name)) {
-            Some(toolkit) => self.or_fetch(find, || self.fetch_cuda_library(name, toolkit, consumer.python)),
+        match consumer
+            .toolkit
+            .filter(|_| is_cuda_library(name) && !["cuda", "cudart"].contains(&name))
+        {
+            Some(toolkit) => self.or_fetch(find, || {
+                self.fetch_cuda_library(name, toolkit, consumer.python)
+            }),
             None => find(),
         }
     }
@@ -99,19 +151,32 @@ impl<'a> Toolbox<'a> {
         self.detector.take_warnings()
     }
 
-    fn or_fetch<T>(&self, find: impl Fn() -> Result<T>, fetch: impl FnOnce() -> Result<()>) -> Result<T> {
+    fn or_fetch<T>(
+        &self,
+        find: impl Fn() -> Result<T>,
+        fetch: impl FnOnce() -> Result<()>,
+    ) -> Result<T> {
         match find() {
-            Err(error) if self.options.fetch && is_not_found(&error) => fetch().and_then(|()| find()),
+            Err(error) if self.options.fetch && is_not_found(&error) => {
+                fetch().and_then(|()| find())
+            }
             result => result,
         }
     }
 
     /// Makes sure that `dir` is finished. The caller has checked that fetching is allowed.
-    fn provide(&self, dir: &Path, what: &str, install: impl FnOnce(&Slot) -> Result<()>) -> Result<()> {
+    fn provide(
+        &self,
+        dir: &Path,
+        what: &str,
+        install: impl FnOnce(&Slot) -> Result<()>,
+    ) -> Result<()> {
         if store::is_finished(dir) {
             return Ok(());
         }
-        let slot = Slot::lock(dir, || (self.progress)(&format!("Waiting for another run that is fetching {what}")));
+        let slot = Slot::lock(dir, || {
+            (self.progress)(&format!("Waiting for another run that is fetching {what}"))
+        });
         let filled = slot?.fill(|slot| {
             (self.progress)(&format!("Fetching {what} into {}", dir.display()));
             install(slot)

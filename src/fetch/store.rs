@@ -24,7 +24,12 @@ impl<'a> Slot<'a> {
     pub fn lock(dir: &'a Path, on_wait: impl FnOnce()) -> Result<Self> {
         fs_err::create_dir_all(dir.parent().unwrap_or(dir))?;
         let path = dir.with_file_name(format!(".{}.lock", file_name(dir)));
-        let lock = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
+        let lock = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
         if lock.file().try_lock().is_err() {
             on_wait();
             lock.file().lock()?;
@@ -50,14 +55,24 @@ impl<'a> Slot<'a> {
     /// The installer gets the lock as its input, and so holds it even if it outlives a killed xbuild.
     pub fn run(&self, installer: &mut Command) -> Result<()> {
         let line = command_line(installer);
-        let output =
-            installer.stdin(self.lock.file().try_clone()?).output().with_context(|| format!("cannot run `{line}`"))?;
+        let output = installer
+            .stdin(self.lock.file().try_clone()?)
+            .output()
+            .with_context(|| format!("cannot run `{line}`"))?;
         if output.status.success() {
             return Ok(());
         }
-        let printed = String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
+        let printed = String::from_utf8_lossy(if output.stderr.is_empty() {
+            &output.stdout
+        } else {
+            &output.stderr
+        });
         Err(failure(
-            format!("`{line}` failed ({})\n{}", output.status, printed.trim_end()),
+            format!(
+                "`{line}` failed ({})\n{}",
+                output.status,
+                printed.trim_end()
+            ),
             "check the version, the network and the installer's own settings; nothing of this attempt is kept",
         ))
     }
@@ -70,7 +85,9 @@ pub(super) fn is_finished(dir: &Path) -> bool {
 pub(super) fn group_dir(tools: &Path, kind: FetchedKind) -> PathBuf {
     match kind {
         FetchedKind::Toolkit => tools.join("cuda"),
-        FetchedKind::CudaLibrary((major, minor)) => tools.join(format!("cuda-libraries/{major}.{minor}")),
+        FetchedKind::CudaLibrary((major, minor)) => {
+            tools.join(format!("cuda-libraries/{major}.{minor}"))
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::Toolbox;
 use crate::detect::{
-    ChosenArchs, Compiler, Consumer, CudaRequest, CudaRuntime, Dependency, Gpu, Language, Program, Python, Tool,
-    Toolkit, built_in_names, is_cuda_library, is_not_found,
+    ChosenArchs, Compiler, Consumer, CudaRequest, CudaRuntime, Dependency, Gpu, Language, Program,
+    Python, Tool, Toolkit, built_in_names, is_cuda_library, is_not_found,
 };
 use crate::sys::error::Problem;
 
@@ -76,9 +76,20 @@ impl Survey {
             Ok(found) => return Some(found),
             Err(error) => error,
         };
-        let hint = Problem::of(&error).map(|problem| problem.hint.clone()).unwrap_or_default();
-        let list = if is_not_found(&error) { &mut self.missing } else { &mut self.conflicts };
-        list.push(Trouble { name: name.into(), message: format!("{error:#}"), hint, is_wanted: need != Need::Curious });
+        let hint = Problem::of(&error)
+            .map(|problem| problem.hint.clone())
+            .unwrap_or_default();
+        let list = if is_not_found(&error) {
+            &mut self.missing
+        } else {
+            &mut self.conflicts
+        };
+        list.push(Trouble {
+            name: name.into(),
+            message: format!("{error:#}"),
+            hint,
+            is_wanted: need != Need::Curious,
+        });
         if need == Need::Required {
             self.failure.get_or_insert(error);
         }
@@ -88,35 +99,58 @@ impl Survey {
 
 impl Toolbox<'_> {
     pub fn survey(&self, interest: &Interest) -> Survey {
-        let mut survey = Survey { gpus: self.detector.gpus(), ..Survey::default() };
+        let mut survey = Survey {
+            gpus: self.detector.gpus(),
+            ..Survey::default()
+        };
         let pythons = self.pythons(interest.pythons).and_then(|pythons| {
-            pythons.iter().map(|python| self.with_build_requirements(python, interest.build_requires)).collect()
+            pythons
+                .iter()
+                .map(|python| self.with_build_requirements(python, interest.build_requires))
+                .collect()
         });
-        survey.python = survey.record("python", Need::Required, pythons).unwrap_or_default();
+        survey.python = survey
+            .record("python", Need::Required, pythons)
+            .unwrap_or_default();
         for python in survey.python.clone() {
             survey.record("Python.h", Need::Wanted, python.require_headers());
         }
         for language in [Language::C, Language::Cxx] {
-            let is_asked = self.options.manylinux.is_some() || self.detector.env().get(language.variable()).is_some();
+            let is_asked = self.options.manylinux.is_some()
+                || self.detector.env().get(language.variable()).is_some();
             let found = survey.record(
                 language.name(),
-                if is_asked { Need::Required } else { Need::Wanted },
+                if is_asked {
+                    Need::Required
+                } else {
+                    Need::Wanted
+                },
                 self.compiler(language),
             );
-            survey.compilers.extend(found.map(|compiler| (language.name(), compiler)));
+            survey
+                .compilers
+                .extend(found.map(|compiler| (language.name(), compiler)));
         }
         if let Some(python) = survey.python.first().cloned() {
-            let unasked = Some(CudaRequest::Any).filter(|_| interest.cuda.is_empty() && !interest.cpu);
+            let unasked =
+                Some(CudaRequest::Any).filter(|_| interest.cuda.is_empty() && !interest.cpu);
             for request in interest.cuda.iter().chain(&unasked) {
                 let cuda = self.survey_cuda(&mut survey, request, &python, interest);
                 survey.cuda.extend(cuda);
             }
             for program in Program::ALL {
-                let found = survey.record(program.name(), Need::Curious, self.program(program, &python));
-                survey.programs.extend(found.map(|tool| (program.name(), tool)));
+                let found = survey.record(
+                    program.name(),
+                    Need::Curious,
+                    self.program(program, &python),
+                );
+                survey
+                    .programs
+                    .extend(found.map(|tool| (program.name(), tool)));
             }
             let toolkit = survey.cuda.first().map(|cuda| cuda.toolkit.clone());
-            survey.libraries = self.survey_libraries(&mut survey, &python, toolkit.as_deref(), interest, false);
+            survey.libraries =
+                self.survey_libraries(&mut survey, &python, toolkit.as_deref(), interest, false);
         }
         survey.warnings = self.take_warnings();
         survey
@@ -129,24 +163,45 @@ impl Toolbox<'_> {
         python: &Python,
         interest: &Interest,
     ) -> Option<Cuda> {
-        let need =
-            if interest.cuda.is_empty() && interest.cuda_archs.is_none() { Need::Curious } else { Need::Required };
+        let need = if interest.cuda.is_empty() && interest.cuda_archs.is_none() {
+            Need::Curious
+        } else {
+            Need::Required
+        };
         let whole = match interest.cuda.is_empty() {
             true => self.detector.toolkit(request, python, true),
             false => self.toolkit(request, python, true),
         };
         // One without nvcc still serves a project that has no kernels.
-        let found = whole.or_else(|error| self.detector.toolkit(request, python, false).map_err(|_| error));
+        let found = whole.or_else(|error| {
+            self.detector
+                .toolkit(request, python, false)
+                .map_err(|_| error)
+        });
         let toolkit = survey.record("cuda", need, found)?;
         let (mut host_compiler, mut architectures) = (None, None);
         if toolkit.nvcc.is_some() {
-            host_compiler = survey.record("host compiler", need, self.cuda_host_compiler(&toolkit, &[]));
-            let listed = survey.record("archs", Need::Wanted, (interest.manifest_archs)(python, &toolkit));
-            let chosen = self.cuda_archs(&toolkit, interest.cuda_archs, &listed.unwrap_or_default());
+            host_compiler = survey.record(
+                "host compiler",
+                need,
+                self.cuda_host_compiler(&toolkit, &[]),
+            );
+            let listed = survey.record(
+                "archs",
+                Need::Wanted,
+                (interest.manifest_archs)(python, &toolkit),
+            );
+            let chosen =
+                self.cuda_archs(&toolkit, interest.cuda_archs, &listed.unwrap_or_default());
             architectures = survey.record("architectures", need, chosen);
         }
         let libraries = self.survey_libraries(survey, python, Some(&toolkit), interest, true);
-        Some(Cuda { toolkit, host_compiler, architectures, libraries })
+        Some(Cuda {
+            toolkit,
+            host_compiler,
+            architectures,
+            libraries,
+        })
     }
 
     fn survey_libraries(
@@ -157,17 +212,30 @@ impl Toolbox<'_> {
         interest: &Interest,
         of_cuda: bool,
     ) -> IndexMap<String, Arc<Dependency>> {
-        let consumer = Consumer { python, toolkit, runtime: CudaRuntime::Either };
+        let consumer = Consumer {
+            python,
+            toolkit,
+            runtime: CudaRuntime::Either,
+        };
         let others = built_in_names().filter(|name| !interest.uses.iter().any(|used| used == name));
-        let wanted = interest.uses.iter().map(|name| (name.as_str(), Need::Wanted));
+        let wanted = interest
+            .uses
+            .iter()
+            .map(|name| (name.as_str(), Need::Wanted));
         let mut libraries = IndexMap::new();
         for (name, need) in wanted.chain(others.map(|name| (name, Need::Curious))) {
             let found = match need {
                 _ if is_cuda_library(name) != of_cuda => continue,
-                Need::Curious => self.detector.glance_at(name, consumer, || self.compiler(Language::Cxx)),
+                Need::Curious => self
+                    .detector
+                    .glance_at(name, consumer, || self.compiler(Language::Cxx)),
                 _ => self.dependency(name, consumer),
             };
-            libraries.extend(survey.record(name, need, found).map(|library| (name.to_owned(), library)));
+            libraries.extend(
+                survey
+                    .record(name, need, found)
+                    .map(|library| (name.to_owned(), library)),
+            );
         }
         libraries
     }

@@ -44,18 +44,38 @@ pub(super) fn run(root: &Path, python: &Python, env: &Env) -> Result<Description
         atomic::write(&scratch.path().join("setup_probe").join(name), text)?;
     }
     let mut command = env.command(&python.executable);
-    command.envs(python.env.iter().cloned()).env("PYTHONDONTWRITEBYTECODE", "1").current_dir(root);
-    let output = output_of(command.args(["-c", START]).arg(scratch.path())).context("setup.py stopped Python")?;
-    let answer = fs_err::read(scratch.path().join("result.json")).context("setup.py stopped Python")?;
+    command
+        .envs(python.env.iter().cloned())
+        .env("PYTHONDONTWRITEBYTECODE", "1")
+        .current_dir(root);
+    let output = output_of(command.args(["-c", START]).arg(scratch.path()))
+        .context("setup.py stopped Python")?;
+    let answer =
+        fs_err::read(scratch.path().join("result.json")).context("setup.py stopped Python")?;
     let answer: Answer = serde_json::from_slice(&answer)?;
-    let Some(Failure { traceback, missing_module }) = answer.failure else { return Ok(answer.description) };
+    let Some(Failure {
+        traceback,
+        missing_module,
+    }) = answer.failure
+    else {
+        return Ok(answer.description);
+    };
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let hint = match missing_module {
         Some(module) => format!(
             "install {module} for that Python, or choose another with --python; \
              --fetch supplies setuptools and [build-system].requires"
         ),
-        None => "setup.py must run as far as setup(): set what it needs, as for a build with setuptools".to_owned(),
+        None => {
+            "setup.py must run as far as setup(): set what it needs, as for a build with setuptools"
+                .to_owned()
+        }
     };
-    Err(failure(format!("setup.py failed under {}:\n{printed}{traceback}", python.executable.display()), hint))
+    Err(failure(
+        format!(
+            "setup.py failed under {}:\n{printed}{traceback}",
+            python.executable.display()
+        ),
+        hint,
+    ))
 }

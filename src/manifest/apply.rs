@@ -35,13 +35,19 @@ impl Keys<'_> {
 impl<'a> Scope<'a> {
     /// Some keys of `[tool.xbuild]`; the other fields are left at their defaults.
     pub fn root(&self, keys: &[&str]) -> Result<RootTable> {
-        Ok(self.read(&self.manifest.tool, Keys::Only(keys))?.unwrap_or_default())
+        Ok(self
+            .read(&self.manifest.tool, Keys::Only(keys))?
+            .unwrap_or_default())
     }
 
     /// The tables that `[tool.xbuild]` and its true branches have under `key`, as written.
     pub fn written(&self, key: &str) -> Result<Vec<&'a Node>> {
         let parts = self.parts(&self.manifest.tool, RootTable::SHAPE, Keys::Only(&[key]))?;
-        Ok(parts.into_iter().filter_map(|part| part.get(key)).flat_map(Node::items).collect())
+        Ok(parts
+            .into_iter()
+            .filter_map(|part| part.get(key))
+            .flat_map(Node::items)
+            .collect())
     }
 
     /// Some keys of a table such as `[tool.xbuild.version]`.
@@ -52,7 +58,11 @@ impl<'a> Scope<'a> {
     pub fn section_node(&self, name: &str, shape: Shape, keys: Keys) -> Result<Node> {
         let mut merged: Option<Node> = None;
         let written = &self.manifest.tool;
-        if written.in_any_branch(name).into_iter().any(|table| keys.occur_in(table)) {
+        if written
+            .in_any_branch(name)
+            .into_iter()
+            .any(|table| keys.occur_in(table))
+        {
             for table in self.written(name)? {
                 match (&mut merged, self.choose(table, shape, keys)?) {
                     (Some(merged), Some(chosen)) => merge(merged, chosen, name, shape),
@@ -60,20 +70,30 @@ impl<'a> Scope<'a> {
                 }
             }
         }
-        let rendered = merged.map(|merged| self.render(merged, shape, name)).transpose()?.flatten();
+        let rendered = merged
+            .map(|merged| self.render(merged, shape, name))
+            .transpose()?
+            .flatten();
         Ok(rendered.unwrap_or_else(|| Node::empty_table(&written.place)))
     }
 
     /// `None` if the table's `when` is false.
     pub fn read<T: Field>(&self, table: &Node, keys: Keys) -> Result<Option<T>> {
-        let Some(chosen) = self.choose(table, T::SHAPE, keys)? else { return Ok(None) };
+        let Some(chosen) = self.choose(table, T::SHAPE, keys)? else {
+            return Ok(None);
+        };
         Ok(self.render(chosen, T::SHAPE, "")?.as_ref().map(T::read))
     }
 
     /// The table and its true branches, in file order. Empty if its `when` is false.
     fn parts<'n>(&self, table: &'n Node, shape: Shape, keys: Keys) -> Result<Vec<&'n Node>> {
-        let is_kept = match table.get("when").filter(|_| !matches!(shape, Shape::Map(_))) {
-            Some(when) => when.text().map_or(Ok(bool::read(when)), |text| self.is_true(text, &when.place))?,
+        let is_kept = match table
+            .get("when")
+            .filter(|_| !matches!(shape, Shape::Map(_)))
+        {
+            Some(when) => when
+                .text()
+                .map_or(Ok(bool::read(when)), |text| self.is_true(text, &when.place))?,
             None => true,
         };
         if !is_kept {
@@ -93,7 +113,9 @@ impl<'a> Scope<'a> {
         let value = match &node.value {
             Value::List(items) => {
                 let shape = shape.item().unwrap_or(shape);
-                let chosen = items.iter().filter_map(|item| self.choose(item, shape, Keys::All).transpose());
+                let chosen = items
+                    .iter()
+                    .filter_map(|item| self.choose(item, shape, Keys::All).transpose());
                 Value::List(chosen.collect::<Result<_>>()?)
             }
             Value::Table(_) => {
@@ -104,9 +126,20 @@ impl<'a> Scope<'a> {
                 let mut table = Table::new();
                 for (key, entry) in parts.into_iter().flat_map(Node::entries) {
                     let is_branch = key == "if" && entry.node.table().is_some();
-                    let Some(shape) = shape.child(key).filter(|_| keys.has(key) && !is_branch) else { continue };
+                    let Some(shape) = shape.child(key).filter(|_| keys.has(key) && !is_branch)
+                    else {
+                        continue;
+                    };
                     if let Some(node) = self.choose(&entry.node, shape, Keys::All)? {
-                        merge_entry(&mut table, key.clone(), Entry { key: entry.key.clone(), node }, shape);
+                        merge_entry(
+                            &mut table,
+                            key.clone(),
+                            Entry {
+                                key: entry.key.clone(),
+                                node,
+                            },
+                            shape,
+                        );
                     }
                 }
                 Value::Table(table)
@@ -121,7 +154,9 @@ impl<'a> Scope<'a> {
         let Node { value, place } = node;
         let value = match value {
             Value::Text(text) if has_expression(&text) => {
-                let Some(mut computed) = self.value_of(&text, &place)? else { return Ok(None) };
+                let Some(mut computed) = self.value_of(&text, &place)? else {
+                    return Ok(None);
+                };
                 conform(&mut computed, shape);
                 check(&computed, shape, &format!("`{key}`"), Syntax::Literal)?;
                 computed.value
@@ -129,9 +164,16 @@ impl<'a> Scope<'a> {
             Value::List(items) => {
                 let mut spliced = Vec::new();
                 for item in items {
-                    let shape = if item.text().is_some() { shape } else { shape.item().unwrap_or(shape) };
+                    let shape = if item.text().is_some() {
+                        shape
+                    } else {
+                        shape.item().unwrap_or(shape)
+                    };
                     match self.render(item, shape, key)? {
-                        Some(Node { value: Value::List(inner), .. }) => spliced.extend(inner),
+                        Some(Node {
+                            value: Value::List(inner),
+                            ..
+                        }) => spliced.extend(inner),
                         other => spliced.extend(other),
                     }
                 }
@@ -140,10 +182,25 @@ impl<'a> Scope<'a> {
             Value::Table(written) => {
                 let mut table = Table::new();
                 for (key, entry) in written {
-                    let Some(shape) = shape.child(&key) else { continue };
-                    let name = self.render(entry.key.holding(Value::Text(key.clone())), Shape::Text, &key)?;
-                    if let (Some(name), Some(node)) = (name, self.render(entry.node, shape, &key)?) {
-                        merge_entry(&mut table, String::read(&name), Entry { key: entry.key, node }, shape);
+                    let Some(shape) = shape.child(&key) else {
+                        continue;
+                    };
+                    let name = self.render(
+                        entry.key.holding(Value::Text(key.clone())),
+                        Shape::Text,
+                        &key,
+                    )?;
+                    if let (Some(name), Some(node)) = (name, self.render(entry.node, shape, &key)?)
+                    {
+                        merge_entry(
+                            &mut table,
+                            String::read(&name),
+                            Entry {
+                                key: entry.key,
+                                node,
+                            },
+                            shape,
+                        );
                     }
                 }
                 Value::Table(table)

@@ -18,7 +18,9 @@ pub enum Syntax<'a> {
 
 /// `label` is what messages call the value.
 pub fn check(node: &Node, shape: Shape, label: &str, syntax: Syntax) -> Result<()> {
-    if let (Syntax::Expressions { features }, Some(text)) = (syntax, node.text().filter(|text| has_expression(text))) {
+    if let (Syntax::Expressions { features }, Some(text)) =
+        (syntax, node.text().filter(|text| has_expression(text)))
+    {
         let code = Code::of_string(text, &node.place)?;
         check_names(&code.names(), features, &node.place)?;
         let is_table = |shape| matches!(shape, Shape::Map(_) | Shape::Table(_));
@@ -26,30 +28,42 @@ pub fn check(node: &Node, shape: Shape, label: &str, syntax: Syntax) -> Result<(
             return Ok(());
         }
     }
-    match shape.fitting(node).ok_or_else(|| wrong_type(node, shape, label))? {
+    match shape
+        .fitting(node)
+        .ok_or_else(|| wrong_type(node, shape, label))?
+    {
         Shape::List(item) => {
             let label = format!("each item of {label}");
-            node.items().iter().try_for_each(|node| check(node, *item, &label, syntax))
+            node.items()
+                .iter()
+                .try_for_each(|node| check(node, *item, &label, syntax))
         }
-        table @ (Shape::Map(_) | Shape::Table(_)) => {
-            node.entries().try_for_each(|(key, entry)| check_entry(key, entry, table, syntax))
-        }
+        table @ (Shape::Map(_) | Shape::Table(_)) => node
+            .entries()
+            .try_for_each(|(key, entry)| check_entry(key, entry, table, syntax)),
         _ => Ok(()),
     }
 }
 
 fn check_entry(key: &str, entry: &Entry, parent: Shape, syntax: Syntax) -> Result<()> {
     if let Syntax::Expressions { features } = syntax {
-        let condition = |text, place| check_names(&Code::of_condition(text, place)?.names(), features, place);
+        let condition =
+            |text, place| check_names(&Code::of_condition(text, place)?.names(), features, place);
         match (key, parent, &entry.node.value) {
             ("when", Shape::Table(_), Value::Bool(_)) => return Ok(()),
-            ("when", Shape::Table(_), Value::Text(text)) => return condition(text, &entry.node.place),
-            ("when", Shape::Table(_), _) => return Err(wrong_type(&entry.node, Shape::Text, "`when`")),
+            ("when", Shape::Table(_), Value::Text(text)) => {
+                return condition(text, &entry.node.place);
+            }
+            ("when", Shape::Table(_), _) => {
+                return Err(wrong_type(&entry.node, Shape::Text, "`when`"));
+            }
             ("if", _, Value::Table(branches)) => {
                 return branches.iter().try_for_each(|(text, branch)| {
                     if branch.node.table().is_none() {
                         let hint = "write `if.<condition>.<key> = <value>`";
-                        return Err(branch.key.error(format!("`if.{text}` must be a table"), hint));
+                        return Err(branch
+                            .key
+                            .error(format!("`if.{text}` must be a table"), hint));
                     }
                     condition(text, &branch.key)?;
                     check(&branch.node, parent, "a branch", syntax)
@@ -57,10 +71,17 @@ fn check_entry(key: &str, entry: &Entry, parent: Shape, syntax: Syntax) -> Resul
             }
             ("if", Shape::Table(_), _) => {
                 let hint = "to keep or drop the whole table, write `when = \"<condition>\"`";
-                return Err(entry.key.error("`if` holds sub-tables, as in `if.cuda.sources = [...]`", hint));
+                return Err(entry.key.error(
+                    "`if` holds sub-tables, as in `if.cuda.sources = [...]`",
+                    hint,
+                ));
             }
             (_, Shape::Map(_), _) if has_expression(key) => {
-                check_names(&Code::of_string(key, &entry.key)?.names(), features, &entry.key)?;
+                check_names(
+                    &Code::of_string(key, &entry.key)?.names(),
+                    features,
+                    &entry.key,
+                )?;
             }
             _ => {}
         }
@@ -86,7 +107,10 @@ fn unknown_key(key: &str, entry: &Entry, table: &TableShape, syntax: Syntax) -> 
             suggestion(key, &known, "keys")
         }
     };
-    entry.key.error(format!("unknown key `{key}` in the {} table", table.name), hint)
+    entry.key.error(
+        format!("unknown key `{key}` in the {} table", table.name),
+        hint,
+    )
 }
 
 fn wrong_type(node: &Node, shape: Shape, label: &str) -> anyhow::Error {
@@ -97,19 +121,31 @@ fn wrong_type(node: &Node, shape: Shape, label: &str) -> anyhow::Error {
         _ => node.kind().to_owned(),
     };
     let hint = match (&node.value, shape) {
-        (Value::Table(_), _) if is_of_tables => "give its header double brackets, as in [[tool.xbuild.extension]]",
-        (Value::List(_), Shape::Table(_)) => "give its header single brackets",
-        (Value::Text(_), Shape::List(Shape::Text)) => "write one string per item, as in [\"a\", \"b\"]",
-        (Value::Text(_), Shape::Bool) => "write true or false without quotes; in an expression, `| bool` reads ON/OFF",
-        (Value::Number(_) | Value::Date, Shape::Text | Shape::Scalar | Shape::Either(Shape::Text, _)) => {
-            "put it in quotes"
+        (Value::Table(_), _) if is_of_tables => {
+            "give its header double brackets, as in [[tool.xbuild.extension]]"
         }
+        (Value::List(_), Shape::Table(_)) => "give its header single brackets",
+        (Value::Text(_), Shape::List(Shape::Text)) => {
+            "write one string per item, as in [\"a\", \"b\"]"
+        }
+        (Value::Text(_), Shape::Bool) => {
+            "write true or false without quotes; in an expression, `| bool` reads ON/OFF"
+        }
+        (
+            Value::Number(_) | Value::Date,
+            Shape::Text | Shape::Scalar | Shape::Either(Shape::Text, _),
+        ) => "put it in quotes",
         (Value::List(_), Shape::Map(_)) => "write it as { NAME = value, OTHER = value }",
         (Value::Table(_), Shape::Text | Shape::Scalar) => "a key that holds a dot needs quotes",
-        (Value::Bool(_), Shape::Table(table)) if table.name == "feature" => "write { default = true }",
+        (Value::Bool(_), Shape::Table(table)) if table.name == "feature" => {
+            "write { default = true }"
+        }
         _ => "",
     };
     let expected = shape.describe();
     let article = if expected.starts_with('"') { "" } else { "a " };
-    node.error(format!("{label} must be {article}{expected}, not {found}"), hint)
+    node.error(
+        format!("{label} must be {article}{expected}, not {found}"),
+        hint,
+    )
 }

@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Expression, Template, UndefinedBehavior, Value};
+use minijinja::{
+    AutoEscape, Environment, Error, ErrorKind, Expression, Template, UndefinedBehavior, Value,
+};
 use pep440_rs::{Version, VersionSpecifiers};
 
 use super::place::Place;
@@ -21,7 +23,12 @@ const OUTPUT_LIMIT: usize = 64 << 20;
 static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut jinja = Environment::new();
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-    jinja.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default());
+    jinja.set_syntax(
+        SyntaxConfig::builder()
+            .keep_trailing_newline(true)
+            .build()
+            .unwrap_or_default(),
+    );
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
     jinja.set_fuel(Some(FUEL));
     jinja.set_recursion_limit(RECURSION_LIMIT);
@@ -72,7 +79,10 @@ impl<'a> Code<'a> {
     }
 
     fn of_expression(source: &'a str) -> Result<Self, Error> {
-        Ok(Self::Expression(JINJA.compile_expression_owned(source.to_owned())?, source))
+        Ok(Self::Expression(
+            JINJA.compile_expression_owned(source.to_owned())?,
+            source,
+        ))
     }
 
     pub fn of_template(text: &'a str) -> Result<Self, Error> {
@@ -93,9 +103,9 @@ impl<'a> Code<'a> {
         match self {
             Self::Expression(expression, source) => match expression.eval(context.clone())? {
                 // `a if b` with no `else` is nothing, while a missing name is an error. Only printing tells them apart.
-                value if value.is_undefined() => {
-                    JINJA.render_str(&format!("{{{{ {source} }}}}"), context.clone()).map(|_| Value::from(()))
-                }
+                value if value.is_undefined() => JINJA
+                    .render_str(&format!("{{{{ {source} }}}}"), context.clone())
+                    .map(|_| Value::from(())),
                 value => Ok(value),
             },
             Self::Text(template) => {
@@ -109,7 +119,8 @@ impl<'a> Code<'a> {
 
 fn sole_expression(text: &str) -> Option<&str> {
     let inner = text.strip_prefix("{{")?.strip_suffix("}}")?;
-    (!inner.contains("}}") && !inner.starts_with(['-', '+']) && !inner.ends_with(['-', '+'])).then_some(inner)
+    (!inner.contains("}}") && !inner.starts_with(['-', '+']) && !inner.ends_with(['-', '+']))
+        .then_some(inner)
 }
 
 struct BoundedOutput(Vec<u8>);
@@ -142,7 +153,11 @@ fn invalid(message: String) -> Error {
 }
 
 fn defined(value: &Value) -> Result<&Value, Error> {
-    if value.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
+    if value.is_undefined() {
+        Err(ErrorKind::UndefinedError.into())
+    } else {
+        Ok(value)
+    }
 }
 
 /// A string literal that C and Python both read back as the same text.
@@ -165,7 +180,8 @@ fn quote(value: &Value) -> Result<String, Error> {
 
 fn to_bool(value: &Value) -> Result<bool, Error> {
     match defined(value)?.as_str().filter(|text| !text.is_empty()) {
-        Some(text) => parse_switch(text).ok_or_else(|| invalid(format!("`{text}` is not a switch: {SWITCH_HINT}"))),
+        Some(text) => parse_switch(text)
+            .ok_or_else(|| invalid(format!("`{text}` is not a switch: {SWITCH_HINT}"))),
         None => Ok(value.is_true()),
     }
 }
@@ -175,8 +191,12 @@ fn is_version(value: &Value, specifiers: &str) -> Result<bool, Error> {
         return Err(invalid(format!("the version {value} needs quotes")));
     }
     let text = value.to_string();
-    let version = Version::from_str(&text).map_err(|_| invalid(format!("`{text}` is not a version")))?;
-    let specifiers = VersionSpecifiers::from_str(specifiers)
-        .map_err(|_| invalid(format!("`{specifiers}` is not a comparison such as '>=12.8' or '>=2,<3'")))?;
+    let version =
+        Version::from_str(&text).map_err(|_| invalid(format!("`{text}` is not a version")))?;
+    let specifiers = VersionSpecifiers::from_str(specifiers).map_err(|_| {
+        invalid(format!(
+            "`{specifiers}` is not a comparison such as '>=12.8' or '>=2,<3'"
+        ))
+    })?;
     Ok(specifiers.contains(&version))
 }

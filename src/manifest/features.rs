@@ -20,7 +20,8 @@ use super::shape::{Either, Field};
 use super::tables::{FeatureTable, TargetTable};
 use crate::sys::error::usage;
 
-const STAGE: &str = "features settle first: they can read only env, python, platform, editable and dirs.source";
+const STAGE: &str =
+    "features settle first: they can read only env, python, platform, editable and dirs.source";
 pub const TARGET_TABLES: [&str; 3] = ["library", "extension", "executable"];
 
 /// Every feature that any branch declares, after `cuda`.
@@ -29,45 +30,87 @@ pub fn declared_names(tool: &Node) -> Result<Vec<String>> {
         for (name, entry) in table.entries().filter(|(name, _)| *name != "if") {
             if name == "debug" {
                 if let Some((key, entry)) = entry.node.entries().find(|(key, _)| *key != "env") {
-                    return Err(entry.key.error(format!("`debug` cannot have `{key}`"), "it takes only `env`"));
+                    return Err(entry.key.error(
+                        format!("`debug` cannot have `{key}`"),
+                        "it takes only `env`",
+                    ));
                 }
                 continue;
             }
             let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
             if is_reserved(name) {
-                return Err(entry.key.error(format!("`{name}` is a reserved name"), "call the feature something else"));
-            } else if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_word) {
+                return Err(entry.key.error(
+                    format!("`{name}` is a reserved name"),
+                    "call the feature something else",
+                ));
+            } else if !name.starts_with(|c: char| c.is_ascii_alphabetic())
+                || !name.chars().all(is_word)
+            {
                 let hint = "use letters, digits, `-` and `_`, starting with a letter";
-                return Err(entry.key.error(format!("`{name}` cannot name a feature"), hint));
+                return Err(entry
+                    .key
+                    .error(format!("`{name}` cannot name a feature"), hint));
             }
             match names.iter().find(|known| spelled(known) == spelled(name)) {
                 None => names.push(name.clone()),
                 Some(known) if known == name => {}
                 Some(known) => {
-                    let message = format!("`{name}` and `{known}` are the same name in expressions");
+                    let message =
+                        format!("`{name}` and `{known}` are the same name in expressions");
                     return Err(entry.key.error(message, "keep one of them"));
                 }
             }
         }
-        table.branches().try_for_each(|(_, branch)| collect(&branch.node, names))
+        table
+            .branches()
+            .try_for_each(|(_, branch)| collect(&branch.node, names))
     }
     let mut names = vec!["cuda".to_owned()];
-    tool.in_any_branch("features").into_iter().try_for_each(|table| collect(table, &mut names))?;
+    tool.in_any_branch("features")
+        .into_iter()
+        .try_for_each(|table| collect(table, &mut names))?;
     Ok(names)
 }
 
 pub fn settle(manifest: &Manifest, facts: &Facts, flags: &FeatureFlags) -> Result<Features> {
     let scope = Scope::with_facts(manifest, facts, STAGE);
-    let names = manifest.feature_names.iter().map(String::as_str).chain(["debug"]);
-    let mut tables: IndexMap<String, FeatureTable> = names.map(|name| (name.into(), Default::default())).collect();
-    tables.extend(scope.root(&["features"])?.features.0.into_iter().map(|(name, table)| (name.value, table)));
+    let names = manifest
+        .feature_names
+        .iter()
+        .map(String::as_str)
+        .chain(["debug"]);
+    let mut tables: IndexMap<String, FeatureTable> = names
+        .map(|name| (name.into(), Default::default()))
+        .collect();
+    tables.extend(
+        scope
+            .root(&["features"])?
+            .features
+            .0
+            .into_iter()
+            .map(|(name, table)| (name.value, table)),
+    );
 
-    let mut settler = Settler { scope, facts, tables: &tables, decided: IndexMap::new(), warnings: Vec::new() };
+    let mut settler = Settler {
+        scope,
+        facts,
+        tables: &tables,
+        decided: IndexMap::new(),
+        warnings: Vec::new(),
+    };
     settler.check_requires()?;
     settler.apply_flags(flags)?;
     settler.apply_variables()?;
-    settler.decided.values_mut().for_each(|feature| feature.is_explicit = true);
-    for feature in settler.decided.clone().into_values().filter(|feature| feature.is_on) {
+    settler
+        .decided
+        .values_mut()
+        .for_each(|feature| feature.is_explicit = true);
+    for feature in settler
+        .decided
+        .clone()
+        .into_values()
+        .filter(|feature| feature.is_on)
+    {
         settler.turn_on_required(&feature.name)?;
     }
     settler.apply_defaults()?;
@@ -77,7 +120,11 @@ pub fn settle(manifest: &Manifest, facts: &Facts, flags: &FeatureFlags) -> Resul
 
     let (cuda, debug) = (settler.is_on("cuda"), settler.is_on("debug"));
     Ok(Features {
-        all: manifest.feature_names.iter().map(|name| settler.decided[name].clone()).collect(),
+        all: manifest
+            .feature_names
+            .iter()
+            .map(|name| settler.decided[name].clone())
+            .collect(),
         cuda,
         debug,
         needs_nvcc: cuda && settler.needs(None)?.contains("nvcc"),
@@ -95,8 +142,17 @@ struct Settler<'a> {
 
 impl<'a> Settler<'a> {
     fn decide(&mut self, name: &str, is_on: bool, reason: impl Into<String>) {
-        let variable = self.tables.get(name).and_then(|table| Some(table.env.as_ref()?.to_string()));
-        let feature = Feature { name: name.to_owned(), is_on, reason: reason.into(), is_explicit: false, variable };
+        let variable = self
+            .tables
+            .get(name)
+            .and_then(|table| Some(table.env.as_ref()?.to_string()));
+        let feature = Feature {
+            name: name.to_owned(),
+            is_on,
+            reason: reason.into(),
+            is_explicit: false,
+            variable,
+        };
         self.decided.entry(name.to_owned()).or_insert(feature);
     }
 
@@ -106,7 +162,10 @@ impl<'a> Settler<'a> {
 
     /// The name as declared.
     fn find(&self, written: &str) -> Option<&'a str> {
-        self.tables.keys().map(String::as_str).find(|name| spelled(name) == spelled(written))
+        self.tables
+            .keys()
+            .map(String::as_str)
+            .find(|name| spelled(name) == spelled(written))
     }
 
     fn hint_for(&self, written: &str) -> String {
@@ -118,7 +177,11 @@ impl<'a> Settler<'a> {
         let mut found = IndexMap::new();
         let mut pending = vec![name];
         while let Some(asker) = pending.pop() {
-            for required in self.tables[asker].requires.iter().filter_map(|written| self.find(written)) {
+            for required in self.tables[asker]
+                .requires
+                .iter()
+                .filter_map(|written| self.find(written))
+            {
                 if !found.contains_key(required) {
                     found.insert(required, asker);
                     pending.push(required);
@@ -130,28 +193,59 @@ impl<'a> Settler<'a> {
 
     fn check_requires(&self) -> Result<()> {
         for (name, table) in self.tables {
-            if let Some(unknown) = table.requires.iter().find(|written| self.find(written).is_none()) {
-                return Err(unknown.error(format!("there is no feature `{unknown}`"), self.hint_for(unknown)));
+            if let Some(unknown) = table
+                .requires
+                .iter()
+                .find(|written| self.find(written).is_none())
+            {
+                return Err(unknown.error(
+                    format!("there is no feature `{unknown}`"),
+                    self.hint_for(unknown),
+                ));
             }
             if let Some(asker) = self.required_by(name).get(name.as_str()) {
                 let message = format!("the feature `{name}` requires itself, through `{asker}`");
-                return Err(table.place.error(message, "break the circle, or make them one feature"));
+                return Err(table
+                    .place
+                    .error(message, "break the circle, or make them one feature"));
             }
         }
         Ok(())
     }
 
     fn apply_flags(&mut self, flags: &FeatureFlags) -> Result<()> {
-        let on = flags.on.iter().map(|name| (name.as_str(), true, format!("--feature {name}")));
-        let off = flags.off.iter().map(|name| (name.as_str(), false, format!("--no-feature {name}")));
-        let cuda = flags.cuda.map(|is_on| ("cuda", is_on, if is_on { "--cuda" } else { "--cpu" }.to_owned()));
+        let on = flags
+            .on
+            .iter()
+            .map(|name| (name.as_str(), true, format!("--feature {name}")));
+        let off = flags
+            .off
+            .iter()
+            .map(|name| (name.as_str(), false, format!("--no-feature {name}")));
+        let cuda = flags.cuda.map(|is_on| {
+            (
+                "cuda",
+                is_on,
+                if is_on { "--cuda" } else { "--cpu" }.to_owned(),
+            )
+        });
         let debug = flags.debug.then(|| ("debug", true, "--debug".to_owned()));
         for (written, is_on, flag) in cuda.into_iter().chain(debug).chain(on).chain(off) {
             let Some(name) = self.find(written) else {
-                return Err(usage(format!("{flag}: this project has no such feature"), self.hint_for(written)));
+                return Err(usage(
+                    format!("{flag}: this project has no such feature"),
+                    self.hint_for(written),
+                ));
             };
-            if let Some(earlier) = self.decided.get(name).filter(|earlier| earlier.is_on != is_on) {
-                return Err(usage(format!("{flag} contradicts {}", earlier.reason), "drop one of them"));
+            if let Some(earlier) = self
+                .decided
+                .get(name)
+                .filter(|earlier| earlier.is_on != is_on)
+            {
+                return Err(usage(
+                    format!("{flag} contradicts {}", earlier.reason),
+                    "drop one of them",
+                ));
             }
             self.decide(name, is_on, flag);
         }
@@ -160,10 +254,21 @@ impl<'a> Settler<'a> {
 
     fn apply_variables(&mut self) -> Result<()> {
         for (name, table) in self.tables {
-            let Some(variable) = table.env.as_ref().filter(|_| !self.decided.contains_key(name)) else { continue };
-            let Some(value) = self.scope.env.get(variable) else { continue };
+            let Some(variable) = table
+                .env
+                .as_ref()
+                .filter(|_| !self.decided.contains_key(name))
+            else {
+                continue;
+            };
+            let Some(value) = self.scope.env.get(variable) else {
+                continue;
+            };
             let is_on = parse_switch(value).ok_or_else(|| {
-                variable.error(format!("{variable} is `{value}`, which does not turn `{name}` on or off"), SWITCH_HINT)
+                variable.error(
+                    format!("{variable} is `{value}`, which does not turn `{name}` on or off"),
+                    SWITCH_HINT,
+                )
             })?;
             self.decide(name, is_on, format!("{variable}={value}"));
         }
@@ -173,16 +278,29 @@ impl<'a> Settler<'a> {
     /// A requirement of this feature that has been turned off.
     fn obstacle(&self, name: &str) -> Option<&Feature> {
         let required = self.required_by(self.find(name)?);
-        required.keys().filter_map(|name| self.decided.get(*name)).find(|feature| !feature.is_on)
+        required
+            .keys()
+            .filter_map(|name| self.decided.get(*name))
+            .find(|feature| !feature.is_on)
     }
 
     fn turn_on_required(&mut self, name: &str) -> Result<()> {
         if let Some(off) = self.obstacle(name) {
             let on = &self.decided[name].reason;
-            let message = format!("`{name}` ({on}) requires `{}`, which is turned off ({})", off.name, off.reason);
-            return Err(usage(message, format!("turn `{}` on, or pass --no-feature {name}", off.name)));
+            let message = format!(
+                "`{name}` ({on}) requires `{}`, which is turned off ({})",
+                off.name, off.reason
+            );
+            return Err(usage(
+                message,
+                format!("turn `{}` on, or pass --no-feature {name}", off.name),
+            ));
         }
-        for (required, asker) in self.find(name).map(|name| self.required_by(name)).unwrap_or_default() {
+        for (required, asker) in self
+            .find(name)
+            .map(|name| self.required_by(name))
+            .unwrap_or_default()
+        {
             self.decide(required, true, format!("required by {asker}"));
         }
         Ok(())
@@ -193,7 +311,9 @@ impl<'a> Settler<'a> {
             let reason = match table.default {
                 _ if self.decided.contains_key(name) => continue,
                 Some(Either::First(true)) => "default",
-                None if name == "cuda" && self.has_unconditional_cuda_source()? => "default, as a source is .cu",
+                None if name == "cuda" && self.has_unconditional_cuda_source()? => {
+                    "default, as a source is .cu"
+                }
                 _ => continue,
             };
             if let Some(off) = self.obstacle(name) {
@@ -203,7 +323,11 @@ impl<'a> Settler<'a> {
                 self.turn_on_required(name)?;
             }
         }
-        for (name, _) in self.tables.iter().filter(|(_, table)| !matches!(table.default, Some(Either::Second(_)))) {
+        for (name, _) in self
+            .tables
+            .iter()
+            .filter(|(_, table)| !matches!(table.default, Some(Either::Second(_))))
+        {
             self.decide(name, false, "default");
         }
         Ok(())
@@ -222,17 +346,27 @@ impl<'a> Settler<'a> {
         }
         let missing = match self.obstacle(name) {
             Some(off) => Some(format!("it requires {}, which is off", off.name)),
-            None => needs.iter().find_map(|need| self.facts.dependencies.why_missing(need)),
+            None => needs
+                .iter()
+                .find_map(|need| self.facts.dependencies.why_missing(need)),
         };
         match missing {
             Some(why) => {
                 self.warnings.push(format!(
                     "the feature `{name}` is off: {why}\nPass --feature {name} to insist, or --no-feature {name}."
                 ));
-                self.decide(name, false, format!("auto: {}", why.lines().next().unwrap_or_default()));
+                self.decide(
+                    name,
+                    false,
+                    format!("auto: {}", why.lines().next().unwrap_or_default()),
+                );
             }
             None if needs.is_empty() => self.decide(name, true, "auto"),
-            None => self.decide(name, true, format!("auto: found {}", Vec::from_iter(needs).join(", "))),
+            None => self.decide(
+                name,
+                true,
+                format!("auto: found {}", Vec::from_iter(needs).join(", ")),
+            ),
         }
         Ok(())
     }
@@ -250,13 +384,21 @@ impl<'a> Settler<'a> {
         for kind in TARGET_TABLES.into_iter().chain(["proto", "cmake"]) {
             for written in scope.written(kind)? {
                 own_names.extend(written.in_any_branch("name").into_iter().map(String::read));
-                let keys = Keys::Only(if kind == "proto" { &[] } else { &["uses", "sources"] });
-                let Some(chosen) = scope.choose(written, TargetTable::SHAPE, keys)? else { continue };
+                let keys = Keys::Only(if kind == "proto" {
+                    &[]
+                } else {
+                    &["uses", "sources"]
+                });
+                let Some(chosen) = scope.choose(written, TargetTable::SHAPE, keys)? else {
+                    continue;
+                };
                 let target = TargetTable::read(&chosen);
                 if has_cuda && (kind == "cmake" || has_cuda_source(&scope, target.sources)?) {
                     needs.insert("nvcc".to_owned());
                 }
-                let uses = evaluated(&scope, target.uses).into_iter().map(|name| name.value);
+                let uses = evaluated(&scope, target.uses)
+                    .into_iter()
+                    .map(|name| name.value);
                 needs.extend(uses.filter(|name| !has_expression(name)));
             }
         }
@@ -265,8 +407,14 @@ impl<'a> Settler<'a> {
     }
 
     fn has_unconditional_cuda_source(&self) -> Result<bool> {
-        let tables = TARGET_TABLES.iter().filter_map(|kind| self.scope.manifest.tool.get(kind)).flat_map(Node::items);
-        for sources in tables.filter(|table| table.get("when").is_none()).filter_map(|table| table.get("sources")) {
+        let tables = TARGET_TABLES
+            .iter()
+            .filter_map(|kind| self.scope.manifest.tool.get(kind))
+            .flat_map(Node::items);
+        for sources in tables
+            .filter(|table| table.get("when").is_none())
+            .filter_map(|table| table.get("sources"))
+        {
             if has_cuda_source(&self.scope, Vec::read(sources))? {
                 return Ok(true);
             }
@@ -277,10 +425,11 @@ impl<'a> Settler<'a> {
 
 /// Evaluates what can be by now. The rest stays as written: it reads what is not known yet, or resolving reports it.
 fn evaluated(scope: &Scope, items: Vec<Located>) -> Vec<Located> {
-    let evaluate = |item: Located| match has_expression(&item).then(|| scope.value_of(&item, &item.place)) {
-        Some(Ok(computed)) => computed.as_ref().map(Vec::read).unwrap_or_default(),
-        _ => vec![item],
-    };
+    let evaluate =
+        |item: Located| match has_expression(&item).then(|| scope.value_of(&item, &item.place)) {
+            Some(Ok(computed)) => computed.as_ref().map(Vec::read).unwrap_or_default(),
+            _ => vec![item],
+        };
     items.into_iter().flat_map(evaluate).collect()
 }
 
@@ -288,10 +437,17 @@ fn evaluated(scope: &Scope, items: Vec<Located>) -> Vec<Located> {
 fn has_cuda_source(scope: &Scope, patterns: Vec<Located>) -> Result<bool> {
     let patterns = evaluated(scope, patterns);
     let kind = |pattern: &Located| SourceKind::of(Path::new(pattern.as_str()));
-    if patterns.iter().all(|pattern| kind(pattern).is_some_and(|kind| kind != SourceKind::Cuda)) {
+    if patterns
+        .iter()
+        .all(|pattern| kind(pattern).is_some_and(|kind| kind != SourceKind::Cuda))
+    {
         return Ok(false);
     }
-    let finder = Finder { root: scope.manifest.root(), files: scope.files, promised: Vec::new() };
+    let finder = Finder {
+        root: scope.manifest.root(),
+        files: scope.files,
+        promised: Vec::new(),
+    };
     let mut found: Vec<PathBuf> = Vec::new();
     for pattern in &patterns {
         match (pattern.strip_prefix('!'), has_expression(pattern)) {
@@ -303,5 +459,7 @@ fn has_cuda_source(scope: &Scope, patterns: Vec<Located>) -> Result<bool> {
             }
         }
     }
-    Ok(found.iter().any(|path| SourceKind::of(path) == Some(SourceKind::Cuda)))
+    Ok(found
+        .iter()
+        .any(|path| SourceKind::of(path) == Some(SourceKind::Cuda)))
 }

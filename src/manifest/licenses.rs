@@ -21,22 +21,38 @@ pub fn describe(fields: &ProjectFields, finder: &Finder, described: &mut Describ
     described.metadata.license = match &fields.license {
         None => None,
         Some(Either::First(text)) => {
-            if let Some(classifier) = fields.classifiers.iter().find(|it| it.starts_with("License ::")) {
-                described.warnings.push(format!("{}: `license` replaces this classifier; remove it", classifier.place));
+            if let Some(classifier) = fields
+                .classifiers
+                .iter()
+                .find(|it| it.starts_with("License ::"))
+            {
+                described.warnings.push(format!(
+                    "{}: `license` replaces this classifier; remove it",
+                    classifier.place
+                ));
             }
             Some(License::Expression(expression(text)?))
         }
         Some(Either::Second(table)) => Some(License::Text(match (&table.file, &table.text) {
             _ if fields.license_files.is_some() => {
                 let hint = "write `license` as an SPDX expression, such as license = \"MIT\"";
-                return Err(table.place.error("`license` cannot be a table beside `license-files`", hint));
+                return Err(table
+                    .place
+                    .error("`license` cannot be a table beside `license-files`", hint));
             }
             (Some(file), None) => {
-                paths.extend(Some(finder.absolute(file)).filter(|path| path.starts_with(finder.root)));
+                paths.extend(
+                    Some(finder.absolute(file)).filter(|path| path.starts_with(finder.root)),
+                );
                 described.read(file, finder)?
             }
             (None, Some(text)) => text.clone(),
-            _ => return Err(table.place.error("`license` needs either `file` or `text`", "give exactly one of them")),
+            _ => {
+                return Err(table.place.error(
+                    "`license` needs either `file` or `text`",
+                    "give exactly one of them",
+                ));
+            }
         })),
     };
     for glob in fields.license_files.iter().flatten() {
@@ -45,15 +61,22 @@ pub fn describe(fields: &ProjectFields, finder: &Finder, described: &mut Describ
         let mut found = finder.matching(&selector)?;
         found.retain(|path| finder.kind(path) == Some(FileKind::File));
         if found.is_empty() {
-            return Err(glob.error(format!("`{glob}` matches no file"), "add the file, or remove it from this list"));
+            return Err(glob.error(
+                format!("`{glob}` matches no file"),
+                "add the file, or remove it from this list",
+            ));
         }
         // They must be UTF-8.
-        found.iter().try_for_each(|path| finder.files.read_text(path).map(drop))?;
+        found
+            .iter()
+            .try_for_each(|path| finder.files.read_text(path).map(drop))?;
         paths.extend(found);
     }
     if fields.license_files.is_none() {
-        let found =
-            finder.matching(&Selector { base: finder.root.to_owned(), glob: Some(Pattern::new("[LCNA]*")?) })?;
+        let found = finder.matching(&Selector {
+            base: finder.root.to_owned(),
+            glob: Some(Pattern::new("[LCNA]*")?),
+        })?;
         paths.extend(found.into_iter().filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             USUAL_NAMES.iter().any(|usual| name.starts_with(usual))
@@ -61,8 +84,12 @@ pub fn describe(fields: &ProjectFields, finder: &Finder, described: &mut Describ
                 && finder.kind(path).is_some()
         }));
     }
-    let relative = paths.iter().filter_map(|path| path.strip_prefix(finder.root).ok());
-    described.metadata.license_files = relative.map(|path| path.to_string_lossy().into_owned()).collect();
+    let relative = paths
+        .iter()
+        .filter_map(|path| path.strip_prefix(finder.root).ok());
+    described.metadata.license_files = relative
+        .map(|path| path.to_string_lossy().into_owned())
+        .collect();
     described.files.extend(paths);
     Ok(())
 }
@@ -72,7 +99,11 @@ fn expression(written: &Located) -> Result<String> {
     let spaced = written.replace('(', " ( ").replace(')', " ) ");
     let words: Vec<String> = spaced.split_whitespace().map(proper_case).collect();
     let text = words.join(" ").replace("( ", "(").replace(" )", ")");
-    let mode = ParseMode { allow_deprecated: true, allow_postfix_plus_on_gpl: true, ..ParseMode::STRICT };
+    let mode = ParseMode {
+        allow_deprecated: true,
+        allow_postfix_plus_on_gpl: true,
+        ..ParseMode::STRICT
+    };
     match Expression::parse_mode(&text, mode) {
         Ok(_) => Ok(text),
         Err(error) => {
@@ -82,15 +113,35 @@ fn expression(written: &Located) -> Result<String> {
                     "write one such as \"MIT\", \"Apache-2.0 OR BSD-3-Clause\" or \"LicenseRef-Proprietary\"".to_owned()
                 }
             };
-            Err(written.error(format!("`{written}` is not an SPDX licence expression: {}", error.reason), hint))
+            Err(written.error(
+                format!(
+                    "`{written}` is not an SPDX licence expression: {}",
+                    error.reason
+                ),
+                hint,
+            ))
         }
     }
 }
 
 fn proper_case(word: &str) -> String {
-    let (name, plus) = word.strip_suffix('+').map_or((word, ""), |name| (name, "+"));
-    let licenses = spdx::identifiers::LICENSES.iter().map(|license| license.name);
-    let exceptions = spdx::identifiers::EXCEPTIONS.iter().map(|exception| exception.name);
-    let mut known = ["AND", "OR", "WITH"].into_iter().chain(licenses).chain(exceptions);
-    format!("{}{plus}", known.find(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name))
+    let (name, plus) = word
+        .strip_suffix('+')
+        .map_or((word, ""), |name| (name, "+"));
+    let licenses = spdx::identifiers::LICENSES
+        .iter()
+        .map(|license| license.name);
+    let exceptions = spdx::identifiers::EXCEPTIONS
+        .iter()
+        .map(|exception| exception.name);
+    let mut known = ["AND", "OR", "WITH"]
+        .into_iter()
+        .chain(licenses)
+        .chain(exceptions);
+    format!(
+        "{}{plus}",
+        known
+            .find(|known| known.eq_ignore_ascii_case(name))
+            .unwrap_or(name)
+    )
 }

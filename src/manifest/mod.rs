@@ -66,28 +66,59 @@ pub struct Manifest {
 impl Manifest {
     /// `path` is the absolute path of `pyproject.toml`.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let document = Arc::new(Document { path: path.to_owned(), text: text.to_owned() });
+        let document = Arc::new(Document {
+            path: path.to_owned(),
+            text: text.to_owned(),
+        });
         let top = parse_toml(&document)?;
         check_for_misplaced_tables(&top)?;
         let Some(project) = top.get("project").cloned() else {
-            let hint = "add one with `name` and `version`, or run `xbuild init` to write it from setup.py";
-            return Err(usage(format!("{} has no [project] table", path.display()), hint));
+            let hint =
+                "add one with `name` and `version`, or run `xbuild init` to write it from setup.py";
+            return Err(usage(
+                format!("{} has no [project] table", path.display()),
+                hint,
+            ));
         };
         check(&project, ProjectTable::SHAPE, "`project`", Syntax::Literal)?;
         let build_system = top.get("build-system");
-        build_system.map_or(Ok(()), |it| check(it, BuildSystemTable::SHAPE, "`build-system`", Syntax::Literal))?;
+        build_system.map_or(Ok(()), |it| {
+            check(
+                it,
+                BuildSystemTable::SHAPE,
+                "`build-system`",
+                Syntax::Literal,
+            )
+        })?;
 
-        let tool = top.get("tool").and_then(|tools| tools.get("xbuild")).cloned();
+        let tool = top
+            .get("tool")
+            .and_then(|tools| tools.get("xbuild"))
+            .cloned();
         let tool = tool.unwrap_or_else(|| Node::empty_table(&project.place));
         let feature_names = features::declared_names(&tool)?;
-        check(&tool, RootTable::SHAPE, "`tool.xbuild`", Syntax::Expressions { features: &feature_names })?;
+        check(
+            &tool,
+            RootTable::SHAPE,
+            "`tool.xbuild`",
+            Syntax::Expressions {
+                features: &feature_names,
+            },
+        )?;
         metadata::check_dynamic(&project, &tool)?;
         version::check_sources(&project, &tool)?;
 
-        let name: Located = Field::read(paths::required(project.get("name"), &project.place, "name")?);
+        let name: Located = Field::read(paths::required(
+            project.get("name"),
+            &project.place,
+            "name",
+        )?);
         Ok(Self {
             name: name.parse(Name::parse)?,
-            build_requires: build_system.map(BuildSystemTable::read).unwrap_or_default().requires,
+            build_requires: build_system
+                .map(BuildSystemTable::read)
+                .unwrap_or_default()
+                .requires,
             document,
             project,
             tool,
@@ -117,16 +148,33 @@ impl Manifest {
         features::settle(self, facts, flags)
     }
 
-    pub fn resolve(&self, facts: &Facts, features: &Features, dirs: &Dirs, flags: &VersionFlags) -> Result<Settings> {
+    pub fn resolve(
+        &self,
+        facts: &Facts,
+        features: &Features,
+        dirs: &Dirs,
+        flags: &VersionFlags,
+    ) -> Result<Settings> {
         resolve::settings(self, facts, features, dirs, flags)
     }
 
     /// The `archs` of `[tool.xbuild.cuda]` with CUDA on. Features are settled only if a branch gives that key.
     pub fn cuda_archs(&self, facts: &Facts, flags: &FeatureFlags) -> Result<Vec<Located>> {
-        if self.tool.in_any_branch("cuda").iter().all(|table| table.in_any_branch("archs").is_empty()) {
+        if self
+            .tool
+            .in_any_branch("cuda")
+            .iter()
+            .all(|table| table.in_any_branch("archs").is_empty())
+        {
             return Ok(Vec::new());
         }
-        let features = self.features(facts, &FeatureFlags { cuda: Some(true), ..flags.clone() })?;
+        let features = self.features(
+            facts,
+            &FeatureFlags {
+                cuda: Some(true),
+                ..flags.clone()
+            },
+        )?;
         Ok(resolve::cuda_settings(self, facts, &features)?.archs)
     }
 
@@ -138,29 +186,55 @@ impl Manifest {
     pub fn outside_uses(&self) -> Vec<String> {
         let own = self.texts_in_tables("name");
         let is_outside = |name: &&str| !own.contains(name) && !name.contains("{{");
-        unique(self.texts_in_tables("uses").into_iter().filter(is_outside).map(str::to_owned))
+        unique(
+            self.texts_in_tables("uses")
+                .into_iter()
+                .filter(is_outside)
+                .map(str::to_owned),
+        )
     }
 
     /// The strings that `key` holds, alone or in a list, in any branch of any table that `uses` can name.
     fn texts_in_tables(&self, key: &str) -> Vec<&str> {
-        let kinds = features::TARGET_TABLES.into_iter().chain(["proto", "cmake"]);
-        let tables = kinds.flat_map(|kind| self.tool.in_any_branch(kind)).flat_map(Node::items);
+        let kinds = features::TARGET_TABLES
+            .into_iter()
+            .chain(["proto", "cmake"]);
+        let tables = kinds
+            .flat_map(|kind| self.tool.in_any_branch(kind))
+            .flat_map(Node::items);
         let values = tables.flat_map(|table| table.in_any_branch(key));
-        values.flat_map(|value| [value].into_iter().chain(value.items())).filter_map(Node::text).collect()
+        values
+            .flat_map(|value| [value].into_iter().chain(value.items()))
+            .filter_map(Node::text)
+            .collect()
     }
 
     /// The `uses` name that `deps.<written>` stands for, given that expressions spell `-` as `_`.
     fn dependency_named(&self, written: &str) -> String {
-        let mut used = self.texts_in_tables("uses").into_iter().chain(["cuda-driver"]);
-        used.find(|name| names::spelled(name) == written).unwrap_or(written).to_owned()
+        let mut used = self
+            .texts_in_tables("uses")
+            .into_iter()
+            .chain(["cuda-driver"]);
+        used.find(|name| names::spelled(name) == written)
+            .unwrap_or(written)
+            .to_owned()
     }
 }
 
 fn parse_toml(document: &Arc<Document>) -> Result<Node> {
     let table = DeTable::parse(&document.text).map_err(|error| {
-        let span = error.span().filter(|span| document.text.get(span.clone()).is_some()).unwrap_or_default();
-        let line = document.text[..span.start].rsplit('\n').next().unwrap_or_default();
-        let whole_line = document.text[span.start - line.len()..].split('\n').next().unwrap_or_default();
+        let span = error
+            .span()
+            .filter(|span| document.text.get(span.clone()).is_some())
+            .unwrap_or_default();
+        let line = document.text[..span.start]
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default();
+        let whole_line = document.text[span.start - line.len()..]
+            .split('\n')
+            .next()
+            .unwrap_or_default();
         let hint = if whole_line.contains(['“', '”', '‘', '’']) {
             "use plain quotes, not typographic ones"
         } else if whole_line.contains('\u{a0}') {
@@ -178,21 +252,37 @@ fn parse_toml(document: &Arc<Document>) -> Result<Node> {
         };
         Place::new(document, span).error(format!("invalid TOML: {}", error.message()), hint)
     })?;
-    Ok(Node::from_toml(document, &Spanned::new(table.span(), DeValue::Table(table.into_inner()))))
+    Ok(Node::from_toml(
+        document,
+        &Spanned::new(table.span(), DeValue::Table(table.into_inner())),
+    ))
 }
 
 /// Other tools own the rest of the file, so only a near miss of `tool.xbuild` is an error.
 fn check_for_misplaced_tables(top: &Node) -> Result<()> {
     let is_ours = |key: &str| RootTable::SHAPE.child(key).is_some();
-    let has_our_keys = |node: &Node| node.entries().next().is_some() && node.entries().all(|(key, _)| is_ours(key));
+    let has_our_keys = |node: &Node| {
+        node.entries().next().is_some() && node.entries().all(|(key, _)| is_ours(key))
+    };
     for (outer, entry) in top.entries() {
         if outer == "xbuild" || (outer != "tool" && entry.node.get("xbuild").is_some()) {
-            return Err(entry.key.error(format!("unknown table `{outer}`"), "did you mean [tool.xbuild]?"));
+            return Err(entry.key.error(
+                format!("unknown table `{outer}`"),
+                "did you mean [tool.xbuild]?",
+            ));
         }
-        for (name, tool) in entry.node.entries().filter(|(name, _)| outer == "tool" && *name != "xbuild") {
-            let is_near = strsim::damerau_levenshtein(&name.to_lowercase(), "xbuild") <= 1 || name == "xbuild-wheel";
+        for (name, tool) in entry
+            .node
+            .entries()
+            .filter(|(name, _)| outer == "tool" && *name != "xbuild")
+        {
+            let is_near = strsim::damerau_levenshtein(&name.to_lowercase(), "xbuild") <= 1
+                || name == "xbuild-wheel";
             if is_near && has_our_keys(&tool.node) {
-                return Err(tool.key.error(format!("unknown table `tool.{name}`"), "did you mean [tool.xbuild]?"));
+                return Err(tool.key.error(
+                    format!("unknown table `tool.{name}`"),
+                    "did you mean [tool.xbuild]?",
+                ));
             }
         }
     }

@@ -33,19 +33,31 @@ impl Node {
         let value = match toml.get_ref() {
             DeValue::String(text) => Value::Text(text.to_string()),
             DeValue::Boolean(flag) => Value::Bool(*flag),
-            DeValue::Integer(number) => Value::Number(match u128::from_str_radix(number.as_str(), number.radix()) {
-                Ok(decimal) if number.radix() != 16 => decimal.to_string(),
-                _ => number.to_string(),
-            }),
+            DeValue::Integer(number) => Value::Number(
+                match u128::from_str_radix(number.as_str(), number.radix()) {
+                    Ok(decimal) if number.radix() != 16 => decimal.to_string(),
+                    _ => number.to_string(),
+                },
+            ),
             DeValue::Float(number) => Value::Number(number.to_string()),
             DeValue::Datetime(_) => Value::Date,
-            DeValue::Array(items) => Value::List(items.iter().map(|item| Self::from_toml(document, item)).collect()),
+            DeValue::Array(items) => Value::List(
+                items
+                    .iter()
+                    .map(|item| Self::from_toml(document, item))
+                    .collect(),
+            ),
             DeValue::Table(table) => {
                 let entry = |key: &Spanned<_>, value| Entry {
                     key: Place::new(document, key.span()),
                     node: Self::from_toml(document, value),
                 };
-                Value::Table(table.iter().map(|(key, value)| (key.get_ref().to_string(), entry(key, value))).collect())
+                Value::Table(
+                    table
+                        .iter()
+                        .map(|(key, value)| (key.get_ref().to_string(), entry(key, value)))
+                        .collect(),
+                )
             }
         };
         Place::new(document, toml.span()).holding(value)
@@ -93,7 +105,9 @@ impl Node {
 
     /// Every value that this table or a branch of it gives to `key`, whatever the conditions.
     pub(super) fn in_any_branch(&self, key: &str) -> Vec<&Node> {
-        let nested = self.branches().flat_map(|(_, branch)| branch.node.in_any_branch(key));
+        let nested = self
+            .branches()
+            .flat_map(|(_, branch)| branch.node.in_any_branch(key));
         self.get(key).into_iter().chain(nested).collect()
     }
 
@@ -102,7 +116,9 @@ impl Node {
         match &self.value {
             Value::Text(text) => test(text),
             Value::List(items) => items.iter().any(|item| item.has_text(test)),
-            _ => self.entries().any(|(key, entry)| test(key) || entry.node.has_text(test)),
+            _ => self
+                .entries()
+                .any(|(key, entry)| test(key) || entry.node.has_text(test)),
         }
     }
 

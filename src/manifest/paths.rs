@@ -12,21 +12,38 @@ use super::place::{Located, Place};
 use crate::sys::paths::normalize;
 
 /// As in a shell, a wildcard passes over hidden files, such as editors' locks.
-pub const SOURCE_GLOB_OPTIONS: MatchOptions = MatchOptions { require_literal_leading_dot: true, ..GLOB_OPTIONS };
+pub const SOURCE_GLOB_OPTIONS: MatchOptions = MatchOptions {
+    require_literal_leading_dot: true,
+    ..GLOB_OPTIONS
+};
 
 /// The value of a key that has no default.
 pub fn required<T>(value: Option<T>, table: &Place, key: &str) -> Result<T> {
-    value.ok_or_else(|| table.error(format!("this table has no `{key}`"), format!("add `{key}`, which is required")))
+    value.ok_or_else(|| {
+        table.error(
+            format!("this table has no `{key}`"),
+            format!("add `{key}`, which is required"),
+        )
+    })
 }
 
 /// A path that stays below the directory that `root` describes, with `/`. `.` becomes `""`.
 pub fn confined(written: &Located, root: &str) -> Result<Located> {
     let path = normalize(Path::new(written.as_str()));
-    if !path.components().all(|component| matches!(component, Component::Normal(_))) {
-        return Err(written.error(format!("`{written}` leads outside {root}"), "give a relative path without `..`"));
+    if !path
+        .components()
+        .all(|component| matches!(component, Component::Normal(_)))
+    {
+        return Err(written.error(
+            format!("`{written}` leads outside {root}"),
+            "give a relative path without `..`",
+        ));
     }
     if written.contains(|c: char| c.is_control() || c == '\\') {
-        let message = format!("{:?} holds a backslash or a control character", written.value);
+        let message = format!(
+            "{:?} holds a backslash or a control character",
+            written.value
+        );
         return Err(written.error(message, "separate directories with `/`"));
     }
     Ok(written.place.holding(path.to_string_lossy().into_owned()))
@@ -40,7 +57,10 @@ pub fn wheel_dir(written: &Located) -> Result<Located> {
 pub fn confined_file(written: &Located, root: &str) -> Result<Located> {
     let path = confined(written, root)?;
     if path.is_empty() || written.ends_with('/') {
-        return Err(written.error(format!("`{written}` is a directory"), "give the file's whole path"));
+        return Err(written.error(
+            format!("`{written}` is a directory"),
+            "give the file's whole path",
+        ));
     }
     Ok(path)
 }
@@ -54,7 +74,11 @@ pub struct Selector {
 impl Selector {
     /// A directory stands for all that is in it.
     pub fn matches(&self, path: &Path) -> bool {
-        let matches = |below| self.glob.as_ref().is_none_or(|glob| glob.matches_path_with(below, SOURCE_GLOB_OPTIONS));
+        let matches = |below| {
+            self.glob
+                .as_ref()
+                .is_none_or(|glob| glob.matches_path_with(below, SOURCE_GLOB_OPTIONS))
+        };
         path.strip_prefix(&self.base).is_ok_and(matches)
     }
 }
@@ -79,7 +103,11 @@ impl Finder<'_> {
     }
 
     pub fn kind(&self, path: &Path) -> Option<FileKind> {
-        match self.promised.iter().find(|promised| promised.starts_with(path)) {
+        match self
+            .promised
+            .iter()
+            .find(|promised| promised.starts_with(path))
+        {
             Some(promised) if promised == path => Some(FileKind::File),
             Some(_) => Some(FileKind::Directory),
             None => self.files.kind(path),
@@ -90,9 +118,16 @@ impl Finder<'_> {
         let path = self.absolute(written);
         match self.files.kind(&path) {
             Some(found) if found == kind => Ok(path),
-            Some(FileKind::File) => Err(written.error(format!("`{written}` is a file"), "name a directory")),
-            Some(FileKind::Directory) => Err(written.error(format!("`{written}` is a directory"), "name a file")),
-            None => Err(written.error(format!("`{written}` does not exist"), self.hint_for(written))),
+            Some(FileKind::File) => {
+                Err(written.error(format!("`{written}` is a file"), "name a directory"))
+            }
+            Some(FileKind::Directory) => {
+                Err(written.error(format!("`{written}` is a directory"), "name a file"))
+            }
+            None => Err(written.error(
+                format!("`{written}` does not exist"),
+                self.hint_for(written),
+            )),
         }
     }
 
@@ -110,9 +145,15 @@ impl Finder<'_> {
         let mut components = path.components();
         while let Some(component) = components.clone().next() {
             let next = base.join(component);
-            let is_wild = component.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+            let is_wild = component
+                .as_os_str()
+                .to_string_lossy()
+                .contains(['*', '?', '[']);
             if is_wild && self.kind(&next).is_none() {
-                return Ok(Selector { base, glob: Some(compile(&components.as_path().to_string_lossy(), written)?) });
+                return Ok(Selector {
+                    base,
+                    glob: Some(compile(&components.as_path().to_string_lossy(), written)?),
+                });
             }
             base = next;
             components.next();
@@ -123,10 +164,19 @@ impl Finder<'_> {
     /// In sorted order. A path that is spelled out may be a directory.
     pub fn matching(&self, selector: &Selector) -> Result<Vec<PathBuf>> {
         let Some(glob) = &selector.glob else {
-            return Ok(self.kind(&selector.base).map(|_| selector.base.clone()).into_iter().collect());
+            return Ok(self
+                .kind(&selector.base)
+                .map(|_| selector.base.clone())
+                .into_iter()
+                .collect());
         };
         let mut found = self.files.glob(&selector.base, glob)?;
-        found.extend(self.promised.iter().filter(|path| selector.matches(path)).cloned());
+        found.extend(
+            self.promised
+                .iter()
+                .filter(|path| selector.matches(path))
+                .cloned(),
+        );
         found.sort();
         Ok(found)
     }
@@ -144,15 +194,26 @@ impl Finder<'_> {
             if chosen.len() < count {
                 continue;
             }
-            let found = if written.is_empty() { Vec::new() } else { self.matching(&selector)? };
+            let found = if written.is_empty() {
+                Vec::new()
+            } else {
+                self.matching(&selector)?
+            };
             if found.is_empty() {
-                let problem = if selector.glob.is_some() { "matches no file" } else { "does not exist" };
+                let problem = if selector.glob.is_some() {
+                    "matches no file"
+                } else {
+                    "does not exist"
+                };
                 let hint = hint.map_or_else(|| self.hint_for(written), str::to_owned);
                 return Err(written.error(format!("`{written}` {problem}"), hint));
             }
             for path in found.into_iter().filter(|_| removal.is_none()) {
                 let glob_base = selector.glob.as_ref().map(|_| selector.base.clone());
-                chosen.entry(path.clone()).or_insert(Match { path: written.place.holding(path), glob_base });
+                chosen.entry(path.clone()).or_insert(Match {
+                    path: written.place.holding(path),
+                    glob_base,
+                });
             }
         }
         Ok(chosen.into_values().collect())
@@ -175,7 +236,10 @@ impl Finder<'_> {
         let mut files = Vec::new();
         for Match { path, glob_base } in self.expand_sources(patterns)? {
             if glob_base.is_none() && self.kind(&path) == Some(FileKind::Directory) {
-                files.extend(self.matching(&Selector { base: path.value, glob: Some(Pattern::new("**/*")?) })?);
+                files.extend(self.matching(&Selector {
+                    base: path.value,
+                    glob: Some(Pattern::new("**/*")?),
+                })?);
             } else {
                 files.push(path.value);
             }
@@ -189,7 +253,10 @@ impl Finder<'_> {
         } else if written.contains('{') && written.contains(',') {
             "globs have no {a,b}: write one pattern for each".to_owned()
         } else {
-            format!("paths start at {}; a file that a command writes must be in its `outputs`", self.root.display())
+            format!(
+                "paths start at {}; a file that a command writes must be in its `outputs`",
+                self.root.display()
+            )
         }
     }
 }

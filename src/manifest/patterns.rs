@@ -8,8 +8,11 @@ use glob::{MatchOptions, Pattern};
 use super::place::Located;
 
 /// `*` stays within one directory.
-pub const GLOB_OPTIONS: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: false };
+pub const GLOB_OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
 
 /// Globs read as in `.gitignore`: one with no `/` matches at any depth, a directory stands for all that is in it,
 /// `!` takes paths back out, and the last that matches decides.
@@ -31,13 +34,22 @@ impl Patterns {
             let text = written.strip_prefix('!').unwrap_or(written);
             let name = text.trim_end_matches('/');
             let glob = match name.contains('/') {
-                true => name.trim_start_matches("./").trim_start_matches('/').to_owned(),
+                true => name
+                    .trim_start_matches("./")
+                    .trim_start_matches('/')
+                    .to_owned(),
                 false => format!("**/{name}"),
             };
             let glob = compile(&glob, written)?;
-            Ok(Rule { glob, selects: !written.starts_with('!'), only_directories: text.ends_with('/') })
+            Ok(Rule {
+                glob,
+                selects: !written.starts_with('!'),
+                only_directories: text.ends_with('/'),
+            })
         };
-        Ok(Self { rules: written.iter().map(rule).collect::<Result<_>>()? })
+        Ok(Self {
+            rules: written.iter().map(rule).collect::<Result<_>>()?,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -47,10 +59,19 @@ impl Patterns {
     /// Whether the file at this relative path is selected.
     pub fn matches(&self, file: impl AsRef<Path>) -> bool {
         let applies = |rule: &&Rule| {
-            let mut paths = file.as_ref().ancestors().skip(usize::from(rule.only_directories));
-            paths.any(|path| !path.as_os_str().is_empty() && rule.glob.matches_path_with(path, GLOB_OPTIONS))
+            let mut paths = file
+                .as_ref()
+                .ancestors()
+                .skip(usize::from(rule.only_directories));
+            paths.any(|path| {
+                !path.as_os_str().is_empty() && rule.glob.matches_path_with(path, GLOB_OPTIONS)
+            })
         };
-        self.rules.iter().rev().find(applies).is_some_and(|rule| rule.selects)
+        self.rules
+            .iter()
+            .rev()
+            .find(applies)
+            .is_some_and(|rule| rule.selects)
     }
 }
 
@@ -81,7 +102,10 @@ mod tests {
     #[test]
     fn a_directory_stands_for_its_contents() {
         for written in ["**/tests/**", "tests", "tests/", "pkg/tests"] {
-            assert!(patterns(&[written]).matches("pkg/tests/data/a.txt"), "{written}");
+            assert!(
+                patterns(&[written]).matches("pkg/tests/data/a.txt"),
+                "{written}"
+            );
             assert!(!patterns(&[written]).matches("pkg/tests.py"), "{written}");
         }
         assert!(!patterns(&["tests/"]).matches("pkg/tests"));

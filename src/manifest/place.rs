@@ -24,7 +24,10 @@ pub struct Place {
 
 impl Place {
     pub(super) fn new(document: &Arc<Document>, span: Range<usize>) -> Self {
-        Self { document: Some(document.clone()), span }
+        Self {
+            document: Some(document.clone()),
+            span,
+        }
     }
 
     /// A usage error (exit status 2) that shows this place.
@@ -34,35 +37,59 @@ impl Place {
 
     /// `message`, then the excerpt: for warnings, and for failures that are not the manifest's fault.
     pub fn annotate(&self, message: impl fmt::Display) -> String {
-        let Some(document) = &self.document else { return message.to_string() };
-        let first_line = document.text[self.span.clone()].lines().next().unwrap_or_default();
-        let mark = AnnotationKind::Primary.span(self.span.start..self.span.start + first_line.len());
-        let snippet = Snippet::source(&document.text).path(document.path.to_string_lossy()).annotation(mark);
+        let Some(document) = &self.document else {
+            return message.to_string();
+        };
+        let first_line = document.text[self.span.clone()]
+            .lines()
+            .next()
+            .unwrap_or_default();
+        let mark =
+            AnnotationKind::Primary.span(self.span.start..self.span.start + first_line.len());
+        let snippet = Snippet::source(&document.text)
+            .path(document.path.to_string_lossy())
+            .annotation(mark);
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
         format!("{message}\n{}", excerpt.trim_end())
     }
 
     /// An error from a lower layer, now showing this place.
     pub fn blame(&self, error: anyhow::Error) -> anyhow::Error {
-        self.error(format!("{error:#}"), Problem::of(&error).map(|problem| problem.hint.clone()).unwrap_or_default())
+        self.error(
+            format!("{error:#}"),
+            Problem::of(&error)
+                .map(|problem| problem.hint.clone())
+                .unwrap_or_default(),
+        )
     }
 
     /// A failure to find what this place asks for. It keeps its exit status: the manifest is not at fault.
     pub fn needed(&self, error: anyhow::Error) -> anyhow::Error {
-        let (hint, is_usage) =
-            Problem::of(&error).map(|found| (found.hint.clone(), found.is_usage)).unwrap_or_default();
-        Problem { message: self.annotate(format!("{error:#}")), hint, is_usage }.into()
+        let (hint, is_usage) = Problem::of(&error)
+            .map(|found| (found.hint.clone(), found.is_usage))
+            .unwrap_or_default();
+        Problem {
+            message: self.annotate(format!("{error:#}")),
+            hint,
+            is_usage,
+        }
+        .into()
     }
 
     pub(super) fn holding<T>(&self, value: T) -> Located<T> {
-        Located { value, place: self.clone() }
+        Located {
+            value,
+            place: self.clone(),
+        }
     }
 }
 
 /// `path:line`.
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(document) = &self.document else { return f.write_str("the manifest") };
+        let Some(document) = &self.document else {
+            return f.write_str("the manifest");
+        };
         let line = 1 + document.text[..self.span.start].matches('\n').count();
         write!(f, "{}:{line}", document.path.display())
     }

@@ -41,16 +41,27 @@ fn table(table: &TableShape, definitions: &mut Map<String, Value>) -> Value {
     if is_new {
         let mut properties = Map::new();
         for key in table.keys() {
-            let schema = value(key.shape, &format!("{}.{}", table.name, key.name()), definitions);
+            let schema = value(
+                key.shape,
+                &format!("{}.{}", table.name, key.name()),
+                definitions,
+            );
             // Beside `$ref`, a description would be ignored.
-            let mut schema = if schema.get("$ref").is_some() { json!({ "allOf": [schema] }) } else { schema };
+            let mut schema = if schema.get("$ref").is_some() {
+                json!({ "allOf": [schema] })
+            } else {
+                schema
+            };
             schema["description"] = key.doc.trim().into();
             properties.insert(key.name(), schema);
         }
-        let when =
-            json!({ "description": "A condition that keeps or drops this table.", "type": ["string", "boolean"] });
-        properties.extend([("when".to_owned(), when), ("if".to_owned(), branches(&itself))]);
-        definitions[table.name] = json!({ "type": "object", "properties": properties, "additionalProperties": false });
+        let when = json!({ "description": "A condition that keeps or drops this table.", "type": ["string", "boolean"] });
+        properties.extend([
+            ("when".to_owned(), when),
+            ("if".to_owned(), branches(&itself)),
+        ]);
+        definitions[table.name] =
+            json!({ "type": "object", "properties": properties, "additionalProperties": false });
     }
     itself
 }

@@ -48,7 +48,10 @@ impl Object for OnDemand {
         let key = key.as_str()?;
         let value = self.known.lock().ok()?.get(key).cloned();
         if value.is_none() {
-            self.wanted.lock().ok()?.get_or_insert_with(|| key.to_owned());
+            self.wanted
+                .lock()
+                .ok()?
+                .get_or_insert_with(|| key.to_owned());
         }
         value
     }
@@ -72,7 +75,12 @@ impl OnDemand {
 
 impl<'a> Scope<'a> {
     /// Holds `env` and `dirs.source`.
-    pub fn new(manifest: &'a Manifest, env: &'a Env, files: &'a dyn ProjectFiles, stage: &'static str) -> Self {
+    pub fn new(
+        manifest: &'a Manifest,
+        env: &'a Env,
+        files: &'a dyn ProjectFiles,
+        stage: &'static str,
+    ) -> Self {
         let mut scope = Self {
             manifest,
             env,
@@ -119,9 +127,13 @@ impl<'a> Scope<'a> {
     }
 
     pub fn set_public_version(&mut self, version: &Version) {
-        self.project.set("public_version", version.clone().without_local().to_string());
+        self.project.set(
+            "public_version",
+            version.clone().without_local().to_string(),
+        );
         for (index, name) in ["major", "minor", "patch"].into_iter().enumerate() {
-            self.project.set(name, version.release().get(index).copied().unwrap_or(0));
+            self.project
+                .set(name, version.release().get(index).copied().unwrap_or(0));
         }
     }
 
@@ -135,7 +147,8 @@ impl<'a> Scope<'a> {
             result => result?,
         };
         if value.as_str().and_then(parse_switch) == Some(false) {
-            let message = format!("this condition is the text `{value}`, which would count as true");
+            let message =
+                format!("this condition is the text `{value}`, which would count as true");
             return Err(place.error(message, "add `| bool` to read it as a switch"));
         }
         Ok(value.is_true())
@@ -143,14 +156,22 @@ impl<'a> Scope<'a> {
 
     /// The value of a string that holds `{{ }}`, or `None` if it comes to nothing.
     pub fn value_of(&self, text: &str, place: &Place) -> Result<Option<Node>> {
-        to_node(&self.evaluate(&Code::of_string(text, place)?, |_| place.clone())?, place)
+        to_node(
+            &self.evaluate(&Code::of_string(text, place)?, |_| place.clone())?,
+            place,
+        )
     }
 
     /// Renders a template file. Errors point into it.
     pub fn render_file(&self, path: &Path, text: String) -> Result<String> {
-        let document = Arc::new(Document { path: path.to_owned(), text });
+        let document = Arc::new(Document {
+            path: path.to_owned(),
+            text,
+        });
         let place = |error: Option<&minijinja::Error>| {
-            let span = error.and_then(|error| error.range()).filter(|span| document.text.get(span.clone()).is_some());
+            let span = error
+                .and_then(|error| error.range())
+                .filter(|span| document.text.get(span.clone()).is_some());
             Place::new(&document, span.unwrap_or_default())
         };
         let code = Code::of_template(&document.text).map_err(|error| {
@@ -160,17 +181,27 @@ impl<'a> Scope<'a> {
         Ok(self.evaluate(&code, place)?.to_string())
     }
 
-    fn evaluate(&self, code: &Code, place: impl Fn(Option<&minijinja::Error>) -> Place) -> Result<Value> {
+    fn evaluate(
+        &self,
+        code: &Code,
+        place: impl Fn(Option<&minijinja::Error>) -> Place,
+    ) -> Result<Value> {
         let context = Value::from_pairs(self.values.clone());
         loop {
             let result = code.run(&context);
             let place = || place(result.as_ref().err());
             let (member, dependency) = (self.project.take_wanted(), self.deps.take_wanted());
             if member.as_deref() == Some("git_hash") {
-                self.project.set("git_hash", version::git_hash(self)?.unwrap_or_default());
+                self.project
+                    .set("git_hash", version::git_hash(self)?.unwrap_or_default());
             } else if let Some(name) = dependency {
-                let found = self.describe(&name).with_context(|| format!("cannot read `deps.{name}`"));
-                self.deps.set(&name, dependency_value(found.map_err(|error| place().needed(error))?));
+                let found = self
+                    .describe(&name)
+                    .with_context(|| format!("cannot read `deps.{name}`"));
+                self.deps.set(
+                    &name,
+                    dependency_value(found.map_err(|error| place().needed(error))?),
+                );
             } else {
                 return match &result {
                     Ok(value) => Ok(value.clone()),
@@ -181,7 +212,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn describe(&self, name: &str) -> Result<Dependency> {
-        let dependencies = self.dependencies.ok_or_else(|| anyhow::anyhow!(self.stage))?;
+        let dependencies = self
+            .dependencies
+            .ok_or_else(|| anyhow::anyhow!(self.stage))?;
         dependencies.describe(&self.manifest.dependency_named(name))
     }
 
@@ -192,11 +225,23 @@ impl<'a> Scope<'a> {
         {
             return misspelt;
         }
-        let mut missing: Vec<_> = names.iter().filter_map(|name| Some((name, self.why_undefined(name)?))).collect();
+        let mut missing: Vec<_> = names
+            .iter()
+            .filter_map(|name| Some((name, self.why_undefined(name)?)))
+            .collect();
         // Several may be missing, with a default for some. Prefer the one that the library stumbled on.
-        let stumbled_on = error.template_source().zip(error.range()).and_then(|(source, span)| source.get(span));
-        missing.sort_by_key(|(name, _)| !stumbled_on.is_some_and(|text| text.contains(*name) || name.ends_with(text)));
-        match missing.into_iter().next().filter(|_| error.kind() == ErrorKind::UndefinedError) {
+        let stumbled_on = error
+            .template_source()
+            .zip(error.range())
+            .and_then(|(source, span)| source.get(span));
+        missing.sort_by_key(|(name, _)| {
+            !stumbled_on.is_some_and(|text| text.contains(*name) || name.ends_with(text))
+        });
+        match missing
+            .into_iter()
+            .next()
+            .filter(|_| error.kind() == ErrorKind::UndefinedError)
+        {
             Some((name, hint)) => place.error(format!("`{name}` is not defined here"), hint),
             None => place.error(describe(error), ""),
         }
@@ -208,15 +253,21 @@ impl<'a> Scope<'a> {
         match parts[..] {
             ["range" | "dict" | "namespace"] => None,
             [first, ..] if !self.values.contains_key(first) => stage(),
-            ["env", variable, ..] if !self.env.iter().any(|(name, _)| name == variable) => {
-                Some(format!("set {variable}, or make it optional: `env.{variable} | default('')`"))
+            ["env", variable, ..] if !self.env.iter().any(|(name, _)| name == variable) => Some(
+                format!("set {variable}, or make it optional: `env.{variable} | default('')`"),
+            ),
+            ["dirs", "cmake"] if !self.dirs.contains_key("cmake") => {
+                Some("only a cmake table can read it".to_owned())
             }
-            ["dirs", "cmake"] if !self.dirs.contains_key("cmake") => Some("only a cmake table can read it".to_owned()),
             ["dirs", dir] if !self.dirs.contains_key(dir) => stage(),
             ["project", member] if member != "git_hash" && !self.project.has(member) => stage(),
             ["deps", dependency, member] => {
                 let facts = self.deps.known.lock().ok()?.get(dependency)?.clone();
-                facts.get_attr(member).ok()?.is_undefined().then(|| format!("{dependency} has no known `{member}`"))
+                facts
+                    .get_attr(member)
+                    .ok()?
+                    .is_undefined()
+                    .then(|| format!("{dependency} has no known `{member}`"))
             }
             _ => None,
         }
@@ -228,12 +279,21 @@ fn path_value(path: &Path) -> Value {
 }
 
 fn dependency_value(found: Dependency) -> Value {
-    let version = found.version.as_deref().and_then(|version| version.split('+').next());
+    let version = found
+        .version
+        .as_deref()
+        .and_then(|version| version.split('+').next());
     let number = |index| {
         let part = version?.split('.').nth(index).unwrap_or("0");
-        part.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok().map(Value::from)
+        part.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse::<u64>()
+            .ok()
+            .map(Value::from)
     };
-    let paths = |paths: &[std::path::PathBuf]| Value::from(paths.iter().map(|it| path_value(it)).collect::<Vec<_>>());
+    let paths = |paths: &[std::path::PathBuf]| {
+        Value::from(paths.iter().map(|it| path_value(it)).collect::<Vec<_>>())
+    };
     let members = [
         ("version", version.map(Value::from)),
         ("major", number(0)),
@@ -245,7 +305,11 @@ fn dependency_value(found: Dependency) -> Value {
         ("ldflags", Some(Value::from(found.ldflags))),
         ("cxx11_abi", found.cxx11_abi.map(Value::from)),
     ];
-    Value::from_pairs(members.into_iter().filter_map(|(name, value)| Some((name, value?))))
+    Value::from_pairs(
+        members
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?))),
+    )
 }
 
 fn to_node(value: &Value, place: &Place) -> Result<Option<Node>> {
@@ -259,7 +323,9 @@ fn to_node(value: &Value, place: &Place) -> Result<Option<Node>> {
             if items.len() > LIST_LIMIT {
                 return Err(place.error(format!("this list has more than {LIST_LIMIT} items"), ""));
             }
-            let nodes = items.iter().filter_map(|item| to_node(item, place).transpose());
+            let nodes = items
+                .iter()
+                .filter_map(|item| to_node(item, place).transpose());
             node::Value::List(nodes.collect::<Result<_>>()?)
         }
         ValueKind::Undefined => return Err(place.error("an item of this list is not defined", "")),

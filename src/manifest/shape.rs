@@ -39,13 +39,18 @@ impl Key {
     }
 
     fn is_named(&self, written: &str) -> bool {
-        self.field.bytes().map(|byte| if byte == b'_' { b'-' } else { byte }).eq(written.bytes())
+        self.field
+            .bytes()
+            .map(|byte| if byte == b'_' { b'-' } else { byte })
+            .eq(written.bytes())
     }
 }
 
 impl TableShape {
     pub fn keys(&self) -> impl Iterator<Item = &'static Key> + use<> {
-        self.own_keys.iter().chain(self.shares.into_iter().flat_map(|shared| shared.own_keys))
+        self.own_keys
+            .iter()
+            .chain(self.shares.into_iter().flat_map(|shared| shared.own_keys))
     }
 }
 
@@ -54,7 +59,10 @@ impl Shape {
     pub fn child(self, key: &str) -> Option<Shape> {
         match self {
             Self::Map(values) => Some(*values),
-            Self::Table(table) => table.keys().find(|known| known.is_named(key)).map(|known| known.shape),
+            Self::Table(table) => table
+                .keys()
+                .find(|known| known.is_named(key))
+                .map(|known| known.shape),
             Self::Either(first, second) => first.child(key).or_else(|| second.child(key)),
             _ => None,
         }
@@ -72,7 +80,9 @@ impl Shape {
     /// This shape, or the alternative of it, that `value` has on its surface.
     pub fn fitting(self, value: &Value) -> Option<Shape> {
         let fits = match (self, value) {
-            (Self::Either(first, second), _) => return first.fitting(value).or_else(|| second.fitting(value)),
+            (Self::Either(first, second), _) => {
+                return first.fitting(value).or_else(|| second.fitting(value));
+            }
             (Self::Choice(choices), Value::Text(text)) => choices.contains(&text.as_str()),
             (Self::Integer, Value::Number(number)) => number.parse::<u32>().is_ok(),
             (Self::Text | Self::Scalar, Value::Text(_))
@@ -98,7 +108,11 @@ impl Shape {
             Self::Bool => "boolean".into(),
             Self::Integer => "whole number".into(),
             Self::Scalar => "string, number or boolean".into(),
-            Self::Choice(choices) => choices.iter().map(|it| format!("\"{it}\"")).collect::<Vec<_>>().join(" or "),
+            Self::Choice(choices) => choices
+                .iter()
+                .map(|it| format!("\"{it}\""))
+                .collect::<Vec<_>>()
+                .join(" or "),
             Self::List(item) => format!("list of {}", several(item)),
             Self::Map(values) => format!("table of {}", several(values)),
             Self::Table(_) => "table".into(),
@@ -134,7 +148,10 @@ impl Field for u32 {
     const SHAPE: Shape = Shape::Integer;
 
     fn read(node: &Node) -> Self {
-        Scalar::read(node).spelled("", "").parse().unwrap_or_default()
+        Scalar::read(node)
+            .spelled("", "")
+            .parse()
+            .unwrap_or_default()
     }
 }
 
@@ -221,7 +238,11 @@ impl<T: Field> Field for Map<T> {
     const SHAPE: Shape = Shape::Map(&T::SHAPE);
 
     fn read(node: &Node) -> Self {
-        Self(node.entries().map(|(key, entry)| (entry.key.holding(key.clone()), T::read(&entry.node))).collect())
+        Self(
+            node.entries()
+                .map(|(key, entry)| (entry.key.holding(key.clone()), T::read(&entry.node)))
+                .collect(),
+        )
     }
 }
 
@@ -235,7 +256,11 @@ impl<A: Field, B: Field> Field for Either<A, B> {
     const SHAPE: Shape = Shape::Either(&A::SHAPE, &B::SHAPE);
 
     fn read(node: &Node) -> Self {
-        if A::SHAPE.fitting(node).is_some() { Self::First(A::read(node)) } else { Self::Second(B::read(node)) }
+        if A::SHAPE.fitting(node).is_some() {
+            Self::First(A::read(node))
+        } else {
+            Self::Second(B::read(node))
+        }
     }
 }
 

@@ -49,14 +49,28 @@ impl Member {
     pub fn file(path: impl Into<String>, source: &Path) -> Result<Self> {
         let found = fs_err::metadata(source)?;
         if !found.is_file() {
-            return Err(failure(format!("{} is not a regular file", source.display()), "remove or exclude it"));
+            return Err(failure(
+                format!("{} is not a regular file", source.display()),
+                "remove or exclude it",
+            ));
         }
-        let content = Content::File { path: source.to_owned(), size: found.len() };
-        Ok(Self { path: path.into(), executable: found.permissions().mode() & 0o100 != 0, content })
+        let content = Content::File {
+            path: source.to_owned(),
+            size: found.len(),
+        };
+        Ok(Self {
+            path: path.into(),
+            executable: found.permissions().mode() & 0o100 != 0,
+            content,
+        })
     }
 
     pub fn bytes(path: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { path: path.into(), executable: false, content: Content::Bytes(bytes.into().into()) }
+        Self {
+            path: path.into(),
+            executable: false,
+            content: Content::Bytes(bytes.into().into()),
+        }
     }
 
     pub fn mode(&self) -> u32 {
@@ -66,7 +80,8 @@ impl Member {
     /// The whole of a small text file, such as METADATA.
     pub fn read_text(&self) -> Result<String> {
         limits::check_fits_in_memory(&self.path, self.content.size())?;
-        io::read_to_string(self.content.open()?).with_context(|| format!("cannot read {}", self.path))
+        io::read_to_string(self.content.open()?)
+            .with_context(|| format!("cannot read {}", self.path))
     }
 }
 
@@ -95,7 +110,8 @@ impl Content {
             return Ok(archived.magic());
         }
         let mut magic = [0; SNIFF_LENGTH];
-        self.open()?.read_exact(&mut magic[..self.size().min(SNIFF_LENGTH as u64) as usize])?;
+        self.open()?
+            .read_exact(&mut magic[..self.size().min(SNIFF_LENGTH as u64) as usize])?;
         Ok(magic)
     }
 
@@ -108,7 +124,10 @@ impl Content {
     }
 
     pub(super) fn changed(&self) -> anyhow::Error {
-        failure(format!("{self} changed while it was being packed"), "run the command again")
+        failure(
+            format!("{self} changed while it was being packed"),
+            "run the command again",
+        )
     }
 }
 
@@ -125,6 +144,12 @@ impl fmt::Display for Content {
 
 impl fmt::Debug for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({:o}, from {})", self.path, self.mode(), self.content)
+        write!(
+            f,
+            "{} ({:o}, from {})",
+            self.path,
+            self.mode(),
+            self.content
+        )
     }
 }

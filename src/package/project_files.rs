@@ -21,15 +21,31 @@ pub struct ProjectListing {
 /// What `.gitignore` files leave of `root`, whether or not it is in a repository, outside `own_dirs`.
 pub fn project_files(root: &Path, own_dirs: &[PathBuf]) -> Result<ProjectListing> {
     fs_err::read_dir(root)?;
-    if root.ancestors().any(|directory| directory.join(".git").exists()) {
-        let listing = walk(walker(root, own_dirs).git_ignore(true).git_exclude(true).parents(true), root);
+    if root
+        .ancestors()
+        .any(|directory| directory.join(".git").exists())
+    {
+        let listing = walk(
+            walker(root, own_dirs)
+                .git_ignore(true)
+                .git_exclude(true)
+                .parents(true),
+            root,
+        );
         // An sdist may be unpacked in an ignored directory of an unrelated repository, whose rules are not its own.
         let manifest = Path::new("pyproject.toml");
-        if listing.files.iter().any(|file| file == manifest || !root.join(manifest).exists()) {
+        if listing
+            .files
+            .iter()
+            .any(|file| file == manifest || !root.join(manifest).exists())
+        {
             return Ok(listing);
         }
     }
-    Ok(walk(walker(root, own_dirs).git_ignore(true).require_git(false), root))
+    Ok(walk(
+        walker(root, own_dirs).git_ignore(true).require_git(false),
+        root,
+    ))
 }
 
 /// The same, with no regard to `.gitignore`.
@@ -42,12 +58,19 @@ fn walker(root: &Path, own_dirs: &[PathBuf]) -> WalkBuilder {
     let own_dirs = OwnDirs::new(own_dirs);
     let is_wanted = move |entry: &DirEntry| {
         let is_directory = entry.file_type().is_some_and(|kind| kind.is_dir());
-        let is_foreign = || MARKERS.iter().any(|marker| entry.path().join(marker).exists());
+        let is_foreign = || {
+            MARKERS
+                .iter()
+                .any(|marker| entry.path().join(marker).exists())
+        };
         !(is_cache(&entry.file_name().to_string_lossy())
             || is_directory && (own_dirs.includes(entry.path()) || is_foreign()))
     };
     let mut builder = WalkBuilder::new(root);
-    builder.standard_filters(false).follow_links(true).filter_entry(is_wanted);
+    builder
+        .standard_filters(false)
+        .follow_links(true)
+        .filter_entry(is_wanted);
     builder
 }
 
@@ -56,10 +79,14 @@ fn walk(builder: &WalkBuilder, root: &Path) -> ProjectListing {
     for entry in builder.build() {
         match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
-                listing.files.extend(entry.path().strip_prefix(root).map(Path::to_owned));
+                listing
+                    .files
+                    .extend(entry.path().strip_prefix(root).map(Path::to_owned));
             }
             Ok(_) => {}
-            Err(error) => listing.warnings.push(format!("left out a file or a link that cannot be followed: {error}")),
+            Err(error) => listing.warnings.push(format!(
+                "left out a file or a link that cannot be followed: {error}"
+            )),
         }
     }
     listing.files.sort();
@@ -73,14 +100,26 @@ mod tests {
 
     fn listed(root: &Path) -> Vec<String> {
         let files = project_files(root, &[root.join("dist")]).unwrap().files;
-        files.iter().map(|file| file.display().to_string()).collect()
+        files
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect()
     }
 
     #[test]
     fn ignored_files_environments_and_outputs_are_left_out() {
-        let dir = directory_with(&["a.log", "dist/a.whl", "env/pyvenv.cfg", "pyproject.toml", "src/.clang-format"]);
+        let dir = directory_with(&[
+            "a.log",
+            "dist/a.whl",
+            "env/pyvenv.cfg",
+            "pyproject.toml",
+            "src/.clang-format",
+        ]);
         std::fs::write(dir.path().join(".gitignore"), "\u{feff}*.log\r\n").unwrap();
-        assert_eq!(listed(dir.path()), [".gitignore", "pyproject.toml", "src/.clang-format"]);
+        assert_eq!(
+            listed(dir.path()),
+            [".gitignore", "pyproject.toml", "src/.clang-format"]
+        );
     }
 
     #[test]

@@ -35,7 +35,8 @@ pub fn write_sdist(
         std::thread::scope(|scope| {
             let tar = scope.spawn(|| write_tar(&members, &root, timestamp, tar_input));
             gzip(tar_output, pending.file(), threads)?;
-            tar.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            tar.join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
         Ok(pending.commit()?)
     };
@@ -46,8 +47,15 @@ pub fn write_sdist(
 fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) -> Result<()> {
     let mut builder = tar::Builder::new(io::BufWriter::with_capacity(64 << 10, output));
     for member in members.iter() {
-        let (path, link) = (format!("{root}/{}", member.path), library_link(member, members));
-        let size = if link.is_some() { 0 } else { member.content.size() };
+        let (path, link) = (
+            format!("{root}/{}", member.path),
+            library_link(member, members),
+        );
+        let size = if link.is_some() {
+            0
+        } else {
+            member.content.size()
+        };
         let mut header = Header::new_ustar();
         // The specification asks for the pax format, which holds long and non-ASCII names in a record of their own.
         if !path.is_ascii() || header.set_path(&path).is_err() {
@@ -55,8 +63,13 @@ fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) 
             header = Header::new_ustar();
             header.set_path(format!("{}/pax-path", &root[..root.len().min(90)]))?;
         }
-        header.set_entry_type(if link.is_some() { EntryType::Symlink } else { EntryType::Regular });
-        link.iter().try_for_each(|target| header.set_link_name(target))?;
+        header.set_entry_type(if link.is_some() {
+            EntryType::Symlink
+        } else {
+            EntryType::Regular
+        });
+        link.iter()
+            .try_for_each(|target| header.set_link_name(target))?;
         header.set_mode(member.mode());
         header.set_uid(0);
         header.set_gid(0);
@@ -74,10 +87,16 @@ fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) 
 
 /// Other links become copies, which unpack everywhere. A library's chain stays one, so that its wheel ships it once.
 fn library_link(member: &Member, members: &Members) -> Option<PathBuf> {
-    let Content::File { path, .. } = &member.content else { return None };
+    let Content::File { path, .. } = &member.content else {
+        return None;
+    };
     let target = is_library_name(&member.path).then(|| std::fs::read_link(path).ok())??;
     let is_beside = target.file_name() == Some(target.as_os_str());
-    (is_beside && members.get(Path::new(&member.path).with_file_name(&target).to_str()?).is_some()).then_some(target)
+    (is_beside
+        && members
+            .get(Path::new(&member.path).with_file_name(&target).to_str()?)
+            .is_some())
+    .then_some(target)
 }
 
 fn gzip(mut input: impl Read + Send, output: &mut impl Write, threads: usize) -> Result<()> {
@@ -88,7 +107,10 @@ fn gzip(mut input: impl Read + Send, output: &mut impl Write, threads: usize) ->
             let mut chunk = Vec::with_capacity(CHUNK_SIZE);
             let outcome = (&mut input).take(CHUNK_SIZE as u64).read_to_end(&mut chunk);
             crc.update(&chunk);
-            (size, has_ended) = (size.wrapping_add(chunk.len() as u32), chunk.len() < CHUNK_SIZE);
+            (size, has_ended) = (
+                size.wrapping_add(chunk.len() as u32),
+                chunk.len() < CHUNK_SIZE,
+            );
             outcome.map(|_| chunk)
         })
     });
@@ -97,7 +119,9 @@ fn gzip(mut input: impl Read + Send, output: &mut impl Write, threads: usize) ->
         deflater.compress(&chunk, None, chunk.len() < CHUNK_SIZE)
     };
     output.write_all(&GZIP_HEADER)?;
-    map_in_order(threads, chunks, compress, |piece| Ok(output.write_all(&piece)?))?;
+    map_in_order(threads, chunks, compress, |piece| {
+        Ok(output.write_all(&piece)?)
+    })?;
     Ok(output.write_all(&[crc.finalize().to_le_bytes(), size.to_le_bytes()].concat())?)
 }
 
@@ -110,23 +134,51 @@ mod tests {
     #[test]
     fn long_and_accented_names_and_large_files_come_back_whole() {
         let dir = tempfile::tempdir().unwrap();
-        let metadata = Metadata::new(Name::parse("My.Demo").unwrap(), parse_version("1.0").unwrap());
+        let metadata = Metadata::new(
+            Name::parse("My.Demo").unwrap(),
+            parse_version("1.0").unwrap(),
+        );
         let long = format!("{}.py", "n".repeat(200));
         let mut members = Members::default();
-        let tool = Member { executable: true, ..Member::bytes("é/tool", vec![7; 3 * CHUNK_SIZE]) };
-        members.extend([Member::bytes(&long, "pass"), tool]).unwrap();
-        let write = |threads| std::fs::read(write_sdist(&metadata, members.clone(), dir.path(), 9, threads).unwrap());
+        let tool = Member {
+            executable: true,
+            ..Member::bytes("é/tool", vec![7; 3 * CHUNK_SIZE])
+        };
+        members
+            .extend([Member::bytes(&long, "pass"), tool])
+            .unwrap();
+        let write = |threads| {
+            std::fs::read(write_sdist(&metadata, members.clone(), dir.path(), 9, threads).unwrap())
+        };
         let bytes = write(1).unwrap();
         assert_eq!(bytes, write(3).unwrap());
 
         let mut tar = Vec::new();
-        flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut tar).unwrap();
+        flate2::read::GzDecoder::new(&bytes[..])
+            .read_to_end(&mut tar)
+            .unwrap();
         let describe = |entry: io::Result<tar::Entry<&[u8]>>| {
             let entry = entry.unwrap();
-            format!("{} {:o} {}", entry.path().unwrap().display(), entry.header().mode().unwrap(), entry.size())
+            format!(
+                "{} {:o} {}",
+                entry.path().unwrap().display(),
+                entry.header().mode().unwrap(),
+                entry.size()
+            )
         };
-        let entries: Vec<_> = tar::Archive::new(&tar[..]).entries().unwrap().map(describe).collect();
-        let expected = ["PKG-INFO 644 49".to_owned(), format!("{long} 644 4"), "é/tool 755 3145728".to_owned()];
-        assert_eq!(entries, expected.map(|entry| format!("my_demo-1.0/{entry}")));
+        let entries: Vec<_> = tar::Archive::new(&tar[..])
+            .entries()
+            .unwrap()
+            .map(describe)
+            .collect();
+        let expected = [
+            "PKG-INFO 644 49".to_owned(),
+            format!("{long} 644 4"),
+            "é/tool 755 3145728".to_owned(),
+        ];
+        assert_eq!(
+            entries,
+            expected.map(|entry| format!("my_demo-1.0/{entry}"))
+        );
     }
 }

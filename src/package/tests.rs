@@ -21,13 +21,26 @@ use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
 
-const PLAIN: WriteOptions = WriteOptions { threads: 2, timestamp: 1_700_000_000, level: None, reuse: None };
+const PLAIN: WriteOptions = WriteOptions {
+    threads: 2,
+    timestamp: 1_700_000_000,
+    level: None,
+    reuse: None,
+};
 
 fn wheel_of(files: impl IntoIterator<Item = Member>) -> Wheel {
     let metadata = Metadata::new(Name::parse("demo").unwrap(), parse_version("1.0").unwrap());
     let mut members = Members::default();
     members.extend(files).unwrap();
-    Wheel::new(&metadata, &Default::default(), Path::new(""), None, Tags::pure(), members).unwrap()
+    Wheel::new(
+        &metadata,
+        &Default::default(),
+        Path::new(""),
+        None,
+        Tags::pure(),
+        members,
+    )
+    .unwrap()
 }
 
 fn bytes_of(wheel: &Wheel, options: WriteOptions) -> Vec<u8> {
@@ -39,7 +52,16 @@ fn with_reuse(test: impl FnOnce(WriteOptions, &Path)) {
     let dir = tempfile::tempdir().unwrap();
     let cache = Arc::new(Cache::at(&dir.path().join("cache")));
     let fingerprints = Fingerprints::new(cache.clone());
-    test(WriteOptions { reuse: Some(Reuse { cache: &cache, fingerprints: &fingerprints }), ..PLAIN }, dir.path());
+    test(
+        WriteOptions {
+            reuse: Some(Reuse {
+                cache: &cache,
+                fingerprints: &fingerprints,
+            }),
+            ..PLAIN
+        },
+        dir.path(),
+    );
 }
 
 /// Runs of noise, of zeros and of text, so that all three kinds of deflate block occur.
@@ -51,7 +73,11 @@ fn varied_bytes(seed: u64, length: usize) -> Vec<u8> {
             _ if bytes.len() >= length => break,
             0 => bytes.extend(noise),
             1 => bytes.extend(vec![0; usize::from(noise[0])]),
-            _ => bytes.extend(format!("def step_{}(x):\n    return x * {}\n", noise[0], noise[1]).repeat(3).bytes()),
+            _ => bytes.extend(
+                format!("def step_{}(x):\n    return x * {}\n", noise[0], noise[1])
+                    .repeat(3)
+                    .bytes(),
+            ),
         }
     }
     bytes.truncate(length);
@@ -61,12 +87,20 @@ fn varied_bytes(seed: u64, length: usize) -> Vec<u8> {
 fn any_members() -> impl Strategy<Value = Vec<Member>> {
     let around = |size: usize| size - 1..size + 2;
     let length = prop_oneof![4 => 0..300usize, 2 => around(64 << 10), 1 => around(CHUNK_SIZE), 1 => 0..3 * CHUNK_SIZE];
-    let member = ("[a-zé ,\"]{1,6}(/[a-z]{1,3}){0,2}", any::<bool>(), any::<u32>(), length);
+    let member = (
+        "[a-zé ,\"]{1,6}(/[a-z]{1,3}){0,2}",
+        any::<bool>(),
+        any::<u32>(),
+        length,
+    );
     prop::collection::vec(member, 0..6).prop_map(|members| {
-        let build = |(index, (name, executable, seed, length)): (usize, (String, bool, u32, usize))| Member {
-            executable,
-            ..Member::bytes(format!("{name}.{index}"), varied_bytes(seed.into(), length))
-        };
+        let build =
+            |(index, (name, executable, seed, length)): (usize, (String, bool, u32, usize))| {
+                Member {
+                    executable,
+                    ..Member::bytes(format!("{name}.{index}"), varied_bytes(seed.into(), length))
+                }
+            };
         members.into_iter().enumerate().map(build).collect()
     })
 }
@@ -148,16 +182,28 @@ impl Source for Counted {
 
 #[test]
 fn a_stream_is_made_once_for_all_wheels_and_again_if_the_cache_is_damaged() {
-    let source = Arc::new(Counted { bytes: varied_bytes(1, CHUNK_SIZE + 5), opened: 0.into() });
+    let source = Arc::new(Counted {
+        bytes: varied_bytes(1, CHUNK_SIZE + 5),
+        opened: 0.into(),
+    });
     let wheel_with = |path: &str| {
-        wheel_of([Member { path: path.into(), executable: true, content: Content::Stream(source.clone()) }])
+        wheel_of([Member {
+            path: path.into(),
+            executable: true,
+            content: Content::Stream(source.clone()),
+        }])
     };
     with_reuse(|options, dir| {
         let first = bytes_of(&wheel_with("a.so"), options);
         bytes_of(&wheel_with("b.so"), options);
         assert_eq!(source.opened.load(Ordering::Relaxed), 1);
-        let entries = walkdir::WalkDir::new(dir).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        let blob = entries.max_by_key(|entry| entry.metadata().unwrap().len()).unwrap();
+        let entries = walkdir::WalkDir::new(dir)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        let blob = entries
+            .max_by_key(|entry| entry.metadata().unwrap().len())
+            .unwrap();
         std::fs::write(blob.path(), "damaged").unwrap();
         assert!(bytes_of(&wheel_with("a.so"), options) == first);
         assert_eq!(source.opened.load(Ordering::Relaxed), 2);
@@ -168,7 +214,11 @@ fn a_stream_is_made_once_for_all_wheels_and_again_if_the_cache_is_damaged() {
 fn a_wheel_is_rewritten_only_if_an_input_or_the_file_itself_changed() {
     with_reuse(|options, dir| {
         let source = dir.join("a.py");
-        let write = |options| wheel_of([Member::file("a.py", &source).unwrap()]).write(dir, options).unwrap();
+        let write = |options| {
+            wheel_of([Member::file("a.py", &source).unwrap()])
+                .write(dir, options)
+                .unwrap()
+        };
         std::fs::write(&source, "one").unwrap();
         assert!(!write(options).was_up_to_date);
         assert!(write(options).was_up_to_date);
@@ -179,7 +229,13 @@ fn a_wheel_is_rewritten_only_if_an_input_or_the_file_itself_changed() {
         assert!(!written.was_up_to_date);
         std::fs::write(&written.path, vec![0; written.size as usize]).unwrap();
         assert!(!write(options).was_up_to_date);
-        assert!(!write(WriteOptions { timestamp: 0, ..options }).was_up_to_date);
+        assert!(
+            !write(WriteOptions {
+                timestamp: 0,
+                ..options
+            })
+            .was_up_to_date
+        );
     });
 }
 
@@ -191,14 +247,19 @@ fn a_file_that_changes_while_packing_leaves_no_wheel() {
         std::fs::write(&source, vec![0; before]).unwrap();
         let wheel = wheel_of([Member::file("a.bin", &source).unwrap()]);
         std::fs::write(&source, vec![0; after]).unwrap();
-        assert!(format!("{:#}", wheel.write(&out, PLAIN).unwrap_err()).contains("a.bin changed while"));
+        assert!(
+            format!("{:#}", wheel.write(&out, PLAIN).unwrap_err()).contains("a.bin changed while")
+        );
         assert_eq!(std::fs::read_dir(out).unwrap().count(), 0);
     }
 }
 
 #[test]
 fn more_members_than_a_plain_zip_can_count_are_all_there() {
-    let bytes = bytes_of(&wheel_of((0..66_000).map(|index| Member::bytes(index.to_string(), ""))), PLAIN);
+    let bytes = bytes_of(
+        &wheel_of((0..66_000).map(|index| Member::bytes(index.to_string(), ""))),
+        PLAIN,
+    );
     assert_eq!(ZipArchive::new(Cursor::new(bytes)).unwrap().len(), 66_003);
 }
 
@@ -206,11 +267,21 @@ fn more_members_than_a_plain_zip_can_count_are_all_there() {
 fn a_label_moves_metadata_and_both_directories_together() {
     let dir = tempfile::tempdir().unwrap();
     let mut wheel = wheel_of([Member::bytes("demo-1.0.data/scripts/run", "")]);
-    wheel.set_version(parse_version("1.0+cu130").unwrap()).unwrap();
+    wheel
+        .set_version(parse_version("1.0+cu130").unwrap())
+        .unwrap();
     let wheel = Wheel::read(&wheel.write(dir.path(), PLAIN).unwrap().path, 1).unwrap();
     assert_eq!(wheel.name().to_string(), "demo-1.0+cu130-py3-none-any.whl");
-    assert!(wheel.members.iter().all(|member| member.path.starts_with("demo-1.0+cu130.d")));
-    assert_eq!(wheel.headers("METADATA").unwrap().get("Version").unwrap(), "1.0+cu130");
+    assert!(
+        wheel
+            .members
+            .iter()
+            .all(|member| member.path.starts_with("demo-1.0+cu130.d"))
+    );
+    assert_eq!(
+        wheel.headers("METADATA").unwrap().get("Version").unwrap(),
+        "1.0+cu130"
+    );
 }
 
 type Files = Vec<(&'static str, &'static str)>;
@@ -222,15 +293,27 @@ fn foreign_wheel(edit: impl FnOnce(&mut Files)) -> Vec<u8> {
         ("demo/a.py", "print('a')"),
         ("demo/b.py", "print('b')"),
         ("Demo-1.0.dist-info/METADATA", "Name: Demo\nVersion: 1.0\n"),
-        ("Demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py2-none-any\n"),
+        (
+            "Demo-1.0.dist-info/WHEEL",
+            "Wheel-Version: 1.0\nTag: py2-none-any\n",
+        ),
     ];
-    let rows = files.iter().map(|(path, text)| RecordRow::new(path, Digest::of(text), text.len() as u64));
+    let rows = files
+        .iter()
+        .map(|(path, text)| RecordRow::new(path, Digest::of(text), text.len() as u64));
     let record = String::from_utf8(render_record(rows).unwrap()).unwrap();
     edit(&mut files);
     let mut writer = ZipWriter::new_stream(Vec::new());
-    writer.add_directory("demo", SimpleFileOptions::default()).unwrap();
-    for (path, text) in files.into_iter().chain([("Demo-1.0.dist-info/RECORD", record.as_str())]) {
-        writer.start_file(path, SimpleFileOptions::default()).unwrap();
+    writer
+        .add_directory("demo", SimpleFileOptions::default())
+        .unwrap();
+    for (path, text) in files
+        .into_iter()
+        .chain([("Demo-1.0.dist-info/RECORD", record.as_str())])
+    {
+        writer
+            .start_file(path, SimpleFileOptions::default())
+            .unwrap();
         writer.write_all(text.as_bytes()).unwrap();
     }
     writer.finish().unwrap().into_inner()
@@ -246,10 +329,34 @@ fn read(bytes: &[u8]) -> Result<Wheel, String> {
 #[test]
 fn another_tools_wheel_is_read_into_normal_form() {
     let wheel = read(&foreign_wheel(|_| {})).unwrap();
-    let paths: Vec<_> = wheel.members.iter().map(|member| member.path.as_str()).collect();
-    assert_eq!(paths, ["demo-1.0.dist-info/METADATA", "demo-1.0.dist-info/WHEEL", "demo/a.py", "demo/b.py"]);
-    assert_eq!(wheel.headers("WHEEL").unwrap().get_all("Tag"), ["py3-none-any"]);
-    assert_eq!(&wheel.members.get("demo/a.py").unwrap().content.magic().unwrap(), b"print('a");
+    let paths: Vec<_> = wheel
+        .members
+        .iter()
+        .map(|member| member.path.as_str())
+        .collect();
+    assert_eq!(
+        paths,
+        [
+            "demo-1.0.dist-info/METADATA",
+            "demo-1.0.dist-info/WHEEL",
+            "demo/a.py",
+            "demo/b.py"
+        ]
+    );
+    assert_eq!(
+        wheel.headers("WHEEL").unwrap().get_all("Tag"),
+        ["py3-none-any"]
+    );
+    assert_eq!(
+        &wheel
+            .members
+            .get("demo/a.py")
+            .unwrap()
+            .content
+            .magic()
+            .unwrap(),
+        b"print('a"
+    );
 }
 
 #[test]
@@ -260,12 +367,30 @@ fn an_inconsistent_wheel_is_refused_with_its_fault() {
     for (bytes, fault) in [
         (whole[..whole.len() - 30].to_vec(), "truncated"),
         (duplicated, "holds demo/a.py twice"),
-        (foreign_wheel(|files| files[0].1 = "print('x')"), "demo/a.py does not match"),
-        (foreign_wheel(|files| files.push(("demo/c.py", ""))), "RECORD does not list demo/c.py"),
-        (foreign_wheel(|files| _ = files.remove(1)), "RECORD lists demo/b.py"),
-        (foreign_wheel(|files| files.push(("../c.py", ""))), "escapes"),
-        (foreign_wheel(|files| files.push(("other-1.dist-info/METADATA", ""))), "2 .dist-info"),
-        (foreign_wheel(|files| files[2].1 = "Name: Demo\nVersion: 2\n"), "METADATA says Demo 2"),
+        (
+            foreign_wheel(|files| files[0].1 = "print('x')"),
+            "demo/a.py does not match",
+        ),
+        (
+            foreign_wheel(|files| files.push(("demo/c.py", ""))),
+            "RECORD does not list demo/c.py",
+        ),
+        (
+            foreign_wheel(|files| _ = files.remove(1)),
+            "RECORD lists demo/b.py",
+        ),
+        (
+            foreign_wheel(|files| files.push(("../c.py", ""))),
+            "escapes",
+        ),
+        (
+            foreign_wheel(|files| files.push(("other-1.dist-info/METADATA", ""))),
+            "2 .dist-info",
+        ),
+        (
+            foreign_wheel(|files| files[2].1 = "Name: Demo\nVersion: 2\n"),
+            "METADATA says Demo 2",
+        ),
         (foreign_wheel(|files| _ = files.pop()), "WHEEL is missing"),
     ] {
         let message = read(&bytes).unwrap_err();
@@ -277,7 +402,11 @@ fn an_inconsistent_wheel_is_refused_with_its_fault() {
 fn damage_to_any_byte_is_refused_or_harmless() {
     let whole = foreign_wheel(|_| {});
     let contents = |wheel: Wheel| -> Vec<_> {
-        wheel.members.iter().map(|member| (member.path.clone(), member.read_text().unwrap())).collect()
+        wheel
+            .members
+            .iter()
+            .map(|member| (member.path.clone(), member.read_text().unwrap()))
+            .collect()
     };
     let expected = contents(read(&whole).unwrap());
     for index in 0..whole.len() {

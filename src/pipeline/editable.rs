@@ -42,7 +42,10 @@ impl Installed {
     }
 
     fn write(&self, tree: &Path) -> Result<()> {
-        Ok(atomic::write(&record_path(tree), sealed::seal(&serde_json::to_vec(self)?))?)
+        Ok(atomic::write(
+            &record_path(tree),
+            sealed::seal(&serde_json::to_vec(self)?),
+        )?)
     }
 }
 
@@ -50,11 +53,16 @@ impl Request {
     /// If the Python of this request has an editable install of the project, turns it into a request for that.
     /// The install's variant is kept, except for what a flag or a variable sets now.
     pub fn resume_editable(&mut self, context: &Context) -> Result<()> {
-        let directory = self.build_dir.clone().unwrap_or_else(|| self.project.join(BUILD_DIR)).join(EDITABLE_DIR);
+        let directory = self
+            .build_dir
+            .clone()
+            .unwrap_or_else(|| self.project.join(BUILD_DIR))
+            .join(EDITABLE_DIR);
         if !directory.exists() {
             return Ok(());
         }
-        let is_one_variant = self.cuda.len() + usize::from(self.cpu) <= 1 && self.manylinux.is_none();
+        let is_one_variant =
+            self.cuda.len() + usize::from(self.cpu) <= 1 && self.manylinux.is_none();
         let installed: Option<Installed> = match &context.toolbox.pythons(&self.pythons)?[..] {
             [python] if is_one_variant => Installed::read(&directory.join(&python.abi_tag)),
             _ => None,
@@ -66,16 +74,32 @@ impl Request {
             return Ok(());
         };
         self.editable = true;
-        context.progress.note("Building the variant of the editable install");
+        context
+            .progress
+            .note("Building the variant of the editable install");
         let has_feature_flags = !self.features.on.is_empty() || !self.features.off.is_empty();
         let has_cuda_flag = self.cpu || !self.cuda.is_empty() || names(&self.features, "cuda");
         let is_set_now = |switch: &Switch| {
-            let has_flag = if switch.name == "cuda" { has_cuda_flag } else { has_feature_flags };
-            has_flag || switch.variable.as_ref().is_some_and(|variable| context.env.get(variable).is_some())
+            let has_flag = if switch.name == "cuda" {
+                has_cuda_flag
+            } else {
+                has_feature_flags
+            };
+            has_flag
+                || switch
+                    .variable
+                    .as_ref()
+                    .is_some_and(|variable| context.env.get(variable).is_some())
         };
-        for switch in installed.features.into_iter().filter(|switch| !is_set_now(switch)) {
+        for switch in installed
+            .features
+            .into_iter()
+            .filter(|switch| !is_set_now(switch))
+        {
             match (switch.name.as_str(), switch.is_on) {
-                ("cuda", true) => self.cuda.extend(installed.toolkit.as_deref().map(CudaRequest::parse)),
+                ("cuda", true) => self
+                    .cuda
+                    .extend(installed.toolkit.as_deref().map(CudaRequest::parse)),
                 ("cuda", false) => self.cpu = true,
                 (_, true) => self.features.on.push(switch.name),
                 (_, false) => self.features.off.push(switch.name),
@@ -96,10 +120,18 @@ impl Grid<'_> {
         for variant in self.variants.iter().filter(|_| self.request.editable) {
             let (tree, built) = (self.tree(variant), self.built_for_tree(variant)?);
             atomic::write_if_changed(&tree.with_file_name(".gitignore"), "*\n")?;
-            let editable = Editable { tree: &tree, packages: &variant.settings.packages, built: &built };
-            let is_source = |file: &Path| file.starts_with(&self.source) && !file.starts_with(&self.build_dir);
+            let editable = Editable {
+                tree: &tree,
+                packages: &variant.settings.packages,
+                built: &built,
+            };
+            let is_source =
+                |file: &Path| file.starts_with(&self.source) && !file.starts_with(&self.build_dir);
             editable.update_tree(is_source, &self.context.fingerprints)?;
-            self.context.progress.note(&format!("The editable install is up to date in {}", tree.display()));
+            self.context.progress.note(&format!(
+                "The editable install is up to date in {}",
+                tree.display()
+            ));
         }
         Ok(())
     }
@@ -107,14 +139,22 @@ impl Grid<'_> {
     /// Puts the import hook in the place of the packages, and records the variant for later builds.
     pub(super) fn make_editable(&self, variant: &Variant, wheel: &mut Wheel) -> Result<()> {
         let (tree, built) = (self.tree(variant), self.built_for_site_packages(variant)?);
-        let editable = Editable { tree: &tree, packages: &variant.settings.packages, built: &built };
+        let editable = Editable {
+            tree: &tree,
+            packages: &variant.settings.packages,
+            built: &built,
+        };
         wheel.members.retain(is_installed_whole);
-        wheel.members.extend(editable.hook(&variant.settings.metadata.name)?)?;
+        wheel
+            .members
+            .extend(editable.hook(&variant.settings.metadata.name)?)?;
         self.installed(variant).write(&tree)
     }
 
     fn tree(&self, variant: &Variant) -> PathBuf {
-        self.build_dir.join(EDITABLE_DIR).join(&variant.python.abi_tag)
+        self.build_dir
+            .join(EDITABLE_DIR)
+            .join(&variant.python.abi_tag)
     }
 
     fn built_for_site_packages(&self, variant: &Variant) -> Result<Members> {
@@ -126,21 +166,39 @@ impl Grid<'_> {
 
     /// Binaries get their search paths as in a wheel, but may name the project's directories, which stay.
     fn built_for_tree(&self, variant: &Variant) -> Result<Members> {
-        let (built, mut wheel) = (self.built_for_site_packages(variant)?, self.assemble(variant)?);
+        let (built, mut wheel) = (
+            self.built_for_site_packages(variant)?,
+            self.assemble(variant)?,
+        );
         wheel.members.retain(|member| !is_installed_whole(member));
         self.relocate(variant, &mut wheel, &[])?;
-        wheel.members.retain(|member| built.get(&member.path).is_some());
+        wheel
+            .members
+            .retain(|member| built.get(&member.path).is_some());
         Ok(wheel.members)
     }
 
     fn installed(&self, variant: &Variant) -> Installed {
         let request = self.request;
-        let toolkit = variant.toolkit.as_ref().map(|toolkit| match request.cuda.first() {
-            Some(CudaRequest::Path(path)) => self.context.env.absolute(path).display().to_string(),
-            _ => format!("{}.{}", toolkit.version.major(), toolkit.version.minor()),
-        });
-        let chosen = variant.features.all.iter().filter(|feature| feature.is_explicit || feature.name == "cuda");
-        let switch = |it: &Feature| Switch { name: it.name.clone(), is_on: it.is_on, variable: it.variable.clone() };
+        let toolkit = variant
+            .toolkit
+            .as_ref()
+            .map(|toolkit| match request.cuda.first() {
+                Some(CudaRequest::Path(path)) => {
+                    self.context.env.absolute(path).display().to_string()
+                }
+                _ => format!("{}.{}", toolkit.version.major(), toolkit.version.minor()),
+            });
+        let chosen = variant
+            .features
+            .all
+            .iter()
+            .filter(|feature| feature.is_explicit || feature.name == "cuda");
+        let switch = |it: &Feature| Switch {
+            name: it.name.clone(),
+            is_on: it.is_on,
+            variable: it.variable.clone(),
+        };
         Installed {
             toolkit,
             cuda_archs: request.cuda_archs.clone(),
@@ -152,7 +210,11 @@ impl Grid<'_> {
 }
 
 fn names(flags: &FeatureFlags, feature: &str) -> bool {
-    flags.on.iter().chain(&flags.off).any(|name| name == feature)
+    flags
+        .on
+        .iter()
+        .chain(&flags.off)
+        .any(|name| name == feature)
 }
 
 fn record_path(tree: &Path) -> PathBuf {

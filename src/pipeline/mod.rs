@@ -103,7 +103,9 @@ impl Grid<'_> {
 
     pub fn build(&mut self, slots: &mut Slots) -> Result<()> {
         let context = self.context;
-        let run = || self.with_session(|graphs, session| exec::run(graphs, session, slots, context.progress));
+        let run = || {
+            self.with_session(|graphs, session| exec::run(graphs, session, slots, context.progress))
+        };
         self.report = context.timings.stage("build", run)?;
         if self.report.count(Outcome::Failed) > 0 {
             // The variant that holds them may be about to leave the grid.
@@ -117,10 +119,16 @@ impl Grid<'_> {
             .filter_map(|step| Some((step.variant.clone(), step.error.take()?)))
             .collect();
         self.keep_going(|variant| {
-            let first = errors.extract_if(.., |(name, _)| *name == variant.name).next();
+            let first = errors
+                .extract_if(.., |(name, _)| *name == variant.name)
+                .next();
             first.map_or_else(|| binaries::check_linked(variant), |(_, error)| Err(error))
         });
-        self.failures.extend(errors.into_iter().map(|(variant, error)| Failure { variant, error }));
+        self.failures.extend(
+            errors
+                .into_iter()
+                .map(|(variant, error)| Failure { variant, error }),
+        );
         Ok(())
     }
 
@@ -130,23 +138,41 @@ impl Grid<'_> {
         self.save_fingerprints()?;
         context.cache.trim();
         if let Some(error) = context.cache.write_error() {
-            context
-                .progress
-                .warn(&format!("cannot write to the cache, so the next clean build gains nothing: {error}"));
+            context.progress.warn(&format!(
+                "cannot write to the cache, so the next clean build gains nothing: {error}"
+            ));
         }
         Ok(())
     }
 
     fn save_fingerprints(&self) -> Result<()> {
-        let Some(variant) = self.variants.first() else { return Ok(()) };
-        Ok(self.context.fingerprints.save(&variant.dir.fingerprints_file())?)
+        let Some(variant) = self.variants.first() else {
+            return Ok(());
+        };
+        Ok(self
+            .context
+            .fingerprints
+            .save(&variant.dir.fingerprints_file())?)
     }
 
     fn with_session<T>(&self, work: impl FnOnce(&[&crate::plan::Graph], exec::Session) -> T) -> T {
-        let Context { env, cache, fingerprints, progress, .. } = self.context;
-        let graphs: Vec<_> = self.variants.iter().map(|variant| &variant.plan.graph).collect();
+        let Context {
+            env,
+            cache,
+            fingerprints,
+            progress,
+            ..
+        } = self.context;
+        let graphs: Vec<_> = self
+            .variants
+            .iter()
+            .map(|variant| &variant.plan.graph)
+            .collect();
         let locks: Vec<_> = self.variants.iter().map(|variant| &variant.dir).collect();
-        let project = self.variants.first().map_or("", |variant| variant.settings.metadata.name.as_str());
+        let project = self
+            .variants
+            .first()
+            .map_or("", |variant| variant.settings.metadata.name.as_str());
         work(
             &graphs,
             exec::Session {
@@ -165,7 +191,10 @@ impl Grid<'_> {
         self.variants.retain(|variant| {
             let error = work(variant).err();
             let succeeded = error.is_none();
-            self.failures.extend(error.map(|error| Failure { variant: variant.name.clone(), error }));
+            self.failures.extend(error.map(|error| Failure {
+                variant: variant.name.clone(),
+                error,
+            }));
             succeeded
         });
     }

@@ -26,7 +26,10 @@ pub struct Packed {
 impl Grid<'_> {
     pub fn pack(&mut self, slots: &mut Slots) -> Result<Vec<Packed>> {
         let context = self.context;
-        let reuse = Some(Reuse { cache: &context.cache, fingerprints: &context.fingerprints });
+        let reuse = Some(Reuse {
+            cache: &context.cache,
+            fingerprints: &context.fingerprints,
+        });
         let options = WriteOptions {
             threads: slots.hold(usize::MAX),
             timestamp: context.env.source_date_epoch()?,
@@ -43,10 +46,15 @@ impl Grid<'_> {
                 }
                 let repair = self.link_up(variant, &mut wheel)?;
                 let name = wheel.name().to_string();
-                match named.iter().find(|(known, _)| known.name().to_string() == name) {
+                match named
+                    .iter()
+                    .find(|(known, _)| known.name().to_string() == name)
+                {
                     // The wheel turned out not to depend on the Python.
                     Some((known, _)) if contents(known)? == contents(&wheel)? => return Ok(()),
-                    Some((_, earlier)) => return Err(same_name(&earlier.name, &variant.name, &name)),
+                    Some((_, earlier)) => {
+                        return Err(same_name(&earlier.name, &variant.name, &name));
+                    }
                     None => named.push((wheel.clone(), variant)),
                 }
                 let level = variant
@@ -65,8 +73,14 @@ impl Grid<'_> {
                 });
                 Ok(())
             };
-            let error = context.timings.stage(&format!("pack {}", variant.name), &mut write).err();
-            failures.extend(error.map(|error| Failure { variant: variant.name.clone(), error }));
+            let error = context
+                .timings
+                .stage(&format!("pack {}", variant.name), &mut write)
+                .err();
+            failures.extend(error.map(|error| Failure {
+                variant: variant.name.clone(),
+                error,
+            }));
         }
         slots.hold(1);
         self.failures.extend(failures);
@@ -75,11 +89,28 @@ impl Grid<'_> {
 
     pub(super) fn assemble(&self, variant: &Variant) -> Result<Wheel> {
         let settings = &variant.settings;
-        let build = settings.build_number.as_deref().map(BuildTag::parse).transpose()?;
-        let (tags, members) =
-            if self.request.metadata_only { (Tags::pure(), Members::default()) } else { self.contents(variant)? };
-        let mut wheel = Wheel::new(&settings.metadata, &settings.entry_points, &self.source, build, tags, members)?;
-        wheel.members.insert(Member::bytes(wheel.dist_info("xbuild.json"), variant_record(variant)))?;
+        let build = settings
+            .build_number
+            .as_deref()
+            .map(BuildTag::parse)
+            .transpose()?;
+        let (tags, members) = if self.request.metadata_only {
+            (Tags::pure(), Members::default())
+        } else {
+            self.contents(variant)?
+        };
+        let mut wheel = Wheel::new(
+            &settings.metadata,
+            &settings.entry_points,
+            &self.source,
+            build,
+            tags,
+            members,
+        )?;
+        wheel.members.insert(Member::bytes(
+            wheel.dist_info("xbuild.json"),
+            variant_record(variant),
+        ))?;
         Ok(wheel)
     }
 
@@ -97,18 +128,29 @@ impl Grid<'_> {
                 format!("put the package in src/{name}, or name it in `packages` of [tool.xbuild]"),
             ));
         }
-        Ok((binaries::tags(variant, &members, self.context.env)?, members))
+        Ok((
+            binaries::tags(variant, &members, self.context.env)?,
+            members,
+        ))
     }
 }
 
 fn contents(wheel: &Wheel) -> Result<Vec<(&str, Digest)>> {
-    wheel.members.iter().map(|member| Ok((member.path.as_str(), member.content.digest()?))).collect()
+    wheel
+        .members
+        .iter()
+        .map(|member| Ok((member.path.as_str(), member.content.digest()?)))
+        .collect()
 }
 
 /// Installers cache wheels without regard to settings, so a wheel says which variant it is.
 fn variant_record(variant: &Variant) -> String {
-    let features: serde_json::Map<_, _> =
-        variant.features.all.iter().map(|feature| (feature.name.clone(), feature.is_on.into())).collect();
+    let features: serde_json::Map<_, _> = variant
+        .features
+        .all
+        .iter()
+        .map(|feature| (feature.name.clone(), feature.is_on.into()))
+        .collect();
     let record = json!({
         "features": features,
         "debug": variant.features.debug,
@@ -119,6 +161,10 @@ fn variant_record(variant: &Variant) -> String {
 }
 
 pub(super) fn same_name(one: &str, other: &str, shared: &str) -> anyhow::Error {
-    let message = format!("two wheels, {one} and {other}, would have the same file name ({shared})");
-    usage(message, "give each its own local version label, or build them apart with different -o")
+    let message =
+        format!("two wheels, {one} and {other}, would have the same file name ({shared})");
+    usage(
+        message,
+        "give each its own local version label, or build them apart with different -o",
+    )
 }

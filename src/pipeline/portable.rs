@@ -23,14 +23,27 @@ impl Grid<'_> {
     }
 
     /// The binaries will name neither `passing` nor a frontend's temporary environment.
-    pub(super) fn relocate(&self, variant: &Variant, wheel: &mut Wheel, passing: &[&Path]) -> Result<()> {
+    pub(super) fn relocate(
+        &self,
+        variant: &Variant,
+        wheel: &mut Wheel,
+        passing: &[&Path],
+    ) -> Result<()> {
         let sites = &variant.python.site_dirs;
-        let temporary = sites.iter().filter(|site| site.is_temporary).filter_map(|site| site.path.ancestors().nth(3));
+        let temporary = sites
+            .iter()
+            .filter(|site| site.is_temporary)
+            .filter_map(|site| site.path.ancestors().nth(3));
         let passing = passing.iter().copied().chain(temporary);
         // A project in the root directory does not make the whole system its source tree.
-        let passing: Vec<PathBuf> = passing.filter(|dir| dir.parent().is_some()).map(Path::to_owned).collect();
+        let passing: Vec<PathBuf> = passing
+            .filter(|dir| dir.parent().is_some())
+            .map(Path::to_owned)
+            .collect();
         let warnings = self.with_host(variant, |host| repair::relocate(wheel, &passing, host))?;
-        warnings.iter().for_each(|warning| self.context.progress.warn(warning));
+        warnings
+            .iter()
+            .for_each(|warning| self.context.progress.warn(warning));
         Ok(())
     }
 
@@ -40,16 +53,27 @@ impl Grid<'_> {
             cache: &self.context.cache,
             fingerprints: &self.context.fingerprints,
             library_dirs: &variant.plan.library_dirs,
-            site_packages: &variant.python.site_dirs.iter().map(|site| site.path.clone()).collect::<Vec<_>>(),
+            site_packages: &variant
+                .python
+                .site_dirs
+                .iter()
+                .map(|site| site.path.clone())
+                .collect::<Vec<_>>(),
         })
     }
 
     fn repair_options(&self, variant: &Variant) -> Result<Options> {
         let mut options = Options::from_manifest(&variant.settings.repair)?;
-        options.cuda_major = variant.toolkit.as_ref().map(|toolkit| toolkit.version.major());
+        options.cuda_major = variant
+            .toolkit
+            .as_ref()
+            .map(|toolkit| toolkit.version.major());
         if let Some(level) = self.request.manylinux {
             options.plat = Platform::requested(&format!("manylinux_2_{}", level.glibc_minor()))?;
-        } else if let (None, Some(plat)) = (&variant.settings.repair.plat, self.context.env.get("AUDITWHEEL_PLAT")) {
+        } else if let (None, Some(plat)) = (
+            &variant.settings.repair.plat,
+            self.context.env.get("AUDITWHEEL_PLAT"),
+        ) {
             let blame = |error| usage(format!("AUDITWHEEL_PLAT: {error}"), "correct or unset it");
             options.plat = Platform::requested(plat).map_err(blame)?;
         }

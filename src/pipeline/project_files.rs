@@ -15,7 +15,12 @@ use crate::sys::process::stdout_of;
 use crate::sys::text::read_text;
 
 /// Tags that may be versions: `1.2`, `v1.2`, `demo-1.2`, `release/v1.2`.
-const VERSION_TAGS: [&str; 4] = ["[0-9]*", "[vV][0-9]*", "*[-_/][0-9]*.[0-9]*", "*[-_/]v[0-9]*"];
+const VERSION_TAGS: [&str; 4] = [
+    "[0-9]*",
+    "[vV][0-9]*",
+    "*[-_/][0-9]*.[0-9]*",
+    "*[-_/]v[0-9]*",
+];
 
 pub struct DiskFiles {
     root: PathBuf,
@@ -30,14 +35,27 @@ impl DiskFiles {
     pub fn new(root: &Path, env: &Env, mut skipped: Vec<PathBuf>) -> Self {
         skipped.push(root.join(super::configure::BUILD_DIR));
         skipped.retain(|dir| !root.starts_with(dir));
-        Self { root: root.to_owned(), env: env.clone(), skipped, hash: OnceLock::new(), description: OnceLock::new() }
+        Self {
+            root: root.to_owned(),
+            env: env.clone(),
+            skipped,
+            hash: OnceLock::new(),
+            description: OnceLock::new(),
+        }
     }
 
     fn git(&self) -> Result<Command> {
         let hint = "install git: the manifest reads the version or `project.git_hash` from it";
-        let mut command = self.env.command(self.env.which("git").ok_or_else(|| failure("git is not on PATH", hint))?);
+        let mut command = self.env.command(
+            self.env
+                .which("git")
+                .ok_or_else(|| failure("git is not on PATH", hint))?,
+        );
         // Building a project already runs its code, and in a container the checkout belongs to another user.
-        command.current_dir(&self.root).env("LC_ALL", "C").args(["--no-optional-locks", "-c"]);
+        command
+            .current_dir(&self.root)
+            .env("LC_ALL", "C")
+            .args(["--no-optional-locks", "-c"]);
         let repository = self.repository().unwrap_or(&self.root);
         command.arg(format!("safe.directory={}", repository.display()));
         Ok(command)
@@ -48,8 +66,18 @@ impl DiskFiles {
         if self.repository().is_none() || self.env.which("git").is_none() {
             return Ok(Vec::new());
         }
-        let listed = stdout_of(self.git()?.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]))?;
-        Ok(listed.split('\0').map(PathBuf::from).filter(|file| self.root.join(file).is_file()).collect())
+        let listed = stdout_of(self.git()?.args([
+            "ls-files",
+            "-z",
+            "--cached",
+            "--ignored",
+            "--exclude-standard",
+        ]))?;
+        Ok(listed
+            .split('\0')
+            .map(PathBuf::from)
+            .filter(|file| self.root.join(file).is_file())
+            .collect())
     }
 
     fn repository(&self) -> Option<&Path> {
@@ -61,17 +89,26 @@ impl DiskFiles {
             return Ok(None);
         }
         // Unlike `rev-parse HEAD`, this succeeds before the first commit.
-        let listed = stdout_of(self.git()?.args(["rev-list", "--ignore-missing", "-1", "HEAD", "--"]))?;
+        let listed =
+            stdout_of(
+                self.git()?
+                    .args(["rev-list", "--ignore-missing", "-1", "HEAD", "--"]),
+            )?;
         Ok(Some(listed.trim().to_owned()).filter(|hash| !hash.is_empty()))
     }
 
     fn read_description(&self) -> Result<Option<GitDescription>> {
-        let Some(hash) = self.git_hash()? else { return Ok(None) };
+        let Some(hash) = self.git_hash()? else {
+            return Ok(None);
+        };
         let mut describe = self.git()?;
         describe.args(["describe", "--tags", "--long", "--always", "--dirty"]);
-        let described = stdout_of(describe.args(VERSION_TAGS.map(|glob| format!("--match={glob}"))))?;
+        let described =
+            stdout_of(describe.args(VERSION_TAGS.map(|glob| format!("--match={glob}"))))?;
         let clean = described.trim().trim_end_matches("-dirty");
-        let tagged = clean.rsplit_once("-g").and_then(|(rest, _)| rest.rsplit_once('-'));
+        let tagged = clean
+            .rsplit_once("-g")
+            .and_then(|(rest, _)| rest.rsplit_once('-'));
         Ok(Some(GitDescription {
             tag: tagged.map(|(tag, _)| tag.to_owned()),
             distance: tagged.map_or(Ok(0), |(_, distance)| distance.parse())?,
@@ -93,7 +130,11 @@ impl ProjectFiles for DiskFiles {
     }
 
     fn kind(&self, path: &Path) -> Option<FileKind> {
-        Some(if path.metadata().ok()?.is_dir() { FileKind::Directory } else { FileKind::File })
+        Some(if path.metadata().ok()?.is_dir() {
+            FileKind::Directory
+        } else {
+            FileKind::File
+        })
     }
 
     fn glob(&self, base: &Path, pattern: &Pattern) -> Result<Vec<PathBuf>> {
@@ -101,9 +142,16 @@ impl ProjectFiles for DiskFiles {
             return Ok(Vec::new());
         }
         let parts: Vec<&str> = pattern.as_str().split('/').collect();
-        let leading = parts.iter().take_while(|part| **part != "**").map(|part| Pattern::new(part));
+        let leading = parts
+            .iter()
+            .take_while(|part| **part != "**")
+            .map(|part| Pattern::new(part));
         let leading = leading.collect::<Result<Vec<_>, _>>()?;
-        let depth = if leading.len() == parts.len() { parts.len() } else { usize::MAX };
+        let depth = if leading.len() == parts.len() {
+            parts.len()
+        } else {
+            usize::MAX
+        };
         let names_hidden = parts.iter().any(|part| part.starts_with('.'));
         let may_lead_to_a_match = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
@@ -114,19 +162,29 @@ impl ProjectFiles for DiskFiles {
             };
             fits && !self.skipped.iter().any(|dir| dir == entry.path())
         };
-        let matches =
-            |path: &Path| path.strip_prefix(base).is_ok_and(|it| pattern.matches_path_with(it, SOURCE_GLOB_OPTIONS));
+        let matches = |path: &Path| {
+            path.strip_prefix(base)
+                .is_ok_and(|it| pattern.matches_path_with(it, SOURCE_GLOB_OPTIONS))
+        };
         let mut found = Vec::new();
-        for entry in
-            WalkDir::new(base).follow_links(true).max_depth(depth).into_iter().filter_entry(may_lead_to_a_match)
+        for entry in WalkDir::new(base)
+            .follow_links(true)
+            .max_depth(depth)
+            .into_iter()
+            .filter_entry(may_lead_to_a_match)
         {
             match entry {
-                Ok(entry) if !entry.file_type().is_dir() && matches(entry.path()) => found.push(entry.into_path()),
+                Ok(entry) if !entry.file_type().is_dir() && matches(entry.path()) => {
+                    found.push(entry.into_path())
+                }
                 Ok(_) => {}
                 // What a link to an ancestor leads to is being listed already.
                 Err(error) if error.loop_ancestor().is_some() => {}
                 // A broken link is reported by whatever reads it.
-                Err(error) => match error.path().filter(|path| path.is_symlink() && !path.exists()) {
+                Err(error) => match error
+                    .path()
+                    .filter(|path| path.is_symlink() && !path.exists())
+                {
                     Some(link) => found.extend(matches(link).then(|| link.to_owned())),
                     None => return Err(error.into()),
                 },

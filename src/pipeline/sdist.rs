@@ -23,11 +23,19 @@ pub struct Sdist {
 }
 
 /// `project` and `out` are absolute.
-pub fn make_sdist(project: &Path, out: Option<PathBuf>, threads: usize, env: &Env) -> Result<Sdist> {
+pub fn make_sdist(
+    project: &Path,
+    out: Option<PathBuf>,
+    threads: usize,
+    env: &Env,
+) -> Result<Sdist> {
     let manifest = read_manifest(project)?;
     let root = manifest.root();
     let out = out.unwrap_or_else(|| root.join(OUT_DIR));
-    let own_dirs = [BUILD_DIR, OUT_DIR, "wheelhouse"].map(|dir| root.join(dir)).into_iter().chain([out.clone()]);
+    let own_dirs = [BUILD_DIR, OUT_DIR, "wheelhouse"]
+        .map(|dir| root.join(dir))
+        .into_iter()
+        .chain([out.clone()]);
     let own_dirs: Vec<_> = own_dirs.collect();
     let disk = DiskFiles::new(root, env, own_dirs.clone());
     let settings = manifest.resolve_sdist(env, &disk)?;
@@ -38,7 +46,9 @@ pub fn make_sdist(project: &Path, out: Option<PathBuf>, threads: usize, env: &En
     match disk.tracked_though_ignored() {
         Ok(tracked) => files.extend(tracked),
         // As in a worktree that was copied or mounted without its repository.
-        Err(error) => warnings.push(format!("ignored files are left out even if git tracks them: {error:#}")),
+        Err(error) => warnings.push(format!(
+            "ignored files are left out even if git tracks them: {error:#}"
+        )),
     }
     files.retain(|file| !is_leftover(file, root, &settings));
     let ignored = ignored_package_files(root, &files, &settings, &own_dirs)?;
@@ -51,13 +61,24 @@ pub fn make_sdist(project: &Path, out: Option<PathBuf>, threads: usize, env: &En
     }
     files.extend(ignored);
     if !settings.include.is_empty() {
-        files.extend(all_files(root, &own_dirs).into_iter().filter(|file| settings.include.matches(file)));
+        files.extend(
+            all_files(root, &own_dirs)
+                .into_iter()
+                .filter(|file| settings.include.matches(file)),
+        );
     }
     files.retain(|file| !settings.exclude.matches(file));
-    for file in settings.required.iter().chain([&root.join("pyproject.toml")]) {
+    for file in settings
+        .required
+        .iter()
+        .chain([&root.join("pyproject.toml")])
+    {
         let outside = || {
             usage(
-                format!("an sdist cannot hold {}, which is outside the project", file.display()),
+                format!(
+                    "an sdist cannot hold {}, which is outside the project",
+                    file.display()
+                ),
                 "link to it from inside",
             )
         };
@@ -65,21 +86,45 @@ pub fn make_sdist(project: &Path, out: Option<PathBuf>, threads: usize, env: &En
     }
 
     let mut members = Members::default();
-    files.iter().try_for_each(|file| members.insert(Member::file(text_of(file, file)?, &root.join(file))?))?;
-    settings.remembered.iter().try_for_each(|(path, text)| members.replace(Member::bytes(path, text.as_str())))?;
+    files.iter().try_for_each(|file| {
+        members.insert(Member::file(text_of(file, file)?, &root.join(file))?)
+    })?;
+    settings
+        .remembered
+        .iter()
+        .try_for_each(|(path, text)| members.replace(Member::bytes(path, text.as_str())))?;
     let files = members.iter().map(|member| member.path.clone()).collect();
-    let path = write_sdist(&settings.metadata, members, &out, env.source_date_epoch()?, threads)?;
-    Ok(Sdist { path, files, warnings })
+    let path = write_sdist(
+        &settings.metadata,
+        members,
+        &out,
+        env.source_date_epoch()?,
+        threads,
+    )?;
+    Ok(Sdist {
+        path,
+        files,
+        warnings,
+    })
 }
 
 /// What a build left outside the directories that are known to be outputs.
 fn is_leftover(file: &Path, root: &Path, settings: &SdistSettings) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let project = name.trim_start_matches('.').split_once('-').and_then(|(project, _)| Name::parse(project).ok());
+    let project = name
+        .trim_start_matches('.')
+        .split_once('-')
+        .and_then(|(project, _)| Name::parse(project).ok());
     let is_release = project.as_ref() == Some(&settings.metadata.name)
-        && [".whl", ".tar.gz", ".partial"].iter().any(|ending| name.ends_with(ending));
+        && [".whl", ".tar.gz", ".partial"]
+            .iter()
+            .any(|ending| name.ends_with(ending));
     is_release
-        || is_build_product(&name) && settings.packages.iter().any(|package| root.join(file).starts_with(package))
+        || is_build_product(&name)
+            && settings
+                .packages
+                .iter()
+                .any(|package| root.join(file).starts_with(package))
 }
 
 /// Without them, a wheel built from the sdist would lack files that the direct one has.
@@ -89,14 +134,21 @@ fn ignored_package_files(
     settings: &SdistSettings,
     own_dirs: &[PathBuf],
 ) -> Result<Vec<PathBuf>> {
-    let filter = Filter { is_excluded: &|path| settings.wheel_exclude.matches(path), own_dirs };
+    let filter = Filter {
+        is_excluded: &|path| settings.wheel_exclude.matches(path),
+        own_dirs,
+    };
     let mut files = Vec::new();
     for package in &settings.packages {
         for member in package_files(package, filter)? {
-            let Content::File { path, .. } = member.content else { continue };
+            let Content::File { path, .. } = member.content else {
+                continue;
+            };
             files.extend(path.strip_prefix(root).map(Path::to_owned));
         }
     }
-    files.retain(|file| !listed.contains(file) && !settings.exclude.matches(file) && !settings.include.matches(file));
+    files.retain(|file| {
+        !listed.contains(file) && !settings.exclude.matches(file) && !settings.include.matches(file)
+    });
     Ok(files)
 }

@@ -17,19 +17,33 @@ use crate::sys::error::usage;
 pub fn survey(context: &Context, request: &Request) -> Result<Survey> {
     let project = &request.project;
     if !project.is_dir() {
-        return Err(usage(format!("{} is not a directory", project.display()), "give a project's directory, or none"));
+        return Err(usage(
+            format!("{} is not a directory", project.display()),
+            "give a project's directory, or none",
+        ));
     }
     // Someone else's pyproject.toml, or a broken one, should not stand between the user and the report.
-    let leave_out = |error| context.progress.warn(&format!("the project is left out of the report: {error:#}"));
+    let leave_out = |error| {
+        context
+            .progress
+            .warn(&format!("the project is left out of the report: {error:#}"))
+    };
     let has_manifest = project.join("pyproject.toml").is_file();
-    let manifest = if has_manifest { read_manifest(project).map_err(leave_out).ok() } else { None };
+    let manifest = if has_manifest {
+        read_manifest(project).map_err(leave_out).ok()
+    } else {
+        None
+    };
     Ok(context.toolbox.survey(&Interest {
         pythons: &request.pythons,
         cuda: &request.cuda,
         cpu: request.cpu,
         cuda_archs: request.cuda_archs.as_deref(),
         build_requires: manifest.as_ref().map_or(&[], Manifest::build_requires),
-        uses: manifest.as_ref().map(Manifest::outside_uses).unwrap_or_default(),
+        uses: manifest
+            .as_ref()
+            .map(Manifest::outside_uses)
+            .unwrap_or_default(),
         manifest_archs: &|python, toolkit| match &manifest {
             Some(manifest) => archs_of(manifest, context, request, python, toolkit),
             None => Ok(Vec::new()),
@@ -57,10 +71,17 @@ fn archs_of(
     let facts = Facts {
         env: context.env,
         python: &python_facts(python),
-        platform: &PlatformFacts { os: python.platform.os.name().to_owned(), arch: python.platform.arch.clone() },
+        platform: &PlatformFacts {
+            os: python.platform.os.name().to_owned(),
+            arch: python.platform.arch.clone(),
+        },
         editable: false,
         files: &DiskFiles::new(manifest.root(), context.env, Vec::new()),
         dependencies: &tools,
     };
-    Ok(manifest.cuda_archs(&facts, &request.features)?.into_iter().map(|arch| arch.value).collect())
+    Ok(manifest
+        .cuda_archs(&facts, &request.features)?
+        .into_iter()
+        .map(|arch| arch.value)
+        .collect())
 }

@@ -18,7 +18,10 @@ pub struct Timings {
 
 impl Timings {
     pub fn start() -> Self {
-        Self { began: Instant::now(), stages: RefCell::default() }
+        Self {
+            began: Instant::now(),
+            stages: RefCell::default(),
+        }
     }
 
     pub fn began_at(&self) -> SystemTime {
@@ -33,7 +36,13 @@ impl Timings {
         let start = self.seconds();
         let result = work();
         let (name, seconds) = (name.to_owned(), self.seconds() - start);
-        self.stages.borrow_mut().push(Span { name, category: "stage".to_owned(), start, seconds, details: json!({}) });
+        self.stages.borrow_mut().push(Span {
+            name,
+            category: "stage".to_owned(),
+            start,
+            seconds,
+            details: json!({}),
+        });
         result
     }
 }
@@ -42,8 +51,16 @@ impl Grid<'_> {
     /// Writes the trace, and returns its path.
     pub fn write_timings(&self) -> Result<PathBuf> {
         let stages = self.context.timings.stages.borrow();
-        let offset = stages.iter().find(|stage| stage.name == "build").map_or(0.0, |stage| stage.start);
-        let steps = self.report.steps.iter().enumerate().filter(|(_, step)| step.outcome != Outcome::Pending);
+        let offset = stages
+            .iter()
+            .find(|stage| stage.name == "build")
+            .map_or(0.0, |stage| stage.start);
+        let steps = self
+            .report
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| step.outcome != Outcome::Pending);
         let steps = steps.map(|(index, step)| Span {
             name: step.label.clone(),
             category: step.kind.name().to_owned(),

@@ -14,7 +14,8 @@ use super::tools::{Choice, Tools};
 use crate::detect::{CudaRequest, CudaRuntime, Language, Platform, Python, Toolkit, is_not_found};
 use crate::exec::BuildDir;
 use crate::manifest::{
-    Dirs, Facts, Feature, FeatureFlags, Features, Linkage, Manifest, PlatformFacts, PythonFacts, Settings,
+    Dirs, Facts, Feature, FeatureFlags, Features, Linkage, Manifest, PlatformFacts, PythonFacts,
+    Settings,
 };
 use crate::package::project_files;
 use crate::plan::{self, Brief, Plan};
@@ -89,7 +90,12 @@ pub enum CudaChoice<'a> {
 
 impl Grid<'_> {
     pub(super) fn own_dirs(&self) -> Vec<PathBuf> {
-        vec![self.build_dir.clone(), self.out.clone(), self.source.join(BUILD_DIR), self.source.join(OUT_DIR)]
+        vec![
+            self.build_dir.clone(),
+            self.out.clone(),
+            self.source.join(BUILD_DIR),
+            self.source.join(OUT_DIR),
+        ]
     }
 
     pub(super) fn plan_variant(
@@ -100,7 +106,9 @@ impl Grid<'_> {
         cuda: CudaChoice,
     ) -> Result<Planned> {
         let (context, request) = (self.context, self.request);
-        let python = context.toolbox.with_build_requirements(python, manifest.build_requires())?;
+        let python = context
+            .toolbox
+            .with_build_requirements(python, manifest.build_requires())?;
         let (cuda_flag, cuda_request) = match cuda {
             CudaChoice::Unspecified => (None, Some(&CudaRequest::Any)),
             CudaChoice::Off => (Some(false), None),
@@ -116,7 +124,12 @@ impl Grid<'_> {
             manifest_archs: Vec::new(),
             choices: Default::default(),
         };
-        tools.note("Python", &python.version, Some(&python.executable), &python.origin);
+        tools.note(
+            "Python",
+            &python.version,
+            Some(&python.executable),
+            &python.origin,
+        );
         let platform = match context.toolbox.compiler(Language::C) {
             Ok(compiler) => compiler.target.clone(),
             // A project with nothing to compile needs none.
@@ -124,7 +137,10 @@ impl Grid<'_> {
             Err(error) => return Err(error),
         };
         let python_facts = python_facts(&python);
-        let platform_facts = PlatformFacts { os: platform.os.name().to_owned(), arch: platform.arch.clone() };
+        let platform_facts = PlatformFacts {
+            os: platform.os.name().to_owned(),
+            arch: platform.arch.clone(),
+        };
         macro_rules! facts {
             () => {
                 Facts {
@@ -137,22 +153,45 @@ impl Grid<'_> {
                 }
             };
         }
-        let features = manifest.features(&facts!(), &FeatureFlags { cuda: cuda_flag, ..request.features.clone() })?;
+        let features = manifest.features(
+            &facts!(),
+            &FeatureFlags {
+                cuda: cuda_flag,
+                ..request.features.clone()
+            },
+        )?;
         if let Some(cuda_request) = cuda_request.filter(|_| features.cuda) {
-            let toolkit = context.toolbox.toolkit(cuda_request, &python, features.needs_nvcc)?;
-            tools.note("cuda", &toolkit.version, Some(&toolkit.root), &toolkit.origin);
+            let toolkit = context
+                .toolbox
+                .toolkit(cuda_request, &python, features.needs_nvcc)?;
+            tools.note(
+                "cuda",
+                &toolkit.version,
+                Some(&toolkit.root),
+                &toolkit.origin,
+            );
             tools.toolkit = Some(toolkit);
         }
         let flavour = self.flavour(tools.toolkit.as_deref(), features.debug);
         let name = format!("{}-{flavour}", python.abi_tag);
         let build = self.build_dir.join(&name);
-        let dirs = Dirs { generated: build.join("generated"), build };
+        let dirs = Dirs {
+            generated: build.join("generated"),
+            build,
+        };
         let settings = manifest.resolve(&facts!(), &features, &dirs, &request.version)?;
         tools.manifest_archs.clone_from(&settings.cuda.archs);
-        tools.runtime =
-            if settings.cuda.runtime == Linkage::Shared { CudaRuntime::Shared } else { CudaRuntime::Static };
+        tools.runtime = if settings.cuda.runtime == Linkage::Shared {
+            CudaRuntime::Shared
+        } else {
+            CudaRuntime::Static
+        };
 
-        let listed = if settings.cmake.is_empty() { Vec::new() } else { self.cmake_inputs(&settings)? };
+        let listed = if settings.cmake.is_empty() {
+            Vec::new()
+        } else {
+            self.cmake_inputs(&settings)?
+        };
         let plan = plan::plan(Brief {
             name: &name,
             source: &self.source,
@@ -170,26 +209,54 @@ impl Grid<'_> {
             xbuild: &std::env::current_exe()?,
         })?;
         let (toolkit, choices) = (tools.toolkit, tools.choices.into_inner());
-        Ok(Planned { name, flavour, python, platform, toolkit, dirs, features, settings, plan, choices })
+        Ok(Planned {
+            name,
+            flavour,
+            python,
+            platform,
+            toolkit,
+            dirs,
+            features,
+            settings,
+            plan,
+            choices,
+        })
     }
 
     fn flavour(&self, toolkit: Option<&Toolkit>, debug: bool) -> String {
-        let cuda = toolkit
-            .map_or("cpu".to_owned(), |toolkit| format!("cu{}{}", toolkit.version.major(), toolkit.version.minor()));
-        let manylinux = self.request.manylinux.map(|level| format!("manylinux_2_{}", level.glibc_minor()));
-        let modes = [(debug, "debug"), (self.request.editable, "editable")].into_iter().filter(|(is_on, _)| *is_on);
-        [cuda].into_iter().chain(manylinux).chain(modes.map(|(_, name)| name.to_owned())).collect::<Vec<_>>().join("-")
+        let cuda = toolkit.map_or("cpu".to_owned(), |toolkit| {
+            format!("cu{}{}", toolkit.version.major(), toolkit.version.minor())
+        });
+        let manylinux = self
+            .request
+            .manylinux
+            .map(|level| format!("manylinux_2_{}", level.glibc_minor()));
+        let modes = [(debug, "debug"), (self.request.editable, "editable")]
+            .into_iter()
+            .filter(|(is_on, _)| *is_on);
+        [cuda]
+            .into_iter()
+            .chain(manylinux)
+            .chain(modes.map(|(_, name)| name.to_owned()))
+            .collect::<Vec<_>>()
+            .join("-")
     }
 
     fn cmake_inputs(&self, settings: &Settings) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         for project in &settings.cmake {
             files.extend(
-                project_files(&project.source, &self.own_dirs())?.files.iter().map(|file| project.source.join(file)),
+                project_files(&project.source, &self.own_dirs())?
+                    .files
+                    .iter()
+                    .map(|file| project.source.join(file)),
             );
         }
         // Wheels lie about in any directory that was once given to `-o`.
-        files.retain(|file| file.extension().is_none_or(|suffix| suffix != "whl" && suffix != "partial"));
+        files.retain(|file| {
+            file.extension()
+                .is_none_or(|suffix| suffix != "whl" && suffix != "partial")
+        });
         files.sort();
         files.dedup();
         Ok(files)
@@ -209,10 +276,18 @@ pub(super) fn python_facts(python: &Python) -> PythonFacts {
 
 /// Why the project cannot be built for this Python, if it cannot.
 pub(super) fn check_abi3(planned: &Planned) -> Result<()> {
-    let (python, Some(oldest)) = (&planned.python, &planned.settings.abi3) else { return Ok(()) };
+    let (python, Some(oldest)) = (&planned.python, &planned.settings.abi3) else {
+        return Ok(());
+    };
     if python.free_threaded {
-        let message = format!("{} is free-threaded, and has no stable ABI", python.executable.display());
-        return Err(oldest.error(message, "choose another with --python, or drop `abi3` for this build"));
+        let message = format!(
+            "{} is free-threaded, and has no stable ABI",
+            python.executable.display()
+        );
+        return Err(oldest.error(
+            message,
+            "choose another with --python, or drop `abi3` for this build",
+        ));
     }
     if python.version.pair() < oldest.value {
         let message = format!("Python {} is older than `abi3`", python.version);
@@ -222,12 +297,18 @@ pub(super) fn check_abi3(planned: &Planned) -> Result<()> {
 }
 
 pub(super) fn check_requires_python(manifest: &Manifest, python: &Python) -> Result<()> {
-    let Some(wanted) = manifest.requires_python() else { return Ok(()) };
-    let version = crate::spec::version::Version::new(python.version.numbers().into_iter().map(u64::from));
+    let Some(wanted) = manifest.requires_python() else {
+        return Ok(());
+    };
+    let version =
+        crate::spec::version::Version::new(python.version.numbers().into_iter().map(u64::from));
     if crate::spec::version::parse_specifiers(wanted)?.contains(&version) {
         return Ok(());
     }
-    let message =
-        format!("the project requires Python {wanted}, and {} is {}", python.executable.display(), python.version);
+    let message = format!(
+        "the project requires Python {wanted}, and {} is {}",
+        python.executable.display(),
+        python.version
+    );
     Err(usage(message, "choose another with --python"))
 }

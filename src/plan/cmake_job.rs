@@ -70,13 +70,26 @@ impl Job {
 
 /// Whether a variable of the environment steers what CMake finds, or the flags that it starts from.
 pub fn is_cmake_variable(name: &str) -> bool {
-    let is_setting = ["CMAKE_", "CUDA", "PKG_CONFIG"].iter().any(|start| name.starts_with(start))
-        || ["_ROOT", "_DIR", "_HOME", "FLAGS", "LIBRARY_PATH"].iter().any(|end| name.ends_with(end))
-        || ["CC", "CXX", "FC", "CONDA_PREFIX", "MACOSX_DEPLOYMENT_TARGET"].contains(&name);
-    let is_incidental =
-        ["XBUILD_", "XDG_", "CARGO_", "RUSTUP_", "UV_", "PIP_", "SSL_", "PYENV_", "CCACHE_", "SCCACHE_"]
+    let is_setting = ["CMAKE_", "CUDA", "PKG_CONFIG"]
+        .iter()
+        .any(|start| name.starts_with(start))
+        || ["_ROOT", "_DIR", "_HOME", "FLAGS", "LIBRARY_PATH"]
             .iter()
-            .any(|start| name.starts_with(start))
-            || ["MAKEFLAGS", "MFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"].contains(&name);
+            .any(|end| name.ends_with(end))
+        || [
+            "CC",
+            "CXX",
+            "FC",
+            "CONDA_PREFIX",
+            "MACOSX_DEPLOYMENT_TARGET",
+        ]
+        .contains(&name);
+    let is_incidental = [
+        "XBUILD_", "XDG_", "CARGO_", "RUSTUP_", "UV_", "PIP_", "SSL_", "PYENV_", "CCACHE_",
+        "SCCACHE_",
+    ]
+    .iter()
+    .any(|start| name.starts_with(start))
+        || ["MAKEFLAGS", "MFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"].contains(&name);
     is_setting && !is_incidental
 }

@@ -12,26 +12,49 @@ use crate::sys::paths::normalize;
 impl Planner<'_> {
     pub(super) fn command(&mut self, command: &Command) -> Result<()> {
         let name = &command.run[0];
-        let program =
-            if name.contains('/') { Some(self.roots.source.join(name)) } else { self.brief.toolchain.which(name) };
-        let exists =
-            |path: &Path| path.starts_with(&self.roots.build) || self.brief.files.kind(path) == Some(FileKind::File);
+        let program = if name.contains('/') {
+            Some(self.roots.source.join(name))
+        } else {
+            self.brief.toolchain.which(name)
+        };
+        let exists = |path: &Path| {
+            path.starts_with(&self.roots.build)
+                || self.brief.files.kind(path) == Some(FileKind::File)
+        };
         let Some(program) = program.filter(|path| exists(path)) else {
             return Err(failure(
-                command.place.annotate(format!("cannot find the program `{name}`")),
+                command
+                    .place
+                    .annotate(format!("cannot find the program `{name}`")),
                 "install it, or give its path",
             ));
         };
-        let env = if program == self.brief.python.executable { self.brief.python.env.clone() } else { Vec::new() };
+        let env = if program == self.brief.python.executable {
+            self.brief.python.env.clone()
+        } else {
+            Vec::new()
+        };
         // A file that is named in the command is an input even if `inputs` forgets it.
-        let values = command.run[1..].iter().filter_map(|word| Some(word.split_once('=')?.1));
+        let values = command.run[1..]
+            .iter()
+            .filter_map(|word| Some(word.split_once('=')?.1));
         let named = command.run[1..].iter().map(String::as_str).chain(values);
         let named = named.map(|word| normalize(&self.roots.source.join(word)));
-        let named: Vec<_> = named.filter(|path| !command.outputs.contains(path) && self.is_readable(path)).collect();
+        let named: Vec<_> = named
+            .filter(|path| !command.outputs.contains(path) && self.is_readable(path))
+            .collect();
         self.add(Step {
-            label: command.outputs.iter().filter_map(|path| path.file_name()?.to_str()).collect::<Vec<_>>().join(", "),
+            label: command
+                .outputs
+                .iter()
+                .filter_map(|path| path.file_name()?.to_str())
+                .collect::<Vec<_>>()
+                .join(", "),
             owner: "command".to_owned(),
-            command: [program.display().to_string()].into_iter().chain(command.run[1..].iter().cloned()).collect(),
+            command: [program.display().to_string()]
+                .into_iter()
+                .chain(command.run[1..].iter().cloned())
+                .collect(),
             key: command
                 .run
                 .iter()
@@ -53,10 +76,22 @@ impl Planner<'_> {
         if !path.starts_with(&self.roots.build) {
             return self.brief.files.kind(path) == Some(FileKind::File);
         }
-        let outputs = self.brief.settings.commands.iter().flat_map(|command| &command.outputs);
-        let is_compiled_from =
-            |proto| ["h", "cc"].iter().any(|end| self.proto_cpp_files(proto, end).iter().any(|made| made == path));
-        outputs.chain(self.plan.texts.iter().map(|(text, _)| text)).any(|made| made == path)
+        let outputs = self
+            .brief
+            .settings
+            .commands
+            .iter()
+            .flat_map(|command| &command.outputs);
+        let is_compiled_from = |proto| {
+            ["h", "cc"].iter().any(|end| {
+                self.proto_cpp_files(proto, end)
+                    .iter()
+                    .any(|made| made == path)
+            })
+        };
+        outputs
+            .chain(self.plan.texts.iter().map(|(text, _)| text))
+            .any(|made| made == path)
             || self.brief.settings.protos.iter().any(is_compiled_from)
     }
 }

@@ -23,16 +23,46 @@ impl Planner<'_> {
         let mut words = host.tool.argv();
         words.extend(AS_NVCC.split_whitespace().map(String::from));
         let (major, minor) = toolkit.version.pair();
-        words.extend([format!("-D__CUDACC_VER_MAJOR__={major}"), format!("-D__CUDACC_VER_MINOR__={minor}")]);
-        words.push(format!("-std={}", scope.cxx_standard().as_deref().unwrap_or("gnu++17")));
-        words.extend(self.searched_dirs(scope, host).iter().map(|dir| format!("-I{}", self.roots.spell(dir))));
-        words.extend(scope.usage.outside().flat_map(|found| found.compile_flags.clone()));
-        words.extend(self.defines(scope, source).iter().map(|define| format!("-D{define}")));
+        words.extend([
+            format!("-D__CUDACC_VER_MAJOR__={major}"),
+            format!("-D__CUDACC_VER_MINOR__={minor}"),
+        ]);
+        words.push(format!(
+            "-std={}",
+            scope.cxx_standard().as_deref().unwrap_or("gnu++17")
+        ));
+        words.extend(
+            self.searched_dirs(scope, host)
+                .iter()
+                .map(|dir| format!("-I{}", self.roots.spell(dir))),
+        );
+        words.extend(
+            scope
+                .usage
+                .outside()
+                .flat_map(|found| found.compile_flags.clone()),
+        );
+        words.extend(
+            self.defines(scope, source)
+                .iter()
+                .map(|define| format!("-D{define}")),
+        );
         words.extend(self.brief.env.words("CPPFLAGS")?);
-        let for_nvcc = scope.usage.outside().flat_map(|found| found.nvcc_flags.clone());
-        let is_shared =
-            |flag: &String| flag.len() > 2 && ["-D", "-U", "-I", "-std="].iter().any(|start| flag.starts_with(start));
-        words.extend(for_nvcc.chain(self.own_nvcc_flags(scope.target, source)?).filter(is_shared));
+        let for_nvcc = scope
+            .usage
+            .outside()
+            .flat_map(|found| found.nvcc_flags.clone());
+        let is_shared = |flag: &String| {
+            flag.len() > 2
+                && ["-D", "-U", "-I", "-std="]
+                    .iter()
+                    .any(|start| flag.starts_with(start))
+        };
+        words.extend(
+            for_nvcc
+                .chain(self.own_nvcc_flags(scope.target, source)?)
+                .filter(is_shared),
+        );
         words.extend(["-c".to_owned(), self.roots.spell(&source.path)]);
         Ok(words)
     }

@@ -21,37 +21,85 @@ impl Planner<'_> {
         let cython = self.program(Program::Cython, &target.place)?;
         let dir = self.intermediate("cython", &target.name, &source.path);
         let is_cxx = target.language == Language::Cxx
-            || self.brief.files.read_text(&source.path).is_ok_and(|text| asks_for_cxx(&text));
-        let generated =
-            with_suffix(&dir.join(source.path.file_stem().unwrap_or_default()), if is_cxx { ".cc" } else { ".c" });
-        let (runner, reads) = (self.roots.build.join("run_cython.py"), with_suffix(&dir, ".read"));
+            || self
+                .brief
+                .files
+                .read_text(&source.path)
+                .is_ok_and(|text| asks_for_cxx(&text));
+        let generated = with_suffix(
+            &dir.join(source.path.file_stem().unwrap_or_default()),
+            if is_cxx { ".cc" } else { ".c" },
+        );
+        let (runner, reads) = (
+            self.roots.build.join("run_cython.py"),
+            with_suffix(&dir, ".read"),
+        );
         if self.plan.texts.iter().all(|(path, _)| *path != runner) {
             self.plan.texts.push((runner.clone(), RUNNER.to_owned()));
         }
-        let mut words = self.words(&Tool { args: Vec::new(), ..Tool::clone(&cython) });
-        words.keyed_as(self.roots.spell(&runner), Digest::of(RUNNER).to_string()).unkeyed(self.roots.spell(&reads));
+        let mut words = self.words(&Tool {
+            args: Vec::new(),
+            ..Tool::clone(&cython)
+        });
+        words
+            .keyed_as(self.roots.spell(&runner), Digest::of(RUNNER).to_string())
+            .unkeyed(self.roots.spell(&reads));
         words.step.search.extend(self.package_root(&source.path));
-        words.args(is_cxx.then_some("--cplus")).args(["--module-name", &target.name]);
-        let import_roots =
-            self.brief.settings.packages.iter().filter_map(|package| package.parent()).map(Path::to_owned);
-        let includes = scope.include_dirs.iter().filter(|dir| !python.include_dirs.contains(dir)).cloned();
-        for dir in unique(import_roots.clone().chain(includes).chain(cython.include_dirs.clone())) {
-            words.unkeyed(format!("-I{}", self.roots.spell(&dir))).step.search.push(dir);
+        words
+            .args(is_cxx.then_some("--cplus"))
+            .args(["--module-name", &target.name]);
+        let import_roots = self
+            .brief
+            .settings
+            .packages
+            .iter()
+            .filter_map(|package| package.parent())
+            .map(Path::to_owned);
+        let includes = scope
+            .include_dirs
+            .iter()
+            .filter(|dir| !python.include_dirs.contains(dir))
+            .cloned();
+        for dir in unique(
+            import_roots
+                .clone()
+                .chain(includes)
+                .chain(cython.include_dirs.clone()),
+        ) {
+            words
+                .unkeyed(format!("-I{}", self.roots.spell(&dir)))
+                .step
+                .search
+                .push(dir);
         }
-        words.flags(&target.flags.cythonflags).flags(&source.flags.cythonflags);
+        words
+            .flags(&target.flags.cythonflags)
+            .flags(&source.flags.cythonflags);
         words.arg("-o").path("", &generated).input(&source.path);
         // A new `numpy.pxd` hides `numpy/__init__.pxd`, although it has the name of no file that was read.
         for dir in unique(words.step.search.clone()) {
             let found = self.brief.files.glob(&dir, &Pattern::new("*.pxd")?)?;
-            words.step.key.extend(found.iter().map(|path| self.roots.portable(path)).collect::<BTreeSet<_>>());
+            words.step.key.extend(
+                found
+                    .iter()
+                    .map(|path| self.roots.portable(path))
+                    .collect::<BTreeSet<_>>(),
+            );
         }
-        let installed = python.site_dirs.iter().flat_map(|site| [site.path.clone(), site.path.join("Cython/Includes")]);
+        let installed = python
+            .site_dirs
+            .iter()
+            .flat_map(|site| [site.path.clone(), site.path.join("Cython/Includes")]);
         words.step.search.extend(installed);
         // Cython reads the module's own `.pxd` unasked, so one that appears must count as a change.
         let by_name = import_roots.map(|dir| dir.join(target.name.replace('.', "/")));
         let own = by_name.chain([source.path.clone()]);
         let declarations = unique(own.map(|path| path.with_extension("pxd")));
-        words.step.inputs.extend(declarations.into_iter().filter(|path| self.brief.files.kind(path).is_some()));
+        words.step.inputs.extend(
+            declarations
+                .into_iter()
+                .filter(|path| self.brief.files.kind(path).is_some()),
+        );
         let step = Step {
             label: self.roots.spell(&source.path),
             owner: target.name.to_string(),
@@ -70,13 +118,26 @@ impl Planner<'_> {
     /// The directory above the source's outermost package, which Cython searches first.
     fn package_root(&self, source: &Path) -> Option<PathBuf> {
         let holds = |dir: &Path, name| self.brief.files.kind(&dir.join(name)).is_some();
-        let is_package = |dir| ["__init__.py", "__init__.pyx", "__init__.pxd"].into_iter().any(|name| holds(dir, name));
-        source.ancestors().skip(1).find(|dir| !is_package(dir)).map(Path::to_owned)
+        let is_package = |dir| {
+            ["__init__.py", "__init__.pyx", "__init__.pxd"]
+                .into_iter()
+                .any(|name| holds(dir, name))
+        };
+        source
+            .ancestors()
+            .skip(1)
+            .find(|dir| !is_package(dir))
+            .map(Path::to_owned)
     }
 }
 
 /// Whether the comments at the top hold `# distutils: language = c++`, which Cython leaves to the build system.
 fn asks_for_cxx(text: &str) -> bool {
-    let comments = text.lines().map(str::trim).take_while(|line| line.is_empty() || line.starts_with('#'));
-    comments.map(|line| line.replace([' ', '\t'], "")).any(|line| line == "#distutils:language=c++")
+    let comments = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| line.is_empty() || line.starts_with('#'));
+    comments
+        .map(|line| line.replace([' ', '\t'], ""))
+        .any(|line| line == "#distutils:language=c++")
 }

@@ -13,7 +13,10 @@ impl Planner<'_> {
     pub(super) fn generated_files(&mut self) {
         for file in &self.brief.settings.generated {
             if let Some(path) = &file.path {
-                self.plan.texts.push((self.brief.dirs.generated.join(path.as_str()), file.text.clone()));
+                self.plan.texts.push((
+                    self.brief.dirs.generated.join(path.as_str()),
+                    file.text.clone(),
+                ));
             }
             if let Some(output) = &file.output {
                 let path = self.roots.build.join("rendered").join(output.as_str());
@@ -32,30 +35,56 @@ impl Planner<'_> {
             .generated
             .iter()
             .filter_map(|file| Some((generated.join(file.path.as_ref()?.as_str()), &file.place)));
-        let protos = settings
-            .protos
-            .iter()
-            .flat_map(|proto| self.proto_cpp_files(proto, "h").into_iter().map(|path| (path, &proto.place)));
-        let commands = settings
-            .commands
-            .iter()
-            .flat_map(|command| command.outputs.iter().map(|path| (path.clone(), &command.place)));
+        let protos = settings.protos.iter().flat_map(|proto| {
+            self.proto_cpp_files(proto, "h")
+                .into_iter()
+                .map(|path| (path, &proto.place))
+        });
+        let commands = settings.commands.iter().flat_map(|command| {
+            command
+                .outputs
+                .iter()
+                .map(|path| (path.clone(), &command.place))
+        });
         let headers: Vec<_> = written.chain(protos).chain(commands).collect();
-        let beside =
-            scope.target.sources.iter().filter_map(|source| source.path.parent()).filter(|_| !headers.is_empty());
+        let beside = scope
+            .target
+            .sources
+            .iter()
+            .filter_map(|source| source.path.parent())
+            .filter(|_| !headers.is_empty());
         // SWIG looks in the working directory first.
-        let has_swig = scope.target.sources.iter().any(|source| source.kind == SourceKind::Swig);
-        let dirs = scope.include_dirs.iter().chain(has_swig.then_some(&self.roots.source));
+        let has_swig = scope
+            .target
+            .sources
+            .iter()
+            .any(|source| source.kind == SourceKind::Swig);
+        let dirs = scope
+            .include_dirs
+            .iter()
+            .chain(has_swig.then_some(&self.roots.source));
         let dirs = unique(dirs.map(PathBuf::as_path).chain(beside));
-        let own = dirs.iter().filter(|dir| self.roots.portable(dir).starts_with(super::roots::SOURCE));
-        for (dir, (header, place)) in own.flat_map(|dir| headers.iter().map(move |header| (dir, header))) {
-            let Ok(name) = header.strip_prefix(generated) else { continue };
+        let own = dirs
+            .iter()
+            .filter(|dir| self.roots.portable(dir).starts_with(super::roots::SOURCE));
+        for (dir, (header, place)) in
+            own.flat_map(|dir| headers.iter().map(move |header| (dir, header)))
+        {
+            let Ok(name) = header.strip_prefix(generated) else {
+                continue;
+            };
             if self.brief.files.kind(&dir.join(name)).is_some()
                 && SourceKind::of(name).is_none_or(|kind| kind == SourceKind::Swig)
             {
-                let message =
-                    format!("{} would shadow the generated {}", self.roots.spell(&dir.join(name)), name.display());
-                return Err(place.error(message, "delete that file, or give the generated one another path"));
+                let message = format!(
+                    "{} would shadow the generated {}",
+                    self.roots.spell(&dir.join(name)),
+                    name.display()
+                );
+                return Err(place.error(
+                    message,
+                    "delete that file, or give the generated one another path",
+                ));
             }
         }
         Ok(())
@@ -64,7 +93,14 @@ impl Planner<'_> {
     /// Puts an executable on `PATH`. The binary itself stays in the package, where its relative search path holds.
     pub(super) fn script_for(&mut self, target: &Target, member: &str) {
         let path = self.roots.build.join("scripts").join(target.name.as_str());
-        self.plan.texts.push((path.clone(), crate::spec::launcher::launcher_script(member)));
-        self.ship(&path, format!("{DATA_DIR}/scripts/{}", target.name), Role::Script, &target.place);
+        self.plan
+            .texts
+            .push((path.clone(), crate::spec::launcher::launcher_script(member)));
+        self.ship(
+            &path,
+            format!("{DATA_DIR}/scripts/{}", target.name),
+            Role::Script,
+            &target.place,
+        );
     }
 }

@@ -53,7 +53,10 @@ pub struct Cost {
 
 impl Cost {
     pub fn guess(seconds: f64, mebibytes: u64) -> Self {
-        Self { seconds, bytes: mebibytes << 20 }
+        Self {
+            seconds,
+            bytes: mebibytes << 20,
+        }
     }
 }
 
@@ -137,8 +140,14 @@ impl Step {
 
     /// The words that are run.
     pub fn words(&self, threads: usize) -> Vec<String> {
-        let shortcut = self.shortcut.iter().flat_map(|shortcut| shortcut.words.iter().cloned());
-        self.words_without_shortcut(threads).into_iter().chain(shortcut).collect()
+        let shortcut = self
+            .shortcut
+            .iter()
+            .flat_map(|shortcut| shortcut.words.iter().cloned());
+        self.words_without_shortcut(threads)
+            .into_iter()
+            .chain(shortcut)
+            .collect()
     }
 
     pub fn words_without_shortcut(&self, threads: usize) -> Vec<String> {

@@ -130,17 +130,35 @@ struct Planner<'a> {
 }
 
 pub fn plan(brief: Brief) -> Result<Plan> {
-    let mut planner = Planner { brief, roots: roots_of(&brief), plan: Plan::default() };
+    let mut planner = Planner {
+        brief,
+        roots: roots_of(&brief),
+        plan: Plan::default(),
+    };
     let settings = brief.settings;
     if brief.toolchain.toolkit().is_some() {
         platform::refuse_cuda(brief.platform.os)?;
     }
     planner.generated_files();
-    settings.commands.iter().try_for_each(|command| planner.command(command))?;
-    settings.protos.iter().try_for_each(|proto| planner.proto(proto))?;
-    settings.cmake.iter().try_for_each(|project| planner.cmake(project))?;
-    settings.targets.iter().try_for_each(|target| planner.target(target))?;
-    let Planner { roots, mut plan, .. } = planner;
+    settings
+        .commands
+        .iter()
+        .try_for_each(|command| planner.command(command))?;
+    settings
+        .protos
+        .iter()
+        .try_for_each(|proto| planner.proto(proto))?;
+    settings
+        .cmake
+        .iter()
+        .try_for_each(|project| planner.cmake(project))?;
+    settings
+        .targets
+        .iter()
+        .try_for_each(|target| planner.target(target))?;
+    let Planner {
+        roots, mut plan, ..
+    } = planner;
     (plan.graph.name, plan.graph.roots) = (brief.name.to_owned(), roots);
     Ok(plan)
 }
@@ -150,8 +168,18 @@ fn roots_of(brief: &Brief) -> Roots {
     if let Some(toolkit) = brief.toolchain.toolkit() {
         roots = roots.with("<cuda>", &toolkit.root);
     }
-    let includes = brief.python.include_dirs.iter().enumerate().map(|(n, dir)| (format!("<python-include{n}>"), dir));
-    let sites = brief.python.site_dirs.iter().enumerate().map(|(n, site)| (format!("<site{n}>"), &site.path));
+    let includes = brief
+        .python
+        .include_dirs
+        .iter()
+        .enumerate()
+        .map(|(n, dir)| (format!("<python-include{n}>"), dir));
+    let sites = brief
+        .python
+        .site_dirs
+        .iter()
+        .enumerate()
+        .map(|(n, site)| (format!("<site{n}>"), &site.path));
     includes
         .chain(sites)
         .fold(roots, |roots, (name, dir)| roots.with(&name, dir))
@@ -168,7 +196,12 @@ impl Planner<'_> {
     }
 
     fn ship(&mut self, from: &Path, to: String, role: Role, place: &Place) {
-        self.plan.artifacts.push(Artifact { from: from.into(), to, role, place: place.clone() });
+        self.plan.artifacts.push(Artifact {
+            from: from.into(),
+            to,
+            role,
+            place: place.clone(),
+        });
     }
 
     fn warn(&mut self, message: String) {
@@ -179,20 +212,27 @@ impl Planner<'_> {
 
     /// Those of the variables that are set, to be part of a step's key.
     fn variables(&self, names: &[&str]) -> Vec<(String, String)> {
-        names.iter().filter_map(|&name| Some((name.to_owned(), self.brief.env.get(name)?.to_owned()))).collect()
+        names
+            .iter()
+            .filter_map(|&name| Some((name.to_owned(), self.brief.env.get(name)?.to_owned())))
+            .collect()
     }
 
     /// A tool that `place` needs. If it is missing, the error points there.
     fn program(&self, program: Program, place: &Place) -> Result<Arc<Tool>> {
-        self.brief.toolchain.program(program).map_err(|error| place.needed(error))
+        self.brief
+            .toolchain
+            .program(program)
+            .map_err(|error| place.needed(error))
     }
 
     /// A place in the build directory for what `source` becomes. Two sources never share one.
     fn intermediate(&self, group: &str, owner: &str, source: &Path) -> PathBuf {
         let portable = self.roots.portable(source);
-        let below = portable
-            .strip_prefix("<source>/")
-            .map_or_else(|| format!("_/{}", portable.replace(['<', '>'], "")), Into::into);
+        let below = portable.strip_prefix("<source>/").map_or_else(
+            || format!("_/{}", portable.replace(['<', '>'], "")),
+            Into::into,
+        );
         self.roots.build.join(group).join(owner).join(below)
     }
 }

@@ -26,8 +26,13 @@ pub fn extension_suffix(platform: &Platform, python: &Python, is_abi3: bool) -> 
     match platform.os {
         _ if is_abi3 => ".abi3.so".to_owned(),
         _ if *platform == python.platform => python.ext_suffix.clone(),
-        Os::Macos => format!(".cpython-{}-darwin.so", python.abi_tag.trim_start_matches("cp")),
-        Os::Linux => python.ext_suffix.replace(&python.platform.arch, &platform.arch),
+        Os::Macos => format!(
+            ".cpython-{}-darwin.so",
+            python.abi_tag.trim_start_matches("cp")
+        ),
+        Os::Linux => python
+            .ext_suffix
+            .replace(&python.platform.arch, &platform.arch),
     }
 }
 
@@ -36,12 +41,17 @@ pub fn kind_flags(os: Os, kind: TargetKind, file_name: &str) -> Vec<String> {
     let flags = match (os, kind) {
         (_, TargetKind::Executable { .. }) => vec![],
         (Os::Linux, TargetKind::Extension) => vec!["-shared".to_owned()],
-        (Os::Linux, TargetKind::Library(_)) => vec!["-shared".to_owned(), format!("-Wl,-soname,{file_name}")],
-        (Os::Macos, _) => vec!["-dynamiclib".to_owned(), format!("-Wl,-install_name,@rpath/{file_name}")],
+        (Os::Linux, TargetKind::Library(_)) => {
+            vec!["-shared".to_owned(), format!("-Wl,-soname,{file_name}")]
+        }
+        (Os::Macos, _) => vec![
+            "-dynamiclib".to_owned(),
+            format!("-Wl,-install_name,@rpath/{file_name}"),
+        ],
     };
     // Python's own symbols come from the interpreter that loads the module.
-    let late_binding =
-        (os == Os::Macos && kind == TargetKind::Extension).then(|| "-Wl,-undefined,dynamic_lookup".to_owned());
+    let late_binding = (os == Os::Macos && kind == TargetKind::Extension)
+        .then(|| "-Wl,-undefined,dynamic_lookup".to_owned());
     flags.into_iter().chain(late_binding).collect()
 }
 
@@ -68,7 +78,11 @@ pub fn archiver_mode(os: Os) -> (&'static str, Vec<(String, String)>) {
 }
 
 /// The oldest macOS that the wheel is for: `MACOSX_DEPLOYMENT_TARGET`, else what the Python was built for.
-pub fn deployment_target(platform: &Platform, python: &Python, env: &Env) -> Result<Option<(u32, u32)>> {
+pub fn deployment_target(
+    platform: &Platform,
+    python: &Python,
+    env: &Env,
+) -> Result<Option<(u32, u32)>> {
     if platform.os != Os::Macos {
         return Ok(None);
     }
@@ -77,19 +91,36 @@ pub fn deployment_target(platform: &Platform, python: &Python, env: &Env) -> Res
         Some((numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(0)).ok()?))
     };
     let wanted = match env.get("MACOSX_DEPLOYMENT_TARGET") {
-        Some(text) => pair(text, '.')
-            .ok_or_else(|| usage(format!("MACOSX_DEPLOYMENT_TARGET is `{text}`"), "give a version such as 11.0"))?,
-        None => python.platform_tag.strip_prefix("macosx_").and_then(|rest| pair(rest, '_')).unwrap_or((11, 0)),
+        Some(text) => pair(text, '.').ok_or_else(|| {
+            usage(
+                format!("MACOSX_DEPLOYMENT_TARGET is `{text}`"),
+                "give a version such as 11.0",
+            )
+        })?,
+        None => python
+            .platform_tag
+            .strip_prefix("macosx_")
+            .and_then(|rest| pair(rest, '_'))
+            .unwrap_or((11, 0)),
     };
-    Ok(Some(if platform.arch == "aarch64" { wanted.max((11, 0)) } else { wanted }))
+    Ok(Some(if platform.arch == "aarch64" {
+        wanted.max((11, 0))
+    } else {
+        wanted
+    }))
 }
 
 /// Flags that every compile and link for the platform needs.
 pub fn target_flags(compiler: &Compiler, python: &Python, env: &Env) -> Result<Vec<String>> {
-    let Some((major, minor)) = deployment_target(&compiler.target, python, env)? else { return Ok(Vec::new()) };
+    let Some((major, minor)) = deployment_target(&compiler.target, python, env)? else {
+        return Ok(Vec::new());
+    };
     let mut flags = vec![format!("-mmacosx-version-min={major}.{minor}")];
     // zig ignores that flag, and reads the version from its target.
-    flags.extend(is_zig(compiler).then(|| format!("--target={}-macos.{major}.{minor}", compiler.target.arch)));
+    flags.extend(
+        is_zig(compiler)
+            .then(|| format!("--target={}-macos.{major}.{minor}", compiler.target.arch)),
+    );
     Ok(flags)
 }
 
@@ -106,12 +137,26 @@ pub fn cmake_defines(
         Some((major, minor)) => vec![
             ("CMAKE_OSX_DEPLOYMENT_TARGET", format!("{major}.{minor}")),
             ("CMAKE_OSX_ARCHITECTURES", apple_arch(platform)),
-            ("CMAKE_INSTALL_RPATH", "@loader_path;@loader_path/lib;@loader_path/../lib".to_owned()),
-            ("CMAKE_BUILD_WITH_INSTALL_RPATH", if installs { "OFF" } else { "ON" }.to_owned()),
+            (
+                "CMAKE_INSTALL_RPATH",
+                "@loader_path;@loader_path/lib;@loader_path/../lib".to_owned(),
+            ),
+            (
+                "CMAKE_BUILD_WITH_INSTALL_RPATH",
+                if installs { "OFF" } else { "ON" }.to_owned(),
+            ),
         ],
     };
     if platform.os != python.platform.os {
-        defines.push(("CMAKE_SYSTEM_NAME", if platform.os == Os::Macos { "Darwin" } else { "Linux" }.to_owned()));
+        defines.push((
+            "CMAKE_SYSTEM_NAME",
+            if platform.os == Os::Macos {
+                "Darwin"
+            } else {
+                "Linux"
+            }
+            .to_owned(),
+        ));
     }
     Ok(defines)
 }
@@ -132,7 +177,11 @@ pub fn platform_tag(platform: &Platform, python: &Python, env: &Env) -> Result<S
     Ok(match deployment_target(platform, python, env)? {
         Some((major, minor)) => {
             // From macOS 11 on, installers know only major versions, so a later minor rounds up.
-            let (major, minor) = if major >= 11 { (major + u32::from(minor > 0), 0) } else { (major, minor) };
+            let (major, minor) = if major >= 11 {
+                (major + u32::from(minor > 0), 0)
+            } else {
+                (major, minor)
+            };
             format!("macosx_{major}_{minor}_{}", apple_arch(platform))
         }
         None if *platform == python.platform => python.platform_tag.clone(),
@@ -146,5 +195,9 @@ pub fn traces_links(compiler: &Compiler) -> bool {
 }
 
 fn is_zig(compiler: &Compiler) -> bool {
-    compiler.tool.argv().iter().any(|word| word.rsplit('/').next().is_some_and(|name| name.contains("zig")))
+    compiler.tool.argv().iter().any(|word| {
+        word.rsplit('/')
+            .next()
+            .is_some_and(|name| name.contains("zig"))
+    })
 }

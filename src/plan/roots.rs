@@ -18,30 +18,43 @@ pub struct Roots {
 
 impl Roots {
     pub fn new(source: &Path, build: &Path) -> Self {
-        let roots = Self { source: source.to_owned(), build: build.to_owned(), named: Vec::new() };
+        let roots = Self {
+            source: source.to_owned(),
+            build: build.to_owned(),
+            named: Vec::new(),
+        };
         roots.with(SOURCE, source).with(BUILD, build)
     }
 
     pub fn with(mut self, name: &str, path: &Path) -> Self {
         // `/usr` and the like hold much besides the thing that is being named.
-        let is_shared = ["/", "/usr", "/usr/local"].iter().any(|shared| path == Path::new(shared));
+        let is_shared = ["/", "/usr", "/usr/local"]
+            .iter()
+            .any(|shared| path == Path::new(shared));
         if !is_shared && self.named.iter().all(|(_, known)| known != path) {
             self.named.push((name.to_owned(), path.to_owned()));
-            self.named.sort_by_key(|(_, path)| std::cmp::Reverse(path.components().count()));
+            self.named
+                .sort_by_key(|(_, path)| std::cmp::Reverse(path.components().count()));
         }
         self
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Path)> {
-        self.named.iter().map(|(name, path)| (name.as_str(), path.as_path()))
+        self.named
+            .iter()
+            .map(|(name, path)| (name.as_str(), path.as_path()))
     }
 
     pub fn get(&self, name: &str) -> Option<&Path> {
-        self.iter().find(|(known, _)| *known == name).map(|(_, path)| path)
+        self.iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, path)| path)
     }
 
     pub fn portable(&self, path: &Path) -> String {
-        let under = self.iter().find_map(|(name, root)| Some((name, path.strip_prefix(root).ok()?)));
+        let under = self
+            .iter()
+            .find_map(|(name, root)| Some((name, path.strip_prefix(root).ok()?)));
         match under {
             Some((name, rest)) if rest.as_os_str().is_empty() => name.to_owned(),
             Some((name, rest)) => format!("{name}/{}", rest.display()),
@@ -60,7 +73,9 @@ impl Roots {
 
     /// Text with every root in it replaced by its name.
     pub fn portable_text(&self, text: &str) -> String {
-        self.iter().fold(text.to_owned(), |text, (name, root)| text.replace(&*root.to_string_lossy(), name))
+        self.iter().fold(text.to_owned(), |text, (name, root)| {
+            text.replace(&*root.to_string_lossy(), name)
+        })
     }
 
     /// A path as commands and messages give it: relative where it is inside the project.
@@ -74,7 +89,8 @@ impl Roots {
     }
 
     pub fn spell_portable(&self, portable: &str) -> String {
-        self.resolve(portable).map_or_else(|| portable.to_owned(), |path| self.spell(&path))
+        self.resolve(portable)
+            .map_or_else(|| portable.to_owned(), |path| self.spell(&path))
     }
 }
 
@@ -84,10 +100,14 @@ mod tests {
 
     #[test]
     fn the_closest_root_names_a_path() {
-        let roots = Roots::new(Path::new("/p"), Path::new("/p/build/x")).with("<cuda>", Path::new("/usr"));
-        for (path, portable) in
-            [("/p/build/x/a.o", "<build>/a.o"), ("/p", "<source>"), ("/pp/a", "/pp/a"), ("/usr/a.h", "/usr/a.h")]
-        {
+        let roots =
+            Roots::new(Path::new("/p"), Path::new("/p/build/x")).with("<cuda>", Path::new("/usr"));
+        for (path, portable) in [
+            ("/p/build/x/a.o", "<build>/a.o"),
+            ("/p", "<source>"),
+            ("/pp/a", "/pp/a"),
+            ("/usr/a.h", "/usr/a.h"),
+        ] {
             assert_eq!(roots.portable(Path::new(path)), portable);
             assert_eq!(roots.resolve(portable).unwrap(), Path::new(path));
         }
@@ -96,6 +116,9 @@ mod tests {
 
     #[test]
     fn a_file_name_is_never_taken_for_a_flag() {
-        assert_eq!(Roots::new(Path::new("/p"), Path::new("/b")).spell(Path::new("/p/-o.c")), "./-o.c");
+        assert_eq!(
+            Roots::new(Path::new("/p"), Path::new("/b")).spell(Path::new("/p/-o.c")),
+            "./-o.c"
+        );
     }
 }

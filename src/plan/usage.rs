@@ -26,20 +26,36 @@ pub struct Usage<'a> {
 
 impl<'a> Usage<'a> {
     pub fn libraries(&self) -> impl Iterator<Item = &'a Target> {
-        self.all.iter().filter_map(|used| if let Used::Library(library) = used { Some(*library) } else { None })
+        self.all.iter().filter_map(|used| {
+            if let Used::Library(library) = used {
+                Some(*library)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn static_libraries(&self) -> impl Iterator<Item = &'a Target> {
-        self.libraries().filter(|library| library.kind == TargetKind::Library(Linkage::Static))
+        self.libraries()
+            .filter(|library| library.kind == TargetKind::Library(Linkage::Static))
     }
 
     pub fn outside(&self) -> impl Iterator<Item = &Dependency> {
-        self.all.iter().filter_map(|used| if let Used::Outside(found) = used { Some(&**found) } else { None })
+        self.all.iter().filter_map(|used| {
+            if let Used::Outside(found) = used {
+                Some(&**found)
+            } else {
+                None
+            }
+        })
     }
 }
 
 pub fn has_cuda_sources(target: &Target) -> bool {
-    target.sources.iter().any(|source| source.kind == SourceKind::Cuda)
+    target
+        .sources
+        .iter()
+        .any(|source| source.kind == SourceKind::Cuda)
 }
 
 impl<'a> Planner<'a> {
@@ -47,8 +63,15 @@ impl<'a> Planner<'a> {
         let mut visited = Vec::new();
         self.visit_uses(target, &mut vec![&target.name], &mut visited)?;
         let all: Vec<_> = visited.into_iter().rev().map(|(_, used)| used).collect();
-        let mut usage = Usage { all, provided: Vec::new() };
-        usage.provided = usage.libraries().flat_map(|library| &library.uses).map(|name| name.to_string()).collect();
+        let mut usage = Usage {
+            all,
+            provided: Vec::new(),
+        };
+        usage.provided = usage
+            .libraries()
+            .flat_map(|library| &library.uses)
+            .map(|name| name.to_string())
+            .collect();
         Ok(usage)
     }
 
@@ -59,11 +82,17 @@ impl<'a> Planner<'a> {
         trail: &mut Vec<&'a str>,
         visited: &mut Vec<(String, Used<'a>)>,
     ) -> Result<()> {
-        let implied = |name: &str| Located { value: name.to_owned(), place: target.place.clone() };
+        let implied = |name: &str| Located {
+            value: name.to_owned(),
+            place: target.place.clone(),
+        };
         let runtime = has_cuda_sources(target).then(|| implied("cudart"));
         for name in target.uses.iter().chain(&runtime).rev() {
             if trail.contains(&name.as_str()) {
-                let message = format!("targets use each other: {} uses {name}", trail.join(" uses "));
+                let message = format!(
+                    "targets use each other: {} uses {name}",
+                    trail.join(" uses ")
+                );
                 return Err(name.error(message, "move what they share into a third library"));
             }
             if visited.iter().any(|(known, _)| *known == **name) {
@@ -77,7 +106,10 @@ impl<'a> Planner<'a> {
                     trail.pop();
                 }
                 Used::Proto(proto) if visited.iter().all(|(known, _)| known != "protobuf") => {
-                    let library = Located { value: "protobuf".to_owned(), place: proto.place.clone() };
+                    let library = Located {
+                        value: "protobuf".to_owned(),
+                        place: proto.place.clone(),
+                    };
                     visited.push((library.to_string(), self.outside(&library)?));
                 }
                 _ => {}
@@ -118,7 +150,11 @@ impl<'a> Planner<'a> {
             let hint = format!("pass --cuda, or move it to `if.cuda.uses = [\"{name}\"]`");
             return Err(name.error(format!("`{name}` is a CUDA library, and CUDA is off"), hint));
         }
-        self.brief.toolchain.dependency(name).map(Used::Outside).map_err(|error| name.place.needed(error))
+        self.brief
+            .toolchain
+            .dependency(name)
+            .map(Used::Outside)
+            .map_err(|error| name.place.needed(error))
     }
 
     /// Generated files first, then the target's own directories, so that the project's headers always win.
@@ -147,6 +183,12 @@ impl<'a> Planner<'a> {
             Used::Cmake(project) => vec![self.cmake_prefix(project)],
             _ => Vec::new(),
         });
-        self.brief.settings.commands.iter().flat_map(|command| command.outputs.clone()).chain(used).collect()
+        self.brief
+            .settings
+            .commands
+            .iter()
+            .flat_map(|command| command.outputs.clone())
+            .chain(used)
+            .collect()
     }
 }

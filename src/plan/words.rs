@@ -37,7 +37,13 @@ impl Planner<'_> {
         let mut words = self.more_words(Step::default());
         // Its content is in the key, not its place. Its name stays, since gcc and g++ can be one file.
         words.step.command.push(tool.path.display().to_string());
-        words.step.key.push(tool.path.file_name().unwrap_or_default().display().to_string());
+        words.step.key.push(
+            tool.path
+                .file_name()
+                .unwrap_or_default()
+                .display()
+                .to_string(),
+        );
         // A wrapper script can stay the same while the program behind it changes.
         words.step.key.push(tool.version.to_string());
         words.step.tools.clone_from(&tool.files);
@@ -47,7 +53,11 @@ impl Planner<'_> {
     }
 
     pub(super) fn more_words(&self, step: Step) -> Words<'_> {
-        Words { planner: self, roots: &self.roots, step }
+        Words {
+            planner: self,
+            roots: &self.roots,
+            step,
+        }
     }
 }
 
@@ -74,7 +84,10 @@ impl Words<'_> {
     }
 
     pub fn path(&mut self, prefix: &str, path: &Path) -> &mut Self {
-        self.keyed_as(format!("{prefix}{}", self.roots.spell(path)), format!("{prefix}{}", self.roots.portable(path)))
+        self.keyed_as(
+            format!("{prefix}{}", self.roots.spell(path)),
+            format!("{prefix}{}", self.roots.portable(path)),
+        )
     }
 
     pub fn unkeyed_path(&mut self, option: &str, path: &Path) -> &mut Self {
@@ -101,15 +114,24 @@ impl Words<'_> {
     pub fn flags(&mut self, flags: &[String]) -> &mut Self {
         let mut previous = "";
         for flag in flags {
-            let joined = SEARCH_OPTIONS.iter().find_map(|option| Some((*option, flag.strip_prefix(option)?)));
+            let joined = SEARCH_OPTIONS
+                .iter()
+                .find_map(|option| Some((*option, flag.strip_prefix(option)?)));
             match joined.or(SEARCH_OPTIONS.contains(&previous).then_some(("", flag))) {
                 Some((option, dir)) if !dir.is_empty() => {
                     let dir = self.absolute(dir.trim_start_matches('='));
-                    self.keyed_as(flag.clone(), format!("{option}{}", self.roots.portable(&dir)));
+                    self.keyed_as(
+                        flag.clone(),
+                        format!("{option}{}", self.roots.portable(&dir)),
+                    );
                     self.step.search.push(dir);
                 }
                 _ => {
-                    let key = if flag.starts_with('/') { self.roots.portable(Path::new(flag)) } else { flag.clone() };
+                    let key = if flag.starts_with('/') {
+                        self.roots.portable(Path::new(flag))
+                    } else {
+                        flag.clone()
+                    };
                     self.keyed_as(flag.clone(), key);
                 }
             }
@@ -119,15 +141,23 @@ impl Words<'_> {
     }
 
     fn track_named_files(&mut self, flags: &[String]) -> &mut Self {
-        let pieces =
-            flags.iter().flat_map(|flag| flag.split([',', '='])).filter(|piece| !["-Wl", "-Xlinker"].contains(piece));
+        let pieces = flags
+            .iter()
+            .flat_map(|flag| flag.split([',', '=']))
+            .filter(|piece| !["-Wl", "-Xlinker"].contains(piece));
         let mut previous = "";
         for piece in pieces {
-            let names_a_file = FILE_OPTIONS
-                .contains(&previous.strip_prefix('-').filter(|rest| rest.starts_with('-')).unwrap_or(previous));
+            let names_a_file = FILE_OPTIONS.contains(
+                &previous
+                    .strip_prefix('-')
+                    .filter(|rest| rest.starts_with('-'))
+                    .unwrap_or(previous),
+            );
             if let Some(name) = piece.strip_prefix('@').or(names_a_file.then_some(piece)) {
                 let path = self.absolute(name);
-                if path.starts_with(&self.roots.build) || self.planner.brief.files.kind(&path) == Some(FileKind::File) {
+                if path.starts_with(&self.roots.build)
+                    || self.planner.brief.files.kind(&path) == Some(FileKind::File)
+                {
                     self.step.tools.push(path);
                 }
             }

@@ -29,9 +29,19 @@ pub struct Binary {
 impl Binary {
     /// `None` for an ELF file that is never loaded, such as an object.
     fn read(label: String, blob: Blob) -> Result<Option<Self>> {
-        let facts = |elf: &Elf| Ok(elf.is_loadable().then_some((elf.target, elf.linking()?, elf.is_dynamic())));
+        let facts = |elf: &Elf| {
+            Ok(elf
+                .is_loadable()
+                .then_some((elf.target, elf.linking()?, elf.is_dynamic())))
+        };
         let facts = with_elf(&label, &blob, facts)?;
-        Ok(facts.map(|(target, linking, is_dynamic)| Self { label, blob, target, linking, is_dynamic }))
+        Ok(facts.map(|(target, linking, is_dynamic)| Self {
+            label,
+            blob,
+            target,
+            linking,
+            is_dynamic,
+        }))
     }
 
     pub fn of_file(path: &Path) -> Result<Option<Self>> {
@@ -51,13 +61,15 @@ impl Binary {
 
 fn with_elf<T>(label: &str, blob: &Blob, read: impl FnOnce(&Elf) -> Result<T>) -> Result<T> {
     let source = blob.open()?;
-    Elf::parse(&source).and_then(|elf| read(&elf)).map_err(|error| match error.is::<std::io::Error>() {
-        true => error.context(format!("cannot read {label}")),
-        false => failure(
-            format!("{label} is a malformed ELF file: {error:#}"),
-            "build it again; if it is a member that is only data, name its path with --exclude",
-        ),
-    })
+    Elf::parse(&source)
+        .and_then(|elf| read(&elf))
+        .map_err(|error| match error.is::<std::io::Error>() {
+            true => error.context(format!("cannot read {label}")),
+            false => failure(
+                format!("{label} is a malformed ELF file: {error:#}"),
+                "build it again; if it is a member that is only data, name its path with --exclude",
+            ),
+        })
 }
 
 /// The members that are libraries or executables, whatever their names. One that is malformed is an error,
@@ -75,11 +87,16 @@ pub fn binaries_among<'a>(
     }
     let too_much = |what: String| failure(what, "split the project into several wheels");
     if candidates.len() > MAX_BINARIES {
-        return Err(too_much(format!("there are {} ELF files, and the limit is {MAX_BINARIES}", candidates.len())));
+        return Err(too_much(format!(
+            "there are {} ELF files, and the limit is {MAX_BINARIES}",
+            candidates.len()
+        )));
     }
     let spool = Spool::new(env);
-    let read = |member: &&'a Member| match Binary::read(member.path.clone(), Blob::of_content(&member.content, &spool)?)
-    {
+    let read = |member: &&'a Member| match Binary::read(
+        member.path.clone(),
+        Blob::of_content(&member.content, &spool)?,
+    ) {
         Err(_) if is_data(&member.path) => Ok(None),
         binary => Ok(binary?.map(|binary| (*member, binary))),
     };
@@ -87,7 +104,9 @@ pub fn binaries_among<'a>(
     for batch in candidates.chunks(16) {
         // Collected first, so that the same input always gives the same error.
         for found in batch.par_iter().map(read).collect::<Vec<Result<_>>>() {
-            let Some((member, binary)) = found? else { continue };
+            let Some((member, binary)) = found? else {
+                continue;
+            };
             for name in binary.linking.names() {
                 (names, text) = (names + 1, text + name.len());
             }

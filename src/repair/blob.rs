@@ -38,7 +38,11 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(env: &Env) -> Self {
-        Self { directory: env.path("TMPDIR").unwrap_or("/tmp".into()), file: OnceLock::new(), end: AtomicU64::new(0) }
+        Self {
+            directory: env.path("TMPDIR").unwrap_or("/tmp".into()),
+            file: OnceLock::new(),
+            end: AtomicU64::new(0),
+        }
     }
 
     fn add(&self, content: &Content) -> io::Result<Store> {
@@ -50,7 +54,10 @@ impl Spool {
             }
         };
         let start = self.end.fetch_add(content.size(), Ordering::Relaxed);
-        let (mut reader, mut buffer) = (content.open()?, vec![0; content.size().clamp(1, 256 << 10) as usize]);
+        let (mut reader, mut buffer) = (
+            content.open()?,
+            vec![0; content.size().clamp(1, 256 << 10) as usize],
+        );
         for done in (0..content.size()).step_by(buffer.len()) {
             let length = (content.size() - done).min(buffer.len() as u64) as usize;
             reader.read_exact(&mut buffer[..length])?;
@@ -63,8 +70,15 @@ impl Spool {
 impl Blob {
     pub fn of_file(path: &Path) -> Result<Self> {
         let signature = Signature::of(path)?;
-        let original = Content::File { path: path.to_owned(), size: signature.size() };
-        Ok(Self { original, store: Store::File(path.to_owned(), signature), patches: Vec::new() })
+        let original = Content::File {
+            path: path.to_owned(),
+            size: signature.size(),
+        };
+        Ok(Self {
+            original,
+            store: Store::File(path.to_owned(), signature),
+            patches: Vec::new(),
+        })
     }
 
     pub fn of_content(content: &Content, spool: &Spool) -> Result<Self> {
@@ -72,14 +86,23 @@ impl Blob {
             Content::File { path, .. } => return Self::of_file(path),
             Content::Bytes(bytes) => Store::Bytes(bytes.clone()),
             Content::Archived(_) | Content::Stream(_) => spool.add(content).with_context(|| {
-                format!("cannot unpack {content} into {} (set TMPDIR to choose another)", spool.directory.display())
+                format!(
+                    "cannot unpack {content} into {} (set TMPDIR to choose another)",
+                    spool.directory.display()
+                )
             })?,
         };
-        Ok(Self { original: content.clone(), store, patches: Vec::new() })
+        Ok(Self {
+            original: content.clone(),
+            store,
+            patches: Vec::new(),
+        })
     }
 
     pub fn size(&self) -> u64 {
-        self.patches.last().map_or(self.original.size(), Patch::size)
+        self.patches
+            .last()
+            .map_or(self.original.size(), Patch::size)
     }
 
     pub fn is_patched(&self) -> bool {
@@ -94,17 +117,24 @@ impl Blob {
         let bytes: Box<dyn Source + Send> = match &self.store {
             Store::File(path, _) => Box::new(fs_err::File::open(path)?),
             Store::Bytes(bytes) => Box::new(InMemory(bytes.clone())),
-            Store::Spooled(file, start) => {
-                Box::new(Spooled { file: file.clone(), start: *start, size: self.original.size() })
-            }
+            Store::Spooled(file, start) => Box::new(Spooled {
+                file: file.clone(),
+                start: *start,
+                size: self.original.size(),
+            }),
         };
-        Ok(self.patches.iter().fold(bytes, |below, patch| Box::new(patch.clone().over(below))))
+        Ok(self
+            .patches
+            .iter()
+            .fold(bytes, |below, patch| Box::new(patch.clone().over(below))))
     }
 
     /// A digest that changes whenever the bytes under the patches do. For a file it is their SHA-256.
     pub fn original_digest(&self, fingerprints: &Fingerprints) -> io::Result<Digest> {
         match &self.original {
-            Content::File { path, .. } => fingerprints.digest(path).and_then(|digest| self.check().map(|()| digest)),
+            Content::File { path, .. } => fingerprints
+                .digest(path)
+                .and_then(|digest| self.check().map(|()| digest)),
             Content::Stream(source) => Ok(source.identity()),
             content => content.digest(),
         }
@@ -112,7 +142,10 @@ impl Blob {
 
     pub fn into_content(self, original_digest: Digest) -> Content {
         match self.is_patched() {
-            true => Content::Stream(Arc::new(Stream(Digest::of_value(&(original_digest, &self.patches)), self))),
+            true => Content::Stream(Arc::new(Stream(
+                Digest::of_value(&(original_digest, &self.patches)),
+                self,
+            ))),
             false => self.original,
         }
     }
@@ -121,7 +154,10 @@ impl Blob {
     fn check(&self) -> io::Result<()> {
         match &self.store {
             Store::File(path, signature) if Signature::of(path)? != *signature => {
-                Err(io::Error::other(format!("{} changed while it was being read", path.display())))
+                Err(io::Error::other(format!(
+                    "{} changed while it was being read",
+                    path.display()
+                )))
             }
             _ => Ok(()),
         }

@@ -89,12 +89,19 @@ impl Graph {
         host: &Host,
     ) -> Result<Self> {
         // Those that nothing else needs go first, so that the others inherit from them as they do when loaded.
-        let needed: HashSet<_> =
-            members.iter().flat_map(|node| &node.binary.linking.needed).map(String::as_str).collect();
+        let needed: HashSet<_> = members
+            .iter()
+            .flat_map(|node| &node.binary.linking.needed)
+            .map(String::as_str)
+            .collect();
         let mut roots: Vec<_> = (0..members.len()).collect();
         roots.sort_by_key(|index| needed.contains(file_name(&members[*index].binary.label)));
         let mut walk = Walk {
-            graph: Self { nodes: members, included: Vec::new(), warnings: Vec::new() },
+            graph: Self {
+                nodes: members,
+                included: Vec::new(),
+                warnings: Vec::new(),
+            },
             finder,
             rules,
             host,
@@ -107,11 +114,15 @@ impl Graph {
         };
         let mut dirs = FileDirs::default();
         for node in walk.graph.nodes.iter().filter(|_| !include.is_empty()) {
-            let own = finder.dirs_of(&node.binary, &finder.layout.dir_of(&node.binary.label), &[])?.0;
+            let own = finder
+                .dirs_of(&node.binary, &finder.layout.dir_of(&node.binary.label), &[])?
+                .0;
             dirs.rpath.extend(own.rpath);
             dirs.runpath.extend(own.runpath);
         }
-        include.iter().try_for_each(|library| walk.include(library, &dirs))?;
+        include
+            .iter()
+            .try_for_each(|library| walk.include(library, &dirs))?;
         let included = std::mem::take(&mut walk.queue);
         for root in roots {
             walk.visit(root, None, Rc::from([]));
@@ -127,7 +138,9 @@ impl Graph {
     pub fn outside(&self) -> impl Iterator<Item = (&Node, &str, Reason, Option<&Library>)> {
         self.nodes.iter().flat_map(|node| {
             node.links.iter().filter_map(move |link| match &link.to {
-                Provider::Outside(reason, library) => Some((node, file_name(&link.name), *reason, library.as_ref())),
+                Provider::Outside(reason, library) => {
+                    Some((node, file_name(&link.name), *reason, library.as_ref()))
+                }
                 Provider::Node(_) => None,
             })
         })
@@ -138,14 +151,28 @@ impl Walk<'_> {
     fn run(&mut self) -> Result<()> {
         self.loaded.clear();
         let mut is_root = true;
-        while let Some(Pending { node, origin, inherited_rpath }) = self.queue.pop_front() {
+        while let Some(Pending {
+            node,
+            origin,
+            inherited_rpath,
+        }) = self.queue.pop_front()
+        {
             let binary = &self.graph.nodes[node].binary;
             let (dirs, passed_on) = self.finder.dirs_of(binary, &origin, &inherited_rpath)?;
-            let passed_on = if *passed_on == *inherited_rpath { inherited_rpath } else { passed_on.into() };
+            let passed_on = if *passed_on == *inherited_rpath {
+                inherited_rpath
+            } else {
+                passed_on.into()
+            };
             if std::mem::take(&mut is_root) {
                 self.root_runpath = dirs.runpath.clone();
             }
-            let place = Place { node, origin, dirs, passed_on };
+            let place = Place {
+                node,
+                origin,
+                dirs,
+                passed_on,
+            };
             for name in binary.linking.needed.clone() {
                 let to = self.provider(&name, &place)?;
                 if !matches!(to, Provider::Outside(Reason::NotFound, _)) {
@@ -154,8 +181,11 @@ impl Walk<'_> {
                 self.graph.nodes[node].links.push(Link { name, to });
             }
             if let Home::Copy { real_path, .. } = &self.graph.nodes[node].home {
-                let companions = companions::opened_by(&self.graph.nodes[node].binary, real_path, self.host)?;
-                companions.into_iter().try_for_each(|companion| self.add_companion(companion, &place))?;
+                let companions =
+                    companions::opened_by(&self.graph.nodes[node].binary, real_path, self.host)?;
+                companions
+                    .into_iter()
+                    .try_for_each(|companion| self.add_companion(companion, &place))?;
             }
         }
         Ok(())
@@ -172,15 +202,25 @@ impl Walk<'_> {
         }
         let by_path = self.finder.member_by_path(needed, &place.origin);
         if let Some(member) = by_path.or(self.finder.member_in(name, &place.dirs)?) {
-            return Ok(Provider::Node(self.visit(member, None, place.passed_on.clone())));
+            return Ok(Provider::Node(self.visit(
+                member,
+                None,
+                place.passed_on.clone(),
+            )));
         }
         if let Some(provider) = self.loaded.get(needed) {
             return Ok(provider.clone());
         }
         // The wheel's own library wins over the one in the build tree that it was copied from.
-        let named = self.finder.member_named(name, &place.origin, Some(place.node))?;
+        let named = self
+            .finder
+            .member_named(name, &place.origin, Some(place.node))?;
         if let Some(member) = named.filter(|_| !self.rules.is_excluded(name)) {
-            return Ok(Provider::Node(self.visit(member, None, place.passed_on.clone())));
+            return Ok(Provider::Node(self.visit(
+                member,
+                None,
+                place.passed_on.clone(),
+            )));
         }
         if let Some(reason) = self.rules.by_name(name) {
             let library = match self.search(needed, place) {
@@ -203,26 +243,33 @@ impl Walk<'_> {
         }
         let library = match found {
             Some(Found::Member(member)) => {
-                return Ok(Provider::Node(self.visit(member, None, place.passed_on.clone())));
+                return Ok(Provider::Node(self.visit(
+                    member,
+                    None,
+                    place.passed_on.clone(),
+                )));
             }
             Some(Found::Library(library)) => Some(library),
             None => None,
         };
-        Ok(match (self.rules.by_place(name, library.as_ref()), library) {
-            (None, Some(library)) => {
-                let why = format!("needed by {}", self.short_name(place.node));
-                let fixed_name = companions::is_opened_by_name(name).then_some(name);
-                Provider::Node(self.copy(&library, fixed_name, why, place.passed_on.clone()))
-            }
-            (reason, library) => Provider::Outside(reason.unwrap_or(Reason::NotFound), library),
-        })
+        Ok(
+            match (self.rules.by_place(name, library.as_ref()), library) {
+                (None, Some(library)) => {
+                    let why = format!("needed by {}", self.short_name(place.node));
+                    let fixed_name = companions::is_opened_by_name(name).then_some(name);
+                    Provider::Node(self.copy(&library, fixed_name, why, place.passed_on.clone()))
+                }
+                (reason, library) => Provider::Outside(reason.unwrap_or(Reason::NotFound), library),
+            },
+        )
     }
 
     fn search(&self, needed: &str, place: &Place) -> Result<Option<Found>> {
         let name = file_name(needed);
         // A library without a SONAME is needed by the path that the linker was given.
         if name != needed {
-            let path = expand_origin(needed, &place.origin).unwrap_or_else(|| self.host.env.cwd().join(needed));
+            let path = expand_origin(needed, &place.origin)
+                .unwrap_or_else(|| self.host.env.cwd().join(needed));
             if let Some(found) = self.finder.find_in(name, path.parent())? {
                 return Ok(Some(found));
             }
@@ -232,24 +279,40 @@ impl Walk<'_> {
 
     fn include(&mut self, wanted: &str, dirs: &FileDirs) -> Result<()> {
         let name = file_name(wanted);
-        let found = match self.finder.member_named(name, &self.finder.layout.root, None)? {
+        let found = match self
+            .finder
+            .member_named(name, &self.finder.layout.root, None)?
+        {
             Some(member) => Some(Found::Member(member)),
             None if name == wanted => self.finder.find(name, dirs)?,
             None => self.finder.open(wanted.as_ref())?,
         };
         let node = match found {
             Some(Found::Member(member)) => member,
-            Some(Found::Library(library)) => {
-                self.copy(&library, Some(name), "named by --include".into(), dirs.rpath.clone().into())
-            }
+            Some(Found::Library(library)) => self.copy(
+                &library,
+                Some(name),
+                "named by --include".into(),
+                dirs.rpath.clone().into(),
+            ),
             None => {
                 let architecture = self.rules.policy.architecture;
-                let message = format!("--include names {wanted}, but there is no such library for {architecture}");
-                return Err(failure(message, "give its path, or add its directory to LD_LIBRARY_PATH"));
+                let message = format!(
+                    "--include names {wanted}, but there is no such library for {architecture}"
+                );
+                return Err(failure(
+                    message,
+                    "give its path, or add its directory to LD_LIBRARY_PATH",
+                ));
             }
         };
         let soname = self.graph.nodes[node].binary.linking.soname.clone();
-        self.included.extend([name.to_owned()].into_iter().chain(soname).map(|name| (name, node)));
+        self.included.extend(
+            [name.to_owned()]
+                .into_iter()
+                .chain(soname)
+                .map(|name| (name, node)),
+        );
         self.graph.included.push(node);
         Ok(())
     }
@@ -263,7 +326,9 @@ impl Walk<'_> {
             self.graph.warnings.push(warning);
             return Ok(());
         }
-        let Home::Copy { real_path, .. } = &self.graph.nodes[place.node].home else { return Ok(()) };
+        let Home::Copy { real_path, .. } = &self.graph.nodes[place.node].home else {
+            return Ok(());
+        };
         let source_dir = real_path.parent().unwrap_or(real_path).to_owned();
         let mut found = self.finder.find_in(&name, [&source_dir, &place.origin])?;
         if found.is_none() && tie != Tie::Family {
@@ -291,7 +356,13 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn copy(&mut self, library: &Library, name: Option<&str>, why: String, inherited_rpath: Rc<[PathBuf]>) -> usize {
+    fn copy(
+        &mut self,
+        library: &Library,
+        name: Option<&str>,
+        why: String,
+        inherited_rpath: Rc<[PathBuf]>,
+    ) -> usize {
         if let Some(&node) = self.copies.get(&library.real_path)
             && let Home::Copy { fixed_name, .. } = &mut self.graph.nodes[node].home
             // A file that is opened by two names is copied twice.
@@ -299,18 +370,37 @@ impl Walk<'_> {
         {
             return node;
         }
-        let home = Home::Copy { real_path: library.real_path.clone(), fixed_name: name.map(String::from), why };
+        let home = Home::Copy {
+            real_path: library.real_path.clone(),
+            fixed_name: name.map(String::from),
+            why,
+        };
         let node = self.graph.nodes.len();
-        self.graph.nodes.push(Node::new(Binary::clone(&library.binary), home));
+        self.graph
+            .nodes
+            .push(Node::new(Binary::clone(&library.binary), home));
         self.copies.insert(library.real_path.clone(), node);
         self.visit(node, Some(library.dir().to_owned()), inherited_rpath)
     }
 
     /// `origin` is `None` for a member.
-    fn visit(&mut self, node: usize, origin: Option<PathBuf>, inherited_rpath: Rc<[PathBuf]>) -> usize {
+    fn visit(
+        &mut self,
+        node: usize,
+        origin: Option<PathBuf>,
+        inherited_rpath: Rc<[PathBuf]>,
+    ) -> usize {
         if self.visited.insert(node) {
-            let origin = origin.unwrap_or_else(|| self.finder.layout.dir_of(&self.graph.nodes[node].binary.label));
-            self.queue.push_back(Pending { node, origin, inherited_rpath });
+            let origin = origin.unwrap_or_else(|| {
+                self.finder
+                    .layout
+                    .dir_of(&self.graph.nodes[node].binary.label)
+            });
+            self.queue.push_back(Pending {
+                node,
+                origin,
+                inherited_rpath,
+            });
         }
         node
     }
@@ -319,17 +409,32 @@ impl Walk<'_> {
     fn borrow_from_other_roots(&mut self) {
         let is_missing = |link: &Link| matches!(link.to, Provider::Outside(Reason::NotFound, _));
         let links = self.graph.nodes.iter().flat_map(|node| &node.links).rev();
-        let known: HashMap<_, _> =
-            links.filter(|link| !is_missing(link)).map(|link| (link.name.clone(), link.to.clone())).collect();
-        for link in self.graph.nodes.iter_mut().flat_map(|node| &mut node.links).filter(|link| is_missing(link)) {
+        let known: HashMap<_, _> = links
+            .filter(|link| !is_missing(link))
+            .map(|link| (link.name.clone(), link.to.clone()))
+            .collect();
+        for link in self
+            .graph
+            .nodes
+            .iter_mut()
+            .flat_map(|node| &mut node.links)
+            .filter(|link| is_missing(link))
+        {
             link.to = known.get(&link.name).unwrap_or(&link.to).clone();
         }
     }
 
     fn short_name(&self, node: usize) -> &str {
         match &self.graph.nodes[node] {
-            Node { home: Home::Member { path, .. }, .. } => path,
-            Node { binary, .. } => binary.linking.soname.as_deref().unwrap_or(file_name(&binary.label)),
+            Node {
+                home: Home::Member { path, .. },
+                ..
+            } => path,
+            Node { binary, .. } => binary
+                .linking
+                .soname
+                .as_deref()
+                .unwrap_or(file_name(&binary.label)),
         }
     }
 }
@@ -344,6 +449,11 @@ struct Place {
 
 impl Node {
     pub fn new(binary: Binary, home: Home) -> Self {
-        Self { binary, home, links: Vec::new(), opens_companions: false }
+        Self {
+            binary,
+            home,
+            links: Vec::new(),
+            opens_companions: false,
+        }
     }
 }

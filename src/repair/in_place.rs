@@ -26,41 +26,80 @@ use crate::sys::error::{failure, usage};
 
 /// Changes all that needs it, or nothing.
 pub fn repair_in_place(directory: &Path, options: &Options, host: &Host) -> Result<Repaired> {
-    let report = repair(directory, options, host).with_context(|| format!("cannot repair {}", directory.display()))?;
-    Ok(Repaired { input: directory.into(), output: directory.into(), input_size: None, output_size: None, report })
+    let report = repair(directory, options, host)
+        .with_context(|| format!("cannot repair {}", directory.display()))?;
+    Ok(Repaired {
+        input: directory.into(),
+        output: directory.into(),
+        input_size: None,
+        output_size: None,
+        report,
+    })
 }
 
 fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
     if options.local_version.is_some() {
-        return Err(usage("--local-version applies to wheels only", "label the wheel before installing it"));
+        return Err(usage(
+            "--local-version applies to wheels only",
+            "label the wheel before installing it",
+        ));
     }
     let directory = fs_err::canonicalize(directory)?;
-    let (Some(site), Some(package)) = (directory.parent(), directory.file_name().and_then(|name| name.to_str())) else {
-        return Err(usage("it is not a package directory", "give one such as site-packages/torch"));
+    let (Some(site), Some(package)) = (
+        directory.parent(),
+        directory.file_name().and_then(|name| name.to_str()),
+    ) else {
+        return Err(usage(
+            "it is not a package directory",
+            "give one such as site-packages/torch",
+        ));
     };
     let lib_dir = options.lib_dir(package)?;
     let options = &options.with_canonical_prefix()?;
     let members = list(site, package, &lib_dir)?;
     let layout = Layout::of_installed(site);
     let survey = Survey::of(members.iter(), &BTreeSet::new(), &layout, options, host)?;
-    let survey =
-        survey.ok_or_else(|| failure("it holds no ELF library or executable", "give the package that has them"))?;
+    let survey = survey.ok_or_else(|| {
+        failure(
+            "it holds no ELF library or executable",
+            "give the package that has them",
+        )
+    })?;
     survey.check_all_found()?;
     let graph = &survey.graph;
 
-    let mut report =
-        Report { left_outside: left_outside(graph), warnings: graph.warnings.clone(), ..Report::default() };
+    let mut report = Report {
+        left_outside: left_outside(graph),
+        warnings: graph.warnings.clone(),
+        ..Report::default()
+    };
     let nvidia = depend::dependencies(graph, options.cuda_major, None)?;
-    let needs = nvidia.requirements.iter().map(|it| format!("the package now needs {}{}", it.distribution, it.bounds));
+    let needs = nvidia
+        .requirements
+        .iter()
+        .map(|it| format!("the package now needs {}{}", it.distribution, it.bounds));
     report.warnings.extend(needs);
-    let rewrite =
-        Rewrite { graph, layout: &layout, options, host, package, lib_dir: &lib_dir, nvidia_dirs: &nvidia.dirs };
+    let rewrite = Rewrite {
+        graph,
+        layout: &layout,
+        options,
+        host,
+        package,
+        lib_dir: &lib_dir,
+        nvidia_dirs: &nvidia.dirs,
+    };
     let is_taken = |path: &str| members.iter().any(|member| member.path == path);
-    let mut changed: Vec<_> = rewrite.run(is_taken, &mut report)?.into_iter().map(|change| change.member).collect();
+    let mut changed: Vec<_> = rewrite
+        .run(is_taken, &mut report)?
+        .into_iter()
+        .map(|change| change.member)
+        .collect();
     if changed.is_empty() {
         return Ok(report);
     }
-    report.warnings.extend(misleading_links(&directory, site, &report.patched));
+    report
+        .warnings
+        .extend(misleading_links(&directory, site, &report.patched));
     // The copies go in first, so that every file can be loaded at every moment.
     changed.reverse();
     let record = record_of(site, &members);
@@ -69,7 +108,10 @@ fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
     {
         let path = format!("{dist_info}/{}", sbom::PATH_IN_DIST_INFO);
         let earlier = std::fs::read_to_string(site.join(&path)).ok();
-        changed.push(Member::bytes(path, sbom::render(&distribution, &report.copied, earlier.as_deref())?));
+        changed.push(Member::bytes(
+            path,
+            sbom::render(&distribution, &report.copied, earlier.as_deref())?,
+        ));
     }
     install(site, &changed, record)?;
     Ok(report)
@@ -78,9 +120,15 @@ fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
 /// The regular files of the package and of the directory of copies. A link is seen through the file that it leads to.
 fn list(site: &Path, package: &str, lib_dir: &str) -> Result<Vec<Member>> {
     let copies = site.join(lib_dir);
-    let existing = copies.ancestors().find(|dir| dir.symlink_metadata().is_ok()).unwrap_or(site);
+    let existing = copies
+        .ancestors()
+        .find(|dir| dir.symlink_metadata().is_ok())
+        .unwrap_or(site);
     if !existing.is_dir() || existing.canonicalize().ok().as_deref() != Some(existing) {
-        let message = format!("{} is not a directory of its own, so copies cannot go there", existing.display());
+        let message = format!(
+            "{} is not a directory of its own, so copies cannot go there",
+            existing.display()
+        );
         return Err(failure(message, "choose another place with --lib-dir"));
     }
     let mut walks = vec![WalkDir::new(site.join(package))];
@@ -91,9 +139,17 @@ fn list(site: &Path, package: &str, lib_dir: &str) -> Result<Vec<Member>> {
     for entry in walks.into_iter().flat_map(WalkDir::sort_by_file_name) {
         let entry = entry?;
         // A killed repair may have left half-written files.
-        let is_wanted =
-            entry.file_type().is_file() && !entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX);
-        if let Some(path) = entry.path().strip_prefix(site)?.to_str().filter(|_| is_wanted) {
+        let is_wanted = entry.file_type().is_file()
+            && !entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(TEMPORARY_PREFIX);
+        if let Some(path) = entry
+            .path()
+            .strip_prefix(site)?
+            .to_str()
+            .filter(|_| is_wanted)
+        {
             members.push(Member::file(path, entry.path())?);
         }
     }
@@ -103,13 +159,26 @@ fn list(site: &Path, package: &str, lib_dir: &str) -> Result<Vec<Member>> {
 /// To the loader, `$ORIGIN` is the directory of the link that a library was opened through.
 fn misleading_links(package: &Path, site: &Path, patched: &[String]) -> Vec<String> {
     let warning = |link: &Path| {
-        let real = link.canonicalize().ok().filter(|real| real.parent() != link.parent())?;
-        let member = patched.iter().find(|member| is_library_name(member) && site.join(member) == real)?;
+        let real = link
+            .canonicalize()
+            .ok()
+            .filter(|real| real.parent() != link.parent())?;
+        let member = patched
+            .iter()
+            .find(|member| is_library_name(member) && site.join(member) == real)?;
         let link = link.strip_prefix(site).ok()?.display();
-        Some(format!("{member} may not find its libraries when opened through {link}; replace that link with a copy"))
+        Some(format!(
+            "{member} may not find its libraries when opened through {link}; replace that link with a copy"
+        ))
     };
-    let entries = WalkDir::new(package).sort_by_file_name().into_iter().flatten();
-    entries.filter(|entry| entry.file_type().is_symlink()).filter_map(|entry| warning(entry.path())).collect()
+    let entries = WalkDir::new(package)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    entries
+        .filter(|entry| entry.file_type().is_symlink())
+        .filter_map(|entry| warning(entry.path()))
+        .collect()
 }
 
 /// The `.dist-info` directory that lists the most of these files, and its RECORD.
@@ -117,26 +186,53 @@ fn record_of(site: &Path, members: &[Member]) -> Option<(String, Vec<RecordRow>)
     let paths: HashSet<_> = members.iter().map(|member| member.path.as_str()).collect();
     let read = |record: PathBuf| {
         let rows = parse_record(&std::fs::read(&record).ok()?).ok()?;
-        let listed = rows.iter().filter(|row| paths.contains(row.path.as_str())).count();
-        Some((listed, record.parent()?.file_name()?.to_str()?.to_owned(), rows)).filter(|_| listed > 0)
+        let listed = rows
+            .iter()
+            .filter(|row| paths.contains(row.path.as_str()))
+            .count();
+        Some((
+            listed,
+            record.parent()?.file_name()?.to_str()?.to_owned(),
+            rows,
+        ))
+        .filter(|_| listed > 0)
     };
-    let best = matches(site, "*.dist-info/RECORD").into_iter().filter_map(read).max_by_key(|(listed, ..)| *listed);
+    let best = matches(site, "*.dist-info/RECORD")
+        .into_iter()
+        .filter_map(read)
+        .max_by_key(|(listed, ..)| *listed);
     best.map(|(_, dist_info, rows)| (dist_info, rows))
 }
 
-fn install(site: &Path, changed: &[Member], mut record: Option<(String, Vec<RecordRow>)>) -> Result<()> {
+fn install(
+    site: &Path,
+    changed: &[Member],
+    mut record: Option<(String, Vec<RecordRow>)>,
+) -> Result<()> {
     let mut transaction = Transaction::default();
     let mut stage = |member: &Member| -> Result<PathBuf> {
         let path = site.join(&member.path);
-        let permissions = path.metadata().map_or(PermissionsExt::from_mode(member.mode()), |old| old.permissions());
+        let permissions = path
+            .metadata()
+            .map_or(PermissionsExt::from_mode(member.mode()), |old| {
+                old.permissions()
+            });
         let content: Box<dyn Read> = member.content.open()?;
-        Ok(transaction.stage(&path, io::BufReader::with_capacity(256 << 10, content), permissions)?)
+        Ok(transaction.stage(
+            &path,
+            io::BufReader::with_capacity(256 << 10, content),
+            permissions,
+        )?)
     };
     for member in changed {
         let staged = stage(member)?;
         // RECORD follows, so that uninstalling removes the copies too.
         if let Some((_, rows)) = &mut record {
-            let row = RecordRow::new(&member.path, Digest::of_file(&staged)?, member.content.size());
+            let row = RecordRow::new(
+                &member.path,
+                Digest::of_file(&staged)?,
+                member.content.size(),
+            );
             match rows.iter_mut().find(|old| old.path == member.path) {
                 Some(old) => *old = row,
                 None => rows.push(row),
@@ -144,7 +240,10 @@ fn install(site: &Path, changed: &[Member], mut record: Option<(String, Vec<Reco
         }
     }
     if let Some((dist_info, rows)) = record {
-        stage(&Member::bytes(format!("{dist_info}/RECORD"), render_record(rows)?))?;
+        stage(&Member::bytes(
+            format!("{dist_info}/RECORD"),
+            render_record(rows)?,
+        ))?;
     }
     Ok(transaction.commit()?)
 }

@@ -86,7 +86,11 @@ pub fn inspect(path: &Path, options: &Options, host: &Host) -> Result<Inspection
         name: name.name.to_string(),
         version: name.version.to_string(),
         size: fs_err::metadata(path)?.len(),
-        installed_size: wheel.members.iter().map(|member| member.content.size()).sum(),
+        installed_size: wheel
+            .members
+            .iter()
+            .map(|member| member.content.size())
+            .sum(),
         members: wheel.members.iter().len(),
         tags: name.tags.expand(),
         largest: largest
@@ -98,20 +102,40 @@ pub fn inspect(path: &Path, options: &Options, host: &Host) -> Result<Inspection
         pypi_rejects: pypi::objections(path, &wheel)?,
         ..Inspection::default()
     };
-    if name.tags.platforms.iter().all(|tag| tag == "any" || Platform::parse(tag).is_some()) {
-        inspection.add_binaries(&wheel, options, host).with_context(|| format!("cannot inspect {}", path.display()))?;
+    if name
+        .tags
+        .platforms
+        .iter()
+        .all(|tag| tag == "any" || Platform::parse(tag).is_some())
+    {
+        inspection
+            .add_binaries(&wheel, options, host)
+            .with_context(|| format!("cannot inspect {}", path.display()))?;
     }
     Ok(inspection)
 }
 
 fn compressed_size(member: &Member) -> u64 {
-    if let Content::Archived(archived) = &member.content { archived.compressed_size() } else { 0 }
+    if let Content::Archived(archived) = &member.content {
+        archived.compressed_size()
+    } else {
+        0
+    }
 }
 
 impl Inspection {
     fn add_binaries(&mut self, wheel: &Wheel, options: &Options, host: &Host) -> Result<()> {
-        let (layout, tags) = (Layout::of_wheel(wheel.name().data_dir(), host.site_packages, None), &wheel.name().tags);
-        let Some(Survey { policy, graph }) = Survey::of(wheel.members.iter(), &tags.platforms, &layout, options, host)?
+        let (layout, tags) = (
+            Layout::of_wheel(wheel.name().data_dir(), host.site_packages, None),
+            &wheel.name().tags,
+        );
+        let Some(Survey { policy, graph }) = Survey::of(
+            wheel.members.iter(),
+            &tags.platforms,
+            &layout,
+            options,
+            host,
+        )?
         else {
             return Ok(());
         };
@@ -127,7 +151,12 @@ impl Inspection {
                     }));
                 }
                 Home::Copy { real_path, why, .. } => {
-                    let name = binary.linking.soname.as_deref().unwrap_or(file_name(&binary.label)).to_owned();
+                    let name = binary
+                        .linking
+                        .soname
+                        .as_deref()
+                        .unwrap_or(file_name(&binary.label))
+                        .to_owned();
                     self.to_copy.push(ToCopy {
                         name,
                         source: real_path.clone(),
@@ -139,20 +168,35 @@ impl Inspection {
         }
         let grade = Grade::of(&graph, &policy, !options.disable_isa_ext_check)?;
         let verdict = judge_tags(&tags.platforms, &grade, &policy, None);
-        let repaired_tag = verdict.best.map_or(policy.plain_tag(), |level| policy.tag(level));
-        (self.left_outside, self.floor, self.warnings) = (left_outside(&graph), grade.floor(), graph.warnings);
-        let is_complete = self.to_copy.is_empty() && self.left_outside.iter().all(|it| it.reason != Reason::NotFound);
-        let claims = tags.platforms.iter().filter(|tag| **tag != policy.plain_tag());
+        let repaired_tag = verdict
+            .best
+            .map_or(policy.plain_tag(), |level| policy.tag(level));
+        (self.left_outside, self.floor, self.warnings) =
+            (left_outside(&graph), grade.floor(), graph.warnings);
+        let is_complete = self.to_copy.is_empty()
+            && self
+                .left_outside
+                .iter()
+                .all(|it| it.reason != Reason::NotFound);
+        let claims = tags
+            .platforms
+            .iter()
+            .filter(|tag| **tag != policy.plain_tag());
         match is_complete {
             true => self.warnings.extend(verdict.warnings),
-            false => {
-                self.warnings.extend(claims.map(|tag| format!("the tag {tag} is not true while libraries are outside")))
-            }
+            false => self.warnings.extend(
+                claims.map(|tag| format!("the tag {tag} is not true while libraries are outside")),
+            ),
         }
         if is_complete && tags.is_pure() {
-            self.warnings.push("the tag `any` is not true of a wheel with native code".into());
+            self.warnings
+                .push("the tag `any` is not true of a wheel with native code".into());
         }
-        self.true_tag = Some(if is_complete { repaired_tag.clone() } else { policy.plain_tag() });
+        self.true_tag = Some(if is_complete {
+            repaired_tag.clone()
+        } else {
+            policy.plain_tag()
+        });
         self.repaired_tag = Some(repaired_tag);
         Ok(())
     }

@@ -23,17 +23,36 @@ impl Layout {
     pub fn of_wheel(data_dir: String, site_packages: &[PathBuf], prefix: Option<&Path>) -> Self {
         let root = Path::new(IMAGINARY_PREFIX).join(SITE_PACKAGES);
         let mut stand_ins = Vec::new();
-        let sites = site_packages.iter().map(|site| (root.clone(), site.as_path()));
-        for (installed, real) in sites.chain(prefix.map(|prefix| (IMAGINARY_PREFIX.into(), prefix))) {
-            let other_spelling = real.canonicalize().ok().filter(|canonical| canonical != real);
-            stand_ins.extend([real.to_owned()].into_iter().chain(other_spelling).map(|real| (installed.clone(), real)));
+        let sites = site_packages
+            .iter()
+            .map(|site| (root.clone(), site.as_path()));
+        for (installed, real) in sites.chain(prefix.map(|prefix| (IMAGINARY_PREFIX.into(), prefix)))
+        {
+            let other_spelling = real
+                .canonicalize()
+                .ok()
+                .filter(|canonical| canonical != real);
+            stand_ins.extend(
+                [real.to_owned()]
+                    .into_iter()
+                    .chain(other_spelling)
+                    .map(|real| (installed.clone(), real)),
+            );
         }
-        Self { root, data_dir: Some(data_dir), stand_ins }
+        Self {
+            root,
+            data_dir: Some(data_dir),
+            stand_ins,
+        }
     }
 
     /// `site_packages` must be canonical.
     pub fn of_installed(site_packages: &Path) -> Self {
-        Self { root: site_packages.to_owned(), data_dir: None, stand_ins: Vec::new() }
+        Self {
+            root: site_packages.to_owned(),
+            data_dir: None,
+            stand_ins: Vec::new(),
+        }
     }
 
     pub fn is_installed(&self) -> bool {
@@ -42,8 +61,10 @@ impl Layout {
 
     pub fn path_of(&self, member: &str) -> PathBuf {
         let prefix = Path::new(IMAGINARY_PREFIX);
-        let in_data =
-            self.data_dir.as_ref().and_then(|dir| member.strip_prefix(dir)?.strip_prefix('/')?.split_once('/'));
+        let in_data = self
+            .data_dir
+            .as_ref()
+            .and_then(|dir| member.strip_prefix(dir)?.strip_prefix('/')?.split_once('/'));
         match in_data {
             Some(("platlib" | "purelib", rest)) => self.root.join(rest),
             Some(("scripts", rest)) => prefix.join("bin").join(rest),
@@ -54,7 +75,10 @@ impl Layout {
     }
 
     pub fn dir_of(&self, member: &str) -> PathBuf {
-        self.path_of(member).parent().unwrap_or(&self.root).to_owned()
+        self.path_of(member)
+            .parent()
+            .unwrap_or(&self.root)
+            .to_owned()
     }
 
     /// Whether the way from one directory to another is the same in every installation. The way down from the
@@ -68,7 +92,10 @@ impl Layout {
         if !path.starts_with(IMAGINARY_PREFIX) {
             return vec![path.to_owned()];
         }
-        self.stand_ins.iter().map(|(installed, real)| normalize(&real.join(relative(installed, path)))).collect()
+        self.stand_ins
+            .iter()
+            .map(|(installed, real)| normalize(&real.join(relative(installed, path))))
+            .collect()
     }
 
     /// Where a directory of another distribution, or of the prefix, lies beside the installed members.
@@ -78,22 +105,30 @@ impl Layout {
         }
         let spellings = [Some(normalize(real)), real.canonicalize().ok()];
         spellings.iter().flatten().find_map(|real| {
-            self.stand_ins.iter().find_map(|(installed, base)| Some(installed.join(real.strip_prefix(base).ok()?)))
+            self.stand_ins
+                .iter()
+                .find_map(|(installed, base)| Some(installed.join(real.strip_prefix(base).ok()?)))
         })
     }
 
     /// Where a directory under an environment's `lib` lies beside the installed members.
     pub fn as_in_environment(&self, real: &Path) -> Option<PathBuf> {
         let inside = |(_, site): &(PathBuf, PathBuf)| {
-            real.strip_prefix(site.ancestors().nth(2).filter(|lib| lib.ends_with("lib"))?).ok()
+            real.strip_prefix(site.ancestors().nth(2).filter(|lib| lib.ends_with("lib"))?)
+                .ok()
         };
-        self.stand_ins.iter().find_map(inside).map(|rest| Path::new(IMAGINARY_PREFIX).join("lib").join(rest))
+        self.stand_ins
+            .iter()
+            .find_map(inside)
+            .map(|rest| Path::new(IMAGINARY_PREFIX).join("lib").join(rest))
     }
 }
 
 /// The rest of a search path entry that starts with `$ORIGIN`.
 pub fn after_origin(entry: &str) -> Option<&str> {
-    let rest = entry.strip_prefix("$ORIGIN").or_else(|| entry.strip_prefix("${ORIGIN}"))?;
+    let rest = entry
+        .strip_prefix("$ORIGIN")
+        .or_else(|| entry.strip_prefix("${ORIGIN}"))?;
     (!rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')).then_some(rest)
 }
 

@@ -56,8 +56,12 @@ pub struct Host<'a> {
 impl Options {
     pub fn from_manifest(table: &Repair) -> Result<Self> {
         let table = table.clone();
-        let plat = table.plat.map(|plat| Platform::requested(&plat).map_err(|error| plat.place.blame(error)));
-        let label = table.local_version.map(|label| Label::parse(&label).map_err(|error| table.place.blame(error)));
+        let plat = table
+            .plat
+            .map(|plat| Platform::requested(&plat).map_err(|error| plat.place.blame(error)));
+        let label = table
+            .local_version
+            .map(|label| Label::parse(&label).map_err(|error| table.place.blame(error)));
         Ok(Self {
             plat: plat.transpose()?.flatten(),
             only_plat: table.only_plat,
@@ -82,11 +86,15 @@ impl Options {
     pub(super) fn with_canonical_prefix(&self) -> Result<Self> {
         let canonical = |prefix: &PathBuf| match prefix.canonicalize() {
             Ok(prefix) if prefix.is_dir() => Ok(prefix),
-            _ => {
-                Err(usage(format!("the prefix {} is not a directory", prefix.display()), "give the environment's root"))
-            }
+            _ => Err(usage(
+                format!("the prefix {} is not a directory", prefix.display()),
+                "give the environment's root",
+            )),
         };
-        Ok(Self { prefix: self.prefix.as_ref().map(canonical).transpose()?, ..self.clone() })
+        Ok(Self {
+            prefix: self.prefix.as_ref().map(canonical).transpose()?,
+            ..self.clone()
+        })
     }
 
     /// Where copies go, from the root of the wheel. It is empty for the root itself.
@@ -96,7 +104,10 @@ impl Options {
         let path = normalize(given.as_ref());
         if path.is_absolute() || path.starts_with("..") {
             let hint = "give a directory inside it, such as `--lib-dir torch/lib`";
-            return Err(usage(format!("`{given}` lies outside the wheel or site-packages"), hint));
+            return Err(usage(
+                format!("`{given}` lies outside the wheel or site-packages"),
+                hint,
+            ));
         }
         Ok(path.to_string_lossy().into_owned())
     }
@@ -104,7 +115,13 @@ impl Options {
 
 /// The site-packages of the active environment and of `python3`, found without running Python.
 pub fn active_site_packages(env: &Env) -> Vec<PathBuf> {
-    let of_python = env.which("python3").and_then(|python| Some(python.parent()?.parent()?.to_owned()));
-    let prefixes = [env.path("VIRTUAL_ENV"), env.path("CONDA_PREFIX"), of_python].into_iter().flatten();
-    prefixes.flat_map(|prefix| matches(&prefix, "lib/python3*/*-packages")).collect()
+    let of_python = env
+        .which("python3")
+        .and_then(|python| Some(python.parent()?.parent()?.to_owned()));
+    let prefixes = [env.path("VIRTUAL_ENV"), env.path("CONDA_PREFIX"), of_python]
+        .into_iter()
+        .flatten();
+    prefixes
+        .flat_map(|prefix| matches(&prefix, "lib/python3*/*-packages"))
+        .collect()
 }

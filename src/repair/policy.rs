@@ -46,12 +46,15 @@ struct Facts {
     glibc_symbols: Names,
 }
 
-static FACTS: LazyLock<Facts> =
-    LazyLock::new(|| toml::from_str(include_str!("policy.toml")).expect("the tests read policy.toml"));
+static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+    toml::from_str(include_str!("policy.toml")).expect("the tests read policy.toml")
+});
 
 impl From<BTreeMap<Level, String>> for Names {
     fn from(lists: BTreeMap<Level, String>) -> Self {
-        let rows = lists.iter().flat_map(|(level, names)| names.split_whitespace().map(|name| (name.into(), *level)));
+        let rows = lists
+            .iter()
+            .flat_map(|(level, names)| names.split_whitespace().map(|name| (name.into(), *level)));
         Self(rows.collect())
     }
 }
@@ -104,25 +107,38 @@ pub struct Platform {
 impl Platform {
     pub fn parse(tag: &str) -> Option<Self> {
         let mut architectures = FACTS.manylinux.architectures.keys();
-        let split = architectures.find_map(|name| Some((tag.strip_suffix(name)?.strip_suffix('_')?, name.as_str())));
+        let split = architectures
+            .find_map(|name| Some((tag.strip_suffix(name)?.strip_suffix('_')?, name.as_str())));
         let stem = split.map_or(tag, |(stem, _)| stem);
-        let numbered = |libc: Libc| Some((libc, stem.strip_prefix(libc.tag_prefix())?.parse().ok()?));
+        let numbered =
+            |libc: Libc| Some((libc, stem.strip_prefix(libc.tag_prefix())?.parse().ok()?));
         let aliased = || Some((Libc::Glibc, *FACTS.aliases.get(stem)?));
-        let promise = numbered(Libc::Glibc).or_else(|| numbered(Libc::Musl)).or_else(aliased);
-        (promise.is_some() || stem == "linux").then_some(Self { promise, architecture: split.map(|(_, name)| name) })
+        let promise = numbered(Libc::Glibc)
+            .or_else(|| numbered(Libc::Musl))
+            .or_else(aliased);
+        (promise.is_some() || stem == "linux").then_some(Self {
+            promise,
+            architecture: split.map(|(_, name)| name),
+        })
     }
 
     /// The value of `--plat`, where `auto` is `None`.
     pub fn requested(text: &str) -> Result<Option<Self>> {
-        let is_known = |found: &Self| found.promise.is_none_or(|(libc, level)| libc.family().levels.contains(&level));
+        let is_known = |found: &Self| {
+            found
+                .promise
+                .is_none_or(|(libc, level)| libc.family().levels.contains(&level))
+        };
         match Self::parse(text).filter(is_known) {
             None if text != "auto" => {
                 let list = |libc: Libc| {
-                    let levels: Vec<_> = libc.family().levels.iter().map(Level::to_string).collect();
+                    let levels: Vec<_> =
+                        libc.family().levels.iter().map(Level::to_string).collect();
                     format!("{}{{{}}}", libc.tag_prefix(), levels.join(","))
                 };
                 let (glibc, musl) = (list(Libc::Glibc), list(Libc::Musl));
-                let hint = format!("give auto, {glibc} or {musl}, with or without the architecture");
+                let hint =
+                    format!("give auto, {glibc} or {musl}, with or without the architecture");
                 Err(usage(format!("`{text}` is not a known platform"), hint))
             }
             platform => Ok(platform),
@@ -142,14 +158,27 @@ pub struct Policy {
 impl Policy {
     pub fn new(libc: Libc, architecture: &'static str) -> Result<Self> {
         let Some(&[oldest, newest]) = libc.family().architectures.get(architecture) else {
-            return Err(failure(format!("no wheel tag covers {} on {architecture}", libc.name()), ""));
+            return Err(failure(
+                format!("no wheel tag covers {} on {architecture}", libc.name()),
+                "",
+            ));
         };
-        Ok(Self { libc, architecture, oldest, newest })
+        Ok(Self {
+            libc,
+            architecture,
+            oldest,
+            newest,
+        })
     }
 
     /// The oldest level that exists and is at least `needed`.
     pub fn level_for(&self, needed: Level) -> Option<Level> {
-        self.libc.family().levels.iter().copied().find(|level| (needed.max(self.oldest)..=self.newest).contains(level))
+        self.libc
+            .family()
+            .levels
+            .iter()
+            .copied()
+            .find(|level| (needed.max(self.oldest)..=self.newest).contains(level))
     }
 
     pub fn tag(&self, level: Level) -> String {
@@ -158,8 +187,14 @@ impl Policy {
 
     /// The tag, and the older spelling if there is one.
     pub fn tags(&self, level: Level) -> Vec<String> {
-        let aliases = FACTS.aliases.iter().filter(|(_, aliased)| (self.libc, level) == (Libc::Glibc, **aliased));
-        aliases.map(|(alias, _)| format!("{alias}_{}", self.architecture)).chain([self.tag(level)]).collect()
+        let aliases = FACTS
+            .aliases
+            .iter()
+            .filter(|(_, aliased)| (self.libc, level) == (Libc::Glibc, **aliased));
+        aliases
+            .map(|(alias, _)| format!("{alias}_{}", self.architecture))
+            .chain([self.tag(level)])
+            .collect()
     }
 
     pub fn plain_tag(&self) -> String {
@@ -169,30 +204,57 @@ impl Policy {
     /// The level from which every system has this library.
     pub fn library_level(&self, name: &str) -> Option<Level> {
         let is_libc = Libc::of_library(name) == Some(self.libc);
-        if is_libc { Some(self.oldest) } else { self.libc.family().libraries.0.get(name).copied() }
+        if is_libc {
+            Some(self.oldest)
+        } else {
+            self.libc.family().libraries.0.get(name).copied()
+        }
     }
 
     /// The level from which the system's libraries have this symbol version. `None` if it is not one that counts.
     pub fn version_level(&self, version: &str) -> Option<Level> {
-        let here = |levels: &ByArchitecture| levels.get(self.architecture).or(levels.get("all")).copied();
-        let (family, rest) = version.split_once('_').filter(|_| self.libc == Libc::Glibc)?;
+        let here =
+            |levels: &ByArchitecture| levels.get(self.architecture).or(levels.get("all")).copied();
+        let (family, rest) = version
+            .split_once('_')
+            .filter(|_| self.libc == Libc::Glibc)?;
         if let Some(levels) = FACTS.named_versions.get(version) {
             return here(levels);
         }
         // The variants for other formats of `long double`, and for ARM, are numbered as the main series is.
         let variants = ["LDBL_", "IEEE128_", "ARM_"];
-        let number = numbers(variants.iter().find_map(|variant| rest.strip_prefix(variant)).unwrap_or(rest));
+        let number = numbers(
+            variants
+                .iter()
+                .find_map(|variant| rest.strip_prefix(variant))
+                .unwrap_or(rest),
+        );
         if family == "GLIBC" {
-            return Some(if let Some([2, minor, ..]) = number.as_deref() { *minor } else { NEVER });
+            return Some(if let Some([2, minor, ..]) = number.as_deref() {
+                *minor
+            } else {
+                NEVER
+            });
         }
-        let rows = FACTS.versions.get(family)?.iter().map(|(ceiling, levels)| (numbers(ceiling), levels));
-        let row = rows.filter(|(ceiling, _)| number.is_some() && number <= *ceiling).min_by(|a, b| a.0.cmp(&b.0));
+        let rows = FACTS
+            .versions
+            .get(family)?
+            .iter()
+            .map(|(ceiling, levels)| (numbers(ceiling), levels));
+        let row = rows
+            .filter(|(ceiling, _)| number.is_some() && number <= *ceiling)
+            .min_by(|a, b| a.0.cmp(&b.0));
         row.map_or(Some(NEVER), |(_, levels)| here(levels))
     }
 
     /// The level from which glibc exports this name, for the names that came after the oldest level.
     pub fn glibc_symbol_level(&self, name: &str) -> Option<Level> {
-        FACTS.glibc_symbols.0.get(name).copied().filter(|_| self.libc == Libc::Glibc)
+        FACTS
+            .glibc_symbols
+            .0
+            .get(name)
+            .copied()
+            .filter(|_| self.libc == Libc::Glibc)
     }
 
     /// The level from which every libz.so.1 exports this name, for the names that not all do.
@@ -229,10 +291,20 @@ mod tests {
 
     #[test]
     fn platforms_parse_in_every_spelling() {
-        let parts = |tag| Platform::parse(tag).map(|platform| (platform.promise, platform.architecture));
-        assert_eq!(parts("manylinux2014_ppc64le"), Some((Some((Libc::Glibc, 17)), Some("ppc64le"))));
-        assert_eq!(parts("manylinux_2_28"), Some((Some((Libc::Glibc, 28)), None)));
-        assert_eq!(parts("musllinux_1_2_x86_64"), Some((Some((Libc::Musl, 2)), Some("x86_64"))));
+        let parts =
+            |tag| Platform::parse(tag).map(|platform| (platform.promise, platform.architecture));
+        assert_eq!(
+            parts("manylinux2014_ppc64le"),
+            Some((Some((Libc::Glibc, 17)), Some("ppc64le")))
+        );
+        assert_eq!(
+            parts("manylinux_2_28"),
+            Some((Some((Libc::Glibc, 28)), None))
+        );
+        assert_eq!(
+            parts("musllinux_1_2_x86_64"),
+            Some((Some((Libc::Musl, 2)), Some("x86_64")))
+        );
         assert_eq!(parts("linux_i686"), Some((None, Some("i686"))));
         assert_eq!(parts("macosx_11_0_x86_64"), None);
         assert!(Platform::requested("manylinux_2_25_x86_64").is_err());

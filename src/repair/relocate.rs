@@ -23,7 +23,10 @@ use crate::sys::paths::normalize;
 /// and name nothing under `forbidden`. A file that is right already keeps its bytes. Returns warnings.
 pub fn relocate(wheel: &mut Wheel, forbidden: &[PathBuf], host: &Host) -> Result<Vec<String>> {
     // Opening every module would be most of the cost of packing an unchanged wheel.
-    let members = wheel.members.iter().filter(|member| !member.path.ends_with(".py"));
+    let members = wheel
+        .members
+        .iter()
+        .filter(|member| !member.path.ends_with(".py"));
     let binaries = binaries_among(members, host.env, &|_| true)?;
     // Binaries for other systems are the project's data.
     let Ok(Some(natives)) = Natives::select(binaries, &wheel.name().tags.platforms, None) else {
@@ -33,13 +36,31 @@ pub fn relocate(wheel: &mut Wheel, forbidden: &[PathBuf], host: &Host) -> Result
     // The wheel must work without LD_LIBRARY_PATH, and its bytes must not depend on it.
     let bare = Env::default();
     let relocation = Relocation {
-        finder: natives.finder(&layout, &Options::default(), &Host { env: &bare, library_dirs: &[], ..*host }),
-        forbidden: forbidden.iter().flat_map(|dir| [Some(dir.clone()), dir.canonicalize().ok()]).flatten().collect(),
+        finder: natives.finder(
+            &layout,
+            &Options::default(),
+            &Host {
+                env: &bare,
+                library_dirs: &[],
+                ..*host
+            },
+        ),
+        forbidden: forbidden
+            .iter()
+            .flat_map(|dir| [Some(dir.clone()), dir.canonicalize().ok()])
+            .flatten()
+            .collect(),
         natives: &natives,
         host,
     };
-    let (package, mut changes, mut warnings) = (wheel.name().name.escaped(), Vec::new(), Vec::new());
-    for (index, (member, binary)) in natives.binaries.iter().enumerate().filter(|(_, (_, binary))| binary.is_dynamic) {
+    let (package, mut changes, mut warnings) =
+        (wheel.name().name.escaped(), Vec::new(), Vec::new());
+    for (index, (member, binary)) in natives
+        .binaries
+        .iter()
+        .enumerate()
+        .filter(|(_, (_, binary))| binary.is_dynamic)
+    {
         let (mut edits, wanted) = relocation.wishes(index, &mut warnings)?;
         let settled = wanted.settle(&member.path, &layout, &package)?;
         let as_rpath = binary.linking.needed.iter().any(|name| is_nvrtc(name));
@@ -47,14 +68,22 @@ pub fn relocate(wheel: &mut Wheel, forbidden: &[PathBuf], host: &Host) -> Result
         let mut blob = binary.blob.clone();
         blob.apply(binary.with_elf(|elf| elf.patch(&edits))?);
         if blob.is_patched() || settled.launcher.is_some() {
-            let (digest, executable) =
-                (blob.original_digest(host.fingerprints)?, member.executable || settled.launcher.is_some());
-            let moved = Member { path: settled.path, executable, content: blob.into_content(digest) };
+            let (digest, executable) = (
+                blob.original_digest(host.fingerprints)?,
+                member.executable || settled.launcher.is_some(),
+            );
+            let moved = Member {
+                path: settled.path,
+                executable,
+                content: blob.into_content(digest),
+            };
             changes.extend(Change::placing(moved, &member.path, settled.launcher));
         }
     }
     drop(relocation);
-    changes.into_iter().try_for_each(|change| change.apply_to(&mut wheel.members))?;
+    changes
+        .into_iter()
+        .try_for_each(|change| change.apply_to(&mut wheel.members))?;
     Ok(warnings)
 }
 
@@ -77,10 +106,15 @@ impl Relocation<'_> {
         let spellings = [Some(normalize(dir)), dir.canonicalize().ok()];
         let is_under = |root: &PathBuf| spellings.iter().flatten().any(|dir| dir.starts_with(root));
         // What `--fetch` installed stays, even with the cache inside the project.
-        let is_forbidden = self.forbidden.iter().any(is_under) && !is_under(&self.host.cache.tools_dir());
+        let is_forbidden =
+            self.forbidden.iter().any(is_under) && !is_under(&self.host.cache.tools_dir());
         let layout = self.finder.layout;
         // An environment may lie inside the source tree.
-        match layout.as_installed(dir).or_else(|| layout.as_in_environment(&normalize(dir)).filter(|_| is_forbidden)) {
+        match layout.as_installed(dir).or_else(|| {
+            layout
+                .as_in_environment(&normalize(dir))
+                .filter(|_| is_forbidden)
+        }) {
             Some(installed) => Way::Relative(installed),
             // The driver's stubs are for linking only.
             None if is_forbidden || dir.ends_with("stubs") => Way::Forbidden,
@@ -92,8 +126,12 @@ impl Relocation<'_> {
         let binary = &self.natives.binaries[index].1;
         let (layout, label) = (self.finder.layout, &binary.label);
         let origin = layout.dir_of(label);
-        let (mut edits, mut wanted, mut kept, mut dropped) =
-            (Edits::default(), Wanted::default(), FileDirs::default(), Vec::new());
+        let (mut edits, mut wanted, mut kept, mut dropped) = (
+            Edits::default(),
+            Wanted::default(),
+            FileDirs::default(),
+            Vec::new(),
+        );
         for entry in binary.linking.search_path() {
             let way = match entry {
                 _ if after_origin(entry).is_some() => Way::Absolute,
@@ -111,22 +149,37 @@ impl Relocation<'_> {
             }
             kept.runpath.extend(self.finder.expand(entry, &origin));
         }
-        for needed in binary.linking.needed.iter().filter(|it| self.finder.member_by_path(it, &origin).is_none()) {
+        for needed in binary
+            .linking
+            .needed
+            .iter()
+            .filter(|it| self.finder.member_by_path(it, &origin).is_none())
+        {
             let mut name = file_name(needed);
             // A library without a SONAME is needed by the path that the linker was given.
-            let named_dir = Path::new(needed).parent().filter(|_| name != needed && after_origin(needed).is_none());
+            let named_dir = Path::new(needed)
+                .parent()
+                .filter(|_| name != needed && after_origin(needed).is_none());
             let named_dir = named_dir.map(|dir| self.host.env.absolute(dir));
             let member = self.finder.member_in(name, &kept)?;
             let is_system = self.natives.policy.library_level(name).is_some();
-            let named = self.finder.member_named(name, &origin, Some(index))?.filter(|_| !is_system);
+            let named = self
+                .finder
+                .member_named(name, &origin, Some(index))?
+                .filter(|_| !is_system);
             if let Some(member) = member.or(named) {
                 let path = &self.natives.binaries[member].0.path;
                 wanted.reach(layout.dir_of(path));
                 name = file_name(path);
-            } else if is_system || matches!(never_copied(name), Some(Reason::Driver | Reason::Python)) {
+            } else if is_system
+                || matches!(never_copied(name), Some(Reason::Driver | Reason::Python))
+            {
                 continue;
             } else if named_dir.is_some() || self.finder.find_in(name, &kept.runpath)?.is_none() {
-                let dirs = named_dir.iter().chain(self.host.library_dirs).chain(&dropped);
+                let dirs = named_dir
+                    .iter()
+                    .chain(self.host.library_dirs)
+                    .chain(&dropped);
                 warnings.extend(self.reach_library(name, label, dirs, &mut wanted)?);
             }
             if name != needed && (after_origin(needed).is_none() || member.is_some()) {
@@ -150,7 +203,9 @@ impl Relocation<'_> {
         };
         let mut out_of_bounds = None;
         for dir in dirs {
-            let Some(Found::Library(library)) = self.finder.find_in(name, [dir])? else { continue };
+            let Some(Found::Library(library)) = self.finder.find_in(name, [dir])? else {
+                continue;
+            };
             match self.way_to(dir) {
                 _ if on_system.as_ref() == Some(&library.real_path) => {}
                 Way::Relative(installed) => wanted.reach(installed),
@@ -164,9 +219,9 @@ impl Relocation<'_> {
         }
         match (on_system, out_of_bounds) {
             (Some(_), _) => Ok(None),
-            (None, None) => {
-                Ok(Some(format!("{label} needs {name}, which is neither in the wheel nor on its search path")))
-            }
+            (None, None) => Ok(Some(format!(
+                "{label} needs {name}, which is neither in the wheel nor on its search path"
+            ))),
             (None, Some(path)) => Err(failure(
                 format!(
                     "{label} needs {name}, which is only at {}, where an installed wheel must not look",

@@ -59,15 +59,29 @@ pub fn left_outside(graph: &Graph) -> Vec<LeftOutside> {
     let mut libraries = BTreeMap::new();
     for (node, name, reason, library) in graph.outside() {
         let found_at = library.map(|library| library.path.clone());
-        let new = || LeftOutside { name: name.to_owned(), reason, found_at, needed_by: Vec::new() };
-        libraries.entry((reason, name)).or_insert_with(new).needed_by.push(node.binary.label.clone());
+        let new = || LeftOutside {
+            name: name.to_owned(),
+            reason,
+            found_at,
+            needed_by: Vec::new(),
+        };
+        libraries
+            .entry((reason, name))
+            .or_insert_with(new)
+            .needed_by
+            .push(node.binary.label.clone());
     }
     libraries.into_values().collect()
 }
 
 /// The first few of a list, and how many more there are.
 pub fn some_of<S: AsRef<str>>(items: &[S], most: usize, separator: &str) -> String {
-    let shown = items.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(separator);
+    let shown = items
+        .iter()
+        .take(most)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(separator);
     match items.len().saturating_sub(most) {
         0 => shown,
         more => format!("{shown}{separator}and {more} more"),

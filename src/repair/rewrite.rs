@@ -54,11 +54,23 @@ impl Rewrite<'_> {
     pub fn run(&self, is_taken: impl Fn(&str) -> bool, report: &mut Report) -> Result<Vec<Change>> {
         let nodes = &self.graph.nodes;
         let digest = |node: &Node| match node.home {
-            Home::Copy { .. } => node.binary.blob.original_digest(self.host.fingerprints).map(Some),
+            Home::Copy { .. } => node
+                .binary
+                .blob
+                .original_digest(self.host.fingerprints)
+                .map(Some),
             Home::Member { .. } => Ok(None),
         };
-        let digests: Vec<_> = nodes.par_iter().with_max_len(1).map(digest).collect::<Result<_, _>>()?;
-        let paths: Vec<_> = nodes.iter().zip(&digests).map(|(node, digest)| self.path_of(node, *digest)).collect();
+        let digests: Vec<_> = nodes
+            .par_iter()
+            .with_max_len(1)
+            .map(digest)
+            .collect::<Result<_, _>>()?;
+        let paths: Vec<_> = nodes
+            .iter()
+            .zip(&digests)
+            .map(|(node, digest)| self.path_of(node, *digest))
+            .collect();
         let everywhere = self.dirs_for_every_file(&paths);
         let distinct = self.distinct_nodes(&paths, &digests)?;
         let outcome = |index: &usize| self.rewrite(*index, digests[*index], &paths, &everywhere);
@@ -70,7 +82,9 @@ impl Rewrite<'_> {
             report.patched.extend(outcome.patched);
             report.warnings.extend(outcome.warnings);
         }
-        if let Some(Copied { path, source, .. }) = report.copied.iter().find(|copy| is_taken(&copy.path)) {
+        if let Some(Copied { path, source, .. }) =
+            report.copied.iter().find(|copy| is_taken(&copy.path))
+        {
             let message = format!("the copy of {} would replace {path}", source.display());
             return Err(failure(message, "choose another place with --lib-dir"));
         }
@@ -81,10 +95,18 @@ impl Rewrite<'_> {
     fn path_of(&self, node: &Node, digest: Option<Digest>) -> String {
         match (&node.home, digest) {
             (Home::Member { path, .. }, _) => path.clone(),
-            (Home::Copy { fixed_name: None, .. }, Some(digest)) => {
-                member_path(self.lib_dir, &with_hash(file_name(&node.binary.label), digest))
+            (
+                Home::Copy {
+                    fixed_name: None, ..
+                },
+                Some(digest),
+            ) => member_path(
+                self.lib_dir,
+                &with_hash(file_name(&node.binary.label), digest),
+            ),
+            (Home::Copy { fixed_name, .. }, _) => {
+                member_path(self.lib_dir, fixed_name.as_deref().unwrap_or_default())
             }
-            (Home::Copy { fixed_name, .. }, _) => member_path(self.lib_dir, fixed_name.as_deref().unwrap_or_default()),
         }
     }
 
@@ -96,9 +118,14 @@ impl Rewrite<'_> {
             if first == index {
                 distinct.push(index);
             } else if digests[first].is_some() && digests[first] != digests[index] {
-                let [first, second] = [first, index].map(|index| &self.graph.nodes[index].binary.label);
-                let message = format!("two different libraries would both be {path}: {first} and {second}");
-                return Err(failure(message, "link against one installation, and keep the other off LD_LIBRARY_PATH"));
+                let [first, second] =
+                    [first, index].map(|index| &self.graph.nodes[index].binary.label);
+                let message =
+                    format!("two different libraries would both be {path}: {first} and {second}");
+                return Err(failure(
+                    message,
+                    "link against one installation, and keep the other off LD_LIBRARY_PATH",
+                ));
             }
         }
         Ok(distinct)
@@ -106,11 +133,25 @@ impl Rewrite<'_> {
 
     /// The directories that every file reaches, since any of them may open what lies there.
     fn dirs_for_every_file(&self, paths: &[String]) -> Vec<PathBuf> {
-        let mut dirs: Vec<_> = self.graph.included.iter().map(|node| self.layout.dir_of(&paths[*node])).collect();
+        let mut dirs: Vec<_> = self
+            .graph
+            .included
+            .iter()
+            .map(|node| self.layout.dir_of(&paths[*node]))
+            .collect();
         if let Some(prefix) = &self.options.prefix {
             let lib_dir = self.layout.path_of(self.lib_dir);
-            dirs.extend(paths.iter().any(|path| self.layout.dir_of(path) == lib_dir).then_some(lib_dir));
-            dirs.extend(self.layout.as_installed(prefix).map(|prefix| prefix.join("lib")));
+            dirs.extend(
+                paths
+                    .iter()
+                    .any(|path| self.layout.dir_of(path) == lib_dir)
+                    .then_some(lib_dir),
+            );
+            dirs.extend(
+                self.layout
+                    .as_installed(prefix)
+                    .map(|prefix| prefix.join("lib")),
+            );
         }
         dirs
     }
@@ -127,10 +168,17 @@ impl Rewrite<'_> {
         let (mut edits, wanted) = self.wishes(node, path, paths, everywhere, &mut outcome.warnings);
         let settled = wanted.settle(path, self.layout, self.package)?;
         let linking = &node.binary.linking;
-        let gains_entries = settled.entries.iter().any(|entry| !linking.search_path().contains(&entry.as_str()));
-        let serves_nvrtc = linking.needed.iter().any(|name| is_nvrtc(name) && self.nvidia_dirs.contains_key(name));
+        let gains_entries = settled
+            .entries
+            .iter()
+            .any(|entry| !linking.search_path().contains(&entry.as_str()));
+        let serves_nvrtc = linking
+            .needed
+            .iter()
+            .any(|name| is_nvrtc(name) && self.nvidia_dirs.contains_key(name));
         let as_rpath = gains_entries || serves_nvrtc || !edits.rename.is_empty();
-        edits.search_path = search_path::edit(linking, settled.entries, as_rpath).filter(|_| node.binary.is_dynamic);
+        edits.search_path = search_path::edit(linking, settled.entries, as_rpath)
+            .filter(|_| node.binary.is_dynamic);
 
         let mut binary = node.binary.clone();
         if self.options.strip {
@@ -138,7 +186,10 @@ impl Rewrite<'_> {
         }
         let patch = binary.with_elf(|elf| elf.patch(&edits))?;
         if patch.is_some() && self.options.forbid_patching {
-            return Err(failure(format!("{} must be patched", binary.label), "leave out --patcher none"));
+            return Err(failure(
+                format!("{} must be patched", binary.label),
+                "leave out --patcher none",
+            ));
         }
         binary.blob.apply(patch);
 
@@ -146,17 +197,36 @@ impl Rewrite<'_> {
             (Home::Copy { real_path, why, .. }, Some(sha256)) => {
                 let (source, package) = (real_path.clone(), package_of(real_path, self.host));
                 let size = binary.blob.size();
-                outcome.copied = Some(Copied { path: path.clone(), source, sha256, size, why: why.clone(), package });
+                outcome.copied = Some(Copied {
+                    path: path.clone(),
+                    source,
+                    sha256,
+                    size,
+                    why: why.clone(),
+                    package,
+                });
                 true
             }
             _ if !binary.blob.is_patched() && settled.launcher.is_none() => return Ok(outcome),
             (home, _) => {
                 outcome.patched = Some(path.clone());
-                settled.launcher.is_some() || matches!(home, Home::Member { is_executable: true, .. })
+                settled.launcher.is_some()
+                    || matches!(
+                        home,
+                        Home::Member {
+                            is_executable: true,
+                            ..
+                        }
+                    )
             }
         };
-        let digest = digest.map_or_else(|| binary.blob.original_digest(self.host.fingerprints), Ok)?;
-        let member = Member { path: settled.path, executable, content: binary.blob.into_content(digest) };
+        let digest =
+            digest.map_or_else(|| binary.blob.original_digest(self.host.fingerprints), Ok)?;
+        let member = Member {
+            path: settled.path,
+            executable,
+            content: binary.blob.into_content(digest),
+        };
         outcome.changes = Change::placing(member, path, settled.launcher);
         Ok(outcome)
     }
@@ -170,16 +240,23 @@ impl Rewrite<'_> {
         everywhere: &[PathBuf],
         warnings: &mut Vec<String>,
     ) -> (Edits, Wanted) {
-        let (mut edits, mut wanted, origin) = (Edits::default(), Wanted::default(), self.layout.dir_of(path));
+        let (mut edits, mut wanted, origin) = (
+            Edits::default(),
+            Wanted::default(),
+            self.layout.dir_of(path),
+        );
         if !node.binary.is_dynamic {
             return (edits, wanted);
         }
         let entries = node.binary.linking.search_path();
         match &node.home {
-            Home::Member { .. } => {
-                entries.iter().filter(|it| after_origin(it).is_some()).for_each(|it| wanted.keep(it))
-            }
-            Home::Copy { fixed_name: None, .. } => edits.soname = Some(file_name(path).to_owned()),
+            Home::Member { .. } => entries
+                .iter()
+                .filter(|it| after_origin(it).is_some())
+                .for_each(|it| wanted.keep(it)),
+            Home::Copy {
+                fixed_name: None, ..
+            } => edits.soname = Some(file_name(path).to_owned()),
             Home::Copy { .. } => {}
         }
         if node.opens_companions || self.options.prefix.is_some() {
@@ -192,7 +269,8 @@ impl Rewrite<'_> {
             match &link.to {
                 // A search could find another file of that name first. But a program may have to move.
                 Provider::Node(other)
-                    if by_path == Some(self.layout.path_of(&paths[*other])) && !node.binary.is_executable() =>
+                    if by_path == Some(self.layout.path_of(&paths[*other]))
+                        && !node.binary.is_executable() =>
                 {
                     continue;
                 }
@@ -202,18 +280,27 @@ impl Rewrite<'_> {
                 }
                 // A program that embeds Python has no interpreter around it to provide the symbols.
                 Provider::Outside(Reason::Python, _) if !node.binary.is_executable() => {
-                    warnings.push(format!("{path} no longer needs {name}: the interpreter provides its symbols"));
+                    warnings.push(format!(
+                        "{path} no longer needs {name}: the interpreter provides its symbols"
+                    ));
                     edits.remove.insert(link.name.clone());
                     continue;
                 }
                 Provider::Outside(Reason::NvidiaWheel, _) => {
-                    elsewhere.extend(self.nvidia_dirs.get(name).map(|dir| self.layout.root.join(dir)));
+                    elsewhere.extend(
+                        self.nvidia_dirs
+                            .get(name)
+                            .map(|dir| self.layout.root.join(dir)),
+                    );
                 }
                 Provider::Outside(reason, Some(library)) => match self.installed_dir(library) {
                     Some(dir) if *reason != Reason::Driver => elsewhere.push(dir),
                     // Such a result is only for machines like this one, and must go on working there.
                     _ if *reason == Reason::NotSelected => {
-                        entries.iter().filter(|entry| Path::new(entry) == library.dir()).for_each(|it| wanted.keep(it));
+                        entries
+                            .iter()
+                            .filter(|entry| Path::new(entry) == library.dir())
+                            .for_each(|it| wanted.keep(it));
                         continue;
                     }
                     _ => {}
@@ -232,20 +319,36 @@ impl Rewrite<'_> {
             }
         }
         // A library outside site-packages cannot move, and is not refused over what it may never open.
-        let everywhere =
-            everywhere.iter().filter(|dir| self.layout.has_fixed_way(&origin, dir) || node.binary.is_executable());
-        everywhere.cloned().chain(elsewhere).for_each(|dir| wanted.reach(dir));
-        let added = self.options.add_rpath.iter().flat_map(|entries| entries.split(':'));
-        added.filter(|entry| !entry.is_empty()).for_each(|entry| wanted.add(entry));
+        let everywhere = everywhere
+            .iter()
+            .filter(|dir| self.layout.has_fixed_way(&origin, dir) || node.binary.is_executable());
+        everywhere
+            .cloned()
+            .chain(elsewhere)
+            .for_each(|dir| wanted.reach(dir));
+        let added = self
+            .options
+            .add_rpath
+            .iter()
+            .flat_map(|entries| entries.split(':'));
+        added
+            .filter(|entry| !entry.is_empty())
+            .for_each(|entry| wanted.add(entry));
         (edits, wanted)
     }
 
     /// The directory of a library that stays outside, if it lies at a fixed place beside the members.
     fn installed_dir(&self, library: &Library) -> Option<PathBuf> {
         let dir = library.dir().canonicalize().ok()?;
-        let is_in_prefix = self.options.prefix.as_ref().is_some_and(|prefix| dir.starts_with(prefix));
-        let beside =
-            self.layout.as_installed(library.dir()).filter(|dir| is_in_prefix || dir.starts_with(&self.layout.root));
+        let is_in_prefix = self
+            .options
+            .prefix
+            .as_ref()
+            .is_some_and(|prefix| dir.starts_with(prefix));
+        let beside = self
+            .layout
+            .as_installed(library.dir())
+            .filter(|dir| is_in_prefix || dir.starts_with(&self.layout.root));
         beside.or_else(|| Some(self.layout.root.join(framework_dir(library)?)))
     }
 }
@@ -254,7 +357,13 @@ impl Change {
     /// `member` in the place of the one at `old_path`, with the launcher that a moved program leaves.
     pub fn placing(member: Member, old_path: &str, launcher: Option<Member>) -> Vec<Self> {
         let removes = (member.path != old_path).then(|| old_path.to_owned());
-        [Self { removes, member }].into_iter().chain(launcher.map(|member| Self { removes: None, member })).collect()
+        [Self { removes, member }]
+            .into_iter()
+            .chain(launcher.map(|member| Self {
+                removes: None,
+                member,
+            }))
+            .collect()
     }
 
     pub fn apply_to(self, members: &mut Members) -> Result<()> {

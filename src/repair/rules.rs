@@ -56,9 +56,15 @@ impl Reason {
 
 /// Names without `lib` and `.so`. One that ends in `*` stands for all that start so.
 const NEVER_COPIED: [(Reason, &str); 5] = [
-    (Reason::Driver, "cuda cudadebugger nvidia-* nvcuvid nvoptix nvrm_* EGL_nvidia GLX_nvidia"),
+    (
+        Reason::Driver,
+        "cuda cudadebugger nvidia-* nvcuvid nvoptix nvrm_* EGL_nvidia GLX_nvidia",
+    ),
     (Reason::Python, "python2.* python3 python3.*"),
-    (Reason::Mpi, "mpi mpi_* mpicxx mpifort mpich mpichcxx mpichfort mpich_* oshmem open-pal open-rte pmi pmi2 pmix"),
+    (
+        Reason::Mpi,
+        "mpi mpi_* mpicxx mpifort mpich mpichcxx mpichfort mpich_* oshmem open-pal open-rte pmi pmi2 pmix",
+    ),
     (
         Reason::Fabric,
         "fabric ibverbs ibumad rdmacm mlx4 mlx5 efa cxi psm2 psm_infinipath ucp ucs uct ucm ucc hcoll xpmem gdrapi",
@@ -74,9 +80,20 @@ const NEVER_COPIED: [(Reason, &str); 5] = [
 const FRAMEWORK_DIRS: [&str; 3] = ["torch/lib", "tensorflow", "tensorflow/python"];
 
 pub fn never_copied(name: &str) -> Option<Reason> {
-    let stem = name.strip_prefix("lib").unwrap_or(name).split_once(".so")?.0;
-    let is_it = |known: &str| known.strip_suffix('*').map_or(known == stem, |start| stem.starts_with(start));
-    NEVER_COPIED.iter().find(|(_, names)| names.split(' ').any(is_it)).map(|(reason, _)| *reason)
+    let stem = name
+        .strip_prefix("lib")
+        .unwrap_or(name)
+        .split_once(".so")?
+        .0;
+    let is_it = |known: &str| {
+        known
+            .strip_suffix('*')
+            .map_or(known == stem, |start| stem.starts_with(start))
+    };
+    NEVER_COPIED
+        .iter()
+        .find(|(_, names)| names.split(' ').any(is_it))
+        .map(|(reason, _)| *reason)
 }
 
 /// The directory under site-packages of the framework that holds this library.
@@ -86,7 +103,9 @@ pub fn framework_dir(library: &Library) -> Option<&'static str> {
         let package = dir.ancestors().nth(known.matches('/').count());
         package.is_some_and(|package| package.join("__init__.py").is_file())
     };
-    FRAMEWORK_DIRS.into_iter().find(|known| dir.ends_with(known) && is_package(known))
+    FRAMEWORK_DIRS
+        .into_iter()
+        .find(|known| dir.ends_with(known) && is_package(known))
 }
 
 /// `libfoo.so.1.2` as `libfoo-1a2b3c4d.so.1.2`, so that it cannot be mistaken for another wheel's copy.
@@ -97,7 +116,9 @@ pub fn with_hash(name: &str, digest: Digest) -> String {
 
 fn without_hash(name: &str) -> String {
     let (stem, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
-    let hashed = stem.rsplit_once('-').filter(|(_, hash)| hash.len() == 8 && hex::decode(hash).is_ok());
+    let hashed = stem
+        .rsplit_once('-')
+        .filter(|(_, hash)| hash.len() == 8 && hex::decode(hash).is_ok());
     format!("{}{rest}", hashed.map_or(stem, |(stem, _)| stem))
 }
 
@@ -111,30 +132,53 @@ impl Patterns {
     pub fn new(flag: &'static str, texts: &[String]) -> Result<Self> {
         let parse = |text: &String| match Pattern::new(text) {
             Ok(pattern) => Ok((pattern, AtomicBool::new(false))),
-            Err(error) => {
-                Err(usage(format!("{flag} `{text}` is not a valid pattern: {}", error.msg), "write it like 'libfoo*'"))
-            }
+            Err(error) => Err(usage(
+                format!("{flag} `{text}` is not a valid pattern: {}", error.msg),
+                "write it like 'libfoo*'",
+            )),
         };
-        Ok(Self { flag, patterns: texts.iter().map(parse).collect::<Result<_>>()? })
+        Ok(Self {
+            flag,
+            patterns: texts.iter().map(parse).collect::<Result<_>>()?,
+        })
     }
 
     /// `libfoo.so` and `libfoo.so.5` both match `libfoo.so.5.1`.
     pub fn matches(&self, name: &str) -> bool {
         let version = name.rfind(".so.").map_or(name.len(), |at| at + ".so".len());
-        let shorter = name[version..].match_indices('.').map(|(dot, _)| &name[..version + dot]);
+        let shorter = name[version..]
+            .match_indices('.')
+            .map(|(dot, _)| &name[..version + dot]);
         let spellings: Vec<_> = shorter.chain([name]).collect();
-        let hits = self.patterns.iter().filter(|(pattern, _)| spellings.iter().any(|name| pattern.matches(name)));
-        hits.map(|(_, has_matched)| has_matched.store(true, Ordering::Relaxed)).count() > 0
+        let hits = self
+            .patterns
+            .iter()
+            .filter(|(pattern, _)| spellings.iter().any(|name| pattern.matches(name)));
+        hits.map(|(_, has_matched)| has_matched.store(true, Ordering::Relaxed))
+            .count()
+            > 0
     }
 
     fn matches_file(&self, library: &Library) -> bool {
-        let paths = [&library.path, &library.real_path].map(|path| path.to_string_lossy().into_owned());
-        paths.iter().chain([&library.real_name()]).any(|spelling| self.matches(spelling))
+        let paths =
+            [&library.path, &library.real_path].map(|path| path.to_string_lossy().into_owned());
+        paths
+            .iter()
+            .chain([&library.real_name()])
+            .any(|spelling| self.matches(spelling))
     }
 
     fn warnings(&self) -> impl Iterator<Item = String> {
-        let unmatched = self.patterns.iter().filter(|(_, has_matched)| !has_matched.load(Ordering::Relaxed));
-        unmatched.map(|(pattern, _)| format!("{} `{pattern}` matches no library that is needed", self.flag))
+        let unmatched = self
+            .patterns
+            .iter()
+            .filter(|(_, has_matched)| !has_matched.load(Ordering::Relaxed));
+        unmatched.map(|(pattern, _)| {
+            format!(
+                "{} `{pattern}` matches no library that is needed",
+                self.flag
+            )
+        })
     }
 }
 
@@ -152,7 +196,10 @@ impl Rules {
     pub fn new(policy: Policy, exclude: Patterns, options: &Options) -> Result<Self> {
         Ok(Self {
             policy,
-            level: options.plat.and_then(|plat| plat.promise).map_or(policy.newest, |(_, level)| level),
+            level: options
+                .plat
+                .and_then(|plat| plat.promise)
+                .map_or(policy.newest, |(_, level)| level),
             exclude,
             only: Patterns::new("--only", &options.only)?,
             depends_on_nvidia: options.depend_on_nvidia,
@@ -161,30 +208,40 @@ impl Rules {
     }
 
     pub fn is_system(&self, name: &str) -> bool {
-        self.policy.library_level(name).is_some_and(|level| level <= self.level)
+        self.policy
+            .library_level(name)
+            .is_some_and(|level| level <= self.level)
     }
 
     pub fn is_excluded(&self, name: &str) -> bool {
         // cuDNN's parts work only with their own front library, so they stay outside when it does.
-        let front = name.strip_prefix("libcudnn_").and_then(|rest| rest.split_once(".so"));
+        let front = name
+            .strip_prefix("libcudnn_")
+            .and_then(|rest| rest.split_once(".so"));
         self.exclude.matches(name)
-            || front.is_some_and(|(_, version)| self.exclude.matches(&format!("libcudnn.so{version}")))
+            || front
+                .is_some_and(|(_, version)| self.exclude.matches(&format!("libcudnn.so{version}")))
     }
 
     /// The reason that holds wherever the library is, and whether or not it is there.
     pub fn by_name(&self, name: &str) -> Option<Reason> {
         let is_nvidias = || self.depends_on_nvidia && Component::of_library(name).is_some();
         let excluded = self.is_excluded(name).then_some(Reason::Excluded);
-        excluded.or_else(|| never_copied(name)).or_else(|| is_nvidias().then_some(Reason::NvidiaWheel))
+        excluded
+            .or_else(|| never_copied(name))
+            .or_else(|| is_nvidias().then_some(Reason::NvidiaWheel))
     }
 
     /// The reason that depends on what the search found. `None` has the library copied.
     pub fn by_place(&self, name: &str, library: Option<&Library>) -> Option<Reason> {
-        let is_selected = self.only.matches(name) || library.is_some_and(|library| self.only.matches_file(library));
+        let is_selected = self.only.matches(name)
+            || library.is_some_and(|library| self.only.matches_file(library));
         let is_passed_over = !is_selected && !self.only.patterns.is_empty();
         match library {
             Some(library) if self.exclude.matches_file(library) => Some(Reason::Excluded),
-            Some(library) if !is_selected && framework_dir(library).is_some() => Some(Reason::Framework),
+            Some(library) if !is_selected && framework_dir(library).is_some() => {
+                Some(Reason::Framework)
+            }
             Some(library) if !is_selected && self.is_in_prefix(library) => Some(Reason::Prefix),
             _ if is_passed_over => Some(Reason::NotSelected),
             Some(_) => None,
@@ -193,7 +250,12 @@ impl Rules {
     }
 
     fn is_in_prefix(&self, library: &Library) -> bool {
-        self.prefix.as_ref().is_some_and(|prefix| library.dir().canonicalize().is_ok_and(|dir| dir.starts_with(prefix)))
+        self.prefix.as_ref().is_some_and(|prefix| {
+            library
+                .dir()
+                .canonicalize()
+                .is_ok_and(|dir| dir.starts_with(prefix))
+        })
     }
 
     /// Marks the patterns that name a library which needs no decision, so that they draw no warning.
@@ -213,7 +275,11 @@ mod tests {
 
     #[test]
     fn a_pattern_matches_later_version_parts_but_no_other_version() {
-        let matches = |pattern: &str, name| Patterns::new("--exclude", &[pattern.into()]).unwrap().matches(name);
+        let matches = |pattern: &str, name| {
+            Patterns::new("--exclude", &[pattern.into()])
+                .unwrap()
+                .matches(name)
+        };
         assert!(matches("libfoo.so", "libfoo.so.5") && matches("libfoo.so.5", "libfoo.so.5.1"));
         assert!(matches("libfoo.so.*", "libfoo.so.5") && matches("/opt/*", "/opt/a/libfoo.so"));
         assert!(!matches("libfoo.so.5", "libfoo.so.51") && !matches("libfoo.so", "libfoobar.so.5"));
@@ -221,12 +287,23 @@ mod tests {
 
     #[test]
     fn the_default_exclusions_spare_names_that_only_look_alike() {
-        for name in ["libcuda.so.1", "libnvidia-ml.so.1", "libpython3.13t.so.1.0", "libmpi_cxx.so.40", "libc10.so"] {
+        for name in [
+            "libcuda.so.1",
+            "libnvidia-ml.so.1",
+            "libpython3.13t.so.1.0",
+            "libmpi_cxx.so.40",
+            "libc10.so",
+        ] {
             assert!(never_copied(name).is_some(), "{name}");
         }
-        for name in
-            ["libcudart.so.12", "libmpir.so.23", "libtorch_scatter.so", "libpythonic.so", "libucl.so.1", "libshm.so"]
-        {
+        for name in [
+            "libcudart.so.12",
+            "libmpir.so.23",
+            "libtorch_scatter.so",
+            "libpythonic.so",
+            "libucl.so.1",
+            "libshm.so",
+        ] {
             assert_eq!(never_copied(name), None, "{name}");
         }
     }

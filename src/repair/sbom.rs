@@ -12,11 +12,19 @@ pub const PATH_IN_DIST_INFO: &str = "sboms/xbuild.cdx.json";
 
 /// What an `earlier` repair recorded is kept.
 pub fn render(distribution: &Package, copies: &[Copied], earlier: Option<&str>) -> Result<String> {
-    let earlier = earlier.and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
-    let mut components = earlier["components"].as_array().cloned().unwrap_or_default();
+    let earlier = earlier
+        .and_then(|text| serde_json::from_str::<Value>(text).ok())
+        .unwrap_or_default();
+    let mut components = earlier["components"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
     components.retain(|component| copies.iter().all(|copy| component["bom-ref"] != copy.path));
     components.extend(copies.iter().map(component));
-    let references: Vec<_> = components.iter().map(|component| &component["bom-ref"]).collect();
+    let references: Vec<_> = components
+        .iter()
+        .map(|component| &component["bom-ref"])
+        .collect();
     let purl = distribution.purl();
     let document = json!({
         "bomFormat": "CycloneDX",

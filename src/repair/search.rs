@@ -36,7 +36,11 @@ impl Library {
     }
 
     pub fn real_name(&self) -> String {
-        self.real_path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.real_path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 }
 
@@ -81,14 +85,26 @@ impl<'a> Finder<'a> {
         options: &Options,
         host: &Host<'a>,
     ) -> Self {
-        let mut from_environment = [host.library_dirs, &host.env.paths("AUDITWHEEL_LD_LIBRARY_PATH")].concat();
-        let mut configured: Vec<_> = options.prefix.iter().map(|prefix| prefix.join("lib")).collect();
+        let mut from_environment = [
+            host.library_dirs,
+            &host.env.paths("AUDITWHEEL_LD_LIBRARY_PATH"),
+        ]
+        .concat();
+        let mut configured: Vec<_> = options
+            .prefix
+            .iter()
+            .map(|prefix| prefix.join("lib"))
+            .collect();
         let mut defaults = Vec::new();
         if let Some(ldpaths) = &options.ldpaths {
             configured.extend(ldpaths.iter().cloned());
         } else {
             // To the loader, an empty entry is the current directory.
-            let entries = host.env.get("LD_LIBRARY_PATH").into_iter().flat_map(|path| path.split([':', ';']));
+            let entries = host
+                .env
+                .get("LD_LIBRARY_PATH")
+                .into_iter()
+                .flat_map(|path| path.split([':', ';']));
             from_environment.extend(entries.map(|entry| host.env.absolute(entry)));
             configured.extend(system_dirs::configured(&policy, ETC.as_ref()));
             defaults = system_dirs::defaults(&policy);
@@ -97,8 +113,16 @@ impl<'a> Finder<'a> {
         for (index, (member, binary)) in members.enumerate() {
             paths.push(layout.path_of(member));
             let file_name = file_name(member);
-            let soname = binary.linking.soname.as_deref().filter(|soname| *soname != file_name);
-            for name in [file_name].into_iter().chain(soname).filter(|_| !binary.is_executable()) {
+            let soname = binary
+                .linking
+                .soname
+                .as_deref()
+                .filter(|soname| *soname != file_name);
+            for name in [file_name]
+                .into_iter()
+                .chain(soname)
+                .filter(|_| !binary.is_executable())
+            {
                 by_name.entry(name.to_owned()).or_default().push(index);
             }
         }
@@ -119,10 +143,22 @@ impl<'a> Finder<'a> {
     }
 
     /// What a file in `origin` searches, given the RPATH that it inherits. Also returns what it passes on.
-    pub fn dirs_of(&self, binary: &Binary, origin: &Path, inherited: &[PathBuf]) -> Result<(FileDirs, Vec<PathBuf>)> {
+    pub fn dirs_of(
+        &self,
+        binary: &Binary,
+        origin: &Path,
+        inherited: &[PathBuf],
+    ) -> Result<(FileDirs, Vec<PathBuf>)> {
         self.count_probes(binary.linking.search_path().len() + inherited.len())?;
-        let own = binary.linking.search_path().into_iter().flat_map(|entry| self.expand(entry, origin));
-        let mut dirs = FileDirs { skips_defaults: binary.linking.skips_default_dirs, ..FileDirs::default() };
+        let own = binary
+            .linking
+            .search_path()
+            .into_iter()
+            .flat_map(|entry| self.expand(entry, origin));
+        let mut dirs = FileDirs {
+            skips_defaults: binary.linking.skips_default_dirs,
+            ..FileDirs::default()
+        };
         if self.policy.libc == Libc::Glibc && binary.linking.runpath.is_some() {
             dirs.runpath = own.collect();
             return Ok((dirs, inherited.to_vec()));
@@ -140,13 +176,22 @@ impl<'a> Finder<'a> {
     /// `$LIB` differs between distributions, so an entry may stand for several directories.
     pub fn expand(&self, entry: &str, origin: &Path) -> Vec<PathBuf> {
         let with = |entry: &str, name: &str, value: &str| {
-            entry.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
+            entry
+                .replace(&format!("${{{name}}}"), value)
+                .replace(&format!("${name}"), value)
         };
         let entry = with(entry, "PLATFORM", self.policy.architecture);
-        let libs = [&format!("lib/{}", system_dirs::multiarch(&self.policy)), "lib64", "lib"];
+        let libs = [
+            &format!("lib/{}", system_dirs::multiarch(&self.policy)),
+            "lib64",
+            "lib",
+        ];
         let mut entries = libs.map(|lib| with(&entry, "LIB", lib)).to_vec();
         entries.dedup();
-        entries.iter().map(|entry| expand_origin(entry, origin).unwrap_or_else(|| self.cwd.join(entry))).collect()
+        entries
+            .iter()
+            .map(|entry| expand_origin(entry, origin).unwrap_or_else(|| self.cwd.join(entry)))
+            .collect()
     }
 
     fn member_at(&self, installed: &Path) -> Option<usize> {
@@ -161,35 +206,78 @@ impl<'a> Finder<'a> {
     /// The member that a file's own directories lead to.
     pub fn member_in(&self, name: &str, dirs: &FileDirs) -> Result<Option<usize>> {
         self.count_probes(dirs.rpath.len() + dirs.runpath.len())?;
-        Ok(dirs.rpath.iter().chain(&dirs.runpath).find_map(|dir| self.member_at(&normalize(&dir.join(name)))))
+        Ok(dirs
+            .rpath
+            .iter()
+            .chain(&dirs.runpath)
+            .find_map(|dir| self.member_at(&normalize(&dir.join(name)))))
     }
 
     /// The nearest member with this file name, or else the only one with this SONAME. Several with one SONAME
     /// are alternatives that the package chooses from as it runs. A driver in a wheel is a stub, and a `user`
     /// that needs its own name wraps another library.
-    pub fn member_named(&self, name: &str, origin: &Path, user: Option<usize>) -> Result<Option<usize>> {
-        let candidates = self.by_name.get(name).filter(|_| never_copied(name) != Some(Reason::Driver));
-        let candidates: Vec<_> = candidates.into_iter().flatten().copied().filter(|it| Some(*it) != user).collect();
+    pub fn member_named(
+        &self,
+        name: &str,
+        origin: &Path,
+        user: Option<usize>,
+    ) -> Result<Option<usize>> {
+        let candidates = self
+            .by_name
+            .get(name)
+            .filter(|_| never_copied(name) != Some(Reason::Driver));
+        let candidates: Vec<_> = candidates
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|it| Some(*it) != user)
+            .collect();
         self.count_probes(candidates.len())?;
-        let named = candidates.iter().copied().filter(|index| self.members[*index].ends_with(name));
-        let nearest = named.min_by_key(|index| relative(origin, &self.members[*index]).components().count());
-        Ok(nearest.or(if let [only] = candidates[..] { Some(only) } else { None }))
+        let named = candidates
+            .iter()
+            .copied()
+            .filter(|index| self.members[*index].ends_with(name));
+        let nearest =
+            named.min_by_key(|index| relative(origin, &self.members[*index]).components().count());
+        Ok(nearest.or(if let [only] = candidates[..] {
+            Some(only)
+        } else {
+            None
+        }))
     }
 
     /// Searches this machine in the loader's order.
     pub fn find(&self, name: &str, dirs: &FileDirs) -> Result<Option<Found>> {
-        let is_default = |path: &Path| self.defaults.iter().any(|default| path.starts_with(default));
+        let is_default = |path: &Path| {
+            self.defaults
+                .iter()
+                .any(|default| path.starts_with(default))
+        };
         let is_allowed = |path: &&PathBuf| !dirs.skips_defaults || !is_default(path);
-        let first = dirs.rpath.iter().chain(&self.from_environment).chain(&dirs.runpath);
-        if let Some(found) = self.find_in(name, first.chain(self.configured.iter().filter(is_allowed)))? {
+        let first = dirs
+            .rpath
+            .iter()
+            .chain(&self.from_environment)
+            .chain(&dirs.runpath);
+        if let Some(found) =
+            self.find_in(name, first.chain(self.configured.iter().filter(is_allowed)))?
+        {
             return Ok(Some(found));
         }
         let uses_cache = self.policy.libc == Libc::Glibc && !self.defaults.is_empty();
-        let cached = uses_cache.then(|| self.cached.get(name)).flatten().into_iter().flatten();
+        let cached = uses_cache
+            .then(|| self.cached.get(name))
+            .flatten()
+            .into_iter()
+            .flatten();
         self.find_in(name, cached.chain(&self.defaults).filter(is_allowed))
     }
 
-    pub fn find_in(&self, name: &str, dirs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Option<Found>> {
+    pub fn find_in(
+        &self,
+        name: &str,
+        dirs: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Option<Found>> {
         for dir in dirs {
             for path in self.layout.on_this_machine(&dir.as_ref().join(name)) {
                 if let Some(found) = self.open(&path)? {
@@ -215,11 +303,18 @@ impl<'a> Finder<'a> {
             self.files.borrow_mut().insert(real_path.clone(), binary);
         }
         match self.files.borrow()[&real_path].clone() {
-            Some(binary) if binary.target.architecture() != Some(self.policy.architecture) => Ok(None),
-            Some(binary) if binary.is_dynamic => {
-                Ok(Some(Found::Library(Library { path: path.into(), real_path, binary })))
+            Some(binary) if binary.target.architecture() != Some(self.policy.architecture) => {
+                Ok(None)
             }
-            _ => Err(failure(format!("{} is not a shared library", path.display()), "replace or remove it")),
+            Some(binary) if binary.is_dynamic => Ok(Some(Found::Library(Library {
+                path: path.into(),
+                real_path,
+                binary,
+            }))),
+            _ => Err(failure(
+                format!("{} is not a shared library", path.display()),
+                "replace or remove it",
+            )),
         }
     }
 

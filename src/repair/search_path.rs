@@ -52,10 +52,17 @@ impl Wanted {
         let origin = layout.dir_of(member);
         let has_way = |entry: &Entry| !matches!(entry, Entry::Reach(dir) if !layout.has_fixed_way(&origin, dir));
         if self.0.iter().all(has_way) {
-            return Ok(Settled { path: member.into(), entries: self.entries(&origin, &origin)?, launcher: None });
+            return Ok(Settled {
+                path: member.into(),
+                entries: self.entries(&origin, &origin)?,
+                launcher: None,
+            });
         }
         let (data_dir, inside) = member.split_once('/').unwrap_or_default();
-        let Some(program) = inside.strip_prefix("scripts/").or_else(|| inside.strip_prefix("data/bin/")) else {
+        let Some(program) = inside
+            .strip_prefix("scripts/")
+            .or_else(|| inside.strip_prefix("data/bin/"))
+        else {
             return Err(failure(
                 format!(
                     "{member} needs libraries in site-packages, and no fixed path leads there from where it is installed"
@@ -66,22 +73,36 @@ impl Wanted {
         let path = format!("{package}.scripts/{program}");
         let launcher = Member {
             executable: true,
-            ..Member::bytes(format!("{data_dir}/scripts/{program}"), launcher_script(&path))
+            ..Member::bytes(
+                format!("{data_dir}/scripts/{program}"),
+                launcher_script(&path),
+            )
         };
-        Ok(Settled { entries: self.entries(&origin, &layout.dir_of(&path))?, path, launcher: Some(launcher) })
+        Ok(Settled {
+            entries: self.entries(&origin, &layout.dir_of(&path))?,
+            path,
+            launcher: Some(launcher),
+        })
     }
 
     fn entries(&self, old_origin: &Path, origin: &Path) -> Result<Vec<String>> {
         let (mut entries, mut reached) = (IndexSet::new(), HashSet::new());
         for entry in &self.0 {
             let (text, directory) = match entry {
-                Entry::Written(text) => (Some(text), expand_origin(text, old_origin).map(|dir| normalize(&dir))),
+                Entry::Written(text) => (
+                    Some(text),
+                    expand_origin(text, old_origin).map(|dir| normalize(&dir)),
+                ),
                 Entry::Literal(text) => (Some(text), None),
                 Entry::Reach(directory) => (None, Some(normalize(directory))),
             };
-            let is_new = directory.as_ref().is_none_or(|directory| reached.insert(directory.clone()));
+            let is_new = directory
+                .as_ref()
+                .is_none_or(|directory| reached.insert(directory.clone()));
             match (text, directory) {
-                (Some(text), directory) if directory.is_none() || origin == old_origin => entries.insert(text.clone()),
+                (Some(text), directory) if directory.is_none() || origin == old_origin => {
+                    entries.insert(text.clone())
+                }
                 (_, Some(directory)) if is_new => entries.insert(way_to(origin, &directory)?),
                 _ => false,
             };
@@ -93,7 +114,10 @@ impl Wanted {
 fn way_to(origin: &Path, directory: &Path) -> Result<String> {
     let entry = from_origin("$ORIGIN", origin, directory);
     match entry.contains(':') {
-        true => Err(failure(format!("a search path cannot hold {entry}, because of its `:`"), "rename that directory")),
+        true => Err(failure(
+            format!("a search path cannot hold {entry}, because of its `:`"),
+            "rename that directory",
+        )),
         false => Ok(entry),
     }
 }
@@ -101,7 +125,8 @@ fn way_to(origin: &Path, directory: &Path) -> Result<String> {
 /// The edit that gives a file these entries, as an RPATH if `as_rpath` and else as the kind that it has.
 pub fn edit(linking: &Linking, entries: Vec<String>, as_rpath: bool) -> Option<SearchPath> {
     let is_runpath = linking.runpath.is_some();
-    let has_ignored_rpath = is_runpath && linking.rpath.is_some() && linking.rpath != linking.runpath;
+    let has_ignored_rpath =
+        is_runpath && linking.rpath.is_some() && linking.rpath != linking.runpath;
     if entries == linking.search_path() && !has_ignored_rpath && !(as_rpath && is_runpath) {
         return None;
     }

@@ -7,7 +7,11 @@ use super::policy::{Libc, Policy};
 
 /// Debian's name for an architecture's directory under `lib`.
 pub fn multiarch(policy: &Policy) -> String {
-    let libc = if policy.libc == Libc::Musl { "musl" } else { "gnu" };
+    let libc = if policy.libc == Libc::Musl {
+        "musl"
+    } else {
+        "gnu"
+    };
     match policy.architecture {
         "armv7l" => format!("arm-linux-{libc}eabihf"),
         "i686" => format!("i386-linux-{libc}"),
@@ -23,7 +27,11 @@ pub fn configured(policy: &Policy, etc: &Path) -> Vec<PathBuf> {
         Libc::Musl => {
             for file in matches(etc, "ld-musl-*.path") {
                 let text = std::fs::read_to_string(file).unwrap_or_default();
-                dirs.extend(text.split([':', '\n']).filter(|dir| !dir.is_empty()).map(PathBuf::from));
+                dirs.extend(
+                    text.split([':', '\n'])
+                        .filter(|dir| !dir.is_empty())
+                        .map(PathBuf::from),
+                );
             }
         }
     }
@@ -34,7 +42,9 @@ pub fn configured(policy: &Policy, etc: &Path) -> Vec<PathBuf> {
 pub fn defaults(policy: &Policy) -> Vec<PathBuf> {
     let dirs = match (policy.libc, multiarch(policy)) {
         (Libc::Musl, _) => "/lib /usr/local/lib /usr/lib".to_owned(),
-        (Libc::Glibc, name) => format!("/lib/{name} /usr/lib/{name} /lib64 /usr/lib64 /lib /usr/lib"),
+        (Libc::Glibc, name) => {
+            format!("/lib/{name} /usr/lib/{name} /lib64 /usr/lib64 /lib /usr/lib")
+        }
     };
     dirs.split(' ').map(PathBuf::from).collect()
 }
@@ -43,7 +53,9 @@ pub fn defaults(policy: &Policy) -> Vec<PathBuf> {
 /// Builds for newer processors are left out: a wheel must not depend on this machine's.
 pub fn cached_dirs(etc: &Path) -> HashMap<String, Vec<PathBuf>> {
     let cache = std::fs::read(etc.join("ld.so.cache")).unwrap_or_default();
-    let strings = cache.split(|byte| *byte == 0).filter_map(|string| std::str::from_utf8(string).ok());
+    let strings = cache
+        .split(|byte| *byte == 0)
+        .filter_map(|string| std::str::from_utf8(string).ok());
     let paths = strings.filter(|path| path.starts_with('/') && !path.contains("/glibc-hwcaps/"));
     let mut dirs = HashMap::<_, Vec<_>>::new();
     for (dir, name) in paths.filter_map(|path| path.rsplit_once('/')) {
@@ -62,7 +74,10 @@ fn read_configuration(file: &Path, seen: &mut HashSet<PathBuf>, dirs: &mut Vec<P
         match line.split_once([' ', '\t']) {
             Some(("include", patterns)) => {
                 let beside = file.parent().unwrap_or(file);
-                for included in patterns.split_whitespace().flat_map(|pattern| matches(beside, pattern)) {
+                for included in patterns
+                    .split_whitespace()
+                    .flat_map(|pattern| matches(beside, pattern))
+                {
                     read_configuration(&included, seen, dirs);
                 }
             }
@@ -75,7 +90,11 @@ fn read_configuration(file: &Path, seen: &mut HashSet<PathBuf>, dirs: &mut Vec<P
 /// In sorted order. `pattern` may be absolute.
 pub fn matches(directory: &Path, pattern: &str) -> Vec<PathBuf> {
     let pattern = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(pattern);
-    glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect()
+    glob::glob(&pattern.to_string_lossy())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
 }
 
 #[cfg(test)]
@@ -85,8 +104,13 @@ mod tests {
     #[test]
     fn the_configuration_has_comments_includes_and_loops() {
         let etc = tempfile::tempdir().unwrap();
-        let write = |name: &str, text: &str| crate::sys::atomic::write(&etc.path().join(name), text).unwrap();
-        write("ld.so.conf", "/first # why\r\ninclude\tconf.d/*.conf\nhwcap 0 nosegneg\n\n/last dir\n");
+        let write = |name: &str, text: &str| {
+            crate::sys::atomic::write(&etc.path().join(name), text).unwrap()
+        };
+        write(
+            "ld.so.conf",
+            "/first # why\r\ninclude\tconf.d/*.conf\nhwcap 0 nosegneg\n\n/last dir\n",
+        );
         write("conf.d/b.conf", "/b\ninclude ../ld.so.conf\n");
         write("conf.d/a.conf", "# only\n  /a\n");
         let dirs = configured(&Policy::new(Libc::Glibc, "x86_64").unwrap(), etc.path());

@@ -19,8 +19,15 @@ pub fn choose_tags(
     options: &Options,
     warnings: &mut Vec<String>,
 ) -> Result<BTreeSet<String>> {
-    let requested = options.plat.and_then(|plat| plat.promise).map(|(_, level)| level);
-    let unportable: Vec<_> = outside.iter().filter(|it| !it.reason.is_portable()).map(|it| &it.name).collect();
+    let requested = options
+        .plat
+        .and_then(|plat| plat.promise)
+        .map(|(_, level)| level);
+    let unportable: Vec<_> = outside
+        .iter()
+        .filter(|it| !it.reason.is_portable())
+        .map(|it| &it.name)
+        .collect();
     if options.plat.is_some() && requested.is_none() {
         return Ok(BTreeSet::from([policy.plain_tag()]));
     }
@@ -28,21 +35,37 @@ pub fn choose_tags(
         let (names, plain) = (some_of(&unportable, 8, ", "), policy.plain_tag());
         let hint = "copy them too, or name them with --exclude if your users will have them";
         if let Some(level) = requested {
-            let message = format!("cannot tag it {} while these stay outside: {names}", policy.tag(level));
+            let message = format!(
+                "cannot tag it {} while these stay outside: {names}",
+                policy.tag(level)
+            );
             return Err(failure(message, hint));
         }
-        warnings.push(format!("the tag is {plain}, because these stay outside: {names}; {hint}"));
+        warnings.push(format!(
+            "the tag is {plain}, because these stay outside: {names}; {hint}"
+        ));
         return Ok(BTreeSet::from([plain]));
     }
-    let Verdict { best, still_true, warnings: untrue } = judge_tags(earlier, grade, policy, requested);
-    let Some(best) = best.filter(|best| requested.is_none_or(|requested| *best <= requested)) else {
+    let Verdict {
+        best,
+        still_true,
+        warnings: untrue,
+    } = judge_tags(earlier, grade, policy, requested);
+    let Some(best) = best.filter(|best| requested.is_none_or(|requested| *best <= requested))
+    else {
         return Err(refusal(grade, requested, policy));
     };
     let best_unless_barred = Some(best).filter(|_| !options.only_plat || requested.is_none());
-    let tags = requested.into_iter().chain(best_unless_barred).flat_map(|level| policy.tags(level));
+    let tags = requested
+        .into_iter()
+        .chain(best_unless_barred)
+        .flat_map(|level| policy.tags(level));
     let tags = tags.chain(still_true).collect();
     warnings.extend(untrue);
-    let unversioned = grade.floor().into_iter().filter(|demand| demand.needs == Need::Unversioned);
+    let unversioned = grade
+        .floor()
+        .into_iter()
+        .filter(|demand| demand.needs == Need::Unversioned);
     warnings.extend(unversioned.map(|demand| {
         format!(
             "{demand}, so the tag is {}; it was probably linked with a static library for a newer glibc",
@@ -59,17 +82,35 @@ pub struct Verdict {
     pub warnings: Vec<String>,
 }
 
-pub fn judge_tags(earlier: &BTreeSet<String>, grade: &Grade, policy: &Policy, requested: Option<Level>) -> Verdict {
-    let promises = earlier.iter().filter_map(|tag| Some((tag, Platform::parse(tag)?.promise?.1)));
+pub fn judge_tags(
+    earlier: &BTreeSet<String>,
+    grade: &Grade,
+    policy: &Policy,
+    requested: Option<Level>,
+) -> Verdict {
+    let promises = earlier
+        .iter()
+        .filter_map(|tag| Some((tag, Platform::parse(tag)?.promise?.1)));
     let best = grade.level.map(|needed| match policy.libc {
         Libc::Glibc => needed,
         // musl has no symbol versions, so no file tells which release it needs.
-        Libc::Musl => requested.or(promises.clone().map(|(_, level)| level).min()).unwrap_or(policy.newest),
+        Libc::Musl => requested
+            .or(promises.clone().map(|(_, level)| level).min())
+            .unwrap_or(policy.newest),
     });
-    let mut verdict = Verdict { best, still_true: Vec::new(), warnings: Vec::new() };
+    let mut verdict = Verdict {
+        best,
+        still_true: Vec::new(),
+        warnings: Vec::new(),
+    };
     for (tag, level) in promises {
-        match grade.above(level).find(|demand| !is_within(&demand.needs, level, policy)) {
-            Some(demand) => verdict.warnings.push(format!("the tag {tag} is not true, since {demand}")),
+        match grade
+            .above(level)
+            .find(|demand| !is_within(&demand.needs, level, policy))
+        {
+            Some(demand) => verdict
+                .warnings
+                .push(format!("the tag {tag} is not true, since {demand}")),
             None => verdict.still_true.push(tag.clone()),
         }
     }
@@ -84,15 +125,27 @@ fn is_within(need: &Need, level: Level, policy: &Policy) -> bool {
 fn refusal(grade: &Grade, requested: Option<Level>, policy: &Policy) -> anyhow::Error {
     let demands: Vec<_> = grade.above(requested.unwrap_or(policy.newest)).collect();
     let lines: Vec<_> = demands.iter().map(ToString::to_string).collect();
-    let wanted = requested.map_or("no portable tag fits".into(), |it| format!("cannot tag it {}", policy.tag(it)));
-    let reach = grade.level.map_or(policy.plain_tag(), |level| policy.tag(level));
+    let wanted = requested.map_or("no portable tag fits".into(), |it| {
+        format!("cannot tag it {}", policy.tag(it))
+    });
+    let reach = grade
+        .level
+        .map_or(policy.plain_tag(), |level| policy.tag(level));
     let hint = match demands.first().map(|demand| &demand.needs) {
-        Some(Need::InstructionSet(_)) => "compile for plain x86-64, or pass --disable-isa-ext-check".into(),
+        Some(Need::InstructionSet(_)) => {
+            "compile for plain x86-64, or pass --disable-isa-ext-check".into()
+        }
         Some(Need::ZlibInternals) => "give the wheel its own copy with --include libz.so.1".into(),
         Some(Need::PythonVariant) => "build against a Python with the usual configuration".into(),
         _ => format!(
             "build those files for an older glibc, in a manylinux image or with `xbuild wheel --manylinux`, or pass --plat {reach}"
         ),
     };
-    failure(format!("{wanted}:\n  {}\nthe best tag within reach is {reach}", some_of(&lines, 12, "\n  ")), hint)
+    failure(
+        format!(
+            "{wanted}:\n  {}\nthe best tag within reach is {reach}",
+            some_of(&lines, 12, "\n  ")
+        ),
+        hint,
+    )
 }

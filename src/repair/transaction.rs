@@ -21,14 +21,24 @@ pub struct Transaction {
 
 impl Transaction {
     /// Writes the new file beside its destination, and returns where.
-    pub fn stage(&mut self, path: &Path, mut content: impl Read, permissions: Permissions) -> io::Result<PathBuf> {
+    pub fn stage(
+        &mut self,
+        path: &Path,
+        mut content: impl Read,
+        permissions: Permissions,
+    ) -> io::Result<PathBuf> {
         let directory = path.parent().unwrap_or(path);
-        let missing: Vec<_> = directory.ancestors().take_while(|dir| !dir.exists()).collect();
+        let missing: Vec<_> = directory
+            .ancestors()
+            .take_while(|dir| !dir.exists())
+            .collect();
         for dir in missing.into_iter().rev() {
             fs_err::create_dir(dir)?;
             self.created_dirs.push(dir.to_owned());
         }
-        let mut file = Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(directory)?;
+        let mut file = Builder::new()
+            .prefix(TEMPORARY_PREFIX)
+            .tempfile_in(directory)?;
         io::copy(&mut content, &mut file)?;
         file.as_file().set_permissions(permissions)?;
         let staged = file.path().to_owned();
@@ -39,11 +49,14 @@ impl Transaction {
     pub fn commit(mut self) -> io::Result<()> {
         for (staged, path) in std::mem::take(&mut self.staged) {
             let link = || {
-                Builder::new().prefix(TEMPORARY_PREFIX).make_in(path.parent().unwrap_or(&path), |it| keep(&path, it))
+                Builder::new()
+                    .prefix(TEMPORARY_PREFIX)
+                    .make_in(path.parent().unwrap_or(&path), |it| keep(&path, it))
             };
             let old = path.symlink_metadata().is_ok().then(link).transpose()?;
             fs_err::rename(&staged, &path)?;
-            self.placed.push((path, old.map(|old| old.into_temp_path())));
+            self.placed
+                .push((path, old.map(|old| old.into_temp_path())));
         }
         self.placed.clear();
         self.created_dirs.clear();
@@ -54,7 +67,9 @@ impl Transaction {
 /// Not every file system has hard links.
 fn keep(path: &Path, backup: &Path) -> io::Result<()> {
     match fs_err::hard_link(path, backup) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => fs_err::copy(path, backup).map(drop),
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            fs_err::copy(path, backup).map(drop)
+        }
         linked => linked,
     }
 }
@@ -62,10 +77,16 @@ fn keep(path: &Path, backup: &Path) -> io::Result<()> {
 impl Drop for Transaction {
     fn drop(&mut self) {
         for (path, old) in self.placed.drain(..).rev() {
-            let _ = old.map_or_else(|| std::fs::remove_file(&path), |old| std::fs::rename(&old, &path));
+            let _ = old.map_or_else(
+                || std::fs::remove_file(&path),
+                |old| std::fs::rename(&old, &path),
+            );
         }
         self.staged.clear();
-        self.created_dirs.iter().rev().for_each(|dir| drop(std::fs::remove_dir(dir)));
+        self.created_dirs
+            .iter()
+            .rev()
+            .for_each(|dir| drop(std::fs::remove_dir(dir)));
     }
 }
 
@@ -82,11 +103,25 @@ mod tests {
         std::fs::create_dir(dir.path().join("blocked")).unwrap();
         let mut transaction = Transaction::default();
         for name in ["new/dir/file", "old", "blocked", "later"] {
-            transaction.stage(&dir.path().join(name), &b"after"[..], Permissions::from_mode(0o644)).unwrap();
+            transaction
+                .stage(
+                    &dir.path().join(name),
+                    &b"after"[..],
+                    Permissions::from_mode(0o644),
+                )
+                .unwrap();
         }
         assert!(transaction.commit().is_err());
-        let names = walkdir::WalkDir::new(dir.path()).min_depth(1).sort_by_file_name().into_iter();
-        assert_eq!(names.map(|entry| entry.unwrap().file_name().to_owned()).collect::<Vec<_>>(), ["blocked", "old"]);
+        let names = walkdir::WalkDir::new(dir.path())
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter();
+        assert_eq!(
+            names
+                .map(|entry| entry.unwrap().file_name().to_owned())
+                .collect::<Vec<_>>(),
+            ["blocked", "old"]
+        );
         assert_eq!(std::fs::read(dir.path().join("old")).unwrap(), b"before");
     }
 }

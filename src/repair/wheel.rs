@@ -28,33 +28,73 @@ pub fn repair(wheel: &mut Wheel, options: &Options, host: &Host) -> Result<Repor
 }
 
 /// `None` for a pure wheel.
-fn repair_as(wheel: &mut Wheel, package: &str, options: &Options, host: &Host) -> Result<Option<Report>> {
+fn repair_as(
+    wheel: &mut Wheel,
+    package: &str,
+    options: &Options,
+    host: &Host,
+) -> Result<Option<Report>> {
     let lib_dir = options.lib_dir(package)?;
     if let Some(label) = &options.local_version {
         wheel.set_version(label.join_to(&wheel.name().version))?;
     }
     let options = &options.with_canonical_prefix()?;
     let tags = wheel.name().tags.clone();
-    let layout = Layout::of_wheel(wheel.name().data_dir(), host.site_packages, options.prefix.as_deref());
-    let Some(survey) = Survey::of(wheel.members.iter(), &tags.platforms, &layout, options, host)? else {
+    let layout = Layout::of_wheel(
+        wheel.name().data_dir(),
+        host.site_packages,
+        options.prefix.as_deref(),
+    );
+    let Some(survey) = Survey::of(
+        wheel.members.iter(),
+        &tags.platforms,
+        &layout,
+        options,
+        host,
+    )?
+    else {
         let hint = "a wheel without native code needs no repair, and should be tagged py3-none-any";
-        return if tags.is_pure() { Ok(None) } else { Err(failure("it holds no ELF library or executable", hint)) };
+        return if tags.is_pure() {
+            Ok(None)
+        } else {
+            Err(failure("it holds no ELF library or executable", hint))
+        };
     };
     survey.check_all_found()?;
     let Survey { policy, graph } = &survey;
 
     let grade = Grade::of(graph, policy, !options.disable_isa_ext_check)?;
     let (left_outside, mut warnings) = (left_outside(graph), graph.warnings.clone());
-    let mut platforms = choose_tags(&tags.platforms, &grade, &left_outside, policy, options, &mut warnings)?;
+    let mut platforms = choose_tags(
+        &tags.platforms,
+        &grade,
+        &left_outside,
+        policy,
+        options,
+        &mut warnings,
+    )?;
     if options.no_update_tags {
         platforms = tags.platforms.clone();
     }
     let tag_list = platforms.iter().cloned().collect();
-    let mut report = Report { tags: tag_list, floor: grade.floor(), left_outside, warnings, ..Report::default() };
+    let mut report = Report {
+        tags: tag_list,
+        floor: grade.floor(),
+        left_outside,
+        warnings,
+        ..Report::default()
+    };
 
     let nvidia = depend::dependencies(graph, options.cuda_major, cuda_major_in_label(wheel))?;
-    let rewrite =
-        Rewrite { graph, layout: &layout, options, host, package, lib_dir: &lib_dir, nvidia_dirs: &nvidia.dirs };
+    let rewrite = Rewrite {
+        graph,
+        layout: &layout,
+        options,
+        host,
+        package,
+        lib_dir: &lib_dir,
+        nvidia_dirs: &nvidia.dirs,
+    };
     for change in rewrite.run(|path| wheel.members.get(path).is_some(), &mut report)? {
         change.apply_to(&mut wheel.members)?;
     }
@@ -70,7 +110,13 @@ fn repair_as(wheel: &mut Wheel, package: &str, options: &Options, host: &Host) -
 /// 13 for `+cu130`, and 12 for `+cuda12.8`.
 fn cuda_major_in_label(wheel: &Wheel) -> Option<u32> {
     let label = Label::of(&wheel.name().version)?.to_string();
-    label.split('.').find_map(|part| part.strip_prefix("cu")?.trim_start_matches("da").get(..2)?.parse().ok())
+    label.split('.').find_map(|part| {
+        part.strip_prefix("cu")?
+            .trim_start_matches("da")
+            .get(..2)?
+            .parse()
+            .ok()
+    })
 }
 
 fn add_requirements(wheel: &mut Wheel, dependencies: &[Dependency]) -> Result<Vec<String>> {
@@ -78,30 +124,60 @@ fn add_requirements(wheel: &mut Wheel, dependencies: &[Dependency]) -> Result<Ve
         return Ok(Vec::new());
     }
     let declared = wheel.headers("METADATA")?.get_all("Requires-Dist");
-    let declared: Vec<_> = declared.iter().filter_map(|text| Requirement::parse(text).ok()).collect();
+    let declared: Vec<_> = declared
+        .iter()
+        .filter_map(|text| Requirement::parse(text).ok())
+        .collect();
     let mut added = Vec::new();
-    for Dependency { distribution, bounds, is_exact } in dependencies {
+    for Dependency {
+        distribution,
+        bounds,
+        is_exact,
+    } in dependencies
+    {
         let new = Requirement::parse(&format!("{distribution}{bounds}"))?;
         // Bounds that only the SONAME gave say no more than any that the wheel has.
-        let says_as_much =
-            |old: &Requirement| old.specifiers == new.specifiers || !is_exact && !old.specifiers.is_empty();
-        if !declared.iter().any(|old| old.name == new.name && old.marker.is_none() && says_as_much(old)) {
+        let says_as_much = |old: &Requirement| {
+            old.specifiers == new.specifiers || !is_exact && !old.specifiers.is_empty()
+        };
+        if !declared
+            .iter()
+            .any(|old| old.name == new.name && old.marker.is_none() && says_as_much(old))
+        {
             added.push(new.to_string());
         }
     }
-    wheel.edit_headers("METADATA", |headers| added.iter().for_each(|text| headers.add("Requires-Dist", text)))?;
+    wheel.edit_headers("METADATA", |headers| {
+        added
+            .iter()
+            .for_each(|text| headers.add("Requires-Dist", text))
+    })?;
     Ok(added)
 }
 
 fn add_sbom(wheel: &mut Wheel, report: &Report) -> Result<()> {
     let path = wheel.dist_info(sbom::PATH_IN_DIST_INFO);
-    let earlier = wheel.members.get(&path).map(Member::read_text).transpose()?;
+    let earlier = wheel
+        .members
+        .get(&path)
+        .map(Member::read_text)
+        .transpose()?;
     if report.copied.is_empty() && earlier.is_none() {
         return Ok(());
     }
-    let (name, version) = (wheel.name().name.normalized(), wheel.name().version.to_string());
-    let distribution = Package { ecosystem: "pypi".into(), name, version };
-    wheel.members.replace(Member::bytes(path, sbom::render(&distribution, &report.copied, earlier.as_deref())?))
+    let (name, version) = (
+        wheel.name().name.normalized(),
+        wheel.name().version.to_string(),
+    );
+    let distribution = Package {
+        ecosystem: "pypi".into(),
+        name,
+        version,
+    };
+    wheel.members.replace(Member::bytes(
+        path,
+        sbom::render(&distribution, &report.copied, earlier.as_deref())?,
+    ))
 }
 
 #[derive(Serialize)]
@@ -124,16 +200,25 @@ pub struct Destination<'a> {
     pub protected: Vec<PathBuf>,
 }
 
-pub fn repair_file(input: &Path, destination: &mut Destination, options: &Options, host: &Host) -> Result<Repaired> {
+pub fn repair_file(
+    input: &Path,
+    destination: &mut Destination,
+    options: &Options,
+    host: &Host,
+) -> Result<Repaired> {
     let mut wheel = Wheel::read(input, destination.write.threads)?;
     let name_before = wheel.name().clone();
     // As auditwheel does, this spells the directory of copies like the file name, normalised or not.
-    let report = repair_as(&mut wheel, name_before.name.as_str(), options, host).and_then(|report| match report {
-        None if !destination.allows_pure_wheels => {
-            Err(failure("it is a pure Python wheel", "pass --allow-pure-python-wheel to let such wheels through"))
-        }
-        report => Ok(report),
-    });
+    let report =
+        repair_as(&mut wheel, name_before.name.as_str(), options, host).and_then(|report| {
+            match report {
+                None if !destination.allows_pure_wheels => Err(failure(
+                    "it is a pure Python wheel",
+                    "pass --allow-pure-python-wheel to let such wheels through",
+                )),
+                report => Ok(report),
+            }
+        });
     let report = report.with_context(|| format!("cannot repair {}", input.display()))?;
 
     let passes_through = report.is_none() && name_before == *wheel.name();
@@ -142,11 +227,22 @@ pub fn repair_file(input: &Path, destination: &mut Destination, options: &Option
         Some(name) => destination.directory.join(name),
         None => destination.directory.join(wheel.name().to_string()),
     };
-    let is_output = |path: &Path| output.canonicalize().is_ok_and(|output| path.canonicalize().ok() == Some(output));
+    let is_output = |path: &Path| {
+        output
+            .canonicalize()
+            .is_ok_and(|output| path.canonicalize().ok() == Some(output))
+    };
     if report.changes_files() || name_before != *wheel.name() || !is_output(input) {
         if destination.protected.iter().any(|path| is_output(path)) {
-            let message = format!("the repaired {} would overwrite {}", input.display(), output.display());
-            return Err(usage(message, "choose another directory with -w, or repair such wheels one at a time"));
+            let message = format!(
+                "the repaired {} would overwrite {}",
+                input.display(),
+                output.display()
+            );
+            return Err(usage(
+                message,
+                "choose another directory with -w, or repair such wheels one at a time",
+            ));
         }
         if passes_through {
             let mut copy = AtomicFile::create(&output)?;
@@ -157,6 +253,13 @@ pub fn repair_file(input: &Path, destination: &mut Destination, options: &Option
         }
     }
     destination.protected.push(output.clone());
-    let [input_size, output_size] = [input, &output].map(|path| path.metadata().ok().map(|found| found.len()));
-    Ok(Repaired { input: input.to_owned(), output, input_size, output_size, report })
+    let [input_size, output_size] =
+        [input, &output].map(|path| path.metadata().ok().map(|found| found.len()));
+    Ok(Repaired {
+        input: input.to_owned(),
+        output,
+        input_size,
+        output_size,
+        report,
+    })
 }

@@ -42,8 +42,13 @@ pub struct Support<'a> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ArchError {
     Empty,
-    Unknown { entry: String, suggestion: Option<String> },
-    Unsupported { entry: String },
+    Unknown {
+        entry: String,
+        suggestion: Option<String>,
+    },
+    Unsupported {
+        entry: String,
+    },
     NoGpu,
 }
 
@@ -71,25 +76,41 @@ const DEFAULT: [u32; 6] = [70, 75, 80, 90, 100, 120];
 impl Arch {
     /// As nvcc writes it after `sm_`.
     pub fn nvcc_name(self) -> String {
-        format!("{}{}", self.number, self.variant.map(String::from).unwrap_or_default())
+        format!(
+            "{}{}",
+            self.number,
+            self.variant.map(String::from).unwrap_or_default()
+        )
     }
 
     fn parse(text: &str, spelling: Spelling) -> Option<Self> {
         let variant = text.chars().last().filter(|last| matches!(last, 'a' | 'f'));
         let text = &text[..text.len() - usize::from(variant.is_some())];
         let digits = match (spelling, text.split_once('.')) {
-            (Spelling::Torch, Some((major, minor))) if minor.len() == 1 => format!("{major}{minor}"),
+            (Spelling::Torch, Some((major, minor))) if minor.len() == 1 => {
+                format!("{major}{minor}")
+            }
             (Spelling::CMake, None) => text.to_owned(),
             _ => return None,
         };
-        let is_number = (2..=3).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
-        Some(Self { number: digits.parse().ok().filter(|_| is_number)?, variant })
+        let is_number =
+            (2..=3).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
+        Some(Self {
+            number: digits.parse().ok().filter(|_| is_number)?,
+            variant,
+        })
     }
 }
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}{}", self.number / 10, self.number % 10, self.variant.map(String::from).unwrap_or_default())
+        write!(
+            f,
+            "{}.{}{}",
+            self.number / 10,
+            self.number % 10,
+            self.variant.map(String::from).unwrap_or_default()
+        )
     }
 }
 
@@ -106,15 +127,35 @@ impl Support<'_> {
 
     /// Machine code for those of `numbers` that are supported, and PTX for the newest of them.
     fn series(&self, numbers: &[u32]) -> Vec<(Arch, Code)> {
-        let kept = || numbers.iter().copied().filter(|number| self.numbers.contains(number));
+        let kept = || {
+            numbers
+                .iter()
+                .copied()
+                .filter(|number| self.numbers.contains(number))
+        };
         let newest = kept().max();
-        let entry = |number| (Arch { number, variant: None }, Code { machine: true, ptx: Some(number) == newest });
+        let entry = |number| {
+            (
+                Arch {
+                    number,
+                    variant: None,
+                },
+                Code {
+                    machine: true,
+                    ptx: Some(number) == newest,
+                },
+            )
+        };
         kept().map(entry).collect()
     }
 
     fn majors(&self) -> Vec<u32> {
         let oldest = self.numbers.iter().min();
-        self.numbers.iter().filter(|number| **number % 10 == 0 || Some(*number) == oldest).copied().collect()
+        self.numbers
+            .iter()
+            .filter(|number| **number % 10 == 0 || Some(*number) == oldest)
+            .copied()
+            .collect()
     }
 }
 
@@ -131,20 +172,29 @@ impl ArchList {
         gpus: impl Fn() -> Vec<u32>,
     ) -> Result<Self, ArchError> {
         let mut found = Vec::new();
-        for entry in text.split(|c: char| c == ';' || c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty()) {
+        for entry in text
+            .split(|c: char| c == ';' || c == ',' || c.is_whitespace())
+            .filter(|entry| !entry.is_empty())
+        {
             let lower = entry.to_ascii_lowercase();
-            let name = NAMES.iter().find(|(name, _)| *name == lower.trim_end_matches("+ptx"));
+            let name = NAMES
+                .iter()
+                .find(|(name, _)| *name == lower.trim_end_matches("+ptx"));
             let members = match (lower.as_str(), name, spelling) {
                 ("all", ..) => support.series(support.numbers),
                 ("all-major", ..) => support.series(&support.majors()),
                 ("native", ..) => native(gpus(), support)?,
                 // CMake then passes nothing, which leaves nvcc's own default.
-                ("off", _, Spelling::CMake) => support.series(&[if support.cuda.0 >= 13 { 75 } else { 52 }]),
+                ("off", _, Spelling::CMake) => {
+                    support.series(&[if support.cuda.0 >= 13 { 75 } else { 52 }])
+                }
                 (_, Some((_, numbers)), Spelling::Torch) => support.series(numbers),
                 _ => vec![parse_entry(&lower, spelling).ok_or_else(|| unknown(entry, spelling))?],
             };
             if members.is_empty() || !members.iter().all(|(arch, _)| support.has(*arch)) {
-                return Err(ArchError::Unsupported { entry: entry.to_owned() });
+                return Err(ArchError::Unsupported {
+                    entry: entry.to_owned(),
+                });
             }
             found.extend(members);
         }
@@ -155,9 +205,16 @@ impl ArchList {
         let mut list = BTreeMap::<Arch, Code>::new();
         for (arch, code) in entries {
             let known = list.entry(arch).or_default();
-            *known = Code { machine: known.machine || code.machine, ptx: known.ptx || code.ptx };
+            *known = Code {
+                machine: known.machine || code.machine,
+                ptx: known.ptx || code.ptx,
+            };
         }
-        if list.is_empty() { Err(ArchError::Empty) } else { Ok(Self(list)) }
+        if list.is_empty() {
+            Err(ArchError::Empty)
+        } else {
+            Ok(Self(list))
+        }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Arch, Code)> + '_ {
@@ -169,7 +226,9 @@ impl ArchList {
         let flag = |(arch, code): (Arch, Code)| {
             let name = arch.nvcc_name();
             match (code.machine, code.ptx) {
-                (true, true) => format!("-gencode=arch=compute_{name},code=[sm_{name},compute_{name}]"),
+                (true, true) => {
+                    format!("-gencode=arch=compute_{name},code=[sm_{name},compute_{name}]")
+                }
                 (true, false) => format!("-gencode=arch=compute_{name},code=sm_{name}"),
                 (false, _) => format!("-gencode=arch=compute_{name},code=compute_{name}"),
             }
@@ -191,7 +250,8 @@ impl ArchList {
 /// PyTorch's spelling, which cannot say "PTX alone".
 impl fmt::Display for ArchList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entry = |(arch, code): (Arch, Code)| format!("{arch}{}", if code.ptx { "+PTX" } else { "" });
+        let entry =
+            |(arch, code): (Arch, Code)| format!("{arch}{}", if code.ptx { "+PTX" } else { "" });
         f.write_str(&self.iter().map(entry).collect::<Vec<_>>().join(";"))
     }
 }
@@ -205,28 +265,59 @@ impl Serialize for ArchList {
 fn parse_entry(entry: &str, spelling: Spelling) -> Option<(Arch, Code)> {
     let forms: &[(&str, bool, bool)] = match spelling {
         Spelling::Torch => &[("+ptx", true, true), ("", true, false)],
-        Spelling::CMake => &[("-real", true, false), ("-virtual", false, true), ("", true, true)],
+        Spelling::CMake => &[
+            ("-real", true, false),
+            ("-virtual", false, true),
+            ("", true, true),
+        ],
     };
     forms.iter().find_map(|&(suffix, machine, ptx)| {
-        Some((Arch::parse(entry.strip_suffix(suffix)?, spelling)?, Code { machine, ptx }))
+        Some((
+            Arch::parse(entry.strip_suffix(suffix)?, spelling)?,
+            Code { machine, ptx },
+        ))
     })
 }
 
 /// A GPU newer than the toolkit gets the newest PTX that there is.
 fn native(gpus: Vec<u32>, support: Support) -> Result<Vec<(Arch, Code)>, ArchError> {
     let newest = support.numbers.iter().max().copied().unwrap_or_default();
-    let entry =
-        |gpu: &u32| (Arch { number: newest.min(*gpu), variant: None }, Code { machine: true, ptx: *gpu > newest });
-    if gpus.is_empty() { Err(ArchError::NoGpu) } else { Ok(gpus.iter().map(entry).collect()) }
+    let entry = |gpu: &u32| {
+        (
+            Arch {
+                number: newest.min(*gpu),
+                variant: None,
+            },
+            Code {
+                machine: true,
+                ptx: *gpu > newest,
+            },
+        )
+    };
+    if gpus.is_empty() {
+        Err(ArchError::NoGpu)
+    } else {
+        Ok(gpus.iter().map(entry).collect())
+    }
 }
 
 fn unknown(entry: &str, spelling: Spelling) -> ArchError {
     let lower = entry.to_ascii_lowercase();
-    let bare = lower.trim_start_matches("sm_").trim_start_matches("compute_");
+    let bare = lower
+        .trim_start_matches("sm_")
+        .trim_start_matches("compute_");
     let meant = parse_entry(bare, Spelling::CMake).or_else(|| parse_entry(bare, Spelling::Torch));
-    let suggestion =
-        meant.map(|(arch, _)| if spelling == Spelling::Torch { arch.to_string() } else { arch.nvcc_name() });
-    ArchError::Unknown { entry: entry.to_owned(), suggestion }
+    let suggestion = meant.map(|(arch, _)| {
+        if spelling == Spelling::Torch {
+            arch.to_string()
+        } else {
+            arch.nvcc_name()
+        }
+    });
+    ArchError::Unknown {
+        entry: entry.to_owned(),
+        suggestion,
+    }
 }
 
 #[cfg(test)]
@@ -236,8 +327,14 @@ mod tests {
 
     use super::*;
 
-    const CUDA_12_8: Support = Support { cuda: (12, 8), numbers: &[50, 52, 60, 70, 75, 80, 86, 90, 100, 101, 120] };
-    const CUDA_13: Support = Support { cuda: (13, 0), numbers: &[75, 80, 86, 89, 90, 100, 110, 103, 120, 121] };
+    const CUDA_12_8: Support = Support {
+        cuda: (12, 8),
+        numbers: &[50, 52, 60, 70, 75, 80, 86, 90, 100, 101, 120],
+    };
+    const CUDA_13: Support = Support {
+        cuda: (13, 0),
+        numbers: &[75, 80, 86, 89, 90, 100, 110, 103, 120, 121],
+    };
 
     fn torch(text: &str, support: Support) -> Result<String, ArchError> {
         ArchList::parse(text, Spelling::Torch, support, Vec::new).map(|list| list.to_string())
@@ -245,7 +342,8 @@ mod tests {
 
     #[test]
     fn variants_and_ptx_are_kept() {
-        let list = ArchList::parse("9.0a 8.0+PTX;10.0f", Spelling::Torch, CUDA_13, Vec::new).unwrap();
+        let list =
+            ArchList::parse("9.0a 8.0+PTX;10.0f", Spelling::Torch, CUDA_13, Vec::new).unwrap();
         let expected = [
             "-gencode=arch=compute_80,code=[sm_80,compute_80]",
             "-gencode=arch=compute_90a,code=sm_90a",
@@ -257,25 +355,51 @@ mod tests {
 
     #[test]
     fn a_bare_cmake_number_includes_ptx() {
-        let list = ArchList::parse("86;80-real;90-virtual", Spelling::CMake, CUDA_13, Vec::new).unwrap();
+        let list =
+            ArchList::parse("86;80-real;90-virtual", Spelling::CMake, CUDA_13, Vec::new).unwrap();
         assert_eq!(list.cmake(), "80-real;86;90-virtual");
-        assert_eq!(list.gencode_flags()[2], "-gencode=arch=compute_90,code=compute_90");
+        assert_eq!(
+            list.gencode_flags()[2],
+            "-gencode=arch=compute_90,code=compute_90"
+        );
     }
 
     #[test]
     fn support_follows_the_chosen_nvcc() {
         assert_eq!(torch("10.1", CUDA_12_8).unwrap(), "10.1");
-        for (entry, support) in [("10.1", CUDA_13), ("7.0", CUDA_13), ("Volta", CUDA_13), ("10.0f", CUDA_12_8)] {
-            assert_eq!(torch(entry, support), Err(ArchError::Unsupported { entry: entry.into() }));
+        for (entry, support) in [
+            ("10.1", CUDA_13),
+            ("7.0", CUDA_13),
+            ("Volta", CUDA_13),
+            ("10.0f", CUDA_12_8),
+        ] {
+            assert_eq!(
+                torch(entry, support),
+                Err(ArchError::Unsupported {
+                    entry: entry.into()
+                })
+            );
         }
     }
 
     #[test]
     fn defaults_and_names_are_filtered_by_toolkit() {
-        assert_eq!(ArchList::default_for(CUDA_13).unwrap().to_string(), "7.5;8.0;9.0;10.0;12.0+PTX");
-        assert_eq!(ArchList::default_for(CUDA_12_8).unwrap().to_string(), "7.0;7.5;8.0;9.0;10.0;12.0+PTX");
-        assert_eq!(torch("Ampere;Blackwell", CUDA_12_8).unwrap(), "8.0;8.6+PTX;10.0;12.0+PTX");
-        assert_eq!(torch("all-major", CUDA_13).unwrap(), "7.5;8.0;9.0;10.0;11.0;12.0+PTX");
+        assert_eq!(
+            ArchList::default_for(CUDA_13).unwrap().to_string(),
+            "7.5;8.0;9.0;10.0;12.0+PTX"
+        );
+        assert_eq!(
+            ArchList::default_for(CUDA_12_8).unwrap().to_string(),
+            "7.0;7.5;8.0;9.0;10.0;12.0+PTX"
+        );
+        assert_eq!(
+            torch("Ampere;Blackwell", CUDA_12_8).unwrap(),
+            "8.0;8.6+PTX;10.0;12.0+PTX"
+        );
+        assert_eq!(
+            torch("all-major", CUDA_13).unwrap(),
+            "7.5;8.0;9.0;10.0;11.0;12.0+PTX"
+        );
     }
 
     #[test]
@@ -287,7 +411,10 @@ mod tests {
 
     #[test]
     fn other_spellings_get_a_suggestion() {
-        let expected = ArchError::Unknown { entry: "sm_90a".into(), suggestion: Some("9.0a".into()) };
+        let expected = ArchError::Unknown {
+            entry: "sm_90a".into(),
+            suggestion: Some("9.0a".into()),
+        };
         assert_eq!(torch("8.0;sm_90a", CUDA_13), Err(expected));
         assert_eq!(torch(" ; ", CUDA_13), Err(ArchError::Empty));
     }

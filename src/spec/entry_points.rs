@@ -26,15 +26,21 @@ impl EntryPoints {
             || name != name.trim()
             || name.starts_with(['[', '#', ';'])
             || name.contains(|c: char| c == '=' || c.is_control());
-        if breaks_the_file || (is_script && (name.contains(['/', '\\']) || name.chars().all(|c| c == '.'))) {
+        if breaks_the_file
+            || (is_script && (name.contains(['/', '\\']) || name.chars().all(|c| c == '.')))
+        {
             let message = format!("`{name}` is not a valid entry point name");
             return Err(usage(message, "use letters, digits, `_`, `-` and `.`"));
         }
         if !is_object_reference(reference) || (is_script && !reference.contains(':')) {
-            let message = format!("`{reference}` is not a valid target for the entry point `{name}`");
+            let message =
+                format!("`{reference}` is not a valid target for the entry point `{name}`");
             return Err(usage(message, "write it as package.module:function"));
         }
-        self.0.entry(group.to_owned()).or_default().insert(name.to_owned(), reference.trim().to_owned());
+        self.0
+            .entry(group.to_owned())
+            .or_default()
+            .insert(name.to_owned(), reference.trim().to_owned());
         Ok(())
     }
 
@@ -44,7 +50,10 @@ impl EntryPoints {
 
     pub fn render(&self) -> String {
         let section = |(group, entries): (&String, &BTreeMap<String, String>)| {
-            let lines: String = entries.iter().map(|(name, reference)| format!("{name} = {reference}\n")).collect();
+            let lines: String = entries
+                .iter()
+                .map(|(name, reference)| format!("{name} = {reference}\n"))
+                .collect();
             format!("[{group}]\n{lines}")
         };
         self.0.iter().map(section).collect::<Vec<_>>().join("\n")
@@ -53,13 +62,23 @@ impl EntryPoints {
 
 /// `module`, or `module:attribute`, either with optional `[extras]`.
 fn is_object_reference(text: &str) -> bool {
-    let (object, extras) = match text.trim_end().strip_suffix(']').and_then(|text| text.split_once('[')) {
+    let (object, extras) = match text
+        .trim_end()
+        .strip_suffix(']')
+        .and_then(|text| text.split_once('['))
+    {
         Some((object, extras)) => (object, Some(extras)),
         None => (text, None),
     };
     !text.contains(char::is_control)
-        && object.splitn(2, ':').all(|part| is_dotted_identifier(part.trim()))
-        && extras.is_none_or(|extras| extras.split(',').all(|extra| Name::parse(extra.trim()).is_ok()))
+        && object
+            .splitn(2, ':')
+            .all(|part| is_dotted_identifier(part.trim()))
+        && extras.is_none_or(|extras| {
+            extras
+                .split(',')
+                .all(|extra| Name::parse(extra.trim()).is_ok())
+        })
 }
 
 /// Python identifiers joined by dots, as in a module's full name.
@@ -79,7 +98,9 @@ mod tests {
     fn groups_become_sections() {
         let mut points = EntryPoints::default();
         points.insert("demo.plugins", "a b", "demo.a").unwrap();
-        points.insert(CONSOLE_SCRIPTS, "demo-run", "demo.cli:App.main [gpu]").unwrap();
+        points
+            .insert(CONSOLE_SCRIPTS, "demo-run", "demo.cli:App.main [gpu]")
+            .unwrap();
         let expected = "[console_scripts]\ndemo-run = demo.cli:App.main [gpu]\n\n[demo.plugins]\na b = demo.a\n";
         assert_eq!(points.render(), expected);
     }
@@ -95,7 +116,12 @@ mod tests {
             (CONSOLE_SCRIPTS, "x", "module"),
             (CONSOLE_SCRIPTS, "../x", "m:f"),
         ] {
-            assert!(EntryPoints::default().insert(group, name, reference).is_err(), "{group} {name} {reference}");
+            assert!(
+                EntryPoints::default()
+                    .insert(group, name, reference)
+                    .is_err(),
+                "{group} {name} {reference}"
+            );
         }
     }
 }

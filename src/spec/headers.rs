@@ -21,7 +21,10 @@ impl Headers {
             }
             length += line.len();
         }
-        Self { fields, rest: text[length..].to_owned() }
+        Self {
+            fields,
+            rest: text[length..].to_owned(),
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
@@ -30,13 +33,27 @@ impl Headers {
 
     /// The values of every field of that name, each on one line.
     pub fn get_all(&self, name: &str) -> Vec<String> {
-        let unfold = |value: &str| value.trim().lines().map(str::trim).collect::<Vec<_>>().join(" ");
-        self.fields.iter().filter_map(|field| value_of(field, name)).map(unfold).collect()
+        let unfold = |value: &str| {
+            value
+                .trim()
+                .lines()
+                .map(str::trim)
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        self.fields
+            .iter()
+            .filter_map(|field| value_of(field, name))
+            .map(unfold)
+            .collect()
     }
 
     /// Adds a field after the last of that name, or else after all others.
     pub fn add(&mut self, name: &str, value: &str) {
-        let last = self.fields.iter().rposition(|field| value_of(field, name).is_some());
+        let last = self
+            .fields
+            .iter()
+            .rposition(|field| value_of(field, name).is_some());
         self.insert(last.map_or(self.fields.len(), |last| last + 1), name, value);
     }
 
@@ -46,7 +63,10 @@ impl Headers {
 
     /// Replaces all fields of that name, where the first of them stood.
     pub fn set_all<S: AsRef<str>>(&mut self, name: &str, values: impl IntoIterator<Item = S>) {
-        let first = self.fields.iter().position(|field| value_of(field, name).is_some());
+        let first = self
+            .fields
+            .iter()
+            .position(|field| value_of(field, name).is_some());
         self.fields.retain(|field| value_of(field, name).is_none());
         for (index, value) in (first.unwrap_or(self.fields.len())..).zip(values) {
             self.insert(index, name, value.as_ref());
@@ -63,22 +83,46 @@ impl Headers {
             last.push_str(line_end);
         }
         // Indenting the later lines of a value keeps them from reading as fields of their own.
-        let lines: Vec<_> = value.trim_end().lines().flat_map(|line| line.split('\r')).collect();
-        self.fields.insert(index, format!("{name}: {}{line_end}", lines.join(&format!("{line_end}        "))));
+        let lines: Vec<_> = value
+            .trim_end()
+            .lines()
+            .flat_map(|line| line.split('\r'))
+            .collect();
+        self.fields.insert(
+            index,
+            format!(
+                "{name}: {}{line_end}",
+                lines.join(&format!("{line_end}        "))
+            ),
+        );
     }
 
     fn line_end(&self) -> &'static str {
-        if self.fields.first().is_some_and(|field| field.ends_with("\r\n")) { "\r\n" } else { "\n" }
+        if self
+            .fields
+            .first()
+            .is_some_and(|field| field.ends_with("\r\n"))
+        {
+            "\r\n"
+        } else {
+            "\n"
+        }
     }
 }
 
 fn value_of<'a>(field: &'a str, name: &str) -> Option<&'a str> {
-    field.split_once(':').filter(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    field
+        .split_once(':')
+        .filter(|(found, _)| found.eq_ignore_ascii_case(name))
+        .map(|(_, value)| value)
 }
 
 impl fmt::Display for Headers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.fields.iter().chain([&self.rest]).try_for_each(|text| f.write_str(text))
+        self.fields
+            .iter()
+            .chain([&self.rest])
+            .try_for_each(|text| f.write_str(text))
     }
 }
 
@@ -94,7 +138,9 @@ mod tests {
         assert_eq!(headers.get_all("Version"), ["1"]);
         headers.set("Version", "1+cu130");
         headers.add("Requires-Dist", "c");
-        let edited = text.replace("version:  1", "Version: 1+cu130").replace("b\r\n", "b\r\nRequires-Dist: c\r\n");
+        let edited = text
+            .replace("version:  1", "Version: 1+cu130")
+            .replace("b\r\n", "b\r\nRequires-Dist: c\r\n");
         assert_eq!(headers.to_string(), edited);
     }
 

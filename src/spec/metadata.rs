@@ -82,7 +82,8 @@ impl Metadata {
     /// The text of an sdist's PKG-INFO.
     pub fn render_for_sdist(&self) -> String {
         let mut headers = self.headers();
-        let may_be_dynamic = |field: &&String| !["name", "version"].contains(&field.to_ascii_lowercase().as_str());
+        let may_be_dynamic =
+            |field: &&String| !["name", "version"].contains(&field.to_ascii_lowercase().as_str());
         headers.set_all("Dynamic", self.dynamic.iter().filter(may_be_dynamic));
         headers.to_string()
     }
@@ -92,7 +93,9 @@ impl Metadata {
     fn metadata_version(&self) -> &'static str {
         if self.import_names.is_some() || !self.import_namespaces.is_empty() {
             "2.5"
-        } else if matches!(self.license, Some(License::Expression(_))) || !self.license_files.is_empty() {
+        } else if matches!(self.license, Some(License::Expression(_)))
+            || !self.license_files.is_empty()
+        {
             "2.4"
         } else {
             "2.2"
@@ -107,9 +110,15 @@ impl Metadata {
         headers.set_all("Summary", &self.summary);
         headers.set_all("Keywords", joined(self.keywords.iter().cloned(), ","));
         for (field, people) in [("Author", &self.authors), ("Maintainer", &self.maintainers)] {
-            let names = people.iter().filter(|person| person.email.is_none()).filter_map(|person| person.name.clone());
+            let names = people
+                .iter()
+                .filter(|person| person.email.is_none())
+                .filter_map(|person| person.name.clone());
             headers.set_all(field, joined(names, ", "));
-            headers.set_all(&format!("{field}-email"), joined(people.iter().filter_map(Person::address), ", "));
+            headers.set_all(
+                &format!("{field}-email"),
+                joined(people.iter().filter_map(Person::address), ", "),
+            );
         }
         match &self.license {
             Some(License::Expression(expression)) => headers.add("License-Expression", expression),
@@ -118,12 +127,29 @@ impl Metadata {
         }
         headers.set_all("License-File", &self.license_files);
         headers.set_all("Classifier", &self.classifiers);
-        headers.set_all("Project-URL", self.urls.iter().map(|(label, url)| format!("{label}, {url}")));
+        headers.set_all(
+            "Project-URL",
+            self.urls
+                .iter()
+                .map(|(label, url)| format!("{label}, {url}")),
+        );
         headers.set_all("Requires-Python", &self.requires_python);
-        headers.set_all("Provides-Extra", self.optional_dependencies.iter().map(|(extra, _)| extra.normalized()));
+        headers.set_all(
+            "Provides-Extra",
+            self.optional_dependencies
+                .iter()
+                .map(|(extra, _)| extra.normalized()),
+        );
         let optional = self.optional_dependencies.iter();
-        let optional = optional.flat_map(|(extra, list)| list.iter().map(|requirement| requirement.for_extra(extra)));
-        headers.set_all("Requires-Dist", self.dependencies.iter().map(Requirement::to_string).chain(optional));
+        let optional = optional
+            .flat_map(|(extra, list)| list.iter().map(|requirement| requirement.for_extra(extra)));
+        headers.set_all(
+            "Requires-Dist",
+            self.dependencies
+                .iter()
+                .map(Requirement::to_string)
+                .chain(optional),
+        );
         match self.import_names.as_deref() {
             Some([]) => headers.add("Import-Name", ""),
             names => headers.set_all("Import-Name", names.unwrap_or_default()),
@@ -144,7 +170,10 @@ impl Person {
         Some(match self.name.as_deref() {
             None | Some("") => email.clone(),
             Some(name) if name.contains(|c| "()<>@,:;.\"[]\\".contains(c)) => {
-                format!("\"{}\" <{email}>", name.replace('\\', "\\\\").replace('"', "\\\""))
+                format!(
+                    "\"{}\" <{email}>",
+                    name.replace('\\', "\\\\").replace('"', "\\\"")
+                )
             }
             Some(name) => format!("{name} <{email}>"),
         })
@@ -161,16 +190,32 @@ mod tests {
     use super::*;
 
     fn minimal() -> Metadata {
-        Metadata::new(Name::parse("Demo").unwrap(), parse_version("1.0+cu130").unwrap())
+        Metadata::new(
+            Name::parse("Demo").unwrap(),
+            parse_version("1.0+cu130").unwrap(),
+        )
     }
 
     #[test]
     fn the_metadata_version_is_the_lowest_that_serves() {
-        assert_eq!(minimal().render(), "Metadata-Version: 2.2\nName: Demo\nVersion: 1.0+cu130\n");
-        let licensed = Metadata { license: Some(License::Expression("MIT".into())), ..minimal() };
+        assert_eq!(
+            minimal().render(),
+            "Metadata-Version: 2.2\nName: Demo\nVersion: 1.0+cu130\n"
+        );
+        let licensed = Metadata {
+            license: Some(License::Expression("MIT".into())),
+            ..minimal()
+        };
         assert!(licensed.render().starts_with("Metadata-Version: 2.4\n"));
-        let no_imports = Metadata { import_names: Some(vec![]), ..minimal() }.render();
-        assert!(no_imports.starts_with("Metadata-Version: 2.5\n") && no_imports.ends_with("Import-Name: \n"));
+        let no_imports = Metadata {
+            import_names: Some(vec![]),
+            ..minimal()
+        }
+        .render();
+        assert!(
+            no_imports.starts_with("Metadata-Version: 2.5\n")
+                && no_imports.ends_with("Import-Name: \n")
+        );
     }
 
     #[test]
@@ -184,19 +229,34 @@ mod tests {
             person(Some("Demo, \"Inc\""), Some("a@example.org")),
             person(None, Some("b@example.org")),
         ];
-        let headers = Headers::parse(&Metadata { authors, ..minimal() }.render());
+        let headers = Headers::parse(
+            &Metadata {
+                authors,
+                ..minimal()
+            }
+            .render(),
+        );
         assert_eq!(headers.get("Author").unwrap(), "Équipe");
-        assert_eq!(headers.get("Author-email").unwrap(), r#""Demo, \"Inc\"" <a@example.org>, b@example.org"#);
+        assert_eq!(
+            headers.get("Author-email").unwrap(),
+            r#""Demo, \"Inc\"" <a@example.org>, b@example.org"#
+        );
     }
 
     #[test]
     fn only_an_sdist_has_dynamic_fields() {
         let metadata = Metadata {
             dynamic: vec!["Version".into(), "Requires-Dist".into()],
-            readme: Some(Readme { text: "Dynamic: no\n".into(), content_type: "text/plain".into() }),
+            readme: Some(Readme {
+                text: "Dynamic: no\n".into(),
+                content_type: "text/plain".into(),
+            }),
             ..minimal()
         };
-        assert_eq!(Headers::parse(&metadata.render_for_sdist()).get_all("Dynamic"), ["Requires-Dist"]);
+        assert_eq!(
+            Headers::parse(&metadata.render_for_sdist()).get_all("Dynamic"),
+            ["Requires-Dist"]
+        );
         assert_eq!(Headers::parse(&metadata.render()).get("Dynamic"), None);
     }
 }

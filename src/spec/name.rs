@@ -13,7 +13,10 @@ pub struct Name(String);
 impl Name {
     pub fn parse(text: &str) -> Result<Self> {
         let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-        if text.starts_with(is_alphanumeric) && text.ends_with(is_alphanumeric) && text.chars().all(is_name_char) {
+        if text.starts_with(is_alphanumeric)
+            && text.ends_with(is_alphanumeric)
+            && text.chars().all(is_name_char)
+        {
             return Ok(Self(text.to_owned()));
         }
         Err(usage(
@@ -37,7 +40,11 @@ impl Name {
     }
 
     fn words_joined_by(&self, separator: &str) -> String {
-        let words: Vec<_> = self.0.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = self
+            .0
+            .split(['-', '_', '.'])
+            .filter(|word| !word.is_empty())
+            .collect();
         words.join(separator).to_ascii_lowercase()
     }
 }
@@ -67,7 +74,10 @@ mod tests {
     #[test]
     fn runs_of_separators_collapse() {
         let name = Name::parse("My._-Pkg.2").unwrap();
-        assert_eq!((name.normalized(), name.escaped()), ("my-pkg-2".into(), "my_pkg_2".into()));
+        assert_eq!(
+            (name.normalized(), name.escaped()),
+            ("my-pkg-2".into(), "my_pkg_2".into())
+        );
         assert_eq!(name, Name::parse("my-pkg-2").unwrap());
         assert_eq!(name.to_string(), "My._-Pkg.2");
     }

@@ -53,7 +53,10 @@ pub static COMPONENTS: [Component; 16] = [
         header: "cublas_v2.h",
         links: &["cublas", "cublasLt"],
         companions: &["nvblas"],
-        version_macros: Some(("cublas_api.h", ["CUBLAS_VER_MAJOR", "CUBLAS_VER_MINOR", "CUBLAS_VER_PATCH"])),
+        version_macros: Some((
+            "cublas_api.h",
+            ["CUBLAS_VER_MAJOR", "CUBLAS_VER_MINOR", "CUBLAS_VER_PATCH"],
+        )),
         ..BASE
     },
     Component {
@@ -63,7 +66,10 @@ pub static COMPONENTS: [Component; 16] = [
         links: &["cudnn"],
         companions: &["cudnn_"],
         soname_versions: ["9", "9", "9"],
-        version_macros: Some(("cudnn_version.h", ["CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"])),
+        version_macros: Some((
+            "cudnn_version.h",
+            ["CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"],
+        )),
         is_separate: true,
         ..BASE
     },
@@ -73,7 +79,10 @@ pub static COMPONENTS: [Component; 16] = [
         header: "curand.h",
         links: &["curand"],
         soname_versions: ["10", "10", "10"],
-        version_macros: Some(("curand.h", ["CURAND_VER_MAJOR", "CURAND_VER_MINOR", "CURAND_VER_PATCH"])),
+        version_macros: Some((
+            "curand.h",
+            ["CURAND_VER_MAJOR", "CURAND_VER_MINOR", "CURAND_VER_PATCH"],
+        )),
         ..BASE
     },
     Component {
@@ -82,7 +91,14 @@ pub static COMPONENTS: [Component; 16] = [
         header: "cusparse.h",
         links: &["cusparse"],
         soname_versions: ["11", "12", "12"],
-        version_macros: Some(("cusparse.h", ["CUSPARSE_VER_MAJOR", "CUSPARSE_VER_MINOR", "CUSPARSE_VER_PATCH"])),
+        version_macros: Some((
+            "cusparse.h",
+            [
+                "CUSPARSE_VER_MAJOR",
+                "CUSPARSE_VER_MINOR",
+                "CUSPARSE_VER_PATCH",
+            ],
+        )),
         needs: &["nvjitlink"],
         ..BASE
     },
@@ -93,7 +109,10 @@ pub static COMPONENTS: [Component; 16] = [
         links: &["cufft"],
         companions: &["cufftw"],
         soname_versions: ["10", "11", "12"],
-        version_macros: Some(("cufft.h", ["CUFFT_VER_MAJOR", "CUFFT_VER_MINOR", "CUFFT_VER_PATCH"])),
+        version_macros: Some((
+            "cufft.h",
+            ["CUFFT_VER_MAJOR", "CUFFT_VER_MINOR", "CUFFT_VER_PATCH"],
+        )),
         needs: &["nvjitlink"],
         ..BASE
     },
@@ -104,7 +123,14 @@ pub static COMPONENTS: [Component; 16] = [
         links: &["cusolver"],
         companions: &["cusolverMg"],
         soname_versions: ["11", "11", "12"],
-        version_macros: Some(("cusolver_common.h", ["CUSOLVER_VER_MAJOR", "CUSOLVER_VER_MINOR", "CUSOLVER_VER_PATCH"])),
+        version_macros: Some((
+            "cusolver_common.h",
+            [
+                "CUSOLVER_VER_MAJOR",
+                "CUSOLVER_VER_MINOR",
+                "CUSOLVER_VER_PATCH",
+            ],
+        )),
         needs: &["cublas", "cusparse", "nvjitlink"],
         ..BASE
     },
@@ -156,7 +182,10 @@ pub static COMPONENTS: [Component; 16] = [
         stem: "nvjpeg",
         header: "nvjpeg.h",
         links: &["nvjpeg"],
-        version_macros: Some(("nvjpeg.h", ["NVJPEG_VER_MAJOR", "NVJPEG_VER_MINOR", "NVJPEG_VER_PATCH"])),
+        version_macros: Some((
+            "nvjpeg.h",
+            ["NVJPEG_VER_MAJOR", "NVJPEG_VER_MINOR", "NVJPEG_VER_PATCH"],
+        )),
         ..BASE
     },
     Component {
@@ -164,7 +193,8 @@ pub static COMPONENTS: [Component; 16] = [
         stem: "npp",
         header: "npp.h",
         links: &[
-            "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps", "nppc",
+            "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc",
+            "npps", "nppc",
         ],
         version_macros: Some(("npp.h", ["NPP_VER_MAJOR", "NPP_VER_MINOR", "NPP_VER_PATCH"])),
         ..BASE
@@ -198,7 +228,11 @@ impl Component {
     pub fn of_library(file_name: &str) -> Option<&'static Self> {
         let (name, _) = file_name.strip_prefix("lib")?.split_once(".so")?;
         COMPONENTS.iter().find(|component| {
-            component.links.contains(&name) || component.companions.iter().any(|start| name.starts_with(start))
+            component.links.contains(&name)
+                || component
+                    .companions
+                    .iter()
+                    .any(|start| name.starts_with(start))
         })
     }
 
@@ -211,9 +245,12 @@ impl Component {
     /// The CUDA major versions that a soname of this component may come from. Many fit more than one.
     pub fn cuda_majors_of(&self, soname: &str) -> Vec<u32> {
         let first_number = |version: &str| version.split('.').next().map(str::to_owned);
-        let wanted = soname.split_once(".so.").and_then(|(_, version)| first_number(version));
+        let wanted = soname
+            .split_once(".so.")
+            .and_then(|(_, version)| first_number(version));
         let fits = |major: &u32| {
-            self.soname_version(*major).is_some_and(|version| wanted.is_none() || first_number(version) == wanted)
+            self.soname_version(*major)
+                .is_some_and(|version| wanted.is_none() || first_number(version) == wanted)
         };
         CUDA_MAJORS.into_iter().filter(fits).collect()
     }
@@ -243,17 +280,34 @@ mod tests {
     fn cuda_13_drops_the_suffix_except_for_cudnn_and_nccl() {
         let place = |library, major| {
             let component = Component::of_library(library).unwrap();
-            format!("{} {}", component.distribution(major), component.wheel_dir(major))
+            format!(
+                "{} {}",
+                component.distribution(major),
+                component.wheel_dir(major)
+            )
         };
-        assert_eq!(place("libcudart.so.12", 12), "nvidia-cuda-runtime-cu12 nvidia/cuda_runtime");
-        assert_eq!(place("libnvrtc-builtins.so.13.0", 13), "nvidia-cuda-nvrtc nvidia/cu13");
-        assert_eq!(place("libcudnn_ops.so.9", 13), "nvidia-cudnn-cu13 nvidia/cudnn");
+        assert_eq!(
+            place("libcudart.so.12", 12),
+            "nvidia-cuda-runtime-cu12 nvidia/cuda_runtime"
+        );
+        assert_eq!(
+            place("libnvrtc-builtins.so.13.0", 13),
+            "nvidia-cuda-nvrtc nvidia/cu13"
+        );
+        assert_eq!(
+            place("libcudnn_ops.so.9", 13),
+            "nvidia-cudnn-cu13 nvidia/cudnn"
+        );
         assert_eq!(Component::of_library("libcuda.so.1"), None);
     }
 
     #[test]
     fn a_soname_may_fit_several_majors() {
-        let majors = |soname| Component::of_library(soname).unwrap().cuda_majors_of(soname);
+        let majors = |soname| {
+            Component::of_library(soname)
+                .unwrap()
+                .cuda_majors_of(soname)
+        };
         assert_eq!(majors("libcusparse.so.12"), [12, 13]);
         assert_eq!(majors("libcufft.so.12"), [13]);
         assert_eq!(majors("libcudart.so.11.0"), [11]);

@@ -16,11 +16,19 @@ pub struct RecordRow {
 
 impl RecordRow {
     pub fn new(path: &str, digest: Digest, size: u64) -> Self {
-        Self { path: path.to_owned(), hash: Some(format_hash("sha256", &digest.0)), size: Some(size) }
+        Self {
+            path: path.to_owned(),
+            hash: Some(format_hash("sha256", &digest.0)),
+            size: Some(size),
+        }
     }
 
     pub fn unhashed(path: &str) -> Self {
-        Self { path: path.to_owned(), hash: None, size: None }
+        Self {
+            path: path.to_owned(),
+            hash: None,
+            size: None,
+        }
     }
 }
 
@@ -40,7 +48,11 @@ pub fn render_record(rows: impl IntoIterator<Item = RecordRow>) -> Result<Vec<u8
 pub fn parse_record(text: &[u8]) -> Result<Vec<RecordRow>> {
     let parse_row = |row: csv::Result<csv::StringRecord>| {
         let row = row?;
-        ensure!(row.len() == 3, "the row of `{}` does not have three columns", &row[0]);
+        ensure!(
+            row.len() == 3,
+            "the row of `{}` does not have three columns",
+            &row[0]
+        );
         let filled = |column: usize| Some(&row[column]).filter(|text| !text.is_empty());
         let size = filled(2).map(str::parse).transpose();
         Ok(RecordRow {
@@ -49,7 +61,13 @@ pub fn parse_record(text: &[u8]) -> Result<Vec<RecordRow>> {
             size: size.with_context(|| format!("the size of `{}` is not a number", &row[0]))?,
         })
     };
-    csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text).records().map(parse_row).collect()
+    csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
+        .records()
+        .map(parse_row)
+        .collect()
 }
 
 #[cfg(test)]
@@ -58,7 +76,10 @@ mod tests {
 
     #[test]
     fn awkward_paths_survive_a_round_trip() {
-        let rows = [RecordRow::new("a, \"b\" é.py", Digest::of(""), 0), RecordRow::unhashed("RECORD")];
+        let rows = [
+            RecordRow::new("a, \"b\" é.py", Digest::of(""), 0),
+            RecordRow::unhashed("RECORD"),
+        ];
         let text = render_record(rows.clone()).unwrap();
         let expected = "\"a, \"\"b\"\" é.py\",sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\nRECORD,,\n";
         assert_eq!(String::from_utf8_lossy(&text), expected);

@@ -44,16 +44,26 @@ impl Requirement {
     }
 
     fn parse_trimmed(text: &str) -> Result<Self> {
-        anyhow::ensure!(!text.contains(|c: char| c.is_control() && c != '\t'), "it must be one line");
+        anyhow::ensure!(
+            !text.contains(|c: char| c.is_control() && c != '\t'),
+            "it must be one line"
+        );
         if let Some(space) = text.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
-            anyhow::bail!("it holds U+{:04X}, which installers do not take for a space", u32::from(space));
+            anyhow::bail!(
+                "it holds U+{:04X}, which installers do not take for a space",
+                u32::from(space)
+            );
         }
         let (name, mut rest) = text.split_at(text.find(|c| !is_name_char(c)).unwrap_or(text.len()));
         anyhow::ensure!(!name.is_empty(), "it does not begin with a name");
         if let Some(inside) = rest.trim_start().strip_prefix('[') {
-            let (extras, after) = inside.split_once(']').ok_or_else(|| anyhow::anyhow!("`[` is not closed"))?;
+            let (extras, after) = inside
+                .split_once(']')
+                .ok_or_else(|| anyhow::anyhow!("`[` is not closed"))?;
             if !extras.trim().is_empty() {
-                extras.split(',').try_for_each(|extra| Name::parse(extra.trim()).map(drop))?;
+                extras
+                    .split(',')
+                    .try_for_each(|extra| Name::parse(extra.trim()).map(drop))?;
             }
             rest = after;
         }
@@ -61,12 +71,20 @@ impl Requirement {
         if let Some(after) = rest.trim_start().strip_prefix('@').map(str::trim_start) {
             let (address, after) = after.split_at(after.find([' ', '\t']).unwrap_or(after.len()));
             anyhow::ensure!(!address.is_empty(), "no URL follows the `@`");
-            anyhow::ensure!(after.is_empty() || after.trim_start().starts_with(';'), "only a marker may follow a URL");
+            anyhow::ensure!(
+                after.is_empty() || after.trim_start().starts_with(';'),
+                "only a marker may follow a URL"
+            );
             (url, rest) = (Some(address.to_owned()), after);
         }
-        let (range, marker) = rest.split_once(';').map_or((rest, None), |(range, marker)| (range, Some(marker.trim())));
+        let (range, marker) = rest
+            .split_once(';')
+            .map_or((rest, None), |(range, marker)| (range, Some(marker.trim())));
         let range = range.trim();
-        let range = range.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(range);
+        let range = range
+            .strip_prefix('(')
+            .and_then(|inner| inner.strip_suffix(')'))
+            .unwrap_or(range);
         marker.map_or(Ok(()), check_marker)?;
         Ok(Self {
             text: text.to_owned(),
@@ -81,7 +99,10 @@ impl Requirement {
     pub fn for_extra(&self, extra: &Name) -> String {
         let condition = format!("extra == \"{}\"", extra.normalized());
         match &self.marker {
-            Some(marker) => format!("{}({marker}) and {condition}", &self.text[..self.text.len() - marker.len()]),
+            Some(marker) => format!(
+                "{}({marker}) and {condition}",
+                &self.text[..self.text.len() - marker.len()]
+            ),
             // Without the space, the `;` would be part of the URL.
             None if self.url.is_some() => format!("{} ; {condition}", self.text),
             None => format!("{}; {condition}", self.text),
@@ -118,7 +139,10 @@ fn check_marker(marker: &str) -> Result<()> {
 fn skip_operand(text: &str) -> Result<&str> {
     let text = text.trim_start();
     if let Some(quote) = text.chars().next().filter(|c| matches!(c, '"' | '\'')) {
-        return Ok(text[1..].split_once(quote).ok_or_else(|| anyhow::anyhow!("a quote is not closed"))?.1);
+        return Ok(text[1..]
+            .split_once(quote)
+            .ok_or_else(|| anyhow::anyhow!("a quote is not closed"))?
+            .1);
     }
     match split_word(text) {
         (word, after) if MARKER_VARIABLES.contains(&word) => Ok(after),
@@ -189,9 +213,16 @@ mod tests {
 
     #[test]
     fn an_extra_binds_looser_than_the_marker() {
-        let for_extra = |text| Requirement::parse(text).unwrap().for_extra(&Name::parse("Dev_Tools").unwrap());
+        let for_extra = |text| {
+            Requirement::parse(text)
+                .unwrap()
+                .for_extra(&Name::parse("Dev_Tools").unwrap())
+        };
         assert_eq!(for_extra("a>=1"), r#"a>=1; extra == "dev-tools""#);
-        assert_eq!(for_extra("a @ https://example.org/a"), r#"a @ https://example.org/a ; extra == "dev-tools""#);
+        assert_eq!(
+            for_extra("a @ https://example.org/a"),
+            r#"a @ https://example.org/a ; extra == "dev-tools""#
+        );
         assert_eq!(
             for_extra("a; os_name=='nt' or os_name=='java'"),
             r#"a; (os_name=='nt' or os_name=='java') and extra == "dev-tools""#

@@ -11,14 +11,26 @@ use crate::sys::error::usage;
 /// The result prints in normal form.
 pub fn parse_version(text: &str) -> Result<Version> {
     text.trim().parse().map_err(|error| {
-        usage(format!("`{text}` is not a valid version: {error}"), "write it like 1.2.3, 1.2rc1 or 1.2.dev4+label")
+        usage(
+            format!("`{text}` is not a valid version: {error}"),
+            "write it like 1.2.3, 1.2rc1 or 1.2.dev4+label",
+        )
     })
 }
 
 pub fn parse_specifiers(text: &str) -> Result<VersionSpecifiers> {
-    let invalid = |_| usage(format!("`{text}` is not a valid version range"), "write it like >=1.2 or >=1.2,<2");
+    let invalid = |_| {
+        usage(
+            format!("`{text}` is not a valid version range"),
+            "write it like >=1.2 or >=1.2,<2",
+        )
+    };
     let clauses = text.trim();
-    clauses.strip_suffix(',').unwrap_or(clauses).parse().map_err(invalid)
+    clauses
+        .strip_suffix(',')
+        .unwrap_or(clauses)
+        .parse()
+        .map_err(invalid)
 }
 
 /// The normalised part of a version after its `+`.
@@ -27,7 +39,9 @@ pub struct Label(Vec<LocalSegment>);
 
 impl Label {
     pub fn parse(text: &str) -> Result<Self> {
-        let version = format!("0+{}", text.strip_prefix('+').unwrap_or(text)).parse::<Version>().ok();
+        let version = format!("0+{}", text.strip_prefix('+').unwrap_or(text))
+            .parse::<Version>()
+            .ok();
         version.as_ref().and_then(Self::of).ok_or_else(|| {
             usage(
                 format!("`{text}` is not a valid local version label"),
@@ -45,13 +59,22 @@ impl Label {
         if version.local().ends_with(&self.0) {
             return version.clone();
         }
-        version.clone().with_local([version.local(), &self.0].concat())
+        version
+            .clone()
+            .with_local([version.local(), &self.0].concat())
     }
 }
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(LocalSegment::to_string).collect::<Vec<_>>().join("."))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(LocalSegment::to_string)
+                .collect::<Vec<_>>()
+                .join("."),
+        )
     }
 }
 
@@ -60,12 +83,18 @@ mod tests {
     use super::*;
 
     fn labelled(version: &str, label: &str) -> String {
-        Label::parse(label).unwrap().join_to(&parse_version(version).unwrap()).to_string()
+        Label::parse(label)
+            .unwrap()
+            .join_to(&parse_version(version).unwrap())
+            .to_string()
     }
 
     #[test]
     fn a_label_is_normalised_and_joins_with_a_dot() {
-        assert_eq!(labelled("v1.0-RC1", "CU130_Torch-2"), "1.0rc1+cu130.torch.2");
+        assert_eq!(
+            labelled("v1.0-RC1", "CU130_Torch-2"),
+            "1.0rc1+cu130.torch.2"
+        );
         assert_eq!(labelled("1.0.dev3+gabc", "+cu130"), "1.0.dev3+gabc.cu130");
         assert_eq!(labelled("1.0+cu130", "cu130"), "1.0+cu130");
     }

@@ -23,9 +23,14 @@ impl WheelName {
     pub fn parse(file_name: &str) -> Result<Self> {
         let invalid = |why: String| {
             let hint = "a wheel is named NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl";
-            failure(format!("`{file_name}` is not a wheel's file name: {why}"), hint)
+            failure(
+                format!("`{file_name}` is not a wheel's file name: {why}"),
+                hint,
+            )
         };
-        let stem = file_name.strip_suffix(".whl").ok_or_else(|| invalid("it does not end in .whl".into()))?;
+        let stem = file_name
+            .strip_suffix(".whl")
+            .ok_or_else(|| invalid("it does not end in .whl".into()))?;
         let parts: Vec<_> = stem.split('-').collect();
         if !(5..=6).contains(&parts.len()) {
             return Err(invalid("it must have five or six parts".into()));
@@ -35,7 +40,10 @@ impl WheelName {
             Ok(Self {
                 name: Name::parse(head[0])?,
                 version: parse_version(head[1])?,
-                build: head.get(2).map(|build| BuildTag::parse(build)).transpose()?,
+                build: head
+                    .get(2)
+                    .map(|build| BuildTag::parse(build))
+                    .transpose()?,
                 tags: Tags::parse(&tags.join("-"))?,
             })
         };
@@ -69,8 +77,17 @@ impl WheelName {
 
 impl fmt::Display for WheelName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let build = self.build.as_ref().map(|build| format!("-{build}")).unwrap_or_default();
-        write!(f, "{}{build}-{}.whl", release_stem(&self.name, &self.version), self.tags)
+        let build = self
+            .build
+            .as_ref()
+            .map(|build| format!("-{build}"))
+            .unwrap_or_default();
+        write!(
+            f,
+            "{}{build}-{}.whl",
+            release_stem(&self.name, &self.version),
+            self.tags
+        )
     }
 }
 
@@ -109,23 +126,40 @@ mod tests {
     #[test]
     fn the_plus_of_a_label_stays_literal() {
         let name = WheelName::parse("My.Pkg-0.1+abc-cp311-cp311-linux_x86_64.whl").unwrap();
-        assert_eq!(name.to_string(), "my_pkg-0.1+abc-cp311-cp311-linux_x86_64.whl");
+        assert_eq!(
+            name.to_string(),
+            "my_pkg-0.1+abc-cp311-cp311-linux_x86_64.whl"
+        );
         assert_eq!(name.dist_info_dir(), "my_pkg-0.1+abc.dist-info");
         assert_eq!(name.data_dir(), "my_pkg-0.1+abc.data");
     }
 
     #[test]
     fn the_wheel_file_lists_the_tags_of_the_file_name() {
-        let name = WheelName::parse("a-1-7b-cp39-abi3-manylinux2014_x86_64.manylinux_2_17_x86_64.whl").unwrap();
+        let name =
+            WheelName::parse("a-1-7b-cp39-abi3-manylinux2014_x86_64.manylinux_2_17_x86_64.whl")
+                .unwrap();
         let headers = Headers::parse(&name.wheel_file());
-        assert_eq!(headers.get_all("Tag"), ["cp39-abi3-manylinux2014_x86_64", "cp39-abi3-manylinux_2_17_x86_64"]);
+        assert_eq!(
+            headers.get_all("Tag"),
+            [
+                "cp39-abi3-manylinux2014_x86_64",
+                "cp39-abi3-manylinux_2_17_x86_64"
+            ]
+        );
         assert_eq!(headers.get("Build").as_deref(), Some("7b"));
         assert_eq!(headers.get("Root-Is-Purelib").as_deref(), Some("false"));
     }
 
     #[test]
     fn malformed_file_names_are_refused() {
-        for text in ["a-1-py3-none-any.zip", "a-1-any.whl", "a-x-py3-none-any.whl", "a-1-b-py3-none-any.whl", ".whl"] {
+        for text in [
+            "a-1-py3-none-any.zip",
+            "a-1-any.whl",
+            "a-x-py3-none-any.whl",
+            "a-1-b-py3-none-any.whl",
+            ".whl",
+        ] {
             assert!(WheelName::parse(text).is_err(), "{text}");
         }
     }

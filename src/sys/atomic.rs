@@ -25,7 +25,12 @@ impl AtomicFile {
             fs_err::create_dir_all(parent)?;
         }
         loop {
-            let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&partial)?;
+            let file = OpenOptions::new()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(&partial)?;
             file.file().lock()?;
             // The writer that we waited for has renamed or removed the file that we opened.
             let opened = file.metadata()?;
@@ -34,7 +39,11 @@ impl AtomicFile {
                 if opened.len() > 0 {
                     file.set_len(0)?;
                 }
-                return Ok(Self { file, destination: destination.to_owned(), committed: false });
+                return Ok(Self {
+                    file,
+                    destination: destination.to_owned(),
+                    committed: false,
+                });
             }
         }
     }

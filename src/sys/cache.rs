@@ -36,11 +36,26 @@ pub struct Cache {
 
 impl Cache {
     pub fn open(env: &Env) -> Result<Self> {
-        let base = || env.path("XDG_CACHE_HOME").or_else(|| Some(env.path("HOME")?.join(".cache")));
-        let root = env.path("XBUILD_CACHE_DIR").or_else(|| Some(base()?.join("xbuild")));
-        let root = root.ok_or_else(|| usage("HOME is not set, so the cache has no place", "set XBUILD_CACHE_DIR"))?;
-        let limit = env.get("XBUILD_CACHE_SIZE").map_or(Ok(DEFAULT_LIMIT), parse_size)?;
-        Ok(Self { limit, ..Self::at(&root) })
+        let base = || {
+            env.path("XDG_CACHE_HOME")
+                .or_else(|| Some(env.path("HOME")?.join(".cache")))
+        };
+        let root = env
+            .path("XBUILD_CACHE_DIR")
+            .or_else(|| Some(base()?.join("xbuild")));
+        let root = root.ok_or_else(|| {
+            usage(
+                "HOME is not set, so the cache has no place",
+                "set XBUILD_CACHE_DIR",
+            )
+        })?;
+        let limit = env
+            .get("XBUILD_CACHE_SIZE")
+            .map_or(Ok(DEFAULT_LIMIT), parse_size)?;
+        Ok(Self {
+            limit,
+            ..Self::at(&root)
+        })
     }
 
     pub fn at(root: &Path) -> Self {
@@ -55,7 +70,10 @@ impl Cache {
 
     /// Keeps the place for fetched tools, but neither reads nor writes results.
     pub fn without_results(self) -> Self {
-        Self { store: None, ..self }
+        Self {
+            store: None,
+            ..self
+        }
     }
 
     pub fn keeps_results(&self) -> bool {
@@ -115,17 +133,32 @@ impl Cache {
     fn open_entry(&self, kind: &str, key: Digest) -> Option<std::fs::File> {
         let file = std::fs::File::open(self.entry_path(kind, key)?).ok()?;
         // Eviction goes by modification time. Marking use once a minute spares most of the writes.
-        if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > Duration::from_secs(60)) {
+        if file
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()?
+            .elapsed()
+            .is_ok_and(|age| age > Duration::from_secs(60))
+        {
             let _ = file.set_modified(SystemTime::now());
         }
         Some(file)
     }
 
-    fn write_entry(&self, kind: &str, key: Digest, fill: impl FnOnce(&mut fs_err::File) -> io::Result<()>) {
-        let Some(path) = self.entry_path(kind, key) else { return };
+    fn write_entry(
+        &self,
+        kind: &str,
+        key: Digest,
+        fill: impl FnOnce(&mut fs_err::File) -> io::Result<()>,
+    ) {
+        let Some(path) = self.entry_path(kind, key) else {
+            return;
+        };
         let result = AtomicFile::create(&path).and_then(|mut pending| {
             fill(pending.file())?;
-            self.written.fetch_add(pending.file().metadata()?.len(), Ordering::Relaxed);
+            self.written
+                .fetch_add(pending.file().metadata()?.len(), Ordering::Relaxed);
             pending.commit()
         });
         if let Err(error) = result {
@@ -136,10 +169,23 @@ impl Cache {
     /// Evicts the entries used longest ago once the limit is passed. A running total spares most runs the walk.
     pub fn trim(&self) {
         let written = self.written.swap(0, Ordering::Relaxed);
-        let Some(tally) = self.store.as_ref().filter(|_| written > 0).map(|store| store.join("size")) else { return };
-        let Ok(mut pending) = AtomicFile::create(&tally) else { return };
-        let known = std::fs::read_to_string(&tally).ok().and_then(|text| text.parse::<u64>().ok());
-        let total = known.map(|size| size.saturating_add(written)).filter(|total| *total <= self.limit);
+        let Some(tally) = self
+            .store
+            .as_ref()
+            .filter(|_| written > 0)
+            .map(|store| store.join("size"))
+        else {
+            return;
+        };
+        let Ok(mut pending) = AtomicFile::create(&tally) else {
+            return;
+        };
+        let known = std::fs::read_to_string(&tally)
+            .ok()
+            .and_then(|text| text.parse::<u64>().ok());
+        let total = known
+            .map(|size| size.saturating_add(written))
+            .filter(|total| *total <= self.limit);
         let total = total.unwrap_or_else(|| self.evict(&tally));
         let _ = write!(pending.file(), "{total}").and_then(|()| pending.commit());
     }
@@ -149,10 +195,19 @@ impl Cache {
             .into_iter()
             .flatten()
             .filter(|entry| entry.file_type().is_file() && entry.path().parent() != tally.parent())
-            .filter_map(|entry| entry.metadata().ok().map(|found| (found.modified().ok(), found.len(), entry)))
+            .filter_map(|entry| {
+                entry
+                    .metadata()
+                    .ok()
+                    .map(|found| (found.modified().ok(), found.len(), entry))
+            })
             .collect();
         let mut total: u64 = entries.iter().map(|(_, size, _)| size).sum();
-        let goal = if total > self.limit { self.limit / 10 * 8 } else { total };
+        let goal = if total > self.limit {
+            self.limit / 10 * 8
+        } else {
+            total
+        };
         entries.sort_by_key(|(used, ..)| *used);
         for (_, size, entry) in entries {
             if total > goal && std::fs::remove_file(entry.path()).is_ok() {
@@ -172,7 +227,10 @@ fn parse_size(text: &str) -> Result<u64> {
     };
     match number.trim().parse::<f64>() {
         Ok(count) if count >= 0.0 => Ok((count * unit as f64) as u64),
-        _ => Err(usage(format!("XBUILD_CACHE_SIZE is `{text}`"), "give a size such as 500M or 20G")),
+        _ => Err(usage(
+            format!("XBUILD_CACHE_SIZE is `{text}`"),
+            "give a size such as 500M or 20G",
+        )),
     }
 }
 
@@ -201,15 +259,23 @@ mod tests {
     #[test]
     fn trimming_evicts_the_oldest_first() {
         let dir = tempfile::tempdir().unwrap();
-        let cache = Cache { limit: 2500, ..Cache::at(dir.path()) };
+        let cache = Cache {
+            limit: 2500,
+            ..Cache::at(dir.path())
+        };
         let blobs = [[1u8; 1000], [2; 1000], [3; 1000]];
         for (age, blob) in [300, 200, 100].into_iter().zip(&blobs) {
             cache.put_blob(Digest::of(blob), &blob[..]);
-            let file = std::fs::File::open(cache.entry_path(BLOBS, Digest::of(blob)).unwrap()).unwrap();
-            file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+            let file =
+                std::fs::File::open(cache.entry_path(BLOBS, Digest::of(blob)).unwrap()).unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(age))
+                .unwrap();
         }
         cache.trim();
-        assert_eq!(blobs.map(|blob| cache.open_blob(Digest::of(blob)).is_some()), [false, true, true]);
+        assert_eq!(
+            blobs.map(|blob| cache.open_blob(Digest::of(blob)).is_some()),
+            [false, true, true]
+        );
     }
 
     #[test]

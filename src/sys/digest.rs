@@ -17,7 +17,10 @@ impl Digest {
 
     pub fn of_reader(reader: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
-        io::copy(&mut io::BufReader::with_capacity(1 << 16, reader), &mut hasher)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 16, reader),
+            &mut hasher,
+        )?;
         Ok(hasher.finish())
     }
 
@@ -35,13 +38,22 @@ impl Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if to.is_human_readable() { hex::serde::serialize(self.0, to) } else { self.0.serialize(to) }
+        if to.is_human_readable() {
+            hex::serde::serialize(self.0, to)
+        } else {
+            self.0.serialize(to)
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        if from.is_human_readable() { hex::serde::deserialize(from) } else { Deserialize::deserialize(from) }.map(Self)
+        if from.is_human_readable() {
+            hex::serde::deserialize(from)
+        } else {
+            Deserialize::deserialize(from)
+        }
+        .map(Self)
     }
 }
 
@@ -87,6 +99,8 @@ impl hash::Hasher for Hasher {
     }
 
     fn finish(&self) -> u64 {
-        self.clone().finish().0[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+        self.clone().finish().0[..8]
+            .iter()
+            .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
     }
 }

@@ -18,7 +18,10 @@ pub struct Env {
 impl Env {
     pub fn capture() -> Result<Self> {
         let cwd = std::env::current_dir().context("cannot read the current directory")?;
-        Ok(Self { vars: std::env::vars_os().collect(), cwd })
+        Ok(Self {
+            vars: std::env::vars_os().collect(),
+            cwd,
+        })
     }
 
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -32,12 +35,17 @@ impl Env {
     }
 
     fn get_os(&self, name: &str) -> Option<&OsStr> {
-        self.vars.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+        self.vars
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// Every variable that is text, empty ones too.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.vars.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+        self.vars
+            .iter()
+            .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
     }
 
     pub fn cwd(&self) -> &Path {
@@ -55,23 +63,38 @@ impl Env {
 
     /// The entries of a `:`-separated variable, made absolute.
     pub fn paths(&self, name: &str) -> Vec<PathBuf> {
-        let entries = self.get_os(name).into_iter().flat_map(std::env::split_paths);
-        entries.filter(|path| !path.as_os_str().is_empty()).map(|path| self.absolute(path)).collect()
+        let entries = self
+            .get_os(name)
+            .into_iter()
+            .flat_map(std::env::split_paths);
+        entries
+            .filter(|path| !path.as_os_str().is_empty())
+            .map(|path| self.absolute(path))
+            .collect()
     }
 
     /// A variable such as `CFLAGS`, split as a shell would.
     pub fn words(&self, name: &str) -> Result<Vec<String>> {
         let value = self.get(name).unwrap_or_default();
-        shlex::split(value)
-            .ok_or_else(|| usage(format!("{name} has an unclosed quote: {value}"), "close or escape the quote"))
+        shlex::split(value).ok_or_else(|| {
+            usage(
+                format!("{name} has an unclosed quote: {value}"),
+                "close or escape the quote",
+            )
+        })
     }
 
     /// The time to record in outputs: `SOURCE_DATE_EPOCH`, else the earliest that ZIP can hold.
     pub fn source_date_epoch(&self) -> Result<u64> {
         const YEAR_1980: u64 = 315_532_800;
-        let Some(value) = self.get("SOURCE_DATE_EPOCH") else { return Ok(YEAR_1980) };
+        let Some(value) = self.get("SOURCE_DATE_EPOCH") else {
+            return Ok(YEAR_1980);
+        };
         value.trim().parse().map_err(|_| {
-            usage(format!("SOURCE_DATE_EPOCH is `{value}`"), "set it to a whole number of seconds since 1970")
+            usage(
+                format!("SOURCE_DATE_EPOCH is `{value}`"),
+                "set it to a whole number of seconds since 1970",
+            )
         })
     }
 

@@ -27,10 +27,20 @@ impl std::error::Error for Problem {}
 
 /// Bad usage or a bad manifest: exit status 2.
 pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    Problem { message: message.into(), hint: hint.into(), is_usage: true }.into()
+    Problem {
+        message: message.into(),
+        hint: hint.into(),
+        is_usage: true,
+    }
+    .into()
 }
 
 /// The work failed: exit status 1.
 pub fn failure(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    Problem { message: message.into(), hint: hint.into(), is_usage: false }.into()
+    Problem {
+        message: message.into(),
+        hint: hint.into(),
+        is_usage: false,
+    }
+    .into()
 }

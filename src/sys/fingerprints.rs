@@ -27,9 +27,19 @@ pub struct Signature(u64, u64, u64, i64, i64);
 impl Signature {
     pub fn of(path: &Path) -> io::Result<Self> {
         let found = fs_err::metadata(path)?;
-        let nanos = |seconds: i64, nanos: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanos);
-        let (modified, changed) = (nanos(found.mtime(), found.mtime_nsec()), nanos(found.ctime(), found.ctime_nsec()));
-        Ok(Self(found.dev(), found.ino(), found.len(), modified, changed))
+        let nanos =
+            |seconds: i64, nanos: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanos);
+        let (modified, changed) = (
+            nanos(found.mtime(), found.mtime_nsec()),
+            nanos(found.ctime(), found.ctime_nsec()),
+        );
+        Ok(Self(
+            found.dev(),
+            found.ino(),
+            found.len(),
+            modified,
+            changed,
+        ))
     }
 
     pub fn size(&self) -> u64 {
@@ -44,7 +54,11 @@ impl Signature {
     /// in the same tick would leave the signature as it is.
     pub fn settles_at(&self) -> SystemTime {
         let counts_whole_seconds = self.4 % 1_000_000_000 == 0;
-        let tick = if counts_whole_seconds { Duration::from_secs(2) } else { CLOCK_TICK };
+        let tick = if counts_whole_seconds {
+            Duration::from_secs(2)
+        } else {
+            CLOCK_TICK
+        };
         UNIX_EPOCH + Duration::from_nanos(self.4.max(0) as u64) + tick
     }
 }
@@ -63,7 +77,10 @@ pub struct Fingerprints {
 
 impl Fingerprints {
     pub fn new(cache: Arc<Cache>) -> Self {
-        Self { cache, known: Mutex::default() }
+        Self {
+            cache,
+            known: Mutex::default(),
+        }
     }
 
     /// Adds what an earlier run saved.
@@ -79,9 +96,15 @@ impl Fingerprints {
     /// Saves what this run used, if any of it is new.
     pub fn save(&self, path: &Path) -> io::Result<()> {
         let known = self.known();
-        let used =
-            known.digests.iter().filter_map(|(signature, (digest, is_used))| is_used.then_some((signature, digest)));
-        if known.has_news { sealed::write(path, &used.collect::<Vec<_>>()) } else { Ok(()) }
+        let used = known
+            .digests
+            .iter()
+            .filter_map(|(signature, (digest, is_used))| is_used.then_some((signature, digest)));
+        if known.has_news {
+            sealed::write(path, &used.collect::<Vec<_>>())
+        } else {
+            Ok(())
+        }
     }
 
     /// The digest of the file as it is now.
@@ -96,8 +119,8 @@ impl Fingerprints {
         if let Some(digest) = self.recall(signature) {
             return Ok((signature, digest));
         }
-        let shared_key =
-            (signature.size() >= SHARED_FROM_SIZE).then(|| Digest::of_value(&(OsString::from(path), signature)));
+        let shared_key = (signature.size() >= SHARED_FROM_SIZE)
+            .then(|| Digest::of_value(&(OsString::from(path), signature)));
         let shared = shared_key.and_then(|key| self.cache.get("digests", key));
         let digest = shared.map_or_else(|| Digest::of_file(path), Ok)?;
         if signature.settled_before(started) && Signature::of(path)? == signature {
@@ -134,7 +157,10 @@ mod tests {
         let path = dir.path().join("a.h");
         for text in ["one", "two"] {
             std::fs::write(&path, text).unwrap();
-            std::fs::File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+            std::fs::File::open(&path)
+                .unwrap()
+                .set_modified(UNIX_EPOCH)
+                .unwrap();
             std::thread::sleep(std::time::Duration::from_millis(30));
             assert_eq!(fingerprints.digest(&path).unwrap(), Digest::of(text));
         }

@@ -37,7 +37,9 @@ pub fn map_in_order<Job, State: Default, Output: Send>(
                 }
             });
         }
-        results.into_iter().try_for_each(|promise| consume(promise.recv()??))
+        results
+            .into_iter()
+            .try_for_each(|promise| consume(promise.recv()??))
     })
 }
 
@@ -48,7 +50,13 @@ mod tests {
     #[test]
     fn an_error_stops_endless_jobs_and_all_before_it_arrive_in_order() {
         let mut seen = Vec::new();
-        let work = |(): &mut (), job: u32| if job == 500 { anyhow::bail!("job {job}") } else { Ok(job) };
+        let work = |(): &mut (), job: u32| {
+            if job == 500 {
+                anyhow::bail!("job {job}")
+            } else {
+                Ok(job)
+            }
+        };
         let outcome = map_in_order(4, 0.., work, |job| {
             seen.push(job);
             Ok(())

@@ -21,10 +21,20 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         K: Borrow<Q>,
     {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned();
+        let known = self
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(key)
+            .cloned();
         known.unwrap_or_else(|| {
             let found = find();
-            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key.to_owned()).or_insert(found).clone()
+            self.0
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(key.to_owned())
+                .or_insert(found)
+                .clone()
         })
     }
 }

@@ -18,7 +18,11 @@ pub fn normalize(path: &Path) -> PathBuf {
 /// The way from the directory `from` to `to`; empty when they are the same.
 pub fn relative(from: &Path, to: &Path) -> PathBuf {
     let (from, to) = (normalize(from), normalize(to));
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let shared = from
+        .components()
+        .zip(to.components())
+        .take_while(|(a, b)| a == b)
+        .count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
     up.chain(to.components().skip(shared)).collect()
 }
@@ -51,7 +55,8 @@ mod tests {
 
     #[test]
     fn member_paths_have_no_empty_part() {
-        let joined = [("", "a"), (".", "a"), ("a", ""), ("a/", "b")].map(|(dir, name)| member_path(dir, name));
+        let joined = [("", "a"), (".", "a"), ("a", ""), ("a/", "b")]
+            .map(|(dir, name)| member_path(dir, name));
         assert_eq!(joined, ["a", "a", "a", "a/b"]);
     }
 

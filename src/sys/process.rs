@@ -11,21 +11,36 @@ pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
         true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
     };
-    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+    words
+        .into_iter()
+        .map(|word| quote(word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn command_line(command: &Command) -> String {
-    shell_line(std::iter::once(command.get_program()).chain(command.get_args()).map(|word| word.to_string_lossy()))
+    shell_line(
+        std::iter::once(command.get_program())
+            .chain(command.get_args())
+            .map(|word| word.to_string_lossy()),
+    )
 }
 
 /// Runs a command to its end. Unless it succeeds, the error holds the command and all it printed.
 pub fn output_of(command: &mut Command) -> Result<Output> {
-    let output =
-        command.stdin(Stdio::null()).output().with_context(|| format!("cannot run `{}`", command_line(command)))?;
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run `{}`", command_line(command)))?;
     if !output.status.success() {
         let printed = [output.stdout, output.stderr].concat();
         let printed = String::from_utf8_lossy(&printed);
-        bail!("`{}` failed ({})\n{}", command_line(command), output.status, printed.trim_end());
+        bail!(
+            "`{}` failed ({})\n{}",
+            command_line(command),
+            output.status,
+            printed.trim_end()
+        );
     }
     Ok(output)
 }

@@ -26,7 +26,11 @@ pub fn encode<T: Serialize>(value: &T) -> io::Result<Vec<u8>> {
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let value = postcard::from_bytes(unseal(bytes)?);
     // Such a type would make a miss of every read, and nothing else would show it.
-    debug_assert!(!matches!(value, Err(postcard::Error::WontImplement)), "{}", std::any::type_name::<T>());
+    debug_assert!(
+        !matches!(value, Err(postcard::Error::WontImplement)),
+        "{}",
+        std::any::type_name::<T>()
+    );
     value.ok()
 }
 

@@ -27,14 +27,27 @@ pub struct Ui {
 impl Ui {
     pub fn new(verbosity: Verbosity, json: bool, color: bool) -> Self {
         let draws = verbosity == Verbosity::Normal && io::stderr().is_terminal();
-        let target = if draws { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        Self { verbosity, json, color, bars: MultiProgress::with_draw_target(target), write_error: OnceLock::new() }
+        let target = if draws {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        };
+        Self {
+            verbosity,
+            json,
+            color,
+            bars: MultiProgress::with_draw_target(target),
+            write_error: OnceLock::new(),
+        }
     }
 
     /// One result, on standard output. A closed pipe is the reader's choice, not an error.
     pub fn result(&self, text: impl std::fmt::Display) {
         let written = self.bars.suspend(|| writeln!(io::stdout(), "{text}"));
-        if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        if let Some(error) = written
+            .err()
+            .filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        {
             self.write_error.get_or_init(|| error);
         }
     }
@@ -78,23 +91,38 @@ impl Ui {
     }
 
     pub(super) fn diagnostic(&self, text: impl std::fmt::Display) {
-        self.bars.suspend(|| drop(io::stderr().write_all(format!("{text}\n").as_bytes())));
+        self.bars
+            .suspend(|| drop(io::stderr().write_all(format!("{text}\n").as_bytes())));
     }
 
     /// Only for standard error, which is what `color` was decided for.
     pub(super) fn paint(&self, style: &str, text: &str) -> String {
-        if self.color { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+        if self.color {
+            format!("\x1b[{style}m{text}\x1b[0m")
+        } else {
+            text.to_owned()
+        }
     }
 }
 
 /// Rows as aligned columns, with no final line end.
 pub fn table<Row: AsRef<[String]>>(rows: &[Row]) -> String {
     let width = |column: usize| {
-        rows.iter().filter_map(|row| row.as_ref().get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+        rows.iter()
+            .filter_map(|row| row.as_ref().get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+            .unwrap_or(0)
     };
-    let widths: Vec<_> = (0..rows.iter().map(|row| row.as_ref().len()).max().unwrap_or(0)).map(width).collect();
+    let widths: Vec<_> = (0..rows.iter().map(|row| row.as_ref().len()).max().unwrap_or(0))
+        .map(width)
+        .collect();
     let line = |row: &Row| {
-        let cells = row.as_ref().iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+        let cells = row
+            .as_ref()
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}  "));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

@@ -15,22 +15,47 @@ struct Rows(Vec<[String; 3]>);
 
 impl Rows {
     fn add(&mut self, name: &str, version: impl Display, text: impl Display) {
-        self.0.push([name.to_owned(), version.to_string(), text.to_string()]);
+        self.0
+            .push([name.to_owned(), version.to_string(), text.to_string()]);
     }
 
     fn add_found(&mut self, name: &str, version: impl Display, path: &Path, origin: &Origin) {
-        self.add(name, version, format!("{} ({})", path.display(), origin.reason).trim_start());
-        origin.passed_over.iter().for_each(|place| self.add("", "", format_args!("  passed over {place}")));
+        self.add(
+            name,
+            version,
+            format!("{} ({})", path.display(), origin.reason).trim_start(),
+        );
+        origin
+            .passed_over
+            .iter()
+            .for_each(|place| self.add("", "", format_args!("  passed over {place}")));
     }
 
     fn add_compiler(&mut self, name: &str, compiler: &Compiler) {
         let tool = &compiler.tool;
-        self.add_found(name, format_args!("{} {}", compiler.family.name(), tool.version), &tool.path, &tool.origin);
+        self.add_found(
+            name,
+            format_args!("{} {}", compiler.family.name(), tool.version),
+            &tool.path,
+            &tool.origin,
+        );
         if compiler.target != Platform::host() {
-            self.add("", "", format_args!("  builds for {} on {}", compiler.target.os.name(), compiler.target.arch));
+            self.add(
+                "",
+                "",
+                format_args!(
+                    "  builds for {} on {}",
+                    compiler.target.os.name(),
+                    compiler.target.arch
+                ),
+            );
         }
         if !compiler.launcher.is_empty() {
-            self.add("", "", format_args!("  runs through {}", compiler.launcher.join(" ")));
+            self.add(
+                "",
+                "",
+                format_args!("  runs through {}", compiler.launcher.join(" ")),
+            );
         }
     }
 
@@ -53,9 +78,15 @@ impl Rows {
             Some(nvcc) => self.add("  nvcc", &nvcc.version, nvcc.path.display()),
             None => self.add("  nvcc", "none", "this toolkit cannot compile .cu files"),
         }
-        cuda.host_compiler.iter().for_each(|compiler| self.add_compiler("  host compiler", compiler));
+        cuda.host_compiler
+            .iter()
+            .for_each(|compiler| self.add_compiler("  host compiler", compiler));
         if let Some(chosen) = &cuda.architectures {
-            self.add("  architectures", "", format_args!("{} ({})", chosen.list, chosen.origin.reason));
+            self.add(
+                "  architectures",
+                "",
+                format_args!("{} ({})", chosen.list, chosen.origin.reason),
+            );
         }
         for (name, library) in cuda.libraries.iter().filter(|(name, _)| *name != "cudart") {
             self.add_library(&format!("  {name}"), library, verbosity);
@@ -66,31 +97,63 @@ impl Rows {
 pub fn report(ui: &Ui, survey: &Survey) -> String {
     let mut rows = Rows::default();
     for python in &survey.python {
-        let version = format!("{}{}", python.version, if python.free_threaded { "t" } else { "" });
+        let version = format!(
+            "{}{}",
+            python.version,
+            if python.free_threaded { "t" } else { "" }
+        );
         rows.add_found("python", version, &python.executable, &python.origin);
     }
-    survey.compilers.iter().for_each(|(name, compiler)| rows.add_compiler(name, compiler));
-    survey.cuda.iter().for_each(|cuda| rows.add_cuda(cuda, ui.verbosity));
+    survey
+        .compilers
+        .iter()
+        .for_each(|(name, compiler)| rows.add_compiler(name, compiler));
+    survey
+        .cuda
+        .iter()
+        .for_each(|cuda| rows.add_cuda(cuda, ui.verbosity));
     for gpu in &survey.gpus {
-        rows.add("gpu", &gpu.compute_capability, format_args!("{}, driver {}", gpu.name, gpu.driver));
+        rows.add(
+            "gpu",
+            &gpu.compute_capability,
+            format_args!("{}, driver {}", gpu.name, gpu.driver),
+        );
     }
-    survey.programs.iter().for_each(|(name, tool)| rows.add_found(name, &tool.version, &tool.path, &tool.origin));
-    survey.libraries.iter().for_each(|(name, library)| rows.add_library(name, library, ui.verbosity));
+    survey
+        .programs
+        .iter()
+        .for_each(|(name, tool)| rows.add_found(name, &tool.version, &tool.path, &tool.origin));
+    survey
+        .libraries
+        .iter()
+        .for_each(|(name, library)| rows.add_library(name, library, ui.verbosity));
 
     // A toolkit that was passed over is what someone who runs this most often wants to hear of.
-    let is_explained =
-        |trouble: &&Trouble| trouble.is_wanted || trouble.name == "cuda" || ui.verbosity == Verbosity::Verbose;
+    let is_explained = |trouble: &&Trouble| {
+        trouble.is_wanted || trouble.name == "cuda" || ui.verbosity == Verbosity::Verbose
+    };
     let (explained, listed): (Vec<_>, Vec<_>) = survey.missing.iter().partition(is_explained);
-    let names = unique(listed.iter().map(|it| it.name.as_str()).chain(survey.gpus.is_empty().then_some("a GPU")));
+    let names = unique(
+        listed
+            .iter()
+            .map(|it| it.name.as_str())
+            .chain(survey.gpus.is_empty().then_some("a GPU")),
+    );
     let mut sections = vec![table(&rows.0)];
     sections.extend((!names.is_empty()).then(|| format!("Not found: {}", names.join(", "))));
     // The error that ends the command is printed last, and once is enough.
     let failure = survey.failure.as_ref().map(|error| format!("{error:#}"));
     let labelled = explained.into_iter().map(|trouble| ("Missing", trouble));
     let troubles = labelled.chain(survey.conflicts.iter().map(|trouble| ("Conflict", trouble)));
-    for (label, trouble) in troubles.filter(|(_, trouble)| Some(&trouble.message) != failure.as_ref()) {
+    for (label, trouble) in
+        troubles.filter(|(_, trouble)| Some(&trouble.message) != failure.as_ref())
+    {
         let message = trouble.message.trim_end_matches(": not found");
-        sections.push(format!("{label}: {message}\n  {}", trouble.hint).trim_end().to_owned());
+        sections.push(
+            format!("{label}: {message}\n  {}", trouble.hint)
+                .trim_end()
+                .to_owned(),
+        );
     }
     sections.join("\n\n")
 }

@@ -23,7 +23,14 @@ pub struct BuildProgress<'a> {
 impl<'a> BuildProgress<'a> {
     pub fn new(ui: &'a Ui, explains: bool) -> Self {
         let (bar, running, names_variants, position) = Default::default();
-        Self { ui, explains, bar, running, names_variants, position }
+        Self {
+            ui,
+            explains,
+            bar,
+            running,
+            names_variants,
+            position,
+        }
     }
 
     pub fn begin(&self, variants: usize, steps: usize) {
@@ -36,14 +43,23 @@ impl<'a> BuildProgress<'a> {
     }
 
     fn title(&self, step: &StepReport) -> String {
-        let variant = if self.names_variants.get() { format!(" [{}]", step.variant) } else { String::new() };
+        let variant = if self.names_variants.get() {
+            format!(" [{}]", step.variant)
+        } else {
+            String::new()
+        };
         format!("{} {}{variant}", step.kind.name(), step.label)
     }
 
     pub fn explain(&self, step: &StepReport) {
         if let Some(reason) = step.reason.as_ref().filter(|_| self.explains) {
-            let cached = if step.outcome == Outcome::Cached { " (taken from the cache)" } else { "" };
-            self.ui.diagnostic(format!("{}: {reason}{cached}", self.title(step)));
+            let cached = if step.outcome == Outcome::Cached {
+                " (taken from the cache)"
+            } else {
+                ""
+            };
+            self.ui
+                .diagnostic(format!("{}: {reason}{cached}", self.title(step)));
         }
     }
 
@@ -52,14 +68,21 @@ impl<'a> BuildProgress<'a> {
         let (done, total) = self.position.get();
         bar.set_length(total as u64);
         bar.set_position(done as u64);
-        bar.set_prefix(format!("about {} left", HumanDuration(Duration::from_secs_f64(seconds_left.clamp(1.0, 1e6)))));
+        bar.set_prefix(format!(
+            "about {} left",
+            HumanDuration(Duration::from_secs_f64(seconds_left.clamp(1.0, 1e6)))
+        ));
         bar.set_message(self.running.borrow().join(", "));
     }
 
     fn new_bar(&self) -> ProgressBar {
-        let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len}, {elapsed}, {prefix}: {wide_msg}");
-        let bar = ProgressBar::new(0)
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> "));
+        let style =
+            ProgressStyle::with_template("[{bar:24}] {pos}/{len}, {elapsed}, {prefix}: {wide_msg}");
+        let bar = ProgressBar::new(0).with_style(
+            style
+                .unwrap_or_else(|_| ProgressStyle::default_bar())
+                .progress_chars("=> "),
+        );
         let bar = self.ui.bars.add(bar);
         bar.enable_steady_tick(Duration::from_millis(250));
         bar
@@ -78,7 +101,11 @@ impl Observer for BuildProgress<'_> {
     }
 
     fn finished(&self, step: &StepReport, done: usize, total: usize, seconds_left: f64) {
-        let position = self.running.borrow().iter().position(|label| *label == step.label && step.threads > 0);
+        let position = self
+            .running
+            .borrow()
+            .iter()
+            .position(|label| *label == step.label && step.threads > 0);
         position.map(|index| self.running.borrow_mut().remove(index));
         self.position.set((done, total));
         self.redraw(seconds_left);
@@ -89,17 +116,30 @@ impl Observer for BuildProgress<'_> {
                 self.explain(step);
                 self.ui.detail(line("cached".to_owned()));
             }
-            Outcome::Failed => {
-                self.ui.diagnostic(format!("{}\n{printed}", line(self.ui.paint("1;31", "failed"))).trim_end())
-            }
+            Outcome::Failed => self.ui.diagnostic(
+                format!("{}\n{printed}", line(self.ui.paint("1;31", "failed"))).trim_end(),
+            ),
             Outcome::Ran if !printed.is_empty() && self.ui.verbosity > Verbosity::Quiet => {
-                self.ui.note(format!("{}\n{printed}", line(format!("{:.1} s", step.seconds))));
+                self.ui.note(format!(
+                    "{}\n{printed}",
+                    line(format!("{:.1} s", step.seconds))
+                ));
             }
-            Outcome::Ran if self.ui.bars.is_hidden() => self.ui.note(line(format!("{:.1} s", step.seconds))),
+            Outcome::Ran if self.ui.bars.is_hidden() => {
+                self.ui.note(line(format!("{:.1} s", step.seconds)))
+            }
             _ => {}
         }
-        if let Some(remark) = step.remark.as_ref().map(|remark| format!("{}: {remark}", self.title(step))) {
-            if self.explains || step.asks_to_precompile { self.ui.note(remark) } else { self.ui.detail(remark) }
+        if let Some(remark) = step
+            .remark
+            .as_ref()
+            .map(|remark| format!("{}: {remark}", self.title(step)))
+        {
+            if self.explains || step.asks_to_precompile {
+                self.ui.note(remark)
+            } else {
+                self.ui.detail(remark)
+            }
         }
     }
 

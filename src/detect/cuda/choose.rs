@@ -23,7 +23,12 @@ struct Candidate {
 }
 
 impl Detector {
-    pub fn toolkit(&self, request: &CudaRequest, python: &Python, needs_nvcc: bool) -> Result<Arc<Toolkit>> {
+    pub fn toolkit(
+        &self,
+        request: &CudaRequest,
+        python: &Python,
+        needs_nvcc: bool,
+    ) -> Result<Arc<Toolkit>> {
         self.once((request, python.identity(), needs_nvcc), || match request {
             CudaRequest::Path(path) => self.toolkit_at(&self.env.absolute(path), needs_nvcc),
             _ => self.first_toolkit(request, python, needs_nvcc),
@@ -34,70 +39,117 @@ impl Detector {
     pub fn wanted_cuda(&self, request: &CudaRequest) -> Option<(u32, Option<u32>, &'static str)> {
         let asked = |request: CudaRequest, source| match request {
             // `CUDA=1` is a switch, and `CUDA=cu128` a label.
-            CudaRequest::Version(label @ 90..1000, None) => Some((label / 10, Some(label % 10), source)),
-            CudaRequest::Version(major, minor) if major > 1 || source == "--cuda" => Some((major, minor, source)),
+            CudaRequest::Version(label @ 90..1000, None) => {
+                Some((label / 10, Some(label % 10), source))
+            }
+            CudaRequest::Version(major, minor) if major > 1 || source == "--cuda" => {
+                Some((major, minor, source))
+            }
             _ => None,
         };
-        let variable = |name| asked(CudaRequest::parse(self.env.get(name)?.trim().trim_start_matches("cu")), name);
-        asked(request.clone(), "--cuda").or_else(|| variable("CUDA_VERSION")).or_else(|| variable("CUDA"))
+        let variable = |name| {
+            asked(
+                CudaRequest::parse(self.env.get(name)?.trim().trim_start_matches("cu")),
+                name,
+            )
+        };
+        asked(request.clone(), "--cuda")
+            .or_else(|| variable("CUDA_VERSION"))
+            .or_else(|| variable("CUDA"))
     }
 
     /// Every usable toolkit, in the order of choice.
     pub(in crate::detect) fn all_toolkits(&self, python: &Python) -> Vec<Toolkit> {
         let candidates = self.toolkit_candidates(python);
-        candidates.iter().filter_map(|candidate| Some(self.describe_toolkit(&candidate.place).ok()?.0)).collect()
+        candidates
+            .iter()
+            .filter_map(|candidate| Some(self.describe_toolkit(&candidate.place).ok()?.0))
+            .collect()
     }
 
     fn toolkit_at(&self, path: &Path, needs_nvcc: bool) -> Result<Toolkit> {
         let refuse = |why: String| {
             failure(
-                format!("--cuda={} is not a usable CUDA toolkit: {why}", path.display()),
+                format!(
+                    "--cuda={} is not a usable CUDA toolkit: {why}",
+                    path.display()
+                ),
                 "give the directory that holds bin/nvcc, or a version such as --cuda=13.0",
             )
         };
-        let (toolkit, doubts) = self.describe_toolkit(path).map_err(|error| refuse(format!("{error:#}")))?;
+        let (toolkit, doubts) = self
+            .describe_toolkit(path)
+            .map_err(|error| refuse(format!("{error:#}")))?;
         if needs_nvcc && toolkit.nvcc.is_none() {
             return Err(refuse("it has no nvcc".into()));
         }
         doubts.into_iter().for_each(|doubt| self.warn(doubt));
-        Ok(Toolkit { origin: Origin::new("--cuda"), ..toolkit })
+        Ok(Toolkit {
+            origin: Origin::new("--cuda"),
+            ..toolkit
+        })
     }
 
-    fn first_toolkit(&self, request: &CudaRequest, python: &Python, needs_nvcc: bool) -> Result<Toolkit> {
+    fn first_toolkit(
+        &self,
+        request: &CudaRequest,
+        python: &Python,
+        needs_nvcc: bool,
+    ) -> Result<Toolkit> {
         let wanted = self.wanted_cuda(request);
         let fits = |version: &Version| {
-            wanted
-                .is_none_or(|(major, minor, _)| major == version.major() && minor.is_none_or(|n| n == version.minor()))
+            wanted.is_none_or(|(major, minor, _)| {
+                major == version.major() && minor.is_none_or(|n| n == version.minor())
+            })
         };
         let candidates = self.toolkit_candidates(python);
         let mut passed_over = Vec::new();
         for (index, candidate) in candidates.iter().enumerate() {
             let (why, is_surprise) = match self.describe_toolkit(&candidate.place) {
                 Err(error) => (format!("{error:#}"), true),
-                Ok((toolkit, _)) if !fits(&toolkit.version) => (format!("it is CUDA {}", toolkit.version), false),
-                Ok((toolkit, _)) if needs_nvcc && toolkit.nvcc.is_none() => ("it has no nvcc".into(), true),
+                Ok((toolkit, _)) if !fits(&toolkit.version) => {
+                    (format!("it is CUDA {}", toolkit.version), false)
+                }
+                Ok((toolkit, _)) if needs_nvcc && toolkit.nvcc.is_none() => {
+                    ("it has no nvcc".into(), true)
+                }
                 Ok((mut toolkit, doubts)) => {
                     if let (Some(nvcc), "CUDACXX") = (&mut toolkit.nvcc, candidate.reason) {
                         nvcc.args = self.cudacxx().split_off(1);
                     }
                     doubts.into_iter().for_each(|doubt| self.warn(doubt));
                     for later in &candidates[index + 1..] {
-                        passed_over.push(later.passed_over(&format!("{} comes first", candidate.reason)));
+                        passed_over
+                            .push(later.passed_over(&format!("{} comes first", candidate.reason)));
                         if wanted.is_none() {
                             self.warn_of_conflict(candidate, &toolkit, later);
                         }
                     }
-                    return Ok(Toolkit { origin: Origin { reason: candidate.reason.into(), passed_over }, ..toolkit });
+                    return Ok(Toolkit {
+                        origin: Origin {
+                            reason: candidate.reason.into(),
+                            passed_over,
+                        },
+                        ..toolkit
+                    });
                 }
             };
             if is_surprise && VARIABLES.contains(&candidate.reason) {
-                self.warn(format!("{} is {}, which is ignored: {why}", candidate.reason, candidate.place.display()));
+                self.warn(format!(
+                    "{} is {}, which is ignored: {why}",
+                    candidate.reason,
+                    candidate.place.display()
+                ));
             }
             passed_over.push(candidate.passed_over(&why));
         }
         let subject = match wanted {
-            Some((major, Some(minor), source)) => format!("a CUDA {major}.{minor} toolkit (asked for by {source})"),
-            Some((major, None, source)) => format!("a CUDA {major} toolkit (asked for by {source})"),
+            Some((major, Some(minor), source)) => {
+                format!("a CUDA {major}.{minor} toolkit (asked for by {source})")
+            }
+            Some((major, None, source)) => {
+                format!("a CUDA {major} toolkit (asked for by {source})")
+            }
             None => "a CUDA toolkit".to_owned(),
         };
         let remedy = "pass --fetch to install one in xbuild's cache, name one with --cuda=PATH or CUDA_HOME, \
@@ -126,47 +178,85 @@ impl Detector {
     fn toolkit_candidates(&self, python: &Python) -> Vec<Candidate> {
         let mut found: Vec<(Option<PathBuf>, Candidate)> = Vec::new();
         let mut offer = |reason: &'static str, places: Vec<PathBuf>| {
-            for place in places.into_iter().filter(|place| VARIABLES.contains(&reason) || may_be_toolkit(place)) {
+            for place in places
+                .into_iter()
+                .filter(|place| VARIABLES.contains(&reason) || may_be_toolkit(place))
+            {
                 let identity = nvcc_of(&place).or_else(|| Some(real(&place)));
                 if !found.iter().any(|(known, _)| *known == identity) {
                     found.push((identity, Candidate { place, reason }));
                 }
             }
         };
-        let nvcc = self.cudacxx().first().map(|name| self.locate(name).unwrap_or_else(|| self.env.absolute(name)));
+        let nvcc = self
+            .cudacxx()
+            .first()
+            .map(|name| self.locate(name).unwrap_or_else(|| self.env.absolute(name)));
         offer("CUDACXX", nvcc.into_iter().collect());
-        VARIABLES[1..].iter().for_each(|name| offer(name, self.env.path(name).into_iter().collect()));
+        VARIABLES[1..]
+            .iter()
+            .for_each(|name| offer(name, self.env.path(name).into_iter().collect()));
         offer(
             "NVIDIA's wheels in this Python",
-            python.site_dirs.iter().flat_map(|site| wheel_roots(&site.path)).collect(),
+            python
+                .site_dirs
+                .iter()
+                .flat_map(|site| wheel_roots(&site.path))
+                .collect(),
         );
         offer(ON_PATH, self.all_on_path("nvcc").collect());
         offer("the conda prefix", self.conda_prefixes(python));
         let mut versioned = entries(Path::new("/usr/local"));
         versioned.retain(|path| file_name(path).starts_with("cuda-"));
-        versioned.sort_by_key(|path| Reverse(Version::new(&file_name(path)["cuda-".len()..]).numbers()));
-        offer("a standard place", [vec!["/usr/local/cuda".into()], versioned, vec!["/opt/cuda".into()]].concat());
+        versioned
+            .sort_by_key(|path| Reverse(Version::new(&file_name(path)["cuda-".len()..]).numbers()));
+        offer(
+            "a standard place",
+            [
+                vec!["/usr/local/cuda".into()],
+                versioned,
+                vec!["/opt/cuda".into()],
+            ]
+            .concat(),
+        );
         let fetched = (self.fetched)(FetchedKind::Toolkit);
-        offer("fetched", fetched.iter().flat_map(|dir| [vec![dir.clone()], wheel_roots(dir)].concat()).collect());
+        offer(
+            "fetched",
+            fetched
+                .iter()
+                .flat_map(|dir| [vec![dir.clone()], wheel_roots(dir)].concat())
+                .collect(),
+        );
         found.into_iter().map(|(_, candidate)| candidate).collect()
     }
 
     /// nvcc and its leading arguments, without any launcher.
     fn cudacxx(&self) -> Vec<String> {
-        let launchers = self.launcher_in("CUDACXX").map_or(0, |launcher| launcher.len());
-        self.command_words("CUDACXX").unwrap_or_default().split_off(launchers)
+        let launchers = self
+            .launcher_in("CUDACXX")
+            .map_or(0, |launcher| launcher.len());
+        self.command_words("CUDACXX")
+            .unwrap_or_default()
+            .split_off(launchers)
     }
 
     /// The active conda environment, and the Python's own if it is one.
     pub(in crate::detect) fn conda_prefixes(&self, python: &Python) -> Vec<PathBuf> {
         let own = Some(python.prefix.clone()).filter(|prefix| prefix.join("conda-meta").is_dir());
-        self.env.path("CONDA_PREFIX").into_iter().chain(own).collect()
+        self.env
+            .path("CONDA_PREFIX")
+            .into_iter()
+            .chain(own)
+            .collect()
     }
 }
 
 impl Candidate {
     fn passed_over(&self, why: &str) -> PassedOver {
-        PassedOver { path: self.place.clone(), why: format!("{why} ({})", self.reason) }
+        PassedOver {
+            path: self.place.clone(),
+            why: format!("{why} ({})", self.reason),
+        }
     }
 }
 

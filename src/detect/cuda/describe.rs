@@ -8,7 +8,8 @@ use regex_lite::Regex;
 use super::nvcc::{DEBIAN_HOME, Nvcc, callable};
 use super::{Layout, Toolkit};
 use crate::detect::prefix::{
-    file_name, include_candidates, library_candidates, macro_value, real, real_dirs, system_include_dirs, text_of,
+    file_name, include_candidates, library_candidates, macro_value, real, real_dirs,
+    system_include_dirs, text_of,
 };
 use crate::detect::python::packages::installed_version;
 use crate::detect::remember::Evidence;
@@ -18,7 +19,9 @@ const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
 
 /// The site directory that holds one of NVIDIA's wheels, if `root` is such.
 pub(super) fn site_of(root: &Path) -> Option<&Path> {
-    root.parent().filter(|parent| file_name(parent) == "nvidia")?.parent()
+    root.parent()
+        .filter(|parent| file_name(parent) == "nvidia")?
+        .parent()
 }
 
 /// The nvcc of a place, which is either a toolkit's root or nvcc itself.
@@ -29,13 +32,23 @@ pub(super) fn nvcc_of(place: &Path) -> Option<PathBuf> {
         .nth(2)
         .filter(|usr| place.ends_with("lib/cuda") && usr.join(DEBIAN_HOME).is_dir())
         .unwrap_or(place);
-    let paths = [place.to_owned(), place.join("bin/nvcc"), place.join(DEBIAN_HOME).join("bin/nvcc")];
-    paths.iter().find(|path| path.is_file()).map(|path| callable(path))
+    let paths = [
+        place.to_owned(),
+        place.join("bin/nvcc"),
+        place.join(DEBIAN_HOME).join("bin/nvcc"),
+    ];
+    paths
+        .iter()
+        .find(|path| path.is_file())
+        .map(|path| callable(path))
 }
 
 /// Whether anything of CUDA is there, without running it.
 pub(super) fn may_be_toolkit(place: &Path) -> bool {
-    nvcc_of(place).is_some() || include_candidates(place).iter().any(|dir| dir.join(RUNTIME_HEADER).is_file())
+    nvcc_of(place).is_some()
+        || include_candidates(place)
+            .iter()
+            .any(|dir| dir.join(RUNTIME_HEADER).is_file())
 }
 
 impl Detector {
@@ -44,13 +57,20 @@ impl Detector {
         ensure!(place.exists(), "it does not exist");
         let (place, nvcc) = (real(place), nvcc_of(place));
         self.remembered(("toolkit", &place, &nvcc), &["NVCC_"], |evidence| {
-            let nvcc = nvcc.as_ref().map(|path| self.describe_nvcc(path, evidence)).transpose()?;
+            let nvcc = nvcc
+                .as_ref()
+                .map(|path| self.describe_nvcc(path, evidence))
+                .transpose()?;
             read_toolkit(&place, nvcc, evidence)
         })
     }
 }
 
-fn read_toolkit(place: &Path, nvcc: Option<Nvcc>, evidence: &mut Evidence) -> Result<(Toolkit, Vec<String>)> {
+fn read_toolkit(
+    place: &Path,
+    nvcc: Option<Nvcc>,
+    evidence: &mut Evidence,
+) -> Result<(Toolkit, Vec<String>)> {
     let home = nvcc.as_ref().map_or(place, |nvcc| &nvcc.home);
     let (root, layout) = match home.ancestors().nth(2) {
         Some(usr) if home.ends_with(DEBIAN_HOME) => (usr, Layout::Debian),
@@ -60,57 +80,116 @@ fn read_toolkit(place: &Path, nvcc: Option<Nvcc>, evidence: &mut Evidence) -> Re
         _ => (home, Layout::Installer),
     };
 
-    let mut includes = nvcc.as_ref().map(|nvcc| nvcc.include_dirs.clone()).unwrap_or_default();
+    let mut includes = nvcc
+        .as_ref()
+        .map(|nvcc| nvcc.include_dirs.clone())
+        .unwrap_or_default();
     let candidates = include_candidates(root);
     evidence.watch_all(&candidates);
-    includes.extend(candidates.into_iter().find(|dir| dir.join(RUNTIME_HEADER).is_file()));
+    includes.extend(
+        candidates
+            .into_iter()
+            .find(|dir| dir.join(RUNTIME_HEADER).is_file()),
+    );
     if layout == Layout::Pip && root.ends_with("cuda_runtime") {
         // Before CUDA 13, each wheel has a directory of its own.
-        includes.extend(["cuda_nvcc", "cuda_cccl"].map(|name| root.with_file_name(name).join("include")));
+        includes.extend(
+            ["cuda_nvcc", "cuda_cccl"].map(|name| root.with_file_name(name).join("include")),
+        );
     }
-    let header = |name: &str| includes.iter().map(|dir| dir.join(name)).find(|path| path.is_file());
-    let Some(runtime_header) = header(RUNTIME_HEADER) else { bail!("it has no {RUNTIME_HEADER}") };
+    let header = |name: &str| {
+        includes
+            .iter()
+            .map(|dir| dir.join(name))
+            .find(|path| path.is_file())
+    };
+    let Some(runtime_header) = header(RUNTIME_HEADER) else {
+        bail!("it has no {RUNTIME_HEADER}")
+    };
     let host_config = header("crt/host_config.h");
     evidence.watch_all(includes.iter().chain([&runtime_header]).chain(&host_config));
     includes.push(runtime_header.with_file_name("cccl"));
 
-    let number = macro_value(&text_of(&runtime_header), "CUDART_VERSION").and_then(|text| text.parse::<u32>().ok());
-    let Some(number) = number else { bail!("{} does not define CUDART_VERSION", runtime_header.display()) };
+    let number = macro_value(&text_of(&runtime_header), "CUDART_VERSION")
+        .and_then(|text| text.parse::<u32>().ok());
+    let Some(number) = number else {
+        bail!(
+            "{} does not define CUDART_VERSION",
+            runtime_header.display()
+        )
+    };
     let header_version = Version::new(&format!("{}.{}", number / 1000, number % 1000 / 10));
-    let version = nvcc.as_ref().map_or(&header_version, |nvcc| &nvcc.tool.version).clone();
+    let version = nvcc
+        .as_ref()
+        .map_or(&header_version, |nvcc| &nvcc.tool.version)
+        .clone();
     let mut doubts = Vec::new();
     if version.pair() != header_version.pair() {
         let mixture = format!("its nvcc is {version} but its headers are {header_version}");
         ensure!(version.major() == header_version.major(), mixture);
-        doubts.push(format!("the CUDA toolkit in {} is mixed: {mixture}", root.display()));
+        doubts.push(format!(
+            "the CUDA toolkit in {} is mixed: {mixture}",
+            root.display()
+        ));
     }
     if let Some(site) = site_of(root) {
         evidence.watch(site);
-        ensure!(host_config.is_some(), "it lacks crt/host_config.h, so its headers cannot be compiled");
-        doubts.extend(nvcc.as_ref().map(|nvcc| check_wheels(site, root, &nvcc.tool.version)).transpose()?.flatten());
+        ensure!(
+            host_config.is_some(),
+            "it lacks crt/host_config.h, so its headers cannot be compiled"
+        );
+        doubts.extend(
+            nvcc.as_ref()
+                .map(|nvcc| check_wheels(site, root, &nvcc.tool.version))
+                .transpose()?
+                .flatten(),
+        );
     }
 
-    let mut libraries = nvcc.as_ref().map(|nvcc| nvcc.library_dirs.clone()).unwrap_or_default();
+    let mut libraries = nvcc
+        .as_ref()
+        .map(|nvcc| nvcc.library_dirs.clone())
+        .unwrap_or_default();
     libraries.extend(library_candidates(root));
-    let stubs: Vec<_> =
-        libraries.iter().map(|dir| if dir.ends_with("stubs") { dir.clone() } else { dir.join("stubs") }).collect();
+    let stubs: Vec<_> = libraries
+        .iter()
+        .map(|dir| {
+            if dir.ends_with("stubs") {
+                dir.clone()
+            } else {
+                dir.join("stubs")
+            }
+        })
+        .collect();
     evidence.watch_all(libraries.iter().chain(&stubs));
     let libraries = real_dirs(libraries.into_iter().filter(|dir| !dir.ends_with("stubs")));
-    let library = |name: &str| libraries.iter().map(|dir| dir.join(name)).find(|path| path.is_file());
-    let (max_gcc, max_clang) = host_limits(&host_config.as_deref().map(text_of).unwrap_or_default());
+    let library = |name: &str| {
+        libraries
+            .iter()
+            .map(|dir| dir.join(name))
+            .find(|path| path.is_file())
+    };
+    let (max_gcc, max_clang) =
+        host_limits(&host_config.as_deref().map(text_of).unwrap_or_default());
     let system = system_include_dirs();
     let toolkit = Toolkit {
         root: root.to_owned(),
         layout,
         version,
-        include_dirs: real_dirs(includes).into_iter().filter(|dir| !system.contains(dir)).collect(),
+        include_dirs: real_dirs(includes)
+            .into_iter()
+            .filter(|dir| !system.contains(dir))
+            .collect(),
         stub_dirs: real_dirs(stubs),
         static_cudart: library("libcudart_static.a"),
         device_runtime: library("libcudadevrt.a"),
         library_dirs: libraries,
         max_gcc,
         max_clang,
-        archs: nvcc.as_ref().map(|nvcc| nvcc.archs.clone()).unwrap_or_default(),
+        archs: nvcc
+            .as_ref()
+            .map(|nvcc| nvcc.archs.clone())
+            .unwrap_or_default(),
         nvcc: nvcc.as_ref().map(|nvcc| nvcc.tool.clone()),
         ..Toolkit::default()
     };
@@ -123,10 +202,19 @@ fn check_wheels(site: &Path, root: &Path, nvcc: &Version) -> Result<Option<Strin
     let remedy = format!("install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={major}.{minor}.*'");
     if let Some(nvvm) = installed_version(site, "nvidia-nvvm") {
         let is_readable = Version::new(&nvvm).pair() <= nvcc.pair();
-        ensure!(is_readable, "its nvidia-nvvm {nvvm} writes PTX that its nvcc {nvcc} cannot read; {remedy}");
+        ensure!(
+            is_readable,
+            "its nvidia-nvvm {nvvm} writes PTX that its nvcc {nvcc} cannot read; {remedy}"
+        );
     }
-    let lacks_cccl = !root.join("include/nv/target").exists() && !root.join("include/cccl").exists();
-    Ok(lacks_cccl.then(|| format!("{} lacks CCCL, which cuda_fp16.h, CUB and Thrust need; {remedy}", root.display())))
+    let lacks_cccl =
+        !root.join("include/nv/target").exists() && !root.join("include/cccl").exists();
+    Ok(lacks_cccl.then(|| {
+        format!(
+            "{} lacks CCCL, which cuda_fp16.h, CUB and Thrust need; {remedy}",
+            root.display()
+        )
+    }))
 }
 
 /// The newest gcc and clang that `crt/host_config.h` lets through.
@@ -134,7 +222,10 @@ fn host_limits(header: &str) -> (Option<u32>, Option<u32>) {
     let limit = |name: &str| {
         let test = Regex::new(&format!(r"^\s*#if \(?{name} (>=?)\s+(\d+)")).ok()?;
         let found = header.lines().find_map(|line| test.captures(line))?;
-        found[2].parse::<u32>().ok()?.checked_sub(u32::from(&found[1] == ">="))
+        found[2]
+            .parse::<u32>()
+            .ok()?
+            .checked_sub(u32::from(&found[1] == ">="))
     };
     (limit("__GNUC__"), limit("__clang_major__"))
 }

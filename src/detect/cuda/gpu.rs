@@ -15,13 +15,27 @@ pub struct Gpu {
 impl Detector {
     /// Empty without a driver, or with one that does not answer.
     pub fn gpus(&self) -> Vec<Gpu> {
-        let query = ["--query-gpu=compute_cap,driver_version,name", "--format=csv,noheader"];
-        let listing = self.locate("nvidia-smi").and_then(|path| stdout_of(self.env.command(path).args(query)).ok());
+        let query = [
+            "--query-gpu=compute_cap,driver_version,name",
+            "--format=csv,noheader",
+        ];
+        let listing = self
+            .locate("nvidia-smi")
+            .and_then(|path| stdout_of(self.env.command(path).args(query)).ok());
         let gpu = |line: &str| {
             let mut fields = line.splitn(3, ',');
-            let (compute_capability, driver) = (Version::find(fields.next()?)?, Version::new(fields.next()?));
-            Some(Gpu { name: fields.next()?.trim().to_owned(), compute_capability, driver })
+            let (compute_capability, driver) =
+                (Version::find(fields.next()?)?, Version::new(fields.next()?));
+            Some(Gpu {
+                name: fields.next()?.trim().to_owned(),
+                compute_capability,
+                driver,
+            })
         };
-        listing.unwrap_or_default().lines().filter_map(gpu).collect()
+        listing
+            .unwrap_or_default()
+            .lines()
+            .filter_map(gpu)
+            .collect()
     }
 }

@@ -12,28 +12,49 @@ use crate::sys::error::failure;
 impl Toolkit {
     /// The newest major version of this family that it accepts.
     fn limit_for(&self, family: Family) -> Option<u32> {
-        if family == Family::Gcc { self.max_gcc } else { self.max_clang }
+        if family == Family::Gcc {
+            self.max_gcc
+        } else {
+            self.max_clang
+        }
     }
 
     pub fn accepts(&self, compiler: &Compiler) -> bool {
-        self.limit_for(compiler.family).is_none_or(|limit| compiler.tool.version.major() <= limit)
+        self.limit_for(compiler.family)
+            .is_none_or(|limit| compiler.tool.version.major() <= limit)
     }
 }
 
 impl Detector {
     /// `CUDAHOSTCXX`, else the C++ compiler. It is checked against the toolkit unless `nvcc_flags` waive that.
-    pub fn cuda_host_compiler(&self, toolkit: &Toolkit, nvcc_flags: &[String]) -> Result<Arc<Compiler>> {
+    pub fn cuda_host_compiler(
+        &self,
+        toolkit: &Toolkit,
+        nvcc_flags: &[String],
+    ) -> Result<Arc<Compiler>> {
         let compiler = match self.compiler_in("CUDAHOSTCXX", Language::Cxx)? {
             Some(compiler) => Arc::new(compiler),
             None => self.compiler(Language::Cxx)?,
         };
-        let variables = ["CUDAFLAGS", "TORCH_NVCC_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
-        let mut flags =
-            nvcc_flags.iter().map(String::as_str).chain(variables.iter().flat_map(|name| self.env.get(name)));
-        if toolkit.accepts(&compiler) || flags.any(|text| text.contains("-allow-unsupported-compiler")) {
+        let variables = [
+            "CUDAFLAGS",
+            "TORCH_NVCC_FLAGS",
+            "NVCC_PREPEND_FLAGS",
+            "NVCC_APPEND_FLAGS",
+        ];
+        let mut flags = nvcc_flags
+            .iter()
+            .map(String::as_str)
+            .chain(variables.iter().flat_map(|name| self.env.get(name)));
+        if toolkit.accepts(&compiler)
+            || flags.any(|text| text.contains("-allow-unsupported-compiler"))
+        {
             return Ok(compiler);
         }
-        let (family, limit) = (compiler.family.name(), toolkit.limit_for(compiler.family).unwrap_or_default());
+        let (family, limit) = (
+            compiler.family.name(),
+            toolkit.limit_for(compiler.family).unwrap_or_default(),
+        );
         let remedy = match self.acceptable_compiler(toolkit) {
             Some(path) => format!("set CUDAHOSTCXX={}", path.display()),
             None => format!(
@@ -49,13 +70,17 @@ impl Detector {
                 compiler.tool.version,
                 toolkit.version
             ),
-            format!("{remedy}, choose a newer toolkit, or risk CUDAFLAGS=-allow-unsupported-compiler"),
+            format!(
+                "{remedy}, choose a newer toolkit, or risk CUDAFLAGS=-allow-unsupported-compiler"
+            ),
         ))
     }
 
     fn acceptable_compiler(&self, toolkit: &Toolkit) -> Option<PathBuf> {
         let versioned = |name: &'static str, limit: Option<u32>| {
-            (5..=limit.unwrap_or_default()).rev().map(move |major| format!("{name}-{major}"))
+            (5..=limit.unwrap_or_default())
+                .rev()
+                .map(move |major| format!("{name}-{major}"))
         };
         let toolsets = (5..=toolkit.max_gcc.unwrap_or_default()).rev();
         let names = versioned("g++", toolkit.max_gcc)
@@ -63,7 +88,8 @@ impl Detector {
             .chain(["g++".to_owned(), "clang++".to_owned()])
             .chain(versioned("clang++", toolkit.max_clang));
         names.filter_map(|name| self.locate(&name)).find(|path| {
-            self.compiler_at(path, &[], Language::Cxx, "PATH").is_ok_and(|compiler| toolkit.accepts(&compiler))
+            self.compiler_at(path, &[], Language::Cxx, "PATH")
+                .is_ok_and(|compiler| toolkit.accepts(&compiler))
         })
     }
 }

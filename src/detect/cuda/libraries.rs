@@ -8,11 +8,13 @@ use super::describe::site_of;
 use super::{CudaRuntime, Layout, Toolkit};
 use crate::detect::origin::with_passed_over;
 use crate::detect::prefix::{
-    file_name, include_candidates, library_candidates, link_arg, real, shared_library, system_library_dirs, text_of,
-    version_from_macros,
+    file_name, include_candidates, library_candidates, link_arg, real, shared_library,
+    system_library_dirs, text_of, version_from_macros,
 };
 use crate::detect::python::packages::installed_version;
-use crate::detect::{Consumer, Dependency, Detector, FetchedKind, Origin, PassedOver, RuntimeDir, not_found};
+use crate::detect::{
+    Consumer, Dependency, Detector, FetchedKind, Origin, PassedOver, RuntimeDir, not_found,
+};
 use crate::spec::nvidia::Component;
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
@@ -33,8 +35,13 @@ impl Toolkit {
 
     /// The runtime always comes from the toolkit's own root.
     pub(in crate::detect) fn runtime(&self, kind: CudaRuntime) -> Result<Dependency> {
-        let shared = || self.library_dirs.iter().find_map(|dir| shared_library(dir, "cudart"));
-        let is_static = kind == CudaRuntime::Static || (kind == CudaRuntime::Either && self.static_cudart.is_some());
+        let shared = || {
+            self.library_dirs
+                .iter()
+                .find_map(|dir| shared_library(dir, "cudart"))
+        };
+        let is_static = kind == CudaRuntime::Static
+            || (kind == CudaRuntime::Either && self.static_cudart.is_some());
         let (library, name, other) = match is_static {
             true => (self.static_cudart.clone(), "libcudart_static.a", "shared"),
             false => (shared(), "libcudart.so", "static"),
@@ -48,9 +55,15 @@ impl Toolkit {
             )
         })?;
         let mut runtime = self.headers();
-        runtime.library_dirs.extend(library.parent().map(Path::to_owned));
+        runtime
+            .library_dirs
+            .extend(library.parent().map(Path::to_owned));
         match is_static {
-            true => runtime.link_args = ["-lcudart_static", "-lrt", "-lpthread", "-ldl"].map(String::from).into(),
+            true => {
+                runtime.link_args = ["-lcudart_static", "-lrt", "-lpthread", "-ldl"]
+                    .map(String::from)
+                    .into()
+            }
             false => runtime.link_shared(&library),
         }
         Ok(runtime)
@@ -64,7 +77,10 @@ impl Dependency {
         self.link_args.push(link_arg(library));
         if let Some(site) = dir.parent().and_then(site_of) {
             let in_site_packages = dir.strip_prefix(site).ok().map(Path::to_owned);
-            self.runtime_dirs.push(RuntimeDir { path: dir.to_owned(), in_site_packages });
+            self.runtime_dirs.push(RuntimeDir {
+                path: dir.to_owned(),
+                in_site_packages,
+            });
         }
         self.add_runtime_dir(dir);
     }
@@ -79,22 +95,38 @@ impl Detector {
     ) -> Result<Dependency> {
         let mut library = self.find_component(component, toolkit, consumer)?;
         // Its headers include theirs, and their libraries may be in wheels of their own.
-        for needed in component.needs.iter().filter_map(|name| Component::named(name)) {
+        for needed in component
+            .needs
+            .iter()
+            .filter_map(|name| Component::named(name))
+        {
             if let Ok(found) = self.find_component(needed, toolkit, consumer) {
                 library.include_dirs.extend(found.include_dirs);
                 library.runtime_dirs.extend(found.runtime_dirs);
             }
         }
         let is_self_contained = SELF_CONTAINED.contains(&component.name);
-        library.include(if is_self_contained { toolkit.headers() } else { toolkit.runtime(consumer.runtime)? });
+        library.include(if is_self_contained {
+            toolkit.headers()
+        } else {
+            toolkit.runtime(consumer.runtime)?
+        });
         Ok(library)
     }
 
     /// The driver is linked through a stub, or through the real one if that is all there is. It gets no run-time path.
     pub(in crate::detect) fn cuda_driver(&self, toolkit: &Toolkit) -> Result<Dependency> {
         let fetched = (self.fetched)(FetchedKind::CudaLibrary(toolkit.version.pair()));
-        let fetched = fetched.iter().flat_map(|root| library_candidates(root)).map(|dir| dir.join("stubs"));
-        let dirs = toolkit.stub_dirs.iter().cloned().chain(self.env.paths("LIBRARY_PATH")).chain(fetched);
+        let fetched = fetched
+            .iter()
+            .flat_map(|root| library_candidates(root))
+            .map(|dir| dir.join("stubs"));
+        let dirs = toolkit
+            .stub_dirs
+            .iter()
+            .cloned()
+            .chain(self.env.paths("LIBRARY_PATH"))
+            .chain(fetched);
         let library = dirs.chain(system_library_dirs()).find_map(|dir| shared_library(&dir, "cuda")).ok_or_else(|| {
             not_found(
                 format!("the driver's stub, libcuda.so, for the CUDA toolkit in {}", toolkit.root.display()),
@@ -102,16 +134,28 @@ impl Detector {
             )
         })?;
         let library_dirs = library.parent().map(Path::to_owned).into_iter().collect();
-        Ok(Dependency { library_dirs, link_args: vec![link_arg(&library)], ..toolkit.headers() })
+        Ok(Dependency {
+            library_dirs,
+            link_args: vec![link_arg(&library)],
+            ..toolkit.headers()
+        })
     }
 
-    fn find_component(&self, component: &Component, toolkit: &Toolkit, consumer: Consumer) -> Result<Dependency> {
+    fn find_component(
+        &self,
+        component: &Component,
+        toolkit: &Toolkit,
+        consumer: Consumer,
+    ) -> Result<Dependency> {
         let variables: &[&str] = match component.name {
             "nccl" => &["NCCL_HOME", "NCCL_ROOT_DIR"],
             "cudnn" => &["CUDNN_ROOT"],
             _ => &[],
         };
-        if let Some((variable, root)) = variables.iter().find_map(|name| Some((name, self.env.path(name)?))) {
+        if let Some((variable, root)) = variables
+            .iter()
+            .find_map(|name| Some((name, self.env.path(name)?)))
+        {
             let found = read_component(component, &root, toolkit).map_err(|why| {
                 let why = why.unwrap_or_else(|| format!("it has no include/{}", component.header));
                 failure(
@@ -119,25 +163,39 @@ impl Detector {
                     format!("correct {variable}, or unset it"),
                 )
             })?;
-            return Ok(Dependency { origin: Origin::new(*variable), ..found });
+            return Ok(Dependency {
+                origin: Origin::new(*variable),
+                ..found
+            });
         }
         let (mut chosen, mut passed_over) = (None::<Dependency>, Vec::new());
         for (root, reason) in self.component_roots(component, toolkit, consumer) {
             let why = match (read_component(component, &root, toolkit), &chosen) {
                 (Ok(found), None) => {
-                    chosen = Some(Dependency { origin: Origin::new(reason), ..found });
+                    chosen = Some(Dependency {
+                        origin: Origin::new(reason),
+                        ..found
+                    });
                     continue;
                 }
-                (Ok(found), Some(first)) if found.root != first.root => format!("{} comes first", first.origin.reason),
+                (Ok(found), Some(first)) if found.root != first.root => {
+                    format!("{} comes first", first.origin.reason)
+                }
                 (Err(Some(why)), _) => why,
                 _ => continue,
             };
             passed_over.push(PassedOver { path: root, why });
         }
         let Some(mut chosen) = chosen else {
-            let set = variables.first().map(|variable| format!("set {variable}, ")).unwrap_or_default();
+            let set = variables
+                .first()
+                .map(|variable| format!("set {variable}, "))
+                .unwrap_or_default();
             let wheel = component.distribution(toolkit.version.major());
-            let remedy = format!("pass --fetch, {set}or install {wheel} for {}", consumer.python.executable.display());
+            let remedy = format!(
+                "pass --fetch, {set}or install {wheel} for {}",
+                consumer.python.executable.display()
+            );
             let subject = format!("{} for CUDA {}", component.name, toolkit.version);
             return Err(not_found(subject, with_passed_over(&remedy, &passed_over)));
         };
@@ -145,7 +203,12 @@ impl Detector {
         Ok(chosen)
     }
 
-    fn component_roots(&self, component: &Component, toolkit: &Toolkit, consumer: Consumer) -> Vec<(PathBuf, &str)> {
+    fn component_roots(
+        &self,
+        component: &Component,
+        toolkit: &Toolkit,
+        consumer: Consumer,
+    ) -> Vec<(PathBuf, &str)> {
         let (major, minor) = toolkit.version.pair();
         let in_wheels = |site: &Path| site.join(component.wheel_dir(major));
         let mut own = vec![toolkit.root.clone(), toolkit.root.join("extras/CUPTI")];
@@ -153,8 +216,11 @@ impl Detector {
         // NVIDIA's HPC SDK keeps them beside its `cuda` directory.
         if let (Layout::Installer, Some(sdk)) = (toolkit.layout, toolkit.root.ancestors().nth(2)) {
             own.extend(
-                [format!("math_libs/{major}.{minor}"), format!("comm_libs/{major}.{minor}/nccl")]
-                    .map(|dir| sdk.join(dir)),
+                [
+                    format!("math_libs/{major}.{minor}"),
+                    format!("comm_libs/{major}.{minor}/nccl"),
+                ]
+                .map(|dir| sdk.join(dir)),
             );
         }
         let fetched = (self.fetched)(FetchedKind::CudaLibrary((major, minor)));
@@ -162,27 +228,55 @@ impl Detector {
             ("the toolkit", own),
             (
                 "NVIDIA's wheels in this Python",
-                consumer.python.site_dirs.iter().map(|site| in_wheels(&site.path)).collect(),
+                consumer
+                    .python
+                    .site_dirs
+                    .iter()
+                    .map(|site| in_wheels(&site.path))
+                    .collect(),
             ),
             ("CMAKE_PREFIX_PATH", self.env.paths("CMAKE_PREFIX_PATH")),
             ("the conda prefix", self.conda_prefixes(consumer.python)),
-            ("the system", if component.is_separate { vec!["/usr/local".into(), "/usr".into()] } else { Vec::new() }),
-            ("fetched", fetched.iter().map(|site| in_wheels(site)).collect()),
+            (
+                "the system",
+                if component.is_separate {
+                    vec!["/usr/local".into(), "/usr".into()]
+                } else {
+                    Vec::new()
+                },
+            ),
+            (
+                "fetched",
+                fetched.iter().map(|site| in_wheels(site)).collect(),
+            ),
         ];
-        unique(groups.into_iter().flat_map(|(reason, roots)| roots.into_iter().map(move |root| (root, reason))))
+        unique(
+            groups
+                .into_iter()
+                .flat_map(|(reason, roots)| roots.into_iter().map(move |root| (root, reason))),
+        )
     }
 }
 
 /// An error is `None` if the component is simply not there, and otherwise says what is wrong with it.
-fn read_component(component: &Component, root: &Path, toolkit: &Toolkit) -> Result<Dependency, Option<String>> {
-    let include = include_candidates(root).into_iter().find(|dir| dir.join(component.header).is_file()).ok_or(None)?;
+fn read_component(
+    component: &Component,
+    root: &Path,
+    toolkit: &Toolkit,
+) -> Result<Dependency, Option<String>> {
+    let include = include_candidates(root)
+        .into_iter()
+        .find(|dir| dir.join(component.header).is_file())
+        .ok_or(None)?;
     let (root, include, major) = (real(root), real(&include), toolkit.version.major());
     if let Some(other) = site_of(&root).and_then(|site| wheel_major(component, site, major)) {
         return Err(Some(format!("it is for CUDA {other}")));
     }
     let version = component.version_macros.and_then(|(header, macros)| {
         // cuDNN 7 has no separate header for its version.
-        [header, component.header].iter().find_map(|name| version_from_macros(&text_of(&include.join(name)), macros))
+        [header, component.header]
+            .iter()
+            .find_map(|name| version_from_macros(&text_of(&include.join(name)), macros))
     });
     let mut found = Dependency {
         version: version.unwrap_or_else(|| toolkit.version.clone()),
@@ -191,11 +285,19 @@ fn read_component(component: &Component, root: &Path, toolkit: &Toolkit) -> Resu
     };
     let dirs = library_candidates(&root);
     for (index, name) in component.links.iter().enumerate() {
-        let archive = || dirs.iter().map(|dir| dir.join(format!("lib{name}_static.a"))).find(|path| path.is_file());
+        let archive = || {
+            dirs.iter()
+                .map(|dir| dir.join(format!("lib{name}_static.a")))
+                .find(|path| path.is_file())
+        };
         if let Some(library) = dirs.iter().find_map(|dir| shared_library(dir, name)) {
             let dir = real(library.parent().unwrap_or(&root));
             let majors = component.cuda_majors_of(file_name(&real(&library)));
-            if !component.is_separate && !majors.is_empty() && !majors.contains(&major) && root != toolkit.root {
+            if !component.is_separate
+                && !majors.is_empty()
+                && !majors.contains(&major)
+                && root != toolkit.root
+            {
                 return Err(Some(format!("it is for CUDA {}", majors[0])));
             }
             found.link_shared(&dir.join(file_name(&library)));
@@ -203,14 +305,22 @@ fn read_component(component: &Component, root: &Path, toolkit: &Toolkit) -> Resu
         } else if let (Some(archive), "nccl") = (archive(), component.name) {
             found.link_args.push(archive.to_string_lossy().into_owned());
         } else if index == 0 {
-            return Err(Some(format!("it has {} but no lib{name}.so", component.header)));
+            return Err(Some(format!(
+                "it has {} but no lib{name}.so",
+                component.header
+            )));
         }
     }
     if component.name == "nvtx" {
         found.link_args.push("-ldl".into());
         // Code written for NVTX 2 includes the top-level header, which needs the library.
-        if let Some(library) = dirs.iter().find_map(|dir| shared_library(dir, "nvToolsExt")) {
-            found.library_dirs.extend(library.parent().map(Path::to_owned));
+        if let Some(library) = dirs
+            .iter()
+            .find_map(|dir| shared_library(dir, "nvToolsExt"))
+        {
+            found
+                .library_dirs
+                .extend(library.parent().map(Path::to_owned));
             found.link_shared(&library);
         }
     }
@@ -219,6 +329,13 @@ fn read_component(component: &Component, root: &Path, toolkit: &Toolkit) -> Resu
 
 /// Wheels for different CUDA versions share directories. This is the other major version that one is for, if any.
 fn wheel_major(component: &Component, site: &Path, wanted: u32) -> Option<u32> {
-    let is_installed = |major: &u32| installed_version(site, &component.distribution(*major)).is_some();
-    if is_installed(&wanted) { None } else { crate::spec::nvidia::CUDA_MAJORS.into_iter().find(is_installed) }
+    let is_installed =
+        |major: &u32| installed_version(site, &component.distribution(*major)).is_some();
+    if is_installed(&wanted) {
+        None
+    } else {
+        crate::spec::nvidia::CUDA_MAJORS
+            .into_iter()
+            .find(is_installed)
+    }
 }

@@ -89,6 +89,9 @@ impl CudaRequest {
 
 impl Toolkit {
     pub fn support(&self) -> Support<'_> {
-        Support { cuda: self.version.pair(), numbers: &self.archs }
+        Support {
+            cuda: self.version.pair(),
+            numbers: &self.archs,
+        }
     }
 }

@@ -46,7 +46,10 @@ pub fn is_cuda_library(name: &str) -> bool {
 
 /// The names that need no `.pc` file.
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-    COMPONENTS.iter().map(|component| component.name).chain(BUILT_IN)
+    COMPONENTS
+        .iter()
+        .map(|component| component.name)
+        .chain(BUILT_IN)
 }
 
 impl Detector {
@@ -57,27 +60,42 @@ impl Detector {
         consumer: Consumer,
         compiler: impl FnOnce() -> Result<Arc<Compiler>>,
     ) -> Result<Arc<Dependency>> {
-        let Consumer { python, toolkit, runtime } = consumer;
-        self.once((name, python.identity(), toolkit.map(|toolkit| &toolkit.root), runtime), || {
-            let found = match name {
-                _ if is_cuda_library(name) => self.cuda_dependency(name, consumer),
-                "mpi" => self.mpi(python),
-                "openmp" => self.openmp(&*compiler()?, python),
-                "protobuf" => self.protobuf(python),
-                "numpy" => self.numpy(python),
-                "pybind11" => self.pybind11(python),
-                "nanobind" => self.nanobind(python),
-                "mpi4py" => self.package_headers(python, "mpi4py", &["include"]),
-                "jax" => self.jax(python),
-                "torch" => self.torch(consumer),
-                "tensorflow" => self.tensorflow(consumer),
-                _ => match name.strip_prefix("python:") {
-                    Some(module) => self.module_headers(python, module),
-                    None => self.pkg_config(name, python, &[]),
-                },
-            };
-            Ok(Dependency { name: name.to_owned(), ..found?.tidy(python) })
-        })
+        let Consumer {
+            python,
+            toolkit,
+            runtime,
+        } = consumer;
+        self.once(
+            (
+                name,
+                python.identity(),
+                toolkit.map(|toolkit| &toolkit.root),
+                runtime,
+            ),
+            || {
+                let found = match name {
+                    _ if is_cuda_library(name) => self.cuda_dependency(name, consumer),
+                    "mpi" => self.mpi(python),
+                    "openmp" => self.openmp(&*compiler()?, python),
+                    "protobuf" => self.protobuf(python),
+                    "numpy" => self.numpy(python),
+                    "pybind11" => self.pybind11(python),
+                    "nanobind" => self.nanobind(python),
+                    "mpi4py" => self.package_headers(python, "mpi4py", &["include"]),
+                    "jax" => self.jax(python),
+                    "torch" => self.torch(consumer),
+                    "tensorflow" => self.tensorflow(consumer),
+                    _ => match name.strip_prefix("python:") {
+                        Some(module) => self.module_headers(python, module),
+                        None => self.pkg_config(name, python, &[]),
+                    },
+                };
+                Ok(Dependency {
+                    name: name.to_owned(),
+                    ..found?.tidy(python)
+                })
+            },
+        )
     }
 
     /// As `dependency`, but content with TensorFlow's place and version, since its flags cost an import.
@@ -91,11 +109,19 @@ impl Detector {
             return self.dependency(name, consumer, compiler);
         }
         let package = self.package(consumer.python, name)?;
-        let others =
-            || ["tensorflow-cpu", "tf-nightly"].iter().find_map(|name| consumer.python.installed_version(name));
+        let others = || {
+            ["tensorflow-cpu", "tf-nightly"]
+                .iter()
+                .find_map(|name| consumer.python.installed_version(name))
+        };
         let version = Some(package.version).filter(|version| !version.as_str().is_empty());
-        let version = version.or_else(|| others().as_deref().map(Version::new)).unwrap_or_default();
-        Ok(Arc::new(Dependency { name: name.to_owned(), ..Dependency::of_package(package.dir, version) }))
+        let version = version
+            .or_else(|| others().as_deref().map(Version::new))
+            .unwrap_or_default();
+        Ok(Arc::new(Dependency {
+            name: name.to_owned(),
+            ..Dependency::of_package(package.dir, version)
+        }))
     }
 
     fn cuda_dependency(&self, name: &str, consumer: Consumer) -> Result<Dependency> {

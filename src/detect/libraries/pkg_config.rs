@@ -15,13 +15,23 @@ const VARIABLES: [&str; 1] = ["PKG_CONFIG"];
 
 impl Detector {
     /// `request` is a name, perhaps with a version as in `glog >= 0.5`. `preferred` prefixes are searched early.
-    pub(super) fn pkg_config(&self, request: &str, python: &Python, preferred: &[PathBuf]) -> Result<Dependency> {
-        let tool = self.program(Program::PkgConfig, python).with_context(|| format!("cannot look for `{request}`"))?;
+    pub(super) fn pkg_config(
+        &self,
+        request: &str,
+        python: &Python,
+        preferred: &[PathBuf],
+    ) -> Result<Dependency> {
+        let tool = self
+            .program(Program::PkgConfig, python)
+            .with_context(|| format!("cannot look for `{request}`"))?;
         let dirs = self.pkg_config_dirs(&tool, python, preferred)?;
-        let (name, condition) = request.split_at(request.find([' ', '<', '>', '=']).unwrap_or(request.len()));
+        let (name, condition) =
+            request.split_at(request.find([' ', '<', '>', '=']).unwrap_or(request.len()));
         // An expression spells `-` as `_`.
         let spellings = [name.to_owned(), name.replace('_', "-")];
-        let found = spellings.iter().find_map(|name| Some((name, pc_file(&dirs, name)?)));
+        let found = spellings
+            .iter()
+            .find_map(|name| Some((name, pc_file(&dirs, name)?)));
         let (name, file) = found.ok_or_else(|| unknown(name, &dirs))?;
         let request = format!("{name} {condition}");
 
@@ -31,21 +41,27 @@ impl Detector {
             watch_with_requirements(&file, &dirs, evidence, &mut Vec::new());
             let ask = |question: &str| {
                 let mut command = tool.command(&self.env);
-                command.env("PKG_CONFIG_PATH", std::env::join_paths(&dirs)?).args([
-                    question,
-                    "--print-errors",
-                    "--",
-                    request.trim(),
-                ]);
+                command
+                    .env("PKG_CONFIG_PATH", std::env::join_paths(&dirs)?)
+                    .args([question, "--print-errors", "--", request.trim()]);
                 stdout_of(&mut command).map(|text| text.trim().to_owned())
             };
             let answers: Result<Vec<_>> =
-                ["--modversion", "--variable=prefix", "--cflags", "--libs"].into_iter().map(ask).collect();
+                ["--modversion", "--variable=prefix", "--cflags", "--libs"]
+                    .into_iter()
+                    .map(ask)
+                    .collect();
             // The file is there, but a version or something that it requires is not.
-            answers.map_err(|error| not_found(format!("a usable `{}`", request.trim()), format!("{error:#}")))
+            answers.map_err(|error| {
+                not_found(
+                    format!("a usable `{}`", request.trim()),
+                    format!("{error:#}"),
+                )
+            })
         })?;
-        let words =
-            |text: &String| shlex::split(text).with_context(|| format!("{} has an unclosed quote", file.display()));
+        let words = |text: &String| {
+            shlex::split(text).with_context(|| format!("{} has an unclosed quote", file.display()))
+        };
         let mut library = Dependency {
             version: Version::new(&answers[0]),
             root: answers[1].replace("\\ ", " ").into(),
@@ -58,41 +74,76 @@ impl Detector {
         Ok(library)
     }
 
-    fn pkg_config_dirs(&self, tool: &Tool, python: &Python, preferred: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let default: String = self.remembered(("pc_path", tool.argv()), &VARIABLES, |evidence| {
-            evidence.watch_program(&tool.path);
-            stdout_of(tool.command(&self.env).args(["--variable=pc_path", "pkg-config"]))
-        })?;
+    fn pkg_config_dirs(
+        &self,
+        tool: &Tool,
+        python: &Python,
+        preferred: &[PathBuf],
+    ) -> Result<Vec<PathBuf>> {
+        let default: String =
+            self.remembered(("pc_path", tool.argv()), &VARIABLES, |evidence| {
+                evidence.watch_program(&tool.path);
+                stdout_of(
+                    tool.command(&self.env)
+                        .args(["--variable=pc_path", "pkg-config"]),
+                )
+            })?;
         let default = match self.env.paths("PKG_CONFIG_LIBDIR") {
             replaced if !replaced.is_empty() => replaced,
             _ => std::env::split_paths(default.trim()).collect(),
         };
-        let prefixes = [self.env.paths("CMAKE_PREFIX_PATH"), preferred.to_vec(), self.conda_prefixes(python)].concat();
-        let in_prefixes =
-            prefixes.iter().flat_map(|prefix| [library_candidates(prefix), vec![prefix.join("share")]].concat());
-        let in_prefixes = in_prefixes.map(|dir| dir.join("pkgconfig")).filter(|dir| dir.is_dir());
-        Ok(unique(self.env.paths("PKG_CONFIG_PATH").into_iter().chain(in_prefixes).chain(default)))
+        let prefixes = [
+            self.env.paths("CMAKE_PREFIX_PATH"),
+            preferred.to_vec(),
+            self.conda_prefixes(python),
+        ]
+        .concat();
+        let in_prefixes = prefixes
+            .iter()
+            .flat_map(|prefix| [library_candidates(prefix), vec![prefix.join("share")]].concat());
+        let in_prefixes = in_prefixes
+            .map(|dir| dir.join("pkgconfig"))
+            .filter(|dir| dir.is_dir());
+        Ok(unique(
+            self.env
+                .paths("PKG_CONFIG_PATH")
+                .into_iter()
+                .chain(in_prefixes)
+                .chain(default),
+        ))
     }
 }
 
 fn pc_file(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
-    dirs.iter().map(|dir| dir.join(format!("{name}.pc"))).find(|file| file.is_file())
+    dirs.iter()
+        .map(|dir| dir.join(format!("{name}.pc")))
+        .find(|file| file.is_file())
 }
 
-fn watch_with_requirements(file: &Path, dirs: &[PathBuf], evidence: &mut Evidence, seen: &mut Vec<PathBuf>) {
+fn watch_with_requirements(
+    file: &Path,
+    dirs: &[PathBuf],
+    evidence: &mut Evidence,
+    seen: &mut Vec<PathBuf>,
+) {
     if seen.iter().any(|known| known == file) {
         return;
     }
     seen.push(file.to_owned());
     evidence.watch(file);
     let text = text_of(file).replace("\\\n", " ");
-    for list in
-        text.lines().filter(|line| line.starts_with("Requires")).filter_map(|line| Some(line.split_once(':')?.1))
+    for list in text
+        .lines()
+        .filter(|line| line.starts_with("Requires"))
+        .filter_map(|line| Some(line.split_once(':')?.1))
     {
         if list.contains("${") {
             evidence.give_up();
         }
-        for required in list.split([' ', '\t', ',', '<', '>', '=']).filter_map(|name| pc_file(dirs, name)) {
+        for required in list
+            .split([' ', '\t', ',', '<', '>', '='])
+            .filter_map(|name| pc_file(dirs, name))
+        {
             watch_with_requirements(&required, dirs, evidence, seen);
         }
     }
@@ -100,12 +151,22 @@ fn watch_with_requirements(file: &Path, dirs: &[PathBuf], evidence: &mut Evidenc
 
 fn unknown(name: &str, dirs: &[PathBuf]) -> anyhow::Error {
     let files = dirs.iter().flat_map(|dir| entries(dir));
-    let installed = files.filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".pc")?.to_owned()));
-    let likeness =
-        |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other.to_lowercase().trim_start_matches("lib"));
-    let known = built_in_names().map(str::to_owned).chain(installed).filter(|other| likeness(other) > 0.88);
+    let installed =
+        files.filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".pc")?.to_owned()));
+    let likeness = |other: &str| {
+        strsim::jaro_winkler(
+            &name.to_lowercase(),
+            other.to_lowercase().trim_start_matches("lib"),
+        )
+    };
+    let known = built_in_names()
+        .map(str::to_owned)
+        .chain(installed)
+        .filter(|other| likeness(other) > 0.88);
     let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let suggestion = nearest.map(|other| format!("did you mean `{other}`? Otherwise ")).unwrap_or_default();
+    let suggestion = nearest
+        .map(|other| format!("did you mean `{other}`? Otherwise "))
+        .unwrap_or_default();
     not_found(
         format!("the library `{name}`"),
         format!(

@@ -19,12 +19,24 @@ print('\\n' + json.dumps([dirs and [os.path.realpath(dir) for dir in dirs], str(
 
 impl Detector {
     /// A package whose headers are in the first of `places` that exists.
-    pub(super) fn package_headers(&self, python: &Python, name: &str, places: &[&str]) -> Result<Dependency> {
+    pub(super) fn package_headers(
+        &self,
+        python: &Python,
+        name: &str,
+        places: &[&str],
+    ) -> Result<Dependency> {
         let package = self.package(python, name)?;
-        let Some(include) = places.iter().map(|place| package.dir.join(place)).find(|dir| dir.is_dir()) else {
+        let Some(include) = places
+            .iter()
+            .map(|place| package.dir.join(place))
+            .find(|dir| dir.is_dir())
+        else {
             return self.module_headers(python, name);
         };
-        Ok(Dependency { include_dirs: vec![include], ..Dependency::of_package(package.dir, package.version) })
+        Ok(Dependency {
+            include_dirs: vec![include],
+            ..Dependency::of_package(package.dir, package.version)
+        })
     }
 
     /// `python:<module>`. Only an import can tell, so the answer is kept until one of the module's files changes.
@@ -32,7 +44,12 @@ impl Detector {
         let package = self.package(python, module.split('.').next().unwrap_or_default());
         let package = match package {
             // A namespace package has no file of its own.
-            Err(error) if is_not_found(&error) && python.installed_file(&module.replace('.', "/")).is_some() => None,
+            Err(error)
+                if is_not_found(&error)
+                    && python.installed_file(&module.replace('.', "/")).is_some() =>
+            {
+                None
+            }
             found => Some(found?),
         };
         let (dirs, version) = self.remembered_of(python, (GET_INCLUDE, module), |evidence| {
@@ -42,24 +59,41 @@ impl Detector {
             Ok((dirs, version))
         })?;
         let include_dirs = dirs.ok_or_else(|| {
-            failure(format!("the module {module} has no get_include()"), "give its headers' place in `include-dirs`")
+            failure(
+                format!("the module {module} has no get_include()"),
+                "give its headers' place in `include-dirs`",
+            )
         })?;
-        let (root, installed) = package.map(|package| (package.dir, package.version)).unwrap_or_default();
-        let version = if installed.as_str().is_empty() { Version::new(&version) } else { installed };
-        Ok(Dependency { include_dirs, ..Dependency::of_package(root, version) })
+        let (root, installed) = package
+            .map(|package| (package.dir, package.version))
+            .unwrap_or_default();
+        let version = if installed.as_str().is_empty() {
+            Version::new(&version)
+        } else {
+            installed
+        };
+        Ok(Dependency {
+            include_dirs,
+            ..Dependency::of_package(root, version)
+        })
     }
 
     /// Its static libraries, npymath and npyrandom, can then be named in `libraries`.
     pub(super) fn numpy(&self, python: &Python) -> Result<Dependency> {
-        let mut numpy = self.package_headers(python, "numpy", &["_core/include", "core/include"])?;
+        let mut numpy =
+            self.package_headers(python, "numpy", &["_core/include", "core/include"])?;
         let dirs = ["_core/lib", "core/lib", "random/lib"].map(|dir| numpy.root.join(dir));
-        numpy.library_dirs.extend(dirs.into_iter().filter(|dir| dir.is_dir()));
+        numpy
+            .library_dirs
+            .extend(dirs.into_iter().filter(|dir| dir.is_dir()));
         Ok(numpy)
     }
 
     pub(super) fn pybind11(&self, python: &Python) -> Result<Dependency> {
         match self.package_headers(python, "pybind11", &["include"]) {
-            Err(error) if is_not_found(&error) => self.pkg_config("pybind11", python, &[]).map_err(|_| error),
+            Err(error) if is_not_found(&error) => {
+                self.pkg_config("pybind11", python, &[]).map_err(|_| error)
+            }
             found => found,
         }
     }
@@ -68,19 +102,40 @@ impl Detector {
     pub(super) fn nanobind(&self, python: &Python) -> Result<Dependency> {
         let mut nanobind = self.package_headers(python, "nanobind", &["include"])?;
         let root = &nanobind.root;
-        let flags = ["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"].map(String::from).into();
-        nanobind.include_dirs.push(root.join("ext/robin_map/include"));
-        nanobind.sources.push(ExtraSource { path: root.join("src/nb_combined.cpp"), flags });
-        nanobind.compile_flags.extend(python.free_threaded.then(|| "-DNB_FREE_THREADED".to_owned()));
-        Ok(Dependency { min_cxx_std: Some(17), ..nanobind })
+        let flags = ["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"]
+            .map(String::from)
+            .into();
+        nanobind
+            .include_dirs
+            .push(root.join("ext/robin_map/include"));
+        nanobind.sources.push(ExtraSource {
+            path: root.join("src/nb_combined.cpp"),
+            flags,
+        });
+        nanobind.compile_flags.extend(
+            python
+                .free_threaded
+                .then(|| "-DNB_FREE_THREADED".to_owned()),
+        );
+        Ok(Dependency {
+            min_cxx_std: Some(17),
+            ..nanobind
+        })
     }
 
     /// Newer releases of jaxlib hold the headers of XLA's foreign function interface.
     pub(super) fn jax(&self, python: &Python) -> Result<Dependency> {
-        let (jax, include) = (self.package(python, "jax")?, self.package(python, "jaxlib")?.dir.join("include"));
+        let (jax, include) = (
+            self.package(python, "jax")?,
+            self.package(python, "jaxlib")?.dir.join("include"),
+        );
         let found = Dependency::of_package(jax.dir, jax.version);
         match include.is_dir() {
-            true => Ok(Dependency { include_dirs: vec![include], min_cxx_std: Some(17), ..found }),
+            true => Ok(Dependency {
+                include_dirs: vec![include],
+                min_cxx_std: Some(17),
+                ..found
+            }),
             false => Ok(found),
         }
     }
@@ -89,6 +144,11 @@ impl Detector {
 impl Dependency {
     pub(super) fn of_package(root: PathBuf, version: Version) -> Self {
         let origin = Origin::new("installed for this Python");
-        Self { version, root, origin, ..Self::default() }
+        Self {
+            version,
+            root,
+            origin,
+            ..Self::default()
+        }
     }
 }

@@ -25,7 +25,9 @@ impl Detector {
         tensorflow.add_compile_flags(&compile);
         tensorflow.add_link_flags(&link);
         tensorflow.add_runtime_dir(&root);
-        let abi = compile.iter().find_map(|flag| flag.strip_prefix("-D_GLIBCXX_USE_CXX11_ABI="));
+        let abi = compile
+            .iter()
+            .find_map(|flag| flag.strip_prefix("-D_GLIBCXX_USE_CXX11_ABI="));
         tensorflow.cxx11_abi = abi.map(|value| value == "1");
         tensorflow.cuda_version = cuda.as_deref().map(Version::new);
         if let (Some(wanted), Some(toolkit)) = (&tensorflow.cuda_version, consumer.toolkit)

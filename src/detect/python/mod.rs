@@ -45,22 +45,41 @@ pub struct SiteDir {
 impl Python {
     /// What tells it from another, as part of a key.
     pub(super) fn identity(&self) -> impl std::hash::Hash + '_ {
-        (&self.executable, self.site_dirs.iter().map(|site| &site.path).collect::<Vec<_>>())
+        (
+            &self.executable,
+            self.site_dirs
+                .iter()
+                .map(|site| &site.path)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// `path` relative to the site directory that holds it.
     pub fn in_site_packages(&self, path: &Path) -> Option<PathBuf> {
-        let relative = self.site_dirs.iter().filter_map(|site| path.strip_prefix(&site.path).ok());
-        relative.min_by_key(|path| path.components().count()).map(Path::to_owned)
+        let relative = self
+            .site_dirs
+            .iter()
+            .filter_map(|site| path.strip_prefix(&site.path).ok());
+        relative
+            .min_by_key(|path| path.components().count())
+            .map(Path::to_owned)
     }
 
     /// Call this before compiling an extension. Other wheels need no headers.
     pub fn require_headers(&self) -> anyhow::Result<()> {
-        if self.include_dirs.iter().any(|dir| dir.join("Python.h").is_file()) {
+        if self
+            .include_dirs
+            .iter()
+            .any(|dir| dir.join("Python.h").is_file())
+        {
             return Ok(());
         }
         let (major, minor) = self.version.pair();
-        let place = self.include_dirs.first().map(|dir| dir.display().to_string()).unwrap_or_default();
+        let place = self
+            .include_dirs
+            .first()
+            .map(|dir| dir.display().to_string())
+            .unwrap_or_default();
         Err(crate::sys::error::failure(
             format!("{} has no Python.h in {place}", self.executable.display()),
             format!(

@@ -22,16 +22,27 @@ pub(in crate::detect) struct Package {
 
 /// The version of a distribution in one site directory, with any label that it has.
 pub(in crate::detect) fn installed_version(site: &Path, distribution: &str) -> Option<String> {
-    let same = |a: u8, b: u8| a.eq_ignore_ascii_case(&b) || (b"-_.".contains(&a) && b"-_.".contains(&b));
+    let same =
+        |a: u8, b: u8| a.eq_ignore_ascii_case(&b) || (b"-_.".contains(&a) && b"-_.".contains(&b));
     entries(site).iter().find_map(|path| {
-        let stem = file_name(path).strip_suffix(".dist-info").or(file_name(path).strip_suffix(".egg-info"))?;
+        let stem = file_name(path)
+            .strip_suffix(".dist-info")
+            .or(file_name(path).strip_suffix(".egg-info"))?;
         let mut parts = stem.split('-');
         let name = parts.next()?;
-        if name.len() != distribution.len() || !name.bytes().zip(distribution.bytes()).all(|(a, b)| same(a, b)) {
+        if name.len() != distribution.len()
+            || !name
+                .bytes()
+                .zip(distribution.bytes())
+                .all(|(a, b)| same(a, b))
+        {
             return None;
         }
         parts.next().map(str::to_owned).or_else(|| {
-            text_of(&path.join("PKG-INFO")).lines().find_map(|line| line.strip_prefix("Version: ")).map(str::to_owned)
+            text_of(&path.join("PKG-INFO"))
+                .lines()
+                .find_map(|line| line.strip_prefix("Version: "))
+                .map(str::to_owned)
         })
     })
 }
@@ -39,12 +50,17 @@ pub(in crate::detect) fn installed_version(site: &Path, distribution: &str) -> O
 impl Python {
     /// The version of a distribution, with any label that it has.
     pub fn installed_version(&self, distribution: &str) -> Option<String> {
-        self.site_dirs.iter().find_map(|site| installed_version(&site.path, distribution))
+        self.site_dirs
+            .iter()
+            .find_map(|site| installed_version(&site.path, distribution))
     }
 
     /// The first site directory that holds `relative`, joined to it.
     pub fn installed_file(&self, relative: &str) -> Option<PathBuf> {
-        self.site_dirs.iter().map(|site| site.path.join(relative)).find(|path| path.exists())
+        self.site_dirs
+            .iter()
+            .map(|site| site.path.join(relative))
+            .find(|path| path.exists())
     }
 
     pub(in crate::detect) fn lacks(&self, what: &str, distribution: &str) -> anyhow::Error {
@@ -70,10 +86,18 @@ impl Detector {
                 Ok(file)
             })?,
         };
-        let dir = file.as_deref().and_then(Path::parent).ok_or_else(|| python.lacks(name, name))?;
+        let dir = file
+            .as_deref()
+            .and_then(Path::parent)
+            .ok_or_else(|| python.lacks(name, name))?;
         let beside = dir.parent().and_then(|site| installed_version(site, name));
-        let version = beside.or_else(|| python.installed_version(name)).unwrap_or_default();
-        Ok(Package { dir: real(dir), version: Version::new(&version) })
+        let version = beside
+            .or_else(|| python.installed_version(name))
+            .unwrap_or_default();
+        Ok(Package {
+            dir: real(dir),
+            version: Version::new(&version),
+        })
     }
 
     /// Keeps an answer until something is installed for the Python or removed from it.

@@ -15,8 +15,13 @@ impl Runner for Fake {
         |node| {
             let label = &node.step.label;
             Ok(match self.attempts.lock().unwrap().contains(label) {
-                true => Verdict::Restored { reason: String::new() },
-                false => Verdict::Stale { reason: String::new(), twin: Digest::of(label) },
+                true => Verdict::Restored {
+                    reason: String::new(),
+                },
+                false => Verdict::Stale {
+                    reason: String::new(),
+                    twin: Digest::of(label),
+                },
             })
         }
     }
@@ -26,7 +31,11 @@ impl Runner for Fake {
         let ran_out_of_memory = label == "huge" || (label == "large" && !attempts.contains(label));
         attempts.push(label.clone());
         let error = (ran_out_of_memory || label == "broken").then(|| anyhow::anyhow!("failed"));
-        Attempt { error, ran_out_of_memory, ..Attempt::default() }
+        Attempt {
+            error,
+            ran_out_of_memory,
+            ..Attempt::default()
+        }
     }
 }
 
@@ -42,7 +51,11 @@ impl Observer for Log {
     fn started(&self, step: &StepReport, _: f64) {
         let mut running = self.running.lock().unwrap();
         running.insert(step.label.clone(), step.threads);
-        self.starts.lock().unwrap().push((step.label.clone(), step.threads, running.values().sum()));
+        self.starts.lock().unwrap().push((
+            step.label.clone(),
+            step.threads,
+            running.values().sum(),
+        ));
     }
 
     fn finished(&self, step: &StepReport, _: usize, _: usize, _: f64) {
@@ -56,30 +69,57 @@ impl Observer for Log {
 
 impl Log {
     fn order(&self) -> Vec<String> {
-        self.starts.lock().unwrap().iter().map(|(label, ..)| label.clone()).collect()
+        self.starts
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(label, ..)| label.clone())
+            .collect()
     }
 
     fn most_threads(&self) -> usize {
-        self.starts.lock().unwrap().iter().map(|(.., total)| *total).max().unwrap()
+        self.starts
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(.., total)| *total)
+            .max()
+            .unwrap()
     }
 }
 
 fn step(label: &str, seconds: f64, inputs: &[&str]) -> Step {
     let inputs = inputs.iter().map(Into::into).collect();
-    Step { label: label.into(), cost: Cost::guess(seconds, 1000), inputs, ..Step::default() }
+    Step {
+        label: label.into(),
+        cost: Cost::guess(seconds, 1000),
+        inputs,
+        ..Step::default()
+    }
 }
 
 fn graph(name: &str, mut steps: Vec<Step>) -> Graph {
     for step in &mut steps {
         step.outputs = vec![format!("{name}{}", step.label).into()];
     }
-    Graph { name: name.into(), steps, ..Graph::default() }
+    Graph {
+        name: name.into(),
+        steps,
+        ..Graph::default()
+    }
 }
 
 fn build(graphs: &[&Graph], jobs: usize, mebibytes: u64, jobserver: Jobserver) -> (Report, Log) {
     let (edges, log) = (Edges::of(graphs).unwrap(), Log::default());
     let costs = edges.nodes.iter().map(|node| node.step.cost).collect();
-    let mut slots = Slots::new(Limits { jobs, memory: mebibytes << 20 }, jobserver).unwrap();
+    let mut slots = Slots::new(
+        Limits {
+            jobs,
+            memory: mebibytes << 20,
+        },
+        jobserver,
+    )
+    .unwrap();
     (run(&edges, costs, &Fake::default(), &mut slots, &log), log)
 }
 
@@ -88,34 +128,77 @@ fn outcomes(report: &Report) -> Vec<Outcome> {
 }
 
 fn many(count: usize) -> Graph {
-    graph("", (0..count).map(|number| step(&number.to_string(), 1.0, &[])).collect())
+    graph(
+        "",
+        (0..count)
+            .map(|number| step(&number.to_string(), 1.0, &[]))
+            .collect(),
+    )
 }
 
 #[test]
 fn the_longest_chain_starts_first() {
-    let steps =
-        vec![step("short", 1.0, &[]), step("long", 5.0, &[]), step("gen", 0.1, &[]), step("big", 9.0, &["gen"])];
+    let steps = vec![
+        step("short", 1.0, &[]),
+        step("long", 5.0, &[]),
+        step("gen", 0.1, &[]),
+        step("big", 9.0, &["gen"]),
+    ];
     let (_, log) = build(&[&graph("", steps)], 1, 9000, Jobserver::Absent);
     assert_eq!(log.order(), ["gen", "big", "long", "short"]);
 }
 
 #[test]
 fn jobs_memory_and_the_jobserver_each_bound_the_run() {
-    assert_eq!(build(&[&many(9)], 4, 99000, Jobserver::Absent).1.most_threads(), 4);
-    assert_eq!(build(&[&many(9)], 4, 2500, Jobserver::Absent).1.most_threads(), 2);
-    assert_eq!(build(&[&many(9)], 4, 10, Jobserver::Absent).1.most_threads(), 1);
-    assert_eq!(build(&[&many(9)], 4, 99000, Jobserver::Unreachable).1.most_threads(), 1);
+    assert_eq!(
+        build(&[&many(9)], 4, 99000, Jobserver::Absent)
+            .1
+            .most_threads(),
+        4
+    );
+    assert_eq!(
+        build(&[&many(9)], 4, 2500, Jobserver::Absent)
+            .1
+            .most_threads(),
+        2
+    );
+    assert_eq!(
+        build(&[&many(9)], 4, 10, Jobserver::Absent)
+            .1
+            .most_threads(),
+        1
+    );
+    assert_eq!(
+        build(&[&many(9)], 4, 99000, Jobserver::Unreachable)
+            .1
+            .most_threads(),
+        1
+    );
     let client = jobserver::Client::new(1).unwrap();
-    assert!(build(&[&many(9)], 4, 99000, Jobserver::Joined(client.clone())).1.most_threads() <= 2);
+    assert!(
+        build(&[&many(9)], 4, 99000, Jobserver::Joined(client.clone()))
+            .1
+            .most_threads()
+            <= 2
+    );
     assert_eq!(client.available().unwrap(), 1, "the token goes back");
 }
 
 #[test]
 fn architectures_share_only_free_cores_and_free_memory() {
-    let kernel = Step { threads: Threads::Flag { name: "--threads", most: 3 }, ..step("kernel", 3.0, &[]) };
+    let kernel = Step {
+        threads: Threads::Flag {
+            name: "--threads",
+            most: 3,
+        },
+        ..step("kernel", 3.0, &[])
+    };
     let threads = |others: usize, mebibytes: u64| {
         let steps = [vec![kernel.clone()], many(others).steps].concat();
-        build(&[&graph("", steps)], 4, mebibytes, Jobserver::Absent).0.steps[0].threads
+        build(&[&graph("", steps)], 4, mebibytes, Jobserver::Absent)
+            .0
+            .steps[0]
+            .threads
     };
     assert_eq!(threads(0, 99000), 3);
     assert_eq!(threads(0, 2500), 2);
@@ -124,8 +207,14 @@ fn architectures_share_only_free_cores_and_free_memory() {
 
 #[test]
 fn a_step_shared_by_two_wheels_runs_once() {
-    let (one, two) = (graph("a", vec![step("x", 1.0, &[])]), graph("b", vec![step("x", 1.0, &[])]));
-    assert_eq!(outcomes(&build(&[&one, &two], 4, 9000, Jobserver::Absent).0), [Outcome::Ran, Outcome::Cached]);
+    let (one, two) = (
+        graph("a", vec![step("x", 1.0, &[])]),
+        graph("b", vec![step("x", 1.0, &[])]),
+    );
+    assert_eq!(
+        outcomes(&build(&[&one, &two], 4, 9000, Jobserver::Absent).0),
+        [Outcome::Ran, Outcome::Cached]
+    );
 }
 
 #[test]
@@ -133,7 +222,10 @@ fn a_failure_stops_only_its_own_wheel() {
     let one = graph("a", vec![step("broken", 9.0, &[]), step("x", 1.0, &[])]);
     let two = graph("b", vec![step("x", 1.0, &[])]);
     let (report, _) = build(&[&one, &two], 1, 9000, Jobserver::Absent);
-    assert_eq!(outcomes(&report), [Outcome::Failed, Outcome::Pending, Outcome::Ran]);
+    assert_eq!(
+        outcomes(&report),
+        [Outcome::Failed, Outcome::Pending, Outcome::Ran]
+    );
 }
 
 #[test]
@@ -141,28 +233,66 @@ fn a_step_killed_for_memory_is_retried_alone_once() {
     let steps = [vec![step("large", 9.0, &[])], many(6).steps].concat();
     let (report, log) = build(&[&graph("", steps)], 3, 9000, Jobserver::Absent);
     assert_eq!(report.count(Outcome::Ran), 7);
-    assert_eq!(log.starts.lock().unwrap().iter().rfind(|start| start.0 == "large").unwrap().2, 1);
+    assert_eq!(
+        log.starts
+            .lock()
+            .unwrap()
+            .iter()
+            .rfind(|start| start.0 == "large")
+            .unwrap()
+            .2,
+        1
+    );
     assert!(log.warnings.lock().unwrap()[0].contains("large was killed"));
 
-    let (report, log) = build(&[&graph("", vec![step("huge", 1.0, &[])])], 3, 9000, Jobserver::Absent);
-    assert_eq!((outcomes(&report), log.order().len()), (vec![Outcome::Failed], 2));
+    let (report, log) = build(
+        &[&graph("", vec![step("huge", 1.0, &[])])],
+        3,
+        9000,
+        Jobserver::Absent,
+    );
+    assert_eq!(
+        (outcomes(&report), log.order().len()),
+        (vec![Outcome::Failed], 2)
+    );
 }
 
 /// `x` and `y` may use what `aid` makes.
 fn aided(name: &str, others: Vec<Step>) -> Graph {
     let product = format!("{name}aid").into();
-    let shortcut = Some(Shortcut { product, words: Vec::new(), key: String::new(), has_full_paths: false });
-    let user = |label| Step { shortcut: shortcut.clone(), ..step(label, 1.0, &[]) };
-    let aid = Step { kind: Kind::Precompile, ..step("aid", 1.0, &[]) };
+    let shortcut = Some(Shortcut {
+        product,
+        words: Vec::new(),
+        key: String::new(),
+        has_full_paths: false,
+    });
+    let user = |label| Step {
+        shortcut: shortcut.clone(),
+        ..step(label, 1.0, &[])
+    };
+    let aid = Step {
+        kind: Kind::Precompile,
+        ..step("aid", 1.0, &[])
+    };
     graph(name, [vec![aid, user("x"), user("y")], others].concat())
 }
 
 #[test]
 fn an_aid_runs_first_and_only_for_a_step_that_has_to_run() {
-    let (report, log) =
-        build(&[&aided("a", vec![step("long", 9.0, &[])]), &aided("b", vec![])], 1, 9000, Jobserver::Absent);
+    let (report, log) = build(
+        &[
+            &aided("a", vec![step("long", 9.0, &[])]),
+            &aided("b", vec![]),
+        ],
+        1,
+        9000,
+        Jobserver::Absent,
+    );
     assert_eq!(log.order(), ["aid", "long", "x", "y"]);
-    assert_eq!(outcomes(&report)[4..], [Outcome::Pending, Outcome::Cached, Outcome::Cached]);
+    assert_eq!(
+        outcomes(&report)[4..],
+        [Outcome::Pending, Outcome::Cached, Outcome::Cached]
+    );
 }
 
 #[test]
@@ -170,12 +300,25 @@ fn a_failure_frees_the_twins_of_steps_that_wait_for_an_aid() {
     let mut one = aided("a", vec![step("broken", 9.0, &[])]);
     one.steps[0].inputs = vec!["abroken".into()];
     let (report, _) = build(&[&one, &aided("b", vec![])], 1, 9000, Jobserver::Absent);
-    assert_eq!(outcomes(&report)[3..], [Outcome::Failed, Outcome::Ran, Outcome::Ran, Outcome::Ran]);
+    assert_eq!(
+        outcomes(&report)[3..],
+        [Outcome::Failed, Outcome::Ran, Outcome::Ran, Outcome::Ran]
+    );
 }
 
 #[test]
 fn a_circle_of_steps_is_named() {
-    let circle = graph("", vec![step("c", 1.0, &["a"]), step("a", 1.0, &["b"]), step("b", 1.0, &["a"])]);
+    let circle = graph(
+        "",
+        vec![
+            step("c", 1.0, &["a"]),
+            step("a", 1.0, &["b"]),
+            step("b", 1.0, &["a"]),
+        ],
+    );
     let error = Edges::of(&[&circle]).err().unwrap();
-    assert_eq!(error.to_string(), "steps wait for each other: `a` needs `b` needs `a`");
+    assert_eq!(
+        error.to_string(),
+        "steps wait for each other: `a` needs `b` needs `a`"
+    );
 }

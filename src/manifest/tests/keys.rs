@@ -10,7 +10,10 @@ fn an_unknown_key_shows_its_line_and_the_nearest_key() {
          7 | include_dirs = []\n  | ^^^^^^^^^^^^"
     );
     assert_eq!(error.to_string(), expected);
-    assert_eq!(Problem::of(&error).unwrap().hint, "did you mean `include-dirs`?");
+    assert_eq!(
+        Problem::of(&error).unwrap().hint,
+        "did you mean `include-dirs`?"
+    );
 }
 
 #[test]
@@ -31,7 +34,8 @@ fn unknown_keys_are_found_wherever_they_are() {
 
 #[test]
 fn other_tools_tables_are_left_alone() {
-    sample("[tool.build]\nwhen = 1979-05-27\n[tool.ruff]\nx = '{{'\n[dependency-groups]\ndev = []").settings();
+    sample("[tool.build]\nwhen = 1979-05-27\n[tool.ruff]\nx = '{{'\n[dependency-groups]\ndev = []")
+        .settings();
 }
 
 #[test]
@@ -39,12 +43,15 @@ fn a_wrong_type_says_what_to_write() {
     sample("[tool.xbuild]\nabi3 = 3.10").refused(&[":5:8", "the number 3.10", "quotes"]);
     sample("[tool.xbuild.extension]\nname = 'a'").refused(&["double brackets"]);
     sample("[tool.xbuild.cuda]\narchs = [8.0]").refused(&["each item of `archs`", "quotes"]);
-    sample("[tool.xbuild.cuda]\nruntime = 'dynamic'").refused(&["must be \"static\" or \"shared\""]);
+    sample("[tool.xbuild.cuda]\nruntime = 'dynamic'")
+        .refused(&["must be \"static\" or \"shared\""]);
     sample("[tool.xbuild.features]\nmpi = true").refused(&["{ default = true }"]);
     extension("cflags = '-O3 -g'").refused(&["one string per item"]);
     extension("defines = ['A=1']").refused(&["NAME = value"]);
     extension("if = 'cuda'").refused(&["when = "]);
-    extension("rdc = '{{ env.RDC }}'").var("RDC", "ON").refused(&[":7:7", "`| bool`"]);
+    extension("rdc = '{{ env.RDC }}'")
+        .var("RDC", "ON")
+        .refused(&[":7:7", "`| bool`"]);
 }
 
 #[test]
@@ -62,8 +69,13 @@ fn invalid_toml_shows_its_line() {
 
 #[test]
 fn what_the_first_stage_needs_is_known_without_resolving() {
-    let manifest = sample("requires-python = '>=3.9'\n[build-system]\nrequires = ['numpy']").manifest().unwrap();
-    assert_eq!((manifest.name(), manifest.requires_python()), ("demo", Some(">=3.9")));
+    let manifest = sample("requires-python = '>=3.9'\n[build-system]\nrequires = ['numpy']")
+        .manifest()
+        .unwrap();
+    assert_eq!(
+        (manifest.name(), manifest.requires_python()),
+        ("demo", Some(">=3.9"))
+    );
     assert_eq!(manifest.build_requires(), ["numpy"]);
 }
 

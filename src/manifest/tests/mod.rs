@@ -43,30 +43,44 @@ fn sample(text: &str) -> Sample {
 }
 
 fn whole(text: &str) -> Sample {
-    Sample { text: text.to_owned(), ..Sample::default() }.files(&["demo/__init__.py", "a.c"]).has("cuda", "13.0.88")
+    Sample {
+        text: text.to_owned(),
+        ..Sample::default()
+    }
+    .files(&["demo/__init__.py", "a.c"])
+    .has("cuda", "13.0.88")
 }
 
 /// A project whose extension compiles `a.c` and has these keys too.
 fn extension(keys: &str) -> Sample {
-    sample(&format!("[[tool.xbuild.extension]]\nname = 'demo._core'\nsources = ['a.c']\n{keys}"))
+    sample(&format!(
+        "[[tool.xbuild.extension]]\nname = 'demo._core'\nsources = ['a.c']\n{keys}"
+    ))
 }
 
 impl Sample {
     fn file(mut self, path: &str, text: &str) -> Self {
-        self.files.insert(Path::new(ROOT).join(path), text.to_owned());
+        self.files
+            .insert(Path::new(ROOT).join(path), text.to_owned());
         self
     }
 
     fn files(self, paths: &[&str]) -> Self {
-        paths.iter().fold(self, |sample, path| sample.file(path, ""))
+        paths
+            .iter()
+            .fold(self, |sample, path| sample.file(path, ""))
     }
 
     fn var(self, name: &str, value: &str) -> Self {
-        Self { env: self.env.with(name, value), ..self }
+        Self {
+            env: self.env.with(name, value),
+            ..self
+        }
     }
 
     fn has(mut self, library: &str, version: &str) -> Self {
-        self.installed.insert(library.to_owned(), version.to_owned());
+        self.installed
+            .insert(library.to_owned(), version.to_owned());
         self
     }
 
@@ -85,11 +99,29 @@ impl Sample {
     }
 
     fn resolve(&self) -> Result<(Features, Settings)> {
-        let python = PythonFacts { version: "3.11.9".into(), major: 3, minor: 11, ..Default::default() };
-        let platform = PlatformFacts { os: "linux".into(), arch: "x86_64".into() };
+        let python = PythonFacts {
+            version: "3.11.9".into(),
+            major: 3,
+            minor: 11,
+            ..Default::default()
+        };
+        let platform = PlatformFacts {
+            os: "linux".into(),
+            arch: "x86_64".into(),
+        };
         let (env, editable) = (&self.env, self.editable);
-        let facts = Facts { env, python: &python, platform: &platform, editable, files: self, dependencies: self };
-        let dirs = Dirs { build: Path::new(ROOT).join("build"), generated: Path::new(ROOT).join("build/generated") };
+        let facts = Facts {
+            env,
+            python: &python,
+            platform: &platform,
+            editable,
+            files: self,
+            dependencies: self,
+        };
+        let dirs = Dirs {
+            build: Path::new(ROOT).join("build"),
+            generated: Path::new(ROOT).join("build/generated"),
+        };
         let manifest = self.manifest()?;
         let features = manifest.features(&facts, &self.flags)?;
         let settings = manifest.resolve(&facts, &features, &dirs, &self.version_flags)?;
@@ -108,21 +140,33 @@ impl Sample {
 
     #[track_caller]
     fn sdist(&self) -> SdistSettings {
-        self.manifest().unwrap().resolve_sdist(&self.env, self).unwrap()
+        self.manifest()
+            .unwrap()
+            .resolve_sdist(&self.env, self)
+            .unwrap()
     }
 
     /// Resolving is refused as bad usage, with each of these in the message or the hint.
     #[track_caller]
     fn refused(&self, expected: &[&str]) {
-        let error = self.resolve().err().unwrap_or_else(|| panic!("accepted:\n{}", self.text));
+        let error = self
+            .resolve()
+            .err()
+            .unwrap_or_else(|| panic!("accepted:\n{}", self.text));
         let problem = Problem::of(&error).unwrap();
         let shown = format!("{error:#}\nhint: {}", problem.hint);
-        assert!(problem.is_usage && expected.iter().all(|part| shown.contains(part)), "{expected:?} not in:\n{shown}");
+        assert!(
+            problem.is_usage && expected.iter().all(|part| shown.contains(part)),
+            "{expected:?} not in:\n{shown}"
+        );
     }
 }
 
 fn relative<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a str> {
-    paths.into_iter().map(|path| path.strip_prefix(ROOT).unwrap().to_str().unwrap()).collect()
+    paths
+        .into_iter()
+        .map(|path| path.strip_prefix(ROOT).unwrap().to_str().unwrap())
+        .collect()
 }
 
 fn texts<T: ToString>(items: &[T]) -> Vec<String> {
@@ -136,12 +180,22 @@ impl ProjectFiles for Sample {
 
     fn kind(&self, path: &Path) -> Option<FileKind> {
         let file = self.files.keys().find(|file| file.starts_with(path))?;
-        Some(if file == path { FileKind::File } else { FileKind::Directory })
+        Some(if file == path {
+            FileKind::File
+        } else {
+            FileKind::Directory
+        })
     }
 
     fn glob(&self, base: &Path, pattern: &glob::Pattern) -> Result<Vec<PathBuf>> {
         let matches = |below: &Path| pattern.matches_path_with(below, SOURCE_GLOB_OPTIONS);
-        Ok(self.files.keys().rev().filter(|file| file.strip_prefix(base).is_ok_and(matches)).cloned().collect())
+        Ok(self
+            .files
+            .keys()
+            .rev()
+            .filter(|file| file.strip_prefix(base).is_ok_and(matches))
+            .cloned()
+            .collect())
     }
 
     fn git_description(&self) -> Result<Option<GitDescription>> {
@@ -157,9 +211,16 @@ impl ProjectFiles for Sample {
 impl Dependencies for Sample {
     fn describe(&self, name: &str) -> Result<Dependency> {
         self.asked.borrow_mut().push(name.to_owned());
-        let version = self.installed.get(name).ok_or_else(|| failure(format!("no {name}"), "install it"))?;
+        let version = self
+            .installed
+            .get(name)
+            .ok_or_else(|| failure(format!("no {name}"), "install it"))?;
         let cxxflags = vec![format!("-I/{name}"), "-pthread".to_owned()];
-        Ok(Dependency { version: Some(version.clone()), cxxflags, ..Dependency::default() })
+        Ok(Dependency {
+            version: Some(version.clone()),
+            cxxflags,
+            ..Dependency::default()
+        })
     }
 
     fn why_missing(&self, name: &str) -> Option<String> {

@@ -11,8 +11,14 @@ fn collect(shape: Shape, tables: &mut Vec<&'static TableShape>) {
         Shape::List(inner) | Shape::Map(inner) => collect(*inner, tables),
         Shape::Table(table) if !tables.iter().any(|known| known.name == table.name) => {
             tables.push(table);
-            table.shares.into_iter().for_each(|shared| collect(Shape::Table(shared), tables));
-            table.own_keys.iter().for_each(|key| collect(key.shape, tables));
+            table
+                .shares
+                .into_iter()
+                .for_each(|shared| collect(Shape::Table(shared), tables));
+            table
+                .own_keys
+                .iter()
+                .for_each(|key| collect(key.shape, tables));
         }
         _ => {}
     }
@@ -22,15 +28,28 @@ fn collect(shape: Shape, tables: &mut Vec<&'static TableShape>) {
 fn every_table_is_documented_with_exactly_its_keys() {
     let mut tables = Vec::new();
     collect(RootTable::SHAPE, &mut tables);
-    let row = |key: &Key| format!("| `{}` | {} | {} |\n", key.name(), key.shape.describe(), key.doc.trim());
+    let row = |key: &Key| {
+        format!(
+            "| `{}` | {} | {} |\n",
+            key.name(),
+            key.shape.describe(),
+            key.doc.trim()
+        )
+    };
     let expected = tables.iter().map(|table| {
         let rows: String = table.own_keys.iter().map(row).collect();
-        format!("<!-- {} -->\n| Key | Type | Meaning |\n|---|---|---|\n{rows}\n", table.name)
+        format!(
+            "<!-- {} -->\n| Key | Type | Meaning |\n|---|---|---|\n{rows}\n",
+            table.name
+        )
     });
     // The blank line shows that a table has no further rows. The last one ends with the page.
     let page = format!("{PAGE}\n");
     let missing: String = expected.filter(|table| !page.contains(table)).collect();
-    assert!(missing.is_empty(), "docs/manifest.md should hold:\n\n{missing}");
+    assert!(
+        missing.is_empty(),
+        "docs/manifest.md should hold:\n\n{missing}"
+    );
 }
 
 #[test]
@@ -38,16 +57,29 @@ fn every_name_is_documented() {
     for (fact, members) in FACTS {
         let first_cell = format!("| `{}` |", fact.replace("deps", "deps.<name>"));
         let row = PAGE.lines().find(|line| line.starts_with(&first_cell));
-        assert!(members.iter().all(|member| row.unwrap().contains(&format!("`{member}`"))), "{fact}");
+        assert!(
+            members
+                .iter()
+                .all(|member| row.unwrap().contains(&format!("`{member}`"))),
+            "{fact}"
+        );
     }
 }
 
 #[test]
 fn every_example_is_valid() {
-    let examples: Vec<&str> = PAGE.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let examples: Vec<&str> = PAGE
+        .split("```toml\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect();
     assert!(examples.len() > 8);
     for example in examples {
-        let text = if example.contains("[project]") { example.to_owned() } else { format!("{PROJECT}{example}") };
+        let text = if example.contains("[project]") {
+            example.to_owned()
+        } else {
+            format!("{PROJECT}{example}")
+        };
         whole(&text).manifest().unwrap();
     }
 }

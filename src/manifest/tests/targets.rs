@@ -1,7 +1,10 @@
 use super::*;
 
 fn sources(list: &str) -> Sample {
-    sample(&format!("[[tool.xbuild.extension]]\nname = 'm'\nsources = [{list}]")).files(&[
+    sample(&format!(
+        "[[tool.xbuild.extension]]\nname = 'm'\nsources = [{list}]"
+    ))
+    .files(&[
         "n/b.cc",
         "n/a.cc",
         "n/k.cu",
@@ -21,8 +24,14 @@ fn paths(sample: &Sample) -> String {
 #[test]
 fn globs_are_sorted_and_apply_in_order() {
     assert_eq!(paths(&sources("'n/b.cc', './n/*.cc'")), "n/b.cc n/a.cc");
-    assert_eq!(paths(&sources("'n/**/*.cc', '!n/?.cc', 'n/b.cc'")), "n/sub/c.cc n/b.cc");
-    assert_eq!(paths(&sources("'{{ dirs.source }}/n/**', '!n/sub'")), "n/a.cc n/b.cc n/k.cu");
+    assert_eq!(
+        paths(&sources("'n/**/*.cc', '!n/?.cc', 'n/b.cc'")),
+        "n/sub/c.cc n/b.cc"
+    );
+    assert_eq!(
+        paths(&sources("'{{ dirs.source }}/n/**', '!n/sub'")),
+        "n/a.cc n/b.cc n/k.cu"
+    );
     assert_eq!(paths(&sources("'x[1]/*.c', '!n/a.cc'")), "x[1]/d.c");
 }
 
@@ -43,8 +52,13 @@ fn a_pattern_that_gives_nothing_to_compile_is_an_error() {
 #[test]
 fn cpu_builds_drop_cu_sources_but_keep_the_language() {
     let sample = sources("'a.c', 'n/k.cu'").off("cuda");
-    assert_eq!((paths(&sample).as_str(), sample.target().language), ("a.c", Language::Cxx));
-    sources("'n/k.cu'").off("cuda").refused(&["when = \"cuda\""]);
+    assert_eq!(
+        (paths(&sample).as_str(), sample.target().language),
+        ("a.c", Language::Cxx)
+    );
+    sources("'n/k.cu'")
+        .off("cuda")
+        .refused(&["when = \"cuda\""]);
 }
 
 #[test]
@@ -60,31 +74,55 @@ fn std_applies_to_its_own_language() {
 
 #[test]
 fn per_file_settings_reach_only_their_files() {
-    let with = |keys: &str| Sample { text: format!("{}\n{keys}", sources("'n/*'").text), ..sources("") };
-    let target =
-        with("files.'*.cu' = { archs = '9.0a', nvccflags = ['-a'] }\nfiles.'n/k.*'.nvccflags = ['-b']").target();
-    let settings: Vec<_> =
-        target.sources.iter().map(|it| [texts(&it.archs), it.flags.nvccflags.clone()].concat()).collect();
+    let with = |keys: &str| Sample {
+        text: format!("{}\n{keys}", sources("'n/*'").text),
+        ..sources("")
+    };
+    let target = with(
+        "files.'*.cu' = { archs = '9.0a', nvccflags = ['-a'] }\nfiles.'n/k.*'.nvccflags = ['-b']",
+    )
+    .target();
+    let settings: Vec<_> = target
+        .sources
+        .iter()
+        .map(|it| [texts(&it.archs), it.flags.nvccflags.clone()].concat())
+        .collect();
     assert_eq!(settings, [vec![], vec![], vec!["9.0a", "-a", "-b"]]);
-    assert!(with("files.'*.cu'.archs = '{{ env.UNSET | default(\"\") }}'").target().sources[2].archs.is_empty());
+    assert!(
+        with("files.'*.cu'.archs = '{{ env.UNSET | default(\"\") }}'")
+            .target()
+            .sources[2]
+            .archs
+            .is_empty()
+    );
     with("files.'n/sub/*'.cflags = []").target();
     with("files.'*.cpp'.cflags = []").refused(&["matches no file", ":7:7"]);
 }
 
 #[test]
 fn binaries_default_to_the_first_package() {
-    let library = |keys: &str| sample(&format!("[[tool.xbuild.library]]\nname = 'l'\nsources = ['a.c']\n{keys}"));
+    let library = |keys: &str| {
+        sample(&format!(
+            "[[tool.xbuild.library]]\nname = 'l'\nsources = ['a.c']\n{keys}"
+        ))
+    };
     assert_eq!(library("").target().dest, Some("demo".into()));
     assert_eq!(library("dest = '.'").target().dest, Some("".into()));
-    assert_eq!(library("dest = './a//b/'").target().dest, Some("a/b".into()));
+    assert_eq!(
+        library("dest = './a//b/'").target().dest,
+        Some("a/b".into())
+    );
     assert_eq!(library("kind = 'static'").target().dest, None);
     library("[tool.xbuild]\npackages = []").refused(&["no package to put it in"]);
 }
 
 #[test]
 fn names_are_checked_and_unique() {
-    let named =
-        |kind: &str, name: &str| extension(&format!("[[tool.xbuild.{kind}]]\nname = '{name}'\nsources = ['a.c']"));
+    let named = |kind: &str, name: &str| {
+        extension(&format!(
+            "[[tool.xbuild.{kind}]]\nname = '{name}'\nsources = ['a.c']"
+        ))
+    };
     named("extension", "demo._core").refused(&["names two tables", "pyproject.toml:5"]);
     named("extension", "my-pkg.x").refused(&["not a module's name"]);
     named("library", "../l").refused(&["cannot be used as a name"]);
@@ -96,11 +134,20 @@ fn names_are_checked_and_unique() {
 #[test]
 fn the_default_package_is_the_one_with_python_in_it() {
     let found = |files: &[&str]| {
-        let packages = whole("[project]\nname = 'My-Pkg'\nversion = '1'").files(files).settings().packages;
+        let packages = whole("[project]\nname = 'My-Pkg'\nversion = '1'")
+            .files(files)
+            .settings()
+            .packages;
         relative(&packages).join(" ")
     };
-    assert_eq!(found(&["src/my_pkg/a.cc", "python/my_pkg/__init__.py"]), "python/my_pkg");
-    assert_eq!(found(&["src/My_Pkg/__init__.py", "my_pkg/__init__.py"]), "src/My_Pkg");
+    assert_eq!(
+        found(&["src/my_pkg/a.cc", "python/my_pkg/__init__.py"]),
+        "python/my_pkg"
+    );
+    assert_eq!(
+        found(&["src/My_Pkg/__init__.py", "my_pkg/__init__.py"]),
+        "src/My_Pkg"
+    );
     assert_eq!(found(&["my_pkg.py"]), "my_pkg.py");
     assert_eq!(found(&["my_pkg/a.py"]), "my_pkg");
     whole("[project]\nname = 'other'\nversion = '1'").refused(&["would be empty", "src/other"]);
@@ -110,6 +157,12 @@ fn the_default_package_is_the_one_with_python_in_it() {
 
 #[test]
 fn abi3_is_a_python_version() {
-    assert_eq!(*sample("[tool.xbuild]\nabi3 = '3.10'").settings().abi3.unwrap(), (3, 10));
+    assert_eq!(
+        *sample("[tool.xbuild]\nabi3 = '3.10'")
+            .settings()
+            .abi3
+            .unwrap(),
+        (3, 10)
+    );
     sample("[tool.xbuild]\nabi3 = 'cp39'").refused(&["\"3.9\""]);
 }

@@ -50,15 +50,36 @@ pub struct Header<'a> {
 impl Container {
     pub fn new(file: File, timestamp: u64) -> Self {
         let output = BufWriter::with_capacity(256 << 10, file);
-        Self { output, position: 0, dos_time: dos_time(timestamp), directory: Vec::new(), count: 0 }
+        Self {
+            output,
+            position: 0,
+            dos_time: dos_time(timestamp),
+            directory: Vec::new(),
+            count: 0,
+        }
     }
 
     /// `crc` and `compressed_size` may be guesses. Right ones spare a seek.
-    pub fn begin<'a>(&mut self, member: &'a Member, crc: u32, compressed_size: u64) -> io::Result<Header<'a>> {
+    pub fn begin<'a>(
+        &mut self,
+        member: &'a Member,
+        crc: u32,
+        compressed_size: u64,
+    ) -> io::Result<Header<'a>> {
         let is_zip64 = member.content.size().max(compressed_size) >= ZIP64_FROM_SIZE;
-        let header = Header { member, crc, compressed_size, is_zip64, start: self.position, data_start: 0 };
+        let header = Header {
+            member,
+            crc,
+            compressed_size,
+            is_zip64,
+            start: self.position,
+            data_start: 0,
+        };
         self.write(&self.local_header(&header))?;
-        Ok(Header { data_start: self.position, ..header })
+        Ok(Header {
+            data_start: self.position,
+            ..header
+        })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -76,18 +97,30 @@ impl Container {
             io::copy(&mut (&*data.file).take(length), &mut self.output)?
         };
         self.position += copied;
-        if copied == length { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        if copied == length {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 
     /// The data written so far for a member.
     pub fn data_of(&mut self, header: &Header) -> io::Result<Section> {
         self.output.flush()?;
         let file = self.output.get_ref().try_clone()?.into();
-        Ok(Section { file, start: header.data_start, length: self.position - header.data_start })
+        Ok(Section {
+            file,
+            start: header.data_start,
+            length: self.position - header.data_start,
+        })
     }
 
     pub fn end(&mut self, begun: Header, crc: u32) -> io::Result<()> {
-        let header = Header { crc, compressed_size: self.position - begun.data_start, ..begun };
+        let header = Header {
+            crc,
+            compressed_size: self.position - begun.data_start,
+            ..begun
+        };
         if (header.crc, header.compressed_size) != (begun.crc, begun.compressed_size) {
             self.output.seek(SeekFrom::Start(header.start))?;
             self.output.write_all(&self.local_header(&header))?;
@@ -101,22 +134,50 @@ impl Container {
     /// Returns the whole archive.
     pub fn finish(mut self) -> io::Result<Section> {
         let (start, size, count) = (self.position, self.directory.len() as u64, self.count);
-        let (start32, size32, count16) = (narrow(start), narrow(size), u16::try_from(count).unwrap_or(u16::MAX));
+        let (start32, size32, count16) = (
+            narrow(start),
+            narrow(size),
+            u16::try_from(count).unwrap_or(u16::MAX),
+        );
         self.output.write_all(&self.directory)?;
         if start32 == u32::MAX || size32 == u32::MAX || count16 == u16::MAX {
             let made_by = MADE_ON_UNIX | ZIP64_VERSION;
-            let end = record![ZIP64_END, 44u64, made_by, ZIP64_VERSION, 0u32, 0u32, count, count, size, start];
+            let end = record![
+                ZIP64_END,
+                44u64,
+                made_by,
+                ZIP64_VERSION,
+                0u32,
+                0u32,
+                count,
+                count,
+                size,
+                start
+            ];
             self.output.write_all(&end)?;
-            self.output.write_all(&record![ZIP64_LOCATOR, 0u32, start + size, 1u32])?;
+            self.output
+                .write_all(&record![ZIP64_LOCATOR, 0u32, start + size, 1u32])?;
         }
-        self.output.write_all(&record![END, 0u16, 0u16, count16, count16, size32, start32, 0u16])?;
+        self.output.write_all(&record![
+            END, 0u16, 0u16, count16, count16, size32, start32, 0u16
+        ])?;
         let file = self.output.into_inner()?;
-        Ok(Section { start: 0, length: file.metadata()?.len(), file: file.into() })
+        Ok(Section {
+            start: 0,
+            length: file.metadata()?.len(),
+            file: file.into(),
+        })
     }
 
     fn local_header(&self, header: &Header) -> Vec<u8> {
         let extra = zip64_field(header.wide_sizes());
-        [record![LOCAL_HEADER], self.shared_fields(header, &extra), header.member.path.clone().into(), extra].concat()
+        [
+            record![LOCAL_HEADER],
+            self.shared_fields(header, &extra),
+            header.member.path.clone().into(),
+            extra,
+        ]
+        .concat()
     }
 
     fn central_header(&self, header: &Header) -> Vec<u8> {
@@ -135,8 +196,11 @@ impl Container {
 
     fn shared_fields(&self, header: &Header, extra: &[u8]) -> Vec<u8> {
         let (path, size) = (&header.member.path, header.member.content.size());
-        let [compressed, size] =
-            if header.is_zip64 { [u32::MAX; 2] } else { [header.compressed_size, size].map(narrow) };
+        let [compressed, size] = if header.is_zip64 {
+            [u32::MAX; 2]
+        } else {
+            [header.compressed_size, size].map(narrow)
+        };
         let flags = if path.is_ascii() { 0 } else { UTF8_NAME };
         let (path_length, extra_length) = (path.len() as u16, extra.len() as u16);
         record![
@@ -155,11 +219,18 @@ impl Container {
 
 impl Header<'_> {
     fn version(&self) -> u16 {
-        if self.is_zip64 || narrow(self.start) == u32::MAX { ZIP64_VERSION } else { PLAIN_VERSION }
+        if self.is_zip64 || narrow(self.start) == u32::MAX {
+            ZIP64_VERSION
+        } else {
+            PLAIN_VERSION
+        }
     }
 
     fn wide_sizes(&self) -> impl Iterator<Item = u64> {
-        self.is_zip64.then_some([self.member.content.size(), self.compressed_size]).into_iter().flatten()
+        self.is_zip64
+            .then_some([self.member.content.size(), self.compressed_size])
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -170,7 +241,11 @@ fn narrow(value: u64) -> u32 {
 
 fn zip64_field(values: impl Iterator<Item = u64>) -> Vec<u8> {
     let data: Vec<u8> = values.flat_map(u64::to_le_bytes).collect();
-    if data.is_empty() { data } else { [record![ZIP64_FIELD, data.len() as u16], data].concat() }
+    if data.is_empty() {
+        data
+    } else {
+        [record![ZIP64_FIELD, data.len() as u16], data].concat()
+    }
 }
 
 /// The date and time in UTC, held to the years 1980 to 2107 that ZIP can express.

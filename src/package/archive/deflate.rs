@@ -39,26 +39,47 @@ impl Deflater {
             return Ok(USUAL_LEVEL);
         }
         let parts = chunk.chunks_exact(chunk.len() / SAMPLE_COUNT);
-        let sample = parts.map(|part| &part[..SAMPLE_SIZE]).collect::<Vec<_>>().concat();
+        let sample = parts
+            .map(|part| &part[..SAMPLE_SIZE])
+            .collect::<Vec<_>>()
+            .concat();
         let fast = self.deflate(&sample, FAST_LEVEL)?.len();
         if fast * 100 >= sample.len() * 70 {
-            let is_incompressible = fast * 100 >= sample.len() * 99 && self.is_incompressible(chunk)?;
-            return Ok(if is_incompressible { STORING_LEVEL } else { FAST_LEVEL });
+            let is_incompressible =
+                fast * 100 >= sample.len() * 99 && self.is_incompressible(chunk)?;
+            return Ok(if is_incompressible {
+                STORING_LEVEL
+            } else {
+                FAST_LEVEL
+            });
         }
         let usual = self.deflate(&sample, USUAL_LEVEL)?.len();
-        Ok(if fast * 100 <= usual * 102 { FAST_LEVEL } else { USUAL_LEVEL })
+        Ok(if fast * 100 <= usual * 102 {
+            FAST_LEVEL
+        } else {
+            USUAL_LEVEL
+        })
     }
 
     /// A closer look: at a run longer than deflate's window, and at a little of every page.
     fn is_incompressible(&mut self, chunk: &[u8]) -> Result<bool> {
         let (run, rest) = chunk.split_at(6 * SAMPLE_SIZE);
-        let sample = rest.chunks_exact(4096).map(|page| &page[..128]).chain([run]).collect::<Vec<_>>().concat();
+        let sample = rest
+            .chunks_exact(4096)
+            .map(|page| &page[..128])
+            .chain([run])
+            .collect::<Vec<_>>()
+            .concat();
         Ok(self.deflate(&sample, FAST_LEVEL)?.len() * 100 >= sample.len() * 99)
     }
 
     fn deflate(&mut self, bytes: &[u8], level: u8) -> Result<&[u8]> {
-        let valid = CompressionLvl::new(level.into()).map_err(|_| anyhow!("there is no compression level {level}"))?;
-        let compressor = self.compressors.entry(level).or_insert_with(|| Compressor::new(valid));
+        let valid = CompressionLvl::new(level.into())
+            .map_err(|_| anyhow!("there is no compression level {level}"))?;
+        let compressor = self
+            .compressors
+            .entry(level)
+            .or_insert_with(|| Compressor::new(valid));
         let bound = compressor.deflate_compress_bound(bytes.len());
         self.scratch.resize(bound.max(self.scratch.len()), 0);
         let length = compressor.deflate_compress(bytes, &mut self.scratch)?;
@@ -85,10 +106,21 @@ fn last_block(stream: &[u8], discarded: &mut [u8]) -> Result<(usize, usize)> {
     const IN_LAST_BLOCK: c_int = 64;
     const BETWEEN_BLOCKS: c_int = 128;
 
-    let mut state = z_stream { next_in: stream.as_ptr(), avail_in: stream.len().try_into()?, ..z_stream::default() };
+    let mut state = z_stream {
+        next_in: stream.as_ptr(),
+        avail_in: stream.len().try_into()?,
+        ..z_stream::default()
+    };
     let room = discarded.len().try_into()?;
     // SAFETY: `state` is a default stream whose input is `stream`, and it stays in place until `inflateEnd`.
-    let status = unsafe { inflateInit2_(&mut state, RAW_DEFLATE, zlibVersion(), size_of::<z_stream>() as c_int) };
+    let status = unsafe {
+        inflateInit2_(
+            &mut state,
+            RAW_DEFLATE,
+            zlibVersion(),
+            size_of::<z_stream>() as c_int,
+        )
+    };
     ensure!(status == Z_OK, "cannot start to inflate");
     let mut start = 0;
     let block = loop {
@@ -98,7 +130,8 @@ fn last_block(stream: &[u8], discarded: &mut [u8]) -> Result<(usize, usize)> {
             break Err(anyhow!("the compressor's output does not inflate"));
         }
         if state.data_type & BETWEEN_BLOCKS != 0 {
-            let position = (stream.len() - state.avail_in as usize) * 8 - (state.data_type & UNUSED_BITS) as usize;
+            let position = (stream.len() - state.avail_in as usize) * 8
+                - (state.data_type & UNUSED_BITS) as usize;
             if state.data_type & IN_LAST_BLOCK != 0 {
                 break Ok((start, position));
             }

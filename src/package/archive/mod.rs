@@ -35,6 +35,9 @@ impl Summer {
     }
 
     fn finish(self) -> Sums {
-        Sums { crc: self.0.finalize(), digest: self.1.finish() }
+        Sums {
+            crc: self.0.finalize(),
+            digest: self.1.finish(),
+        }
     }
 }

@@ -76,14 +76,20 @@ pub fn list(file: File, path: &Path) -> Result<Vec<Entry>> {
             CompressionMethod::Stored => false,
             _ => bail!("{path} is compressed by another method than deflate"),
         };
-        let start = found.data_start().with_context(|| format!("{path} has no data"))?;
+        let start = found
+            .data_start()
+            .with_context(|| format!("{path} has no data"))?;
         entries.push(Entry {
             path,
             executable: found.unix_mode().is_some_and(|mode| mode & 0o111 != 0),
             size: found.size(),
             crc: found.crc32(),
             is_deflated,
-            data: Section { file: file.clone(), start, length: found.compressed_size() },
+            data: Section {
+                file: file.clone(),
+                start,
+                length: found.compressed_size(),
+            },
             archive: archive_path.clone(),
         });
     }
@@ -95,9 +101,20 @@ pub fn list(file: File, path: &Path) -> Result<Vec<Entry>> {
 pub fn verify_all(mut entries: Vec<Entry>, threads: usize) -> Result<Vec<Archived>> {
     entries.sort_by_key(|entry| Reverse(entry.size));
     let threads = threads.clamp(1, MOST_THREADS);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-    let buffers = || Buffers { most_at_once: INFLATE_AT_ONCE_MEMORY / 2 / threads as u64, ..Buffers::default() };
-    pool.install(|| entries.into_iter().par_bridge().map_init(buffers, Buffers::verify).collect())
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()?;
+    let buffers = || Buffers {
+        most_at_once: INFLATE_AT_ONCE_MEMORY / 2 / threads as u64,
+        ..Buffers::default()
+    };
+    pool.install(|| {
+        entries
+            .into_iter()
+            .par_bridge()
+            .map_init(buffers, Buffers::verify)
+            .collect()
+    })
 }
 
 impl Entry {
@@ -106,7 +123,11 @@ impl Entry {
     }
 
     fn open(&self) -> Box<dyn Read + Send> {
-        if self.is_deflated { Box::new(DeflateDecoder::new(self.data.clone())) } else { Box::new(self.data.clone()) }
+        if self.is_deflated {
+            Box::new(DeflateDecoder::new(self.data.clone()))
+        } else {
+            Box::new(self.data.clone())
+        }
     }
 }
 
@@ -122,26 +143,44 @@ impl Buffers {
     fn verify(&mut self, entry: Entry) -> Result<Archived> {
         let (mut summer, mut size, mut magic) = (Summer::default(), 0, [0; SNIFF_LENGTH]);
         let inflated = self.inflate(&entry, |bytes| {
-            magic.iter_mut().skip(size as usize).zip(bytes).for_each(|(slot, byte)| *slot = *byte);
+            magic
+                .iter_mut()
+                .skip(size as usize)
+                .zip(bytes)
+                .for_each(|(slot, byte)| *slot = *byte);
             summer.update(bytes);
             size += bytes.len() as u64;
         });
         inflated.with_context(|| format!("{} is damaged", entry.path))?;
         let sums = summer.finish();
-        ensure!((size, sums.crc) == (entry.size, entry.crc), "{} is damaged: its size or CRC is wrong", entry.path);
-        Ok(Archived { entry: entry.into(), digest: sums.digest, magic })
+        ensure!(
+            (size, sums.crc) == (entry.size, entry.crc),
+            "{} is damaged: its size or CRC is wrong",
+            entry.path
+        );
+        Ok(Archived {
+            entry: entry.into(),
+            digest: sums.digest,
+            magic,
+        })
     }
 
     fn inflate(&mut self, entry: &Entry, mut receive: impl FnMut(&[u8])) -> Result<()> {
         if entry.is_deflated && entry.size.max(entry.data.length) <= self.most_at_once {
-            let (input, output) = (room(&mut self.input, entry.data.length), room(&mut self.output, entry.size));
+            let (input, output) = (
+                room(&mut self.input, entry.data.length),
+                room(&mut self.output, entry.size),
+            );
             entry.data.clone().read_exact(input)?;
             let length = self.decompressor.deflate_decompress(input, output)?;
             receive(&output[..length]);
             return Ok(());
         }
         // Data that inflates past its stated size is not followed to its end.
-        let (mut reader, output) = (entry.open().take(entry.size + 1), room(&mut self.output, 256 << 10));
+        let (mut reader, output) = (
+            entry.open().take(entry.size + 1),
+            room(&mut self.output, 256 << 10),
+        );
         loop {
             match reader.read(output)? {
                 0 => return Ok(()),
@@ -182,7 +221,15 @@ impl Archived {
     }
 
     pub(super) fn deflated(&self) -> Option<(Section, Sums)> {
-        self.entry.is_deflated.then(|| (self.entry.data.clone(), Sums { crc: self.entry.crc, digest: self.digest }))
+        self.entry.is_deflated.then(|| {
+            (
+                self.entry.data.clone(),
+                Sums {
+                    crc: self.entry.crc,
+                    digest: self.digest,
+                },
+            )
+        })
     }
 }
 

@@ -39,11 +39,19 @@ impl Reuse<'_> {
     pub(super) fn find(&self, key: Digest) -> Option<(Section, Sums)> {
         let Compressed { sums, blob } = self.cache.get(MEMBERS, key)?;
         let file = self.cache.open_blob(blob)?;
-        Some((Section { start: 0, length: file.metadata().ok()?.len(), file: file.into() }, sums))
+        Some((
+            Section {
+                start: 0,
+                length: file.metadata().ok()?.len(),
+                file: file.into(),
+            },
+            sums,
+        ))
     }
 
     pub(super) fn keep(&self, key: Digest, sums: Sums, blob: Digest, data: Section) {
-        self.cache.put_blob(blob, io::BufReader::with_capacity(256 << 10, data));
+        self.cache
+            .put_blob(blob, io::BufReader::with_capacity(256 << 10, data));
         self.cache.put(MEMBERS, key, &Compressed { sums, blob });
     }
 }

@@ -15,7 +15,8 @@ pub struct Section {
 impl Read for Section {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.length.min(buffer.len() as u64);
-        self.file.read_exact_at(&mut buffer[..count as usize], self.start)?;
+        self.file
+            .read_exact_at(&mut buffer[..count as usize], self.start)?;
         self.start += count;
         self.length -= count;
         Ok(count as usize)

@@ -63,16 +63,25 @@ impl<'a> ArchiveWriter<'a> {
     pub fn create(path: &Path, options: WriteOptions<'a>) -> Result<Self> {
         let mut pending = AtomicFile::create(path)?;
         let container = Container::new(pending.file().file().try_clone()?, options.timestamp);
-        Ok(Self { options, container, pending })
+        Ok(Self {
+            options,
+            container,
+            pending,
+        })
     }
 
     /// Appends members, and returns the SHA-256 of each.
     pub fn add<'m>(&mut self, members: &[&'m Member]) -> Result<Vec<Digest>> {
         let options = self.options;
-        let chunks = members.iter().map(|member| member.content.size() as usize / CHUNK_SIZE + 1).sum();
-        let jobs =
-            members.iter().flat_map(|member| jobs_of(member, &options).unwrap_or_else(|e| Box::new(once(Err(e)))));
-        let work = |deflater: &mut Deflater, job: Result<Job<'m>>| job?.compress(deflater, options.level);
+        let chunks = members
+            .iter()
+            .map(|member| member.content.size() as usize / CHUNK_SIZE + 1)
+            .sum();
+        let jobs = members.iter().flat_map(|member| {
+            jobs_of(member, &options).unwrap_or_else(|e| Box::new(once(Err(e))))
+        });
+        let work =
+            |deflater: &mut Deflater, job: Result<Job<'m>>| job?.compress(deflater, options.level);
         let (mut digests, mut begun) = (Vec::new(), None);
         map_in_order(options.threads.min(chunks), jobs, work, |piece| {
             digests.extend(piece.sums.map(|sums| sums.digest));
@@ -90,12 +99,20 @@ impl<'a> ArchiveWriter<'a> {
         Ok(whole)
     }
 
-    fn append<'m>(&mut self, piece: Piece<'m>, begun: &mut Option<(Header<'m>, Hasher)>) -> io::Result<()> {
+    fn append<'m>(
+        &mut self,
+        piece: Piece<'m>,
+        begun: &mut Option<(Header<'m>, Hasher)>,
+    ) -> io::Result<()> {
         let (header, mut blob) = match begun.take() {
             Some(begun) => begun,
             None => {
                 let crc = piece.sums.map_or(0, |sums| sums.crc);
-                (self.container.begin(piece.member, crc, piece.data.length())?, Hasher::default())
+                (
+                    self.container
+                        .begin(piece.member, crc, piece.data.length())?,
+                    Hasher::default(),
+                )
             }
         };
         match piece.data {
@@ -121,7 +138,12 @@ impl<'a> ArchiveWriter<'a> {
 fn jobs_of<'m>(member: &'m Member, options: &WriteOptions) -> Result<Jobs<'m>> {
     let only = |job| -> Result<Jobs<'m>> { Ok(Box::new(once(Ok(job)))) };
     let copy = |(section, sums)| {
-        Job::Piece(Piece { member, data: Data::DeflatedIn(section), sums: Some(sums), identity: None })
+        Job::Piece(Piece {
+            member,
+            data: Data::DeflatedIn(section),
+            sums: Some(sums),
+            identity: None,
+        })
     };
     if let (Content::Archived(archived), None) = (&member.content, options.level)
         && let Some(deflated) = archived.deflated()
@@ -132,13 +154,21 @@ fn jobs_of<'m>(member: &'m Member, options: &WriteOptions) -> Result<Jobs<'m>> {
     if size <= SMALL_SIZE {
         return only(Job::Small(member));
     }
-    let identity = options.reuse.map(|reuse| reuse.identity(&member.content)).transpose()?;
-    let cached = options.reuse.zip(identity).and_then(|(reuse, id)| reuse.find(member_key(id, size, options.level)));
+    let identity = options
+        .reuse
+        .map(|reuse| reuse.identity(&member.content))
+        .transpose()?;
+    let cached = options
+        .reuse
+        .zip(identity)
+        .and_then(|(reuse, id)| reuse.find(member_key(id, size, options.level)));
     if let Some(deflated) = cached {
         return only(copy(deflated));
     }
     let mut chunks = Chunks::open(member, identity)?;
-    Ok(Box::new((0..size.div_ceil(CHUNK_SIZE as u64)).map(move |_| chunks.read().map(Job::Piece))))
+    Ok(Box::new(
+        (0..size.div_ceil(CHUNK_SIZE as u64)).map(move |_| chunks.read().map(Job::Piece)),
+    ))
 }
 
 impl<'m> Job<'m> {
@@ -175,7 +205,13 @@ struct Chunks<'m> {
 impl<'m> Chunks<'m> {
     fn open(member: &'m Member, identity: Option<Digest>) -> Result<Self> {
         let (reader, remaining) = (member.content.open()?, member.content.size());
-        Ok(Self { member, identity, reader, remaining, summer: Summer::default() })
+        Ok(Self {
+            member,
+            identity,
+            reader,
+            remaining,
+            summer: Summer::default(),
+        })
     }
 
     fn read(&mut self) -> Result<Piece<'m>> {
@@ -185,13 +221,23 @@ impl<'m> Chunks<'m> {
         // Asking for a byte more at the end shows whether the content has grown.
         let limit = expected + u64::from(self.remaining == 0);
         let mut chunk = Vec::with_capacity(limit as usize);
-        (&mut self.reader).take(limit).read_to_end(&mut chunk).with_context(|| format!("cannot read {content}"))?;
+        (&mut self.reader)
+            .take(limit)
+            .read_to_end(&mut chunk)
+            .with_context(|| format!("cannot read {content}"))?;
         self.summer.update(&chunk);
         let sums = (self.remaining == 0).then(|| self.summer.clone().finish());
-        let differs = sums.zip(self.identity).is_some_and(|(sums, identity)| sums.digest != identity);
+        let differs = sums
+            .zip(self.identity)
+            .is_some_and(|(sums, identity)| sums.digest != identity);
         if chunk.len() as u64 != expected || (differs && matches!(content, Content::File { .. })) {
             return Err(content.changed());
         }
-        Ok(Piece { member: self.member, data: Data::Plain(chunk), sums, identity: self.identity })
+        Ok(Piece {
+            member: self.member,
+            data: Data::Plain(chunk),
+            sums,
+            identity: self.identity,
+        })
     }
 }

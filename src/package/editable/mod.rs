@@ -42,20 +42,44 @@ type Layout<'a> = BTreeMap<String, Entry<'a>>;
 impl Editable<'_> {
     /// The files that stand for the project in site-packages.
     pub fn hook(&self, name: &Name) -> Result<[Member; 2]> {
-        let built = self.built.iter().filter_map(|member| member.path.split(['/', '.']).next());
-        let mut sources: BTreeMap<_, _> = built.filter(|top| !top.is_empty()).map(|top| (top, "")).collect();
+        let built = self
+            .built
+            .iter()
+            .filter_map(|member| member.path.split(['/', '.']).next());
+        let mut sources: BTreeMap<_, _> = built
+            .filter(|top| !top.is_empty())
+            .map(|top| (top, ""))
+            .collect();
         for package in self.packages {
-            sources.insert(file_name(package)?.trim_end_matches(".py"), text_of(package, package)?);
+            sources.insert(
+                file_name(package)?.trim_end_matches(".py"),
+                text_of(package, package)?,
+            );
         }
-        let (module, tree) = (format!("_{}_editable", name.escaped()), text_of(self.tree, self.tree)?);
+        let (module, tree) = (
+            format!("_{}_editable", name.escaped()),
+            text_of(self.tree, self.tree)?,
+        );
         // JSON's strings and objects are Python's too.
-        let code = format!("{}\n\ninstall({}, {})\n", include_str!("hook.py"), json!(tree), json!(sources));
+        let code = format!(
+            "{}\n\ninstall({}, {})\n",
+            include_str!("hook.py"),
+            json!(tree),
+            json!(sources)
+        );
         let path_file = format!("{tree}\nimport {module}\n");
-        Ok([Member::bytes(format!("{module}.py"), code), Member::bytes(format!("{module}.pth"), path_file)])
+        Ok([
+            Member::bytes(format!("{module}.py"), code),
+            Member::bytes(format!("{module}.pth"), path_file),
+        ])
     }
 
     /// Makes the tree hold exactly this build. A source that ships as it is stays live, unless it is a binary.
-    pub fn update_tree(&self, is_source: impl Fn(&Path) -> bool, fingerprints: &Fingerprints) -> Result<()> {
+    pub fn update_tree(
+        &self,
+        is_source: impl Fn(&Path) -> bool,
+        fingerprints: &Fingerprints,
+    ) -> Result<()> {
         let mut layout = Layout::new();
         for member in self.built.iter() {
             let entry = match &member.content {
@@ -93,18 +117,26 @@ impl Editable<'_> {
         for entry in fs_err::read_dir(self.tree)? {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
-            if entry.file_type()?.is_symlink() && !layout.contains_key(&name) && !neighbours.contains(&name) {
+            if entry.file_type()?.is_symlink()
+                && !layout.contains_key(&name)
+                && !neighbours.contains(&name)
+            {
                 fs_err::remove_file(entry.path())?;
             }
         }
         let lines: String = neighbours.iter().map(|name| format!("{name}\n")).collect();
-        Ok(atomic::write_if_changed(&self.tree.join(NEIGHBOURS), lines)?)
+        Ok(atomic::write_if_changed(
+            &self.tree.join(NEIGHBOURS),
+            lines,
+        )?)
     }
 
     /// A directory that gets nothing built is linked whole, so that files added to it show too.
     fn mirror(&self, source: &Path, path: &str, layout: &mut Layout) -> Result<()> {
         if self.built.under(path).next().is_none() {
-            layout.entry(path.to_owned()).or_insert_with(|| Entry::Link(source.to_owned()));
+            layout
+                .entry(path.to_owned())
+                .or_insert_with(|| Entry::Link(source.to_owned()));
             return Ok(());
         }
         for child in fs_err::read_dir(source)? {
@@ -120,11 +152,16 @@ impl Editable<'_> {
     /// Comes before any write, which could otherwise go through an old link into the source tree.
     fn sweep(&self, layout: &Layout) -> Result<()> {
         fs_err::create_dir_all(self.tree)?;
-        let entries = WalkDir::new(self.tree).min_depth(1).contents_first(true).into_iter();
+        let entries = WalkDir::new(self.tree)
+            .min_depth(1)
+            .contents_first(true)
+            .into_iter();
         for entry in entries.collect::<Result<Vec<_>, _>>()? {
             let (path, kind) = (entry.relative_path().to_string_lossy(), entry.file_type());
             let stays = match layout.get(&*path) {
-                Some(Entry::Link(target)) => std::fs::read_link(entry.path()).is_ok_and(|found| found == *target),
+                Some(Entry::Link(target)) => {
+                    std::fs::read_link(entry.path()).is_ok_and(|found| found == *target)
+                }
                 Some(Entry::Copy(_)) => kind.is_file(),
                 None if kind.is_dir() => self.built.under(&path).next().is_some(),
                 None => path == NEIGHBOURS || kind.is_symlink() && self.is_free(&path, layout),
@@ -144,10 +181,21 @@ impl Editable<'_> {
             if format_of(member)? != Some(Format::Elf) {
                 continue;
             }
-            let linking = Elf::parse(&fs_err::File::open(self.tree.join(&member.path))?)?.linking()?;
-            for way in linking.search_path().into_iter().filter_map(|entry| entry.strip_prefix("$ORIGIN/")) {
+            let linking =
+                Elf::parse(&fs_err::File::open(self.tree.join(&member.path))?)?.linking()?;
+            for way in linking
+                .search_path()
+                .into_iter()
+                .filter_map(|entry| entry.strip_prefix("$ORIGIN/"))
+            {
                 let directory = normalize(&Path::new(&member.path).with_file_name(way));
-                names.extend(directory.iter().next().and_then(|top| top.to_str()).map(str::to_owned));
+                names.extend(
+                    directory
+                        .iter()
+                        .next()
+                        .and_then(|top| top.to_str())
+                        .map(str::to_owned),
+                );
             }
         }
         names.retain(|top| top != ".." && self.is_free(top, layout));
@@ -166,11 +214,15 @@ fn copy_if_changed(member: &Member, path: &Path, fingerprints: &Fingerprints) ->
         Content::File { path, .. } => fingerprints.digest(path)?,
         content => content.digest()?,
     };
-    let has_mode = path.metadata().is_ok_and(|found| found.permissions().mode() & 0o777 == member.mode());
+    let has_mode = path
+        .metadata()
+        .is_ok_and(|found| found.permissions().mode() & 0o777 == member.mode());
     if !has_mode || fingerprints.digest(path)? != wanted {
         let mut pending = AtomicFile::create(path)?;
         io::copy(&mut member.content.open()?, pending.file())?;
-        pending.file().set_permissions(PermissionsExt::from_mode(member.mode()))?;
+        pending
+            .file()
+            .set_permissions(PermissionsExt::from_mode(member.mode()))?;
         pending.commit()?;
     }
     Ok(())

@@ -42,48 +42,102 @@ pub fn write_site(inputs: &[PathBuf], site: &Path, url: Option<&str>) -> Result<
     let distributions = read_distributions(inputs, site)?;
     let mut catalogue = Catalogue::new();
     for file in &distributions {
-        catalogue.entry(file.label()).or_default().entry(file.name.normalized()).or_default().push(file);
+        catalogue
+            .entry(file.label())
+            .or_default()
+            .entry(file.name.normalized())
+            .or_default()
+            .push(file);
     }
     let pages = pages::render(&catalogue, url)?;
 
     // Files go first, so that a page never links to one that is not there yet.
-    distributions.par_iter().try_for_each(|file| publish(file, &site.join(file.path_in_site())))?;
-    pages.iter().try_for_each(|(path, text)| atomic::write_if_changed(&site.join(path), text))?;
-    let current = distributions.iter().map(Distribution::path_in_site).chain(pages.into_iter().map(|(path, _)| path));
+    distributions
+        .par_iter()
+        .try_for_each(|file| publish(file, &site.join(file.path_in_site())))?;
+    pages
+        .iter()
+        .try_for_each(|(path, text)| atomic::write_if_changed(&site.join(path), text))?;
+    let current = distributions
+        .iter()
+        .map(Distribution::path_in_site)
+        .chain(pages.into_iter().map(|(path, _)| path));
     let warnings = retire_the_rest(site, &current.collect())?;
 
     let index = |(label, projects): (String, BTreeMap<_, Vec<&Distribution>>)| Index {
         path: site.join(&label),
         label,
-        files: projects.values().flatten().map(|file| file.file_name.clone()).collect(),
+        files: projects
+            .values()
+            .flatten()
+            .map(|file| file.file_name.clone())
+            .collect(),
     };
-    Ok(Site { indexes: catalogue.into_iter().map(index).collect(), warnings })
+    Ok(Site {
+        indexes: catalogue.into_iter().map(index).collect(),
+        warnings,
+    })
 }
 
 fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<Distribution>> {
     let site = OwnDirs::new(&[site.to_owned()]);
-    let is_input = |entry: &DirEntry| entry.depth() == 0 || !(entry.is_hidden() || site.includes(entry.path()));
+    let is_input = |entry: &DirEntry| {
+        entry.depth() == 0 || !(entry.is_hidden() || site.includes(entry.path()))
+    };
     let mut paths = Vec::new();
     for input in inputs {
         if !input.exists() {
-            return Err(usage(format!("there is no {}", input.display()), "give the directory that holds the wheels"));
+            return Err(usage(
+                format!("there is no {}", input.display()),
+                "give the directory that holds the wheels",
+            ));
         }
-        for entry in WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_input) {
+        for entry in WalkDir::new(input)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_input)
+        {
             let entry = entry?;
-            paths.extend(entry.file_type().is_file().then(|| entry.into_path()).filter(|path| is_distribution(path)));
+            paths.extend(
+                entry
+                    .file_type()
+                    .is_file()
+                    .then(|| entry.into_path())
+                    .filter(|path| is_distribution(path)),
+            );
         }
     }
     if paths.is_empty() {
-        let inputs: Vec<_> = inputs.iter().map(|input| input.display().to_string()).collect();
-        return Err(usage(format!("there are no wheels in {}", inputs.join(" or ")), "build some with `xbuild wheel`"));
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|input| input.display().to_string())
+            .collect();
+        return Err(usage(
+            format!("there are no wheels in {}", inputs.join(" or ")),
+            "build some with `xbuild wheel`",
+        ));
     }
 
-    let mut files = paths.par_iter().map(|path| Distribution::read(path)).collect::<Result<Vec<_>>>()?;
+    let mut files = paths
+        .par_iter()
+        .map(|path| Distribution::read(path))
+        .collect::<Result<Vec<_>>>()?;
     files.sort_by(|a, b| (&a.version, &a.file_name).cmp(&(&b.version, &b.file_name)));
     files.dedup_by(|a, b| (&a.file_name, a.digest) == (&b.file_name, b.digest));
-    if let Some([a, b]) = files.windows(2).find(|pair| pair[0].file_name == pair[1].file_name) {
-        let message = format!("{} and {} have one name but differ", a.path.display(), b.path.display());
-        return Err(failure(message, "remove one, or give the newer one a --build-number"));
+    if let Some([a, b]) = files
+        .windows(2)
+        .find(|pair| pair[0].file_name == pair[1].file_name)
+    {
+        let message = format!(
+            "{} and {} have one name but differ",
+            a.path.display(),
+            b.path.display()
+        );
+        return Err(failure(
+            message,
+            "remove one, or give the newer one a --build-number",
+        ));
     }
     Ok(files)
 }
@@ -91,7 +145,10 @@ fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<Distributio
 fn publish(file: &Distribution, destination: &Path) -> Result<()> {
     if Digest::of_file(destination).ok() != Some(file.digest) {
         let mut pending = AtomicFile::create(destination)?;
-        io::copy(&mut fs_err::File::open(&file.path)?.into_parts().0, pending.file())?;
+        io::copy(
+            &mut fs_err::File::open(&file.path)?.into_parts().0,
+            pending.file(),
+        )?;
         pending.commit()?;
     }
     if file.is_wheel() {
@@ -102,13 +159,27 @@ fn publish(file: &Distribution, destination: &Path) -> Result<()> {
 
 /// Removes the pages of earlier runs that nothing links to now. A wheel may be the only copy, so it stays.
 fn retire_the_rest(site: &Path, current: &HashSet<PathBuf>) -> Result<Vec<String>> {
-    let entries = WalkDir::new(site).min_depth(2).max_depth(3).sort_by_file_name().into_iter().flatten();
-    let others: Vec<_> = entries.filter(|entry| !current.contains(entry.relative_path())).collect();
-    for page in others.iter().map(DirEntry::path).filter(|path| pages::is_our_html(path)) {
+    let entries = WalkDir::new(site)
+        .min_depth(2)
+        .max_depth(3)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    let others: Vec<_> = entries
+        .filter(|entry| !current.contains(entry.relative_path()))
+        .collect();
+    for page in others
+        .iter()
+        .map(DirEntry::path)
+        .filter(|path| pages::is_our_html(path))
+    {
         fs_err::remove_file(page)?;
         let _ = std::fs::remove_file(page.with_extension("json"));
     }
-    let unlisted: Vec<_> = others.iter().filter(|entry| entry.depth() == 3 && is_distribution(entry.path())).collect();
+    let unlisted: Vec<_> = others
+        .iter()
+        .filter(|entry| entry.depth() == 3 && is_distribution(entry.path()))
+        .collect();
     let warning = |first: &&DirEntry| {
         format!(
             "the pages leave out {} of the files in {site}, such as {}; to list them, give {site} as an input too",

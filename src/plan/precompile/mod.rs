@@ -49,7 +49,11 @@ const UNFIT_FLAGS: [&str; 15] = [
 
 impl Planner<'_> {
     /// Adds the steps, and returns the shortcut of each source that has one.
-    pub(super) fn precompile(&mut self, scope: &Scope, sources: &[Source]) -> Result<HashMap<PathBuf, Shortcut>> {
+    pub(super) fn precompile(
+        &mut self,
+        scope: &Scope,
+        sources: &[Source],
+    ) -> Result<HashMap<PathBuf, Shortcut>> {
         let fewest = match scope.target.precompile {
             None => FEWEST,
             Some(true) => FEWEST_IF_ASKED,
@@ -57,23 +61,38 @@ impl Planner<'_> {
         };
         let mut by_flags: Vec<(&Flags, Vec<&Source>)> = Vec::new();
         // A generated source does not exist yet.
-        for source in sources.iter().filter(|it| it.kind == SourceKind::Cxx && !it.path.starts_with(&self.roots.build))
+        for source in sources
+            .iter()
+            .filter(|it| it.kind == SourceKind::Cxx && !it.path.starts_with(&self.roots.build))
         {
-            match by_flags.iter_mut().find(|(flags, _)| **flags == source.flags) {
+            match by_flags
+                .iter_mut()
+                .find(|(flags, _)| **flags == source.flags)
+            {
                 Some((_, alike)) => alike.push(source),
                 None => by_flags.push((&source.flags, vec![source])),
             }
         }
         let mut shortcuts = HashMap::new();
-        for (_, alike) in by_flags.into_iter().filter(|(_, alike)| alike.len() >= fewest) {
+        for (_, alike) in by_flags
+            .into_iter()
+            .filter(|(_, alike)| alike.len() >= fewest)
+        {
             if !self.can_precompile(&self.invocation(scope, alike[0])?) {
                 continue;
             }
-            let openings: Vec<_> = alike.iter().map(|source| self.opening_of(&source.path)).collect();
+            let openings: Vec<_> = alike
+                .iter()
+                .map(|source| self.opening_of(&source.path))
+                .collect();
             for (headers, members) in opening::shared(&openings, fewest) {
                 if !headers.iter().any(|header| self.looks_past_itself(header)) {
                     let shortcut = self.add_precompile_step(scope, alike[members[0]], headers)?;
-                    shortcuts.extend(members.into_iter().map(|index| (alike[index].path.clone(), shortcut.clone())));
+                    shortcuts.extend(
+                        members
+                            .into_iter()
+                            .map(|index| (alike[index].path.clone(), shortcut.clone())),
+                    );
                 }
             }
         }
@@ -84,7 +103,8 @@ impl Planner<'_> {
     fn can_precompile(&self, invocation: &Invocation) -> bool {
         let Invocation { compiler, step } = invocation;
         let words = step.command.iter().skip(1);
-        let mut flags = words.flat_map(|word| word.split(if word.starts_with("-Wp,") { ',' } else { '\0' }));
+        let mut flags =
+            words.flat_map(|word| word.split(if word.starts_with("-Wp,") { ',' } else { '\0' }));
         compiler.family == Family::Gcc
             && self.launcher(compiler).words.is_empty()
             && !flags.any(|flag| UNFIT_FLAGS.iter().any(|start| flag.starts_with(start)))
@@ -93,10 +113,15 @@ impl Planner<'_> {
     /// The headers that a source begins with, named so that another directory's file reaches the same ones.
     fn opening_of(&self, source: &Path) -> Vec<String> {
         let from_anywhere = |header: &str| {
-            let Some(name) = quoted(header) else { return Some(header.to_owned()) };
+            let Some(name) = quoted(header) else {
+                return Some(header.to_owned());
+            };
             let beside = source.parent()?.join(name);
             match self.brief.files.kind(&beside) {
-                Some(FileKind::File) => Some(format!("\"{}\"", beside.to_str().filter(|it| opening::is_name(it))?)),
+                Some(FileKind::File) => Some(format!(
+                    "\"{}\"",
+                    beside.to_str().filter(|it| opening::is_name(it))?
+                )),
                 _ => (!name.contains("..")).then(|| header.to_owned()),
             }
         };
@@ -108,43 +133,79 @@ impl Planner<'_> {
     /// `#include_next` goes on from where the header was found, which a full path does not say.
     fn looks_past_itself(&self, header: &str) -> bool {
         let text = |path| self.brief.files.read_text(path);
-        full_path(header).is_some_and(|path| text(path).map_or(true, |text| text.contains("include_next")))
+        full_path(header)
+            .is_some_and(|path| text(path).map_or(true, |text| text.contains("include_next")))
     }
 
-    fn add_precompile_step(&mut self, scope: &Scope, sample: &Source, headers: &[String]) -> Result<Shortcut> {
+    fn add_precompile_step(
+        &mut self,
+        scope: &Scope,
+        sample: &Source,
+        headers: &[String],
+    ) -> Result<Shortcut> {
         let Invocation { compiler, step } = self.invocation(scope, sample)?;
         let spelled = |spell: &dyn Fn(&Path) -> String, header: &String| {
             full_path(header).map_or_else(|| header.clone(), |path| format!("\"{}\"", spell(path)))
         };
-        let portable: Vec<_> =
-            headers.iter().map(|header| spelled(&|path| self.roots.portable(path), header)).collect();
+        let portable: Vec<_> = headers
+            .iter()
+            .map(|header| spelled(&|path| self.roots.portable(path), header))
+            .collect();
         let first = spelled(&|path| self.roots.spell(path), &headers[0]);
-        let label = if headers.len() == 1 { first } else { format!("{first} and {} more", headers.len() - 1) };
+        let label = if headers.len() == 1 {
+            first
+        } else {
+            format!("{first} and {} more", headers.len() - 1)
+        };
 
         let has_warning_flags = step.command.iter().any(|word| turns_warnings_on(word));
-        let terms = trial::Terms { is_asked_for: scope.target.precompile == Some(true), has_warning_flags };
+        let terms = trial::Terms {
+            is_asked_for: scope.target.precompile == Some(true),
+            has_warning_flags,
+        };
         let identity = Digest::of_value(&(portable, terms.is_asked_for)).to_string();
-        let name = Digest::of_value(&(scope.target.name.as_str(), &step.key, &identity)).to_string();
+        let name =
+            Digest::of_value(&(scope.target.name.as_str(), &step.key, &identity)).to_string();
         let dir = self.roots.build.join(PRECOMPILED_DIR).join(&name[..16]);
         // gcc takes `<name>.gch` in place of `<name>`. As the latter is empty, a source compiles without the former too.
         let [once, twice, stand_in, tree, depfile] =
-            ["once.h", "twice.h", "empty.h", "empty.h.gch", "read.d"].map(|name| dir.join(format!("xbuild-{name}")));
-        let includes: String = headers.iter().map(|header| format!("#include {header}\n")).collect();
-        self.plan.texts.push((twice.clone(), trial::text(&includes)));
-        self.plan.texts.extend([(once.clone(), includes), (stand_in.clone(), String::new())]);
+            ["once.h", "twice.h", "empty.h", "empty.h.gch", "read.d"]
+                .map(|name| dir.join(format!("xbuild-{name}")));
+        let includes: String = headers
+            .iter()
+            .map(|header| format!("#include {header}\n"))
+            .collect();
+        self.plan
+            .texts
+            .push((twice.clone(), trial::text(&includes)));
+        self.plan
+            .texts
+            .extend([(once.clone(), includes), (stand_in.clone(), String::new())]);
 
         let spell = |path: &Path| self.roots.spell(path);
         let has_full_paths = headers.iter().any(|header| full_path(header).is_some());
         let maps = self.prefix_maps(&step, &sample.path, MapsFor::Compiler { has_full_paths });
         let command = |words: &[&str]| -> Vec<String> {
             let own = ["-MD", "-MF", &spell(&depfile), "-x", "c++-header"].map(String::from);
-            step.command.iter().chain(&maps).cloned().chain(own).chain(words.iter().map(|it| it.to_string())).collect()
+            step.command
+                .iter()
+                .chain(&maps)
+                .cloned()
+                .chain(own)
+                .chain(words.iter().map(|it| it.to_string()))
+                .collect()
         };
-        let objection = Arc::new(move |preprocessed: &str, read: Reader| terms.objection(preprocessed, read));
-        let trial = Trial { command: command(&["-E", "-dD", &spell(&twice)]), objection };
+        let objection =
+            Arc::new(move |preprocessed: &str, read: Reader| terms.objection(preprocessed, read));
+        let trial = Trial {
+            command: command(&["-E", "-dD", &spell(&twice)]),
+            objection,
+        };
         let command = command(&["-c", &spell(&once), "-o", &spell(&tree.join("headers"))]);
         let shortcut = Shortcut {
-            words: ["-include", &spell(&stand_in), "-fpch-deps"].map(String::from).to_vec(),
+            words: ["-include", &spell(&stand_in), "-fpch-deps"]
+                .map(String::from)
+                .to_vec(),
             key: format!("precompiled {label} ({identity:.16})"),
             product: tree.clone(),
             has_full_paths,
@@ -153,7 +214,12 @@ impl Planner<'_> {
             kind: Kind::Precompile,
             label,
             // The result names real directories.
-            key: [&command[..], &step.key, &[self.roots.source.display().to_string()]].concat(),
+            key: [
+                &command[..],
+                &step.key,
+                &[self.roots.source.display().to_string()],
+            ]
+            .concat(),
             command,
             trial: Some(trial),
             inputs: vec![once],
@@ -167,7 +233,8 @@ impl Planner<'_> {
 }
 
 fn turns_warnings_on(flag: &str) -> bool {
-    flag.starts_with("-pedantic") || flag.starts_with("-W") && !flag.starts_with("-Wno-") && !flag.contains(',')
+    flag.starts_with("-pedantic")
+        || flag.starts_with("-W") && !flag.starts_with("-Wno-") && !flag.contains(',')
 }
 
 fn quoted(header: &str) -> Option<&str> {
@@ -175,5 +242,7 @@ fn quoted(header: &str) -> Option<&str> {
 }
 
 fn full_path(header: &str) -> Option<&Path> {
-    quoted(header).map(Path::new).filter(|path| path.is_absolute())
+    quoted(header)
+        .map(Path::new)
+        .filter(|path| path.is_absolute())
 }

@@ -8,9 +8,16 @@ const MOST_HEADERS: usize = 256;
 /// Each as written, such as `<map>`. It stops at the first thing that is not plainly a comment or an include.
 pub fn headers(mut text: &str) -> impl Iterator<Item = &str> {
     let next = move || {
-        let directive = skip_comments(text, &[' ', '\t', '\n']).strip_prefix('#')?.trim_start_matches([' ', '\t']);
-        let rest = directive.strip_prefix("include")?.trim_start_matches([' ', '\t']);
-        let closing = [('<', '>'), ('"', '"')].into_iter().find(|(opening, _)| rest.starts_with(*opening))?.1;
+        let directive = skip_comments(text, &[' ', '\t', '\n'])
+            .strip_prefix('#')?
+            .trim_start_matches([' ', '\t']);
+        let rest = directive
+            .strip_prefix("include")?
+            .trim_start_matches([' ', '\t']);
+        let closing = [('<', '>'), ('"', '"')]
+            .into_iter()
+            .find(|(opening, _)| rest.starts_with(*opening))?
+            .1;
         let (header, rest) = rest.split_at(rest[1..].find(closing)? + 2);
         text = skip_comments(rest, &[' ', '\t']);
         (is_name(&header[1..header.len() - 1]) && text.starts_with('\n')).then_some(header)
@@ -32,7 +39,12 @@ fn skip_comments<'a>(mut text: &'a str, blanks: &[char]) -> &'a str {
             _ => None,
         };
         // A comment ends elsewhere than it seems to if its lines are joined, or split by a lone carriage return.
-        let is_odd = |line: &str| line.contains('\r') || ["\\", "??/"].iter().any(|end| line.trim_end().ends_with(end));
+        let is_odd = |line: &str| {
+            line.contains('\r')
+                || ["\\", "??/"]
+                    .iter()
+                    .any(|end| line.trim_end().ends_with(end))
+        };
         match length.map(|length| text.split_at(length)) {
             Some((comment, rest)) if !comment.split('\n').any(is_odd) => text = rest,
             _ => return text,
@@ -60,9 +72,18 @@ fn gather<'a, T: Ord>(
         return members;
     }
     let mut by_next = BTreeMap::<_, Vec<_>>::new();
-    members.into_iter().for_each(|index| by_next.entry(lists[index].get(length)).or_default().push(index));
+    members.into_iter().for_each(|index| {
+        by_next
+            .entry(lists[index].get(length))
+            .or_default()
+            .push(index)
+    });
     let mut left = by_next.remove(&None).unwrap_or_default();
-    left.extend(by_next.into_values().flat_map(|alike| gather(lists, alike, length + 1, fewest, groups)));
+    left.extend(
+        by_next
+            .into_values()
+            .flat_map(|alike| gather(lists, alike, length + 1, fewest, groups)),
+    );
     if length > 0 && left.len() >= fewest {
         groups.push((&lists[left[0]][..length], std::mem::take(&mut left)));
     }
@@ -79,7 +100,10 @@ mod tests {
     #[test]
     fn reads_includes_up_to_anything_else() {
         let read = |text| headers(text).collect::<Vec<_>>().join(" ");
-        assert_eq!(read("/* © \n*/ // é\n\n#include <a>\n # include\"b/c.h\" /* x */ // y\n"), "<a> \"b/c.h\"");
+        assert_eq!(
+            read("/* © \n*/ // é\n\n#include <a>\n # include\"b/c.h\" /* x */ // y\n"),
+            "<a> \"b/c.h\""
+        );
         for rest in [
             "#define X\n#include <b>\n",
             "#if 0\n#include <b>\n#endif\n",
@@ -94,14 +118,25 @@ mod tests {
             "/*/ #include <b>\n",
             "é",
         ] {
-            assert_eq!(headers(&format!("#include <a>\n{rest}")).collect::<Vec<_>>(), ["<a>"], "{rest}");
+            assert_eq!(
+                headers(&format!("#include <a>\n{rest}")).collect::<Vec<_>>(),
+                ["<a>"],
+                "{rest}"
+            );
         }
     }
 
     #[test]
     fn the_longest_common_beginning_wins() {
-        let lists = ["abc", "abcd", "abce", "abx", "ay", "a", "z", ""].map(|text| text.chars().collect::<Vec<_>>());
-        assert_eq!(shared(&lists, 3), [(&['a', 'b', 'c'][..], vec![0, 1, 2]), (&['a'], vec![5, 3, 4])]);
+        let lists = ["abc", "abcd", "abce", "abx", "ay", "a", "z", ""]
+            .map(|text| text.chars().collect::<Vec<_>>());
+        assert_eq!(
+            shared(&lists, 3),
+            [
+                (&['a', 'b', 'c'][..], vec![0, 1, 2]),
+                (&['a'], vec![5, 3, 4])
+            ]
+        );
         assert_eq!(shared(&lists, 7), []);
     }
 
