@@ -1,33 +1,32 @@
 //! xbuild turns a Python project with native parts into a wheel.
 //!
-//! A module imports only from those listed after it. `docs/architecture.md` gives the reasons.
+//! The library's interface is [`cli::main`], [`spec`] and [`elf`], and those keep working from one
+//! release to the next. Every other module is internal. `docs/architecture.md` says what each does,
+//! and which may import which.
 
 pub mod cli;
-
-pub mod ui;
-
-pub mod pipeline;
-
-pub mod init;
-
-pub mod repair;
-
-pub mod package;
-
-pub mod cmake;
-
-pub mod exec;
-
-pub mod plan;
-
-pub mod fetch;
-
-pub mod detect;
-
-pub mod manifest;
-
-pub mod elf;
-
 pub mod spec;
 
-pub mod sys;
+mod binary;
+mod cmake;
+mod detect;
+mod exec;
+mod fetch;
+mod init;
+mod manifest;
+mod package;
+mod pipeline;
+mod plan;
+mod repair;
+mod sys;
+mod ui;
+
+/// Reads and patches ELF files, and answers the few questions that xbuild has of Mach-O files.
+pub mod elf {
+    pub use crate::binary::elf::{
+        Edits, Elf, ElfPlatform as Target, Encoding, GpuCode, GpuCodeKind, Import, Linking, Patch,
+        Patched, SearchPath, VersionNeed,
+    };
+    pub use crate::binary::macho::oldest_macos;
+    pub use crate::binary::{Format, ReadAt as Source, SNIFF_LENGTH, exported_symbols, sniff};
+}

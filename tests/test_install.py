@@ -64,7 +64,7 @@ def test_cargo_installs_it_from_a_git_url(clone, xbuild, venv, tmp_path):
 
 @pytest.mark.heavy
 def test_the_release_runs_under_the_loader_of_glibc_2_17(xbuild, venv, tmp_path):
-    binary, wheel = run(REPO / "src/release.sh", tmp_path / "release", env=CARGO | xbuild.env).lines
+    binary, wheel = run(REPO / ".ci/release.sh", tmp_path / "release", env=CARGO | xbuild.env).lines
     assert f"manylinux_2_17_{platform.machine()}" in wheel
     assert wheels.search_path(binary) == []
     assert (venv.install(wheel).bin / "xbuild").read_bytes() == (tmp_path / "release/xbuild").read_bytes()

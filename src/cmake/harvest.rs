@@ -10,7 +10,7 @@ use glob::{MatchOptions, Pattern};
 use super::file_api::Model;
 use super::files_below;
 use super::invoke::Cmake;
-use crate::elf::{Format, SNIFF_LENGTH, sniff};
+use crate::binary::{Format, SNIFF_LENGTH, sniff};
 use crate::plan::cmake_job::{Harvest, Job, PACKAGES_DIR};
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};

@@ -40,7 +40,6 @@ use self::check::{Syntax, check};
 pub use self::inputs::*;
 use self::node::Node;
 pub use self::paths::SOURCE_GLOB_OPTIONS;
-pub use self::patterns::Patterns;
 use self::place::Document;
 pub use self::place::{Located, Place};
 pub use self::schema::json_schema;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::member::{Content, Member};
-use crate::elf::{self, Elf, Format};
+use crate::binary::elf::Elf;
+use crate::binary::{self, Format};
 use crate::sys::paths::member_path;
 
 /// Keeps one member of each chain, under the SONAME that the loader will ask for.
@@ -65,7 +66,7 @@ fn is_link_beside(member: &Member, library: &Path) -> bool {
 }
 
 fn one_path(chain: &[Member], directory: &str, library: &Path) -> Result<Option<String>> {
-    if elf::sniff(&chain[0].content.magic()?) != Some(Format::Elf) {
+    if binary::sniff(&chain[0].content.magic()?) != Some(Format::Elf) {
         return Ok(None);
     }
     let file = fs_err::File::open(library)?;

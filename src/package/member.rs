@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::archive::Archived;
 use super::limits;
-use crate::elf::SNIFF_LENGTH;
+use crate::binary::SNIFF_LENGTH;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 

@@ -15,12 +15,12 @@ pub mod tree;
 mod wheel;
 mod wheel_reader;
 
-pub use archive::{Archived, Reuse, WriteOptions};
+pub use archive::{Reuse, WriteOptions};
 pub use editable::Editable;
 pub use library_chains::{is_library_name, merge_library_chains};
 pub use member::{Content, Member, Source};
 pub use members::Members;
-pub use project_files::{ProjectListing, all_files, project_files};
+pub use project_files::{all_files, project_files};
 pub use sdist::write_sdist;
-pub use wheel::{Wheel, Written};
+pub use wheel::Wheel;
 pub use wheel_reader::WheelFile;

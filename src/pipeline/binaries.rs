@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Variant;
-use crate::elf::{self, Elf, Format};
+use crate::binary::elf::Elf;
+use crate::binary::{self, Format};
 use crate::package::{Content, Members};
 use crate::plan::{Role, deployment_target, platform_tag};
 use crate::spec::tags::Tags;
@@ -69,7 +70,7 @@ pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
         let Content::File { path, .. } = &member.content else {
             continue;
         };
-        let Some(format) = elf::sniff(&member.content.magic()?) else {
+        let Some(format) = binary::sniff(&member.content.magic()?) else {
             continue;
         };
         has_native_code = true;
@@ -125,7 +126,7 @@ pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
 
 /// A library that was built elsewhere, such as by Homebrew, often needs the newest system.
 fn check_macos_version(member: &str, path: &Path, target: (u32, u32)) -> Result<()> {
-    let needed = elf::oldest_macos(&fs_err::File::open(path)?)
+    let needed = binary::macho::oldest_macos(&fs_err::File::open(path)?)
         .with_context(|| format!("cannot read {member}"))?;
     let Some((major, minor)) = needed.filter(|needed| *needed > target) else {
         return Ok(());
@@ -163,7 +164,7 @@ fn init_functions(path: &Path) -> Result<Vec<String>> {
     let is_init = |name: &str| {
         name.starts_with("PyInit") && name.contains('_') || name.starts_with("PyModExport")
     };
-    elf::exported_symbols(&fs_err::File::open(path)?, is_init)
+    binary::exported_symbols(&fs_err::File::open(path)?, is_init)
         .with_context(|| format!("cannot read {}", path.display()))
 }
 

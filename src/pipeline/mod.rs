@@ -19,10 +19,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use pack::Packed;
-pub use sdist::{Sdist, make_sdist};
+pub use sdist::make_sdist;
 pub use survey::survey;
 pub use timings::Timings;
-pub use tools::Choice;
 pub use variant::{Summary, Variant};
 
 use crate::detect::CudaRequest;

@@ -29,7 +29,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
-pub use graph::{Cost, Discovery, Filter, Graph, Kind, Shortcut, Step, Threads, Trial};
+pub use graph::{Cost, Discovery, Graph, Kind, Shortcut, Step, Threads, Trial};
 pub use platform::{deployment_target, platform_tag};
 pub use precompile::PRECOMPILED_DIR;
 pub use roots::Roots;

@@ -6,7 +6,8 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::blob::{Blob, Spool};
-use crate::elf::{Elf, Format, Linking, Target, sniff};
+use crate::binary::elf::{Elf, ElfPlatform, Linking};
+use crate::binary::{Format, sniff};
 use crate::package::Member;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -21,7 +22,7 @@ pub struct Binary {
     /// Its path in the wheel or on this machine, for messages.
     pub label: String,
     pub blob: Blob,
-    pub target: Target,
+    pub target: ElfPlatform,
     pub linking: Linking,
     pub is_dynamic: bool,
 }

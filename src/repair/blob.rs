@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
-use crate::elf::{Patch, Patched, Source};
+use crate::binary::ReadAt;
+use crate::binary::elf::{Patch, Patched};
 use crate::package::{self, Content};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -113,8 +114,8 @@ impl Blob {
         self.patches.extend(patch);
     }
 
-    pub fn open(&self) -> io::Result<Box<dyn Source + Send>> {
-        let bytes: Box<dyn Source + Send> = match &self.store {
+    pub fn open(&self) -> io::Result<Box<dyn ReadAt + Send>> {
+        let bytes: Box<dyn ReadAt + Send> = match &self.store {
             Store::File(path, _) => Box::new(fs_err::File::open(path)?),
             Store::Bytes(bytes) => Box::new(InMemory(bytes.clone())),
             Store::Spooled(file, start) => Box::new(Spooled {
@@ -166,13 +167,13 @@ impl Blob {
 
 struct InMemory(Arc<[u8]>);
 
-impl Source for InMemory {
+impl ReadAt for InMemory {
     fn size(&self) -> io::Result<u64> {
         (&*self.0).size()
     }
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        Source::fill(&&*self.0, offset, buffer)
+        ReadAt::fill(&&*self.0, offset, buffer)
     }
 }
 
@@ -182,7 +183,7 @@ struct Spooled {
     size: u64,
 }
 
-impl Source for Spooled {
+impl ReadAt for Spooled {
     fn size(&self) -> io::Result<u64> {
         Ok(self.size)
     }
@@ -224,7 +225,7 @@ impl fmt::Display for Stream {
 
 struct Reader<'a> {
     blob: &'a Blob,
-    bytes: Patched<Box<dyn Source + Send>>,
+    bytes: Patched<Box<dyn ReadAt + Send>>,
     left: u64,
 }
 

@@ -17,7 +17,7 @@ use super::rules::Reason;
 use super::search::file_name;
 use super::survey::Survey;
 use super::tagging::judge_tags;
-use crate::elf::GpuCode;
+use crate::binary::elf::GpuCode;
 use crate::package::{Content, Member, Wheel};
 
 const LARGEST_SHOWN: usize = 10;

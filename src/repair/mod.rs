@@ -29,12 +29,11 @@ mod tagging;
 mod transaction;
 mod wheel;
 
-pub use grade::Demand;
 pub use in_place::repair_in_place;
 pub use inspect::{Inspection, inspect};
 pub use options::{Host, Options, active_site_packages};
 pub use policy::Platform;
 pub use relocate::relocate;
-pub use report::{Copied, LeftOutside, Report, some_of};
+pub use report::{LeftOutside, Report, some_of};
 pub use rules::Reason;
 pub use wheel::{Destination, Repaired, repair, repair_file};

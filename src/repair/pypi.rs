@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use zip::ZipArchive;
 
-use crate::elf::Source;
+use crate::binary::ReadAt;
 use crate::package::Wheel;
 use crate::spec::requirement::Requirement;
 

@@ -13,7 +13,7 @@ use super::rules::{Reason, never_copied};
 use super::search::{FileDirs, Finder, Found, file_name};
 use super::search_path::{self, Wanted};
 use super::survey::Natives;
-use crate::elf::Edits;
+use crate::binary::elf::Edits;
 use crate::package::{Member, Wheel};
 use crate::sys::env::Env;
 use crate::sys::error::failure;

@@ -15,7 +15,7 @@ use super::report::{Copied, Report};
 use super::rules::{Reason, framework_dir, with_hash};
 use super::search::{Library, file_name};
 use super::search_path::{self, Wanted};
-use crate::elf::Edits;
+use crate::binary::elf::Edits;
 use crate::package::{Member, Members};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use indexmap::IndexSet;
 
 use super::layout::{Layout, expand_origin};
-use crate::elf::{Linking, SearchPath};
+use crate::binary::elf::{Linking, SearchPath};
 use crate::package::Member;
 use crate::spec::launcher::launcher_script;
 use crate::sys::error::failure;

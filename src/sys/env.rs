@@ -24,6 +24,7 @@ impl Env {
         })
     }
 
+    #[cfg(test)]
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.vars.insert(name.into(), value.as_ref().into());
         self

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::console::{Ui, Verbosity, size};
 use super::repair::{outside_row, section};
-use crate::elf::GpuCodeKind;
+use crate::binary::elf::GpuCodeKind;
 use crate::repair::{Inspection, Reason, some_of};
 
 impl Ui {

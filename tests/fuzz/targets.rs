@@ -8,14 +8,14 @@
 mod cuda_archs;
 #[path = "../../src/exec/depfile.rs"]
 mod depfile;
-#[path = "../../src/elf/mod.rs"]
-mod elf;
+#[path = "../../src/binary/mod.rs"]
+mod binary;
 
 use std::io::Read;
 use std::sync::LazyLock;
 
 use cuda_archs::{ArchList, Spelling, Support};
-use elf::{Edits, Elf, Linking, SearchPath};
+use binary::elf::{Edits, Elf, Linking, SearchPath};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
@@ -31,8 +31,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| TARGET(bytes));
 
 fn read(bytes: &[u8]) {
     let _ = (
-        elf::exported_symbols(&bytes, |_| true),
-        elf::oldest_macos(&bytes),
+        binary::exported_symbols(&bytes, |_| true),
+        binary::macho::oldest_macos(&bytes),
     );
     let Ok(elf) = Elf::parse(&bytes) else { return };
     let _ = (

@@ -17,7 +17,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::section::Section;
 use super::{Summer, Sums};
-use crate::elf::SNIFF_LENGTH;
+use crate::binary::SNIFF_LENGTH;
 use crate::package::limits;
 use crate::package::members::check_path;
 use crate::sys::digest::Digest;

@@ -15,7 +15,8 @@ use walkdir::WalkDir;
 use super::member::{Content, Member};
 use super::members::Members;
 use super::tree::{is_build_product, is_cache, text_of};
-use crate::elf::{self, Elf, Format};
+use crate::binary::elf::Elf;
+use crate::binary::{self, Format};
 use crate::spec::name::Name;
 use crate::sys::atomic::{self, AtomicFile};
 use crate::sys::fingerprints::Fingerprints;
@@ -229,7 +230,7 @@ fn copy_if_changed(member: &Member, path: &Path, fingerprints: &Fingerprints) ->
 }
 
 fn format_of(member: &Member) -> io::Result<Option<Format>> {
-    Ok(elf::sniff(&member.content.magic()?))
+    Ok(binary::sniff(&member.content.magic()?))
 }
 
 fn file_name(path: &Path) -> Result<&str> {

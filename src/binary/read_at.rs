@@ -3,14 +3,14 @@
 use std::io;
 use std::os::unix::fs::FileExt;
 
-pub trait Source {
+pub trait ReadAt {
     fn size(&self) -> io::Result<u64>;
 
     /// Fills the whole of `buffer`, or fails.
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 }
 
-impl Source for &[u8] {
+impl ReadAt for &[u8] {
     fn size(&self) -> io::Result<u64> {
         Ok(self.len() as u64)
     }
@@ -23,7 +23,7 @@ impl Source for &[u8] {
     }
 }
 
-impl Source for Vec<u8> {
+impl ReadAt for Vec<u8> {
     fn size(&self) -> io::Result<u64> {
         self.as_slice().size()
     }
@@ -33,7 +33,7 @@ impl Source for Vec<u8> {
     }
 }
 
-impl Source for fs_err::File {
+impl ReadAt for fs_err::File {
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
     }
@@ -43,7 +43,7 @@ impl Source for fs_err::File {
     }
 }
 
-impl Source for &dyn Source {
+impl ReadAt for &dyn ReadAt {
     fn size(&self) -> io::Result<u64> {
         (**self).size()
     }
@@ -53,7 +53,7 @@ impl Source for &dyn Source {
     }
 }
 
-impl Source for Box<dyn Source + Send> {
+impl ReadAt for Box<dyn ReadAt + Send> {
     fn size(&self) -> io::Result<u64> {
         (**self).size()
     }

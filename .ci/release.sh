@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes an xbuild binary and its wheel that run on glibc 2.17 and later, and prints their paths.
-# Needs cargo, python3 and micromamba. Usage: src/release.sh [OUT], where OUT is dist by default.
+# Needs cargo, python3 and micromamba. Usage: .ci/release.sh [OUT], where OUT is dist by default.
 set -eu
 
 root=$(cd "$(dirname "$0")/.." && pwd)

@@ -6,6 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::records::*;
 use super::sample::{CODE, EXPORT, Sample, name, sample};
 use super::*;
+use crate::binary::{Format, exported_symbols, sniff};
 
 fn bytes_of(patch: Patch, original: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();

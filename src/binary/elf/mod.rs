@@ -5,7 +5,6 @@
 mod dynamic;
 mod fatbin;
 mod file;
-mod native;
 mod notes;
 mod patch;
 mod pieces;
@@ -13,7 +12,6 @@ mod records;
 mod room;
 #[cfg(test)]
 mod sample;
-mod source;
 mod strings;
 mod strip;
 mod symbols;
@@ -23,9 +21,7 @@ mod tests;
 pub use dynamic::{Linking, VersionNeed};
 pub use fatbin::{GpuCode, GpuCodeKind};
 pub use file::Elf;
-pub use native::{Format, SNIFF_LENGTH, exported_symbols, oldest_macos, sniff};
 pub use patch::{Edits, SearchPath};
 pub use pieces::{Patch, Patched};
-pub use records::{Encoding, Target};
-pub use source::Source;
+pub use records::{ElfPlatform, Encoding};
 pub use symbols::Import;

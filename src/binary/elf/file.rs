@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::records::*;
-use super::source::Source;
 use super::strings::Strings;
+use crate::binary::ReadAt;
 
 const MAX_SEGMENTS: u64 = 4096;
 const MAX_SECTIONS: u64 = 1 << 17;
@@ -13,8 +13,8 @@ const MAX_DYNAMIC_ENTRIES: u64 = 1 << 14;
 const BATCH: u64 = 4096;
 
 pub struct Elf<'a> {
-    pub target: Target,
-    pub(super) source: &'a dyn Source,
+    pub target: ElfPlatform,
+    pub(super) source: &'a dyn ReadAt,
     pub(super) size: u64,
     pub(super) header: Header,
     pub(super) segments: Vec<Segment>,
@@ -25,7 +25,7 @@ pub struct Elf<'a> {
 
 impl<'a> Elf<'a> {
     /// Reads the headers and the dynamic section: a few small reads, whatever the file's size.
-    pub fn parse(source: &'a dyn Source) -> Result<Self> {
+    pub fn parse(source: &'a dyn ReadAt) -> Result<Self> {
         let size = source.size()?;
         let mut ident = [0; IDENT_SIZE as usize];
         ensure!(size >= IDENT_SIZE, "it is too short to be an ELF file");
@@ -40,7 +40,7 @@ impl<'a> Elf<'a> {
             is_big_endian: ident[5] == 2,
         };
         let mut elf = Self {
-            target: Target {
+            target: ElfPlatform {
                 encoding,
                 machine: 0,
                 os_abi: ident[7],

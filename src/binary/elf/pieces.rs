@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use super::source::Source;
+use crate::binary::ReadAt;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Piece {
@@ -45,7 +45,7 @@ impl Patch {
     }
 
     /// The patched file, for reading at any offset or as a stream.
-    pub fn over<S: Source>(self, original: S) -> Patched<S> {
+    pub fn over<S: ReadAt>(self, original: S) -> Patched<S> {
         Patched {
             patch: self,
             original,
@@ -74,7 +74,7 @@ pub struct Patched<S> {
     position: u64,
 }
 
-impl<S: Source> Source for Patched<S> {
+impl<S: ReadAt> ReadAt for Patched<S> {
     fn size(&self) -> io::Result<u64> {
         Ok(self.patch.size())
     }
@@ -98,7 +98,7 @@ impl<S: Source> Source for Patched<S> {
     }
 }
 
-impl<S: Source> Read for Patched<S> {
+impl<S: ReadAt> Read for Patched<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = (self.patch.size() - self.position).min(buffer.len() as u64);
         self.fill(self.position, &mut buffer[..count as usize])?;

@@ -54,14 +54,14 @@ pub struct Encoding {
 
 /// What a file was compiled for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Target {
+pub struct ElfPlatform {
     pub encoding: Encoding,
     pub machine: u16,
     pub os_abi: u8,
     pub flags: u32,
 }
 
-impl Target {
+impl ElfPlatform {
     /// The architecture as platform tags spell it, if wheels have a tag for it.
     pub fn architecture(&self) -> Option<&'static str> {
         const ARM_EABI_5_HARD_FLOAT: u32 = 0x0500_0400;

@@ -1,0 +1,29 @@
+//! Native binaries: bytes to facts, and edits to bytes.
+//!
+//! `format` tells the formats apart. `elf` reads and patches the binaries of Linux, and `macho`
+//! reads those of macOS. Both read through `ReadAt`, so a binary can be a file or a wheel's member.
+
+pub mod elf;
+mod format;
+pub mod macho;
+mod read_at;
+
+use anyhow::{Result, bail};
+
+pub use format::{Format, SNIFF_LENGTH, sniff};
+pub use read_at::ReadAt;
+
+/// The C names that a shared library exports, among those that `wanted` accepts.
+pub fn exported_symbols(
+    source: &dyn ReadAt,
+    wanted: impl FnMut(&str) -> bool,
+) -> Result<Vec<String>> {
+    let mut header = vec![0; source.size()?.min(24) as usize];
+    source.fill(0, &mut header)?;
+    match sniff(&header) {
+        Some(Format::Elf) => elf::Elf::parse(source)?.exports(wanted),
+        Some(Format::MachO) => macho::exports(source, wanted),
+        Some(Format::Universal) => macho::universal_exports(source, &header, wanted),
+        Some(Format::Archive) | None => bail!("it is not a shared library"),
+    }
+}
