@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::toolchain_flags::ToolchainFlags;
 use crate::detect::CudaRequest;
-use crate::manifest::{FeatureFlags, Label, VersionFlags};
+use crate::manifest::{FeatureFlags, LabelChoice, VersionFlags};
 use crate::pipeline::{Context, Progress, Request, Timings};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -93,9 +93,9 @@ impl BuildFlags {
     pub fn request(&self, env: &Env) -> Result<Request> {
         self.refuse_toolkit_as_project(env)?;
         let label = match self.local_version.as_deref() {
-            _ if self.no_local_version => Label::None,
-            None | Some("auto") => Label::Auto,
-            Some(label) => Label::Given(label.to_owned()),
+            _ if self.no_local_version => LabelChoice::None,
+            None | Some("auto") => LabelChoice::Auto,
+            Some(label) => LabelChoice::Given(label.to_owned()),
         };
         Ok(Request {
             project: env.absolute(&self.dir),

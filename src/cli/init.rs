@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::toolchain_flags::ToolchainFlags;
-use crate::init::{Request, draft};
+use crate::init::{InitRequest, draft};
 use crate::pipeline::project_files::DiskFiles;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -48,7 +48,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         ..ToolchainFlags::default()
     };
     let toolbox = flags.toolbox(env, Arc::new(Cache::open(env)?), ui);
-    let request = Request {
+    let request = InitRequest {
         root: env.absolute(&args.dir),
         name: args.name,
         cuda: args.cuda,

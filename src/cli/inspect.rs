@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::repair::{directories, on_this_machine};
-use crate::repair::{self, Options};
+use crate::repair::{self, RepairOptions};
 use crate::sys::env::Env;
 use crate::ui::Ui;
 
@@ -27,11 +27,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let options = Options {
+    let options = RepairOptions {
         exclude: args.exclude,
         ldpaths: args.ldpaths.map(|list| directories(&list, env)),
         disable_isa_ext_check: args.disable_isa_ext_check,
-        ..Options::default()
+        ..RepairOptions::default()
     };
     let inspect =
         |wheel: &PathBuf| on_this_machine(env, |host| repair::inspect(wheel, &options, host));

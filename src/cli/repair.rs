@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use crate::package::WriteOptions;
-use crate::repair::{self, Destination, Host, Options, Platform};
+use crate::repair::{self, Destination, Host, PlatformTag, RepairOptions};
 use crate::spec::version::Label;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -135,13 +135,13 @@ fn forbids_patching(patcher: &str) -> Result<bool> {
 }
 
 impl Args {
-    fn options(&self, env: &Env) -> Result<Options> {
+    fn options(&self, env: &Env) -> Result<RepairOptions> {
         let path_or_name = |library: &String| match library.contains('/') {
             true => env.absolute(library).to_string_lossy().into_owned(),
             false => library.clone(),
         };
-        Ok(Options {
-            plat: setting(&self.plat, "AUDITWHEEL_PLAT", env, Platform::requested)?.flatten(),
+        Ok(RepairOptions {
+            plat: setting(&self.plat, "AUDITWHEEL_PLAT", env, PlatformTag::requested)?.flatten(),
             only_plat: self.only_plat,
             exclude: self.exclude.clone(),
             include: self.include.iter().map(path_or_name).collect(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::detect::CudaRequest;
-use crate::fetch::{Manylinux, Options, Toolbox};
+use crate::fetch::{FetchOptions, Manylinux, Toolbox};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::ui::Ui;
@@ -43,7 +43,7 @@ impl ToolchainFlags {
         Toolbox::new(
             env,
             cache,
-            Options {
+            FetchOptions {
                 fetch: self.fetch,
                 manylinux: self.manylinux,
             },

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use glob::Pattern;
 
-use crate::plan::cmake_job::Job;
+use crate::plan::cmake_job::CmakeJob;
 
 /// Adds them to the job's defines, and returns the files that declare them.
-pub fn add_search_paths(job: &mut Job) -> Vec<PathBuf> {
+pub fn add_search_paths(job: &mut CmakeJob) -> Vec<PathBuf> {
     let mut declaring = Vec::new();
     for site in &job.site_dirs {
         let pattern = format!(

@@ -11,14 +11,14 @@ use super::file_api::Model;
 use super::files_below;
 use super::invoke::Cmake;
 use crate::binary::{Format, SNIFF_LENGTH, sniff};
-use crate::plan::cmake_job::{Harvest, Job, PACKAGES_DIR};
+use crate::plan::cmake_job::{CmakeJob, Harvest, PACKAGES_DIR};
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
 use crate::sys::paths::normalize;
 use crate::sys::process::output_of;
 
 /// Refuses install rules that would write into the source tree, a Python environment or the system.
-pub fn check_destinations(job: &Job, model: &Model) -> Result<()> {
+pub fn check_destinations(job: &CmakeJob, model: &Model) -> Result<()> {
     let discarded = job
         .defines
         .iter()
@@ -41,7 +41,7 @@ pub fn check_destinations(job: &Job, model: &Model) -> Result<()> {
     }
 }
 
-pub fn fill_staging(job: &Job, cmake: &mut Cmake, env: &Env) -> Result<()> {
+pub fn fill_staging(job: &CmakeJob, cmake: &mut Cmake, env: &Env) -> Result<()> {
     match &job.harvest {
         Harvest::Collect(patterns) => collect(job, patterns, env),
         Harvest::Install => {
@@ -56,7 +56,7 @@ pub fn fill_staging(job: &Job, cmake: &mut Cmake, env: &Env) -> Result<()> {
     }
 }
 
-fn collect(job: &Job, patterns: &[(String, PathBuf)], env: &Env) -> Result<()> {
+fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<()> {
     let tree = job.build_tree();
     let is_cmakes_own = |path: &Path| {
         path.iter()

@@ -9,12 +9,12 @@ use anyhow::Result;
 
 use super::transcript;
 use crate::detect::Platform;
-use crate::plan::cmake_job::{JOBS_VARIABLE, Job};
+use crate::plan::cmake_job::{CmakeJob, JOBS_VARIABLE};
 use crate::sys::env::Env;
 use crate::sys::error::failure;
 
 pub struct Cmake<'a> {
-    job: &'a Job,
+    job: &'a CmakeJob,
     env: &'a Env,
     /// Holds all that was printed, of which the user is shown only a part.
     log: PathBuf,
@@ -22,7 +22,7 @@ pub struct Cmake<'a> {
 }
 
 impl<'a> Cmake<'a> {
-    pub fn new(job: &'a Job, env: &'a Env) -> Result<Self> {
+    pub fn new(job: &'a CmakeJob, env: &'a Env) -> Result<Self> {
         let jobs = env.get(JOBS_VARIABLE).unwrap_or("1");
         // SAFETY: this process has one thread. The crate takes these settings from nowhere but the environment.
         unsafe {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::files_below;
 use super::reads::Reads;
 use crate::plan::COMPILER_VARIABLES;
-use crate::plan::cmake_job::{Job, is_cmake_variable};
+use crate::plan::cmake_job::{CmakeJob, is_cmake_variable};
 use crate::sys::digest::{Digest, Hasher};
 use crate::sys::env::Env;
 use crate::sys::fingerprints::{Fingerprints, Signature};
@@ -56,7 +56,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn before_build(job: &Job, env: &Env, fingerprints: &Fingerprints) -> Result<Self> {
+    pub fn before_build(job: &CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<Self> {
         let compilers = job
             .defines
             .iter()
@@ -87,7 +87,7 @@ impl Memory {
                 &job.env,
             )),
             settings: Digest::of_value(&(
-                Job {
+                CmakeJob {
                     inputs: Vec::new(),
                     ..job.clone()
                 },
@@ -139,7 +139,7 @@ impl Memory {
     }
 
     /// Reads the memory of the last run, and removes it.
-    pub fn take(job: &Job) -> Option<Self> {
+    pub fn take(job: &CmakeJob) -> Option<Self> {
         let memory = sealed::read(&path_of(job));
         std::fs::remove_file(path_of(job))
             .ok()
@@ -147,7 +147,7 @@ impl Memory {
             .filter(|_| job.build_tree().is_dir())
     }
 
-    pub fn save(&self, job: &Job) -> Result<()> {
+    pub fn save(&self, job: &CmakeJob) -> Result<()> {
         Ok(sealed::write(&path_of(job), self)?)
     }
 
@@ -252,7 +252,7 @@ impl Memory {
     }
 }
 
-fn path_of(job: &Job) -> PathBuf {
+fn path_of(job: &CmakeJob) -> PathBuf {
     job.work_dir.join("memory")
 }
 

@@ -19,12 +19,12 @@ use walkdir::WalkDir;
 use self::invoke::Cmake;
 use self::memory::{Memory, Reuse};
 use crate::exec::remove;
-use crate::plan::cmake_job::Job;
+use crate::plan::cmake_job::CmakeJob;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
 
 /// Configures, builds and fills the staging directory. Returns the warnings that the tools printed.
-pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
+pub fn run(job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
     let mut job = made_absolute(job, env);
     let offers = entry_points::add_search_paths(&mut job);
     let tree = job.build_tree();
@@ -76,7 +76,7 @@ pub fn run(job: Job, env: &Env, fingerprints: &Fingerprints) -> Result<String> {
     Ok(cmake.warnings())
 }
 
-fn made_absolute(mut job: Job, env: &Env) -> Job {
+fn made_absolute(mut job: CmakeJob, env: &Env) -> CmakeJob {
     let paths = [
         &mut job.source,
         &mut job.work_dir,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::file_api::Model;
 use super::{files_below, is_depfile};
 use crate::exec::{locate, prerequisites};
-use crate::plan::cmake_job::Job;
+use crate::plan::cmake_job::CmakeJob;
 use crate::sys::env::Env;
 use crate::sys::process::stdout_of;
 
@@ -27,7 +27,7 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn of(job: &Job, model: &Model, env: &Env) -> Result<Self> {
+    pub fn of(job: &CmakeJob, model: &Model, env: &Env) -> Result<Self> {
         let tree = job.build_tree();
         let (mut compiled, mut declared) = (BTreeSet::new(), BTreeSet::new());
         if let Some(ninja) = &job.ninja {

@@ -15,19 +15,19 @@ use super::files_below;
 use super::harvest::format_of;
 use crate::binary::Format;
 use crate::binary::elf::{Edits, Elf, Linking, SearchPath};
-use crate::plan::cmake_job::{Harvest, Job, PACKAGES_DIR};
+use crate::plan::cmake_job::{CmakeJob, Harvest, PACKAGES_DIR};
 use crate::sys::atomic::AtomicFile;
 use crate::sys::paths::from_origin;
 
 struct Places<'a> {
-    job: &'a Job,
+    job: &'a CmakeJob,
     model: &'a Model,
     staged: HashSet<OsString>,
     /// The directory of each file of the build tree, by its name.
     built: HashMap<OsString, PathBuf>,
 }
 
-pub fn record_library_dirs(job: &Job, model: &Model) -> Result<()> {
+pub fn record_library_dirs(job: &CmakeJob, model: &Model) -> Result<()> {
     let split = |file: PathBuf| Some((file.file_name()?.to_owned(), file.parent()?.to_owned()));
     let staged = files_below(&job.staging)
         .filter_map(split)

@@ -20,8 +20,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use compiler::{Compiler, Family, Language};
-pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, Gpu, Layout, Toolkit};
+pub use compiler::{Compiler, CompilerKind, Family};
+pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout};
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};

@@ -169,11 +169,11 @@ impl Detector {
             Program::Protoc => tool.files.extend(protoc_library(&prefix)),
             _ => {}
         }
-        tool.version = self.remembered(("version", tool.argv()), &[], |evidence| {
-            evidence.watch_program(&tool.path);
-            evidence.watch_all(&tool.files);
+        tool.version = self.remembered(("version", tool.argv()), &[], |watched| {
+            watched.watch_program(&tool.path);
+            watched.watch_all(&tool.files);
             if !tool.args.is_empty() {
-                evidence.give_up();
+                watched.give_up();
             }
             self.ask_version(
                 &tool,

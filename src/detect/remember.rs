@@ -19,12 +19,12 @@ const KIND: &str = "detection";
 
 /// The files that an answer rests on.
 #[derive(Default)]
-pub(super) struct Evidence {
+pub(super) struct Watched {
     paths: Vec<PathBuf>,
     is_incomplete: bool,
 }
 
-impl Evidence {
+impl Watched {
     /// A file, a directory's list of entries, or the absence of either.
     pub fn watch(&mut self, path: impl Into<PathBuf>) {
         self.paths.push(path.into());
@@ -78,7 +78,7 @@ impl Detector {
         &self,
         question: impl Hash,
         variables: &[&str],
-        probe: impl FnOnce(&mut Evidence) -> Result<T>,
+        probe: impl FnOnce(&mut Watched) -> Result<T>,
     ) -> Result<T> {
         let matters = |name: &str| {
             name == "LD_LIBRARY_PATH" || variables.iter().any(|start| name.starts_with(start))
@@ -107,11 +107,11 @@ impl Detector {
         {
             return Ok(answer);
         }
-        let (started, mut evidence) = (SystemTime::now(), Evidence::default());
-        let answer = probe(&mut evidence)?;
-        evidence.paths.sort();
-        evidence.paths.dedup();
-        let seen: Vec<_> = evidence
+        let (started, mut watched) = (SystemTime::now(), Watched::default());
+        let answer = probe(&mut watched)?;
+        watched.paths.sort();
+        watched.paths.dedup();
+        let seen: Vec<_> = watched
             .paths
             .iter()
             .map(|path| (path, Signature::of(path).ok()))
@@ -120,7 +120,7 @@ impl Detector {
             .iter()
             .flat_map(|(_, signature)| signature)
             .all(|found| found.settled_before(started));
-        if is_settled && !evidence.is_incomplete {
+        if is_settled && !watched.is_incomplete {
             self.cache.put(KIND, key, &(seen, &answer));
         }
         Ok(answer)

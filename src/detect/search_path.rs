@@ -84,27 +84,23 @@ impl Detector {
             nearest(self.env.cwd()),
             Some(root.join("version")),
         ];
-        let chosen = self.remembered(
-            ("pyenv", &path, &choosers),
-            &["PYENV_VERSION"],
-            |evidence| {
-                let versions = root.join("versions");
-                evidence.watch_all(choosers.iter().flatten().chain([&versions]));
-                evidence.watch_all(entries(&versions).iter().map(|version| version.join("bin")));
-                let mut which = self.env.command(root.join("libexec/pyenv"));
-                which
-                    .env("PYENV_ROOT", root)
-                    .arg("which")
-                    .args(path.file_name());
-                let output = which.output()?;
-                // 127 is its way to say that no version has the command. Any other failure may pass.
-                if !matches!(output.status.code(), Some(0 | 127)) {
-                    evidence.give_up();
-                }
-                let chosen = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim_end());
-                Ok(chosen.starts_with(&versions).then_some(chosen))
-            },
-        );
+        let chosen = self.remembered(("pyenv", &path, &choosers), &["PYENV_VERSION"], |watched| {
+            let versions = root.join("versions");
+            watched.watch_all(choosers.iter().flatten().chain([&versions]));
+            watched.watch_all(entries(&versions).iter().map(|version| version.join("bin")));
+            let mut which = self.env.command(root.join("libexec/pyenv"));
+            which
+                .env("PYENV_ROOT", root)
+                .arg("which")
+                .args(path.file_name());
+            let output = which.output()?;
+            // 127 is its way to say that no version has the command. Any other failure may pass.
+            if !matches!(output.status.code(), Some(0 | 127)) {
+                watched.give_up();
+            }
+            let chosen = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim_end());
+            Ok(chosen.starts_with(&versions).then_some(chosen))
+        });
         chosen.ok()?
     }
 }

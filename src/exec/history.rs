@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::edges::Edges;
-use super::report::Report;
+use super::report::BuildReport;
 use crate::plan::{Cost, Kind, Step};
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
@@ -40,7 +40,7 @@ impl<'a> History<'a> {
         })
     }
 
-    pub fn learn(&mut self, edges: &Edges, report: &Report) {
+    pub fn learn(&mut self, edges: &Edges, report: &BuildReport) {
         let measured = edges
             .nodes
             .iter()

@@ -30,7 +30,7 @@ pub use depfile::prerequisites;
 pub use discovery::locate;
 pub use limits::Limits;
 pub use products::remove;
-pub use report::{Observer, Outcome, Report, StepReport};
+pub use report::{BuildReport, Observer, Outcome, StepReport};
 pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
 pub use trace::{Span, chrome_trace};
 
@@ -59,7 +59,7 @@ pub fn run(
     session: Session,
     slots: &mut Slots,
     observer: &dyn Observer,
-) -> Result<Report> {
+) -> Result<BuildReport> {
     let edges = edges::Edges::of(graphs)?;
     let mut history = history::History::load(session.cache, session.project);
     let costs = edges
@@ -74,7 +74,7 @@ pub fn run(
 }
 
 /// Says what `run` would do, and changes nothing.
-pub fn preview(graphs: &[&Graph], session: Session) -> Result<Report> {
+pub fn preview(graphs: &[&Graph], session: Session) -> Result<BuildReport> {
     let edges = edges::Edges::of(graphs)?;
     let workshop = workshop::Workshop::new(session)?;
     let why_stale = workshop.previewer();
@@ -101,7 +101,7 @@ pub fn preview(graphs: &[&Graph], session: Session) -> Result<Report> {
         None => why_stale(node),
     };
     let (mut report, mut pending, mut called_for) =
-        (Report::default(), HashSet::new(), HashSet::new());
+        (BuildReport::default(), HashSet::new(), HashSet::new());
     for (index, node) in edges
         .order
         .iter()

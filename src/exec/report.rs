@@ -70,13 +70,13 @@ impl StepReport {
 }
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct BuildReport {
     pub steps: Vec<StepReport>,
     /// The chain of dependent steps that took longest, as indexes into `steps`.
     pub critical_path: Vec<usize>,
 }
 
-impl Report {
+impl BuildReport {
     /// Leaves out the precompiling that no step called for.
     pub(super) fn without_idle_aids(self) -> Self {
         let is_shown =

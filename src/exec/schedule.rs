@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::edges::{Edges, Node};
-use super::report::{Observer, Outcome, Report, StepReport};
+use super::report::{BuildReport, Observer, Outcome, StepReport};
 use super::slots::{PATIENCE, Slots};
 use crate::plan::Cost;
 use crate::sys::digest::Digest;
@@ -73,7 +73,7 @@ pub fn run(
     runner: &impl Runner,
     slots: &mut Slots,
     observer: &dyn Observer,
-) -> Report {
+) -> BuildReport {
     let mut schedule = Schedule::new(edges, costs, observer);
     let (sender, finished) = channel();
     std::thread::scope(|scope| {
@@ -117,7 +117,7 @@ pub fn run(
         }
     });
     let critical_path = edges.longest_chain(|index| schedule.reports[index].seconds);
-    Report {
+    BuildReport {
         steps: schedule.reports,
         critical_path,
     }

@@ -10,7 +10,7 @@ use super::Toolbox;
 use super::installers::conda_platform;
 use super::store::{Slot, is_finished};
 use crate::detect::{
-    Compiler, Language, Platform, entries, file_name, system_include_dirs, system_library_dirs,
+    Compiler, CompilerKind, Platform, entries, file_name, system_include_dirs, system_library_dirs,
 };
 use crate::sys::atomic;
 use crate::sys::digest::Digest;
@@ -59,7 +59,7 @@ impl Toolbox<'_> {
         &self,
         level: Manylinux,
         gcc: u32,
-        language: Language,
+        language: CompilerKind,
     ) -> Result<Arc<Compiler>> {
         self.detector.once(("manylinux", gcc, language), || {
             let (minor, triple) = (
@@ -95,7 +95,7 @@ impl Toolbox<'_> {
             )?;
             show_system_libraries(&prefix, &prefix.join(&triple))?;
 
-            let name = if language == Language::C {
+            let name = if language == CompilerKind::C {
                 "gcc"
             } else {
                 "g++"

@@ -13,18 +13,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 pub use manylinux::Manylinux;
 use store::Slot;
-pub use survey::{Cuda, Interest, Survey, Trouble};
+pub use survey::{CudaReport, DetectQuery, DetectReport, Finding};
 
 use crate::detect::{
-    ChosenArchs, Compiler, Consumer, CudaRequest, Dependency, Detector, Language, Program, Python,
-    Tool, Toolkit, is_cuda_library, is_not_found,
+    ChosenArchs, Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, Program,
+    Python, Tool, Toolkit, is_cuda_library, is_not_found,
 };
 use crate::spec::cuda_archs::{ArchList, Spelling};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Options {
+pub struct FetchOptions {
     pub fetch: bool,
     pub manylinux: Option<Manylinux>,
 }
@@ -33,7 +33,7 @@ pub struct Options {
 pub struct Toolbox<'a> {
     detector: Detector,
     tools: PathBuf,
-    options: Options,
+    options: FetchOptions,
     progress: Box<dyn Fn(&str) + Send + Sync + 'a>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Toolbox<'a> {
     pub fn new(
         env: &Env,
         cache: Arc<Cache>,
-        options: Options,
+        options: FetchOptions,
         progress: impl Fn(&str) + Send + Sync + 'a,
     ) -> Self {
         let (tools, searched) = (cache.tools_dir(), cache.tools_dir());
@@ -60,7 +60,7 @@ impl<'a> Toolbox<'a> {
         self.detector.pythons(requests)
     }
 
-    pub fn compiler(&self, language: Language) -> Result<Arc<Compiler>> {
+    pub fn compiler(&self, language: CompilerKind) -> Result<Arc<Compiler>> {
         match self.options.manylinux {
             Some(level) => self.manylinux_compiler(level, manylinux::GCC_MAJOR, language),
             None => self.detector.compiler(language),
@@ -99,7 +99,7 @@ impl<'a> Toolbox<'a> {
                 .max_gcc
                 .unwrap_or(u32::MAX)
                 .min(manylinux::GCC_MAJOR),
-            Language::Cxx,
+            CompilerKind::Cxx,
         )
     }
 
@@ -128,7 +128,7 @@ impl<'a> Toolbox<'a> {
     pub fn dependency(&self, name: &str, consumer: Consumer) -> Result<Arc<Dependency>> {
         let find = || {
             self.detector
-                .dependency(name, consumer, || self.compiler(Language::Cxx))
+                .dependency(name, consumer, || self.compiler(CompilerKind::Cxx))
         };
         // The runtime comes from the toolkit's root or not at all.
         match consumer

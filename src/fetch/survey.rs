@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::Toolbox;
 use crate::detect::{
-    ChosenArchs, Compiler, Consumer, CudaRequest, CudaRuntime, Dependency, Gpu, Language, Program,
-    Python, Tool, Toolkit, built_in_names, is_cuda_library, is_not_found,
+    ChosenArchs, Compiler, CompilerKind, Consumer, CudaRequest, CudaRuntime, Dependency, GpuDevice,
+    Program, Python, Tool, Toolkit, built_in_names, is_cuda_library, is_not_found,
 };
 use crate::sys::error::Problem;
 
 /// What the flags and the project ask for. Only these are fetched.
-pub struct Interest<'a> {
+pub struct DetectQuery<'a> {
     pub pythons: &'a [String],
     pub cuda: &'a [CudaRequest],
     pub cpu: bool,
@@ -28,16 +28,16 @@ pub struct Interest<'a> {
 type ManifestArchs<'a> = &'a dyn Fn(&Python, &Arc<Toolkit>) -> Result<Vec<String>>;
 
 #[derive(Default, Serialize)]
-pub struct Survey {
+pub struct DetectReport {
     pub python: Vec<Arc<Python>>,
     pub compilers: IndexMap<&'static str, Arc<Compiler>>,
-    pub cuda: Vec<Cuda>,
-    pub gpus: Vec<Gpu>,
+    pub cuda: Vec<CudaReport>,
+    pub gpus: Vec<GpuDevice>,
     pub programs: IndexMap<&'static str, Arc<Tool>>,
     /// For the first Python.
     pub libraries: IndexMap<String, Arc<Dependency>>,
-    pub missing: Vec<Trouble>,
-    pub conflicts: Vec<Trouble>,
+    pub missing: Vec<Finding>,
+    pub conflicts: Vec<Finding>,
     pub warnings: Vec<String>,
     /// The first trouble with something that a flag or a variable asked for.
     #[serde(skip)]
@@ -45,7 +45,7 @@ pub struct Survey {
 }
 
 #[derive(Serialize)]
-pub struct Cuda {
+pub struct CudaReport {
     #[serde(flatten)]
     pub toolkit: Arc<Toolkit>,
     pub host_compiler: Option<Arc<Compiler>>,
@@ -54,7 +54,7 @@ pub struct Cuda {
 }
 
 #[derive(Serialize)]
-pub struct Trouble {
+pub struct Finding {
     pub name: String,
     pub message: String,
     pub hint: String,
@@ -63,15 +63,15 @@ pub struct Trouble {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Need {
-    Curious,
+enum Importance {
+    Optional,
     /// The project names it, though perhaps only under a feature that is off.
     Wanted,
     Required,
 }
 
-impl Survey {
-    fn record<T>(&mut self, name: &str, need: Need, result: Result<T>) -> Option<T> {
+impl DetectReport {
+    fn record<T>(&mut self, name: &str, need: Importance, result: Result<T>) -> Option<T> {
         let error = match result {
             Ok(found) => return Some(found),
             Err(error) => error,
@@ -84,13 +84,13 @@ impl Survey {
         } else {
             &mut self.conflicts
         };
-        list.push(Trouble {
+        list.push(Finding {
             name: name.into(),
             message: format!("{error:#}"),
             hint,
-            is_wanted: need != Need::Curious,
+            is_wanted: need != Importance::Optional,
         });
-        if need == Need::Required {
+        if need == Importance::Required {
             self.failure.get_or_insert(error);
         }
         None
@@ -98,10 +98,10 @@ impl Survey {
 }
 
 impl Toolbox<'_> {
-    pub fn survey(&self, interest: &Interest) -> Survey {
-        let mut survey = Survey {
+    pub fn survey(&self, interest: &DetectQuery) -> DetectReport {
+        let mut survey = DetectReport {
             gpus: self.detector.gpus(),
-            ..Survey::default()
+            ..DetectReport::default()
         };
         let pythons = self.pythons(interest.pythons).and_then(|pythons| {
             pythons
@@ -110,20 +110,20 @@ impl Toolbox<'_> {
                 .collect()
         });
         survey.python = survey
-            .record("python", Need::Required, pythons)
+            .record("python", Importance::Required, pythons)
             .unwrap_or_default();
         for python in survey.python.clone() {
-            survey.record("Python.h", Need::Wanted, python.require_headers());
+            survey.record("Python.h", Importance::Wanted, python.require_headers());
         }
-        for language in [Language::C, Language::Cxx] {
+        for language in [CompilerKind::C, CompilerKind::Cxx] {
             let is_asked = self.options.manylinux.is_some()
                 || self.detector.env().get(language.variable()).is_some();
             let found = survey.record(
                 language.name(),
                 if is_asked {
-                    Need::Required
+                    Importance::Required
                 } else {
-                    Need::Wanted
+                    Importance::Wanted
                 },
                 self.compiler(language),
             );
@@ -141,7 +141,7 @@ impl Toolbox<'_> {
             for program in Program::ALL {
                 let found = survey.record(
                     program.name(),
-                    Need::Curious,
+                    Importance::Optional,
                     self.program(program, &python),
                 );
                 survey
@@ -158,15 +158,15 @@ impl Toolbox<'_> {
 
     fn survey_cuda(
         &self,
-        survey: &mut Survey,
+        survey: &mut DetectReport,
         request: &CudaRequest,
         python: &Python,
-        interest: &Interest,
-    ) -> Option<Cuda> {
+        interest: &DetectQuery,
+    ) -> Option<CudaReport> {
         let need = if interest.cuda.is_empty() && interest.cuda_archs.is_none() {
-            Need::Curious
+            Importance::Optional
         } else {
-            Need::Required
+            Importance::Required
         };
         let whole = match interest.cuda.is_empty() {
             true => self.detector.toolkit(request, python, true),
@@ -188,7 +188,7 @@ impl Toolbox<'_> {
             );
             let listed = survey.record(
                 "archs",
-                Need::Wanted,
+                Importance::Wanted,
                 (interest.manifest_archs)(python, &toolkit),
             );
             let chosen =
@@ -196,7 +196,7 @@ impl Toolbox<'_> {
             architectures = survey.record("architectures", need, chosen);
         }
         let libraries = self.survey_libraries(survey, python, Some(&toolkit), interest, true);
-        Some(Cuda {
+        Some(CudaReport {
             toolkit,
             host_compiler,
             architectures,
@@ -206,10 +206,10 @@ impl Toolbox<'_> {
 
     fn survey_libraries(
         &self,
-        survey: &mut Survey,
+        survey: &mut DetectReport,
         python: &Python,
         toolkit: Option<&Toolkit>,
-        interest: &Interest,
+        interest: &DetectQuery,
         of_cuda: bool,
     ) -> IndexMap<String, Arc<Dependency>> {
         let consumer = Consumer {
@@ -221,14 +221,14 @@ impl Toolbox<'_> {
         let wanted = interest
             .uses
             .iter()
-            .map(|name| (name.as_str(), Need::Wanted));
+            .map(|name| (name.as_str(), Importance::Wanted));
         let mut libraries = IndexMap::new();
-        for (name, need) in wanted.chain(others.map(|name| (name, Need::Curious))) {
+        for (name, need) in wanted.chain(others.map(|name| (name, Importance::Optional))) {
             let found = match need {
                 _ if is_cuda_library(name) != of_cuda => continue,
-                Need::Curious => self
+                Importance::Optional => self
                     .detector
-                    .glance_at(name, consumer, || self.compiler(Language::Cxx)),
+                    .glance_at(name, consumer, || self.compiler(CompilerKind::Cxx)),
                 _ => self.dependency(name, consumer),
             };
             libraries.extend(

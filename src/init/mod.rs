@@ -18,7 +18,7 @@ use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 
-pub struct Request {
+pub struct InitRequest {
     pub root: PathBuf,
     pub name: Option<String>,
     pub cuda: bool,
@@ -52,7 +52,7 @@ pub struct Draft {
 }
 
 pub fn draft(
-    request: &Request,
+    request: &InitRequest,
     toolbox: &Toolbox,
     env: &Env,
     files: &dyn ProjectFiles,

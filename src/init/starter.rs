@@ -4,12 +4,12 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{Description, Request};
+use super::{Description, InitRequest};
 use crate::spec::entry_points::is_dotted_identifier;
 use crate::spec::name::Name;
 use crate::sys::error::usage;
 
-pub(super) fn new_project(request: &Request) -> Result<Description> {
+pub(super) fn new_project(request: &InitRequest) -> Result<Description> {
     let directory = request
         .root
         .file_name()

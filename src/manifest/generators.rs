@@ -11,7 +11,7 @@ use super::paths::{Finder, Match, confined, confined_file, required, wheel_dir};
 use super::patterns::compile;
 use super::place::{Located, Place};
 use super::scope::Scope;
-use super::settings::{Cmake, Command, FileEntry, Files, Generated, Proto, Scheme};
+use super::settings::{CmakeProject, CustomCommand, FileEntry, Files, Generated, Proto, Scheme};
 use super::tables::{CmakeTable, CommandTable, FilesTable, HeaderTable, ProtoTable, TemplateTable};
 use super::targets::{file_name, module_name, words};
 
@@ -83,7 +83,7 @@ pub fn outputs(
     table.outputs.iter().map(output).collect()
 }
 
-pub fn command(table: CommandTable, finder: &Finder) -> Result<Command> {
+pub fn command(table: CommandTable, finder: &Finder) -> Result<CustomCommand> {
     required(
         table.run.first().filter(|program| !program.is_empty()),
         &table.place,
@@ -106,7 +106,7 @@ pub fn command(table: CommandTable, finder: &Finder) -> Result<Command> {
     }
     let mut inputs = finder.expand_to_files(&table.inputs)?;
     inputs.retain(|input| !outputs.contains(input));
-    Ok(Command {
+    Ok(CustomCommand {
         place: table.place,
         run: table.run,
         inputs,
@@ -179,7 +179,7 @@ pub fn proto(table: ProtoTable, index: usize, finder: &Finder) -> Result<Proto> 
 }
 
 /// Each table's name is read first, because `dirs.cmake` depends on it.
-pub fn cmake_projects(scope: &Scope, finder: &Finder, dirs: &Dirs) -> Result<Vec<Cmake>> {
+pub fn cmake_projects(scope: &Scope, finder: &Finder, dirs: &Dirs) -> Result<Vec<CmakeProject>> {
     let mut projects = Vec::new();
     for (index, written) in scope.written("cmake")?.into_iter().enumerate() {
         let Some(named) = scope.read::<CmakeTable>(written, Keys::Only(&["name"]))? else {
@@ -201,7 +201,7 @@ fn cmake(
     build_dir: PathBuf,
     scope: &Scope,
     finder: &Finder,
-) -> Result<Cmake> {
+) -> Result<CmakeProject> {
     let written_source = table
         .source
         .unwrap_or_else(|| table.place.holding(".".to_owned()));
@@ -257,7 +257,7 @@ fn cmake(
             wheel_dir(&dir)?.value,
         ))
     };
-    Ok(Cmake {
+    Ok(CmakeProject {
         place: table.place,
         name,
         source,

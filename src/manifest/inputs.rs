@@ -37,9 +37,9 @@ pub struct GitDescription {
 }
 
 /// What is installed on this machine.
-pub trait Dependencies {
+pub trait DependencyLookup {
     /// `deps.<name>`. The name is `cuda` for the toolkit, else spelled as in `uses`.
-    fn describe(&self, name: &str) -> Result<Dependency>;
+    fn describe(&self, name: &str) -> Result<DependencyFacts>;
     /// For `auto` features: why this `uses` name cannot be had, or `None` if it can.
     /// Also asked about `cuda` (any toolkit) and `nvcc` (a toolkit with its compiler).
     fn why_missing(&self, name: &str) -> Option<String>;
@@ -47,7 +47,7 @@ pub trait Dependencies {
 
 /// `major` and `minor` are derived from `version`, and a label on it is dropped.
 #[derive(Debug, Clone, Default)]
-pub struct Dependency {
+pub struct DependencyFacts {
     pub version: Option<String>,
     pub root: Option<PathBuf>,
     pub include_dirs: Vec<PathBuf>,
@@ -83,7 +83,7 @@ pub struct Facts<'a> {
     pub platform: &'a PlatformFacts,
     pub editable: bool,
     pub files: &'a dyn ProjectFiles,
-    pub dependencies: &'a dyn Dependencies,
+    pub dependencies: &'a dyn DependencyLookup,
 }
 
 /// Absolute directories of one variant.
@@ -107,13 +107,13 @@ pub struct FeatureFlags {
 
 #[derive(Debug, Clone, Default)]
 pub struct VersionFlags {
-    pub label: Label,
+    pub label: LabelChoice,
     /// `--build-number`
     pub build_number: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Label {
+pub enum LabelChoice {
     /// `version.local` or `cu<major><minor>` with CUDA on, else none.
     #[default]
     Auto,

@@ -12,7 +12,7 @@ use super::paths::{Finder, wheel_dir};
 use super::patterns::Patterns;
 use super::place::Located;
 use super::scope::Scope;
-use super::settings::{Cuda, Features, Repair, SdistSettings, Settings, TargetKind};
+use super::settings::{BuildTargetKind, CudaSettings, Features, Repair, SdistSettings, Settings};
 use super::shape::Field;
 use super::tables::{Nvidia, RepairTable};
 use super::targets::{TargetReader, words};
@@ -94,7 +94,7 @@ pub fn settings(
     let cuda = if features.cuda {
         cuda_table(&scope)?
     } else {
-        Cuda::default()
+        CudaSettings::default()
     };
     let settings = Settings {
         metadata: described.metadata,
@@ -134,7 +134,11 @@ pub fn settings(
 }
 
 /// `[tool.xbuild.cuda]` alone, which needs neither the version nor any source to be there.
-pub fn cuda_settings(manifest: &Manifest, facts: &Facts, features: &Features) -> Result<Cuda> {
+pub fn cuda_settings(
+    manifest: &Manifest,
+    facts: &Facts,
+    features: &Features,
+) -> Result<CudaSettings> {
     cuda_table(&scope_after(
         features,
         manifest,
@@ -160,9 +164,9 @@ fn scope_after<'a>(
     scope
 }
 
-fn cuda_table(scope: &Scope) -> Result<Cuda> {
+fn cuda_table(scope: &Scope) -> Result<CudaSettings> {
     let table = scope.root(&["cuda"])?.cuda;
-    Ok(Cuda {
+    Ok(CudaSettings {
         archs: table
             .archs
             .0
@@ -363,7 +367,7 @@ fn check_names(settings: &Settings) -> Result<()> {
     )?;
     let is_linkable = |name: &Located| {
         let target = settings.targets.iter().find(|target| target.name == *name);
-        target.is_none_or(|target| matches!(target.kind, TargetKind::Library(_)))
+        target.is_none_or(|target| matches!(target.kind, BuildTargetKind::Library(_)))
     };
     match settings.targets.iter().flat_map(|target| &target.uses).find(|name| !is_linkable(name)) {
         Some(name) => Err(name.error(

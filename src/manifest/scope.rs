@@ -10,7 +10,7 @@ use minijinja::{ErrorKind, Value};
 use pep440_rs::Version;
 
 use super::expression::{Code, describe, parse_switch};
-use super::inputs::{Dependencies, Dependency, Facts, ProjectFiles};
+use super::inputs::{DependencyFacts, DependencyLookup, Facts, ProjectFiles};
 use super::names::{check_names, spelled};
 use super::node::{self, Node};
 use super::place::{Document, Place};
@@ -25,7 +25,7 @@ pub struct Scope<'a> {
     pub manifest: &'a Manifest,
     pub env: &'a Env,
     pub files: &'a dyn ProjectFiles,
-    dependencies: Option<&'a dyn Dependencies>,
+    dependencies: Option<&'a dyn DependencyLookup>,
     values: BTreeMap<String, Value>,
     dirs: BTreeMap<&'static str, Value>,
     project: Arc<OnDemand>,
@@ -115,7 +115,7 @@ impl<'a> Scope<'a> {
         self.set("dirs", Value::from_pairs(self.dirs.clone()));
     }
 
-    pub fn allow_deps(&mut self, dependencies: &'a dyn Dependencies) {
+    pub fn allow_deps(&mut self, dependencies: &'a dyn DependencyLookup) {
         self.dependencies = Some(dependencies);
         self.set("deps", Value::from_dyn_object(self.deps.clone()));
     }
@@ -211,7 +211,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn describe(&self, name: &str) -> Result<Dependency> {
+    pub fn describe(&self, name: &str) -> Result<DependencyFacts> {
         let dependencies = self
             .dependencies
             .ok_or_else(|| anyhow::anyhow!(self.stage))?;
@@ -278,7 +278,7 @@ fn path_value(path: &Path) -> Value {
     Value::from(path.to_string_lossy().into_owned())
 }
 
-fn dependency_value(found: Dependency) -> Value {
+fn dependency_value(found: DependencyFacts) -> Value {
     let version = found
         .version
         .as_deref()

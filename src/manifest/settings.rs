@@ -53,15 +53,15 @@ pub struct Settings {
     /// The oldest Python, as (3, minor).
     pub abi3: Option<Located<(u32, u32)>>,
     /// The default when CUDA is off.
-    pub cuda: Cuda,
+    pub cuda: CudaSettings,
     /// Libraries, then extensions, then executables, each in file order.
-    pub targets: Vec<Target>,
+    pub targets: Vec<BuildTarget>,
     /// Headers and templates.
     pub generated: Vec<Generated>,
     pub protos: Vec<Proto>,
-    pub cmake: Vec<Cmake>,
+    pub cmake: Vec<CmakeProject>,
     pub files: Vec<Files>,
-    pub commands: Vec<Command>,
+    pub commands: Vec<CustomCommand>,
     pub repair: Repair,
     pub warnings: Vec<String>,
 }
@@ -86,7 +86,7 @@ pub struct SdistSettings {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Cuda {
+pub struct CudaSettings {
     /// Entries as written; one may hold several, as `8.0;9.0` does. Empty if not given.
     pub archs: Vec<Located>,
     pub runtime: Linkage,
@@ -100,7 +100,7 @@ pub enum Linkage {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum TargetKind {
+pub enum BuildTargetKind {
     #[default]
     Extension,
     Library(Linkage),
@@ -110,16 +110,16 @@ pub enum TargetKind {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Language {
+pub enum WrapperLanguage {
     #[default]
     C,
     Cxx,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Target {
+pub struct BuildTarget {
     pub place: Place,
-    pub kind: TargetKind,
+    pub kind: BuildTargetKind,
     /// Dotted for an extension. Unique among targets, protos and CMake projects.
     pub name: Located,
     /// Its directory in the wheel: an extension's package, else `dest` or the first package.
@@ -128,7 +128,7 @@ pub struct Target {
     /// Without `.cu` files when CUDA is off.
     pub sources: Vec<Source>,
     /// Of SWIG's and Cython's output, with the default applied.
-    pub language: Language,
+    pub language: WrapperLanguage,
     pub uses: Vec<Located>,
     pub include_dirs: Vec<PathBuf>,
     pub library_dirs: Vec<PathBuf>,
@@ -143,7 +143,7 @@ pub struct Target {
     pub precompile: Option<bool>,
 }
 
-impl Target {
+impl BuildTarget {
     /// `dest`, or the root of the wheel.
     pub fn dest_dir(&self) -> &str {
         self.dest.as_ref().map_or("", |dest| dest)
@@ -222,7 +222,7 @@ pub struct Proto {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Cmake {
+pub struct CmakeProject {
     pub place: Place,
     /// `cmake<N>` if not given.
     pub name: Located,
@@ -241,7 +241,7 @@ pub struct Cmake {
     pub collect: Vec<(Located<glob::Pattern>, String)>,
 }
 
-impl Cmake {
+impl CmakeProject {
     /// `dest`, or the root of the wheel.
     pub fn dest_dir(&self) -> &str {
         self.dest.as_ref().map_or("", |dest| dest)
@@ -274,7 +274,7 @@ pub struct FileEntry {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Command {
+pub struct CustomCommand {
     pub place: Place,
     /// Never empty. It runs in the project's directory.
     pub run: Vec<String>,

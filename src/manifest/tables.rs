@@ -2,7 +2,7 @@
 
 use super::node::Node;
 use super::place::{Located, Place};
-use super::settings::{Language, Linkage, Scheme};
+use super::settings::{Linkage, Scheme, WrapperLanguage};
 use super::shape::{Either, Field, Key, Map, OneOrMore, Scalar, Shape, TableShape, choice, table};
 
 table! {
@@ -131,14 +131,14 @@ table! {
     }
 }
 
-choice!(Language { "c" => C, "c++" => Cxx });
+choice!(WrapperLanguage { "c" => C, "c++" => Cxx });
 
 table! {
     "target": struct TargetTable {
         /// Paths or globs; `!glob` removes. By suffix: C, C++, `.cu`, `.S`, `.pyx` and SWIG's `.i`. Required.
         sources: Vec<Located>,
         /// The language of SWIG's and Cython's output. Default: C++ with other C++ or CUDA sources or a C++ `std`.
-        language: Option<Language>,
+        language: Option<WrapperLanguage>,
         /// What it builds against: another table's `name`, a known library, `python:<module>` or a pkg-config name.
         uses: Vec<Located>,
         /// Directories to search for headers.

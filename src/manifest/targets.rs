@@ -9,7 +9,9 @@ use super::inputs::FileKind;
 use super::paths::{Finder, Match, Selector, required, wheel_dir};
 use super::patterns::compile;
 use super::place::Located;
-use super::settings::{Flags, Language, Linkage, Source, SourceKind, Target, TargetKind};
+use super::settings::{
+    BuildTarget, BuildTargetKind, Flags, Linkage, Source, SourceKind, WrapperLanguage,
+};
 use super::tables::{PerFileTable, RootTable, TargetTable};
 use crate::spec::entry_points::is_dotted_identifier;
 
@@ -26,7 +28,7 @@ pub struct TargetReader<'a> {
 }
 
 impl TargetReader<'_> {
-    pub fn read_all(&self, tables: RootTable) -> Result<Vec<Target>> {
+    pub fn read_all(&self, tables: RootTable) -> Result<Vec<BuildTarget>> {
         let mut targets = Vec::new();
         for table in tables.library {
             let name = file_name(required(table.name, &table.place, "name")?)?;
@@ -35,8 +37,8 @@ impl TargetReader<'_> {
                 (None, Linkage::Static) => None,
                 (dest, _) => Some(self.dest(dest, &name)?),
             };
-            targets.push(Target {
-                kind: TargetKind::Library(linkage),
+            targets.push(BuildTarget {
+                kind: BuildTargetKind::Library(linkage),
                 dest,
                 ..self.read(name, table.target)?
             });
@@ -45,8 +47,8 @@ impl TargetReader<'_> {
             let name = module_name(required(table.name, &table.place, "name")?)?;
             let package = name.rsplit_once('.').map_or("", |(package, _)| package);
             let dest = Some(name.place.holding(package.replace('.', "/")));
-            targets.push(Target {
-                kind: TargetKind::Extension,
+            targets.push(BuildTarget {
+                kind: BuildTargetKind::Extension,
                 dest,
                 ..self.read(name, table.target)?
             });
@@ -54,10 +56,10 @@ impl TargetReader<'_> {
         for table in tables.executable {
             let name = file_name(required(table.name, &table.place, "name")?)?;
             let dest = Some(self.dest(table.dest, &name)?);
-            let kind = TargetKind::Executable {
+            let kind = BuildTargetKind::Executable {
                 script: table.script,
             };
-            targets.push(Target {
+            targets.push(BuildTarget {
                 kind,
                 dest,
                 ..self.read(name, table.target)?
@@ -77,7 +79,7 @@ impl TargetReader<'_> {
         }
     }
 
-    fn read(&self, name: Located, table: TargetTable) -> Result<Target> {
+    fn read(&self, name: Located, table: TargetTable) -> Result<BuildTarget> {
         let mut sources = self.sources(&table)?;
         for (glob, settings) in table.files.0 {
             self.apply_per_file(&glob, settings, &mut sources)?;
@@ -87,9 +89,9 @@ impl TargetReader<'_> {
             .iter()
             .any(|source| matches!(source.kind, SourceKind::Cxx | SourceKind::Cuda));
         let language = table.language.unwrap_or(if has_cxx || cxx_std.is_some() {
-            Language::Cxx
+            WrapperLanguage::Cxx
         } else {
-            Language::C
+            WrapperLanguage::C
         });
         sources.retain(|source| self.cuda || source.kind != SourceKind::Cuda);
         if sources.is_empty() {
@@ -113,7 +115,7 @@ impl TargetReader<'_> {
                 .map(|dir| self.finder.absolute(dir))
                 .collect()
         };
-        Ok(Target {
+        Ok(BuildTarget {
             place: table.place,
             name,
             sources,
@@ -135,7 +137,7 @@ impl TargetReader<'_> {
             ldflags: words(table.ldflags),
             rdc: table.rdc,
             precompile: table.precompile,
-            ..Target::default()
+            ..BuildTarget::default()
         })
     }
 

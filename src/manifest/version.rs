@@ -7,7 +7,7 @@ use pep440_rs::{Prerelease, Version};
 use regex_lite::RegexBuilder;
 
 use super::apply::Keys;
-use super::inputs::{GitDescription, Label, VersionFlags};
+use super::inputs::{GitDescription, LabelChoice, VersionFlags};
 use super::metadata::is_dynamic;
 use super::node::Node;
 use super::paths::Finder;
@@ -279,10 +279,10 @@ pub fn labelled(
     flags: &VersionFlags,
 ) -> Result<Version> {
     let label = match &flags.label {
-        Label::Given(text) => {
+        LabelChoice::Given(text) => {
             spec::Label::parse(text).map_err(|error| error.context("cannot use --local-version"))?
         }
-        Label::Auto if cuda => match scope
+        LabelChoice::Auto if cuda => match scope
             .section::<VersionTable>("version", Keys::Only(&["local"]))?
             .local
         {
@@ -296,7 +296,7 @@ pub fn labelled(
                 ))?
             }
         },
-        Label::Auto | Label::None => return Ok(version),
+        LabelChoice::Auto | LabelChoice::None => return Ok(version),
     };
     Ok(label.join_to(&version))
 }

@@ -9,7 +9,7 @@ use super::project_files::DiskFiles;
 use super::variant::{CudaChoice, Planned, check_abi3, check_requires_python};
 use super::{Context, Failure, Grid, Request, Variant};
 use crate::detect::CudaRequest;
-use crate::exec::{BuildDir, Report};
+use crate::exec::{BuildDir, BuildReport};
 use crate::manifest::Manifest;
 use crate::plan::PRECOMPILED_DIR;
 use crate::sys::atomic;
@@ -75,7 +75,7 @@ impl<'a> Grid<'a> {
                 "give --build-dir a directory of its own",
             ));
         }
-        let (variants, failures, report) = (Vec::new(), Vec::new(), Report::default());
+        let (variants, failures, report) = (Vec::new(), Vec::new(), BuildReport::default());
         Ok(Self {
             context,
             request,

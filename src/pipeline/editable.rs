@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::configure::BUILD_DIR;
 use super::{Context, Grid, Request, Variant};
 use crate::detect::CudaRequest;
-use crate::manifest::{Feature, FeatureFlags, Label};
+use crate::manifest::{Feature, FeatureFlags, LabelChoice};
 use crate::package::{Editable, Member, Members, Wheel};
 use crate::sys::{atomic, sealed};
 
@@ -24,7 +24,7 @@ struct Installed {
     /// `cuda`, and the features that a flag or a variable set.
     features: Vec<Switch>,
     debug: bool,
-    label: Label,
+    label: LabelChoice,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,7 +105,7 @@ impl Request {
                 (_, false) => self.features.off.push(switch.name),
             }
         }
-        if self.version.label == Label::Auto {
+        if self.version.label == LabelChoice::Auto {
             self.version.label = installed.label;
         }
         self.features.debug |= installed.debug;

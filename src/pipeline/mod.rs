@@ -25,7 +25,7 @@ pub use timings::Timings;
 pub use variant::{Summary, Variant};
 
 use crate::detect::CudaRequest;
-use crate::exec::{self, Observer, Outcome, Report, Slots};
+use crate::exec::{self, BuildReport, Observer, Outcome, Slots};
 use crate::fetch::{Manylinux, Toolbox};
 use crate::manifest::{FeatureFlags, VersionFlags};
 use crate::sys::cache::Cache;
@@ -58,7 +58,7 @@ pub struct Request {
 /// Hears of progress as it is made.
 pub trait Progress: Observer {
     fn note(&self, message: &str);
-    fn repaired(&self, report: &crate::repair::Report);
+    fn repaired(&self, report: &crate::repair::RepairReport);
     fn wants_color(&self) -> bool;
 }
 
@@ -86,7 +86,7 @@ pub struct Grid<'a> {
     pub out: PathBuf,
     pub variants: Vec<Variant>,
     pub failures: Vec<Failure>,
-    pub report: Report,
+    pub report: BuildReport,
 }
 
 impl Grid<'_> {

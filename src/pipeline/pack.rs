@@ -20,7 +20,7 @@ pub struct Packed {
     pub path: PathBuf,
     pub size: u64,
     pub up_to_date: bool,
-    pub repair: Option<crate::repair::Report>,
+    pub repair: Option<crate::repair::RepairReport>,
 }
 
 impl Grid<'_> {

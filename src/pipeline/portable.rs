@@ -6,12 +6,16 @@ use anyhow::Result;
 
 use super::{Grid, Variant};
 use crate::package::Wheel;
-use crate::repair::{self, Host, Options, Platform, Report};
+use crate::repair::{self, Host, PlatformTag, RepairOptions, RepairReport};
 use crate::sys::error::usage;
 
 impl Grid<'_> {
     /// Returns a report if the wheel was repaired.
-    pub(super) fn link_up(&self, variant: &Variant, wheel: &mut Wheel) -> Result<Option<Report>> {
+    pub(super) fn link_up(
+        &self,
+        variant: &Variant,
+        wheel: &mut Wheel,
+    ) -> Result<Option<RepairReport>> {
         if self.request.repair {
             let options = self.repair_options(variant)?;
             let report = self.with_host(variant, |host| repair::repair(wheel, &options, host))?;
@@ -62,20 +66,20 @@ impl Grid<'_> {
         })
     }
 
-    fn repair_options(&self, variant: &Variant) -> Result<Options> {
-        let mut options = Options::from_manifest(&variant.settings.repair)?;
+    fn repair_options(&self, variant: &Variant) -> Result<RepairOptions> {
+        let mut options = RepairOptions::from_manifest(&variant.settings.repair)?;
         options.cuda_major = variant
             .toolkit
             .as_ref()
             .map(|toolkit| toolkit.version.major());
         if let Some(level) = self.request.manylinux {
-            options.plat = Platform::requested(&format!("manylinux_2_{}", level.glibc_minor()))?;
+            options.plat = PlatformTag::requested(&format!("manylinux_2_{}", level.glibc_minor()))?;
         } else if let (None, Some(plat)) = (
             &variant.settings.repair.plat,
             self.context.env.get("AUDITWHEEL_PLAT"),
         ) {
             let blame = |error| usage(format!("AUDITWHEEL_PLAT: {error}"), "correct or unset it");
-            options.plat = Platform::requested(plat).map_err(blame)?;
+            options.plat = PlatformTag::requested(plat).map_err(blame)?;
         }
         Ok(options)
     }

@@ -10,11 +10,11 @@ use super::tools::Tools;
 use super::variant::python_facts;
 use super::{Context, Request};
 use crate::detect::{CudaRequest, CudaRuntime, Python, Toolkit};
-use crate::fetch::{Interest, Survey};
+use crate::fetch::{DetectQuery, DetectReport};
 use crate::manifest::{Facts, Manifest, PlatformFacts};
 use crate::sys::error::usage;
 
-pub fn survey(context: &Context, request: &Request) -> Result<Survey> {
+pub fn survey(context: &Context, request: &Request) -> Result<DetectReport> {
     let project = &request.project;
     if !project.is_dir() {
         return Err(usage(
@@ -34,7 +34,7 @@ pub fn survey(context: &Context, request: &Request) -> Result<Survey> {
     } else {
         None
     };
-    Ok(context.toolbox.survey(&Interest {
+    Ok(context.toolbox.survey(&DetectQuery {
         pythons: &request.pythons,
         cuda: &request.cuda,
         cpu: request.cpu,

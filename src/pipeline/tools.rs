@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::Context;
 use crate::detect::{
-    Compiler, Consumer, CudaRequest, CudaRuntime, Dependency, Language, Origin, Program, Python,
-    Tool, Toolkit, is_cuda_library,
+    Compiler, CompilerKind, Consumer, CudaRequest, CudaRuntime, Dependency, Origin, Program,
+    Python, Tool, Toolkit, is_cuda_library,
 };
 use crate::manifest::{self, Located};
 use crate::plan::Toolchain;
@@ -93,8 +93,8 @@ impl Tools<'_> {
 }
 
 impl Toolchain for Tools<'_> {
-    fn compiler(&self, language: Language) -> Result<Arc<Compiler>> {
-        let name = if language == Language::C {
+    fn compiler(&self, language: CompilerKind) -> Result<Arc<Compiler>> {
+        let name = if language == CompilerKind::C {
             "C compiler"
         } else {
             "C++ compiler"
@@ -182,13 +182,13 @@ impl Toolchain for Tools<'_> {
     }
 }
 
-impl manifest::Dependencies for Tools<'_> {
-    fn describe(&self, name: &str) -> Result<manifest::Dependency> {
+impl manifest::DependencyLookup for Tools<'_> {
+    fn describe(&self, name: &str) -> Result<manifest::DependencyFacts> {
         if is_cuda_library(name) {
             self.required_toolkit()?;
         }
         let found = self.dependency(name)?;
-        Ok(manifest::Dependency {
+        Ok(manifest::DependencyFacts {
             version: Some(found.version.to_string()).filter(|version| !version.is_empty()),
             root: Some(found.root.clone()),
             include_dirs: found.include_dirs.clone(),

@@ -11,14 +11,16 @@ use super::Grid;
 use super::configure::{BUILD_DIR, OUT_DIR};
 use super::project_files::DiskFiles;
 use super::tools::{Choice, Tools};
-use crate::detect::{CudaRequest, CudaRuntime, Language, Platform, Python, Toolkit, is_not_found};
+use crate::detect::{
+    CompilerKind, CudaRequest, CudaRuntime, Platform, Python, Toolkit, is_not_found,
+};
 use crate::exec::BuildDir;
 use crate::manifest::{
     Dirs, Facts, Feature, FeatureFlags, Features, Linkage, Manifest, PlatformFacts, PythonFacts,
     Settings,
 };
 use crate::package::project_files;
-use crate::plan::{self, Brief, Plan};
+use crate::plan::{self, Plan, PlanInputs};
 use crate::sys::error::usage;
 
 /// A variant that has been planned. With its directory locked, it is a `Variant`.
@@ -130,7 +132,7 @@ impl Grid<'_> {
             Some(&python.executable),
             &python.origin,
         );
-        let platform = match context.toolbox.compiler(Language::C) {
+        let platform = match context.toolbox.compiler(CompilerKind::C) {
             Ok(compiler) => compiler.target.clone(),
             // A project with nothing to compile needs none.
             Err(error) if is_not_found(&error) => python.platform.clone(),
@@ -192,7 +194,7 @@ impl Grid<'_> {
         } else {
             self.cmake_inputs(&settings)?
         };
-        let plan = plan::plan(Brief {
+        let plan = plan::plan(PlanInputs {
             name: &name,
             source: &self.source,
             dirs: &dirs,

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::cmake_job::{Harvest, JOBS_VARIABLE, Job, PACKAGES_DIR, is_cmake_variable};
+use super::cmake_job::{CmakeJob, Harvest, JOBS_VARIABLE, PACKAGES_DIR, is_cmake_variable};
 use super::compile::COMPILER_VARIABLES;
 use super::cuda::for_host_compiler;
 use super::{
     Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique,
 };
-use crate::detect::{Language, Layout, Program, Tool, is_not_found};
-use crate::manifest::Cmake;
+use crate::detect::{CompilerKind, Program, Tool, ToolkitLayout, is_not_found};
+use crate::manifest::CmakeProject;
 use crate::sys::paths::member_path;
 use crate::sys::process::shell_line;
 
@@ -31,14 +31,17 @@ impl Hints {
 }
 
 impl Planner<'_> {
-    pub(super) fn cmake(&mut self, project: &Cmake) -> Result<()> {
-        let (brief, tree) = (self.brief, self.cmake_tree(project));
+    pub(super) fn cmake(&mut self, project: &CmakeProject) -> Result<()> {
+        let (inputs, tree) = (self.inputs, self.cmake_tree(project));
         // The maps are left out of the key: they exist so that the result is the same wherever the roots are.
-        let keyed = Job {
+        let keyed = CmakeJob {
             tools: Vec::new(),
             ..self.cmake_job(project, &[])?
         };
-        let steering = brief.env.iter().filter(|(name, _)| is_cmake_variable(name));
+        let steering = inputs
+            .env
+            .iter()
+            .filter(|(name, _)| is_cmake_variable(name));
         let key = serde_json::to_string_pretty(&keyed)?
             .lines()
             .map(|line| line.trim().to_owned())
@@ -47,7 +50,7 @@ impl Planner<'_> {
             .into_iter()
             .chain(steering.map(|(name, value)| format!("{name}={value}")));
 
-        let job = Job {
+        let job = CmakeJob {
             inputs: self.cmake_inputs(project),
             ..self.cmake_job(project, &self.cmake_prefix_maps())?
         };
@@ -60,7 +63,7 @@ impl Planner<'_> {
             label: job.name.clone(),
             owner: job.name,
             command: vec![
-                brief.xbuild.display().to_string(),
+                inputs.xbuild.display().to_string(),
                 "__cmake".to_owned(),
                 self.roots.spell(&job_file),
             ],
@@ -97,8 +100,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn cmake_job(&self, project: &Cmake, prefix_maps: &[String]) -> Result<Job> {
-        let (brief, tree) = (self.brief, self.cmake_tree(project));
+    fn cmake_job(&self, project: &CmakeProject, prefix_maps: &[String]) -> Result<CmakeJob> {
+        let (inputs, tree) = (self.inputs, self.cmake_tree(project));
         let cmake = self.program(Program::CMake, &project.place)?;
         let mut hints = Hints {
             tools: cmake.files.clone(),
@@ -109,29 +112,29 @@ impl Planner<'_> {
         self.hint_nvcc(&mut hints, &cmake, prefix_maps)?;
         self.hint_python(&mut hints);
         for (name, value) in platform::cmake_defines(
-            brief.platform,
-            brief.python,
-            brief.env,
+            inputs.platform,
+            inputs.python,
+            inputs.env,
             project.collect.is_empty(),
         )? {
             hints.set(name, value);
         }
         self.hint_project(&mut hints, &tree);
         hints.defines.extend(project.defines.clone());
-        let strip = brief
+        let strip = inputs
             .toolchain
-            .compiler(Language::C)?
+            .compiler(CompilerKind::C)?
             .strip
             .clone()
-            .filter(|_| !brief.debug);
-        let strip_flags = platform::strip_tool_flags(brief.platform.os)
+            .filter(|_| !inputs.debug);
+        let strip_flags = platform::strip_tool_flags(inputs.platform.os)
             .iter()
             .map(ToString::to_string);
         let collect = project
             .collect
             .iter()
             .map(|(glob, dir)| (glob.as_str().to_owned(), PathBuf::from(dir)));
-        Ok(Job {
+        Ok(CmakeJob {
             name: project.name.to_string(),
             source: project.source.clone(),
             work_dir: project
@@ -141,10 +144,10 @@ impl Planner<'_> {
                 .to_owned(),
             staging: tree,
             install_prefix: self.cmake_prefix(project),
-            profile: if brief.debug { "Debug" } else { "Release" }.to_owned(),
+            profile: if inputs.debug { "Debug" } else { "Release" }.to_owned(),
             defines: hints.defines,
             args: project.args.clone(),
-            env: brief
+            env: inputs
                 .python
                 .env
                 .iter()
@@ -154,7 +157,7 @@ impl Planner<'_> {
                 .collect(),
             targets: project.targets.clone(),
             cmake: cmake.path.clone(),
-            ninja: brief
+            ninja: inputs
                 .toolchain
                 .program(Program::Ninja)
                 .ok()
@@ -168,7 +171,7 @@ impl Planner<'_> {
                 Harvest::Collect(collect.collect())
             },
             tools: unique(hints.tools),
-            site_dirs: brief
+            site_dirs: inputs
                 .python
                 .site_dirs
                 .iter()
@@ -184,34 +187,34 @@ impl Planner<'_> {
     }
 
     /// CMake declares none beforehand, so they are all of its sources and all that has been generated.
-    fn cmake_inputs(&self, project: &Cmake) -> Vec<PathBuf> {
+    fn cmake_inputs(&self, project: &CmakeProject) -> Vec<PathBuf> {
         let written = self.plan.texts.iter().map(|(path, _)| path);
         let made = self.plan.graph.steps.iter().flat_map(|step| &step.outputs);
         let generated = written
             .chain(made)
-            .filter(|path| path.starts_with(&self.brief.dirs.generated));
+            .filter(|path| path.starts_with(&self.inputs.dirs.generated));
         let own = self
-            .brief
+            .inputs
             .project_files
             .iter()
             .filter(|path| path.starts_with(&project.source));
         own.chain(generated).cloned().collect()
     }
 
-    fn cmake_tree(&self, project: &Cmake) -> PathBuf {
+    fn cmake_tree(&self, project: &CmakeProject) -> PathBuf {
         self.roots
             .build
             .join("installed")
             .join(project.name.as_str())
     }
 
-    pub(super) fn cmake_prefix(&self, project: &Cmake) -> PathBuf {
+    pub(super) fn cmake_prefix(&self, project: &CmakeProject) -> PathBuf {
         self.cmake_tree(project)
             .join(member_path(PACKAGES_DIR, project.dest_dir()))
     }
 
     /// Where its libraries may be: on disk, and in the wheel.
-    pub(super) fn cmake_library_dirs(&self, project: &Cmake) -> Vec<(PathBuf, String)> {
+    pub(super) fn cmake_library_dirs(&self, project: &CmakeProject) -> Vec<(PathBuf, String)> {
         let dest = project.dest_dir();
         let dirs = match project.collect.is_empty() {
             true => vec![member_path(dest, "lib"), dest.to_owned()],
@@ -240,24 +243,24 @@ impl Planner<'_> {
         self.roots
             .iter()
             .rev()
-            .filter(|_| !self.brief.debug)
+            .filter(|_| !self.inputs.debug)
             .map(map)
             .collect()
     }
 
     fn hint_compilers(&self, hints: &mut Hints, prefix_maps: &[String]) -> Result<()> {
-        let (brief, env) = (self.brief, self.brief.env);
+        let (inputs, env) = (self.inputs, self.inputs.env);
         let mut link_flags = Vec::new();
         for (language, name, variable) in [
-            (Language::C, "C", "CFLAGS"),
-            (Language::Cxx, "CXX", "CXXFLAGS"),
+            (CompilerKind::C, "C", "CFLAGS"),
+            (CompilerKind::Cxx, "CXX", "CXXFLAGS"),
         ] {
-            let compiler = match brief.toolchain.compiler(language) {
+            let compiler = match inputs.toolchain.compiler(language) {
                 // CMake says so if the project needs one.
-                Err(error) if language == Language::Cxx && is_not_found(&error) => continue,
+                Err(error) if language == CompilerKind::Cxx && is_not_found(&error) => continue,
                 found => found?,
             };
-            let target_flags = platform::target_flags(&compiler, brief.python, env)?;
+            let target_flags = platform::target_flags(&compiler, inputs.python, env)?;
             let own = [env.words("CPPFLAGS")?, env.words(variable)?].concat();
             let flags = [
                 &compiler.compile_flags[..],
@@ -291,7 +294,7 @@ impl Planner<'_> {
     }
 
     fn hint_cuda_libraries(&self, hints: &mut Hints) -> Result<()> {
-        let Some(toolkit) = self.brief.toolchain.toolkit() else {
+        let Some(toolkit) = self.inputs.toolchain.toolkit() else {
             return Ok(());
         };
         hints.set("CUDAToolkit_ROOT", toolkit.root.display());
@@ -300,10 +303,10 @@ impl Planner<'_> {
         for dir in toolkit
             .library_dirs
             .iter()
-            .filter(|_| toolkit.layout == Layout::Pip)
+            .filter(|_| toolkit.layout == ToolkitLayout::Pip)
         {
             let mut files = self
-                .brief
+                .inputs
                 .files
                 .glob(dir, &glob::Pattern::new("lib*.so.*")?)?;
             files.sort();
@@ -322,7 +325,7 @@ impl Planner<'_> {
     }
 
     fn hint_nvcc(&self, hints: &mut Hints, cmake: &Tool, prefix_maps: &[String]) -> Result<()> {
-        let (toolchain, env) = (self.brief.toolchain, self.brief.env);
+        let (toolchain, env) = (self.inputs.toolchain, self.inputs.env);
         let Some(toolkit) = toolchain.toolkit() else {
             return Ok(());
         };
@@ -383,7 +386,7 @@ impl Planner<'_> {
     }
 
     fn hint_python(&self, hints: &mut Hints) {
-        let python = self.brief.python;
+        let python = self.inputs.python;
         for module in ["Python", "Python3", "PYTHON"] {
             hints.set(format!("{module}_EXECUTABLE"), python.executable.display());
             hints.defines.extend(
@@ -402,9 +405,9 @@ impl Planner<'_> {
 
     /// The variables that a CMakeLists written for scikit-build-core reads.
     fn hint_project(&self, hints: &mut Hints, tree: &Path) {
-        let (brief, metadata) = (self.brief, &self.brief.settings.metadata);
-        let abi3 = brief.settings.abi3.as_ref();
-        let suffix = platform::extension_suffix(brief.platform, brief.python, abi3.is_some());
+        let (inputs, metadata) = (self.inputs, &self.inputs.settings.metadata);
+        let abi3 = inputs.settings.abi3.as_ref();
+        let suffix = platform::extension_suffix(inputs.platform, inputs.python, abi3.is_some());
         let release: Vec<_> = metadata
             .version
             .release()
@@ -415,7 +418,7 @@ impl Planner<'_> {
         hints.set("SKBUILD", 2);
         hints.set(
             "SKBUILD_STATE",
-            if brief.editable { "editable" } else { "wheel" },
+            if inputs.editable { "editable" } else { "wheel" },
         );
         hints.set("SKBUILD_PROJECT_NAME", metadata.name.escaped());
         hints.set("SKBUILD_PROJECT_VERSION", release.join("."));

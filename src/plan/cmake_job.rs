@@ -13,7 +13,7 @@ pub const PACKAGES_DIR: &str = "platlib";
 
 /// Relative paths start at the project root, which is the working directory of the child.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Job {
+pub struct CmakeJob {
     /// The table's name, for messages.
     pub name: String,
     /// The directory of the top `CMakeLists.txt`.
@@ -61,7 +61,7 @@ pub enum Harvest {
     Collect(Vec<(String, PathBuf)>),
 }
 
-impl Job {
+impl CmakeJob {
     /// The `cmake` crate always builds in `build` below the directory that it is given.
     pub fn build_tree(&self) -> PathBuf {
         self.work_dir.join("build")

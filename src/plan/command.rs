@@ -5,21 +5,21 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Cost, Planner, Step};
-use crate::manifest::{Command, FileKind};
+use crate::manifest::{CustomCommand, FileKind};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
 
 impl Planner<'_> {
-    pub(super) fn command(&mut self, command: &Command) -> Result<()> {
+    pub(super) fn command(&mut self, command: &CustomCommand) -> Result<()> {
         let name = &command.run[0];
         let program = if name.contains('/') {
             Some(self.roots.source.join(name))
         } else {
-            self.brief.toolchain.which(name)
+            self.inputs.toolchain.which(name)
         };
         let exists = |path: &Path| {
             path.starts_with(&self.roots.build)
-                || self.brief.files.kind(path) == Some(FileKind::File)
+                || self.inputs.files.kind(path) == Some(FileKind::File)
         };
         let Some(program) = program.filter(|path| exists(path)) else {
             return Err(failure(
@@ -29,8 +29,8 @@ impl Planner<'_> {
                 "install it, or give its path",
             ));
         };
-        let env = if program == self.brief.python.executable {
-            self.brief.python.env.clone()
+        let env = if program == self.inputs.python.executable {
+            self.inputs.python.env.clone()
         } else {
             Vec::new()
         };
@@ -74,10 +74,10 @@ impl Planner<'_> {
     /// Whether this is a file of the user's, or one that the build makes before commands need it.
     fn is_readable(&self, path: &Path) -> bool {
         if !path.starts_with(&self.roots.build) {
-            return self.brief.files.kind(path) == Some(FileKind::File);
+            return self.inputs.files.kind(path) == Some(FileKind::File);
         }
         let outputs = self
-            .brief
+            .inputs
             .settings
             .commands
             .iter()
@@ -92,6 +92,6 @@ impl Planner<'_> {
         outputs
             .chain(self.plan.texts.iter().map(|(text, _)| text))
             .any(|made| made == path)
-            || self.brief.settings.protos.iter().any(is_compiled_from)
+            || self.inputs.settings.protos.iter().any(is_compiled_from)
     }
 }

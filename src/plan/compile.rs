@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::target::Scope;
 use super::{CompileCommand, Cost, Discovery, Kind, Planner, Shortcut, Step, unique, with_suffix};
-use crate::detect::{Compiler, Language};
+use crate::detect::{Compiler, CompilerKind};
 use crate::manifest::{Source, SourceKind};
 
 /// Variables that change what a compiler makes of the same command.
@@ -79,12 +79,13 @@ impl Planner<'_> {
     }
 
     pub(super) fn invocation(&self, scope: &Scope, source: &Source) -> Result<Invocation> {
-        let (target, env) = (scope.target, self.brief.env);
+        let (target, env) = (scope.target, self.inputs.env);
         let is_cxx = source.kind == SourceKind::Cxx;
-        let compiler =
-            self.brief
-                .toolchain
-                .compiler(if is_cxx { Language::Cxx } else { Language::C });
+        let compiler = self.inputs.toolchain.compiler(if is_cxx {
+            CompilerKind::Cxx
+        } else {
+            CompilerKind::C
+        });
         let compiler = compiler.map_err(|error| target.place.needed(error))?;
         let (standard, own, variable) = match source.kind {
             SourceKind::Cxx => (
@@ -112,7 +113,7 @@ impl Planner<'_> {
             .args(["-fPIC", "-pthread"]);
         words.args(super::platform::target_flags(
             &compiler,
-            self.brief.python,
+            self.inputs.python,
             env,
         )?);
         words.args(standard.map(|standard| format!("-std={standard}")));
@@ -165,7 +166,7 @@ impl Planner<'_> {
         arguments: Vec<String>,
     ) -> Result<PathBuf> {
         let object = self.object_path(scope, source);
-        if self.brief.debug {
+        if self.inputs.debug {
             // Debug information names real directories, so that debuggers find the sources.
             step.key.clone_from(&step.command);
             step.key.push(self.roots.source.display().to_string());
@@ -214,7 +215,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn profile_flags(&self) -> [&'static str; 2] {
-        if self.brief.debug {
+        if self.inputs.debug {
             ["-O0", "-g"]
         } else {
             ["-O3", "-DNDEBUG"]
@@ -224,7 +225,7 @@ impl Planner<'_> {
     /// With CUDA on, every source may include the toolkit's headers. The compiler's own directories keep their place.
     pub(super) fn searched_dirs(&self, scope: &Scope, compiler: &Compiler) -> Vec<PathBuf> {
         let toolkit = self
-            .brief
+            .inputs
             .toolchain
             .toolkit()
             .into_iter()
@@ -246,7 +247,7 @@ impl Planner<'_> {
             word.contains(&*source) || (user != MapsFor::Nvcc && word.starts_with("-g"))
         };
         let mut maps = Vec::new();
-        for (name, root) in self.roots.iter().rev().filter(|_| !self.brief.debug) {
+        for (name, root) in self.roots.iter().rev().filter(|_| !self.inputs.debug) {
             if root == self.roots.source {
                 maps.extend(
                     step.command

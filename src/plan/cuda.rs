@@ -9,7 +9,7 @@ use super::target::Scope;
 use super::words::Words;
 use super::{Cost, Discovery, Kind, Planner, Step, Threads, unique, with_suffix};
 use crate::detect::{Compiler, Tool, Toolkit};
-use crate::manifest::{Place, Source, SourceKind, Target};
+use crate::manifest::{BuildTarget, Place, Source, SourceKind};
 use crate::sys::error::{failure, usage};
 
 const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
@@ -42,8 +42,8 @@ impl<'a> Planner<'a> {
         let (toolkit, nvcc) = self.nvcc(&target.place)?;
         let own = self.own_nvcc_flags(target, source)?;
         self.check_compression(toolkit, &own)?;
-        let host = self.brief.toolchain.cuda_host_compiler(&own)?;
-        let archs = self.brief.toolchain.cuda_archs(&source.archs)?;
+        let host = self.inputs.toolchain.cuda_host_compiler(&own)?;
+        let archs = self.inputs.toolchain.cuda_archs(&source.archs)?;
         let (object, name) = (
             self.object_path(scope, source),
             self.roots.spell(&source.path),
@@ -61,7 +61,7 @@ impl<'a> Planner<'a> {
                 .filter(|flag| !(flag.starts_with("-O") && has(&["-O", "--optimize"]))),
         );
         words.args(
-            self.brief
+            self.inputs
                 .debug
                 .then_some("-lineinfo")
                 .filter(|_| !has(&["-G", "--device-debug"])),
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
             own.split_at(target.flags.nvccflags.len() + source.flags.nvccflags.len());
         self.host_flags(
             words.flags(from_manifest),
-            &self.brief.env.words("CPPFLAGS")?,
+            &self.inputs.env.words("CPPFLAGS")?,
         );
         words.flags(from_env).arg("-o").path("", &object).arg("-c");
         let arguments = self.cuda_for_editors(scope, source, toolkit, &host)?;
@@ -125,7 +125,7 @@ impl<'a> Planner<'a> {
             .collect();
         for phase in ["-Xcudafe", "-Xcicc"]
             .into_iter()
-            .filter(|_| !self.brief.debug)
+            .filter(|_| !self.inputs.debug)
         {
             words
                 .arg(phase)
@@ -186,7 +186,7 @@ impl<'a> Planner<'a> {
                         self.binary_path(owner)
                     });
                     gencodes.extend(
-                        self.brief
+                        self.inputs
                             .toolchain
                             .cuda_archs(&source.archs)?
                             .gencode_flags(),
@@ -199,7 +199,7 @@ impl<'a> Planner<'a> {
             return Ok(None);
         }
         let (toolkit, nvcc) = self.nvcc(&target.place)?;
-        let host = self.brief.toolchain.cuda_host_compiler(&flags)?;
+        let host = self.inputs.toolchain.cuda_host_compiler(&flags)?;
         let object = self
             .roots
             .build
@@ -239,14 +239,14 @@ impl<'a> Planner<'a> {
     }
 
     /// The machine code that the target's own sources are compiled to.
-    pub(super) fn gpu_code(&self, target: &Target) -> Result<Vec<String>> {
+    pub(super) fn gpu_code(&self, target: &BuildTarget) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for source in target
             .sources
             .iter()
             .filter(|source| source.kind == SourceKind::Cuda)
         {
-            let archs = self.brief.toolchain.cuda_archs(&source.archs)?;
+            let archs = self.inputs.toolchain.cuda_archs(&source.archs)?;
             names.extend(
                 archs
                     .iter()
@@ -258,7 +258,7 @@ impl<'a> Planner<'a> {
     }
 
     fn nvcc(&self, place: &Place) -> Result<(&'a Toolkit, &'a Tool)> {
-        let toolkit = self.brief.toolchain.toolkit();
+        let toolkit = self.inputs.toolchain.toolkit();
         let missing = || {
             place.needed(failure(
                 "the CUDA toolkit has no nvcc",
@@ -322,8 +322,12 @@ impl<'a> Planner<'a> {
         words.step.tools.extend(host.step.tools);
     }
 
-    pub(super) fn own_nvcc_flags(&self, target: &Target, source: &Source) -> Result<Vec<String>> {
-        let env = self.brief.env;
+    pub(super) fn own_nvcc_flags(
+        &self,
+        target: &BuildTarget,
+        source: &Source,
+    ) -> Result<Vec<String>> {
+        let env = self.inputs.env;
         Ok([
             &target.flags.nvccflags[..],
             &source.flags.nvccflags,

@@ -47,7 +47,7 @@ impl Planner<'_> {
                 .iter()
                 .map(|define| format!("-D{define}")),
         );
-        words.extend(self.brief.env.words("CPPFLAGS")?);
+        words.extend(self.inputs.env.words("CPPFLAGS")?);
         let for_nvcc = scope
             .usage
             .outside()

@@ -9,7 +9,7 @@ use glob::Pattern;
 use super::target::Scope;
 use super::{Cost, Discovery, Planner, Step, unique, with_suffix};
 use crate::detect::{Program, Tool};
-use crate::manifest::{Language, Source};
+use crate::manifest::{Source, WrapperLanguage};
 use crate::sys::digest::Digest;
 
 const RUNNER: &str = include_str!("run_cython.py");
@@ -17,12 +17,12 @@ const RUNNER: &str = include_str!("run_cython.py");
 impl Planner<'_> {
     /// Returns the generated source. Headers of `cdef public` declarations land beside it, for the other sources.
     pub(super) fn cython(&mut self, scope: &mut Scope, source: &Source) -> Result<PathBuf> {
-        let (target, python) = (scope.target, self.brief.python);
+        let (target, python) = (scope.target, self.inputs.python);
         let cython = self.program(Program::Cython, &target.place)?;
         let dir = self.intermediate("cython", &target.name, &source.path);
-        let is_cxx = target.language == Language::Cxx
+        let is_cxx = target.language == WrapperLanguage::Cxx
             || self
-                .brief
+                .inputs
                 .files
                 .read_text(&source.path)
                 .is_ok_and(|text| asks_for_cxx(&text));
@@ -49,7 +49,7 @@ impl Planner<'_> {
             .args(is_cxx.then_some("--cplus"))
             .args(["--module-name", &target.name]);
         let import_roots = self
-            .brief
+            .inputs
             .settings
             .packages
             .iter()
@@ -78,7 +78,7 @@ impl Planner<'_> {
         words.arg("-o").path("", &generated).input(&source.path);
         // A new `numpy.pxd` hides `numpy/__init__.pxd`, although it has the name of no file that was read.
         for dir in unique(words.step.search.clone()) {
-            let found = self.brief.files.glob(&dir, &Pattern::new("*.pxd")?)?;
+            let found = self.inputs.files.glob(&dir, &Pattern::new("*.pxd")?)?;
             words.step.key.extend(
                 found
                     .iter()
@@ -98,7 +98,7 @@ impl Planner<'_> {
         words.step.inputs.extend(
             declarations
                 .into_iter()
-                .filter(|path| self.brief.files.kind(path).is_some()),
+                .filter(|path| self.inputs.files.kind(path).is_some()),
         );
         let step = Step {
             label: self.roots.spell(&source.path),
@@ -117,7 +117,7 @@ impl Planner<'_> {
 
     /// The directory above the source's outermost package, which Cython searches first.
     fn package_root(&self, source: &Path) -> Option<PathBuf> {
-        let holds = |dir: &Path, name| self.brief.files.kind(&dir.join(name)).is_some();
+        let holds = |dir: &Path, name| self.inputs.files.kind(&dir.join(name)).is_some();
         let is_package = |dir| {
             ["__init__.py", "__init__.pyx", "__init__.pxd"]
                 .into_iter()

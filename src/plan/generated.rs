@@ -7,14 +7,14 @@ use anyhow::Result;
 use super::DATA_DIR;
 use super::target::Scope;
 use super::{Planner, Role, unique};
-use crate::manifest::{SourceKind, Target};
+use crate::manifest::{BuildTarget, SourceKind};
 
 impl Planner<'_> {
     pub(super) fn generated_files(&mut self) {
-        for file in &self.brief.settings.generated {
+        for file in &self.inputs.settings.generated {
             if let Some(path) = &file.path {
                 self.plan.texts.push((
-                    self.brief.dirs.generated.join(path.as_str()),
+                    self.inputs.dirs.generated.join(path.as_str()),
                     file.text.clone(),
                 ));
             }
@@ -29,8 +29,8 @@ impl Planner<'_> {
     /// A leftover from an earlier build system, such as a `config.h` in the source tree, would be included in
     /// place of the generated one by some sources and not by others.
     pub(super) fn refuse_shadowed_headers(&self, scope: &Scope) -> Result<()> {
-        let settings = self.brief.settings;
-        let generated = &self.brief.dirs.generated;
+        let settings = self.inputs.settings;
+        let generated = &self.inputs.dirs.generated;
         let written = settings
             .generated
             .iter()
@@ -73,7 +73,7 @@ impl Planner<'_> {
             let Ok(name) = header.strip_prefix(generated) else {
                 continue;
             };
-            if self.brief.files.kind(&dir.join(name)).is_some()
+            if self.inputs.files.kind(&dir.join(name)).is_some()
                 && SourceKind::of(name).is_none_or(|kind| kind == SourceKind::Swig)
             {
                 let message = format!(
@@ -91,7 +91,7 @@ impl Planner<'_> {
     }
 
     /// Puts an executable on `PATH`. The binary itself stays in the package, where its relative search path holds.
-    pub(super) fn script_for(&mut self, target: &Target, member: &str) {
+    pub(super) fn script_for(&mut self, target: &BuildTarget, member: &str) {
         let path = self.roots.build.join("scripts").join(target.name.as_str());
         self.plan
             .texts

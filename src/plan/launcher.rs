@@ -44,10 +44,10 @@ impl Launcher {
 
 impl Planner<'_> {
     fn given_launcher(&self, compiler: &Compiler) -> Launcher {
-        let words = if self.brief.launcher.is_empty() {
+        let words = if self.inputs.launcher.is_empty() {
             &compiler.launcher
         } else {
-            self.brief.launcher
+            self.inputs.launcher
         };
         Launcher {
             words: words.to_vec(),

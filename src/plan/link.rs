@@ -9,8 +9,8 @@ use super::target::{Scope, module_name};
 use super::usage::Used;
 use super::words::Words;
 use super::{Cost, Discovery, Kind, Planner, Role, Step, platform, unique};
-use crate::detect::{Compiler, Language, system_library_dirs};
-use crate::manifest::{self, Linkage, Source, SourceKind, Target, TargetKind};
+use crate::detect::{Compiler, CompilerKind, system_library_dirs};
+use crate::manifest::{self, BuildTarget, BuildTargetKind, Linkage, Source, SourceKind};
 use crate::sys::error::failure;
 use crate::sys::paths::{from_origin, member_path};
 
@@ -37,21 +37,22 @@ impl Planner<'_> {
         let is_cxx = |source: &Source| matches!(source.kind, SourceKind::Cxx | SourceKind::Cuda);
         let holds_cxx = |used: &Used| match used {
             Used::Library(library) => {
-                library.language == manifest::Language::Cxx || library.sources.iter().any(is_cxx)
+                library.language == manifest::WrapperLanguage::Cxx
+                    || library.sources.iter().any(is_cxx)
             }
             // Whether CMake's static libraries need the C++ runtime is not known until they are built.
             Used::Proto(_) | Used::Cmake(_) => true,
             Used::Outside(_) => false,
         };
         let needs_cxx = sources.iter().any(is_cxx) || scope.usage.all.iter().any(holds_cxx);
-        let compiler = self.brief.toolchain.compiler(if needs_cxx {
-            Language::Cxx
+        let compiler = self.inputs.toolchain.compiler(if needs_cxx {
+            CompilerKind::Cxx
         } else {
-            Language::C
+            CompilerKind::C
         });
         let compiler = compiler.map_err(|error| target.place.needed(error))?;
         let (output, file_name) = (self.binary_path(target), self.file_name(target));
-        let is_archive = target.kind == TargetKind::Library(Linkage::Static);
+        let is_archive = target.kind == BuildTargetKind::Library(Linkage::Static);
         let step = if is_archive {
             self.archive(target, &compiler, &objects)?
         } else {
@@ -77,44 +78,49 @@ impl Planner<'_> {
             };
             self.ship(&output, label.clone(), role, &target.place);
         }
-        if target.kind == (TargetKind::Executable { script: true }) {
+        if target.kind == (BuildTargetKind::Executable { script: true }) {
             self.script_for(target, &label);
         }
         Ok(())
     }
 
-    fn file_name(&self, target: &Target) -> String {
-        let brief = &self.brief;
+    fn file_name(&self, target: &BuildTarget) -> String {
+        let inputs = &self.inputs;
         match target.kind {
-            TargetKind::Extension => {
+            BuildTargetKind::Extension => {
                 module_name(target)
                     + &platform::extension_suffix(
-                        brief.platform,
-                        brief.python,
-                        brief.settings.abi3.is_some(),
+                        inputs.platform,
+                        inputs.python,
+                        inputs.settings.abi3.is_some(),
                     )
             }
-            TargetKind::Library(Linkage::Static) => format!("lib{}.a", target.name),
-            TargetKind::Library(_) => {
+            BuildTargetKind::Library(Linkage::Static) => format!("lib{}.a", target.name),
+            BuildTargetKind::Library(_) => {
                 format!(
                     "lib{}{}",
                     target.name,
-                    platform::shared_library_suffix(brief.platform.os)
+                    platform::shared_library_suffix(inputs.platform.os)
                 )
             }
-            TargetKind::Executable { .. } => target.name.to_string(),
+            BuildTargetKind::Executable { .. } => target.name.to_string(),
         }
     }
 
     /// Binaries are laid out as in the wheel, so that they find each other in the build directory too.
-    pub(super) fn binary_path(&self, target: &Target) -> PathBuf {
+    pub(super) fn binary_path(&self, target: &BuildTarget) -> PathBuf {
         self.roots
             .build
             .join("linked")
             .join(member_path(target.dest_dir(), &self.file_name(target)))
     }
 
-    fn archive(&self, target: &Target, compiler: &Compiler, objects: &[PathBuf]) -> Result<Step> {
+    fn archive(
+        &self,
+        target: &BuildTarget,
+        compiler: &Compiler,
+        objects: &[PathBuf],
+    ) -> Result<Step> {
         let missing = || {
             target.place.needed(failure(
                 "a static library needs `ar`, and there is none",
@@ -122,7 +128,7 @@ impl Planner<'_> {
             ))
         };
         let mut words = self.words(compiler.ar.as_ref().ok_or_else(missing)?);
-        let (mode, env) = platform::archiver_mode(self.brief.platform.os);
+        let (mode, env) = platform::archiver_mode(self.inputs.platform.os);
         words
             .arg(mode)
             .path("", &self.binary_path(target))
@@ -139,7 +145,7 @@ impl Planner<'_> {
         compiler: &Compiler,
         mut objects: Vec<PathBuf>,
     ) -> Result<Step> {
-        let (target, brief) = (scope.target, self.brief);
+        let (target, inputs) = (scope.target, self.inputs);
         let device_code = self.device_link(scope)?;
         objects.extend(device_code.clone());
         let owners = || [target].into_iter().chain(scope.usage.static_libraries());
@@ -170,19 +176,19 @@ impl Planner<'_> {
         let mut words = self.words(&compiler.tool);
         words
             .args(platform::kind_flags(
-                brief.platform.os,
+                inputs.platform.os,
                 target.kind,
                 &self.file_name(target),
             ))
             .arg("-pthread");
         words
-            .args(platform::target_flags(compiler, brief.python, brief.env)?)
+            .args(platform::target_flags(compiler, inputs.python, inputs.env)?)
             .flags(&compiler.link_flags);
         words.args(
-            platform::strip_link_flags(brief.platform.os)
+            platform::strip_link_flags(inputs.platform.os)
                 .iter()
                 .copied()
-                .filter(|_| !brief.debug),
+                .filter(|_| !inputs.debug),
         );
         let in_manifest = owners().flat_map(|owner| {
             [&owner.flags]
@@ -193,8 +199,8 @@ impl Planner<'_> {
             .flat_map(|flags| flags.cflags.iter().chain(&flags.cxxflags))
             .cloned();
         let compiled_with = written
-            .chain(brief.env.words("CFLAGS")?)
-            .chain(brief.env.words("CXXFLAGS")?);
+            .chain(inputs.env.words("CFLAGS")?)
+            .chain(inputs.env.words("CXXFLAGS")?);
         // What follows `-Xpreprocessor` or `-Xclang` is hidden from the driver on purpose.
         let mut is_hidden = false;
         let shown =
@@ -215,7 +221,7 @@ impl Planner<'_> {
         }
         words
             .flags(&target.ldflags)
-            .flags(&brief.env.words("LDFLAGS")?)
+            .flags(&inputs.env.words("LDFLAGS")?)
             .arg("-lm");
         words.arg("-o").path("", &self.binary_path(target));
         let linker = words
@@ -227,7 +233,7 @@ impl Planner<'_> {
         words
             .step
             .tools
-            .extend(linker.and_then(|name| brief.toolchain.which(&format!("ld.{name}"))));
+            .extend(linker.and_then(|name| inputs.toolchain.which(&format!("ld.{name}"))));
         words
             .step
             .search
@@ -269,13 +275,13 @@ impl Planner<'_> {
             .flat_map(candidates)
             .filter(|path| !path.starts_with(&self.roots.build));
         outside_the_build
-            .filter(|path| self.brief.files.kind(path) == Some(manifest::FileKind::File))
+            .filter(|path| self.inputs.files.kind(path) == Some(manifest::FileKind::File))
             .collect()
     }
 
     /// Each library before those that it needs.
     fn libraries(&self, words: &mut Words, scope: &Scope, has_device_link: bool) {
-        let named = |owner: &Target| -> Vec<String> {
+        let named = |owner: &BuildTarget| -> Vec<String> {
             owner
                 .libraries
                 .iter()
@@ -290,7 +296,7 @@ impl Planner<'_> {
             words.args(named(library)).flags(&library.ldflags);
         }
         let device_runtime = self
-            .brief
+            .inputs
             .toolchain
             .toolkit()
             .and_then(|toolkit| toolkit.device_runtime.as_ref());
@@ -298,7 +304,7 @@ impl Planner<'_> {
             words.input(archive);
         }
         let has_full_api =
-            scope.target.kind == TargetKind::Extension && self.brief.settings.abi3.is_none();
+            scope.target.kind == BuildTargetKind::Extension && self.inputs.settings.abi3.is_none();
         for found in scope.usage.outside() {
             words
                 .flags(if has_full_api {
@@ -314,7 +320,7 @@ impl Planner<'_> {
     fn runtime_path(&self, scope: &Scope) -> Vec<String> {
         let here = Path::new(scope.target.dest_dir());
         let relative =
-            |dir: &Path| from_origin(platform::origin(self.brief.platform.os), here, dir);
+            |dir: &Path| from_origin(platform::origin(self.inputs.platform.os), here, dir);
         let outside = |dir: &Path, in_site_packages: Option<PathBuf>| match in_site_packages {
             Some(below) => Some(relative(&below)),
             None if dir.starts_with(&self.roots.source) || dir.starts_with(&self.roots.build) => {
@@ -323,7 +329,7 @@ impl Planner<'_> {
             None => Some(dir.display().to_string()),
         };
         let used = scope.usage.all.iter().flat_map(|used| match used {
-            Used::Library(library) if library.kind == TargetKind::Library(Linkage::Shared) => {
+            Used::Library(library) if library.kind == BuildTargetKind::Library(Linkage::Shared) => {
                 library
                     .dest
                     .iter()
@@ -348,10 +354,8 @@ impl Planner<'_> {
             .flat_map(|owner| &owner.library_dirs);
         let written =
             written.filter(|dir| !system_library_dirs().contains(dir) && !dir.ends_with("stubs"));
-        unique(
-            used.chain(
-                written.filter_map(|dir| outside(dir, self.brief.python.in_site_packages(dir))),
-            ),
-        )
+        unique(used.chain(
+            written.filter_map(|dir| outside(dir, self.inputs.python.in_site_packages(dir))),
+        ))
     }
 }

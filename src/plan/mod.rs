@@ -34,7 +34,7 @@ pub use platform::{deployment_target, platform_tag};
 pub use precompile::PRECOMPILED_DIR;
 pub use roots::Roots;
 
-use crate::detect::{Compiler, Dependency, Language, Platform, Program, Python, Tool, Toolkit};
+use crate::detect::{Compiler, CompilerKind, Dependency, Platform, Program, Python, Tool, Toolkit};
 use crate::manifest::{Dirs, Located, Place, ProjectFiles, Settings};
 use crate::spec::cuda_archs::ArchList;
 use crate::sys::env::Env;
@@ -47,7 +47,7 @@ pub const DIST_INFO_DIR: &str = ".dist-info";
 
 /// The tools of one wheel. Only those that the plan asks for have to exist.
 pub trait Toolchain {
-    fn compiler(&self, language: Language) -> Result<Arc<Compiler>>;
+    fn compiler(&self, language: CompilerKind) -> Result<Arc<Compiler>>;
     /// `None` with CUDA off.
     fn toolkit(&self) -> Option<&Toolkit>;
     fn cuda_host_compiler(&self, nvcc_flags: &[String]) -> Result<Arc<Compiler>>;
@@ -63,7 +63,7 @@ pub trait Toolchain {
 
 /// Everything that decides the plan of one wheel.
 #[derive(Clone, Copy)]
-pub struct Brief<'a> {
+pub struct PlanInputs<'a> {
     pub name: &'a str,
     pub source: &'a Path,
     pub dirs: &'a Dirs,
@@ -124,20 +124,20 @@ pub struct CompileCommand {
 }
 
 struct Planner<'a> {
-    brief: Brief<'a>,
+    inputs: PlanInputs<'a>,
     roots: Roots,
     plan: Plan,
 }
 
-pub fn plan(brief: Brief) -> Result<Plan> {
+pub fn plan(inputs: PlanInputs) -> Result<Plan> {
     let mut planner = Planner {
-        brief,
-        roots: roots_of(&brief),
+        inputs,
+        roots: roots_of(&inputs),
         plan: Plan::default(),
     };
-    let settings = brief.settings;
-    if brief.toolchain.toolkit().is_some() {
-        platform::refuse_cuda(brief.platform.os)?;
+    let settings = inputs.settings;
+    if inputs.toolchain.toolkit().is_some() {
+        platform::refuse_cuda(inputs.platform.os)?;
     }
     planner.generated_files();
     settings
@@ -159,22 +159,22 @@ pub fn plan(brief: Brief) -> Result<Plan> {
     let Planner {
         roots, mut plan, ..
     } = planner;
-    (plan.graph.name, plan.graph.roots) = (brief.name.to_owned(), roots);
+    (plan.graph.name, plan.graph.roots) = (inputs.name.to_owned(), roots);
     Ok(plan)
 }
 
-fn roots_of(brief: &Brief) -> Roots {
-    let mut roots = Roots::new(brief.source, &brief.dirs.build);
-    if let Some(toolkit) = brief.toolchain.toolkit() {
+fn roots_of(inputs: &PlanInputs) -> Roots {
+    let mut roots = Roots::new(inputs.source, &inputs.dirs.build);
+    if let Some(toolkit) = inputs.toolchain.toolkit() {
         roots = roots.with("<cuda>", &toolkit.root);
     }
-    let includes = brief
+    let includes = inputs
         .python
         .include_dirs
         .iter()
         .enumerate()
         .map(|(n, dir)| (format!("<python-include{n}>"), dir));
-    let sites = brief
+    let sites = inputs
         .python
         .site_dirs
         .iter()
@@ -183,14 +183,14 @@ fn roots_of(brief: &Brief) -> Roots {
     includes
         .chain(sites)
         .fold(roots, |roots, (name, dir)| roots.with(&name, dir))
-        .with("<python>", &brief.python.prefix)
+        .with("<python>", &inputs.python.prefix)
 }
 
 impl Planner<'_> {
     fn add(&mut self, mut step: Step) {
         // `-march=native` means something else on each machine that shares the cache.
         if step.key.iter().any(|word| word.contains("=native")) {
-            step.key.push(self.brief.toolchain.processor());
+            step.key.push(self.inputs.toolchain.processor());
         }
         self.plan.graph.steps.push(step);
     }
@@ -214,13 +214,13 @@ impl Planner<'_> {
     fn variables(&self, names: &[&str]) -> Vec<(String, String)> {
         names
             .iter()
-            .filter_map(|&name| Some((name.to_owned(), self.brief.env.get(name)?.to_owned())))
+            .filter_map(|&name| Some((name.to_owned(), self.inputs.env.get(name)?.to_owned())))
             .collect()
     }
 
     /// A tool that `place` needs. If it is missing, the error points there.
     fn program(&self, program: Program, place: &Place) -> Result<Arc<Tool>> {
-        self.brief
+        self.inputs
             .toolchain
             .program(program)
             .map_err(|error| place.needed(error))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::detect::{Compiler, Os, Platform, Python};
-use crate::manifest::TargetKind;
+use crate::manifest::BuildTargetKind;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 
@@ -37,11 +37,11 @@ pub fn extension_suffix(platform: &Platform, python: &Python, is_abi3: bool) -> 
 }
 
 /// What makes the link give this kind of file.
-pub fn kind_flags(os: Os, kind: TargetKind, file_name: &str) -> Vec<String> {
+pub fn kind_flags(os: Os, kind: BuildTargetKind, file_name: &str) -> Vec<String> {
     let flags = match (os, kind) {
-        (_, TargetKind::Executable { .. }) => vec![],
-        (Os::Linux, TargetKind::Extension) => vec!["-shared".to_owned()],
-        (Os::Linux, TargetKind::Library(_)) => {
+        (_, BuildTargetKind::Executable { .. }) => vec![],
+        (Os::Linux, BuildTargetKind::Extension) => vec!["-shared".to_owned()],
+        (Os::Linux, BuildTargetKind::Library(_)) => {
             vec!["-shared".to_owned(), format!("-Wl,-soname,{file_name}")]
         }
         (Os::Macos, _) => vec![
@@ -50,7 +50,7 @@ pub fn kind_flags(os: Os, kind: TargetKind, file_name: &str) -> Vec<String> {
         ],
     };
     // Python's own symbols come from the interpreter that loads the module.
-    let late_binding = (os == Os::Macos && kind == TargetKind::Extension)
+    let late_binding = (os == Os::Macos && kind == BuildTargetKind::Extension)
         .then(|| "-Wl,-undefined,dynamic_lookup".to_owned());
     flags.into_iter().chain(late_binding).collect()
 }

@@ -147,7 +147,7 @@ impl Planner<'_> {
 
     /// Generated code includes its siblings by their path below `root`, so this is on the include path as well.
     pub(super) fn proto_cpp_dir(&self, proto: &Proto) -> PathBuf {
-        self.brief
+        self.inputs
             .dirs
             .generated
             .components()
@@ -173,7 +173,7 @@ impl Planner<'_> {
     /// The package of each module that this table's files can import, by the name that protoc gives it.
     fn python_homes(&self, proto: &Proto) -> BTreeMap<String, String> {
         let neighbours = self
-            .brief
+            .inputs
             .settings
             .protos
             .iter()
@@ -225,7 +225,7 @@ impl Planner<'_> {
             protoc.version,
             protoc.path.display()
         );
-        let requirements = &self.brief.settings.metadata.dependencies;
+        let requirements = &self.inputs.settings.metadata.dependencies;
         let Some(declared) = requirements
             .iter()
             .find(|requirement| requirement.name.normalized() == "protobuf")

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::target::{Scope, module_name};
 use super::{Cost, Discovery, Planner, Role, Step};
 use crate::detect::Program;
-use crate::manifest::{Language, Source};
+use crate::manifest::{Source, WrapperLanguage};
 
 impl Planner<'_> {
     /// Returns the wrapper's source. The proxy module, whose name only the interface knows, ships beside the extension.
@@ -16,7 +16,7 @@ impl Planner<'_> {
         let swig = self.program(Program::Swig, &target.place)?;
         let dir = self.intermediate("swig", &target.name, &source.path);
         let (code, proxy, depfile) = (dir.join("code"), dir.join("proxy"), dir.join("read.d"));
-        let is_cxx = target.language == Language::Cxx;
+        let is_cxx = target.language == WrapperLanguage::Cxx;
         let stem = source
             .path
             .file_stem()
@@ -31,7 +31,7 @@ impl Planner<'_> {
         for dir in scope
             .include_dirs
             .iter()
-            .filter(|dir| !self.brief.python.include_dirs.contains(dir))
+            .filter(|dir| !self.inputs.python.include_dirs.contains(dir))
             .chain(&swig.include_dirs)
         {
             words

@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 
 use super::usage::{Usage, Used};
 use super::{Planner, unique};
-use crate::manifest::{Flags, Source, SourceKind, Target, TargetKind};
+use crate::manifest::{BuildTarget, BuildTargetKind, Flags, Source, SourceKind};
 
 /// What all sources of a target share.
 pub struct Scope<'a> {
-    pub target: &'a Target,
+    pub target: &'a BuildTarget,
     pub usage: Usage<'a>,
     pub include_dirs: Vec<PathBuf>,
     /// Generated files that must be there before anything compiles.
@@ -19,7 +19,7 @@ pub struct Scope<'a> {
 }
 
 /// The last part of an extension's name. SWIG's proxy module takes the plain name, so its binary gets an underscore.
-pub fn module_name(target: &Target) -> String {
+pub fn module_name(target: &BuildTarget) -> String {
     let last = target.name.rsplit('.').next().unwrap_or_default();
     let is_swig = target
         .sources
@@ -33,9 +33,9 @@ pub fn module_name(target: &Target) -> String {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn target(&mut self, target: &'a Target) -> Result<()> {
-        if target.kind == TargetKind::Extension {
-            self.brief.python.require_headers()?;
+    pub(super) fn target(&mut self, target: &'a BuildTarget) -> Result<()> {
+        if target.kind == BuildTargetKind::Extension {
+            self.inputs.python.require_headers()?;
             self.warn_of_newer_headers();
         }
         let usage = self.usage(target)?;
@@ -86,7 +86,7 @@ impl<'a> Planner<'a> {
 
     /// The headers of 3.12 and of early 3.13 take `None` to be immortal, whatever `Py_LIMITED_API` says.
     fn warn_of_newer_headers(&mut self) {
-        let (version, Some(oldest)) = (&self.brief.python.version, &self.brief.settings.abi3)
+        let (version, Some(oldest)) = (&self.inputs.python.version, &self.inputs.settings.abi3)
         else {
             return;
         };
@@ -133,9 +133,9 @@ impl<'a> Planner<'a> {
     /// Each as `NAME=value`. A later table overrides an earlier one, so nothing is defined twice.
     pub(super) fn defines(&self, scope: &Scope, source: &Source) -> Vec<String> {
         let mut defines = IndexMap::new();
-        if scope.target.kind == TargetKind::Extension {
+        if scope.target.kind == BuildTargetKind::Extension {
             let limit = self
-                .brief
+                .inputs
                 .settings
                 .abi3
                 .iter()

@@ -7,13 +7,15 @@ use anyhow::Result;
 
 use super::{Planner, unique};
 use crate::detect::{Dependency, is_cuda_library};
-use crate::manifest::{Cmake, Linkage, Located, Proto, SourceKind, Target, TargetKind};
+use crate::manifest::{
+    BuildTarget, BuildTargetKind, CmakeProject, Linkage, Located, Proto, SourceKind,
+};
 
 #[derive(Clone)]
 pub enum Used<'a> {
-    Library(&'a Target),
+    Library(&'a BuildTarget),
     Proto(&'a Proto),
-    Cmake(&'a Cmake),
+    Cmake(&'a CmakeProject),
     Outside(Arc<Dependency>),
 }
 
@@ -25,7 +27,7 @@ pub struct Usage<'a> {
 }
 
 impl<'a> Usage<'a> {
-    pub fn libraries(&self) -> impl Iterator<Item = &'a Target> {
+    pub fn libraries(&self) -> impl Iterator<Item = &'a BuildTarget> {
         self.all.iter().filter_map(|used| {
             if let Used::Library(library) = used {
                 Some(*library)
@@ -35,9 +37,9 @@ impl<'a> Usage<'a> {
         })
     }
 
-    pub fn static_libraries(&self) -> impl Iterator<Item = &'a Target> {
+    pub fn static_libraries(&self) -> impl Iterator<Item = &'a BuildTarget> {
         self.libraries()
-            .filter(|library| library.kind == TargetKind::Library(Linkage::Static))
+            .filter(|library| library.kind == BuildTargetKind::Library(Linkage::Static))
     }
 
     pub fn outside(&self) -> impl Iterator<Item = &Dependency> {
@@ -51,7 +53,7 @@ impl<'a> Usage<'a> {
     }
 }
 
-pub fn has_cuda_sources(target: &Target) -> bool {
+pub fn has_cuda_sources(target: &BuildTarget) -> bool {
     target
         .sources
         .iter()
@@ -59,7 +61,7 @@ pub fn has_cuda_sources(target: &Target) -> bool {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn usage(&self, target: &'a Target) -> Result<Usage<'a>> {
+    pub(super) fn usage(&self, target: &'a BuildTarget) -> Result<Usage<'a>> {
         let mut visited = Vec::new();
         self.visit_uses(target, &mut vec![&target.name], &mut visited)?;
         let all: Vec<_> = visited.into_iter().rev().map(|(_, used)| used).collect();
@@ -78,7 +80,7 @@ impl<'a> Planner<'a> {
     /// Appends each name after all that it needs. Going backwards keeps the written order once that is reversed.
     fn visit_uses(
         &self,
-        target: &'a Target,
+        target: &'a BuildTarget,
         trail: &mut Vec<&'a str>,
         visited: &mut Vec<(String, Used<'a>)>,
     ) -> Result<()> {
@@ -120,10 +122,10 @@ impl<'a> Planner<'a> {
     }
 
     fn look_up(&self, name: &Located) -> Result<Used<'a>> {
-        let settings = self.brief.settings;
+        let settings = self.inputs.settings;
         if let Some(target) = settings.targets.iter().find(|target| target.name == *name) {
             return match target.kind {
-                TargetKind::Library(_) => Ok(Used::Library(target)),
+                BuildTargetKind::Library(_) => Ok(Used::Library(target)),
                 _ => Err(name.error(
                     format!("`{name}` is not a library"),
                     "move the shared code into a [[tool.xbuild.library]]",
@@ -146,11 +148,11 @@ impl<'a> Planner<'a> {
     }
 
     fn outside(&self, name: &Located) -> Result<Used<'a>> {
-        if is_cuda_library(name) && self.brief.toolchain.toolkit().is_none() {
+        if is_cuda_library(name) && self.inputs.toolchain.toolkit().is_none() {
             let hint = format!("pass --cuda, or move it to `if.cuda.uses = [\"{name}\"]`");
             return Err(name.error(format!("`{name}` is a CUDA library, and CUDA is off"), hint));
         }
-        self.brief
+        self.inputs
             .toolchain
             .dependency(name)
             .map(Used::Outside)
@@ -158,7 +160,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Generated files first, then the target's own directories, so that the project's headers always win.
-    pub(super) fn include_dirs(&self, target: &Target, usage: &Usage) -> Vec<PathBuf> {
+    pub(super) fn include_dirs(&self, target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
         let used = usage.all.iter().flat_map(|used| match used {
             Used::Library(library) => library.include_dirs.clone(),
             Used::Proto(proto) => vec![self.proto_cpp_dir(proto)],
@@ -166,9 +168,9 @@ impl<'a> Planner<'a> {
             Used::Outside(found) => found.include_dirs.clone(),
         });
         // A library may include Python.h too. One that does not is compiled once for all Pythons regardless.
-        let python = self.brief.python.include_dirs.iter().cloned();
+        let python = self.inputs.python.include_dirs.iter().cloned();
         unique(
-            [self.brief.dirs.generated.clone()]
+            [self.inputs.dirs.generated.clone()]
                 .into_iter()
                 .chain(target.include_dirs.clone())
                 .chain(used)
@@ -183,7 +185,7 @@ impl<'a> Planner<'a> {
             Used::Cmake(project) => vec![self.cmake_prefix(project)],
             _ => Vec::new(),
         });
-        self.brief
+        self.inputs
             .settings
             .commands
             .iter()

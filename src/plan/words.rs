@@ -156,7 +156,7 @@ impl Words<'_> {
             if let Some(name) = piece.strip_prefix('@').or(names_a_file.then_some(piece)) {
                 let path = self.absolute(name);
                 if path.starts_with(&self.roots.build)
-                    || self.planner.brief.files.kind(&path) == Some(FileKind::File)
+                    || self.planner.inputs.files.kind(&path) == Some(FileKind::File)
                 {
                     self.step.tools.push(path);
                 }

@@ -10,9 +10,9 @@ use walkdir::WalkDir;
 
 use super::depend;
 use super::layout::Layout;
-use super::options::{Host, Options};
+use super::options::{Host, RepairOptions};
 use super::provenance::distribution_at;
-use super::report::{Report, left_outside};
+use super::report::{RepairReport, left_outside};
 use super::rewrite::Rewrite;
 use super::sbom;
 use super::survey::Survey;
@@ -25,7 +25,7 @@ use crate::sys::digest::Digest;
 use crate::sys::error::{failure, usage};
 
 /// Changes all that needs it, or nothing.
-pub fn repair_in_place(directory: &Path, options: &Options, host: &Host) -> Result<Repaired> {
+pub fn repair_in_place(directory: &Path, options: &RepairOptions, host: &Host) -> Result<Repaired> {
     let report = repair(directory, options, host)
         .with_context(|| format!("cannot repair {}", directory.display()))?;
     Ok(Repaired {
@@ -37,7 +37,7 @@ pub fn repair_in_place(directory: &Path, options: &Options, host: &Host) -> Resu
     })
 }
 
-fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
+fn repair(directory: &Path, options: &RepairOptions, host: &Host) -> Result<RepairReport> {
     if options.local_version.is_some() {
         return Err(usage(
             "--local-version applies to wheels only",
@@ -68,10 +68,10 @@ fn repair(directory: &Path, options: &Options, host: &Host) -> Result<Report> {
     survey.check_all_found()?;
     let graph = &survey.graph;
 
-    let mut report = Report {
+    let mut report = RepairReport {
         left_outside: left_outside(graph),
         warnings: graph.warnings.clone(),
-        ..Report::default()
+        ..RepairReport::default()
     };
     let nvidia = depend::dependencies(graph, options.cuda_major, None)?;
     let needs = nvidia

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::grade::{Demand, Grade};
 use super::graph::Home;
 use super::layout::Layout;
-use super::options::{Host, Options};
-use super::policy::Platform;
+use super::options::{Host, RepairOptions};
+use super::policy::PlatformTag;
 use super::pypi;
 use super::report::{LeftOutside, left_outside};
 use super::rules::Reason;
@@ -71,7 +71,7 @@ pub struct Sizes {
     pub compressed_size: u64,
 }
 
-pub fn inspect(path: &Path, options: &Options, host: &Host) -> Result<Inspection> {
+pub fn inspect(path: &Path, options: &RepairOptions, host: &Host) -> Result<Inspection> {
     let wheel = Wheel::read(path, rayon::current_num_threads())?;
     let mut largest: Vec<_> = wheel.members.iter().collect();
     largest.sort_by_key(|member| Reverse((compressed_size(member), member.content.size())));
@@ -106,7 +106,7 @@ pub fn inspect(path: &Path, options: &Options, host: &Host) -> Result<Inspection
         .tags
         .platforms
         .iter()
-        .all(|tag| tag == "any" || Platform::parse(tag).is_some())
+        .all(|tag| tag == "any" || PlatformTag::parse(tag).is_some())
     {
         inspection
             .add_binaries(&wheel, options, host)
@@ -124,7 +124,7 @@ fn compressed_size(member: &Member) -> u64 {
 }
 
 impl Inspection {
-    fn add_binaries(&mut self, wheel: &Wheel, options: &Options, host: &Host) -> Result<()> {
+    fn add_binaries(&mut self, wheel: &Wheel, options: &RepairOptions, host: &Host) -> Result<()> {
         let (layout, tags) = (
             Layout::of_wheel(wheel.name().data_dir(), host.site_packages, None),
             &wheel.name().tags,

@@ -31,9 +31,9 @@ mod wheel;
 
 pub use in_place::repair_in_place;
 pub use inspect::{Inspection, inspect};
-pub use options::{Host, Options, active_site_packages};
-pub use policy::Platform;
+pub use options::{Host, RepairOptions, active_site_packages};
+pub use policy::PlatformTag;
 pub use relocate::relocate;
-pub use report::{LeftOutside, Report, some_of};
+pub use report::{LeftOutside, RepairReport, some_of};
 pub use rules::Reason;
 pub use wheel::{Destination, Repaired, repair, repair_file};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::policy::Platform;
+use super::policy::PlatformTag;
 use super::system_dirs::matches;
 use crate::manifest::Repair;
 use crate::spec::version::Label;
@@ -16,9 +16,9 @@ use crate::sys::paths::normalize;
 
 /// Each field is the flag of the same name.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct RepairOptions {
     /// `None` takes the best tag that is true.
-    pub plat: Option<Platform>,
+    pub plat: Option<PlatformTag>,
     pub only_plat: bool,
     pub exclude: Vec<String>,
     /// Names, or absolute paths.
@@ -53,12 +53,12 @@ pub struct Host<'a> {
     pub site_packages: &'a [PathBuf],
 }
 
-impl Options {
+impl RepairOptions {
     pub fn from_manifest(table: &Repair) -> Result<Self> {
         let table = table.clone();
         let plat = table
             .plat
-            .map(|plat| Platform::requested(&plat).map_err(|error| plat.place.blame(error)));
+            .map(|plat| PlatformTag::requested(&plat).map_err(|error| plat.place.blame(error)));
         let label = table
             .local_version
             .map(|label| Label::parse(&label).map_err(|error| table.place.blame(error)));

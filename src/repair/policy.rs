@@ -36,7 +36,7 @@ struct Family {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Facts {
+struct PolicyData {
     aliases: BTreeMap<String, Level>,
     manylinux: Family,
     musllinux: Family,
@@ -46,7 +46,7 @@ struct Facts {
     glibc_symbols: Names,
 }
 
-static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+static POLICY_DATA: LazyLock<PolicyData> = LazyLock::new(|| {
     toml::from_str(include_str!("policy.toml")).expect("the tests read policy.toml")
 });
 
@@ -62,8 +62,8 @@ impl From<BTreeMap<Level, String>> for Names {
 impl Libc {
     fn family(self) -> &'static Family {
         match self {
-            Self::Glibc => &FACTS.manylinux,
-            Self::Musl => &FACTS.musllinux,
+            Self::Glibc => &POLICY_DATA.manylinux,
+            Self::Musl => &POLICY_DATA.musllinux,
         }
     }
 
@@ -98,21 +98,21 @@ pub fn is_glibc_loader(name: &str) -> bool {
 
 /// A Linux platform tag, taken apart. `--plat` may leave out the architecture.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Platform {
+pub struct PlatformTag {
     /// `None` for plain `linux`.
     pub promise: Option<(Libc, Level)>,
     pub architecture: Option<&'static str>,
 }
 
-impl Platform {
+impl PlatformTag {
     pub fn parse(tag: &str) -> Option<Self> {
-        let mut architectures = FACTS.manylinux.architectures.keys();
+        let mut architectures = POLICY_DATA.manylinux.architectures.keys();
         let split = architectures
             .find_map(|name| Some((tag.strip_suffix(name)?.strip_suffix('_')?, name.as_str())));
         let stem = split.map_or(tag, |(stem, _)| stem);
         let numbered =
             |libc: Libc| Some((libc, stem.strip_prefix(libc.tag_prefix())?.parse().ok()?));
-        let aliased = || Some((Libc::Glibc, *FACTS.aliases.get(stem)?));
+        let aliased = || Some((Libc::Glibc, *POLICY_DATA.aliases.get(stem)?));
         let promise = numbered(Libc::Glibc)
             .or_else(|| numbered(Libc::Musl))
             .or_else(aliased);
@@ -187,7 +187,7 @@ impl Policy {
 
     /// The tag, and the older spelling if there is one.
     pub fn tags(&self, level: Level) -> Vec<String> {
-        let aliases = FACTS
+        let aliases = POLICY_DATA
             .aliases
             .iter()
             .filter(|(_, aliased)| (self.libc, level) == (Libc::Glibc, **aliased));
@@ -218,7 +218,7 @@ impl Policy {
         let (family, rest) = version
             .split_once('_')
             .filter(|_| self.libc == Libc::Glibc)?;
-        if let Some(levels) = FACTS.named_versions.get(version) {
+        if let Some(levels) = POLICY_DATA.named_versions.get(version) {
             return here(levels);
         }
         // The variants for other formats of `long double`, and for ARM, are numbered as the main series is.
@@ -236,7 +236,7 @@ impl Policy {
                 NEVER
             });
         }
-        let rows = FACTS
+        let rows = POLICY_DATA
             .versions
             .get(family)?
             .iter()
@@ -249,7 +249,7 @@ impl Policy {
 
     /// The level from which glibc exports this name, for the names that came after the oldest level.
     pub fn glibc_symbol_level(&self, name: &str) -> Option<Level> {
-        FACTS
+        POLICY_DATA
             .glibc_symbols
             .0
             .get(name)
@@ -259,7 +259,7 @@ impl Policy {
 
     /// The level from which every libz.so.1 exports this name, for the names that not all do.
     pub fn zlib_symbol_level(&self, name: &str) -> Option<Level> {
-        FACTS.zlib_symbols.0.get(name).copied()
+        POLICY_DATA.zlib_symbols.0.get(name).copied()
     }
 }
 
@@ -292,7 +292,7 @@ mod tests {
     #[test]
     fn platforms_parse_in_every_spelling() {
         let parts =
-            |tag| Platform::parse(tag).map(|platform| (platform.promise, platform.architecture));
+            |tag| PlatformTag::parse(tag).map(|platform| (platform.promise, platform.architecture));
         assert_eq!(
             parts("manylinux2014_ppc64le"),
             Some((Some((Libc::Glibc, 17)), Some("ppc64le")))
@@ -307,6 +307,6 @@ mod tests {
         );
         assert_eq!(parts("linux_i686"), Some((None, Some("i686"))));
         assert_eq!(parts("macosx_11_0_x86_64"), None);
-        assert!(Platform::requested("manylinux_2_25_x86_64").is_err());
+        assert!(PlatformTag::requested("manylinux_2_25_x86_64").is_err());
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::binary::binaries_among;
 use super::companions::is_nvrtc;
 use super::layout::{Layout, after_origin};
-use super::options::{Host, Options};
+use super::options::{Host, RepairOptions};
 use super::rewrite::Change;
 use super::rules::{Reason, never_copied};
 use super::search::{FileDirs, Finder, Found, file_name};
@@ -38,7 +38,7 @@ pub fn relocate(wheel: &mut Wheel, forbidden: &[PathBuf], host: &Host) -> Result
     let relocation = Relocation {
         finder: natives.finder(
             &layout,
-            &Options::default(),
+            &RepairOptions::default(),
             &Host {
                 env: &bare,
                 library_dirs: &[],

@@ -12,7 +12,7 @@ use super::rules::Reason;
 use crate::sys::digest::Digest;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Report {
+pub struct RepairReport {
     /// The platform tags of the result. An installed package has none.
     pub tags: Vec<String>,
     /// What keeps the tag from being an older one.
@@ -48,7 +48,7 @@ pub struct LeftOutside {
     pub needed_by: Vec<String>,
 }
 
-impl Report {
+impl RepairReport {
     pub fn changes_files(&self) -> bool {
         !(self.copied.is_empty() && self.patched.is_empty() && self.requirements.is_empty())
     }

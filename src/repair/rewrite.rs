@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use super::companions::is_nvrtc;
 use super::graph::{Graph, Home, Node, Provider};
 use super::layout::{Layout, after_origin, expand_origin};
-use super::options::{Host, Options};
+use super::options::{Host, RepairOptions};
 use super::provenance::package_of;
-use super::report::{Copied, Report};
+use super::report::{Copied, RepairReport};
 use super::rules::{Reason, framework_dir, with_hash};
 use super::search::{Library, file_name};
 use super::search_path::{self, Wanted};
@@ -31,7 +31,7 @@ pub struct Change {
 pub struct Rewrite<'a> {
     pub graph: &'a Graph,
     pub layout: &'a Layout,
-    pub options: &'a Options,
+    pub options: &'a RepairOptions,
     pub host: &'a Host<'a>,
     /// The start of the names of the directories that are added.
     pub package: &'a str,
@@ -51,7 +51,11 @@ struct Outcome {
 
 impl Rewrite<'_> {
     /// `is_taken` tells whether a member has this path.
-    pub fn run(&self, is_taken: impl Fn(&str) -> bool, report: &mut Report) -> Result<Vec<Change>> {
+    pub fn run(
+        &self,
+        is_taken: impl Fn(&str) -> bool,
+        report: &mut RepairReport,
+    ) -> Result<Vec<Change>> {
         let nodes = &self.graph.nodes;
         let digest = |node: &Node| match node.home {
             Home::Copy { .. } => node

@@ -7,7 +7,7 @@ use anyhow::Result;
 use glob::Pattern;
 use serde::Serialize;
 
-use super::options::Options;
+use super::options::RepairOptions;
 use super::policy::{Level, Policy};
 use super::search::Library;
 use crate::spec::nvidia::Component;
@@ -193,7 +193,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(policy: Policy, exclude: Patterns, options: &Options) -> Result<Self> {
+    pub fn new(policy: Policy, exclude: Patterns, options: &RepairOptions) -> Result<Self> {
         Ok(Self {
             policy,
             level: options

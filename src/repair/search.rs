@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::binary::Binary;
 use super::layout::{Layout, expand_origin};
-use super::options::{Host, Options};
+use super::options::{Host, RepairOptions};
 use super::policy::{Libc, Policy};
 use super::rules::{Reason, never_copied};
 use super::system_dirs;
@@ -82,7 +82,7 @@ impl<'a> Finder<'a> {
         members: impl Iterator<Item = (&'m str, &'m Binary)>,
         layout: &'a Layout,
         policy: Policy,
-        options: &Options,
+        options: &RepairOptions,
         host: &Host<'a>,
     ) -> Self {
         let mut from_environment = [

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::binary::{Binary, binaries_among};
 use super::graph::{Graph, Home, Node};
 use super::layout::Layout;
-use super::options::{Host, Options};
-use super::policy::{Libc, Platform, Policy};
+use super::options::{Host, RepairOptions};
+use super::policy::{Libc, PlatformTag, Policy};
 use super::report::some_of;
 use super::rules::{Patterns, Reason, Rules};
 use super::search::Finder;
@@ -32,11 +32,11 @@ impl<'a> Natives<'a> {
     pub fn select(
         mut binaries: Vec<(&'a Member, Binary)>,
         tags: &BTreeSet<String>,
-        plat: Option<Platform>,
+        plat: Option<PlatformTag>,
     ) -> Result<Option<Self>> {
         let platforms = tags.iter().filter(|tag| *tag != "any").map(|tag| {
             let hint = "only Linux wheels can be repaired; use delocate for macOS and delvewheel for Windows";
-            Platform::parse(tag)
+            PlatformTag::parse(tag)
                 .ok_or_else(|| failure(format!("{tag} is not a Linux platform that wheels have tags for"), hint))
         });
         let platforms: Vec<_> = platforms.chain(plat.map(Ok)).collect::<Result<_>>()?;
@@ -94,7 +94,12 @@ impl<'a> Natives<'a> {
         }
     }
 
-    pub fn finder<'f>(&self, layout: &'f Layout, options: &Options, host: &Host<'f>) -> Finder<'f> {
+    pub fn finder<'f>(
+        &self,
+        layout: &'f Layout,
+        options: &RepairOptions,
+        host: &Host<'f>,
+    ) -> Finder<'f> {
         let members = self
             .binaries
             .iter()
@@ -109,7 +114,7 @@ impl Survey {
         members: impl Iterator<Item = &'a Member>,
         tags: &BTreeSet<String>,
         layout: &Layout,
-        options: &Options,
+        options: &RepairOptions,
         host: &Host,
     ) -> Result<Option<Self>> {
         let exclude = Patterns::new("--exclude", &options.exclude)?;

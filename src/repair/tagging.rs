@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::grade::{Grade, Need};
-use super::options::Options;
-use super::policy::{Level, Libc, Platform, Policy};
+use super::options::RepairOptions;
+use super::policy::{Level, Libc, PlatformTag, Policy};
 use super::report::{LeftOutside, some_of};
 use crate::sys::error::failure;
 
@@ -16,7 +16,7 @@ pub fn choose_tags(
     grade: &Grade,
     outside: &[LeftOutside],
     policy: &Policy,
-    options: &Options,
+    options: &RepairOptions,
     warnings: &mut Vec<String>,
 ) -> Result<BTreeSet<String>> {
     let requested = options
@@ -90,7 +90,7 @@ pub fn judge_tags(
 ) -> Verdict {
     let promises = earlier
         .iter()
-        .filter_map(|tag| Some((tag, Platform::parse(tag)?.promise?.1)));
+        .filter_map(|tag| Some((tag, PlatformTag::parse(tag)?.promise?.1)));
     let best = grade.level.map(|needed| match policy.libc {
         Libc::Glibc => needed,
         // musl has no symbol versions, so no file tells which release it needs.

@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::depend::{self, Dependency};
 use super::grade::Grade;
 use super::layout::Layout;
-use super::options::{Host, Options};
+use super::options::{Host, RepairOptions};
 use super::provenance::Package;
-use super::report::{Report, left_outside};
+use super::report::{RepairReport, left_outside};
 use super::rewrite::Rewrite;
 use super::sbom;
 use super::survey::Survey;
@@ -22,7 +22,7 @@ use crate::sys::atomic::AtomicFile;
 use crate::sys::error::{failure, usage};
 
 /// Copies, patches and retags. No member's bytes are made until the wheel is written. A pure wheel only gets its label.
-pub fn repair(wheel: &mut Wheel, options: &Options, host: &Host) -> Result<Report> {
+pub fn repair(wheel: &mut Wheel, options: &RepairOptions, host: &Host) -> Result<RepairReport> {
     let package = wheel.name().name.escaped();
     Ok(repair_as(wheel, &package, options, host)?.unwrap_or_default())
 }
@@ -31,9 +31,9 @@ pub fn repair(wheel: &mut Wheel, options: &Options, host: &Host) -> Result<Repor
 fn repair_as(
     wheel: &mut Wheel,
     package: &str,
-    options: &Options,
+    options: &RepairOptions,
     host: &Host,
-) -> Result<Option<Report>> {
+) -> Result<Option<RepairReport>> {
     let lib_dir = options.lib_dir(package)?;
     if let Some(label) = &options.local_version {
         wheel.set_version(label.join_to(&wheel.name().version))?;
@@ -77,12 +77,12 @@ fn repair_as(
         platforms = tags.platforms.clone();
     }
     let tag_list = platforms.iter().cloned().collect();
-    let mut report = Report {
+    let mut report = RepairReport {
         tags: tag_list,
         floor: grade.floor(),
         left_outside,
         warnings,
-        ..Report::default()
+        ..RepairReport::default()
     };
 
     let nvidia = depend::dependencies(graph, options.cuda_major, cuda_major_in_label(wheel))?;
@@ -155,7 +155,7 @@ fn add_requirements(wheel: &mut Wheel, dependencies: &[Dependency]) -> Result<Ve
     Ok(added)
 }
 
-fn add_sbom(wheel: &mut Wheel, report: &Report) -> Result<()> {
+fn add_sbom(wheel: &mut Wheel, report: &RepairReport) -> Result<()> {
     let path = wheel.dist_info(sbom::PATH_IN_DIST_INFO);
     let earlier = wheel
         .members
@@ -188,7 +188,7 @@ pub struct Repaired {
     pub input_size: Option<u64>,
     pub output_size: Option<u64>,
     #[serde(flatten)]
-    pub report: Report,
+    pub report: RepairReport,
 }
 
 /// Where and how the repaired wheels of one command are written.
@@ -203,7 +203,7 @@ pub struct Destination<'a> {
 pub fn repair_file(
     input: &Path,
     destination: &mut Destination,
-    options: &Options,
+    options: &RepairOptions,
     host: &Host,
 ) -> Result<Repaired> {
     let mut wheel = Wheel::read(input, destination.write.threads)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::sys::digest::Digest;
+pub use crate::sys::digest::Digest;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RecordRow {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Ui, size, table};
-use crate::exec::{Outcome, Report};
+use crate::exec::{BuildReport, Outcome};
 use crate::pipeline::{Failure, Packed, Summary};
 
 /// What is on and why, in full.
@@ -73,7 +73,7 @@ pub fn headline(summary: &Summary) -> String {
     text
 }
 
-pub fn tally(report: &Report, seconds: f64) -> String {
+pub fn tally(report: &BuildReport, seconds: f64) -> String {
     let count = |outcome| report.count(outcome);
     let (ran, cached, fresh) = (
         count(Outcome::Ran),
@@ -83,7 +83,7 @@ pub fn tally(report: &Report, seconds: f64) -> String {
     format!("Finished in {seconds:.2} s: {ran} run, {cached} from the cache, {fresh} up to date")
 }
 
-pub fn critical_path(report: &Report) -> String {
+pub fn critical_path(report: &BuildReport) -> String {
     let steps = report
         .critical_path
         .iter()

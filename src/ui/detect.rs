@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Ui, Verbosity, table};
 use crate::detect::{Compiler, Dependency, Origin, Platform};
-use crate::fetch::{Cuda, Survey, Trouble};
+use crate::fetch::{CudaReport, DetectReport, Finding};
 use crate::sys::lists::unique;
 use crate::sys::process::shell_line;
 
@@ -71,7 +71,7 @@ impl Rows {
         }
     }
 
-    fn add_cuda(&mut self, cuda: &Cuda, verbosity: Verbosity) {
+    fn add_cuda(&mut self, cuda: &CudaReport, verbosity: Verbosity) {
         let toolkit = &cuda.toolkit;
         self.add_found("cuda", &toolkit.version, &toolkit.root, &toolkit.origin);
         match &toolkit.nvcc {
@@ -94,7 +94,7 @@ impl Rows {
     }
 }
 
-pub fn report(ui: &Ui, survey: &Survey) -> String {
+pub fn report(ui: &Ui, survey: &DetectReport) -> String {
     let mut rows = Rows::default();
     for python in &survey.python {
         let version = format!(
@@ -129,7 +129,7 @@ pub fn report(ui: &Ui, survey: &Survey) -> String {
         .for_each(|(name, library)| rows.add_library(name, library, ui.verbosity));
 
     // A toolkit that was passed over is what someone who runs this most often wants to hear of.
-    let is_explained = |trouble: &&Trouble| {
+    let is_explained = |trouble: &&Finding| {
         trouble.is_wanted || trouble.name == "cuda" || ui.verbosity == Verbosity::Verbose
     };
     let (explained, listed): (Vec<_>, Vec<_>) = survey.missing.iter().partition(is_explained);

@@ -153,7 +153,7 @@ impl Progress for BuildProgress<'_> {
         self.ui.note(message);
     }
 
-    fn repaired(&self, report: &crate::repair::Report) {
+    fn repaired(&self, report: &crate::repair::RepairReport) {
         self.ui.repair_report(report);
     }
 

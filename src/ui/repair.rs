@@ -1,7 +1,7 @@
 //! What a repair copied, what it left outside and why, and what that costs.
 
 use super::console::{Ui, Verbosity, size, table};
-use crate::repair::{LeftOutside, Reason, Repaired, Report, some_of};
+use crate::repair::{LeftOutside, Reason, RepairReport, Repaired, some_of};
 
 impl Ui {
     /// The report on standard error, and the path as the result.
@@ -20,7 +20,7 @@ impl Ui {
         }
     }
 
-    pub fn repair_report(&self, report: &Report) {
+    pub fn repair_report(&self, report: &RepairReport) {
         let is_verbose = self.verbosity == Verbosity::Verbose;
         let copied = report.copied.iter().map(|copy| {
             [

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Compiler, Language};
+use super::{Compiler, CompilerKind};
 use crate::detect::prefix::{file_name, real};
 use crate::detect::search_path::is_executable;
 use crate::detect::{Detector, Origin, Platform, Tool, not_found};
@@ -13,14 +13,14 @@ use crate::detect::{Detector, Origin, Platform, Tool, not_found};
 const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcache"];
 
 impl Detector {
-    pub fn compiler(&self, language: Language) -> Result<Arc<Compiler>> {
+    pub fn compiler(&self, language: CompilerKind) -> Result<Arc<Compiler>> {
         self.once(language, || {
             if let Some(compiler) = self.compiler_in(language.variable(), language)? {
                 return Ok(compiler);
             }
             let names = match language {
-                Language::C => ["cc", "gcc", "clang"],
-                Language::Cxx => ["c++", "g++", "clang++"],
+                CompilerKind::C => ["cc", "gcc", "clang"],
+                CompilerKind::Cxx => ["c++", "g++", "clang++"],
             };
             let (path, name) = names
                 .into_iter()
@@ -43,7 +43,7 @@ impl Detector {
     pub(in crate::detect) fn compiler_in(
         &self,
         variable: &str,
-        language: Language,
+        language: CompilerKind,
     ) -> Result<Option<Compiler>> {
         let words = self.command_words(variable)?;
         let launcher = self.launcher_in(variable)?;
@@ -84,7 +84,7 @@ impl Detector {
         &self,
         path: &Path,
         args: &[String],
-        language: Language,
+        language: CompilerKind,
         reason: &str,
     ) -> Result<Compiler> {
         let (launcher, path) = self.unmask(path);

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Family, Language};
+use super::{Compiler, CompilerKind, Family};
 use crate::detect::prefix::{file_name, macro_value, real, real_dirs, version_from_macros};
-use crate::detect::remember::Evidence;
+use crate::detect::remember::Watched;
 use crate::detect::{Detector, Os, Platform, Tool};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
@@ -37,9 +37,9 @@ impl Detector {
         &self,
         path: &Path,
         args: &[String],
-        language: Language,
+        language: CompilerKind,
     ) -> Result<(Compiler, Utilities)> {
-        self.remembered((path, args, language), &VARIABLES, |evidence| {
+        self.remembered((path, args, language), &VARIABLES, |watched| {
             let tool = Tool {
                 args: args.to_vec(),
                 ..Tool::at(path)
@@ -58,7 +58,7 @@ impl Detector {
                 found => found.unwrap_or_else(|| name.to_owned()),
             };
             let mut compiler = self
-                .preprocess_nothing(tool.clone(), language, evidence)
+                .preprocess_nothing(tool.clone(), language, watched)
                 .map_err(|error| {
                     failure(
                         format!(
@@ -82,9 +82,9 @@ impl Detector {
                     .collect::<Vec<_>>()
             };
             let (programs, libraries) = (dirs("programs: ="), dirs("libraries: ="));
-            evidence.watch_all(libraries.iter().filter(|dir| !dir.exists()));
-            evidence.watch_all(libraries.first().map(|dir| dir.join("specs")));
-            evidence.watch_all(
+            watched.watch_all(libraries.iter().filter(|dir| !dir.exists()));
+            watched.watch_all(libraries.first().map(|dir| dir.join("specs")));
+            watched.watch_all(
                 programs
                     .iter()
                     .flat_map(|dir| ["as", "ld"].map(|name| dir.join(name))),
@@ -100,10 +100,10 @@ impl Detector {
                 &["ld"]
             };
             let for_compiling = names.iter().map(|name| utility(name)).collect();
-            evidence.watch_program(path);
-            evidence.watch_all(&compiler.tool.files);
+            watched.watch_program(path);
+            watched.watch_all(&compiler.tool.files);
             // Apple's /usr/bin/cc runs whatever xcode-select has chosen.
-            evidence.watch("/var/db/xcode_select_link");
+            watched.watch("/var/db/xcode_select_link");
             Ok((
                 compiler,
                 Utilities {
@@ -119,11 +119,11 @@ impl Detector {
     fn preprocess_nothing(
         &self,
         mut tool: Tool,
-        language: Language,
-        evidence: &mut Evidence,
+        language: CompilerKind,
+        watched: &mut Watched,
     ) -> Result<Compiler> {
         let scratch = tempfile::tempdir()?;
-        let source = scratch.path().join(if language == Language::C {
+        let source = scratch.path().join(if language == CompilerKind::C {
             "empty.c"
         } else {
             "empty.cc"
@@ -172,7 +172,7 @@ impl Detector {
         let absent = log
             .lines()
             .filter_map(|line| line.strip_prefix("ignoring nonexistent directory "));
-        evidence.watch_all(absent.map(|dir| dir.trim_matches('"')));
+        watched.watch_all(absent.map(|dir| dir.trim_matches('"')));
         let archs = [
             ("__x86_64__", "x86_64"),
             ("__aarch64__", "aarch64"),
@@ -202,7 +202,7 @@ impl Detector {
     }
 
     /// The `cc` crate tells the families apart. It is given no variable of Cargo's, and none that it prefers to `CC`.
-    fn identify(&self, tool: &Tool, language: Language, scratch: &Path) -> Result<cc::Tool> {
+    fn identify(&self, tool: &Tool, language: CompilerKind, scratch: &Path) -> Result<cc::Tool> {
         // It splits the variable at spaces, so the compiler's directory goes on `PATH` instead.
         let dirs = tool
             .path
@@ -230,7 +230,7 @@ impl Detector {
                     .filter(|(name, _)| !is_foreign(name))
                     .chain(own),
             )
-            .cpp(language == Language::Cxx)
+            .cpp(language == CompilerKind::Cxx)
             .target(&triple)
             .host(&triple)
             .opt_level(0)

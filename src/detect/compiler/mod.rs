@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Platform, Tool};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Language {
+pub enum CompilerKind {
     C,
     Cxx,
 }
@@ -45,7 +45,7 @@ pub struct Compiler {
     pub strip: Option<Tool>,
 }
 
-impl Language {
+impl CompilerKind {
     /// The variable that chooses its compiler.
     pub fn variable(self) -> &'static str {
         match self {

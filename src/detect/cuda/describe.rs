@@ -6,13 +6,13 @@ use anyhow::{Result, bail, ensure};
 use regex_lite::Regex;
 
 use super::nvcc::{DEBIAN_HOME, Nvcc, callable};
-use super::{Layout, Toolkit};
+use super::{Toolkit, ToolkitLayout};
 use crate::detect::prefix::{
     file_name, include_candidates, library_candidates, macro_value, real, real_dirs,
     system_include_dirs, text_of,
 };
 use crate::detect::python::packages::installed_version;
-use crate::detect::remember::Evidence;
+use crate::detect::remember::Watched;
 use crate::detect::{Detector, Version};
 
 const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
@@ -56,12 +56,12 @@ impl Detector {
     pub(super) fn describe_toolkit(&self, place: &Path) -> Result<(Toolkit, Vec<String>)> {
         ensure!(place.exists(), "it does not exist");
         let (place, nvcc) = (real(place), nvcc_of(place));
-        self.remembered(("toolkit", &place, &nvcc), &["NVCC_"], |evidence| {
+        self.remembered(("toolkit", &place, &nvcc), &["NVCC_"], |watched| {
             let nvcc = nvcc
                 .as_ref()
-                .map(|path| self.describe_nvcc(path, evidence))
+                .map(|path| self.describe_nvcc(path, watched))
                 .transpose()?;
-            read_toolkit(&place, nvcc, evidence)
+            read_toolkit(&place, nvcc, watched)
         })
     }
 }
@@ -69,15 +69,15 @@ impl Detector {
 fn read_toolkit(
     place: &Path,
     nvcc: Option<Nvcc>,
-    evidence: &mut Evidence,
+    watched: &mut Watched,
 ) -> Result<(Toolkit, Vec<String>)> {
     let home = nvcc.as_ref().map_or(place, |nvcc| &nvcc.home);
     let (root, layout) = match home.ancestors().nth(2) {
-        Some(usr) if home.ends_with(DEBIAN_HOME) => (usr, Layout::Debian),
-        _ if home == Path::new("/usr") => (home, Layout::Debian),
-        _ if site_of(home).is_some() => (home, Layout::Pip),
-        _ if home.join("conda-meta").is_dir() => (home, Layout::Conda),
-        _ => (home, Layout::Installer),
+        Some(usr) if home.ends_with(DEBIAN_HOME) => (usr, ToolkitLayout::Debian),
+        _ if home == Path::new("/usr") => (home, ToolkitLayout::Debian),
+        _ if site_of(home).is_some() => (home, ToolkitLayout::Pip),
+        _ if home.join("conda-meta").is_dir() => (home, ToolkitLayout::Conda),
+        _ => (home, ToolkitLayout::Installer),
     };
 
     let mut includes = nvcc
@@ -85,13 +85,13 @@ fn read_toolkit(
         .map(|nvcc| nvcc.include_dirs.clone())
         .unwrap_or_default();
     let candidates = include_candidates(root);
-    evidence.watch_all(&candidates);
+    watched.watch_all(&candidates);
     includes.extend(
         candidates
             .into_iter()
             .find(|dir| dir.join(RUNTIME_HEADER).is_file()),
     );
-    if layout == Layout::Pip && root.ends_with("cuda_runtime") {
+    if layout == ToolkitLayout::Pip && root.ends_with("cuda_runtime") {
         // Before CUDA 13, each wheel has a directory of its own.
         includes.extend(
             ["cuda_nvcc", "cuda_cccl"].map(|name| root.with_file_name(name).join("include")),
@@ -107,7 +107,7 @@ fn read_toolkit(
         bail!("it has no {RUNTIME_HEADER}")
     };
     let host_config = header("crt/host_config.h");
-    evidence.watch_all(includes.iter().chain([&runtime_header]).chain(&host_config));
+    watched.watch_all(includes.iter().chain([&runtime_header]).chain(&host_config));
     includes.push(runtime_header.with_file_name("cccl"));
 
     let number = macro_value(&text_of(&runtime_header), "CUDART_VERSION")
@@ -133,7 +133,7 @@ fn read_toolkit(
         ));
     }
     if let Some(site) = site_of(root) {
-        evidence.watch(site);
+        watched.watch(site);
         ensure!(
             host_config.is_some(),
             "it lacks crt/host_config.h, so its headers cannot be compiled"
@@ -161,7 +161,7 @@ fn read_toolkit(
             }
         })
         .collect();
-    evidence.watch_all(libraries.iter().chain(&stubs));
+    watched.watch_all(libraries.iter().chain(&stubs));
     let libraries = real_dirs(libraries.into_iter().filter(|dir| !dir.ends_with("stubs")));
     let library = |name: &str| {
         libraries

@@ -6,7 +6,7 @@ use crate::detect::{Detector, Version};
 use crate::sys::process::stdout_of;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Gpu {
+pub struct GpuDevice {
     pub name: String,
     pub compute_capability: Version,
     pub driver: Version,
@@ -14,7 +14,7 @@ pub struct Gpu {
 
 impl Detector {
     /// Empty without a driver, or with one that does not answer.
-    pub fn gpus(&self) -> Vec<Gpu> {
+    pub fn gpus(&self) -> Vec<GpuDevice> {
         let query = [
             "--query-gpu=compute_cap,driver_version,name",
             "--format=csv,noheader",
@@ -26,7 +26,7 @@ impl Detector {
             let mut fields = line.splitn(3, ',');
             let (compute_capability, driver) =
                 (Version::find(fields.next()?)?, Version::new(fields.next()?));
-            Some(Gpu {
+            Some(GpuDevice {
                 name: fields.next()?.trim().to_owned(),
                 compute_capability,
                 driver,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Toolkit;
-use crate::detect::{Compiler, Detector, Family, Language};
+use crate::detect::{Compiler, CompilerKind, Detector, Family};
 use crate::sys::error::failure;
 
 impl Toolkit {
@@ -32,9 +32,9 @@ impl Detector {
         toolkit: &Toolkit,
         nvcc_flags: &[String],
     ) -> Result<Arc<Compiler>> {
-        let compiler = match self.compiler_in("CUDAHOSTCXX", Language::Cxx)? {
+        let compiler = match self.compiler_in("CUDAHOSTCXX", CompilerKind::Cxx)? {
             Some(compiler) => Arc::new(compiler),
-            None => self.compiler(Language::Cxx)?,
+            None => self.compiler(CompilerKind::Cxx)?,
         };
         let variables = [
             "CUDAFLAGS",
@@ -88,7 +88,7 @@ impl Detector {
             .chain(["g++".to_owned(), "clang++".to_owned()])
             .chain(versioned("clang++", toolkit.max_clang));
         names.filter_map(|name| self.locate(&name)).find(|path| {
-            self.compiler_at(path, &[], Language::Cxx, "PATH")
+            self.compiler_at(path, &[], CompilerKind::Cxx, "PATH")
                 .is_ok_and(|compiler| toolkit.accepts(&compiler))
         })
     }

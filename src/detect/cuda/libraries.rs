@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::describe::site_of;
-use super::{CudaRuntime, Layout, Toolkit};
+use super::{CudaRuntime, Toolkit, ToolkitLayout};
 use crate::detect::origin::with_passed_over;
 use crate::detect::prefix::{
     file_name, include_candidates, library_candidates, link_arg, real, shared_library,
@@ -214,7 +214,9 @@ impl Detector {
         let mut own = vec![toolkit.root.clone(), toolkit.root.join("extras/CUPTI")];
         own.extend(site_of(&toolkit.root).map(in_wheels));
         // NVIDIA's HPC SDK keeps them beside its `cuda` directory.
-        if let (Layout::Installer, Some(sdk)) = (toolkit.layout, toolkit.root.ancestors().nth(2)) {
+        if let (ToolkitLayout::Installer, Some(sdk)) =
+            (toolkit.layout, toolkit.root.ancestors().nth(2))
+        {
             own.extend(
                 [
                     format!("math_libs/{major}.{minor}"),

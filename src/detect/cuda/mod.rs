@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::gpu::Gpu;
+pub use self::gpu::GpuDevice;
 use super::{Origin, Tool, Version};
 use crate::spec::cuda_archs::{ArchList, Support};
 
@@ -37,7 +37,7 @@ pub enum CudaRuntime {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Layout {
+pub enum ToolkitLayout {
     /// NVIDIA's installer, and anything shaped like it.
     #[default]
     Installer,
@@ -49,7 +49,7 @@ pub enum Layout {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Toolkit {
     pub root: PathBuf,
-    pub layout: Layout,
+    pub layout: ToolkitLayout,
     /// nvcc's own, such as 13.0.88. Without nvcc, the headers' major and minor.
     pub version: Version,
     pub nvcc: Option<Tool>,

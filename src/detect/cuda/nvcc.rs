@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::detect::prefix::{real, real_dirs};
-use crate::detect::remember::{Evidence, is_script};
+use crate::detect::remember::{Watched, is_script};
 use crate::detect::{Detector, Tool, Version};
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
@@ -46,7 +46,7 @@ pub(super) fn callable(path: &Path) -> PathBuf {
 }
 
 impl Detector {
-    pub(super) fn describe_nvcc(&self, path: &Path, evidence: &mut Evidence) -> Result<Nvcc> {
+    pub(super) fn describe_nvcc(&self, path: &Path, watched: &mut Watched) -> Result<Nvcc> {
         let ask = |flag: &str| stdout_of(self.env.command(path).arg(flag));
         let banner = ask("--version")?;
         let version = banner
@@ -128,11 +128,11 @@ impl Detector {
             dirs(&["INCLUDES", "SYSTEM_INCLUDES"], "-I"),
             dirs(&["LIBRARIES"], "-L"),
         );
-        evidence.watch_program(path);
+        watched.watch_program(path);
         if setting("_HERE_").is_none() {
-            evidence.give_up();
+            watched.give_up();
         }
-        evidence.watch_all(
+        watched.watch_all(
             files
                 .iter()
                 .chain(&programs)

@@ -8,9 +8,9 @@ use crate::detect::compiler::describe::include_path;
 use crate::detect::prefix::{
     macro_value, prefix_of, system_include_dirs, text_of, version_from_macros,
 };
-use crate::detect::remember::{Evidence, is_script};
+use crate::detect::remember::{Watched, is_script};
 use crate::detect::search_path::is_executable;
-use crate::detect::{Dependency, Detector, Language, Origin, Python, Tool, Version, not_found};
+use crate::detect::{CompilerKind, Dependency, Detector, Origin, Python, Tool, Version, not_found};
 use crate::sys::error::failure;
 use crate::sys::process::{output_of, stdout_of};
 
@@ -25,8 +25,8 @@ impl Detector {
         );
         let mut mpi = if compile.is_empty() && link.is_empty() {
             let wrapper = self.mpi_wrapper(python)?;
-            let found = self.remembered(("mpi", wrapper.argv()), &VARIABLES, |evidence| {
-                self.query_wrapper(&wrapper, evidence)
+            let found = self.remembered(("mpi", wrapper.argv()), &VARIABLES, |watched| {
+                self.query_wrapper(&wrapper, watched)
             })?;
             Dependency {
                 root: prefix_of(&wrapper.path),
@@ -132,7 +132,7 @@ impl Detector {
         })
     }
 
-    fn query_wrapper(&self, wrapper: &Tool, evidence: &mut Evidence) -> Result<Dependency> {
+    fn query_wrapper(&self, wrapper: &Tool, watched: &mut Watched) -> Result<Dependency> {
         let ask = |question: &str| {
             shlex::split(&stdout_of(wrapper.command(&self.env).arg(question)).ok()?)
         };
@@ -144,13 +144,13 @@ impl Detector {
         };
         // MPICH's script holds all its settings. Open MPI's program reads them from a file.
         match is_script(&wrapper.path) && text_of(&wrapper.path).contains("MPICH_CC") {
-            true => evidence.watch(&wrapper.path),
-            false => evidence.watch_program(&wrapper.path),
+            true => watched.watch(&wrapper.path),
+            false => watched.watch_program(&wrapper.path),
         }
         if let Some(link) = ask("--showme:link").filter(links) {
             match prefix_of(&wrapper.path).join("share/openmpi/mpicc-wrapper-data.txt") {
-                settings if settings.is_file() => evidence.watch(settings),
-                _ => evidence.give_up(),
+                settings if settings.is_file() => watched.watch(settings),
+                _ => watched.give_up(),
             }
             return Ok(from_flags(
                 &ask("--showme:compile").unwrap_or_default(),
@@ -171,7 +171,7 @@ impl Detector {
             return Ok(found);
         }
         // From here on, the answer depends on which environment modules are loaded.
-        evidence.give_up();
+        watched.give_up();
         if let Some(link) = ask("--cray-print-opts=libs").filter(links) {
             return Ok(from_flags(
                 &ask("--cray-print-opts=cflags").unwrap_or_default(),
@@ -215,7 +215,7 @@ impl Detector {
                 [defines(&words("cc1 ")), libraries(&words(" -l"))].concat(),
             ))
         };
-        let (plain_includes, plain_flags) = observe(&self.compiler(Language::C)?.tool)?;
+        let (plain_includes, plain_flags) = observe(&self.compiler(CompilerKind::C)?.tool)?;
         let (includes, flags) = observe(wrapper)?;
         let mut found = Dependency::default();
         found.include_dirs.extend(

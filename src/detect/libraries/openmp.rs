@@ -88,9 +88,9 @@ impl Detector {
         self.remembered(
             ("openmp", compiler.tool.argv(), &flags),
             &VARIABLES,
-            |evidence| {
-                evidence.watch_program(&compiler.tool.path);
-                evidence.watch_all(
+            |watched| {
+                watched.watch_program(&compiler.tool.path);
+                watched.watch_all(
                     compiler
                         .tool
                         .files
@@ -116,7 +116,7 @@ impl Detector {
                 let date = macros.and_then(|macros| macro_value(&macros, "_OPENMP")?.parse().ok());
                 // A full disk fails in the same way, and must not be remembered.
                 if date.is_none() {
-                    evidence.give_up();
+                    watched.give_up();
                 }
                 Ok(date)
             },

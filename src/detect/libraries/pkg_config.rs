@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::built_in_names;
 use crate::detect::prefix::{entries, library_candidates, text_of};
-use crate::detect::remember::Evidence;
+use crate::detect::remember::Watched;
 use crate::detect::{Dependency, Detector, Origin, Program, Python, Tool, Version, not_found};
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
@@ -35,10 +35,10 @@ impl Detector {
         let (name, file) = found.ok_or_else(|| unknown(name, &dirs))?;
         let request = format!("{name} {condition}");
 
-        let answers = self.remembered((tool.argv(), &request, &dirs), &VARIABLES, |evidence| {
-            evidence.watch_program(&tool.path);
-            evidence.watch_all(&dirs);
-            watch_with_requirements(&file, &dirs, evidence, &mut Vec::new());
+        let answers = self.remembered((tool.argv(), &request, &dirs), &VARIABLES, |watched| {
+            watched.watch_program(&tool.path);
+            watched.watch_all(&dirs);
+            watch_with_requirements(&file, &dirs, watched, &mut Vec::new());
             let ask = |question: &str| {
                 let mut command = tool.command(&self.env);
                 command
@@ -80,14 +80,13 @@ impl Detector {
         python: &Python,
         preferred: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
-        let default: String =
-            self.remembered(("pc_path", tool.argv()), &VARIABLES, |evidence| {
-                evidence.watch_program(&tool.path);
-                stdout_of(
-                    tool.command(&self.env)
-                        .args(["--variable=pc_path", "pkg-config"]),
-                )
-            })?;
+        let default: String = self.remembered(("pc_path", tool.argv()), &VARIABLES, |watched| {
+            watched.watch_program(&tool.path);
+            stdout_of(
+                tool.command(&self.env)
+                    .args(["--variable=pc_path", "pkg-config"]),
+            )
+        })?;
         let default = match self.env.paths("PKG_CONFIG_LIBDIR") {
             replaced if !replaced.is_empty() => replaced,
             _ => std::env::split_paths(default.trim()).collect(),
@@ -123,14 +122,14 @@ fn pc_file(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
 fn watch_with_requirements(
     file: &Path,
     dirs: &[PathBuf],
-    evidence: &mut Evidence,
+    watched: &mut Watched,
     seen: &mut Vec<PathBuf>,
 ) {
     if seen.iter().any(|known| known == file) {
         return;
     }
     seen.push(file.to_owned());
-    evidence.watch(file);
+    watched.watch(file);
     let text = text_of(file).replace("\\\n", " ");
     for list in text
         .lines()
@@ -138,13 +137,13 @@ fn watch_with_requirements(
         .filter_map(|line| Some(line.split_once(':')?.1))
     {
         if list.contains("${") {
-            evidence.give_up();
+            watched.give_up();
         }
         for required in list
             .split([' ', '\t', ',', '<', '>', '='])
             .filter_map(|name| pc_file(dirs, name))
         {
-            watch_with_requirements(&required, dirs, evidence, seen);
+            watch_with_requirements(&required, dirs, watched, seen);
         }
     }
 }

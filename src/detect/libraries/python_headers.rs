@@ -52,10 +52,10 @@ impl Detector {
             }
             found => Some(found?),
         };
-        let (dirs, version) = self.remembered_of(python, (GET_INCLUDE, module), |evidence| {
+        let (dirs, version) = self.remembered_of(python, (GET_INCLUDE, module), |watched| {
             let (dirs, version, files): (Option<Vec<PathBuf>>, String, Vec<PathBuf>) =
                 self.ask(python, GET_INCLUDE, &[module])?;
-            evidence.watch_all(files);
+            watched.watch_all(files);
             Ok((dirs, version))
         })?;
         let include_dirs = dirs.ok_or_else(|| {

@@ -17,8 +17,8 @@ impl Detector {
     pub(super) fn tensorflow(&self, consumer: Consumer) -> Result<Dependency> {
         let root = self.package(consumer.python, "tensorflow")?.dir;
         let (version, cuda, compile, link): (String, Option<String>, Vec<String>, Vec<String>) =
-            self.remembered((DESCRIBE, &root), &[], |evidence| {
-                evidence.watch_all(entries(&root).into_iter().filter(|path| path.is_file()));
+            self.remembered((DESCRIBE, &root), &[], |watched| {
+                watched.watch_all(entries(&root).into_iter().filter(|path| path.is_file()));
                 self.ask(consumer.python, DESCRIBE, &[])
             })?;
         let mut tensorflow = Dependency::of_package(root.clone(), Version::new(&version));

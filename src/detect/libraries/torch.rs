@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Consumer;
 use crate::detect::prefix::{shared_library, text_of};
-use crate::detect::remember::Evidence;
+use crate::detect::remember::Watched;
 use crate::detect::{Dependency, Detector, Os, Python, Toolkit, Version};
 use crate::sys::error::failure;
 
 #[derive(Serialize, Deserialize)]
-struct Facts {
+struct TorchBuild {
     version: Version,
     cuda: Option<Version>,
     cxx_std: u32,
@@ -86,8 +86,8 @@ impl Detector {
             .cuda
     }
 
-    fn torch_facts(&self, root: &Path) -> Result<Facts> {
-        self.remembered(("torch", root), &[], |evidence| read_facts(root, evidence))
+    fn torch_facts(&self, root: &Path) -> Result<TorchBuild> {
+        self.remembered(("torch", root), &[], |watched| read_facts(root, watched))
     }
 
     /// `ATen/cuda/CUDAContext.h` includes these libraries' headers. torch's own wheels bring them.
@@ -145,7 +145,7 @@ impl Detector {
     }
 }
 
-fn read_facts(root: &Path, evidence: &mut Evidence) -> Result<Facts> {
+fn read_facts(root: &Path, watched: &mut Watched) -> Result<TorchBuild> {
     let library = |name| {
         shared_library(&root.join("lib"), name).unwrap_or_else(|| root.join("lib").join(name))
     };
@@ -155,7 +155,7 @@ fn read_facts(root: &Path, evidence: &mut Evidence) -> Result<Facts> {
         library("c10"),
         library("torch_python"),
     ];
-    evidence.watch_all(&files);
+    watched.watch_all(&files);
     let [version_file, extension_file, c10, torch_python] = &files;
     let (versions, extension) = (text_of(version_file), text_of(extension_file));
     let assigned = |name: &str| {
@@ -196,7 +196,7 @@ fn read_facts(root: &Path, evidence: &mut Evidence) -> Result<Facts> {
         .0
         .lines()
         .filter(|line| !line.trim_start().starts_with('#'));
-    Ok(Facts {
+    Ok(TorchBuild {
         version,
         cuda: assigned("cuda"),
         cxx_std: commonest.copied().unwrap_or(17),

@@ -19,7 +19,7 @@ const PRELUDE: &str = "import sys; sys.path[:] = filter(None, sys.path)\n";
 pub(super) const VARIABLES: [&str; 4] = ["PYTHON", "_PYTHON", "HOME", "MACOSX_DEPLOYMENT_TARGET"];
 
 #[derive(Deserialize)]
-struct Facts {
+struct Introspection {
     executable: PathBuf,
     implementation: String,
     version: String,
@@ -37,8 +37,8 @@ struct Facts {
 impl Detector {
     pub(super) fn python_at(&self, path: &Path, reason: &str) -> Result<Python> {
         let (implementation, python) =
-            self.remembered((DESCRIBE, path), &VARIABLES, |evidence| {
-                let facts: Facts = self.ask(
+            self.remembered((DESCRIBE, path), &VARIABLES, |watched| {
+                let facts: Introspection = self.ask(
                     &Python {
                         executable: path.to_owned(),
                         ..Python::default()
@@ -46,23 +46,23 @@ impl Detector {
                     DESCRIBE,
                     &[],
                 )?;
-                evidence.watch_program(path);
-                evidence.watch_all(
+                watched.watch_program(path);
+                watched.watch_all(
                     path.ancestors()
                         .skip(1)
                         .take(2)
                         .map(|dir| dir.join("pyvenv.cfg")),
                 );
-                evidence.watch_all(
+                watched.watch_all(
                     facts
                         .path
                         .iter()
                         .chain(&facts.influences)
                         .chain(&facts.user_site),
                 );
-                evidence.watch_all(facts.include_dirs.iter().map(|dir| dir.join("Python.h")));
+                watched.watch_all(facts.include_dirs.iter().map(|dir| dir.join("Python.h")));
                 let files = facts.path.iter().flat_map(|dir| entries(dir));
-                evidence.watch_all(
+                watched.watch_all(
                     files.filter(|file| file.extension().is_some_and(|end| end == "pth")),
                 );
                 Ok((facts.implementation.clone(), Python::from(facts)))
@@ -108,8 +108,8 @@ impl Detector {
     }
 }
 
-impl From<Facts> for Python {
-    fn from(facts: Facts) -> Self {
+impl From<Introspection> for Python {
+    fn from(facts: Introspection) -> Self {
         let version = Version::new(&facts.version);
         let interpreter_tag = format!("cp{}{}", version.major(), version.minor());
         let with_headers = unique(

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Python;
 use super::describe::VARIABLES;
 use crate::detect::prefix::{entries, file_name, real, text_of};
-use crate::detect::remember::Evidence;
+use crate::detect::remember::Watched;
 use crate::detect::{Detector, Version, not_found};
 use crate::sys::process::shell_line;
 
@@ -80,9 +80,9 @@ impl Detector {
     pub(in crate::detect) fn package(&self, python: &Python, name: &str) -> Result<Package> {
         let file = match python.installed_file(&format!("{name}/__init__.py")) {
             Some(file) => Some(file),
-            None => self.remembered_of(python, (FIND_SPEC, name), |evidence| {
+            None => self.remembered_of(python, (FIND_SPEC, name), |watched| {
                 let file: Option<PathBuf> = self.ask(python, FIND_SPEC, &[name])?;
-                evidence.watch_all(&file);
+                watched.watch_all(&file);
                 Ok(file)
             })?,
         };
@@ -105,12 +105,12 @@ impl Detector {
         &self,
         python: &Python,
         question: impl std::hash::Hash,
-        probe: impl FnOnce(&mut Evidence) -> Result<T>,
+        probe: impl FnOnce(&mut Watched) -> Result<T>,
     ) -> Result<T> {
-        self.remembered((python.identity(), question), &VARIABLES, |evidence| {
-            evidence.watch(&python.executable);
-            evidence.watch_all(python.site_dirs.iter().map(|site| &site.path));
-            probe(evidence)
+        self.remembered((python.identity(), question), &VARIABLES, |watched| {
+            watched.watch(&python.executable);
+            watched.watch_all(python.site_dirs.iter().map(|site| &site.path));
+            probe(watched)
         })
     }
 }

@@ -109,7 +109,12 @@ fn graph(name: &str, mut steps: Vec<Step>) -> Graph {
     }
 }
 
-fn build(graphs: &[&Graph], jobs: usize, mebibytes: u64, jobserver: Jobserver) -> (Report, Log) {
+fn build(
+    graphs: &[&Graph],
+    jobs: usize,
+    mebibytes: u64,
+    jobserver: Jobserver,
+) -> (BuildReport, Log) {
     let (edges, log) = (Edges::of(graphs).unwrap(), Log::default());
     let costs = edges.nodes.iter().map(|node| node.step.cost).collect();
     let mut slots = Slots::new(
@@ -123,7 +128,7 @@ fn build(graphs: &[&Graph], jobs: usize, mebibytes: u64, jobserver: Jobserver) -
     (run(&edges, costs, &Fake::default(), &mut slots, &log), log)
 }
 
-fn outcomes(report: &Report) -> Vec<Outcome> {
+fn outcomes(report: &BuildReport) -> Vec<Outcome> {
     report.steps.iter().map(|step| step.outcome).collect()
 }
 

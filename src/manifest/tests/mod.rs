@@ -134,7 +134,7 @@ impl Sample {
     }
 
     #[track_caller]
-    fn target(&self) -> Target {
+    fn target(&self) -> BuildTarget {
         self.settings().targets.remove(0)
     }
 
@@ -208,18 +208,18 @@ impl ProjectFiles for Sample {
     }
 }
 
-impl Dependencies for Sample {
-    fn describe(&self, name: &str) -> Result<Dependency> {
+impl DependencyLookup for Sample {
+    fn describe(&self, name: &str) -> Result<DependencyFacts> {
         self.asked.borrow_mut().push(name.to_owned());
         let version = self
             .installed
             .get(name)
             .ok_or_else(|| failure(format!("no {name}"), "install it"))?;
         let cxxflags = vec![format!("-I/{name}"), "-pthread".to_owned()];
-        Ok(Dependency {
+        Ok(DependencyFacts {
             version: Some(version.clone()),
             cxxflags,
-            ..Dependency::default()
+            ..DependencyFacts::default()
         })
     }
 

@@ -54,7 +54,7 @@ fn cpu_builds_drop_cu_sources_but_keep_the_language() {
     let sample = sources("'a.c', 'n/k.cu'").off("cuda");
     assert_eq!(
         (paths(&sample).as_str(), sample.target().language),
-        ("a.c", Language::Cxx)
+        ("a.c", WrapperLanguage::Cxx)
     );
     sources("'n/k.cu'")
         .off("cuda")
@@ -66,9 +66,16 @@ fn std_applies_to_its_own_language() {
     let target = extension("std = ['gnu11', 'c++2a']").target();
     assert_eq!(
         (target.c_std, target.cxx_std, target.language),
-        (Some("gnu11".into()), Some("c++2a".into()), Language::Cxx)
+        (
+            Some("gnu11".into()),
+            Some("c++2a".into()),
+            WrapperLanguage::Cxx
+        )
     );
-    assert_eq!(extension("std = 'c11'").target().language, Language::C);
+    assert_eq!(
+        extension("std = 'c11'").target().language,
+        WrapperLanguage::C
+    );
     extension("std = '17'").refused(&["\"c++17\""]);
 }
 

@@ -140,9 +140,12 @@ fn only_cuda_builds_get_a_label_unless_one_is_asked_for() {
     assert_eq!(version(&sample("").on("cuda")), "1.2+cu130");
     assert_eq!(version(&custom()), "1.2");
     assert_eq!(version(&custom().on("cuda")), "1.2+cuda13.0");
-    assert_eq!(version(&with(custom().on("cuda"), Label::None)), "1.2");
     assert_eq!(
-        version(&with(custom(), Label::Given("CPU".into()))),
+        version(&with(custom().on("cuda"), LabelChoice::None)),
+        "1.2"
+    );
+    assert_eq!(
+        version(&with(custom(), LabelChoice::Given("CPU".into()))),
         "1.2+cpu"
     );
     assert_eq!(
@@ -159,7 +162,7 @@ fn only_cuda_builds_get_a_label_unless_one_is_asked_for() {
             .to_string(),
         "1.2"
     );
-    with(custom(), Label::Given("a b".into())).refused(&["--local-version"]);
+    with(custom(), LabelChoice::Given("a b".into())).refused(&["--local-version"]);
     sample("[tool.xbuild.version]\nlocal = '{{ project.version }}'")
         .on("cuda")
         .refused(&["public_version"]);

@@ -117,7 +117,7 @@ impl Planner<'_> {
                 return Some(header.to_owned());
             };
             let beside = source.parent()?.join(name);
-            match self.brief.files.kind(&beside) {
+            match self.inputs.files.kind(&beside) {
                 Some(FileKind::File) => Some(format!(
                     "\"{}\"",
                     beside.to_str().filter(|it| opening::is_name(it))?
@@ -126,13 +126,13 @@ impl Planner<'_> {
             }
         };
         // The compiler reports a source that cannot be read, and takes more encodings than UTF-8.
-        let text = self.brief.files.read_text(source).unwrap_or_default();
+        let text = self.inputs.files.read_text(source).unwrap_or_default();
         opening::headers(&text).map_while(from_anywhere).collect()
     }
 
     /// `#include_next` goes on from where the header was found, which a full path does not say.
     fn looks_past_itself(&self, header: &str) -> bool {
-        let text = |path| self.brief.files.read_text(path);
+        let text = |path| self.inputs.files.read_text(path);
         full_path(header)
             .is_some_and(|path| text(path).map_or(true, |text| text.contains("include_next")))
     }
