@@ -19,6 +19,7 @@ mod pipeline;
 mod plan;
 mod repair;
 mod sys;
+mod target;
 mod ui;
 
 /// Reads and patches ELF files, and answers the few questions that xbuild has of Mach-O files.
