@@ -9,7 +9,7 @@ from . import REPO, installs
 from .commands import run
 
 FIXTURES = REPO / "fixtures"
-MANIFESTS = REPO / "tests/manifests"
+MANIFESTS = REPO / "tests/projects/manifests"
 
 
 def write_files(root, files):
