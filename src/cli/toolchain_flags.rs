@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::detect::CudaRequest;
-use crate::fetch::{FetchOptions, Manylinux, Toolbox};
+use crate::fetch::{FetchOptions, Toolbox};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
+use crate::target::Manylinux;
 use crate::ui::Ui;
 
 #[derive(clap::Args, Debug, Clone, Default)]

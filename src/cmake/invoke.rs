@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::transcript;
-use crate::detect::Platform;
 use crate::plan::cmake_job::{CmakeJob, JOBS_VARIABLE};
 use crate::sys::env::Env;
 use crate::sys::error::failure;
+use crate::target::Platform;
 
 pub struct Cmake<'a> {
     job: &'a CmakeJob,
@@ -26,7 +26,10 @@ impl<'a> Cmake<'a> {
         let jobs = env.get(JOBS_VARIABLE).unwrap_or("1");
         // SAFETY: this process has one thread. The crate takes these settings from nowhere but the environment.
         unsafe {
-            std::env::set_var(format!("CMAKE_{}", Platform::host_triple()), &job.cmake);
+            std::env::set_var(
+                format!("CMAKE_{}", Platform::HOST.rust_triple()),
+                &job.cmake,
+            );
             std::env::set_var("NUM_JOBS", jobs);
             std::env::set_var("CMAKE_BUILD_PARALLEL_LEVEL", jobs);
             std::env::set_var("NINJA_STATUS", transcript::NINJA_STATUS);
@@ -98,7 +101,7 @@ impl<'a> Cmake<'a> {
         let job = self.job;
         let mut config = cmake::Config::new(&job.source);
         // The crate wants a target, but only to tell that it is not cross-compiling.
-        let triple = Platform::host_triple();
+        let triple = Platform::HOST.rust_triple();
         config
             .target(&triple)
             .host(&triple)

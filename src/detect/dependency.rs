@@ -51,6 +51,11 @@ pub struct ExtraSource {
 }
 
 impl Dependency {
+    /// Whether this is torch or TensorFlow, whose headers make every compile slow and large.
+    pub fn is_framework(&self) -> bool {
+        crate::target::FrameworkKind::named(&self.name).is_some()
+    }
+
     /// All that another build system needs to compile against it.
     pub fn cxxflags(&self) -> Vec<String> {
         let includes = self

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::prefix::{real, shared_library, system_include_dirs, system_library_dirs};
-use super::{Dependency, Python, RuntimeDir};
+use super::{Dependency, RuntimeDir, SiteDirs};
 use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
 
@@ -118,7 +118,7 @@ impl Dependency {
             .iter()
             .filter_map(find)
             .filter(|path| path.extension().is_none_or(|end| end != "a"));
-        let standard = system_library_dirs();
+        let standard = system_library_dirs(crate::target::Platform::HOST);
         for library in shared.collect::<Vec<_>>() {
             if !standard
                 .iter()
@@ -138,8 +138,11 @@ impl Dependency {
     }
 
     /// Drops repeats and the system's own directories, whose mention would reorder the compiler's search.
-    pub(super) fn tidy(mut self, python: &Python) -> Self {
-        let (includes, libraries) = (system_include_dirs(), system_library_dirs());
+    pub(super) fn tidy(mut self, site_dirs: &SiteDirs) -> Self {
+        let (includes, libraries) = (
+            system_include_dirs(),
+            system_library_dirs(crate::target::Platform::HOST),
+        );
         self.include_dirs = unique(
             self.include_dirs
                 .into_iter()
@@ -155,7 +158,7 @@ impl Dependency {
             .into_iter()
             .filter(|dir| !libraries.contains(&dir.path))
             .map(|dir| RuntimeDir {
-                in_site_packages: python.in_site_packages(&dir.path).or(dir.in_site_packages),
+                in_site_packages: site_dirs.relative(&dir.path).or(dir.in_site_packages),
                 ..dir
             });
         self.runtime_dirs = unique(placed);
@@ -190,7 +193,7 @@ mod tests {
                     -Wl,--enable-new-dtags -Xlinker -rpath=/opt/f:/usr/lib -lmpi --std=c++17 -isystem /usr/include";
         let mut found = Dependency::default();
         found.add_mixed_flags(&shlex::split(line).unwrap());
-        let found = found.tidy(&Python::default());
+        let found = found.tidy(&SiteDirs::default());
         assert_eq!(
             found.cxxflags(),
             ["-I/opt/m/include", "-DM=1", "-pthread", "-std=c++17"]

@@ -6,7 +6,7 @@ mod dependency;
 mod flags;
 mod libraries;
 mod origin;
-mod platform;
+
 mod prefix;
 mod programs;
 mod python;
@@ -25,10 +25,10 @@ pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, Toolki
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
-pub use platform::{Os, Platform};
+
 pub use prefix::{entries, file_name, system_include_dirs, system_library_dirs};
 pub use programs::Program;
-pub use python::{Python, SiteDir};
+pub use python::{Python, SiteDirs};
 pub use tool::Tool;
 pub use version::Version;
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Platform, Version};
+use super::Version;
 use crate::sys::lists::unique;
+use crate::target::Platform;
 
 /// A directory's entries in order, or none if it cannot be read.
 pub fn entries(dir: &Path) -> Vec<PathBuf> {
@@ -47,13 +48,7 @@ pub(super) fn real_dirs(dirs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf>
 }
 
 pub(super) fn multiarch() -> String {
-    format!(
-        "{}-linux-gnu",
-        Platform::host()
-            .arch
-            .replace("ppc64le", "powerpc64le")
-            .replace("i686", "i386")
-    )
+    Platform::HOST.multiarch()
 }
 
 /// Where the system's own compiler looks for headers unasked.
@@ -66,8 +61,12 @@ pub fn system_include_dirs() -> [PathBuf; 3] {
 }
 
 /// Where both the linker and the loader look unasked.
-pub fn system_library_dirs() -> Vec<PathBuf> {
-    let names = [format!("lib/{}", multiarch()), "lib64".into(), "lib".into()];
+pub fn system_library_dirs(platform: Platform) -> Vec<PathBuf> {
+    let names = [
+        format!("lib/{}", platform.multiarch()),
+        "lib64".into(),
+        "lib".into(),
+    ];
     names
         .iter()
         .flat_map(|name| ["/usr", "/"].map(|root| Path::new(root).join(name)))
@@ -76,7 +75,7 @@ pub fn system_library_dirs() -> Vec<PathBuf> {
 
 /// NVIDIA's installer and conda keep their files below `targets`.
 fn target_dirs(root: &Path) -> Vec<PathBuf> {
-    let names: &[&str] = match Platform::host().arch.as_str() {
+    let names: &[&str] = match Platform::HOST.arch.name() {
         "aarch64" => &["sbsa-linux", "aarch64-linux"],
         "ppc64le" => &["ppc64le-linux"],
         _ => &["x86_64-linux"],

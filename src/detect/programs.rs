@@ -110,9 +110,9 @@ impl Detector {
         }
         let installed = in_wheel
             .iter()
-            .filter_map(|file| python.installed_file(file));
-        let beside =
-            Some(python.executable.with_file_name(command)).filter(|path| is_executable(path));
+            .filter_map(|file| python.interpreter.site_dirs.find(file));
+        let beside = Some(python.interpreter.executable.with_file_name(command))
+            .filter(|path| is_executable(path));
         let candidates = installed
             .map(|path| (path, "installed for this Python"))
             .chain(self.all_on_path(command).map(|path| (path, "PATH")))
@@ -135,7 +135,13 @@ impl Detector {
                 }),
             }
         }
-        if program == Program::Protoc && python.installed_file("grpc_tools/protoc.py").is_some() {
+        if program == Program::Protoc
+            && python
+                .interpreter
+                .site_dirs
+                .find("grpc_tools/protoc.py")
+                .is_some()
+        {
             return self.grpc_protoc(python);
         }
         let limit = if program == Program::Protoc {
@@ -198,7 +204,7 @@ impl Detector {
 
     /// Its identity is its modules. RECORD would not do: it differs between two installs of one release.
     fn cython(&self, python: &Python) -> Result<Tool> {
-        let package = self.package(python, "Cython")?;
+        let package = self.importable_package(&python.interpreter, "Cython")?;
         let dirs = ["", "Compiler", "Plex", "Utility"].map(|name| package.dir.join(name));
         let files = dirs
             .iter()
@@ -212,7 +218,7 @@ impl Detector {
     }
 
     fn grpc_protoc(&self, python: &Python) -> Result<Tool> {
-        let package = self.package(python, "grpc_tools")?;
+        let package = self.importable_package(&python.interpreter, "grpc_tools")?;
         let files = entries(&package.dir)
             .into_iter()
             .filter(|path| path.extension().is_some())
@@ -222,7 +228,7 @@ impl Detector {
             include_dirs: vec![package.dir.join("_proto")],
             ..module_tool(python, "grpc_tools.protoc")
         };
-        let version = self.remembered_of(python, "grpc_tools", |_| {
+        let version = self.remembered_of(&python.interpreter, "grpc_tools", |_| {
             self.ask_version(&tool, "--version")
         })?;
         Ok(Tool { version, ..tool })
@@ -232,6 +238,7 @@ impl Detector {
 fn module_tool(python: &Python, module: &str) -> Tool {
     // The project's own modules must not shadow those that the tool imports.
     let env = python
+        .interpreter
         .env
         .iter()
         .cloned()
@@ -242,7 +249,7 @@ fn module_tool(python: &Python, module: &str) -> Tool {
         args: vec!["-m".into(), module.into()],
         env,
         origin,
-        ..Tool::at(&python.executable)
+        ..Tool::at(&python.interpreter.executable)
     }
 }
 

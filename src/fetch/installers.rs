@@ -6,8 +6,9 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::Toolbox;
-use crate::detect::{Os, Platform, Python};
+use crate::detect::Python;
 use crate::sys::error::failure;
+use crate::target::{Os, Platform};
 
 /// Runs the pip that CPython bundles, for an environment that was made without one.
 const BUNDLED_PIP: &str = "import ensurepip, glob, os, runpy, sys
@@ -19,19 +20,23 @@ impl Toolbox<'_> {
     /// The Python's own pip comes first, because it knows the user's indexes. Requirements go after this.
     pub(super) fn pip_install(&self, python: &Python, target: &Path) -> Command {
         let env = self.detector.env();
-        let has_pip = python.installed_file("pip/__main__.py").is_some();
+        let has_pip = python
+            .interpreter
+            .site_dirs
+            .find("pip/__main__.py")
+            .is_some();
         let mut command = match self.detector.locate("uv").filter(|_| !has_pip) {
             Some(uv) => {
                 let mut command = env.command(uv);
                 command
                     .args(["pip", "install", "--python"])
-                    .arg(&python.executable);
+                    .arg(&python.interpreter.executable);
                 // Links into uv's cache would break when that is cleaned.
                 command.env_remove("UV_LINK_MODE");
                 command
             }
             None => {
-                let mut command = env.command(&python.executable);
+                let mut command = env.command(&python.interpreter.executable);
                 command.args(if has_pip {
                     ["-m", "pip"]
                 } else {
@@ -88,11 +93,11 @@ impl Toolbox<'_> {
 
 /// conda-forge's name for this machine's kind. `what` is refused anywhere but on Linux.
 pub(super) fn conda_platform(what: &str) -> Result<String> {
-    match Platform::host() {
+    match Platform::HOST {
         Platform { os: Os::Macos, .. } => Err(failure(
             format!("{what} exists only for Linux"),
             "build on Linux",
         )),
-        Platform { arch, .. } => Ok(format!("linux-{}", arch.trim_start_matches("x86_"))),
+        Platform { arch, .. } => Ok(format!("linux-{}", arch.name().trim_start_matches("x86_"))),
     }
 }

@@ -10,12 +10,14 @@ use super::Toolbox;
 use super::installers::conda_platform;
 use super::store::{Slot, is_finished};
 use crate::detect::{
-    Compiler, CompilerKind, Platform, entries, file_name, system_include_dirs, system_library_dirs,
+    Compiler, CompilerKind, entries, file_name, system_include_dirs, system_library_dirs,
 };
 use crate::sys::atomic;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 use crate::sys::fingerprints::Signature;
+use crate::target::Manylinux;
+use crate::target::Platform;
 
 /// The newest that every CUDA 12 and 13 accepts.
 pub(super) const GCC_MAJOR: u32 = 12;
@@ -36,24 +38,6 @@ const NOT_SHOWN: [&str; 8] = [
     "libc_malloc_debug",
 ];
 
-/// The oldest glibc that a wheel is to load on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Manylinux {
-    #[value(name = "2_17")]
-    Glibc2_17,
-    #[value(name = "2_28")]
-    Glibc2_28,
-}
-
-impl Manylinux {
-    pub fn glibc_minor(self) -> u32 {
-        match self {
-            Self::Glibc2_17 => 17,
-            Self::Glibc2_28 => 28,
-        }
-    }
-}
-
 impl Toolbox<'_> {
     pub(super) fn manylinux_compiler(
         &self,
@@ -64,7 +48,7 @@ impl Toolbox<'_> {
         self.detector.once(("manylinux", gcc, language), || {
             let (minor, triple) = (
                 level.glibc_minor(),
-                format!("{}-conda-linux-gnu", Platform::host().arch),
+                format!("{}-conda-linux-gnu", Platform::HOST.arch),
             );
             let flag = format!("--manylinux 2_{minor}");
             let prefix = self.tools.join(format!("manylinux/2_{minor}-gcc{gcc}"));
@@ -136,7 +120,7 @@ fn show_system_libraries(prefix: &Path, target: &Path) -> Result<()> {
     let sysroot = target.join("sysroot");
     let libraries = [
         vec!["/usr/local/lib64".into(), "/usr/local/lib".into()],
-        system_library_dirs(),
+        system_library_dirs(crate::target::Platform::HOST),
     ]
     .concat();
     let views = [

@@ -10,8 +10,8 @@ mod survey;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::target::Manylinux;
 use anyhow::{Context, Result};
-pub use manylinux::Manylinux;
 use store::Slot;
 pub use survey::{CudaReport, DetectQuery, DetectReport, Finding};
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Toolbox;
 use super::store::is_finished;
-use crate::detect::{Python, SiteDir};
+use crate::detect::Python;
 use crate::spec::requirement::Requirement;
 use crate::sys::digest::Digest;
 
@@ -30,7 +30,7 @@ impl Toolbox<'_> {
                     .parse()
                     .is_ok_and(|version| requirement.specifiers.contains(&version))
             };
-            match python.installed_version(&name) {
+            match python.interpreter.site_dirs.installed_version(&name) {
                 Some(version) if fits(&version) => {
                     // The installer judges markers, so one that is met here may still not apply.
                     let marker = requirement
@@ -62,7 +62,7 @@ impl Toolbox<'_> {
         .to_string();
         let dir = self.tools.join("python").join(format!(
             "{}-{}-{}",
-            python.abi_tag,
+            python.abi.tag(),
             python.platform_tag,
             &recipe[..12]
         ));
@@ -99,17 +99,12 @@ impl Toolbox<'_> {
                 .chain(self.detector.env().paths("PYTHONPATH")),
         )?;
         let mut python = Python::clone(python);
-        python.env.push((
+        python.interpreter.env.push((
             "PYTHONPATH".into(),
             search_path.to_string_lossy().into_owned(),
         ));
-        python.site_dirs.insert(
-            0,
-            SiteDir {
-                path: dir,
-                is_temporary: false,
-            },
-        );
+        python.interpreter.site_dirs.prepend(dir.clone());
+        python.site_dirs.prepend(dir);
         Ok(Arc::new(python))
     }
 }

@@ -43,9 +43,9 @@ pub(super) fn run(root: &Path, python: &Python, env: &Env) -> Result<Description
     for (name, text) in MODULES {
         atomic::write(&scratch.path().join("setup_probe").join(name), text)?;
     }
-    let mut command = env.command(&python.executable);
+    let mut command = env.command(&python.interpreter.executable);
     command
-        .envs(python.env.iter().cloned())
+        .envs(python.interpreter.env.iter().cloned())
         .env("PYTHONDONTWRITEBYTECODE", "1")
         .current_dir(root);
     let output = output_of(command.args(["-c", START]).arg(scratch.path()))
@@ -74,7 +74,7 @@ pub(super) fn run(root: &Path, python: &Python, env: &Env) -> Result<Description
     Err(failure(
         format!(
             "setup.py failed under {}:\n{printed}{traceback}",
-            python.executable.display()
+            python.interpreter.executable.display()
         ),
         hint,
     ))

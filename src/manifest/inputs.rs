@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::sys::env::Env;
+pub use crate::sys::git::GitDescription;
 
 /// The project's files and history.
 pub trait ProjectFiles {
@@ -24,16 +25,6 @@ pub trait ProjectFiles {
 pub enum FileKind {
     File,
     Directory,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct GitDescription {
-    /// The nearest tag that looks like a version.
-    pub tag: Option<String>,
-    /// Commits since that tag.
-    pub distance: u64,
-    pub hash: String,
-    pub is_dirty: bool,
 }
 
 /// What is installed on this machine.

@@ -50,6 +50,7 @@ use crate::spec::name::Name;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 use crate::sys::lists::unique;
+use crate::target::Target;
 
 pub struct Manifest {
     document: Arc<Document>,
@@ -151,10 +152,11 @@ impl Manifest {
         &self,
         facts: &Facts,
         features: &Features,
+        target: &Target,
         dirs: &Dirs,
         flags: &VersionFlags,
     ) -> Result<Settings> {
-        resolve::settings(self, facts, features, dirs, flags)
+        resolve::settings(self, facts, features, target, dirs, flags)
     }
 
     /// The `archs` of `[tool.xbuild.cuda]` with CUDA on. Features are settled only if a branch gives that key.

@@ -18,11 +18,13 @@ use super::tables::{Nvidia, RepairTable};
 use super::targets::{TargetReader, words};
 use super::{Manifest, features, generators, metadata, version};
 use crate::sys::env::Env;
+use crate::target::Target;
 
 pub fn settings(
     manifest: &Manifest,
     facts: &Facts,
     features: &Features,
+    target: &Target,
     dirs: &Dirs,
     flags: &VersionFlags,
 ) -> Result<Settings> {
@@ -43,7 +45,7 @@ pub fn settings(
     let found = version::find(&scope, &finder)?;
     scope.set_public_version(&found.version);
     scope.stage = "the label is part of the version: read `project.public_version`";
-    let version = version::labelled(found.version, &scope, features.cuda, flags)?;
+    let version = version::labelled(found.version, &scope, target, flags)?;
     scope.set_version(&version);
     let described = metadata::for_wheel(&scope, &finder, version)?;
 

@@ -20,6 +20,7 @@ use crate::spec::name::Name;
 use crate::spec::version::{self as spec, parse_version};
 use crate::spec::wheel_name::BuildTag;
 use crate::sys::error::usage;
+use crate::target::Target;
 
 /// Where an sdist keeps `project.git_hash`.
 pub const GIT_HASH_FILE: &str = ".git-commit";
@@ -275,28 +276,25 @@ fn from_git(description: &GitDescription) -> Result<Version> {
 pub fn labelled(
     version: Version,
     scope: &Scope,
-    cuda: bool,
+    target: &Target,
     flags: &VersionFlags,
 ) -> Result<Version> {
     let label = match &flags.label {
         LabelChoice::Given(text) => {
             spec::Label::parse(text).map_err(|error| error.context("cannot use --local-version"))?
         }
-        LabelChoice::Auto if cuda => match scope
-            .section::<VersionTable>("version", Keys::Only(&["local"]))?
-            .local
-        {
-            Some(text) if text.is_empty() => return Ok(version),
-            Some(text) => text.parse(spec::Label::parse)?,
-            None => {
-                let toolkit = scope.describe("cuda")?.version.unwrap_or_default();
-                spec::Label::parse(&format!(
-                    "cu{}",
-                    toolkit.split('.').take(2).collect::<String>()
-                ))?
+        LabelChoice::Auto => {
+            let Some(default) = target.default_label() else {
+                return Ok(version);
+            };
+            let table: VersionTable = scope.section("version", Keys::Only(&["local"]))?;
+            match table.local {
+                Some(text) if text.is_empty() => return Ok(version),
+                Some(text) => text.parse(spec::Label::parse)?,
+                None => spec::Label::parse(&default)?,
             }
-        },
-        LabelChoice::Auto | LabelChoice::None => return Ok(version),
+        }
+        LabelChoice::None => return Ok(version),
     };
     Ok(label.join_to(&version))
 }

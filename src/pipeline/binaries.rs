@@ -8,9 +8,10 @@ use super::Variant;
 use crate::binary::elf::Elf;
 use crate::binary::{self, Format};
 use crate::package::{Content, Members};
-use crate::plan::{Role, deployment_target, platform_tag};
+use crate::plan::Role;
 use crate::spec::tags::Tags;
-use crate::sys::env::Env;
+use crate::target::NativeCode;
+
 use crate::sys::error::failure;
 
 /// Checks what the manifest's own targets were linked into.
@@ -59,9 +60,9 @@ pub fn check_linked(variant: &Variant) -> Result<()> {
 }
 
 /// The widest tags that are true of these members.
-pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
+pub fn tags(variant: &Variant, members: &Members) -> Result<Tags> {
     let (python, abi3) = (&variant.python, &variant.settings.abi3);
-    let own_tag = format!("cpython-{}-", python.abi_tag.trim_start_matches("cp"));
+    let own_tag = format!("cpython-{}-", python.abi.tag().trim_start_matches("cp"));
     let (mut has_native_code, mut has_extension) = (false, false);
     for member in members
         .iter()
@@ -74,9 +75,7 @@ pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
             continue;
         };
         has_native_code = true;
-        if let (Format::MachO, Some(target)) =
-            (format, deployment_target(&variant.platform, python, env)?)
-        {
+        if let (Format::MachO, Some(target)) = (format, variant.target.macos_deployment_target()) {
             check_macos_version(&member.path, path, target)?;
         }
         let exports = if matches!(format, Format::Elf | Format::MachO) {
@@ -115,13 +114,16 @@ pub fn tags(variant: &Variant, members: &Members, env: &Env) -> Result<Tags> {
             _ => {}
         }
     }
-    let platform = platform_tag(&variant.platform, python, env)?;
-    Ok(match abi3 {
-        _ if !has_native_code => Tags::pure(),
-        _ if !has_extension => Tags::new("py3", "none", &platform),
-        Some(oldest) => Tags::new(&format!("cp{}{}", oldest.0, oldest.1), "abi3", &platform),
-        None => Tags::new(&python.interpreter_tag, &python.abi_tag, &platform),
-    })
+    let code = if has_extension {
+        NativeCode::ExtensionModules
+    } else if has_native_code {
+        NativeCode::Binaries
+    } else {
+        NativeCode::Absent
+    };
+    Ok(variant
+        .target
+        .tags(code, abi3.as_ref().map(|oldest| oldest.value)))
 }
 
 /// A library that was built elsewhere, such as by Homebrew, often needs the newest system.

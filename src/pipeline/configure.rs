@@ -102,7 +102,7 @@ impl<'a> Grid<'a> {
         let (mut planned, mut unfit) = (Vec::<Planned>::new(), None);
         for python in context.toolbox.pythons(&request.pythons)? {
             for &choice in &choices {
-                let name = format!("{}-{}", python.abi_tag, describe(choice));
+                let name = format!("{}-{}", python.abi.tag(), describe(choice));
                 let fitting = check_requires_python(manifest, &python)
                     .and_then(|()| {
                         if takes_all {
@@ -239,7 +239,7 @@ fn gives_the_same_wheel(one: &Planned, other: &Planned) -> bool {
         )
     };
     one.settings.abi3.is_some()
-        && one.python.abi_tag != other.python.abi_tag
+        && one.python.abi.tag() != other.python.abi.tag()
         && outline(one) == outline(other)
 }
 
@@ -249,7 +249,7 @@ fn refuse_same_name(planned: &[Planned]) -> Result<()> {
         let version = &later.settings.metadata.version;
         let clashes = |earlier: &&Planned| {
             earlier.name == later.name
-                || (earlier.python.abi_tag == later.python.abi_tag
+                || (earlier.python.abi.tag() == later.python.abi.tag()
                     && earlier.settings.metadata.version == *version)
         };
         if let Some(earlier) = planned[..index].iter().find(clashes) {

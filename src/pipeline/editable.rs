@@ -64,7 +64,7 @@ impl Request {
         let is_one_variant =
             self.cuda.len() + usize::from(self.cpu) <= 1 && self.manylinux.is_none();
         let installed: Option<Installed> = match &context.toolbox.pythons(&self.pythons)?[..] {
-            [python] if is_one_variant => Installed::read(&directory.join(&python.abi_tag)),
+            [python] if is_one_variant => Installed::read(&directory.join(&python.abi.tag())),
             _ => None,
         };
         let Some(installed) = installed else {
@@ -154,7 +154,7 @@ impl Grid<'_> {
     fn tree(&self, variant: &Variant) -> PathBuf {
         self.build_dir
             .join(EDITABLE_DIR)
-            .join(&variant.python.abi_tag)
+            .join(&variant.python.abi.tag())
     }
 
     fn built_for_site_packages(&self, variant: &Variant) -> Result<Members> {

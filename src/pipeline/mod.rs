@@ -26,11 +26,12 @@ pub use variant::{Summary, Variant};
 
 use crate::detect::CudaRequest;
 use crate::exec::{self, BuildReport, Observer, Outcome, Slots};
-use crate::fetch::{Manylinux, Toolbox};
+use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, VersionFlags};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
+use crate::target::Manylinux;
 
 /// What the command line asks for. Paths are absolute.
 #[derive(Debug, Clone, Default)]

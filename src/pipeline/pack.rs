@@ -57,12 +57,7 @@ impl Grid<'_> {
                     }
                     None => named.push((wheel.clone(), variant)),
                 }
-                let level = variant
-                    .settings
-                    .repair
-                    .zip_compression_level
-                    .filter(|_| self.request.repair)
-                    .map(|level| level as u8);
+                let level = self.compression_level(variant);
                 let written = wheel.write(&self.out, WriteOptions { level, ..options })?;
                 packed.push(Packed {
                     variant: variant.name.clone(),
@@ -128,10 +123,7 @@ impl Grid<'_> {
                 format!("put the package in src/{name}, or name it in `packages` of [tool.xbuild]"),
             ));
         }
-        Ok((
-            binaries::tags(variant, &members, self.context.env)?,
-            members,
-        ))
+        Ok((binaries::tags(variant, &members)?, members))
     }
 }
 

@@ -10,13 +10,26 @@ use crate::repair::{self, Host, PlatformTag, RepairOptions, RepairReport};
 use crate::sys::error::usage;
 
 impl Grid<'_> {
+    /// Whether the variant's wheel is repaired. A manylinux target implies that.
+    pub(super) fn repairs(&self, variant: &Variant) -> bool {
+        self.request.repair || variant.target.manylinux().is_some()
+    }
+
+    /// The compression level that the manifest sets for repaired wheels, if this is one.
+    pub(super) fn compression_level(&self, variant: &Variant) -> Option<u8> {
+        let level = variant.settings.repair.zip_compression_level;
+        level
+            .filter(|_| self.repairs(variant))
+            .map(|level| level as u8)
+    }
+
     /// Returns a report if the wheel was repaired.
     pub(super) fn link_up(
         &self,
         variant: &Variant,
         wheel: &mut Wheel,
     ) -> Result<Option<RepairReport>> {
-        if self.request.repair {
+        if self.repairs(variant) {
             let options = self.repair_options(variant)?;
             let report = self.with_host(variant, |host| repair::repair(wheel, &options, host))?;
             self.context.progress.repaired(&report);
@@ -72,8 +85,8 @@ impl Grid<'_> {
             .toolkit
             .as_ref()
             .map(|toolkit| toolkit.version.major());
-        if let Some(level) = self.request.manylinux {
-            options.plat = PlatformTag::requested(&format!("manylinux_2_{}", level.glibc_minor()))?;
+        if let Some(level) = variant.target.manylinux() {
+            options.plat = PlatformTag::requested(&level.policy_name())?;
         } else if let (None, Some(plat)) = (
             &variant.settings.repair.plat,
             self.context.env.get("AUDITWHEEL_PLAT"),

@@ -1,7 +1,7 @@
 //! A project's files and git history, as its manifest sees them.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
 use std::sync::OnceLock;
 
 use anyhow::Result;
@@ -10,17 +10,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::manifest::{FileKind, GitDescription, ProjectFiles, SOURCE_GLOB_OPTIONS};
 use crate::sys::env::Env;
-use crate::sys::error::failure;
-use crate::sys::process::stdout_of;
+use crate::sys::git::Checkout;
 use crate::sys::text::read_text;
-
-/// Tags that may be versions: `1.2`, `v1.2`, `demo-1.2`, `release/v1.2`.
-const VERSION_TAGS: [&str; 4] = [
-    "[0-9]*",
-    "[vV][0-9]*",
-    "*[-_/][0-9]*.[0-9]*",
-    "*[-_/]v[0-9]*",
-];
 
 pub struct DiskFiles {
     root: PathBuf,
@@ -42,79 +33,6 @@ impl DiskFiles {
             hash: OnceLock::new(),
             description: OnceLock::new(),
         }
-    }
-
-    fn git(&self) -> Result<Command> {
-        let hint = "install git: the manifest reads the version or `project.git_hash` from it";
-        let mut command = self.env.command(
-            self.env
-                .which("git")
-                .ok_or_else(|| failure("git is not on PATH", hint))?,
-        );
-        // Building a project already runs its code, and in a container the checkout belongs to another user.
-        command
-            .current_dir(&self.root)
-            .env("LC_ALL", "C")
-            .args(["--no-optional-locks", "-c"]);
-        let repository = self.repository().unwrap_or(&self.root);
-        command.arg(format!("safe.directory={}", repository.display()));
-        Ok(command)
-    }
-
-    /// Files that were added by force. Git does not ignore what it tracks. Relative to the project.
-    pub fn tracked_though_ignored(&self) -> Result<Vec<PathBuf>> {
-        if self.repository().is_none() || self.env.which("git").is_none() {
-            return Ok(Vec::new());
-        }
-        let listed = stdout_of(self.git()?.args([
-            "ls-files",
-            "-z",
-            "--cached",
-            "--ignored",
-            "--exclude-standard",
-        ]))?;
-        Ok(listed
-            .split('\0')
-            .map(PathBuf::from)
-            .filter(|file| self.root.join(file).is_file())
-            .collect())
-    }
-
-    fn repository(&self) -> Option<&Path> {
-        self.root.ancestors().find(|dir| dir.join(".git").exists())
-    }
-
-    fn read_hash(&self) -> Result<Option<String>> {
-        if self.repository().is_none() {
-            return Ok(None);
-        }
-        // Unlike `rev-parse HEAD`, this succeeds before the first commit.
-        let listed =
-            stdout_of(
-                self.git()?
-                    .args(["rev-list", "--ignore-missing", "-1", "HEAD", "--"]),
-            )?;
-        Ok(Some(listed.trim().to_owned()).filter(|hash| !hash.is_empty()))
-    }
-
-    fn read_description(&self) -> Result<Option<GitDescription>> {
-        let Some(hash) = self.git_hash()? else {
-            return Ok(None);
-        };
-        let mut describe = self.git()?;
-        describe.args(["describe", "--tags", "--long", "--always", "--dirty"]);
-        let described =
-            stdout_of(describe.args(VERSION_TAGS.map(|glob| format!("--match={glob}"))))?;
-        let clean = described.trim().trim_end_matches("-dirty");
-        let tagged = clean
-            .rsplit_once("-g")
-            .and_then(|(rest, _)| rest.rsplit_once('-'));
-        Ok(Some(GitDescription {
-            tag: tagged.map(|(tag, _)| tag.to_owned()),
-            distance: tagged.map_or(Ok(0), |(_, distance)| distance.parse())?,
-            hash,
-            is_dirty: clean != described.trim(),
-        }))
     }
 }
 
@@ -194,10 +112,18 @@ impl ProjectFiles for DiskFiles {
     }
 
     fn git_description(&self) -> Result<Option<GitDescription>> {
-        once(&self.description, || self.read_description())
+        once(&self.description, || {
+            let checkout = Checkout::at(&self.root, &self.env);
+            match checkout.zip(self.git_hash()?) {
+                Some((checkout, hash)) => checkout.describe(hash).map(Some),
+                None => Ok(None),
+            }
+        })
     }
 
     fn git_hash(&self) -> Result<Option<String>> {
-        once(&self.hash, || self.read_hash())
+        once(&self.hash, || {
+            Checkout::at(&self.root, &self.env).map_or(Ok(None), |checkout| checkout.hash())
+        })
     }
 }

@@ -14,6 +14,7 @@ use crate::package::{Content, Member, Members, all_files, project_files, write_s
 use crate::spec::name::Name;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
+use crate::sys::git::Checkout;
 
 #[derive(Debug, Serialize)]
 pub struct Sdist {
@@ -43,7 +44,9 @@ pub fn make_sdist(
     let listing = project_files(root, &own_dirs)?;
     let mut warnings = [settings.warnings.clone(), listing.warnings].concat();
     let mut files = BTreeSet::from_iter(listing.files);
-    match disk.tracked_though_ignored() {
+    match Checkout::at(root, env)
+        .map_or(Ok(Vec::new()), |checkout| checkout.tracked_though_ignored())
+    {
         Ok(tracked) => files.extend(tracked),
         // As in a worktree that was copied or mounted without its repository.
         Err(error) => warnings.push(format!(

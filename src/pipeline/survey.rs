@@ -73,7 +73,7 @@ fn archs_of(
         python: &python_facts(python),
         platform: &PlatformFacts {
             os: python.platform.os.name().to_owned(),
-            arch: python.platform.arch.clone(),
+            arch: python.platform.arch.to_string(),
         },
         editable: false,
         files: &DiskFiles::new(manifest.root(), context.env, Vec::new()),

@@ -11,9 +11,7 @@ use super::Grid;
 use super::configure::{BUILD_DIR, OUT_DIR};
 use super::project_files::DiskFiles;
 use super::tools::{Choice, Tools};
-use crate::detect::{
-    CompilerKind, CudaRequest, CudaRuntime, Platform, Python, Toolkit, is_not_found,
-};
+use crate::detect::{CompilerKind, CudaRequest, CudaRuntime, Python, Toolkit, is_not_found};
 use crate::exec::BuildDir;
 use crate::manifest::{
     Dirs, Facts, Feature, FeatureFlags, Features, Linkage, Manifest, PlatformFacts, PythonFacts,
@@ -22,6 +20,7 @@ use crate::manifest::{
 use crate::package::project_files;
 use crate::plan::{self, Plan, PlanInputs};
 use crate::sys::error::usage;
+use crate::target::{Arch, Gpu, MinimumOs, Os, Target};
 
 /// A variant that has been planned. With its directory locked, it is a `Variant`.
 pub struct Planned {
@@ -30,7 +29,7 @@ pub struct Planned {
     /// The part of the name that does not depend on the Python.
     pub flavour: String,
     pub python: Arc<Python>,
-    pub platform: Platform,
+    pub target: Target,
     pub toolkit: Option<Arc<Toolkit>>,
     pub dirs: Dirs,
     pub features: Features,
@@ -116,6 +115,16 @@ impl Grid<'_> {
             CudaChoice::Off => (Some(false), None),
             CudaChoice::On(request) => (Some(true), Some(request)),
         };
+        let platform = match context.toolbox.compiler(CompilerKind::C) {
+            Ok(compiler) => compiler.platform,
+            Err(error) if is_not_found(&error) => python.platform,
+            Err(error) => return Err(error),
+        };
+        let python = if platform == python.platform {
+            python
+        } else {
+            Arc::new(python.standing_in_for(platform))
+        };
         let mut tools = Tools {
             context,
             python: &python,
@@ -129,19 +138,13 @@ impl Grid<'_> {
         tools.note(
             "Python",
             &python.version,
-            Some(&python.executable),
+            Some(&python.interpreter.executable),
             &python.origin,
         );
-        let platform = match context.toolbox.compiler(CompilerKind::C) {
-            Ok(compiler) => compiler.target.clone(),
-            // A project with nothing to compile needs none.
-            Err(error) if is_not_found(&error) => python.platform.clone(),
-            Err(error) => return Err(error),
-        };
         let python_facts = python_facts(&python);
         let platform_facts = PlatformFacts {
             os: platform.os.name().to_owned(),
-            arch: platform.arch.clone(),
+            arch: platform.arch.to_string(),
         };
         macro_rules! facts {
             () => {
@@ -174,14 +177,30 @@ impl Grid<'_> {
             );
             tools.toolkit = Some(toolkit);
         }
+        if tools.toolkit.is_some() && platform.os == Os::Macos {
+            return Err(usage("there is no CUDA for macOS", "pass --cpu"));
+        }
+        let target = Target {
+            platform,
+            minimum_os: match platform.os {
+                Os::Linux => request.manylinux.map(MinimumOs::Manylinux),
+                Os::Macos => Some(deployment_target(platform.arch, &python, context.env)?),
+            },
+            python: python.abi.clone(),
+            gpu: tools
+                .toolkit
+                .as_ref()
+                .map(|it| Gpu::Cuda(it.version.major(), it.version.minor())),
+            frameworks: Vec::new(),
+        };
         let flavour = self.flavour(tools.toolkit.as_deref(), features.debug);
-        let name = format!("{}-{flavour}", python.abi_tag);
+        let name = format!("{}-{flavour}", python.abi.tag());
         let build = self.build_dir.join(&name);
         let dirs = Dirs {
             generated: build.join("generated"),
             build,
         };
-        let settings = manifest.resolve(&facts!(), &features, &dirs, &request.version)?;
+        let settings = manifest.resolve(&facts!(), &features, &target, &dirs, &request.version)?;
         tools.manifest_archs.clone_from(&settings.cuda.archs);
         tools.runtime = if settings.cuda.runtime == Linkage::Shared {
             CudaRuntime::Shared
@@ -200,7 +219,7 @@ impl Grid<'_> {
             dirs: &dirs,
             settings: &settings,
             python: &python,
-            platform: &platform,
+            target: &target,
             toolchain: &tools,
             files,
             project_files: &listed,
@@ -215,7 +234,7 @@ impl Grid<'_> {
             name,
             flavour,
             python,
-            platform,
+            target,
             toolkit,
             dirs,
             features,
@@ -267,7 +286,7 @@ impl Grid<'_> {
 
 pub(super) fn python_facts(python: &Python) -> PythonFacts {
     PythonFacts {
-        executable: python.executable.clone(),
+        executable: python.interpreter.executable.clone(),
         version: python.version.to_string(),
         major: python.version.major(),
         minor: python.version.minor(),
@@ -281,10 +300,10 @@ pub(super) fn check_abi3(planned: &Planned) -> Result<()> {
     let (python, Some(oldest)) = (&planned.python, &planned.settings.abi3) else {
         return Ok(());
     };
-    if python.free_threaded {
+    if python.abi.is_free_threaded() {
         let message = format!(
             "{} is free-threaded, and has no stable ABI",
-            python.executable.display()
+            python.interpreter.executable.display()
         );
         return Err(oldest.error(
             message,
@@ -309,8 +328,35 @@ pub(super) fn check_requires_python(manifest: &Manifest, python: &Python) -> Res
     }
     let message = format!(
         "the project requires Python {wanted}, and {} is {}",
-        python.executable.display(),
+        python.interpreter.executable.display(),
         python.version
     );
     Err(usage(message, "choose another with --python"))
+}
+
+/// The oldest macOS that a wheel is for: `MACOSX_DEPLOYMENT_TARGET`, else the Python's own.
+fn deployment_target(arch: Arch, python: &Python, env: &crate::sys::env::Env) -> Result<MinimumOs> {
+    let pair = |text: &str, separator: char| {
+        let mut numbers = text.split(separator).map(str::parse::<u32>);
+        Some((numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(0)).ok()?))
+    };
+    let wanted = match env.get("MACOSX_DEPLOYMENT_TARGET") {
+        Some(text) => pair(text, '.').ok_or_else(|| {
+            usage(
+                format!("MACOSX_DEPLOYMENT_TARGET is `{text}`"),
+                "give a version such as 11.0",
+            )
+        })?,
+        None => python
+            .platform_tag
+            .strip_prefix("macosx_")
+            .and_then(|rest| pair(rest, '_'))
+            .unwrap_or((11, 0)),
+    };
+    let (major, minor) = if arch == Arch::Aarch64 {
+        wanted.max((11, 0))
+    } else {
+        wanted
+    };
+    Ok(MinimumOs::Macos(major, minor))
 }

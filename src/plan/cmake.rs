@@ -111,12 +111,7 @@ impl Planner<'_> {
         self.hint_cuda_libraries(&mut hints)?;
         self.hint_nvcc(&mut hints, &cmake, prefix_maps)?;
         self.hint_python(&mut hints);
-        for (name, value) in platform::cmake_defines(
-            inputs.platform,
-            inputs.python,
-            inputs.env,
-            project.collect.is_empty(),
-        )? {
+        for (name, value) in platform::cmake_defines(inputs.target, project.collect.is_empty()) {
             hints.set(name, value);
         }
         self.hint_project(&mut hints, &tree);
@@ -127,7 +122,7 @@ impl Planner<'_> {
             .strip
             .clone()
             .filter(|_| !inputs.debug);
-        let strip_flags = platform::strip_tool_flags(inputs.platform.os)
+        let strip_flags = platform::strip_tool_flags(inputs.target.platform.os)
             .iter()
             .map(ToString::to_string);
         let collect = project
@@ -149,6 +144,7 @@ impl Planner<'_> {
             args: project.args.clone(),
             env: inputs
                 .python
+                .interpreter
                 .env
                 .iter()
                 .chain(&cmake.env)
@@ -260,7 +256,7 @@ impl Planner<'_> {
                 Err(error) if language == CompilerKind::Cxx && is_not_found(&error) => continue,
                 found => found?,
             };
-            let target_flags = platform::target_flags(&compiler, inputs.python, env)?;
+            let target_flags = platform::target_flags(&compiler, inputs.target);
             let own = [env.words("CPPFLAGS")?, env.words(variable)?].concat();
             let flags = [
                 &compiler.compile_flags[..],
@@ -388,7 +384,10 @@ impl Planner<'_> {
     fn hint_python(&self, hints: &mut Hints) {
         let python = self.inputs.python;
         for module in ["Python", "Python3", "PYTHON"] {
-            hints.set(format!("{module}_EXECUTABLE"), python.executable.display());
+            hints.set(
+                format!("{module}_EXECUTABLE"),
+                python.interpreter.executable.display(),
+            );
             hints.defines.extend(
                 python
                     .include_dirs
@@ -407,7 +406,7 @@ impl Planner<'_> {
     fn hint_project(&self, hints: &mut Hints, tree: &Path) {
         let (inputs, metadata) = (self.inputs, &self.inputs.settings.metadata);
         let abi3 = inputs.settings.abi3.as_ref();
-        let suffix = platform::extension_suffix(inputs.platform, inputs.python, abi3.is_some());
+        let suffix = platform::extension_suffix(inputs.python, abi3.is_some());
         let release: Vec<_> = metadata
             .version
             .release()

@@ -29,8 +29,8 @@ impl Planner<'_> {
                 "install it, or give its path",
             ));
         };
-        let env = if program == self.inputs.python.executable {
-            self.inputs.python.env.clone()
+        let env = if program == self.inputs.python.interpreter.executable {
+            self.inputs.python.interpreter.env.clone()
         } else {
             Vec::new()
         };

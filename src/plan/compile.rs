@@ -111,11 +111,7 @@ impl Planner<'_> {
             .flags(&compiler.compile_flags)
             .args(self.profile_flags())
             .args(["-fPIC", "-pthread"]);
-        words.args(super::platform::target_flags(
-            &compiler,
-            self.inputs.python,
-            env,
-        )?);
+        words.args(super::platform::target_flags(&compiler, self.inputs.target));
         words.args(standard.map(|standard| format!("-std={standard}")));
         for dir in self.searched_dirs(scope, &compiler) {
             words
@@ -139,7 +135,7 @@ impl Planner<'_> {
         let is_generated = source.path.starts_with(&self.roots.build);
         let seconds = if is_generated { 4.0 } else { 1.0 } * if is_cxx { 2.0 } else { 0.3 };
         // A framework's headers dwarf any source.
-        let weight = if scope.usage.outside().any(|found| found.cxx11_abi.is_some()) && is_cxx {
+        let weight = if scope.usage.outside().any(|found| found.is_framework()) && is_cxx {
             4
         } else {
             1

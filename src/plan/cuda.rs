@@ -144,7 +144,7 @@ impl<'a> Planner<'a> {
                 .push(self.roots.source.join(name).display().to_string());
         }
         let count = archs.iter().len();
-        let weight = if scope.usage.outside().any(|found| found.cxx11_abi.is_some()) {
+        let weight = if scope.usage.outside().any(|found| found.is_framework()) {
             3
         } else {
             1

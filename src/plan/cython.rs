@@ -87,6 +87,7 @@ impl Planner<'_> {
             );
         }
         let installed = python
+            .interpreter
             .site_dirs
             .iter()
             .flat_map(|site| [site.path.clone(), site.path.join("Cython/Includes")]);

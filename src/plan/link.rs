@@ -89,18 +89,14 @@ impl Planner<'_> {
         match target.kind {
             BuildTargetKind::Extension => {
                 module_name(target)
-                    + &platform::extension_suffix(
-                        inputs.platform,
-                        inputs.python,
-                        inputs.settings.abi3.is_some(),
-                    )
+                    + &platform::extension_suffix(inputs.python, inputs.settings.abi3.is_some())
             }
             BuildTargetKind::Library(Linkage::Static) => format!("lib{}.a", target.name),
             BuildTargetKind::Library(_) => {
                 format!(
                     "lib{}{}",
                     target.name,
-                    platform::shared_library_suffix(inputs.platform.os)
+                    platform::shared_library_suffix(inputs.target.platform.os)
                 )
             }
             BuildTargetKind::Executable { .. } => target.name.to_string(),
@@ -128,7 +124,7 @@ impl Planner<'_> {
             ))
         };
         let mut words = self.words(compiler.ar.as_ref().ok_or_else(missing)?);
-        let (mode, env) = platform::archiver_mode(self.inputs.platform.os);
+        let (mode, env) = platform::archiver_mode(self.inputs.target.platform.os);
         words
             .arg(mode)
             .path("", &self.binary_path(target))
@@ -176,16 +172,16 @@ impl Planner<'_> {
         let mut words = self.words(&compiler.tool);
         words
             .args(platform::kind_flags(
-                inputs.platform.os,
+                inputs.target.platform.os,
                 target.kind,
                 &self.file_name(target),
             ))
             .arg("-pthread");
         words
-            .args(platform::target_flags(compiler, inputs.python, inputs.env)?)
+            .args(platform::target_flags(compiler, inputs.target))
             .flags(&compiler.link_flags);
         words.args(
-            platform::strip_link_flags(inputs.platform.os)
+            platform::strip_link_flags(inputs.target.platform.os)
                 .iter()
                 .copied()
                 .filter(|_| !inputs.debug),
@@ -320,7 +316,7 @@ impl Planner<'_> {
     fn runtime_path(&self, scope: &Scope) -> Vec<String> {
         let here = Path::new(scope.target.dest_dir());
         let relative =
-            |dir: &Path| from_origin(platform::origin(self.inputs.platform.os), here, dir);
+            |dir: &Path| from_origin(platform::origin(self.inputs.target.platform.os), here, dir);
         let outside = |dir: &Path, in_site_packages: Option<PathBuf>| match in_site_packages {
             Some(below) => Some(relative(&below)),
             None if dir.starts_with(&self.roots.source) || dir.starts_with(&self.roots.build) => {
@@ -352,10 +348,12 @@ impl Planner<'_> {
             .into_iter()
             .chain(scope.usage.static_libraries())
             .flat_map(|owner| &owner.library_dirs);
-        let written =
-            written.filter(|dir| !system_library_dirs().contains(dir) && !dir.ends_with("stubs"));
+        let written = written.filter(|dir| {
+            !system_library_dirs(self.inputs.target.platform).contains(dir)
+                && !dir.ends_with("stubs")
+        });
         unique(used.chain(
-            written.filter_map(|dir| outside(dir, self.inputs.python.in_site_packages(dir))),
+            written.filter_map(|dir| outside(dir, self.inputs.python.site_dirs.relative(dir))),
         ))
     }
 }

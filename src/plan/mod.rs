@@ -30,15 +30,16 @@ use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
 pub use graph::{Cost, Discovery, Graph, Kind, Shortcut, Step, Threads, Trial};
-pub use platform::{deployment_target, platform_tag};
+
 pub use precompile::PRECOMPILED_DIR;
 pub use roots::Roots;
 
-use crate::detect::{Compiler, CompilerKind, Dependency, Platform, Program, Python, Tool, Toolkit};
+use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};
 use crate::manifest::{Dirs, Located, Place, ProjectFiles, Settings};
 use crate::spec::cuda_archs::ArchList;
 use crate::sys::env::Env;
 use crate::sys::lists::unique;
+use crate::target::Target;
 
 /// Stands for the wheel's `<name>-<version>.data` in the path of an artifact.
 pub const DATA_DIR: &str = ".data";
@@ -69,7 +70,7 @@ pub struct PlanInputs<'a> {
     pub dirs: &'a Dirs,
     pub settings: &'a Settings,
     pub python: &'a Python,
-    pub platform: &'a Platform,
+    pub target: &'a Target,
     pub toolchain: &'a dyn Toolchain,
     pub files: &'a dyn ProjectFiles,
     /// Every file of the project that is not ignored. Only CMake, which does not declare its inputs, needs them.
@@ -136,9 +137,7 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
         plan: Plan::default(),
     };
     let settings = inputs.settings;
-    if inputs.toolchain.toolkit().is_some() {
-        platform::refuse_cuda(inputs.platform.os)?;
-    }
+
     planner.generated_files();
     settings
         .commands
@@ -164,26 +163,23 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
 }
 
 fn roots_of(inputs: &PlanInputs) -> Roots {
+    let python = inputs.python;
     let mut roots = Roots::new(inputs.source, &inputs.dirs.build);
     if let Some(toolkit) = inputs.toolchain.toolkit() {
         roots = roots.with("<cuda>", &toolkit.root);
     }
-    let includes = inputs
-        .python
-        .include_dirs
-        .iter()
-        .enumerate()
-        .map(|(n, dir)| (format!("<python-include{n}>"), dir));
-    let sites = inputs
-        .python
-        .site_dirs
-        .iter()
-        .enumerate()
-        .map(|(n, site)| (format!("<site{n}>"), &site.path));
-    includes
-        .chain(sites)
-        .fold(roots, |roots, (name, dir)| roots.with(&name, dir))
-        .with("<python>", &inputs.python.prefix)
+    for (index, dir) in python.include_dirs.iter().enumerate() {
+        roots = roots.with(&format!("<python-include{index}>"), dir);
+    }
+    // The interpreter's directories keep their names in a cross build, so that the processors of a
+    // grid share what Cython and other generators make.
+    for (index, dir) in python.interpreter.site_dirs.paths().enumerate() {
+        roots = roots.with(&format!("<site{index}>"), dir);
+    }
+    for (index, dir) in python.site_dirs.paths().enumerate() {
+        roots = roots.with(&format!("<cross-site{index}>"), dir);
+    }
+    roots.with("<python>", &python.prefix)
 }
 
 impl Planner<'_> {

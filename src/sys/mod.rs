@@ -6,6 +6,7 @@ pub mod digest;
 pub mod env;
 pub mod error;
 pub mod fingerprints;
+pub mod git;
 pub mod in_order;
 pub mod lists;
 pub mod memo;

@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::{Ui, Verbosity, table};
-use crate::detect::{Compiler, Dependency, Origin, Platform};
+use crate::detect::{Compiler, Dependency, Origin};
 use crate::fetch::{CudaReport, DetectReport, Finding};
 use crate::sys::lists::unique;
 use crate::sys::process::shell_line;
+use crate::target::Platform;
 
 /// Name, version and the rest.
 #[derive(Default)]
@@ -39,14 +40,14 @@ impl Rows {
             &tool.path,
             &tool.origin,
         );
-        if compiler.target != Platform::host() {
+        if compiler.platform != Platform::HOST {
             self.add(
                 "",
                 "",
                 format_args!(
                     "  builds for {} on {}",
-                    compiler.target.os.name(),
-                    compiler.target.arch
+                    compiler.platform.os.name(),
+                    compiler.platform.arch
                 ),
             );
         }
@@ -100,9 +101,18 @@ pub fn report(ui: &Ui, survey: &DetectReport) -> String {
         let version = format!(
             "{}{}",
             python.version,
-            if python.free_threaded { "t" } else { "" }
+            if python.abi.is_free_threaded() {
+                "t"
+            } else {
+                ""
+            }
         );
-        rows.add_found("python", version, &python.executable, &python.origin);
+        rows.add_found(
+            "python",
+            version,
+            &python.interpreter.executable,
+            &python.origin,
+        );
     }
     survey
         .compilers

@@ -8,7 +8,8 @@ use anyhow::Result;
 use super::{Compiler, CompilerKind};
 use crate::detect::prefix::{file_name, real};
 use crate::detect::search_path::is_executable;
-use crate::detect::{Detector, Origin, Platform, Tool, not_found};
+use crate::detect::{Detector, Origin, Tool, not_found};
+use crate::target::Platform;
 
 const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcache"];
 
@@ -134,9 +135,9 @@ impl Detector {
                 ..compiler.tool.clone()
             }));
         }
-        let (target, host) = (&compiler.target, Platform::host());
+        let (target, host) = (&compiler.platform, Platform::HOST);
         let is_usable =
-            *target == host || (target.os == host.os && reported.contains(&target.arch));
+            *target == host || (target.os == host.os && reported.contains(target.arch.name()));
         let own = self.locate(reported).filter(|_| is_usable);
         let llvm = format!("llvm-{name}");
         let beside = || {

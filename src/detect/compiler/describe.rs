@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::{Compiler, CompilerKind, Family};
 use crate::detect::prefix::{file_name, macro_value, real, real_dirs, version_from_macros};
 use crate::detect::remember::Watched;
-use crate::detect::{Detector, Os, Platform, Tool};
+use crate::detect::{Detector, Tool};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::{output_of, stdout_of};
+use crate::target::Platform;
 
 pub(in crate::detect) const VARIABLES: [&str; 8] = [
     "CPATH",
@@ -173,31 +174,27 @@ impl Detector {
             .lines()
             .filter_map(|line| line.strip_prefix("ignoring nonexistent directory "));
         watched.watch_all(absent.map(|dir| dir.trim_matches('"')));
-        let archs = [
-            ("__x86_64__", "x86_64"),
-            ("__aarch64__", "aarch64"),
-            ("__i386__", "i686"),
-            ("__arm__", "armv7l"),
-        ];
-        let arch = archs
-            .into_iter()
-            .find(|(name, _)| defines(name))
-            .map(|(_, arch)| arch.to_owned());
-        let os = if defines("__APPLE__") {
-            Os::Macos
+        let arch = if defines("__aarch64__") {
+            crate::target::Arch::Aarch64
         } else {
-            Os::Linux
+            crate::target::Arch::HOST
         };
-        let target = Platform {
-            os,
-            arch: arch.unwrap_or_else(|| Platform::host().arch),
+        let platform = if defines("__APPLE__") {
+            Platform::macos(arch)
+        } else {
+            Platform::linux(arch, crate::target::Libc::Glibc)
         };
         Ok(Compiler {
             tool,
             family,
-            target,
+            platform,
             include_dirs: include_path(&log),
-            ..Compiler::default()
+            launcher: Vec::new(),
+            library_dirs: Vec::new(),
+            compile_flags: Vec::new(),
+            link_flags: Vec::new(),
+            ar: None,
+            strip: None,
         })
     }
 
@@ -222,7 +219,7 @@ impl Detector {
         };
         let search_path = search_path.to_string_lossy();
         let own = [("PATH", &*search_path), (language.variable(), &command)];
-        let triple = Platform::host_triple();
+        let triple = Platform::HOST.rust_triple();
         Ok(cc::Build::new()
             .set_envs_snapshot(
                 self.env

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Platform, Tool};
+use super::Tool;
+use crate::target::Platform;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CompilerKind {
@@ -25,14 +26,16 @@ pub enum Family {
     AppleClang,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Compiler {
     /// The compiler itself, without any launcher. Its files include the assembler and the linker.
     pub tool: Tool,
     /// `ccache`, when `CC` is `ccache gcc`.
     pub launcher: Vec<String>,
     pub family: Family,
-    pub target: Platform,
+    /// What its output runs on.
+    #[serde(rename = "target")]
+    pub platform: Platform,
     /// Where it looks for `#include <...>` unasked, in order.
     pub include_dirs: Vec<PathBuf>,
     /// Where it looks for `-l` unasked, in order.

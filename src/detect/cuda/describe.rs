@@ -11,7 +11,7 @@ use crate::detect::prefix::{
     file_name, include_candidates, library_candidates, macro_value, real, real_dirs,
     system_include_dirs, text_of,
 };
-use crate::detect::python::packages::installed_version;
+use crate::detect::python::site_dirs::installed_version;
 use crate::detect::remember::Watched;
 use crate::detect::{Detector, Version};
 

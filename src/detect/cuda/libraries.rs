@@ -11,7 +11,7 @@ use crate::detect::prefix::{
     file_name, include_candidates, library_candidates, link_arg, real, shared_library,
     system_library_dirs, text_of, version_from_macros,
 };
-use crate::detect::python::packages::installed_version;
+use crate::detect::python::site_dirs::installed_version;
 use crate::detect::{
     Consumer, Dependency, Detector, FetchedKind, Origin, PassedOver, RuntimeDir, not_found,
 };
@@ -127,7 +127,7 @@ impl Detector {
             .cloned()
             .chain(self.env.paths("LIBRARY_PATH"))
             .chain(fetched);
-        let library = dirs.chain(system_library_dirs()).find_map(|dir| shared_library(&dir, "cuda")).ok_or_else(|| {
+        let library = dirs.chain(system_library_dirs(crate::target::Platform::HOST)).find_map(|dir| shared_library(&dir, "cuda")).ok_or_else(|| {
             not_found(
                 format!("the driver's stub, libcuda.so, for the CUDA toolkit in {}", toolkit.root.display()),
                 "pass --fetch, install conda-forge's cuda-driver-dev, or put a directory that holds it on LIBRARY_PATH",
@@ -194,7 +194,7 @@ impl Detector {
             let wheel = component.distribution(toolkit.version.major());
             let remedy = format!(
                 "pass --fetch, {set}or install {wheel} for {}",
-                consumer.python.executable.display()
+                consumer.python.interpreter.executable.display()
             );
             let subject = format!("{} for CUDA {}", component.name, toolkit.version);
             return Err(not_found(subject, with_passed_over(&remedy, &passed_over)));

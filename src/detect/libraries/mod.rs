@@ -92,7 +92,7 @@ impl Detector {
                 };
                 Ok(Dependency {
                     name: name.to_owned(),
-                    ..found?.tidy(python)
+                    ..found?.tidy(&python.site_dirs)
                 })
             },
         )
@@ -108,11 +108,15 @@ impl Detector {
         if name != "tensorflow" {
             return self.dependency(name, consumer, compiler);
         }
-        let package = self.package(consumer.python, name)?;
+        let package = self.importable_package(&consumer.python.interpreter, name)?;
         let others = || {
-            ["tensorflow-cpu", "tf-nightly"]
-                .iter()
-                .find_map(|name| consumer.python.installed_version(name))
+            ["tensorflow-cpu", "tf-nightly"].iter().find_map(|name| {
+                consumer
+                    .python
+                    .interpreter
+                    .site_dirs
+                    .installed_version(name)
+            })
         };
         let version = Some(package.version).filter(|version| !version.as_str().is_empty());
         let version = version

@@ -85,7 +85,8 @@ impl Detector {
         }
         // mpi4py 3 records the wrapper that built it. Another MPI could not share a process with that one.
         let settings = python
-            .installed_file("mpi4py/mpi.cfg")
+            .site_dirs
+            .find("mpi4py/mpi.cfg")
             .map(|file| text_of(&file))
             .unwrap_or_default();
         let recorded = settings

@@ -25,7 +25,7 @@ impl Detector {
         name: &str,
         places: &[&str],
     ) -> Result<Dependency> {
-        let package = self.package(python, name)?;
+        let package = self.importable_package(&python.interpreter, name)?;
         let Some(include) = places
             .iter()
             .map(|place| package.dir.join(place))
@@ -41,23 +41,27 @@ impl Detector {
 
     /// `python:<module>`. Only an import can tell, so the answer is kept until one of the module's files changes.
     pub(super) fn module_headers(&self, python: &Python, module: &str) -> Result<Dependency> {
-        let package = self.package(python, module.split('.').next().unwrap_or_default());
+        let package = self.importable_package(
+            &python.interpreter,
+            module.split('.').next().unwrap_or_default(),
+        );
         let package = match package {
             // A namespace package has no file of its own.
             Err(error)
                 if is_not_found(&error)
-                    && python.installed_file(&module.replace('.', "/")).is_some() =>
+                    && python.site_dirs.find(&module.replace('.', "/")).is_some() =>
             {
                 None
             }
             found => Some(found?),
         };
-        let (dirs, version) = self.remembered_of(python, (GET_INCLUDE, module), |watched| {
-            let (dirs, version, files): (Option<Vec<PathBuf>>, String, Vec<PathBuf>) =
-                self.ask(python, GET_INCLUDE, &[module])?;
-            watched.watch_all(files);
-            Ok((dirs, version))
-        })?;
+        let (dirs, version) =
+            self.remembered_of(&python.interpreter, (GET_INCLUDE, module), |watched| {
+                let (dirs, version, files): (Option<Vec<PathBuf>>, String, Vec<PathBuf>) =
+                    self.ask(&python.interpreter, GET_INCLUDE, &[module])?;
+                watched.watch_all(files);
+                Ok((dirs, version))
+            })?;
         let include_dirs = dirs.ok_or_else(|| {
             failure(
                 format!("the module {module} has no get_include()"),
@@ -114,7 +118,8 @@ impl Detector {
         });
         nanobind.compile_flags.extend(
             python
-                .free_threaded
+                .abi
+                .is_free_threaded()
                 .then(|| "-DNB_FREE_THREADED".to_owned()),
         );
         Ok(Dependency {
@@ -126,8 +131,10 @@ impl Detector {
     /// Newer releases of jaxlib hold the headers of XLA's foreign function interface.
     pub(super) fn jax(&self, python: &Python) -> Result<Dependency> {
         let (jax, include) = (
-            self.package(python, "jax")?,
-            self.package(python, "jaxlib")?.dir.join("include"),
+            self.importable_package(&python.interpreter, "jax")?,
+            self.importable_package(&python.interpreter, "jaxlib")?
+                .dir
+                .join("include"),
         );
         let found = Dependency::of_package(jax.dir, jax.version);
         match include.is_dir() {

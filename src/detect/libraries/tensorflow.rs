@@ -15,11 +15,13 @@ print('\\n' + json.dumps([tf.__version__, info.get('cuda_version') if info.get('
 
 impl Detector {
     pub(super) fn tensorflow(&self, consumer: Consumer) -> Result<Dependency> {
-        let root = self.package(consumer.python, "tensorflow")?.dir;
+        let root = self
+            .importable_package(&consumer.python.interpreter, "tensorflow")?
+            .dir;
         let (version, cuda, compile, link): (String, Option<String>, Vec<String>, Vec<String>) =
             self.remembered((DESCRIBE, &root), &[], |watched| {
                 watched.watch_all(entries(&root).into_iter().filter(|path| path.is_file()));
-                self.ask(consumer.python, DESCRIBE, &[])
+                self.ask(&consumer.python.interpreter, DESCRIBE, &[])
             })?;
         let mut tensorflow = Dependency::of_package(root.clone(), Version::new(&version));
         tensorflow.add_compile_flags(&compile);

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::Consumer;
 use crate::detect::prefix::{shared_library, text_of};
 use crate::detect::remember::Watched;
-use crate::detect::{Dependency, Detector, Os, Python, Toolkit, Version};
+use crate::detect::{Dependency, Detector, Python, Toolkit, Version};
 use crate::sys::error::failure;
+use crate::target::Os;
 
 #[derive(Serialize, Deserialize)]
 struct TorchBuild {
@@ -25,7 +26,9 @@ struct TorchBuild {
 
 impl Detector {
     pub(super) fn torch(&self, consumer: Consumer) -> Result<Dependency> {
-        let root = self.package(consumer.python, "torch")?.dir;
+        let root = self
+            .importable_package(&consumer.python.interpreter, "torch")?
+            .dir;
         let facts = self.torch_facts(&root)?;
         let mut torch = Dependency {
             library_dirs: vec![root.join("lib")],
@@ -81,7 +84,7 @@ impl Detector {
 
     /// The CUDA version of the torch that is installed, if there is one and it has any.
     pub fn torch_cuda_version(&self, python: &Python) -> Option<Version> {
-        self.torch_facts(python.installed_file("torch/version.py")?.parent()?)
+        self.torch_facts(python.site_dirs.find("torch/version.py")?.parent()?)
             .ok()?
             .cuda
     }

@@ -37,10 +37,9 @@ impl Detector {
         }
         let mut pythons: Vec<Arc<Python>> = Vec::new();
         for python in found {
-            if !pythons
-                .iter()
-                .any(|known| (&known.prefix, &known.abi_tag) == (&python.prefix, &python.abi_tag))
-            {
+            if !pythons.iter().any(|known| {
+                (&known.prefix, &known.abi.tag()) == (&python.prefix, &python.abi.tag())
+            }) {
                 pythons.push(Arc::new(python));
             }
         }
@@ -114,7 +113,7 @@ impl Detector {
             match self.python_at(&candidate.path, candidate.reason) {
                 Ok(mut python)
                     if python.version.numbers().starts_with(numbers)
-                        && python.free_threaded == *free_threaded =>
+                        && python.abi.is_free_threaded() == *free_threaded =>
                 {
                     python.origin.passed_over = passed_over;
                     return Ok(python);
@@ -133,7 +132,11 @@ impl Detector {
             format!(
                 "{}{}",
                 python.version,
-                if python.free_threaded { "t" } else { "" }
+                if python.abi.is_free_threaded() {
+                    "t"
+                } else {
+                    ""
+                }
             )
         };
         let known = known.iter().map(name).collect::<Vec<_>>().join(", ");
@@ -155,13 +158,13 @@ impl Detector {
         usable.sort_by_key(|python| {
             (
                 python.version.pair(),
-                python.abi_tag.clone(),
+                python.abi.tag(),
                 python.require_headers().is_err(),
             )
         });
         usable.dedup_by(|later, kept| {
-            let is_repeat = later.abi_tag == kept.abi_tag;
-            let path = later.executable.clone();
+            let is_repeat = later.abi.tag() == kept.abi.tag();
+            let path = later.interpreter.executable.clone();
             if is_repeat && later.prefix != kept.prefix {
                 kept.origin.passed_over.push(PassedOver {
                     path,

@@ -14,6 +14,7 @@ facts = {
     "version": sys.version.split()[0],
     "abi_flags": getattr(sys, "abiflags", ""),
     "platform": sysconfig.get_platform(),
+    "host_triple": sysconfig.get_config_var("HOST_GNU_TYPE") or "",
     "ext_suffix": sysconfig.get_config_var("EXT_SUFFIX") or ".so",
     "include_dirs": [path for path in includes if path],
     "prefix": sys.prefix,

@@ -3,28 +3,35 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::{Python, SiteDir};
+use super::{Interpreter, Python, SiteDir, SiteDirs};
 use crate::detect::prefix::{entries, real, real_dirs};
-use crate::detect::{Detector, Origin, Os, Platform, Version};
+use crate::detect::remember::Watched;
+use crate::detect::{Detector, Origin, Version};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
+use crate::target::{Arch, Libc, Platform, PythonAbi};
 
 const DESCRIBE: &str = include_str!("describe.py");
-/// `-c` puts the current directory first, where a project's own files would shadow what is installed.
+
+/// `-c` puts the current directory first, where a project's files would shadow what is installed.
 const PRELUDE: &str = "import sys; sys.path[:] = filter(None, sys.path)\n";
+
+/// The starts of the names of variables that change what an interpreter answers.
 pub(super) const VARIABLES: [&str; 4] = ["PYTHON", "_PYTHON", "HOME", "MACOSX_DEPLOYMENT_TARGET"];
 
-#[derive(Deserialize)]
+/// What `describe.py` prints.
+#[derive(Serialize, Deserialize)]
 struct Introspection {
     executable: PathBuf,
     implementation: String,
     version: String,
     abi_flags: String,
     platform: String,
+    host_triple: String,
     ext_suffix: String,
     include_dirs: Vec<PathBuf>,
     prefix: PathBuf,
@@ -35,142 +42,158 @@ struct Introspection {
 }
 
 impl Detector {
-    pub(super) fn python_at(&self, path: &Path, reason: &str) -> Result<Python> {
-        let (implementation, python) =
-            self.remembered((DESCRIBE, path), &VARIABLES, |watched| {
-                let facts: Introspection = self.ask(
-                    &Python {
-                        executable: path.to_owned(),
-                        ..Python::default()
-                    },
-                    DESCRIBE,
-                    &[],
-                )?;
-                watched.watch_program(path);
-                watched.watch_all(
-                    path.ancestors()
-                        .skip(1)
-                        .take(2)
-                        .map(|dir| dir.join("pyvenv.cfg")),
-                );
-                watched.watch_all(
-                    facts
-                        .path
-                        .iter()
-                        .chain(&facts.influences)
-                        .chain(&facts.user_site),
-                );
-                watched.watch_all(facts.include_dirs.iter().map(|dir| dir.join("Python.h")));
-                let files = facts.path.iter().flat_map(|dir| entries(dir));
-                watched.watch_all(
-                    files.filter(|file| file.extension().is_some_and(|end| end == "pth")),
-                );
-                Ok((facts.implementation.clone(), Python::from(facts)))
-            })?;
-        if implementation != "cpython" || python.version.pair() < (3, 8) {
+    /// The Python that the program at `path` runs. `reason` says what led to it.
+    pub fn python_at(&self, path: &Path, reason: &str) -> Result<Python> {
+        let found = self.remembered((DESCRIBE, path), &VARIABLES, |watched| {
+            let program = Interpreter {
+                executable: path.to_owned(),
+                ..Interpreter::default()
+            };
+            let found: Introspection = self.ask(&program, DESCRIBE, &[])?;
+            found.watch(path, watched);
+            Ok(found)
+        })?;
+
+        let version = Version::new(&found.version);
+        if found.implementation != "cpython" || version.pair() < (3, 8) {
             return Err(failure(
-                format!("{} is {implementation} {}", path.display(), python.version),
+                format!("{} is {} {version}", path.display(), found.implementation),
                 "choose CPython 3.8 or later with --python",
             ));
         }
+        let Some(platform) = found.platform() else {
+            return Err(failure(
+                format!(
+                    "{} is for {}, which xbuild does not build for",
+                    path.display(),
+                    found.platform
+                ),
+                "choose a Python for Linux or macOS with --python",
+            ));
+        };
         Ok(Python {
+            interpreter: Interpreter {
+                executable: found.executable.clone(),
+                env: Vec::new(),
+                site_dirs: found.site_dirs(),
+                ext_suffix: found.ext_suffix.clone(),
+            },
+            abi: PythonAbi {
+                version: version.pair(),
+                flags: found.abi_flags.clone(),
+            },
+            version,
+            platform_tag: found.platform.replace(['-', '.'], "_"),
+            platform,
+            include_dirs: found.header_dirs(),
+            site_dirs: found.site_dirs(),
+            ext_suffix: found.ext_suffix,
+            prefix: found.prefix,
             origin: Origin::new(reason),
-            ..python
         })
     }
 
     /// Runs code whose last line of output is JSON. Start-up hooks and imports may print before it.
     pub(in crate::detect) fn ask<T: DeserializeOwned>(
         &self,
-        python: &Python,
+        interpreter: &Interpreter,
         code: &str,
         args: &[&str],
     ) -> Result<T> {
-        let mut command = self.env.command(&python.executable);
+        let mut command = self.env.command(&interpreter.executable);
         command
-            .envs(python.env.iter().cloned())
+            .envs(interpreter.env.iter().cloned())
             .args(["-B", "-c", &format!("{PRELUDE}{code}")])
             .args(args);
-        let name = python.executable.display();
-        // The first lines of the error quote the code, which is of no use to the reader.
+        let name = interpreter.executable.display();
         let printed = stdout_of(&mut command).map_err(|error| {
-            let error = format!("{error:#}");
-            failure(
-                format!(
-                    "{name} failed: {}",
-                    error.rsplit("` failed ").next().unwrap_or_default()
-                ),
-                "",
-            )
+            // The error begins by quoting the code, which is of no use to the reader.
+            let cause = error.root_cause().to_string();
+            let cause = cause.rsplit("` failed ").next().unwrap_or_default();
+            failure(format!("{name} failed: {cause}"), "")
         })?;
         serde_json::from_str(printed.lines().last().unwrap_or_default())
             .with_context(|| format!("{name} does not answer as Python would"))
     }
 }
 
-impl From<Introspection> for Python {
-    fn from(facts: Introspection) -> Self {
-        let version = Version::new(&facts.version);
-        let interpreter_tag = format!("cp{}{}", version.major(), version.minor());
-        let with_headers = unique(
-            facts
-                .include_dirs
-                .iter()
-                .filter(|dir| dir.join("Python.h").is_file())
-                .cloned(),
+impl Introspection {
+    /// Notes every file whose change would make the program at `path` answer differently.
+    fn watch(&self, path: &Path, watched: &mut Watched) {
+        watched.watch_program(path);
+        watched.watch_all(
+            path.ancestors()
+                .skip(1)
+                .take(2)
+                .map(|dir| dir.join("pyvenv.cfg")),
         );
-        let standard = real(&facts.standard_library);
-        // pip's `site` holds only the hook that adds its other directories.
-        let holds_none = |dir: &Path| {
-            dir.ends_with("lib-dynload") || (is_temporary(dir) && dir.ends_with("site"))
-        };
-        let sites = real_dirs(facts.path)
-            .into_iter()
-            .filter(|dir| *dir != standard && !holds_none(dir));
-        let arch = match facts.platform.rsplit('-').next().unwrap_or_default() {
-            "arm64" => "aarch64".to_owned(),
-            "universal2" => Platform::host().arch,
-            other => other.to_owned(),
-        };
-        Self {
-            executable: facts.executable,
-            free_threaded: facts.abi_flags.contains('t'),
-            abi_tag: format!("{interpreter_tag}{}", facts.abi_flags),
-            interpreter_tag,
-            version,
-            platform_tag: facts.platform.replace(['-', '.'], "_"),
-            platform: Platform {
-                os: if facts.platform.starts_with("macosx") {
-                    Os::Macos
-                } else {
-                    Os::Linux
-                },
-                arch,
-            },
-            ext_suffix: facts.ext_suffix,
-            include_dirs: match with_headers.is_empty() {
-                true => facts.include_dirs.into_iter().take(1).collect(),
-                false => with_headers,
-            },
-            prefix: facts.prefix,
-            site_dirs: sites
-                .map(|path| SiteDir {
-                    is_temporary: is_temporary(&path),
-                    path,
-                })
-                .collect(),
-            env: Vec::new(),
-            origin: Origin::default(),
+        watched.watch_all(
+            self.path
+                .iter()
+                .chain(&self.influences)
+                .chain(&self.user_site),
+        );
+        watched.watch_all(self.include_dirs.iter().map(|dir| dir.join("Python.h")));
+        let files = self.path.iter().flat_map(|dir| entries(dir));
+        watched.watch_all(files.filter(|file| file.extension().is_some_and(|end| end == "pth")));
+    }
+
+    fn platform(&self) -> Option<Platform> {
+        let machine = self.platform.rsplit('-').next()?;
+        if self.platform.starts_with("macosx") {
+            // A universal build runs as the machine's own processor.
+            return Some(Platform::macos(Arch::parse(machine).unwrap_or(Arch::HOST)));
         }
+        // `sysconfig.get_platform` names the kernel's processor, even for a 32-bit Python.
+        let arch = match platform_of_suffix(&self.ext_suffix) {
+            Some(platform) => platform.arch,
+            None if self.platform.contains("linux") => Arch::parse(machine)?,
+            None => return None,
+        };
+        let is_musl = self.host_triple.contains("musl") || self.ext_suffix.contains("musl");
+        Some(Platform::linux(
+            arch,
+            if is_musl { Libc::Musl } else { Libc::Glibc },
+        ))
+    }
+
+    /// The include directories that hold `Python.h`, or else the one where it belongs.
+    fn header_dirs(&self) -> Vec<PathBuf> {
+        let dirs = self.include_dirs.iter().cloned();
+        let with_headers = unique(dirs.clone().filter(|dir| dir.join("Python.h").is_file()));
+        if with_headers.is_empty() {
+            dirs.take(1).collect()
+        } else {
+            with_headers
+        }
+    }
+
+    fn site_dirs(&self) -> SiteDirs {
+        let standard_library = real(&self.standard_library);
+        // pip's `site` holds only the hook that adds its other directories.
+        let is_pips_hook = |dir: &Path| is_temporary(dir) && dir.ends_with("site");
+        real_dirs(self.path.iter().cloned())
+            .into_iter()
+            .filter(|dir| {
+                *dir != standard_library && !dir.ends_with("lib-dynload") && !is_pips_hook(dir)
+            })
+            .map(|path| SiteDir {
+                is_temporary: is_temporary(&path),
+                path,
+            })
+            .collect()
     }
 }
 
-/// The names that pip, build and uv give their isolated environments.
+/// The platform in a suffix such as `.cpython-312-aarch64-linux-gnu.so`.
+fn platform_of_suffix(suffix: &str) -> Option<Platform> {
+    Platform::from_multiarch(suffix.strip_suffix(".so")?.splitn(3, '-').nth(2)?)
+}
+
+/// Whether a directory is in one of the isolated environments of pip, build or uv, by its name.
 fn is_temporary(path: &Path) -> bool {
-    let mut names = path.iter().filter_map(|name| name.to_str());
-    names.any(|name| {
-        ["pip-build-env-", "build-env-", "builds-v"]
-            .iter()
-            .any(|start| name.starts_with(start))
-    })
+    const STARTS: [&str; 3] = ["pip-build-env-", "build-env-", "builds-v"];
+    path.iter()
+        .filter_map(|name| name.to_str())
+        .any(|name| STARTS.iter().any(|start| name.starts_with(start)))
 }

@@ -1,72 +1,85 @@
-//! Python interpreters, and the distributions installed for them.
+//! Python installations, and the distributions installed for them.
+//!
+//! `choose` turns the values of `--python` into candidates, and `describe` asks each about itself.
+//! `site_dirs` and `packages` read what is installed, from files wherever that is possible.
 
 mod choose;
 mod describe;
-pub(super) mod packages;
+mod packages;
+pub(super) mod site_dirs;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
+use serde::Serialize;
 
-use super::{Origin, Platform, Version};
+pub use self::site_dirs::{SiteDir, SiteDirs};
+use super::{Origin, Version};
+use crate::sys::error::failure;
+use crate::target::{Platform, PythonAbi};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// The Python that a wheel is built against. In a cross build, only its `interpreter` can be run.
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Python {
-    /// What `sys.executable` says: never a shim, and inside the virtual environment if there is one.
-    pub executable: PathBuf,
+    #[serde(flatten)]
+    pub interpreter: Interpreter,
     pub version: Version,
-    pub free_threaded: bool,
-    /// Such as `cp313`.
-    pub interpreter_tag: String,
-    /// Such as `cp313t`.
-    pub abi_tag: String,
-    /// Such as `linux_x86_64` or `macosx_11_0_arm64`.
+    #[serde(flatten)]
+    pub abi: PythonAbi,
+    /// What `sysconfig` calls the platform, such as `linux_x86_64` or `macosx_11_0_arm64`.
     pub platform_tag: String,
     pub platform: Platform,
-    /// Such as `.cpython-313-x86_64-linux-gnu.so`.
+    /// The suffix of extension modules, such as `.cpython-313-x86_64-linux-gnu.so`.
     pub ext_suffix: String,
-    /// The first holds `Python.h`, if it is installed: see `require_headers`.
+    /// The directories of its headers. The first has `Python.h`, unless `require_headers` fails.
     pub include_dirs: Vec<PathBuf>,
     pub prefix: PathBuf,
-    /// Where it imports distributions from, in order.
-    pub site_dirs: Vec<SiteDir>,
-    /// Variables that it must be run with to see fetched build requirements.
-    pub env: Vec<(String, String)>,
+    /// Where the headers and libraries of distributions such as numpy are taken from.
+    pub site_dirs: SiteDirs,
     pub origin: Origin,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct SiteDir {
-    pub path: PathBuf,
-    /// Part of a frontend's isolated build environment, which is deleted after the build.
-    pub is_temporary: bool,
+/// The program that runs Cython, pip and the project's scripts. It has the version of the Python
+/// that is built against, and outside a cross build it is that Python.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Interpreter {
+    /// `sys.executable`: never a shim, and inside the virtual environment if there is one.
+    pub executable: PathBuf,
+    /// The variables that let it import fetched build requirements.
+    pub env: Vec<(String, String)>,
+    /// Where it imports distributions from.
+    #[serde(skip)]
+    pub site_dirs: SiteDirs,
+    /// The suffix that it reports to a build system that asks.
+    #[serde(skip)]
+    pub ext_suffix: String,
+}
+
+impl Interpreter {
+    /// What tells this interpreter from another, as part of a cache key.
+    pub(super) fn identity(&self) -> impl std::hash::Hash + '_ {
+        (&self.executable, &self.site_dirs)
+    }
 }
 
 impl Python {
-    /// What tells it from another, as part of a key.
+    /// What tells this installation from another, as part of a cache key.
     pub(super) fn identity(&self) -> impl std::hash::Hash + '_ {
-        (
-            &self.executable,
-            self.site_dirs
-                .iter()
-                .map(|site| &site.path)
-                .collect::<Vec<_>>(),
-        )
+        (self.interpreter.identity(), &self.site_dirs, self.platform)
     }
 
-    /// `path` relative to the site directory that holds it.
-    pub fn in_site_packages(&self, path: &Path) -> Option<PathBuf> {
-        let relative = self
-            .site_dirs
-            .iter()
-            .filter_map(|site| path.strip_prefix(&site.path).ok());
-        relative
-            .min_by_key(|path| path.components().count())
-            .map(Path::to_owned)
+    /// This installation's headers and distributions, standing in for those of another platform.
+    /// That is how a cross compiler in `CC` builds when `--arch` is not given.
+    pub fn standing_in_for(&self, platform: Platform) -> Self {
+        Self {
+            platform,
+            ext_suffix: self.abi.extension_suffix(platform),
+            ..self.clone()
+        }
     }
 
-    /// Call this before compiling an extension. Other wheels need no headers.
-    pub fn require_headers(&self) -> anyhow::Result<()> {
+    /// Fails unless `Python.h` is installed. Only wheels with an extension module need it.
+    pub fn require_headers(&self) -> Result<()> {
         if self
             .include_dirs
             .iter()
@@ -74,17 +87,17 @@ impl Python {
         {
             return Ok(());
         }
-        let (major, minor) = self.version.pair();
-        let place = self
-            .include_dirs
-            .first()
-            .map(|dir| dir.display().to_string())
-            .unwrap_or_default();
-        Err(crate::sys::error::failure(
-            format!("{} has no Python.h in {place}", self.executable.display()),
+        let (major, minor) = self.abi.version;
+        let expected = self.include_dirs.first().cloned().unwrap_or_default();
+        Err(failure(
             format!(
-                "install its headers (python{major}.{minor}-dev on Debian and Ubuntu, python{major}.{minor}-devel on \
-                 Fedora), or choose another Python with --python"
+                "{} has no Python.h in {}",
+                self.interpreter.executable.display(),
+                expected.display()
+            ),
+            format!(
+                "install its headers (python{major}.{minor}-dev on Debian and Ubuntu, \
+                 python{major}.{minor}-devel on Fedora), or choose another Python with --python"
             ),
         ))
     }

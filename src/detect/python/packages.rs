@@ -1,12 +1,13 @@
-//! What is installed for a Python, read from its files wherever that is possible.
+//! Finds the directory of an importable package.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Python;
+use super::Interpreter;
 use super::describe::VARIABLES;
-use crate::detect::prefix::{entries, file_name, real, text_of};
+use super::site_dirs::installed_version;
+use crate::detect::prefix::real;
 use crate::detect::remember::Watched;
 use crate::detect::{Detector, Version, not_found};
 use crate::sys::process::shell_line;
@@ -15,102 +16,64 @@ const FIND_SPEC: &str = "import importlib.util, json
 spec = importlib.util.find_spec(sys.argv[1])
 print(json.dumps(spec.origin if spec and spec.has_location else None))";
 
-pub(in crate::detect) struct Package {
+pub(in crate::detect) struct InstalledPackage {
     pub dir: PathBuf,
+    /// Empty if no distribution has the package's name.
     pub version: Version,
 }
 
-/// The version of a distribution in one site directory, with any label that it has.
-pub(in crate::detect) fn installed_version(site: &Path, distribution: &str) -> Option<String> {
-    let same =
-        |a: u8, b: u8| a.eq_ignore_ascii_case(&b) || (b"-_.".contains(&a) && b"-_.".contains(&b));
-    entries(site).iter().find_map(|path| {
-        let stem = file_name(path)
-            .strip_suffix(".dist-info")
-            .or(file_name(path).strip_suffix(".egg-info"))?;
-        let mut parts = stem.split('-');
-        let name = parts.next()?;
-        if name.len() != distribution.len()
-            || !name
-                .bytes()
-                .zip(distribution.bytes())
-                .all(|(a, b)| same(a, b))
-        {
-            return None;
-        }
-        parts.next().map(str::to_owned).or_else(|| {
-            text_of(&path.join("PKG-INFO"))
-                .lines()
-                .find_map(|line| line.strip_prefix("Version: "))
-                .map(str::to_owned)
-        })
-    })
-}
-
-impl Python {
-    /// The version of a distribution, with any label that it has.
-    pub fn installed_version(&self, distribution: &str) -> Option<String> {
-        self.site_dirs
-            .iter()
-            .find_map(|site| installed_version(&site.path, distribution))
-    }
-
-    /// The first site directory that holds `relative`, joined to it.
-    pub fn installed_file(&self, relative: &str) -> Option<PathBuf> {
-        self.site_dirs
-            .iter()
-            .map(|site| site.path.join(relative))
-            .find(|path| path.exists())
-    }
-
-    pub(in crate::detect) fn lacks(&self, what: &str, distribution: &str) -> anyhow::Error {
-        let executable = self.executable.to_string_lossy();
-        not_found(
-            format!("{what} for {executable}"),
-            format!(
-                "run `{}`, or add {distribution} to [build-system].requires and pass --fetch",
-                shell_line([&executable, "-m", "pip", "install", distribution])
-            ),
-        )
-    }
-}
-
 impl Detector {
-    /// A top-level package. One in an editable install is found by asking the import system.
-    pub(in crate::detect) fn package(&self, python: &Python, name: &str) -> Result<Package> {
-        let file = match python.installed_file(&format!("{name}/__init__.py")) {
+    /// A top-level package as the interpreter imports it. Only one in an editable install takes a
+    /// process to find.
+    pub(in crate::detect) fn importable_package(
+        &self,
+        interpreter: &Interpreter,
+        name: &str,
+    ) -> Result<InstalledPackage> {
+        let file = match interpreter.site_dirs.find(format!("{name}/__init__.py")) {
             Some(file) => Some(file),
-            None => self.remembered_of(python, (FIND_SPEC, name), |watched| {
-                let file: Option<PathBuf> = self.ask(python, FIND_SPEC, &[name])?;
+            None => self.remembered_of(interpreter, (FIND_SPEC, name), |watched| {
+                let file: Option<PathBuf> = self.ask(interpreter, FIND_SPEC, &[name])?;
                 watched.watch_all(&file);
                 Ok(file)
             })?,
         };
-        let dir = file
-            .as_deref()
-            .and_then(Path::parent)
-            .ok_or_else(|| python.lacks(name, name))?;
-        let beside = dir.parent().and_then(|site| installed_version(site, name));
-        let version = beside
-            .or_else(|| python.installed_version(name))
+        let Some(dir) = file.as_deref().and_then(Path::parent) else {
+            return Err(not_installed(interpreter, name));
+        };
+        let version = dir
+            .parent()
+            .and_then(|site| installed_version(site, name))
+            .or_else(|| interpreter.site_dirs.installed_version(name))
             .unwrap_or_default();
-        Ok(Package {
+        Ok(InstalledPackage {
             dir: real(dir),
             version: Version::new(&version),
         })
     }
 
-    /// Keeps an answer until something is installed for the Python or removed from it.
+    /// Keeps an answer until something is installed for the interpreter or removed from it.
     pub(in crate::detect) fn remembered_of<T: serde::Serialize + serde::de::DeserializeOwned>(
         &self,
-        python: &Python,
+        interpreter: &Interpreter,
         question: impl std::hash::Hash,
         probe: impl FnOnce(&mut Watched) -> Result<T>,
     ) -> Result<T> {
-        self.remembered((python.identity(), question), &VARIABLES, |watched| {
-            watched.watch(&python.executable);
-            watched.watch_all(python.site_dirs.iter().map(|site| &site.path));
+        self.remembered((interpreter.identity(), question), &VARIABLES, |watched| {
+            watched.watch(&interpreter.executable);
+            watched.watch_all(interpreter.site_dirs.paths());
             probe(watched)
         })
     }
+}
+
+fn not_installed(interpreter: &Interpreter, name: &str) -> anyhow::Error {
+    let executable = interpreter.executable.to_string_lossy();
+    not_found(
+        format!("{name} for {executable}"),
+        format!(
+            "run `{}`, or add {name} to [build-system].requires and pass --fetch",
+            shell_line([&executable, "-m", "pip", "install", name])
+        ),
+    )
 }

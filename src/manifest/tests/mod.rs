@@ -124,7 +124,17 @@ impl Sample {
         };
         let manifest = self.manifest()?;
         let features = manifest.features(&facts, &self.flags)?;
-        let settings = manifest.resolve(&facts, &features, &dirs, &self.version_flags)?;
+        let target = crate::target::Target {
+            platform: crate::target::Platform::HOST,
+            minimum_os: None,
+            python: crate::target::PythonAbi {
+                version: (python.major, python.minor),
+                flags: String::new(),
+            },
+            gpu: features.cuda.then_some(crate::target::Gpu::Cuda(13, 0)),
+            frameworks: Vec::new(),
+        };
+        let settings = manifest.resolve(&facts, &features, &target, &dirs, &self.version_flags)?;
         Ok((features, settings))
     }
 
