@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import textwrap
 import time
 
 import pytest
@@ -14,6 +15,8 @@ import pytest
 from support import projects, wheels
 from support.builds import steps_run
 from support.commands import clean_env
+from support.odd_projects import ODD_FOR_CMAKE, OddProject, from_windows, table
+from support.projects import edit
 
 FILES = {
     "pyproject.toml": """
@@ -59,6 +62,7 @@ FILES = {
     "src/other.c": "int other(void) { return 0; }\n",
     "demo/__init__.py": "",
 }
+CALL = "import ctypes; print(ctypes.CDLL('demo/libdemo.so').answer())"
 
 
 class Demo:
@@ -212,3 +216,48 @@ def test_a_project_that_rewrites_a_source_whenever_it_is_configured_builds_and_s
     demo.edit("CMakeLists.txt", "file(GLOB", writes)
     assert [demo.answer(), demo.answer()] == [15, 15]
     assert steps_run(demo.xbuild, demo.root) == []
+
+
+def cmake_demo(xbuild, rules, files, odd=ODD_FOR_CMAKE):
+    rules = f"cmake_minimum_required(VERSION 3.18)\nproject(demo C)\n{textwrap.dedent(rules)}"
+    files = {"native/CMakeLists.txt": from_windows(rules)} | files
+    return OddProject(xbuild, table("cmake", source="native", dest="demo"), files, odd)
+
+
+def test_cmake_follows_a_header_outside_its_source_directory(xbuild):
+    rules = f"""
+        add_library(demo SHARED "é, 'a'.c")
+        target_include_directories(demo PRIVATE "../include {ODD_FOR_CMAKE}")
+        install(TARGETS demo DESTINATION .)
+    """
+    header = f"include {ODD_FOR_CMAKE}/value.h"
+    source = from_windows("#include <value.h>\nint answer(void) { return VALUE; }\n")
+    demo = cmake_demo(xbuild, rules, {"native/é, 'a'.c": source, header: from_windows("#define VALUE 1\n")})
+    assert demo.value(CALL) == "1" and demo.steps_run() == []
+    edit(demo.root / header, "1", "2")
+    assert demo.value(CALL) == "2"
+
+
+def test_what_cmake_copies_into_its_build_tree_follows_the_original(xbuild):
+    rules = """
+        file(COPY extra value.h DESTINATION .)
+        add_library(demo SHARED a.c)
+        target_include_directories(demo PRIVATE ${CMAKE_BINARY_DIR})
+        install(TARGETS demo DESTINATION .)
+        install(DIRECTORY ${CMAKE_BINARY_DIR}/extra DESTINATION .)
+        install(FILES a.c DESTINATION ${SKBUILD_NULL_DIR})
+    """
+    files = {
+        "native/a.c": "#include <value.h>\nint answer(void) { return VALUE; }",
+        "native/value.h": "#define VALUE 1",
+    }
+    files |= {"native/extra/__init__.py": "", "native/extra/old.py": ""}
+    demo = cmake_demo(xbuild, rules, files, "plain")
+    assert demo.value(CALL) == "1"
+    (demo.root / "native/extra/old.py").rename(demo.root / "native/extra/new.py")
+    assert demo.value(CALL) == "1"
+    shipped = ["demo/__init__.py", "demo/extra/__init__.py", "demo/extra/new.py", "demo/libdemo.so"]
+    assert wheels.payload(demo.wheel) == shipped
+    edit(demo.root / "native/value.h", "1", "2")
+    os.utime(demo.root / "native/value.h", (1e9, 1e9))
+    assert demo.value(CALL) == "2"

@@ -1,3 +1,5 @@
+"""`xbuild cache`."""
+
 from support.projects import write_files
 
 

@@ -1,14 +1,11 @@
 """Several Pythons and CUDA versions from one command."""
 
-import json
 import re
 
 import pytest
 
 from support import calc, installs, wheels
 from support.projects import edit, write_files
-
-BUSY = "python3 -c 'import time\nwhile time.process_time() < 3: pass'"
 
 
 @pytest.fixture(scope="module")
@@ -93,35 +90,3 @@ def test_free_threaded_python_gets_its_own_tag_and_no_abi3(xbuild, tmp_path, mak
     assert calc.answer(make_venv(python), wheel) == 42
     calc.create(project, manifest='[tool.xbuild]\nabi3 = "3.9"')
     assert "free-threaded" in xbuild("wheel", project, "--python", python, status=2).stderr
-
-
-def test_architectures_compile_in_parallel_when_cores_are_free_with_the_same_result(xbuild, tmp_path, cuda13):
-    manifest = """
-        project = { name = "k", version = "1" }
-        tool.xbuild.library = [{ name = "k", kind = "shared", dest = "k", sources = ["k.cu"] }]
-    """
-    source = "namespace { __global__ void k(int *x) { *x = 1; } } void run(int *x) { k<<<1, 1>>>(x); }"
-    built = []
-    for jobs in [1, 2]:
-        project = write_files(tmp_path / f"jobs {jobs}", {"pyproject.toml": manifest, "k.cu": source})
-        result = xbuild(
-            "wheel", project, f"--cuda={cuda13}", "--cuda-archs=8.0;9.0", "-j", jobs, "--no-cache", "--json"
-        )
-        assert ("--threads=2" in result.json["steps"][0]["command"]) == (jobs == 2)
-        built.append(next(project.glob("dist/*")).read_bytes())
-    assert built[0] == built[1]
-
-
-def test_timings_name_the_critical_path_and_hold_every_step(xbuild, tmp_path):
-    project = calc.create(tmp_path / "calc")
-    env = {"CC": calc.compiler_wrapper(tmp_path / "cc", before=f'case "$*" in *right.c*) {BUSY} ;; esac')}
-    result = xbuild("wheel", project, "--timings", "-j3", env=env)
-    assert re.search(r"Critical path.*\n.* compile native/right.c\n.* link calc/_core", result.stderr)
-    events = json.loads((project / "build/xbuild/timings.json").read_text())["traceEvents"]
-    spans = {event["name"]: event for event in events if event["ph"] == "X"}
-    assert {"configure", "build", "native/left.c", "native/module.c"} < set(spans)
-    assert spans["native/right.c"]["tid"] != spans["native/module.c"]["tid"]
-    assert spans["native/right.c"]["dur"] >= 3_000_000
-
-    order = xbuild("build", project, "--json", "-j1", env=env | {"CFLAGS": "-O1"}).json["steps"]
-    assert min(order, key=lambda step: step["start"])["label"] == "native/right.c", "the longest now starts first"

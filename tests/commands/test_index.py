@@ -1,5 +1,8 @@
+"""`xbuild index`: the site, as installers and browsers read it."""
+
 import contextlib
 import functools
+import gzip
 import hashlib
 import http.server
 import io
@@ -15,6 +18,7 @@ import pytest
 
 from support import installs, wheels
 from support.commands import run
+from support.repairs import measure
 
 # Nothing but the served site may answer an installer.
 ONLY_THE_SITE = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))} | {
@@ -177,3 +181,12 @@ def test_no_wheels_is_bad_usage(xbuild, tmp_path):
     (tmp_path / "dist").mkdir()
     assert "no wheels in dist" in xbuild("index", "dist", "-o", "site", status=2).stderr
     assert "there is no gone" in xbuild("index", "gone", "-o", "site", status=2).stderr
+
+
+def test_an_sdists_extended_header_is_not_held_in_memory(xbuild, tmp_path):
+    text, sdist = b"Metadata-Version: 2.2\nName: demo\nVersion: 1\n", tmp_path / "demo-1.tar.gz"
+    extension, info = tarfile.TarInfo("extension"), tarfile.TarInfo("demo-1/PKG-INFO")
+    extension.type, extension.size, info.size = tarfile.XHDTYPE, 200 << 20, len(text)
+    with gzip.open(sdist, "wb", compresslevel=1) as stream:
+        stream.writelines([extension.tobuf(), bytes(extension.size), info.tobuf(), text.ljust(1536, b"\0")])
+    assert measure(xbuild.path, "index", sdist, "-o", tmp_path / "site")[2] < 100 << 20

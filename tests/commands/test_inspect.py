@@ -4,6 +4,7 @@ import io
 import zipfile
 
 from support import wheels
+from support.repairs import write_wheel
 
 NEEDS_2_25 = "#include <sys/random.h>\nint answer(void) { char it; return getrandom(&it, 1, 0); }"
 
@@ -64,3 +65,12 @@ def test_what_pypi_would_reject(shop):
 def test_a_wheel_for_another_system_is_still_described(shop):
     found = inspect(shop, shop.wheel(tag="py3-none-win_amd64"))
     assert (found["tags"], found["true_tag"], found["pypi_rejects"]) == (["py3-none-win_amd64"], None, [])
+
+
+def test_inspect_knows_pypis_limits_on_size_labels_and_classifiers(xbuild, tmp_path):
+    metadata = f"Classifier: Private :: Mine\nProject-URL: {'x' * 33}, https://example.org\n"
+    wheel = write_wheel(tmp_path, {"demo/zeros": bytes(101 << 20)}, tag="py3-none-any", metadata=metadata)
+    stored = xbuild("repair", wheel, "--allow-pure-python-wheel", "--local-version=a", "-z0").lines[0]
+    (found,) = xbuild("inspect", "--json", stored).json
+    causes = ["local label", "Private :: Mine", "over 32 characters", "over 100 MiB"]
+    assert all(cause in it for cause, it in zip(causes, found["pypi_rejects"], strict=True))

@@ -1,26 +1,33 @@
-"""Under make, all xbuilds together keep to make's job limit."""
+"""How many processors a build uses."""
 
 import itertools
-import shutil
+import os
 
-import pytest
-
-from support import calc, projects
+from support import calc
 from support.commands import run
+from support.projects import write_files
 
 
-@pytest.mark.parametrize("jobs", [2, 3])
-def test_two_xbuilds_together_use_makes_jobs_and_no_more(xbuild, tmp_path, cuda13, jobs):
-    sources = {f"native/part{number}.c": f"int part{number} = CUDA;\n" for number in range(3)}
-    project = calc.create(tmp_path / "calc", sources, 'defines = { CUDA = "{{ 1 if cuda else 0 }}" }\n')
-    shutil.copy(projects.FIXTURES / "saxpy/Makefile", project)
-    log = tmp_path / "jobs"
-    compiler = calc.compiler_wrapper(tmp_path / "cc", before=f"echo 1 >> {log}; sleep 0.3", after=f"echo -1 >> {log}")
-    env = xbuild.env | {"CC": compiler, "CUDA_HOME": cuda13, "MAX_JOBS": 8}
+def test_jobs_keep_to_the_processors_that_affinity_allows(xbuild, tmp_path):
+    project, log = calc.create(tmp_path / "calc"), tmp_path / "jobs"
+    compiler = calc.compiler_wrapper(tmp_path / "cc", before=f"echo 1 >> {log}; sleep 0.2", after=f"echo -1 >> {log}")
+    one = min(os.sched_getaffinity(0))
+    run("taskset", "--cpu-list", one, xbuild.path, "build", project, env=xbuild.env | {"CC": compiler})
+    assert list(itertools.accumulate(map(int, log.read_text().split()))) == [1, 0] * 3
 
-    run("make", f"-j{jobs}", "wheels", f"XBUILD={xbuild.path}", cwd=project, env=env)
 
-    changes = [int(line) for line in log.read_text().split()]
-    assert changes.count(1) == 12
-    assert max(itertools.accumulate(changes)) == jobs
-    assert sorted(wheel.name.split("-")[1] for wheel in project.glob("dist/*.whl")) == ["1.0", "1.0+cu130"]
+def test_architectures_compile_in_parallel_when_cores_are_free_with_the_same_result(xbuild, tmp_path, cuda13):
+    manifest = """
+        project = { name = "k", version = "1" }
+        tool.xbuild.library = [{ name = "k", kind = "shared", dest = "k", sources = ["k.cu"] }]
+    """
+    source = "namespace { __global__ void k(int *x) { *x = 1; } } void run(int *x) { k<<<1, 1>>>(x); }"
+    built = []
+    for jobs in [1, 2]:
+        project = write_files(tmp_path / f"jobs {jobs}", {"pyproject.toml": manifest, "k.cu": source})
+        result = xbuild(
+            "wheel", project, f"--cuda={cuda13}", "--cuda-archs=8.0;9.0", "-j", jobs, "--no-cache", "--json"
+        )
+        assert ("--threads=2" in result.json["steps"][0]["command"]) == (jobs == 2)
+        built.append(next(project.glob("dist/*")).read_bytes())
+    assert built[0] == built[1]

@@ -1,3 +1,5 @@
+"""The command line itself: help, flags, the version and bad usage."""
+
 import re
 import tomllib
 

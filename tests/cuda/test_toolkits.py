@@ -1,4 +1,4 @@
-"""CUDA toolkits in each layout, the order of choice, and NVIDIA's libraries."""
+"""Which CUDA toolkit is chosen, in each layout."""
 
 import shutil
 
@@ -6,14 +6,10 @@ import pytest
 
 from support import installs, projects, toolchains, wheels
 from support.commands import clean_env, run
+from support.cuda import detected_toolkit
 from support.toolchains import call, distribution, project_using, script
 
 PATH = clean_env()["PATH"]
-
-
-def toolkit(xbuild, *args, **options):
-    (found,) = xbuild("detect", "--json", *args, **options).json["cuda"]
-    return found
 
 
 def saxpy_version(xbuild, copy_fixture, venv, *args, **options):
@@ -27,7 +23,7 @@ def installer(tmp_path, cuda12):
 
 
 def test_pips_toolkit_has_lib_but_no_lib64(xbuild, cuda13):
-    found = toolkit(xbuild, "--python", installs.cuda13_env() / "bin/python")
+    found = detected_toolkit(xbuild, "--python", installs.cuda13_env() / "bin/python")
     assert (found["layout"], found["version"], found["root"]) == ("pip", "13.0.88", str(cuda13))
     assert found["static_cudart"] == str(cuda13 / "lib/libcudart_static.a")
     assert (found["max_gcc"], found["max_clang"], found["archs"][0]) == (15, 20, 75)
@@ -36,17 +32,17 @@ def test_pips_toolkit_has_lib_but_no_lib64(xbuild, cuda13):
 
 
 def test_condas_headers_are_found_under_targets(xbuild, cuda12):
-    found = toolkit(xbuild, env={"CONDA_PREFIX": cuda12})
+    found = detected_toolkit(xbuild, env={"CONDA_PREFIX": cuda12})
     assert (found["layout"], found["origin"]["reason"], found["max_gcc"]) == ("conda", "the conda prefix", 14)
     assert found["include_dirs"] == [str(cuda12 / "targets/x86_64-linux/include")]
-    assert toolkit(xbuild, f"--cuda={cuda12}/targets/x86_64-linux")["root"] == str(cuda12)
+    assert detected_toolkit(xbuild, f"--cuda={cuda12}/targets/x86_64-linux")["root"] == str(cuda12)
 
 
 def test_the_installers_layout_builds_and_has_cupti_and_a_stub(xbuild, installer, copy_fixture, venv):
     toolchains.shared_library(installer / "lib64/stubs/libcuda.so")
     toolchains.shared_library(installer / "extras/CUPTI/lib64/libcupti.so.12")
     projects.write_files(installer, {"extras/CUPTI/include/cupti.h": ""})
-    found = toolkit(xbuild, f"--cuda={installer}")
+    found = detected_toolkit(xbuild, f"--cuda={installer}")
     assert (found["layout"], found["root"]) == ("installer", str(installer))
     driver, cupti = found["libraries"]["cuda-driver"], found["libraries"]["cupti"]
     assert (driver["link_args"], driver["runtime_dirs"]) == (["-lcuda"], [])
@@ -59,7 +55,7 @@ def test_a_link_to_nvcc_and_a_wrapper_both_lead_to_its_root(xbuild, cuda13, tmp_
     (tmp_path / "link/nvcc").symlink_to(cuda13 / "bin/nvcc")
     script(tmp_path / "wrap/nvcc", f'exec {cuda13}/bin/nvcc "$@"')
     for name, nvcc in (("link", cuda13 / "bin/nvcc"), ("wrap", tmp_path / "wrap/nvcc")):
-        found = toolkit(xbuild, env={"PATH": f"{tmp_path / name}:{PATH}"})
+        found = detected_toolkit(xbuild, env={"PATH": f"{tmp_path / name}:{PATH}"})
         assert (found["root"], found["nvcc"]["path"]) == (str(cuda13), str(nvcc))
 
 
@@ -73,12 +69,12 @@ def test_cuda_home_wins_whole_over_an_older_nvcc_on_path(xbuild, cuda12, cuda13,
 def test_the_order_of_choice(xbuild, cuda12, cuda13, installer):
     wheels_python = ("--python", installs.cuda13_env() / "bin/python")
     env = {"CUDACXX": f"ccache {installer}/bin/nvcc -w", "CUDA_HOME": cuda12, "PATH": f"{installer}/bin:{PATH}"}
-    assert toolkit(xbuild, f"--cuda={cuda13}", env=env)["root"] == str(cuda13)
-    assert toolkit(xbuild, env=env)["nvcc"]["args"] == ["-w"]
+    assert detected_toolkit(xbuild, f"--cuda={cuda13}", env=env)["root"] == str(cuda13)
+    assert detected_toolkit(xbuild, env=env)["nvcc"]["args"] == ["-w"]
     for variable, root in (("CUDACXX", installer), ("CUDA_HOME", cuda12), (None, cuda13)):
-        assert toolkit(xbuild, *wheels_python, env=env)["root"] == str(root)
+        assert detected_toolkit(xbuild, *wheels_python, env=env)["root"] == str(root)
         env.pop(variable, None)
-    assert toolkit(xbuild, env=env | {"CONDA_PREFIX": cuda12})["root"] == str(installer)
+    assert detected_toolkit(xbuild, env=env | {"CONDA_PREFIX": cuda12})["root"] == str(installer)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +82,7 @@ def test_the_order_of_choice(xbuild, cuda12, cuda13, installer):
     [("--cuda=12", {}), ("--cuda=12.9", {"CUDA_VERSION": "13.0"}), ("--cuda", {"CUDA_VERSION": "12.9.1"})],
 )
 def test_a_version_narrows_the_candidates(xbuild, cuda12, cuda13, flag, env):
-    found = toolkit(xbuild, flag, env={"CUDA_HOME": cuda13, "CONDA_PREFIX": cuda12, **env})
+    found = detected_toolkit(xbuild, flag, env={"CUDA_HOME": cuda13, "CONDA_PREFIX": cuda12, **env})
     assert found["root"] == str(cuda12)
     assert found["origin"]["passed_over"][0] == {"path": str(cuda13), "why": "it is CUDA 13.0.88 (CUDA_HOME)"}
 
@@ -127,84 +123,9 @@ def test_wheels_of_mixed_releases_are_refused_with_the_pin_that_mends_them(xbuil
     assert "nvidia-nvvm 13.5.79" in error and "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*" in error
 
 
-def test_a_library_with_only_a_versioned_name_is_linked_by_it(xbuild, make_project, venv, cuda13, tmp_path):
-    source = "#include <nccl.h>\nint ask(void) { return answer() + NCCL_MINOR; }"
-    env = {"NCCL_HOME": toolchains.nccl(tmp_path / "nccl")}
-    venv.install(xbuild.wheel(project_using(make_project, ["nccl"], source), f"--cuda={cuda13}", env=env))
-    assert call(venv, "ask") == 42 + 27
-
-
-def test_a_wrong_nccl_home_is_an_error_even_with_fetch(xbuild, make_project, cuda13, tmp_path):
-    project = project_using(make_project, ["nccl"])
-    error = xbuild("build", project, f"--cuda={cuda13}", "--fetch", env={"NCCL_HOME": tmp_path}, status=1).stderr
-    assert f"NCCL_HOME is {tmp_path}, but it has no include/nccl.h" in error
-
-
-def test_a_wheel_for_another_cuda_major_is_passed_over(xbuild, venv, cuda12, cuda13):
-    toolchains.nccl(distribution(venv.site_packages, "nvidia-nccl-cu12", "2.27.3") / "nvidia/nccl")
-    report = xbuild("detect", "--json", "--python", venv.python, f"--cuda={cuda12}", f"--cuda={cuda13}").json
-    for_12, for_13 = (found["libraries"].get("nccl") for found in report["cuda"])
-    assert (for_12["version"], for_12["runtime_dirs"][0]["in_site_packages"]) == ("2.27.3", "nvidia/nccl/lib")
-    assert for_13 is None
-    assert any("it is for CUDA 12" in missing["hint"] for missing in report["missing"])
-
-
-@pytest.mark.parametrize(
-    ("args", "env", "expected"),
-    [
-        ((), {}, "7.5;8.0;9.0;10.0;12.0+PTX"),
-        ((), {"CUDAARCHS": "86;90a-real"}, "8.6+PTX;9.0a"),
-        ((), {"CUDAARCHS": "86", "TORCH_CUDA_ARCH_LIST": "8.6 9.0a"}, "8.6;9.0a"),
-        (("--cuda-archs", "Ampere"), {"TORCH_CUDA_ARCH_LIST": "7.0"}, "8.0;8.6+PTX"),
-    ],
-)
-def test_each_source_of_architectures_keeps_its_meaning(module_xbuild, cuda13, args, env, expected):
-    assert toolkit(module_xbuild, f"--cuda={cuda13}", *args, env=env)["architectures"]["list"] == expected
-
-
-def test_an_architecture_that_nvcc_lacks_is_a_conflict(xbuild, cuda13):
-    env = {"CUDA_HOME": cuda13, "TORCH_CUDA_ARCH_LIST": "7.0;8.0"}
-    assert "cannot build `7.0`, which TORCH_CUDA_ARCH_LIST names" in xbuild("detect", env=env).stdout
-    assert "7.5, 8.0" in xbuild("detect", "--cuda", env=env, status=2).stderr
-
-
-def test_the_manifests_architectures_are_reported_and_checked(xbuild, make_project, cuda12, cuda13):
-    table = """
-        [tool.xbuild.features]
-        modern = {}
-        [tool.xbuild.cuda]
-        archs = ["7.0"]
-        if."modern and deps.cuda.major >= 13".archs = ["9.0"]
-    """
-    project, env = project_using(make_project, [], extra=table), {"CUDA_HOME": cuda13}
-    chosen = toolkit(xbuild, project, f"--cuda={cuda12}", "--feature", "modern")["architectures"]
-    assert (chosen["list"], chosen["origin"]["reason"]) == ("7.0", "tool.xbuild.cuda.archs")
-    assert toolkit(xbuild, project, "--feature", "modern", env=env)["architectures"]["list"] == "9.0"
-    conflict = "cannot build `7.0`, which tool.xbuild.cuda.archs names"
-    assert conflict in xbuild("detect", project, env=env).stdout
-    assert conflict in xbuild("detect", project, "--cuda", env=env, status=2).stderr
-
-
 def test_a_toolkit_after_a_blank_is_not_taken_for_the_project(xbuild, cuda13):
     for command, word in (("wheel", "12.9"), ("detect", cuda13)):
         assert f"write --cuda={word}:" in xbuild(command, "--cuda", word, status=2).stderr
-
-
-def test_native_asks_the_driver(xbuild, cuda13, tmp_path):
-    args, env = (f"--cuda={cuda13}", "--cuda-archs", "native"), {"PATH": f"{tmp_path}:{PATH}"}
-    script(tmp_path / "nvidia-smi", "echo '9.0, 580.65.06, NVIDIA H100'; echo '8.6, 580.65.06, NVIDIA A10'")
-    report = xbuild("detect", "--json", *args, env=env).json
-    assert report["cuda"][0]["architectures"]["list"] == "8.6;9.0"
-    assert report["gpus"][0] == {"name": "NVIDIA H100", "compute_capability": "9.0", "driver": "580.65.06"}
-    script(tmp_path / "nvidia-smi", "exit 9")
-    assert "no GPU is visible" in xbuild("detect", *args, env=env, status=1).stderr
-
-
-def test_a_host_compiler_that_is_too_new_is_reported_with_one_that_would_do(xbuild, cuda12, tmp_path):
-    env = {"CXX": script(tmp_path / "future++", 'exec g++ -w -U__GNUC__ -D__GNUC__=99 "$@"')}
-    error = xbuild("detect", f"--cuda={cuda12}", env=env, status=1).stderr
-    assert "accepts gcc up to 14" in error and "set CUDAHOSTCXX=/usr/bin/g++" in error
-    xbuild("detect", f"--cuda={cuda12}", env=env | {"CUDAFLAGS": "-allow-unsupported-compiler"})
 
 
 def test_a_torch_of_another_cuda_names_both_and_a_toolkit_that_matches(xbuild, venv, make_project, cuda12, cuda13):
@@ -255,7 +176,7 @@ def test_debians_toolkit_builds_with_the_older_gcc_that_the_error_names(xbuild, 
     assert f"set CUDAHOSTCXX={usr}/bin/g++-11" in xbuild("detect", "--cuda", env=env, status=1).stderr
     env["CUDAHOSTCXX"] = usr / "bin/g++-11"
     for flag in ("--cuda", f"--cuda={usr}/lib/cuda"):
-        found = toolkit(xbuild, flag, env=env)
+        found = detected_toolkit(xbuild, flag, env=env)
         assert (found["layout"], found["root"], found["version"]) == ("debian", str(usr), "11.8.89")
     project = copy_fixture("saxpy")
     assert 'runtime = "shared"' in xbuild("build", project, env=env, status=1).stderr

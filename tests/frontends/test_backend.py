@@ -1,12 +1,15 @@
 """The PEP 517 backend, through real frontends and by calling its hooks."""
 
 import json
+import shlex
 import tarfile
+import tomllib
 
 import pytest
 
 from support import REPO, calc, installs, projects, wheels
 from support.commands import XBUILD, run
+from support.docs import recipe
 from support.frontends import BUILD_SYSTEM
 
 ANSWER = "import calc, importlib.metadata as m; print(calc.answer(), m.version('calc'))"
@@ -150,3 +153,14 @@ def test_the_wheel_tells_its_variant_when_an_installers_cache_hands_out_an_earli
     asks = ["-Cfeature=double"]
     assert [doubles(frontends.pip, *args) for args in ([], asks, [*asks, "--no-cache-dir"])] == [False, False, True]
     assert [doubles(frontends.uv_pip, *args) for args in ([], asks)] == [False, True]
+
+
+def test_cibuildwheels_settings_and_repair_command_give_a_labelled_portable_wheel(frontends, xbuild, tmp_path, cuda13):
+    options = tomllib.loads(recipe("With cibuildwheel"))["tool"]["cibuildwheel"]["linux"]
+    settings = [f"-C{key}={value}" for key, value in options["config-settings"].items()]
+    project = calc.create(tmp_path / "calc", manifest=BUILD_SYSTEM)
+    wheel = frontends.build(project, "--wheel", *settings, env={"CUDA_HOME": cuda13})
+    command = shlex.split(options["repair-wheel-command"].format(wheel=wheel, dest_dir="repaired"))
+    xbuild(*command[1:])
+    (repaired,) = (tmp_path / "repaired").iterdir()
+    assert repaired.name.startswith("calc-1.0+cu130-") and "manylinux" in repaired.name

@@ -1,16 +1,11 @@
-"""Extensions, libraries and executables: their flags, their linking, and what is said when they are wrong."""
+"""The manifest's extensions, libraries and executables: their flags and their linking."""
 
-import os
-import pty
 import shlex
-import subprocess
 import sysconfig
 
-import pytest
-
 from support import calc, wheels
-from support.commands import clean_env, run
-from support.projects import edit, write_files
+from support.commands import run
+from support.projects import edit
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 
@@ -54,12 +49,6 @@ def test_compiler_flags_that_need_a_runtime_reach_the_link(xbuild, tmp_path, ven
 def test_a_flag_for_the_preprocessor_alone_stays_out_of_the_link(xbuild, tmp_path):
     project = calc.create(tmp_path / "calc", manifest='cflags = ["-Xpreprocessor", "-fopenmp"]')
     assert "-fopenmp" not in xbuild("build", project, "--dry-run").lines[-1]
-
-
-def test_a_dry_run_of_make_builds_nothing(xbuild, tmp_path):
-    project = calc.create(tmp_path / "calc", {"Makefile": f"all:\n\t+{xbuild.path} wheel\n"})
-    assert " -c native/left.c " in run("make", "-n", cwd=project, env=xbuild.env).stdout
-    assert not (project / "dist").exists()
 
 
 def test_the_standard_is_raised_to_what_is_used(xbuild, tmp_path):
@@ -151,50 +140,12 @@ def test_the_default_is_stripped_and_debug_is_not(xbuild, tmp_path):
         assert (".debug_info" in sections, ".symtab" in sections) == (has_symbols, has_symbols)
 
 
-LIBRARY = '[[tool.xbuild.library]]\nname = "{}"\nkind = "static"\nsources = ["native/left.c"]\nuses = ["{}"]\n'
-COPY = '[[tool.xbuild.files]]\nfrom = "other/__init__.py"\ndest = "calc"'
-
-
-@pytest.mark.parametrize(
-    ("manifest", "files", "status", "expected"),
-    [
-        ("", {"native/module.c": "int x;"}, 1, ["does not export PyInit__core", "pyproject.toml:"]),
-        ("", {"native/left.c": "int left(void) { return oops; }"}, 1, ["native/left.c:1:25: error", "\n  $ /"]),
-        ('libraries = ["absent"]', {}, 1, ["cannot find -labsent", "\n  $ /"]),
-        ('uses = ["absent"]', {}, 1, ["absent", 'uses = ["absent"]', "hint:"]),
-        ('uses = ["cublas"]', {}, 2, ["`cublas` is a CUDA library, and CUDA is off"]),
-        ('uses = ["a"]\n' + LIBRARY.format("a", "b") + LIBRARY.format("b", "a"), {}, 2, ["a uses b uses a"]),
-        (COPY, {"other/__init__.py": "differs"}, 2, ["two different files", "calc/__init__.py and", "other/"]),
-    ],
-)
-def test_a_mistake_is_named_and_leaves_no_wheel(xbuild, tmp_path, manifest, files, status, expected):
-    project = calc.create(tmp_path / "calc", files, manifest)
-    result = xbuild("wheel", project, "--cpu", status=status)
-    assert [text for text in expected if text not in result.stderr] == [], result.stderr
-    assert result.stdout == ""
-    assert not list(project.glob("dist/*"))
-
-
-def test_a_wheel_without_native_code_is_pure(xbuild, tmp_path):
-    files = {"pyproject.toml": 'project = { name = "My.Pure", version = "1+abc" }', "src/my_pure/__init__.py": ""}
-    wheel = xbuild.wheel(write_files(tmp_path / "pure", files), "--local-version=Extra_1", "--build-number=7")
-    assert wheel.name == "my_pure-1+abc.extra.1-7-py3-none-any.whl"
-    assert wheels.metadata(wheel, "WHEEL")["Root-Is-Purelib"] == "true"
-
-
-def test_a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_gets_lines(xbuild, tmp_path):
-    project = calc.create(tmp_path / "calc")
-    assert "[4/4] link calc/_core" in xbuild("build", project, "--no-cache").stderr
-    assert xbuild("build", project, "--no-cache", "-q").stderr == ""
-
-    screen, terminal = pty.openpty()
-    env = clean_env(xbuild.env | {"TERM": "xterm"})
-    with subprocess.Popen([xbuild.path, "build", project, "--no-cache"], env=env, stderr=terminal) as process:
-        os.close(terminal)
-        shown = b""
-        while b"Finished" not in shown:
-            shown += os.read(screen, 4096)
-    os.close(screen)
-    assert process.returncode == 0
-    assert b" left: " in shown
-    assert b"] link" not in shown
+def test_abi3_sets_the_macro_and_refuses_a_module_for_one_python(xbuild, shop, tmp_path):
+    guard = {"native/guard.c": "#if Py_LIMITED_API != 0x03090000\n#error\n#endif\n"}
+    manifest = '[tool.xbuild]\nabi3 = "3.9"\n'
+    xbuild.wheel(calc.create(tmp_path / "calc", guard, manifest))
+    name = "_old.cpython-310-x86_64-linux-gnu.so"
+    old = shop.link(name, "void PyInit__old(void) {}", "-shared")
+    manifest += f'[[tool.xbuild.files]]\nfrom = "{name}"\ndest = "calc"\n'
+    project = calc.create(tmp_path / "calc", {name: old.read_bytes()}, manifest)
+    assert f"calc/{name} loads in one Python only" in xbuild("wheel", project, status=1).stderr

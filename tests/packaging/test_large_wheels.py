@@ -1,6 +1,8 @@
 """Wheels past the limits of plain ZIP, with pip and uv as their readers."""
 
 import hashlib
+import itertools
+import os
 import random
 import shutil
 import zipfile
@@ -60,3 +62,29 @@ def test_70_000_members_are_written_and_read_back(xbuild, make_project, make_ven
     for package in installed_by_each(make_venv, labelled):
         assert sum(1 for _ in package.rglob("*.txt")) == 70_000
         assert (package / "69/69999.txt").read_text() == "69999"
+
+
+def test_a_wheel_above_4_gib_is_repacked_for_pip_and_uv(xbuild, tmp_path, make_venv):
+    size, wheel = 4100 << 20, tmp_path / "big-1-py3-none-any.whl"
+    small = {
+        "big/z.py": "beyond = True\n",
+        "big-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: big\nVersion: 1\n",
+        "big-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    # Level 0 keeps the packed size, and so the later offsets, above 4 GiB too.
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
+        with archive.open("big/a.bin", "w", force_zip64=True) as member:
+            member.writelines(itertools.repeat(bytes(1 << 20), size >> 20))
+        for name, text in small.items():
+            archive.writestr(name, text)
+        archive.writestr("big-1.dist-info/RECORD", "".join(f"{name},,\n" for name in archive.namelist()))
+    (repacked,) = xbuild("repair", wheel, "--allow-pure-python-wheel", "--local-version=a").lines
+    wheel.unlink()
+    with zipfile.ZipFile(repacked) as archive:
+        assert archive.getinfo("big/z.py").header_offset > 1 << 32
+    for installer in ("pip", "uv"):
+        venv = make_venv().install("--no-cache", repacked, installer=installer)
+        assert (venv.site_packages / "big/a.bin").stat().st_size == size
+        assert venv.run("from big.z import beyond; print(beyond)") == "True"
+        shutil.rmtree(venv.prefix)
+    os.unlink(repacked)

@@ -1,3 +1,5 @@
+"""`xbuild sdist`: what it holds, and that it builds the same wheel."""
+
 import email
 import os
 import shutil

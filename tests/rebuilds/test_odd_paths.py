@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import calc
+from support.odd_projects import OddProject, table
 from support.projects import edit, write_files
 
 ODD = "a b,c'é#(x)"
@@ -70,3 +71,17 @@ def test_a_project_reached_through_a_link_is_the_same_project(xbuild, tmp_path):
     (tmp_path / "link").symlink_to(project)
     xbuild("build", project)
     assert {step["outcome"] for step in xbuild("build", "link", "--json").json["steps"]} == {"fresh"}
+
+
+@pytest.mark.parametrize(
+    ("tables", "file", "status", "cause"),
+    [
+        (table("proto", root="a:b", sources=["a:b/*"], python="demo"), "a:b/a.proto", 2, "splits paths at a colon"),
+        (table("proto", sources=["*.proto"], python="demo"), "it's.proto", 2, "does not escape the quote"),
+        (table("extension", name="demo._a", sources=["*/a.i"]), 'a"b/a.i', 1, "because of the double quote"),
+    ],
+    ids=["protoc's root", "protoc's source", "swig"],
+)
+def test_a_name_that_the_tool_cannot_take_is_explained(xbuild, tables, file, status, cause):
+    demo = OddProject(xbuild, tables, {file: "%module a"})
+    assert cause in xbuild("build", demo.root, status=status).stderr

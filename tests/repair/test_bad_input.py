@@ -116,3 +116,14 @@ def test_wheels_past_the_limits_are_refused(shop):
     plugin = shop.plugin("", f"-Wl,@{options}")
     assert "over 262144" in refusal(shop, shop.wheel(files={f"demo/{number}.so": plugin for number in range(32)}))
     assert "the limit is 20000" in refusal(shop, shop.wheel(files={f"demo/{it}": b"\x7fELF" for it in range(20001)}))
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "cause"),
+    [("demo/a\x1b.py", zipfile.ZIP_DEFLATED, "control character"), ("demo/a.py", zipfile.ZIP_BZIP2, "another method")],
+)
+def test_an_odd_name_or_compression_method_is_refused(shop, name, method, cause):
+    wheel = shop.wheel()
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.writestr(name, "pass", method)
+    assert cause in shop.xbuild("inspect", wheel, status=1).stderr

@@ -3,11 +3,13 @@
 import os
 import shutil
 import sys
+import zlib
 
 import pytest
 
-from support import installs, projects, wheels
+from support import installs, pins, projects, wheels
 from support.commands import run
+from support.docs import recipe
 from support.repairs import record_hash
 
 ONLY = ["--only", "libnvrtc*", "--only", "libnvToolsExt*", "--lib-dir", "torch/lib"]
@@ -117,3 +119,24 @@ def test_a_wheel_for_a_prefix_reaches_it_and_claims_no_portability(shop, venv):
     repaired = shop.repair(shop.wheel(shop.plugin("", library)), "--prefix", venv.prefix)
     assert repaired.name.endswith("-linux_x86_64.whl")
     assert venv.install(repaired).run(CALL, venv.site_packages / "demo/plugin.so") == "42"
+
+
+def test_the_conda_script_leaves_a_prefix_that_can_be_moved(xbuild, copy_fixture, venv, tmp_path):
+    venv.install(pins.PIP)
+    run("cp", "-a", f"{installs.conda('zlib', ['zlib=1.3.1'])}/.", venv.prefix)
+    env = xbuild.env | {"PYTHON": venv.python, "PREFIX": venv.prefix, "SP_DIR": venv.site_packages, "CPU_COUNT": 2}
+    env |= {"PKG_VERSION": "0.4.1", "CMAKE_PREFIX_PATH": venv.prefix, "PATH": f"{xbuild.path.parent}:/usr/bin:/bin"}
+    run("sh", "-c", recipe("In a conda recipe"), cwd=copy_fixture("layered"), env=env)
+
+    moved = venv.prefix.rename(tmp_path / "moved")
+    code = "import layered; print(layered.checksum('a'), layered.zlib_version())"
+    assert run(moved / "bin/python", "-I", "-c", code).lines == [f"{zlib.crc32(b'a')} 1.3.1"]
+
+
+def test_a_link_that_changes_an_installed_librarys_origin_draws_a_warning(shop):
+    package = shop.root / "site/demo"
+    shop.link(package / "lib/_core.so", "", "-shared", shop.library("libfoo.so.1"))
+    (package / "lib/beside.so").symlink_to("_core.so")
+    (package / "_core.so").symlink_to("lib/_core.so")
+    (warning,) = shop.report(package)["warnings"]
+    assert "demo/lib/_core.so" in warning and "through demo/_core.so" in warning

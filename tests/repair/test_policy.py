@@ -208,3 +208,22 @@ def test_a_fixture_agrees_with_auditwheel(shop, copy_fixture, name):
     outside = [f"--exclude={it['name']}" for it in report["left_outside"] if it["reason"] != "system"]
     ours, theirs = Path(report["output"]), auditwheel(wheel, shop.root / "oracle", *outside)
     assert (platforms(ours), copies(ours)) == (platforms(theirs), copies(theirs))
+
+
+def test_uv_does_not_reinstall_a_wheel_whose_tags_were_changed(shop, venv):
+    wheel = shop.wheel(shop.plugin(), tag="cp27-cp27m-linux_x86_64")
+    repaired = shop.repair(wheel.rename(wheel.with_name("demo-1.0-py3-none-linux_x86_64.whl")))
+    install = [installs.uv(), "pip", "install", "--python", venv.python, "--no-index", "-f", repaired.parent, "demo"]
+    assert ["+ demo==1.0" in run(*install).stderr for _ in range(2)] == [True, False]
+    run(installs.uv(), "pip", "check", "--python", venv.python)
+
+
+def test_one_new_symbol_sets_the_tag_among_many_that_the_wheel_provides(shop):
+    roots = "canonicalize fmaxmag fminmag fromfp fromfpx getpayload llogb roundeven setpayload setpayloadsig totalorder"
+    names = [f"{root}{kind}" for root in [*roots.split(), "ufromfp", "ufromfpx"] for kind in ("", "f", "l")]
+    flags = ["-nostdlib", "-fno-builtin"]
+    source = "".join(f"void {name}(void); void *use_{name} = {name};" for name in names)
+    for missing in names[::4]:
+        own = shop.library("libown.so", "".join(f"void {it}(void) {{}}" for it in names if it != missing), *flags)
+        (floor,) = shop.report(shop.wheel(shop.plugin(source, own, *flags)))["floor"]
+        assert (floor["symbols"], floor["tag"]) == ([missing], "manylinux_2_26_x86_64")

@@ -6,10 +6,12 @@ import pytest
 
 from support import wheels
 from support.commands import run
-from support.repairs import auditwheel, call, platforms, stems
+from support.projects import DEMO_FILES
+from support.repairs import auditwheel, call, platforms, stems, write_wheel
 
 ANSWER = "int which(void); int answer(void) { return which(); }"
 PLACES = {"rpath": 1, "runpath": 2, "environment": 3}
+WHICH = "int which(void) { return %d; }"
 
 
 @pytest.mark.parametrize(
@@ -157,3 +159,26 @@ def test_a_library_that_later_levels_promise_is_copied_only_for_earlier_ones(sho
 def test_a_stub_of_the_driver_in_the_wheel_is_not_put_on_the_path(shop):
     stub = shop.library("libcuda.so.1")
     assert shop.report(shop.wheel(shop.plugin("", stub), files={"demo/stubs/libcuda.so.1": stub}))["patched"] == []
+
+
+def test_a_wrapper_that_is_named_like_its_library_gets_a_copy_of_it(shop, venv):
+    library = shop.library("libfoo.so", WHICH % 42)
+    repaired = shop.repair(shop.wheel(shop.link("out/libfoo.so", ANSWER, "-shared", library)))
+    shop.tear_down()
+    assert stems(repaired) == ["libfoo"] and call(venv.install(repaired), "demo/libfoo.so") == 42
+
+
+def test_a_name_that_starts_with_origin_leads_where_it_says(shop, xbuild, make_project, make_venv):
+    far = shop.link("far/libwhich.so", WHICH % 42, "-shared", "-Wl,-soname,$ORIGIN/far/libwhich.so")
+    near, plugin = shop.library("libwhich.so", WHICH % 1), shop.plugin(ANSWER, far, "-Wl,-rpath,$ORIGIN")
+    files = {"demo/plugin.so": plugin, "demo/libwhich.so": near, "demo/far/libwhich.so": far}
+    built = xbuild.wheel(make_project(DEMO_FILES | {name: path.read_bytes() for name, path in files.items()}))
+    assert call(make_venv().install(built)) == 42
+    assert call(make_venv().install(shop.repair(built))) == 42
+
+
+def test_a_name_that_starts_with_origin_still_reaches_another_distribution(shop, venv):
+    library = shop.link("libwhich.so", WHICH % 42, "-shared", "-Wl,-soname,$ORIGIN/../other/libwhich.so")
+    other = write_wheel(shop.root, {"other/libwhich.so": library}, name="other")
+    repaired = shop.repair(shop.wheel(shop.plugin(ANSWER, library)), "--exclude", "libwhich.so")
+    assert call(venv.install(repaired, other)) == 42

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import REPO
+from support import REPO, projects
 from support.commands import run
 from support.projects import write_files
 
@@ -45,3 +45,9 @@ def test_every_command_and_flag_is_in_the_manual(xbuild):
         assert f"| `{command}" in (REPO / "docs/commands.md").read_text()
         flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", xbuild(command, "--help").stdout, re.MULTILINE)
         assert [flag for flag in flags if flag not in manual] == [], command
+
+
+def test_each_fixtures_manifest_is_shown_as_it_is():
+    page = (REPO / "docs/how-to.md").read_text()
+    shown = dict(re.findall(r"\(\.\./fixtures/(\w+)/pyproject\.toml\):\n\n```toml\n(.*?)```", page, re.DOTALL))
+    assert shown == {path.parent.name: path.read_text() for path in projects.FIXTURES.glob("*/pyproject.toml")}

@@ -11,6 +11,10 @@ from .commands import run
 FIXTURES = REPO / "fixtures"
 MANIFESTS = REPO / "tests/projects/manifests"
 
+# The smallest project: a manifest to which a test appends its tables, and an empty package.
+DEMO_MANIFEST = '[project]\nname = "demo"\nversion = "1"\n'
+DEMO_FILES = {"pyproject.toml": DEMO_MANIFEST, "demo/__init__.py": ""}
+
 
 def write_files(root, files):
     """Writes `{relative path: text or bytes}` under `root`, and returns `root`. Text is dedented."""

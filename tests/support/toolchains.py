@@ -79,3 +79,8 @@ def project_using(make_project, uses, source="int unused;", extra=""):
 def call(venv, function):
     """What a function of `project_using`'s installed library returns."""
     return int(venv.run(f"import ctypes, demo; print(ctypes.CDLL(demo.__path__[0] + '/libdemo.so').{function}())"))
+
+
+def detect(xbuild, *args, **options):
+    """The report of `xbuild detect`."""
+    return xbuild("detect", "--json", *args, **options).json

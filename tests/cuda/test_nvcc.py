@@ -1,56 +1,15 @@
-"""Ways in which CUDA builds go wrong elsewhere, tried with the real nvcc."""
+"""How nvcc is run: its host compiler, its flags and the device link."""
 
 import pytest
 
 from support import installs, projects, wheels
-
-KERNEL = """
-    __global__ void fill(int *out) { *out = 1; }
-    extern "C" int launch(void) { fill<<<1, 1>>>(nullptr); return cudaGetLastError(); }
-"""
-
-
-@pytest.fixture
-def library(make_project):
-    def make(keys="", files=None):
-        table = f'[[tool.xbuild.library]]\nname = "k"\nkind = "shared"\ndest = "demo"\nsources = ["*.cu"]\n{keys}\n'
-        manifest = f'[project]\nname = "demo"\nversion = "1"\n{table}'
-        return make_project({"pyproject.toml": manifest, "demo/__init__.py": "", "k.cu": KERNEL} | (files or {}))
-
-    return make
-
-
-def nvcc_line(xbuild, project, *args, **options):
-    (line,) = (
-        line
-        for line in xbuild("build", project, "--dry-run", *args, **options).lines
-        if "k.cu " in f"{line} " and "bin/nvcc" in line
-    )
-    return line
+from support.cuda import KERNEL, nvcc_line
+from support.toolchains import script
 
 
 def call(venv, wheel, function):
     library = venv.install(wheel).site_packages / "demo/libk.so"
     return venv.run(f"import ctypes, os; print(ctypes.CDLL('{library}', os.RTLD_NOW).{function}())")
-
-
-def test_with_no_gpu_and_no_list_the_default_suits_the_toolkit(xbuild, library, cuda13):
-    line = nvcc_line(xbuild, library(), f"--cuda={cuda13}")
-    assert "sm_75" in line and "sm_70" not in line and "compute_120" in line
-
-
-def test_an_unknown_entry_in_the_list_is_refused(xbuild, library, cuda13):
-    result = xbuild("build", library(), f"--cuda={cuda13}", env={"TORCH_CUDA_ARCH_LIST": "8.0;8.x"}, status=None)
-    assert result.returncode != 0 and "8.x" in result.stderr
-
-
-def test_architectures_are_those_that_the_chosen_nvcc_has(xbuild, library, cuda12, cuda13):
-    project = library()
-    assert "sm_101" in nvcc_line(xbuild, project, f"--cuda={cuda12}", "--cuda-archs", "10.1")
-    for dropped in ("10.1", "7.0"):
-        result = xbuild("build", project, f"--cuda={cuda13}", "--cuda-archs", dropped, status=None)
-        assert result.returncode != 0 and dropped in result.stderr and "13.0" in result.stderr
-    assert not list(project.glob("build/**/*.o"))
 
 
 def test_relocatable_device_code_is_device_linked(xbuild, library, cuda13, venv):
@@ -104,3 +63,10 @@ def test_compress_mode_is_not_passed_to_an_nvcc_that_lacks_it(xbuild, library):
     toolkit = installs.conda("cuda12.0", ["cuda-nvcc-impl", "cuda-version=12.0"])
     project = library('nvccflags = ["--compress-mode=size"]')
     assert "12.8" in xbuild("build", project, f"--cuda={toolkit}", "--cuda-archs", "8.0", status=None).stderr
+
+
+def test_a_host_compiler_that_is_too_new_is_reported_with_one_that_would_do(xbuild, cuda12, tmp_path):
+    env = {"CXX": script(tmp_path / "future++", 'exec g++ -w -U__GNUC__ -D__GNUC__=99 "$@"')}
+    error = xbuild("detect", f"--cuda={cuda12}", env=env, status=1).stderr
+    assert "accepts gcc up to 14" in error and "set CUDAHOSTCXX=/usr/bin/g++" in error
+    xbuild("detect", f"--cuda={cuda12}", env=env | {"CUDAFLAGS": "-allow-unsupported-compiler"})

@@ -1,14 +1,11 @@
-"""The manifest as users meet it: metadata that tools accept, versions, files as people save them, and errors."""
+"""A project's metadata, from the manifest and the files that it names to the wheel and to templates."""
 
-import tomllib
-
-import jsonschema
 import pytest
 from packaging.metadata import Metadata
 
-from support import REPO, installs, wheels
+from support import installs, wheels
 from support.commands import run
-from support.projects import commit_all, edit, git
+from support.projects import DEMO_FILES, DEMO_MANIFEST, commit_all, edit, git
 
 MANIFEST = """
     [project]
@@ -50,7 +47,6 @@ FULL = {
     "about.py.in": "# é\nVERSION = {{ project.version | quote }}\nNOTE = {{ env.NOTE | default('') | quote }}\n",
     "src/my_demo/__init__.py": "def main():\n    print('ran')\n",
 }
-HEAD = '[project]\nname = "demo"\nversion = "1.0"\n'
 
 
 def test_every_field_reaches_metadata_that_twine_and_packaging_accept(xbuild, make_project, venv):
@@ -135,67 +131,6 @@ def test_the_version_follows_git_and_an_sdist_remembers_it(xbuild, make_project,
     assert ".dirty-" in xbuild.wheel(project).name
 
 
-def test_globs_pass_over_the_build_directory_hidden_files_and_link_loops(xbuild, make_project):
-    manifest = HEAD + '[[tool.xbuild.files]]\nfrom = "**/*.txt"\ndest = "demo"\n'
-    files = ["a.txt", "sub/b.txt", ".hidden/c.txt", "sub/.#b.txt", "dist/d.txt", "build/xbuild/e.txt", "out/f.txt"]
-    project = make_project({"pyproject.toml": manifest} | dict.fromkeys(files, ""), "a[1]*")
-    (project / "sub/up").symlink_to("..")
-    (project / "sub/self").symlink_to("self")
-    (project / "gone").symlink_to("nowhere")
-    assert wheels.payload(xbuild.wheel(project)) == ["demo/a.txt", "demo/out/f.txt", "demo/sub/b.txt"]
-    (project / "gone.txt").symlink_to("nowhere")
-    assert "gone.txt" in xbuild("wheel", project, status=1).stderr
-
-
-def test_an_error_shows_its_line_and_remedy_and_leaves_nothing(xbuild, make_project):
-    manifest = HEAD + '\n[[tool.xbuild.extension]]\nname = "demo._core"\nif.cuda.sorces = ["k.cu"]\n'
-    project = make_project({"pyproject.toml": manifest})
-    result = xbuild("wheel", project, status=2)
-    assert result.stdout == ""
-    assert result.stderr.splitlines() == [
-        "error: unknown key `sorces` in the extension table",
-        f" --> {project}/pyproject.toml:7:9",
-        "  |",
-        '7 | if.cuda.sorces = ["k.cu"]',
-        "  |         ^^^^^^",
-        "hint: did you mean `sources`?",
-    ]
-    assert [path.name for path in project.iterdir()] == ["pyproject.toml"]
-
-
-@pytest.fixture(scope="module")
-def validator(module_xbuild):
-    schema = module_xbuild("schema").json
-    jsonschema.Draft7Validator.check_schema(schema)
-    return jsonschema.Draft7Validator(schema)
-
-
-def test_the_schema_accepts_every_manifest_in_the_repository(validator):
-    examples = [text.split("```")[0] for text in (REPO / "docs/manifest.md").read_text().split("```toml\n")[1:]]
-    for text in [*examples, *(path.read_text() for path in REPO.glob("fixtures/*/pyproject.toml"))]:
-        validator.validate(tomllib.loads(text)["tool"]["xbuild"])
-
-
-@pytest.mark.parametrize(
-    "table",
-    [
-        "pakages = []",
-        "abi3 = 3.9",
-        "cuda.runtime = 'dynamic'",
-        "extension = [{ if.cuda.sorces = [] }]",
-        "extension = [{ cflags = '-O3' }]",
-        "extension = [{ files.'*.cu'.rdc = true }]",
-        "features.mpi.default = 'maybe'",
-    ],
-)
-def test_the_schema_and_the_parser_refuse_the_same(xbuild, make_project, validator, table):
-    assert not validator.is_valid(tomllib.loads(table))
-    project = make_project({"pyproject.toml": f"{HEAD}[tool.xbuild]\n{table}\n"})
-    assert "pyproject.toml:5:" in xbuild("configure", project, status=2).stderr
-
-
-def test_a_dangling_link_among_the_sources_is_named(xbuild, copy_fixture):
-    project = copy_fixture("saxpy")
-    (project / "native/lost.cc").symlink_to("nowhere.cc")
-    error = xbuild("configure", project, "--cpu", status=2).stderr
-    assert "native/lost.cc is a symbolic link that leads nowhere" in error and "native/*.cc" in error
+def test_a_no_break_space_in_a_requirement_is_named(xbuild, make_project):
+    project = make_project(DEMO_FILES | {"pyproject.toml": f'{DEMO_MANIFEST}dependencies = ["numpy\u00a0>=1"]\n'})
+    assert "U+00A0" in xbuild("wheel", project, status=2).stderr

@@ -1,0 +1,85 @@
+"""Cython sources: module names, C++, and what regenerates them."""
+
+from support import projects
+from support.builds import QUICKLY
+from support.odd_projects import ODD, ODD_NAME, OddProject, from_windows, table
+from support.projects import DEMO_MANIFEST, edit, write_files
+
+
+def test_cython_makes_cpp_under_the_extensions_full_name(xbuild, make_project, make_venv):
+    table = 'name = "demo.deep.count"\nsources = ["native code/counter.pyx"]\ninclude-dirs = ["inc"]'
+    project = make_project(
+        {
+            "pyproject.toml": f"{DEMO_MANIFEST}[[tool.xbuild.extension]]\n{table}\n",
+            "demo/__init__.py": "",
+            "demo/deep/__init__.py": "",
+            "inc/start.pxi": "cdef int start = 1\n",
+            "native code/local.h": "#define STEP 10\n",
+            "native code/counter.pyx": """
+                # distutils: language = c++
+                from libcpp.vector cimport vector
+                include "start.pxi"
+                cdef extern from "local.h":
+                    int STEP
+                cdef class Counter:
+                    cdef vector[int] items
+                    def add(self):
+                        self.items.push_back(STEP)
+                        return start + self.items.back()
+            """,
+        },
+        ODD_NAME,
+    )
+    code = "from demo.deep.count import Counter; print(Counter.__module__, Counter().add())"
+    env = {"CXXFLAGS": "-O0"}
+    assert make_venv().install(xbuild.wheel(project, env=env)).run(code) == "demo.deep.count 11"
+    projects.edit(project / "inc/start.pxi", "1", "2")
+    assert make_venv().install(xbuild.wheel(project, env=env)).run(code) == "demo.deep.count 12"
+
+
+def why_stale(demo):
+    steps = demo.xbuild("build", demo.root, *demo.flags, "--dry-run", "--json", env=QUICKLY).json["steps"]
+    return [step["reason"] for step in steps if step["outcome"] != "fresh"]
+
+
+def test_cython_follows_every_kind_of_cimport_and_include(xbuild):
+    files = {
+        "demo/calc.pyx": from_windows("""
+            from . cimport near
+            from demo cimport far
+            include "é, x.pxi"
+            total = near.VALUE + far.VALUE + included
+        """),
+        "demo/near.pxd": from_windows("cdef enum:\n    VALUE = 1\n"),
+        "demo/far.pxd": "cdef enum:\n    VALUE = 10\n",
+        f"{ODD}/é, x.pxi": from_windows("included = 100\n"),
+    }
+    demo = OddProject(
+        xbuild, table("extension", name="demo.calc", sources=["demo/calc.pyx"], include_dirs=[ODD]), files
+    )
+    code = "from demo.calc import total; print(total)"
+    assert demo.value(code) == "111" and demo.steps_run() == []
+    for name in ["demo/near.pxd", "demo/far.pxd", f"{ODD}/é, x.pxi"]:
+        edit(demo.root / name, "= 1", "= 2")
+        assert f"{name} changed" in why_stale(demo)
+        edit(demo.root / name, "= 2", "= 1")
+    edit(demo.root / "demo/near.pxd", "= 1", "= 2")
+    assert demo.value(code) == "112"
+
+
+def test_cython_sees_a_file_that_hides_another(xbuild):
+    files = {
+        "native/deep/__init__.py": "",
+        "native/deep/calc.pyx": 'cimport libc.limits, values, other.names\ninclude "x.pxi"\n',
+        "late/values/__init__.pxd": "",
+        "late/other/names.pxd": "",
+        "late/x.pxi": "",
+    }
+    extension = table("extension", name="demo.calc", sources=["native/deep/calc.pyx"], include_dirs=["late"])
+    demo = OddProject(xbuild, extension, files)
+    assert demo.steps_run() != [] and why_stale(demo) == []
+    for shadow in ["values.pxd", "late/libc/limits.pxd", "native/other/names.pxd", "native/deep/x.pxi"]:
+        write_files(demo.root, {shadow: ""})
+        assert why_stale(demo) != [], shadow
+        (demo.root / shadow).unlink()
+    assert why_stale(demo) == []
