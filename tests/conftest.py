@@ -5,7 +5,7 @@ import pytest
 from support import installs, projects
 from support.commands import Xbuild
 from support.frontends import Frontends, package_xbuild
-from support.repairs import Workshop
+from support.repairs import RepairHarness
 from support.venvs import Venv
 
 
@@ -45,9 +45,9 @@ def copy_fixture(tmp_path):
 
 
 @pytest.fixture
-def shop(tmp_path, xbuild):
-    """Makes libraries and wheels without xbuild, and repairs them with it."""
-    return Workshop(tmp_path, xbuild)
+def harness(tmp_path, xbuild):
+    """`harness.repair(harness.wheel(harness.plugin(source)))` repairs a wheel that xbuild did not build."""
+    return RepairHarness(tmp_path, xbuild)
 
 
 @pytest.fixture

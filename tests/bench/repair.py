@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from support import installs
 from support.commands import TARGET, run
-from support.repairs import Workshop, measure, with_patchelf
+from support.repairs import RepairHarness, measure, with_patchelf
 from support.venvs import Venv
 
 XBUILD = Path(os.environ.get("XBUILD_BINARY") or TARGET / "release/xbuild")
@@ -28,7 +28,7 @@ MOST_GROWTH = 1.02
 MOST_MEMORY = 150 << 20
 
 
-def libraries(shop):
+def libraries(harness):
     declarations = """
         #include <cblas.h>
         #include <glog/logging.h>
@@ -42,27 +42,27 @@ def libraries(shop):
         }
     """
     flags = ["-lopenblas", "-lprotobuf", "-lglog", "-lstdc++"]
-    return shop.wheel(shop.extension(declarations, "compute()", *flags, language="c++"))
+    return harness.wheel(harness.extension(declarations, "compute()", *flags, language="c++"))
 
 
-def cublas(shop):
+def cublas(harness):
     directory = installs.site_packages(installs.venv("nvidia", ["--no-deps", CUBLAS])) / "nvidia/cu13/lib"
     declarations = (
         "int cublasGetProperty(int, int *); static int major(void) { int it; cublasGetProperty(0, &it); return it; }"
     )
     flags = [directory / "libcublas.so.13", f"-Wl,-rpath,{directory}"]
-    return shop.wheel(shop.extension(declarations, "major() + 29", *flags))
+    return harness.wheel(harness.extension(declarations, "major() + 29", *flags))
 
 
-def many_members(shop):
+def many_members(harness):
     """5,900 Python sources, and 100 arrays that compress by a quarter."""
     library = Path(sysconfig.get_path("stdlib"))
     sources = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
     files = {f"demo/part{n // 100}/source{n}.py": path for n, path in zip(range(5900), itertools.cycle(sources))}
     noise, six_bits = random.Random(0), bytes(n % 64 for n in range(256))
     files |= {f"demo/arrays/{n}.bin": noise.randbytes(2_350_000).translate(six_bits) for n in range(100)}
-    helper = shop.library("libhelper.so.1", "int help(void) { return 42; }")
-    return shop.wheel(shop.extension("int help(void);", "help()", helper), files=files)
+    helper = harness.library("libhelper.so.1", "int help(void) { return 42; }")
+    return harness.wheel(harness.extension("int help(void);", "help()", helper), files=files)
 
 
 # Each with its description, and how many times as fast as auditwheel it must be.
@@ -80,16 +80,16 @@ class Figures(NamedTuple):
     size: int
 
 
-def time_tool(shop, command, wheel, runs):
+def time_tool(harness, command, wheel, runs):
     """The medians of several runs."""
-    output, results = shop.root / "wheelhouse", []
+    output, results = harness.root / "wheelhouse", []
     for _ in range(runs):
         shutil.rmtree(output, ignore_errors=True)
         os.sync()
-        usage = measure(*command, wheel, "-w", output, env=with_patchelf(shop.env))
+        usage = measure(*command, wheel, "-w", output, env=with_patchelf(harness.env))
         (repaired,) = output.iterdir()
         results.append((*usage, repaired.stat().st_size))
-    venv = Venv(shop.root / "venv").install("--no-cache", repaired)
+    venv = Venv(harness.root / "venv").install("--no-cache", repaired)
     assert venv.run("import demo._core as core; print(core.answer)") == "42"
     shutil.rmtree(venv.prefix)
     return Figures(*map(statistics.median, zip(*results, strict=True)))
@@ -109,10 +109,10 @@ def main():
     missed = []
     for make, title, goal in (CASES[name] for name in options.case or CASES):
         with tempfile.TemporaryDirectory() as scratch:
-            shop = Workshop(scratch)
-            wheel, found = make(shop), {}
+            harness = RepairHarness(scratch)
+            wheel, found = make(harness), {}
             for tool, command in tools.items():
-                it = found[tool] = time_tool(shop, command, wheel, options.runs)
+                it = found[tool] = time_tool(harness, command, wheel, options.runs)
                 speed, growth = found["auditwheel"].wall / it.wall, it.size / found["auditwheel"].size
                 usage = f"{it.wall:.2f} s | {it.cpu:.2f} s | {it.memory / 2**20:.0f} MiB | {it.size / 1e6:.1f} MB"
                 print(f"| {title} | {tool} | {usage} | {speed:.1f}× | {growth - 1:+.1%} |", flush=True)

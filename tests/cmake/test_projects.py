@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from support import gpu, installs, projects, wheels
-from support.builds import settled_wheel, steps_run
+from support.builds import checked_wheel, steps_run
 from support.commands import run
 
 PEER = """
@@ -17,7 +17,7 @@ LAYERED = "import layered; print(layered.checksum('wheel'), layered.square(7))"
 
 
 def test_collected_libraries_open_through_ctypes(xbuild, copy_fixture, venv):
-    wheel = settled_wheel(xbuild, copy_fixture("peerlib"), env={"PEERLIB_NCCL": "0"})
+    wheel = checked_wheel(xbuild, copy_fixture("peerlib"), env={"PEERLIB_NCCL": "0"})
     assert wheel.name == f"peerlib-0.2.2-py3-none-linux_{platform.machine()}.whl"
     assert wheels.payload(wheel) == ["peerlib/__init__.py", "peerlib/libpeer.so", "peerlib/libpeer_ring.so"]
     assert venv.install(wheel).run(PEER) == "0 1 1 0"
@@ -30,14 +30,14 @@ def test_collected_libraries_open_through_ctypes(xbuild, copy_fixture, venv):
 @pytest.mark.parametrize(("toolkit", "version"), [("cuda13", 13000), ("cuda12", 12090)])
 def test_cmake_finds_the_chosen_toolkit_and_gets_passed_variables(xbuild, copy_fixture, venv, toolkit, version):
     flag = f"--cuda={getattr(installs, toolkit)()}"
-    wheel = settled_wheel(xbuild, copy_fixture("peerlib"), flag, env={"PEERLIB_TRACE": "ON"})
+    wheel = checked_wheel(xbuild, copy_fixture("peerlib"), flag, env={"PEERLIB_TRACE": "ON"})
     assert venv.install(wheel).run(PEER) == f"1 1 1 {version}"
 
 
 def test_an_extension_links_the_library_that_cmake_installs(xbuild, copy_fixture, venv):
     prefix = installs.conda("zlib", ["zlib=1.3.1"])
     env = {"PKG_VERSION": "0.4.1", "PKG_BUILDNUM": "7", "CMAKE_PREFIX_PATH": prefix}
-    wheel = settled_wheel(xbuild, copy_fixture("layered"), env=env)
+    wheel = checked_wheel(xbuild, copy_fixture("layered"), env=env)
     assert wheel.name.startswith("layered-0.4.1-7-cp3")
     assert [name for name in wheels.payload(wheel) if "/lib/" in name] == ["layered/lib/liblayered_core.so.2"]
     assert "layered/include/layered/core.h" in wheels.payload(wheel)
@@ -54,7 +54,7 @@ def test_cmake_compiles_cuda_for_the_architectures_of_the_environment(xbuild, tm
         "TORCH_NVCC_FLAGS": "-Xfatbin -compress-all",
     }
     project = projects.copy_fixture("layered", tmp_path / "a b é")
-    wheel = settled_wheel(xbuild, project, env=env)
+    wheel = checked_wheel(xbuild, project, env=env)
     assert wheel.name.startswith("layered-0.4.0.dev0+cu1")
     assert venv.install(wheel).run(LAYERED) == f"{zlib.crc32(b'wheel')} {49 if gpu.has_gpu() else -1}"
     assert wheels.gpu_code(venv.site_packages / "layered/lib/liblayered_core.so.2") == {"sm_75", "sm_90", "compute_90"}
@@ -63,7 +63,7 @@ def test_cmake_compiles_cuda_for_the_architectures_of_the_environment(xbuild, tm
 
 
 def test_a_project_written_for_scikit_build_core_builds_unchanged(xbuild, copy_fixture, venv):
-    wheel = settled_wheel(xbuild, copy_fixture("cmakemod"))
+    wheel = checked_wheel(xbuild, copy_fixture("cmakemod"))
     assert wheel.name.startswith("cmakemod-3.1.4-cp3")
     assert venv.install(wheel).run("import cmakemod; print(cmakemod.version(), cmakemod.cube(3))") == "3.1.4 27"
     assert run(venv.bin / "cmakemod-hello").stdout == "hello from CMake\n"
@@ -89,7 +89,7 @@ def test_old_and_new_cmake_compile_for_a_variant_architecture(
     xbuild, copy_fixture, cuda13, venv, newest_cmake, is_newest
 ):
     flags = [f"--cuda={cuda13}", "--cuda-archs", "9.0a;10.0f"]
-    venv.install(settled_wheel(xbuild, copy_fixture("layered"), *flags, env=newest_cmake if is_newest else {}))
+    venv.install(checked_wheel(xbuild, copy_fixture("layered"), *flags, env=newest_cmake if is_newest else {}))
     assert wheels.gpu_code(venv.site_packages / "layered/lib/liblayered_core.so.2") == {"sm_90a", "sm_100"}
 
 

@@ -29,7 +29,7 @@ def test_clean_empties_the_cache_and_can_keep_tools(xbuild):
 
 
 def test_clean_spares_the_users_files_in_a_shared_directory(xbuild):
-    own = {"notes.txt": "mine", "tools/deploy.sh": "mine", "store/shop.py": "mine"}
+    own = {"notes.txt": "mine", "tools/deploy.sh": "mine", "store/harness.py": "mine"}
     write_files(xbuild.cache, own | {"store/v1/blobs/a/abc": "cached"})
     assert "kept" in xbuild("cache", "clean").stderr
     assert {str(path.relative_to(xbuild.cache)) for path in xbuild.cache.rglob("*") if path.is_file()} == set(own)

@@ -51,7 +51,7 @@ def test_every_frontend_builds_it(frontends, xbuild, copy_fixture, make_venv, na
 @pytest.mark.parametrize("name", WITH_FRAMEWORK)
 def test_every_frontend_builds_it_against_the_installed_framework(frontends, backend_wheel, copy_fixture, venv, name):
     project, (framework, code, answer) = copy_fixture(name), WITH_FRAMEWORK[name]
-    frameworks.lend(framework(), venv.install(backend_wheel, "build"))
+    frameworks.link_packages(framework(), venv.install(backend_wheel, "build"))
     for editable in ([], ["-e"]):
         frontends.pip(venv, "-Ccpu=true", "--no-build-isolation", "--no-deps", "--force-reinstall", *editable, project)
         assert venv.run(code) == answer

@@ -313,7 +313,7 @@ def test_a_real_torch_extension_converts_and_loads(xbuild, copy_fixture, venv):
     write_files(project, {"setup.py": TORCH_SCRIPT.replace("SOURCES", repr(sources))})
     xbuild("init", project, "--python", python)
     wheel = xbuild.wheel(project, "--python", python, "--cuda-archs", "8.0")
-    frameworks.lend(python, venv.install(wheel))
+    frameworks.link_packages(python, venv.install(wheel))
     assert venv.run("import torchop._C as c; print(c.__name__)") == "torchop._C"
 
 

@@ -1,7 +1,7 @@
 """Cython sources: module names, C++, and what regenerates them."""
 
 from support import projects
-from support.builds import QUICKLY
+from support.builds import UNOPTIMISED
 from support.odd_projects import ODD, ODD_NAME, OddProject, from_windows, table
 from support.projects import DEMO_MANIFEST, edit, write_files
 
@@ -38,7 +38,7 @@ def test_cython_makes_cpp_under_the_extensions_full_name(xbuild, make_project, m
 
 
 def why_stale(demo):
-    steps = demo.xbuild("build", demo.root, *demo.flags, "--dry-run", "--json", env=QUICKLY).json["steps"]
+    steps = demo.xbuild("build", demo.root, *demo.flags, "--dry-run", "--json", env=UNOPTIMISED).json["steps"]
     return [step["reason"] for step in steps if step["outcome"] != "fresh"]
 
 

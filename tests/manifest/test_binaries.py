@@ -140,12 +140,12 @@ def test_the_default_is_stripped_and_debug_is_not(xbuild, tmp_path):
         assert (".debug_info" in sections, ".symtab" in sections) == (has_symbols, has_symbols)
 
 
-def test_abi3_sets_the_macro_and_refuses_a_module_for_one_python(xbuild, shop, tmp_path):
+def test_abi3_sets_the_macro_and_refuses_a_module_for_one_python(xbuild, harness, tmp_path):
     guard = {"native/guard.c": "#if Py_LIMITED_API != 0x03090000\n#error\n#endif\n"}
     manifest = '[tool.xbuild]\nabi3 = "3.9"\n'
     xbuild.wheel(calc.create(tmp_path / "calc", guard, manifest))
     name = "_old.cpython-310-x86_64-linux-gnu.so"
-    old = shop.link(name, "void PyInit__old(void) {}", "-shared")
+    old = harness.link(name, "void PyInit__old(void) {}", "-shared")
     manifest += f'[[tool.xbuild.files]]\nfrom = "{name}"\ndest = "calc"\n'
     project = calc.create(tmp_path / "calc", {name: old.read_bytes()}, manifest)
     assert f"calc/{name} loads in one Python only" in xbuild("wheel", project, status=1).stderr

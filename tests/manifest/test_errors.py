@@ -3,14 +3,14 @@
 import pytest
 
 from support import calc
+from support.projects import DEMO_MANIFEST
 
-HEAD = '[project]\nname = "demo"\nversion = "1.0"\n'
 LIBRARY = '[[tool.xbuild.library]]\nname = "{}"\nkind = "static"\nsources = ["native/left.c"]\nuses = ["{}"]\n'
 COPY = '[[tool.xbuild.files]]\nfrom = "other/__init__.py"\ndest = "calc"'
 
 
 def test_an_error_shows_its_line_and_remedy_and_leaves_nothing(xbuild, make_project):
-    manifest = HEAD + '\n[[tool.xbuild.extension]]\nname = "demo._core"\nif.cuda.sorces = ["k.cu"]\n'
+    manifest = DEMO_MANIFEST + '\n[[tool.xbuild.extension]]\nname = "demo._core"\nif.cuda.sorces = ["k.cu"]\n'
     project = make_project({"pyproject.toml": manifest})
     result = xbuild("wheel", project, status=2)
     assert result.stdout == ""

@@ -6,12 +6,11 @@ import pytest
 
 from support import wheels
 from support.odd_projects import OddProject, table
-
-HEAD = '[project]\nname = "demo"\nversion = "1.0"\n'
+from support.projects import DEMO_MANIFEST
 
 
 def test_globs_pass_over_the_build_directory_hidden_files_and_link_loops(xbuild, make_project):
-    manifest = HEAD + '[[tool.xbuild.files]]\nfrom = "**/*.txt"\ndest = "demo"\n'
+    manifest = DEMO_MANIFEST + '[[tool.xbuild.files]]\nfrom = "**/*.txt"\ndest = "demo"\n'
     files = ["a.txt", "sub/b.txt", ".hidden/c.txt", "sub/.#b.txt", "dist/d.txt", "build/xbuild/e.txt", "out/f.txt"]
     project = make_project({"pyproject.toml": manifest} | dict.fromkeys(files, ""), "a[1]*")
     (project / "sub/up").symlink_to("..")

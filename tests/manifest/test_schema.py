@@ -6,8 +6,7 @@ import jsonschema
 import pytest
 
 from support import REPO
-
-HEAD = '[project]\nname = "demo"\nversion = "1.0"\n'
+from support.projects import DEMO_MANIFEST
 
 
 @pytest.fixture(scope="module")
@@ -37,5 +36,5 @@ def test_the_schema_accepts_every_manifest_in_the_repository(validator):
 )
 def test_the_schema_and_the_parser_refuse_the_same(xbuild, make_project, validator, table):
     assert not validator.is_valid(tomllib.loads(table))
-    project = make_project({"pyproject.toml": f"{HEAD}[tool.xbuild]\n{table}\n"})
+    project = make_project({"pyproject.toml": f"{DEMO_MANIFEST}[tool.xbuild]\n{table}\n"})
     assert "pyproject.toml:5:" in xbuild("configure", project, status=2).stderr

@@ -8,13 +8,13 @@ from support.projects import DEMO_FILES, DEMO_MANIFEST, write_files
 from support.repairs import record_hash
 
 
-def test_built_and_repaired_archives_hold_only_what_pypi_accepts(xbuild, shop, make_project):
+def test_built_and_repaired_archives_hold_only_what_pypi_accepts(xbuild, harness, make_project):
     project = make_project(DEMO_FILES | {"demo/sub/data, é.txt": "text"})
     (project / "demo/empty").mkdir()
-    foreign = shop.wheel(shop.plugin(), files={"demo/": ""})
+    foreign = harness.wheel(harness.plugin(), files={"demo/": ""})
     with zipfile.ZipFile(foreign, "a") as archive:
         archive.comment = b"a comment"
-    for wheel in (xbuild.wheel(project), shop.repair(foreign)):
+    for wheel in (xbuild.wheel(project), harness.repair(foreign)):
         with zipfile.ZipFile(wheel) as archive:
             infos, names = archive.infolist(), archive.namelist()
             rows = list(csv.reader(archive.read(names[-1]).decode().splitlines()))
@@ -31,8 +31,8 @@ def test_a_directory_among_the_scripts_is_refused(xbuild, make_project):
     assert "bin/more/helper would be demo-1.data/scripts/more/helper" in xbuild("wheel", project, status=2).stderr
 
 
-def test_an_extension_module_with_a_chain_of_names_keeps_the_one_that_imports(xbuild, shop, make_project, venv):
-    module = shop.extension("", "42", "-Wl,-soname,_core.so.1")
+def test_an_extension_module_with_a_chain_of_names_keeps_the_one_that_imports(xbuild, harness, make_project, venv):
+    module = harness.extension("", "42", "-Wl,-soname,_core.so.1")
     project = make_project(DEMO_FILES | {"demo/_core.so.1": module.read_bytes()})
     (project / "demo/_core.so").symlink_to("_core.so.1")
     wheel = xbuild.wheel(project)
@@ -40,9 +40,9 @@ def test_an_extension_module_with_a_chain_of_names_keeps_the_one_that_imports(xb
     assert venv.install(wheel).run("from demo._core import answer; print(answer)") == "42"
 
 
-def test_a_lone_link_to_a_library_elsewhere_keeps_its_name(xbuild, shop, make_project):
+def test_a_lone_link_to_a_library_elsewhere_keeps_its_name(xbuild, harness, make_project):
     project = make_project(DEMO_FILES)
-    (project / "demo/libfoo.so").symlink_to(shop.library("libfoo.so.1"))
+    (project / "demo/libfoo.so").symlink_to(harness.library("libfoo.so.1"))
     assert wheels.payload(xbuild.wheel(project)) == ["demo/__init__.py", "demo/libfoo.so"]
 
 

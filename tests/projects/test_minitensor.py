@@ -3,7 +3,7 @@
 import pytest
 
 from support import frameworks, gpu, pins, projects, wheels
-from support.builds import settled_wheel, steps_run
+from support.builds import checked_wheel, steps_run
 
 PRODUCT = """
     import minitensor, numpy
@@ -19,7 +19,7 @@ def project(module_xbuild):
 
 
 def test_the_cpu_wheel_multiplies_through_swig_protobuf_and_openblas(module_xbuild, project, venv, cuda13):
-    wheel = settled_wheel(module_xbuild, project, env={"MINITENSOR_CUDA": "OFF", "CUDA_HOME": cuda13})
+    wheel = checked_wheel(module_xbuild, project, env={"MINITENSOR_CUDA": "OFF", "CUDA_HOME": cuda13})
     assert venv.install(wheel, pins.NUMPY, pins.PROTOBUF).run(PRODUCT) == "3 1 [21.0, 43.0, 65.0]"
     assert venv.run(CONFIG) == "4.2.1 0 0 2"
     assert wheels.metadata(wheel)["Keywords"] == "tensor,cpu-only"
@@ -29,7 +29,7 @@ def test_the_cpu_wheel_multiplies_through_swig_protobuf_and_openblas(module_xbui
 
 
 def test_the_cuda_wheel_has_its_label_architectures_and_classifier(module_xbuild, project, venv, cuda13):
-    wheel = settled_wheel(module_xbuild, project, env={"MINITENSOR_CUDA": "ON", "CUDA_HOME": cuda13})
+    wheel = checked_wheel(module_xbuild, project, env={"MINITENSOR_CUDA": "ON", "CUDA_HOME": cuda13})
     assert wheel.name.startswith("minitensor-4.2.1+cuda13.0-")
     assert "Environment :: GPU :: NVIDIA CUDA" in wheels.metadata(wheel).get_all("Classifier")
     assert venv.install(wheel, pins.NUMPY, pins.PROTOBUF).run(PRODUCT) == "3 1 [21.0, 43.0, 65.0]"
@@ -71,9 +71,9 @@ def test_a_header_that_swig_includes_regenerates_the_wrapper(module_xbuild, proj
 def test_nccl_turns_on_cuda_and_adds_mpi_and_sources(module_xbuild, project, venv):
     python = frameworks.torch()
     env = {"MINITENSOR_NCCL": "yes", "MINITENSOR_CUDNN": "yes"}
-    wheel = settled_wheel(module_xbuild, project, "--python", python, env=env)
+    wheel = checked_wheel(module_xbuild, project, "--python", python, env=env)
     assert "Topic :: System :: Distributed Computing" in wheels.metadata(wheel).get_all("Classifier")
     venv.install(wheel, pins.NUMPY, pins.PROTOBUF)
-    frameworks.lend(python, venv)
+    frameworks.link_packages(python, venv)
     code = "from minitensor import wrap as w; print(w.nccl_version() > 20000, w.mpi_is_initialized(), w.CUDNN_VERSION)"
     assert venv.run(code).startswith("True False 9.")

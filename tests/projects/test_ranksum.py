@@ -3,7 +3,7 @@
 import pytest
 
 from support import mpi, pins, projects, wheels
-from support.builds import settled_wheel, steps_run
+from support.builds import checked_wheel, steps_run
 from support.commands import clean_env
 
 TOTAL = """
@@ -25,7 +25,7 @@ def modules(wheel):
 
 
 def test_without_a_toolkit_the_gpu_module_is_left_out_with_a_warning(module_xbuild, project, venv):
-    wheel = settled_wheel(module_xbuild, project)
+    wheel = checked_wheel(module_xbuild, project)
     assert modules(wheel) == ["cpu", "reduce"]
     warnings = [line for line in module_xbuild("build", project).stderr.splitlines() if line.startswith("warning")]
     assert any("cuda" in line.lower() for line in warnings)
@@ -46,7 +46,7 @@ def test_repair_leaves_mpi_outside(module_xbuild, project, tmp_path):
 
 
 def test_with_a_toolkit_the_gpu_module_is_built_without_nvcc(module_xbuild, project, venv, cuda13):
-    wheel = settled_wheel(module_xbuild, project, env={"CUDA_PATH": cuda13})
+    wheel = checked_wheel(module_xbuild, project, env={"CUDA_PATH": cuda13})
     assert modules(wheel) == ["cpu", "gpu", "reduce"]
     assert mpi.on_two_ranks(venv.install(wheel, pins.MPI4PY).python, TOTAL) == "0.3.0+cu130 4.0"
     assert (

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from support import gpu, installs, projects, wheels
-from support.builds import settled_wheel, steps_run
+from support.builds import checked_wheel, steps_run
 from support.commands import run
 
 ARCHS = "8.0;9.0a;12.0+PTX"
@@ -20,7 +20,7 @@ def build(module_xbuild):
     @functools.cache
     def build(variant):
         flags = ["--cpu"] if variant == "cpu" else [f"--cuda={getattr(installs, variant)()}", "--cuda-archs", ARCHS]
-        return settled_wheel(module_xbuild, project, *flags)
+        return checked_wheel(module_xbuild, project, *flags)
 
     return build
 

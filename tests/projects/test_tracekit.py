@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support import installs, pins, projects, wheels
-from support.builds import settled_wheel
+from support.builds import checked_wheel
 from support.commands import run
 
 
@@ -18,7 +18,7 @@ def project(copy_fixture):
 
 @pytest.mark.parametrize("cuda", ["", "13.0"])
 def test_the_packaged_executable_runs_through_its_console_script(xbuild, project, venv, cuda13, cuda):
-    wheel = settled_wheel(xbuild, project, *([f"--cuda={cuda13}"] if cuda else []))
+    wheel = checked_wheel(xbuild, project, *([f"--cuda={cuda13}"] if cuda else []))
     version = "1.4.0+cu130" if cuda else "1.4.0"
     assert wheel.name == f"tracekit-{version}-py3-none-linux_{platform.machine()}.whl"
     assert wheels.metadata(wheel).get_all("Requires-Dist") == ["protobuf >= 4.21"]

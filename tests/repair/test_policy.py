@@ -24,55 +24,57 @@ LIBRARIES = {
 }
 
 
-def test_a_refusal_names_the_file_the_symbol_and_the_best_tag(shop):
-    library = shop.library("libnew.so", NEEDS_2_25)
-    error = shop.try_repair(shop.wheel(shop.plugin("", library)), "--plat", "manylinux2014_x86_64", status=1).stderr
+def test_a_refusal_names_the_file_the_symbol_and_the_best_tag(harness):
+    library = harness.library("libnew.so", NEEDS_2_25)
+    error = harness.run_repair(
+        harness.wheel(harness.plugin("", library)), "--plat", "manylinux2014_x86_64", status=1
+    ).stderr
     assert f"{library} needs GLIBC_2.25 (getrandom)" in error
     assert "the best tag within reach is manylinux_2_26_x86_64" in error
 
 
-def test_a_false_tag_goes_and_a_true_one_stays(shop):
+def test_a_false_tag_goes_and_a_true_one_stays(harness):
     tag = "py3-none-manylinux2014_x86_64.manylinux_2_25_x86_64.manylinux_2_31_x86_64"
-    report = shop.report(shop.wheel(shop.plugin(NEEDS_2_25), tag=tag))
+    report = harness.report(harness.wheel(harness.plugin(NEEDS_2_25), tag=tag))
     assert report["tags"] == [f"manylinux_2_{level}_x86_64" for level in (25, 26, 31)]
     assert "manylinux2014_x86_64 is not true" in report["warnings"][0]
 
 
-def test_unversioned_symbols_count_unless_something_provides_them(shop):
+def test_unversioned_symbols_count_unless_something_provides_them(harness):
     source = "extern char __libc_single_threaded; int answer(void) { return __libc_single_threaded; }"
-    wheel = shop.wheel(shop.plugin(source, "-nostdlib"))
-    report = shop.report(wheel)
+    wheel = harness.wheel(harness.plugin(source, "-nostdlib"))
+    report = harness.report(wheel)
     assert report["tags"] == ["manylinux_2_34_x86_64"] and "__libc_single_threaded" in report["warnings"][0]
-    assert "unversioned" in shop.try_repair(wheel, "--plat", "manylinux_2_28", status=1).stderr
+    assert "unversioned" in harness.run_repair(wheel, "--plat", "manylinux_2_28", status=1).stderr
 
-    own = shop.library("libown.so", "char __libc_single_threaded;", "-nostdlib")
-    assert "manylinux_2_5_x86_64" in shop.report(shop.wheel(shop.plugin(source, "-nostdlib", own)))["tags"]
+    own = harness.library("libown.so", "char __libc_single_threaded;", "-nostdlib")
+    assert "manylinux_2_5_x86_64" in harness.report(harness.wheel(harness.plugin(source, "-nostdlib", own)))["tags"]
     weak = source.replace("extern", "__attribute__((weak)) extern")
-    assert "manylinux_2_5_x86_64" in shop.report(shop.wheel(shop.plugin(weak, "-nostdlib")))["tags"]
+    assert "manylinux_2_5_x86_64" in harness.report(harness.wheel(harness.plugin(weak, "-nostdlib")))["tags"]
 
 
-def test_a_later_instruction_set_is_refused_unless_allowed(shop):
-    wheel = shop.wheel(shop.plugin("", "-Wl,-z,x86-64-v3"))
-    assert "demo/plugin.so needs an x86-64-v3 processor" in shop.try_repair(wheel, status=1).stderr
-    assert auditwheel(wheel, shop.root / "oracle", status=2) is None
-    assert "manylinux1_x86_64" in platforms(shop.repair(wheel, "--disable-isa-ext-check"))
+def test_a_later_instruction_set_is_refused_unless_allowed(harness):
+    wheel = harness.wheel(harness.plugin("", "-Wl,-z,x86-64-v3"))
+    assert "demo/plugin.so needs an x86-64-v3 processor" in harness.run_repair(wheel, status=1).stderr
+    assert auditwheel(wheel, harness.root / "oracle", status=2) is None
+    assert "manylinux1_x86_64" in platforms(harness.repair(wheel, "--disable-isa-ext-check"))
 
 
-def test_packed_relocations_need_a_loader_that_knows_them(shop):
-    plugin = shop.plugin("static int x; int *p = &x;", "-fuse-ld=lld", "-Wl,--pack-dyn-relocs=relr")
-    assert shop.report(shop.wheel(plugin))["tags"] == ["manylinux_2_36_x86_64"]
+def test_packed_relocations_need_a_loader_that_knows_them(harness):
+    plugin = harness.plugin("static int x; int *p = &x;", "-fuse-ld=lld", "-Wl,--pack-dyn-relocs=relr")
+    assert harness.report(harness.wheel(plugin))["tags"] == ["manylinux_2_36_x86_64"]
 
 
-def test_zlibs_private_symbols_need_a_copy_of_zlib(shop):
-    zlib = shop.library("libz.so.1", "void zcfree(void) {}")
-    wheel = shop.wheel(shop.plugin("void zcfree(void); void answer(void) { zcfree(); }", zlib))
-    error = shop.try_repair(wheel, status=1).stderr
+def test_zlibs_private_symbols_need_a_copy_of_zlib(harness):
+    zlib = harness.library("libz.so.1", "void zcfree(void) {}")
+    wheel = harness.wheel(harness.plugin("void zcfree(void); void answer(void) { zcfree(); }", zlib))
+    error = harness.run_repair(wheel, status=1).stderr
     assert "zcfree" in error and "--include libz.so.1" in error
-    assert copies(shop.repair(wheel, "--include", "libz.so.1")) == ["libz.so.1"]
+    assert copies(harness.repair(wheel, "--include", "libz.so.1")) == ["libz.so.1"]
 
 
-def test_a_wheel_that_claims_to_be_pure_gets_its_platform(shop):
-    repaired = shop.repair(shop.wheel(shop.plugin(), tag="py3-none-any"))
+def test_a_wheel_that_claims_to_be_pure_gets_its_platform(harness):
+    repaired = harness.repair(harness.wheel(harness.plugin(), tag="py3-none-any"))
     assert platforms(repaired) == {"manylinux1_x86_64", "manylinux_2_5_x86_64"}
     assert wheels.metadata(repaired, "WHEEL")["Root-Is-Purelib"] == "false"
 
@@ -97,7 +99,7 @@ HEADERS = {
 
 
 @pytest.mark.parametrize("architecture", HEADERS)
-def test_every_version_and_library_has_auditwheels_level(shop, architecture):
+def test_every_version_and_library_has_auditwheels_level(harness, architecture):
     first_level = {}
     for level in auditwheels_levels():
         if versions := level["symbol_versions"].get(architecture):
@@ -106,10 +108,10 @@ def test_every_version_and_library_has_auditwheels_level(shop, architecture):
                 first_level.setdefault(need, f"{level['name']}_{architecture}")
     tag = f"py3-none-linux_{architecture}"
     paths = [
-        write_wheel(shop.root, {"a.so": needing(*need, *HEADERS[architecture])}, version=number, tag=tag)
+        write_wheel(harness.root, {"a.so": needing(*need, *HEADERS[architecture])}, version=number, tag=tag)
         for number, need in enumerate(first_level)
     ]
-    found = [wheel["true_tag"] for wheel in shop.xbuild("inspect", "--json", *paths).json]
+    found = [wheel["true_tag"] for wheel in harness.xbuild("inspect", "--json", *paths).json]
     assert dict(zip(first_level, found, strict=True)) == first_level
 
 
@@ -175,23 +177,23 @@ X86_64 = ["manylinux_2_28_x86_64", "manylinux_2_24_x86_64", "manylinux2014_x86_6
         ("pillow==11.0.0", ["musllinux_1_2_x86_64"]),
     ],
 )
-def test_a_real_wheel_agrees_with_auditwheel(shop, requirement, platform):
+def test_a_real_wheel_agrees_with_auditwheel(harness, requirement, platform):
     """Its tag is taken away, and its copied libraries are moved out, so that there is work to do."""
     published = pypi_wheel(requirement, platform)
     name, version, python, abi, _ = published.stem.split("-")
-    root = shop.unpacked(published)
+    root = harness.unpacked(published)
     files = {it: root / it for it in wheels.payload(published) if it[-1] != "/"}
     for member in [it for it in files if it.split("/")[0].endswith(".libs")]:
-        files.pop(member).rename(shop.lib / member.split("/")[-1])
+        files.pop(member).rename(harness.lib / member.split("/")[-1])
     architecture = next(it for it in HEADERS if platform[0].endswith(it))
-    wheel = write_wheel(shop.root / "dist", files, name, version, f"{python}-{abi}-linux_{architecture}")
-    ours, theirs = shop.repair(wheel), auditwheel(wheel, shop.root / "oracle", env=shop.env)
+    wheel = write_wheel(harness.root / "dist", files, name, version, f"{python}-{abi}-linux_{architecture}")
+    ours, theirs = harness.repair(wheel), auditwheel(wheel, harness.root / "oracle", env=harness.env)
     assert (platforms(ours), copies(ours)) == (platforms(theirs), copies(theirs))
     assert len(copies(ours)) == len(copies(published))
-    shop.tear_down()
+    harness.remove_work_dir()
     if platform is X86_64 and sys.version_info[:2] == (3, 11):
         load = "import ctypes, os, sys; [ctypes.CDLL(path, os.RTLD_NOW) for path in sys.argv[1:]]"
-        root = shop.unpacked(ours)
+        root = harness.unpacked(ours)
         run(sys.executable, "-c", load, *root.rglob("*.so"), *root.rglob("*.so.*"))
 
 
@@ -200,30 +202,30 @@ FRAMEWORKS = {"tfop": frameworks.tensorflow, "torchop": frameworks.torch}
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in projects.FIXTURES.glob("*/pyproject.toml")))
-def test_a_fixture_agrees_with_auditwheel(shop, copy_fixture, name):
+def test_a_fixture_agrees_with_auditwheel(harness, copy_fixture, name):
     """auditwheel is told what xbuild leaves outside by default."""
     python = ["--python", FRAMEWORKS[name]()] if name in FRAMEWORKS else []
-    wheel = shop.xbuild.wheel(copy_fixture(name), "--cpu", *python)
-    report = shop.report(wheel)
+    wheel = harness.xbuild.wheel(copy_fixture(name), "--cpu", *python)
+    report = harness.report(wheel)
     outside = [f"--exclude={it['name']}" for it in report["left_outside"] if it["reason"] != "system"]
-    ours, theirs = Path(report["output"]), auditwheel(wheel, shop.root / "oracle", *outside)
+    ours, theirs = Path(report["output"]), auditwheel(wheel, harness.root / "oracle", *outside)
     assert (platforms(ours), copies(ours)) == (platforms(theirs), copies(theirs))
 
 
-def test_uv_does_not_reinstall_a_wheel_whose_tags_were_changed(shop, venv):
-    wheel = shop.wheel(shop.plugin(), tag="cp27-cp27m-linux_x86_64")
-    repaired = shop.repair(wheel.rename(wheel.with_name("demo-1.0-py3-none-linux_x86_64.whl")))
+def test_uv_does_not_reinstall_a_wheel_whose_tags_were_changed(harness, venv):
+    wheel = harness.wheel(harness.plugin(), tag="cp27-cp27m-linux_x86_64")
+    repaired = harness.repair(wheel.rename(wheel.with_name("demo-1.0-py3-none-linux_x86_64.whl")))
     install = [installs.uv(), "pip", "install", "--python", venv.python, "--no-index", "-f", repaired.parent, "demo"]
     assert ["+ demo==1.0" in run(*install).stderr for _ in range(2)] == [True, False]
     run(installs.uv(), "pip", "check", "--python", venv.python)
 
 
-def test_one_new_symbol_sets_the_tag_among_many_that_the_wheel_provides(shop):
+def test_one_new_symbol_sets_the_tag_among_many_that_the_wheel_provides(harness):
     roots = "canonicalize fmaxmag fminmag fromfp fromfpx getpayload llogb roundeven setpayload setpayloadsig totalorder"
     names = [f"{root}{kind}" for root in [*roots.split(), "ufromfp", "ufromfpx"] for kind in ("", "f", "l")]
     flags = ["-nostdlib", "-fno-builtin"]
     source = "".join(f"void {name}(void); void *use_{name} = {name};" for name in names)
     for missing in names[::4]:
-        own = shop.library("libown.so", "".join(f"void {it}(void) {{}}" for it in names if it != missing), *flags)
-        (floor,) = shop.report(shop.wheel(shop.plugin(source, own, *flags)))["floor"]
+        own = harness.library("libown.so", "".join(f"void {it}(void) {{}}" for it in names if it != missing), *flags)
+        (floor,) = harness.report(harness.wheel(harness.plugin(source, own, *flags)))["floor"]
         assert (floor["symbols"], floor["tag"]) == ([missing], "manylinux_2_26_x86_64")

@@ -3,7 +3,7 @@
 from . import projects
 
 # For large sources, where optimising takes several times as long and proves nothing more.
-QUICKLY = {"CFLAGS": "-O0", "CXXFLAGS": "-O0"}
+UNOPTIMISED = {"CFLAGS": "-O0", "CXXFLAGS": "-O0"}
 
 
 def steps_run(xbuild, project, *args, **options):
@@ -12,7 +12,7 @@ def steps_run(xbuild, project, *args, **options):
     return sorted(step["label"] for step in report["steps"] if step["outcome"] == "ran")
 
 
-def settled_wheel(xbuild, project, *args, **options):
+def checked_wheel(xbuild, project, *args, **options):
     """Builds a wheel, and checks that the sources are left alone and that a second build runs nothing."""
     sources = projects.snapshot(project)
     wheel = xbuild.wheel(project, *args, **options)

@@ -27,7 +27,7 @@ def jax():
     return installs.provide("jax", [installs.BASE_PYTHON, *wheels], install) / "bin/python"
 
 
-def lend(python, venv):
+def link_packages(python, venv):
     """Makes the packages of one of these environments appear in `venv`, which is quicker than installing them."""
     for package in installs.site_packages(python.parents[1]).iterdir():
         if not (venv.site_packages / package.name).exists():

@@ -5,7 +5,7 @@ import shutil
 import textwrap
 
 from . import installs, wheels
-from .builds import QUICKLY, steps_run
+from .builds import UNOPTIMISED, steps_run
 from .commands import run
 from .projects import DEMO_MANIFEST, write_files
 
@@ -37,10 +37,10 @@ class OddProject:
 
     def value(self, code):
         """Builds the wheel, and returns what `code` prints with it."""
-        self.wheel = self.xbuild.wheel(self.root, *self.flags, env=QUICKLY)
+        self.wheel = self.xbuild.wheel(self.root, *self.flags, env=UNOPTIMISED)
         shutil.rmtree(self.xbuild.cwd / "unpacked", ignore_errors=True)
         unpacked = wheels.unpack(self.wheel, self.xbuild.cwd / "unpacked")
         return run(installs.build_env() / "bin/python", "-c", code, cwd=unpacked).stdout.strip()
 
     def steps_run(self):
-        return steps_run(self.xbuild, self.root, *self.flags, env=QUICKLY)
+        return steps_run(self.xbuild, self.root, *self.flags, env=UNOPTIMISED)

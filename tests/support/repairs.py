@@ -59,7 +59,7 @@ def copies(wheel):
     return sorted(name.split("/")[-1] for name in wheels.payload(wheel) if ".libs/" in name and name[-1] != "/")
 
 
-def stems(wheel):
+def copy_stems(wheel):
     """The same without hashes and versions: libfoo for libfoo-1a2b3c4d.so.1."""
     return [name.split(".")[0].split("-")[0] for name in copies(wheel)]
 
@@ -92,8 +92,11 @@ def measure(*command, **options):
     return [float(word) for word in run(installs.BASE_PYTHON, "-IS", "-c", code, *command, **options).lines[-1].split()]
 
 
-class Workshop:
-    """Compiles into `work`, which `tear_down` deletes so that a repaired wheel cannot lean on it."""
+class RepairHarness:
+    """Makes libraries and wheels without xbuild, and repairs them with it.
+
+    It compiles into `work`, which `remove_work_dir` deletes so that a repaired wheel cannot lean on it.
+    """
 
     def __init__(self, root, xbuild=None):
         self.root = Path(root)
@@ -122,7 +125,7 @@ class Workshop:
         return f"-Wl,--version-script={script}"
 
     def plugin(self, source="", *flags, **options):
-        """A library to put in the wheel as demo/plugin.so, where `call` finds it."""
+        """A library to put in the wheel as demo/plugin.so, where `call_answer` finds it."""
         return self.link("out/plugin.so", source, "-shared", *flags, **options)
 
     def extension(self, declarations, answer, *flags, **options):
@@ -134,26 +137,26 @@ class Workshop:
         members = {"demo/__init__.py": ""} | {f"demo/{binary.name}": binary for binary in binaries}
         return write_wheel(self.root / "dist", members | (files or {}), **options)
 
-    def try_repair(self, *args, env=None, **options):
+    def run_repair(self, *args, env=None, **options):
         return self.xbuild("repair", *args, env=self.env | (env or {}), **options)
 
     def repair(self, *args, **options):
-        (path,) = self.try_repair(*args, **options).lines
+        (path,) = self.run_repair(*args, **options).lines
         return Path(path)
 
     def report(self, *args, **options):
-        (report,) = self.try_repair("--json", *args, **options).json
+        (report,) = self.run_repair("--json", *args, **options).json
         return report
 
     def unpacked(self, wheel):
         shutil.rmtree(self.root / "unpacked", ignore_errors=True)
         return wheels.unpack(wheel, self.root / "unpacked")
 
-    def tear_down(self):
+    def remove_work_dir(self):
         shutil.rmtree(self.work)
 
 
-def call(venv, member="demo/plugin.so", **options):
+def call_answer(venv, member="demo/plugin.so", **options):
     """What the function `answer` of an installed library returns."""
     code = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).answer())"
     return int(venv.run(code, venv.site_packages / member, **options))

@@ -3,11 +3,11 @@
 import pytest
 
 from support import frameworks, gpu, installs, wheels
-from support.builds import QUICKLY, settled_wheel
+from support.builds import UNOPTIMISED, checked_wheel
 
 
 def test_pybind11_and_nanobind_call_a_library_that_uses_openmp(xbuild, copy_fixture, venv):
-    venv.install(settled_wheel(xbuild, copy_fixture("bindings"), env=QUICKLY))
+    venv.install(checked_wheel(xbuild, copy_fixture("bindings"), env=UNOPTIMISED))
     for module in ("with_pybind11", "with_nanobind"):
         assert venv.run(f"from bindings import {module} as m; print(m.sum_to(1000), m.threads_used(3))") == "500500 3"
 
@@ -15,10 +15,12 @@ def test_pybind11_and_nanobind_call_a_library_that_uses_openmp(xbuild, copy_fixt
 @pytest.mark.heavy
 def test_a_torch_extension_loads_and_runs(xbuild, copy_fixture, venv):
     python = frameworks.torch()
-    wheel = settled_wheel(xbuild, copy_fixture("torchop"), "--python", python, "--cuda-archs", "8.0+PTX", env=QUICKLY)
+    wheel = checked_wheel(
+        xbuild, copy_fixture("torchop"), "--python", python, "--cuda-archs", "8.0+PTX", env=UNOPTIMISED
+    )
     assert wheel.name.startswith("torchop-0.1+cu130torch2.11-")
     assert wheels.metadata(wheel).get_all("Requires-Dist") == ["torch==2.11.0"]
-    frameworks.lend(python, venv.install("--no-deps", wheel))
+    frameworks.link_packages(python, venv.install("--no-deps", wheel))
     (binary,) = venv.site_packages.glob("torchop/*.so")
     assert "$ORIGIN/../torch/lib" in wheels.search_path(binary)
     assert all(entry.startswith("$ORIGIN") for entry in wheels.search_path(binary))
@@ -47,9 +49,9 @@ def test_torchs_headers_are_precompiled_if_that_is_asked_for(xbuild, make_projec
     }
     sources = {name: f"#include <torch/extension.h>\n{body}\n" for name, body in bodies.items()}
     python = frameworks.torch()
-    result = xbuild("wheel", make_project(sources | {"pyproject.toml": manifest}), "--python", python, env=QUICKLY)
+    result = xbuild("wheel", make_project(sources | {"pyproject.toml": manifest}), "--python", python, env=UNOPTIMISED)
     assert "precompile <torch/extension.h>" in result.stderr and "since" not in result.stderr
-    frameworks.lend(python, venv.install("--no-deps", result.lines[0]))
+    frameworks.link_packages(python, venv.install("--no-deps", result.lines[0]))
     assert venv.run("import torch, twice; print(twice.twice(torch.ones(1)).item())") == "2.0"
 
 
@@ -64,17 +66,17 @@ def test_a_toolkit_of_another_major_than_torchs_is_refused_before_compiling(xbui
 @pytest.mark.heavy
 def test_a_tensorflow_op_loads_and_runs(xbuild, copy_fixture, venv):
     python = frameworks.tensorflow()
-    wheel = settled_wheel(xbuild, copy_fixture("tfop"), "--python", python, env=QUICKLY)
+    wheel = checked_wheel(xbuild, copy_fixture("tfop"), "--python", python, env=UNOPTIMISED)
     assert wheels.metadata(wheel).get_all("Requires-Dist") == ["tensorflow-cpu==2.22.*"]
-    frameworks.lend(python, venv.install("--no-deps", wheel))
+    frameworks.link_packages(python, venv.install("--no-deps", wheel))
     assert venv.run("import tfop; print(tfop.running_total([1, 2, 3]).numpy().tolist())") == "[1, 3, 6]"
 
 
 @pytest.mark.heavy
 def test_cmake_builds_a_tensorflow_op_from_the_flags_that_it_is_given(xbuild, copy_fixture, venv):
     python = frameworks.tensorflow()
-    wheel = settled_wheel(xbuild, copy_fixture("peerlib"), "--python", python, "--feature", "tensorflow")
-    frameworks.lend(python, venv.install(wheel))
+    wheel = checked_wheel(xbuild, copy_fixture("peerlib"), "--python", python, "--feature", "tensorflow")
+    frameworks.link_packages(python, venv.install(wheel))
     (binary,) = venv.site_packages.glob("peerlib/libpeer_ops.*.so")
     assert sorted(wheels.search_path(binary)) == ["$ORIGIN", "$ORIGIN/../tensorflow"]
     assert venv.run("import peerlib; print(int(peerlib.load_ops().next_peer(3)))") == "0"
@@ -83,8 +85,8 @@ def test_cmake_builds_a_tensorflow_op_from_the_flags_that_it_is_given(xbuild, co
 @pytest.mark.heavy
 def test_cmake_is_told_where_nccl_is(xbuild, copy_fixture, venv):
     python = frameworks.torch()
-    wheel = settled_wheel(xbuild, copy_fixture("peerlib"), "--python", python, env={"PEERLIB_NCCL": "1"})
-    frameworks.lend(python, venv.install(wheel))
+    wheel = checked_wheel(xbuild, copy_fixture("peerlib"), "--python", python, env={"PEERLIB_NCCL": "1"})
+    frameworks.link_packages(python, venv.install(wheel))
     assert int(venv.run("import peerlib; print(peerlib.native.peer_nccl_version())")) > 20000
 
 
@@ -117,7 +119,7 @@ def test_an_extension_compiles_against_the_headers_of_jax(xbuild, make_project, 
             """,
         }
     )
-    frameworks.lend(python, venv.install(xbuild.wheel(project, "--python", python)))
+    frameworks.link_packages(python, venv.install(xbuild.wheel(project, "--python", python)))
     code = f"""
         import ctypes, jax
         library = ctypes.CDLL("{venv.site_packages}/ffi/libtwice.so")
