@@ -2,8 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::repair::{directories, on_this_machine};
-use crate::repair::{self, RepairOptions};
+use super::repair::on_this_machine;
+use crate::manifest::RepairOptions;
+use crate::repair;
 use crate::sys::env::Env;
 use crate::ui::Ui;
 
@@ -29,7 +30,9 @@ pub struct Args {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let options = RepairOptions {
         exclude: args.exclude,
-        ldpaths: args.ldpaths.map(|list| directories(&list, env)),
+        ldpaths: args
+            .ldpaths
+            .map(|list| RepairOptions::split_ldpaths(&list, env)),
         disable_isa_ext_check: args.disable_isa_ext_check,
         ..RepairOptions::default()
     };

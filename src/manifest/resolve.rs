@@ -8,13 +8,13 @@ use anyhow::Result;
 use super::expression::has_expression;
 use super::inputs::{Dirs, Facts, FileKind, ProjectFiles, VersionFlags};
 use super::node::Node;
-use super::paths::{Finder, wheel_dir};
+use super::paths::Finder;
 use super::patterns::Patterns;
 use super::place::Located;
+use super::repair_options::RepairOptions;
 use super::scope::Scope;
-use super::settings::{BuildTargetKind, CudaSettings, Features, Repair, SdistSettings, Settings};
+use super::settings::{BuildTargetKind, CudaSettings, Features, SdistSettings, Settings};
 use super::shape::Field;
-use super::tables::{Nvidia, RepairTable};
 use super::targets::{TargetReader, words};
 use super::{Manifest, features, generators, metadata, version};
 use crate::sys::env::Env;
@@ -125,7 +125,7 @@ pub fn settings(
             .into_iter()
             .map(|table| generators::command(table, &finder))
             .collect::<Result<_>>()?,
-        repair: repair(root.repair, &finder)?,
+        repair: RepairOptions::from_table(root.repair, &finder)?,
         warnings: described.warnings,
     };
     check_names(&settings)?;
@@ -394,50 +394,4 @@ fn check_distinct<'a>(
         }
     }
     Ok(())
-}
-
-fn repair(table: RepairTable, finder: &Finder) -> Result<Repair> {
-    if let Some(level) = table
-        .zip_compression_level
-        .as_ref()
-        .filter(|level| level.value > 9)
-    {
-        return Err(level.error(
-            format!("there is no compression level {level}"),
-            "choose one from 0 to 9",
-        ));
-    }
-    let name_or_path = |library: String| match library.contains('/') {
-        true => finder.absolute(&library).to_string_lossy().into_owned(),
-        false => library,
-    };
-    Ok(Repair {
-        place: table.place,
-        plat: table.plat.filter(|plat| !plat.is_empty()),
-        only_plat: table.only_plat,
-        exclude: words(table.exclude),
-        include: words(table.include).into_iter().map(name_or_path).collect(),
-        only: words(table.only),
-        lib_dir: table
-            .lib_dir
-            .as_ref()
-            .map(wheel_dir)
-            .transpose()?
-            .map(|dir| dir.value),
-        lib_sdir: table.lib_sdir,
-        depend_on_nvidia: table.nvidia == Nvidia::Depend,
-        add_rpath: words(table.add_rpath),
-        prefix: table
-            .prefix
-            .filter(|prefix| !prefix.is_empty())
-            .map(|prefix| finder.absolute(&prefix)),
-        ldpaths: table
-            .ldpaths
-            .map(|dirs| dirs.iter().map(|dir| finder.absolute(dir)).collect()),
-        local_version: table.local_version.filter(|label| !label.is_empty()),
-        strip: table.strip,
-        no_update_tags: table.no_update_tags,
-        disable_isa_ext_check: table.disable_isa_ext_check,
-        zip_compression_level: table.zip_compression_level.map(|level| level.value),
-    })
 }

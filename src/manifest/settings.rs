@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::patterns::Patterns;
 use super::place::{Located, Place};
+use super::repair_options::RepairOptions;
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
 
@@ -62,7 +63,7 @@ pub struct Settings {
     pub cmake: Vec<CmakeProject>,
     pub files: Vec<Files>,
     pub commands: Vec<CustomCommand>,
-    pub repair: Repair,
+    pub repair: RepairOptions,
     pub warnings: Vec<String>,
 }
 
@@ -281,28 +282,4 @@ pub struct CustomCommand {
     pub inputs: Vec<PathBuf>,
     /// Never empty, and all under `dirs.build` or `dirs.generated`.
     pub outputs: Vec<PathBuf>,
-}
-
-/// The options of `xbuild repair`, for `wheel --repair`.
-#[derive(Debug, Clone, Default)]
-pub struct Repair {
-    pub place: Place,
-    pub plat: Option<Located>,
-    pub only_plat: bool,
-    pub exclude: Vec<String>,
-    /// Names, or absolute paths.
-    pub include: Vec<String>,
-    pub only: Vec<String>,
-    pub lib_dir: Option<String>,
-    pub lib_sdir: Option<String>,
-    /// `nvidia = "depend"`
-    pub depend_on_nvidia: bool,
-    pub add_rpath: Vec<String>,
-    pub prefix: Option<PathBuf>,
-    pub ldpaths: Option<Vec<PathBuf>>,
-    pub local_version: Option<String>,
-    pub strip: bool,
-    pub no_update_tags: bool,
-    pub disable_isa_ext_check: bool,
-    pub zip_compression_level: Option<u32>,
 }

@@ -2,6 +2,7 @@
 
 use super::node::Node;
 use super::place::{Located, Place};
+use super::repair_options::RepairTable;
 use super::settings::{Linkage, Scheme, WrapperLanguage};
 use super::shape::{Either, Field, Key, Map, OneOrMore, Scalar, Shape, TableShape, choice, table};
 
@@ -284,53 +285,6 @@ table! {
         inputs: Vec<Located>,
         /// The files that it writes, under `dirs.generated` or `dirs.build`. Required.
         outputs: Vec<Located>,
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Nvidia {
-    #[default]
-    Bundle,
-    Depend,
-}
-choice!(Nvidia { "bundle" => Bundle, "depend" => Depend });
-
-table! {
-    "repair": struct RepairTable {
-        /// The platform tag to reach, such as `"manylinux_2_28_x86_64"`. Default: the best that is true.
-        plat: Option<Located>,
-        /// Claim only `plat`, even if an older tag is true as well.
-        only_plat: bool,
-        /// Libraries to leave outside the wheel, as names or globs.
-        exclude: Vec<String>,
-        /// More libraries to copy, unrenamed, as names or paths.
-        include: Vec<String>,
-        /// Copy just the libraries that match these globs.
-        only: Vec<String>,
-        /// The directory in the wheel for the copies. Default: `<name>.libs`.
-        lib_dir: Option<Located>,
-        /// What follows `<name>` in the default directory.
-        lib_sdir: Option<String>,
-        /// Copy NVIDIA's libraries, or depend on NVIDIA's wheels. Default: `"bundle"`.
-        nvidia: Nvidia,
-        /// More run-time search path entries.
-        add_rpath: Vec<String>,
-        /// A conda prefix whose libraries stay where they are.
-        prefix: Option<Located>,
-        /// The directories to search for libraries, in place of the loader's.
-        ldpaths: Option<Vec<Located>>,
-        /// A label to add to the repaired wheel's version.
-        local_version: Option<String>,
-        /// Remove symbol tables and debugging data.
-        strip: bool,
-        /// Keep the platform tag as it is.
-        no_update_tags: bool,
-        /// Accept binaries that need a newer instruction set than the tag promises.
-        disable_isa_ext_check: bool,
-        /// Changes nothing: `wheel --repair` always accepts a wheel with no native code.
-        allow_pure_python_wheel: bool,
-        /// From 0 to 9.
-        zip_compression_level: Option<Located<u32>>,
     }
 }
 

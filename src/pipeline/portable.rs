@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Grid, Variant};
+use crate::manifest::{RepairOptions, Unparsed};
 use crate::package::Wheel;
-use crate::repair::{self, Host, PlatformTag, RepairOptions, RepairReport};
+use crate::repair::{self, Host, PlatformTag, RepairReport};
 use crate::sys::error::usage;
 
 impl Grid<'_> {
@@ -18,9 +19,7 @@ impl Grid<'_> {
     /// The compression level that the manifest sets for repaired wheels, if this is one.
     pub(super) fn compression_level(&self, variant: &Variant) -> Option<u8> {
         let level = variant.settings.repair.zip_compression_level;
-        level
-            .filter(|_| self.repairs(variant))
-            .map(|level| level as u8)
+        level.filter(|_| self.repairs(variant))
     }
 
     /// Returns a report if the wheel was repaired.
@@ -80,19 +79,21 @@ impl Grid<'_> {
     }
 
     fn repair_options(&self, variant: &Variant) -> Result<RepairOptions> {
-        let mut options = RepairOptions::from_manifest(&variant.settings.repair)?;
+        let mut options = variant.settings.repair.clone();
+        options.check()?;
         options.cuda_major = variant
             .toolkit
             .as_ref()
             .map(|toolkit| toolkit.version.major());
         if let Some(level) = variant.target.manylinux() {
-            options.plat = PlatformTag::requested(&level.policy_name())?;
+            options.plat = Some(Unparsed::Flag(level.policy_name()));
         } else if let (None, Some(plat)) = (
             &variant.settings.repair.plat,
             self.context.env.get("AUDITWHEEL_PLAT"),
         ) {
             let blame = |error| usage(format!("AUDITWHEEL_PLAT: {error}"), "correct or unset it");
-            options.plat = PlatformTag::requested(plat).map_err(blame)?;
+            PlatformTag::requested(plat).map_err(blame)?;
+            options.plat = Some(Unparsed::Flag(plat.to_owned()));
         }
         Ok(options)
     }

@@ -31,7 +31,7 @@ mod wheel;
 
 pub use in_place::repair_in_place;
 pub use inspect::{Inspection, inspect};
-pub use options::{Host, RepairOptions, active_site_packages};
+pub use options::{Host, active_site_packages};
 pub use policy::PlatformTag;
 pub use relocate::relocate;
 pub use report::{LeftOutside, RepairReport, some_of};

@@ -6,40 +6,13 @@ use anyhow::Result;
 
 use super::policy::PlatformTag;
 use super::system_dirs::matches;
-use crate::manifest::Repair;
+pub use crate::manifest::RepairOptions;
 use crate::spec::version::Label;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 use crate::sys::fingerprints::Fingerprints;
 use crate::sys::paths::normalize;
-
-/// Each field is the flag of the same name.
-#[derive(Debug, Clone, Default)]
-pub struct RepairOptions {
-    /// `None` takes the best tag that is true.
-    pub plat: Option<PlatformTag>,
-    pub only_plat: bool,
-    pub exclude: Vec<String>,
-    /// Names, or absolute paths.
-    pub include: Vec<String>,
-    pub only: Vec<String>,
-    pub lib_dir: Option<String>,
-    pub lib_sdir: Option<String>,
-    pub depend_on_nvidia: bool,
-    /// Settles NVIDIA's wheels where the libraries' names fit several versions of CUDA.
-    pub cuda_major: Option<u32>,
-    pub add_rpath: Vec<String>,
-    pub prefix: Option<PathBuf>,
-    /// In place of `LD_LIBRARY_PATH` and the system's directories.
-    pub ldpaths: Option<Vec<PathBuf>>,
-    pub local_version: Option<Label>,
-    pub strip: bool,
-    pub no_update_tags: bool,
-    pub disable_isa_ext_check: bool,
-    /// `--patcher none`: fail if a file needs an edit.
-    pub forbid_patching: bool,
-}
 
 /// The machine that a repair runs on.
 #[derive(Clone, Copy)]
@@ -54,33 +27,25 @@ pub struct Host<'a> {
 }
 
 impl RepairOptions {
-    pub fn from_manifest(table: &Repair) -> Result<Self> {
-        let table = table.clone();
-        let plat = table
-            .plat
-            .map(|plat| PlatformTag::requested(&plat).map_err(|error| plat.place.blame(error)));
-        let label = table
-            .local_version
-            .map(|label| Label::parse(&label).map_err(|error| table.place.blame(error)));
-        Ok(Self {
-            plat: plat.transpose()?.flatten(),
-            only_plat: table.only_plat,
-            exclude: table.exclude,
-            include: table.include,
-            only: table.only,
-            lib_dir: table.lib_dir,
-            lib_sdir: table.lib_sdir,
-            depend_on_nvidia: table.depend_on_nvidia,
-            cuda_major: None,
-            add_rpath: table.add_rpath,
-            prefix: table.prefix,
-            ldpaths: table.ldpaths,
-            local_version: label.transpose()?,
-            strip: table.strip,
-            no_update_tags: table.no_update_tags,
-            disable_isa_ext_check: table.disable_isa_ext_check,
-            forbid_patching: false,
-        })
+    /// Fails if the text of an option cannot be parsed, so that no work is done first.
+    pub fn check(&self) -> Result<()> {
+        self.requested_tag()?;
+        self.label()?;
+        Ok(())
+    }
+
+    /// The tag that `--plat` names. `None` asks for the best tag that is true.
+    pub(super) fn requested_tag(&self) -> Result<Option<PlatformTag>> {
+        match &self.plat {
+            Some(plat) => plat.parse(PlatformTag::requested),
+            None => Ok(None),
+        }
+    }
+
+    /// The label that `--local-version` adds.
+    pub(super) fn label(&self) -> Result<Option<Label>> {
+        let given = self.local_version.as_ref();
+        given.map(|text| text.parse(Label::parse)).transpose()
     }
 
     pub(super) fn with_canonical_prefix(&self) -> Result<Self> {

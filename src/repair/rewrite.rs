@@ -16,6 +16,7 @@ use super::rules::{Reason, framework_dir, with_hash};
 use super::search::{Library, file_name};
 use super::search_path::{self, Wanted};
 use crate::binary::elf::Edits;
+use crate::manifest::Patcher;
 use crate::package::{Member, Members};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
@@ -189,7 +190,7 @@ impl Rewrite<'_> {
             binary.blob.apply(binary.with_elf(|elf| elf.strip())?);
         }
         let patch = binary.with_elf(|elf| elf.patch(&edits))?;
-        if patch.is_some() && self.options.forbid_patching {
+        if patch.is_some() && self.options.patcher == Patcher::Forbidden {
             return Err(failure(
                 format!("{} must be patched", binary.label),
                 "leave out --patcher none",

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::options::RepairOptions;
 use super::policy::{Level, Policy};
 use super::search::Library;
+use crate::manifest::NvidiaLibraries;
 use crate::spec::nvidia::Component;
 use crate::sys::digest::Digest;
 use crate::sys::error::usage;
@@ -197,12 +198,12 @@ impl Rules {
         Ok(Self {
             policy,
             level: options
-                .plat
+                .requested_tag()?
                 .and_then(|plat| plat.promise)
                 .map_or(policy.newest, |(_, level)| level),
             exclude,
             only: Patterns::new("--only", &options.only)?,
-            depends_on_nvidia: options.depend_on_nvidia,
+            depends_on_nvidia: options.nvidia == NvidiaLibraries::Depend,
             prefix: options.prefix.clone(),
         })
     }

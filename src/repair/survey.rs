@@ -119,12 +119,12 @@ impl Survey {
     ) -> Result<Option<Self>> {
         let exclude = Patterns::new("--exclude", &options.exclude)?;
         let binaries = binaries_among(members, host.env, &|path| exclude.matches(path))?;
-        let Some(natives) = Natives::select(binaries, tags, options.plat)? else {
+        let Some(natives) = Natives::select(binaries, tags, options.requested_tag()?)? else {
             return Ok(None);
         };
         let (policy, finder) = (natives.policy, natives.finder(layout, options, host));
         if let Some((_, level)) = options
-            .plat
+            .requested_tag()?
             .and_then(|plat| plat.promise)
             .filter(|(_, it)| policy.level_for(*it) != Some(*it))
         {

@@ -20,7 +20,7 @@ pub fn choose_tags(
     warnings: &mut Vec<String>,
 ) -> Result<BTreeSet<String>> {
     let requested = options
-        .plat
+        .requested_tag()?
         .and_then(|plat| plat.promise)
         .map(|(_, level)| level);
     let unportable: Vec<_> = outside
@@ -28,7 +28,7 @@ pub fn choose_tags(
         .filter(|it| !it.reason.is_portable())
         .map(|it| &it.name)
         .collect();
-    if options.plat.is_some() && requested.is_none() {
+    if options.requested_tag()?.is_some() && requested.is_none() {
         return Ok(BTreeSet::from([policy.plain_tag()]));
     }
     if !unportable.is_empty() {

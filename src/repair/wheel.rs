@@ -35,7 +35,7 @@ fn repair_as(
     host: &Host,
 ) -> Result<Option<RepairReport>> {
     let lib_dir = options.lib_dir(package)?;
-    if let Some(label) = &options.local_version {
+    if let Some(label) = options.label()? {
         wheel.set_version(label.join_to(&wheel.name().version))?;
     }
     let options = &options.with_canonical_prefix()?;
@@ -195,7 +195,6 @@ pub struct Repaired {
 pub struct Destination<'a> {
     pub directory: &'a Path,
     pub write: WriteOptions<'a>,
-    pub allows_pure_wheels: bool,
     /// The command's inputs, and its outputs so far. None is ever overwritten.
     pub protected: Vec<PathBuf>,
 }
@@ -212,7 +211,7 @@ pub fn repair_file(
     let report =
         repair_as(&mut wheel, name_before.name.as_str(), options, host).and_then(|report| {
             match report {
-                None if !destination.allows_pure_wheels => Err(failure(
+                None if !options.allow_pure_python_wheel => Err(failure(
                     "it is a pure Python wheel",
                     "pass --allow-pure-python-wheel to let such wheels through",
                 )),
