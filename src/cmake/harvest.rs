@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use glob::{MatchOptions, Pattern};
 
 use super::file_api::Model;
 use super::files_below;
@@ -14,6 +13,7 @@ use crate::binary::{Format, SNIFF_LENGTH, sniff};
 use crate::plan::cmake_job::{CmakeJob, Harvest, PACKAGES_DIR};
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
+use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::paths::normalize;
 use crate::sys::process::output_of;
 
@@ -67,19 +67,15 @@ fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<
     let built: Vec<_> = built.filter(|path| !is_cmakes_own(path)).collect();
     let mut origins = HashMap::new();
     for (glob, dir) in patterns {
-        let pattern = Pattern::new(glob).map_err(|error| {
+        let pattern = Glob::new(glob).map_err(|error| {
             usage(
                 format!("`{glob}` in `collect` is not a glob: {error}"),
                 "correct the pattern",
             )
         })?;
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
         let matches: Vec<_> = built
             .iter()
-            .filter(|path| pattern.matches_path_with(path, options))
+            .filter(|path| glob::matches(&pattern, path, Wildcards::WithinName))
             .collect();
         if matches.is_empty() {
             return Err(failure(

@@ -14,6 +14,7 @@ use super::scope::Scope;
 use super::settings::{CmakeProject, CustomCommand, FileEntry, Files, Generated, Proto, Scheme};
 use super::tables::{CmakeTable, CommandTable, FilesTable, HeaderTable, ProtoTable, TemplateTable};
 use super::targets::{file_name, module_name, words};
+use crate::sys::glob::Glob;
 
 fn generated(
     place: Place,
@@ -322,12 +323,7 @@ pub fn files(table: FilesTable, finder: &Finder) -> Result<Files> {
         };
         if !promised.is_empty() && !finder.root.starts_with(&*path) {
             promised.into_iter().for_each(|file| add(file, Some(&path)));
-        } else if is_directory
-            && finder
-                .files
-                .glob(&path, &glob::Pattern::new("**/*")?)?
-                .is_empty()
-        {
+        } else if is_directory && finder.files.glob(&path, &Glob::new("**/*")?)?.is_empty() {
             return Err(path.error(
                 format!("{} holds no files", path.display()),
                 hint.unwrap_or_default(),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::env::Env;
 pub use crate::sys::git::GitDescription;
+use crate::sys::glob::Glob;
 
 /// The project's files and history.
 pub trait ProjectFiles {
@@ -14,7 +15,7 @@ pub trait ProjectFiles {
     /// Follows links. `None` if nothing is there.
     fn kind(&self, path: &Path) -> Option<FileKind>;
     /// The files under `base` whose path below it matches, in any order, outside the build and output directories.
-    fn glob(&self, base: &Path, pattern: &glob::Pattern) -> Result<Vec<PathBuf>>;
+    fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>>;
     /// Where the checkout stands among its version tags. `None` outside a repository.
     fn git_description(&self) -> Result<Option<GitDescription>>;
     /// The commit that is checked out. `None` outside a repository.

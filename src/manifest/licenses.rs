@@ -1,7 +1,6 @@
 //! The licence and its files (PEP 639).
 
 use anyhow::Result;
-use glob::Pattern;
 use indexmap::IndexSet;
 use spdx::{Expression, ParseMode};
 
@@ -12,6 +11,7 @@ use super::place::Located;
 use super::shape::Either;
 use super::tables::ProjectFields;
 use crate::spec::metadata::License;
+use crate::sys::glob::Glob;
 
 /// What ships when `license-files` is not given.
 const USUAL_NAMES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS"];
@@ -75,7 +75,7 @@ pub fn describe(fields: &ProjectFields, finder: &Finder, described: &mut Describ
     if fields.license_files.is_none() {
         let found = finder.matching(&Selector {
             base: finder.root.to_owned(),
-            glob: Some(Pattern::new("[LCNA]*")?),
+            glob: Some(Glob::new("[LCNA]*")?),
         })?;
         paths.extend(found.into_iter().filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

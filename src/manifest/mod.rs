@@ -40,7 +40,6 @@ use toml::de::{DeTable, DeValue};
 use self::check::{Syntax, check};
 pub use self::inputs::*;
 use self::node::Node;
-pub use self::paths::SOURCE_GLOB_OPTIONS;
 use self::place::Document;
 pub use self::place::{Located, Place};
 pub use self::repair_options::{NvidiaLibraries, Patcher, RepairFlags, RepairOptions, Unparsed};

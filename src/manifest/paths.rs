@@ -3,19 +3,13 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use glob::{MatchOptions, Pattern};
 use indexmap::IndexMap;
 
 use super::inputs::{FileKind, ProjectFiles};
-use super::patterns::{GLOB_OPTIONS, compile};
+use super::patterns::compile;
 use super::place::{Located, Place};
+use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::paths::normalize;
-
-/// As in a shell, a wildcard passes over hidden files, such as editors' locks.
-pub const SOURCE_GLOB_OPTIONS: MatchOptions = MatchOptions {
-    require_literal_leading_dot: true,
-    ..GLOB_OPTIONS
-};
 
 /// The value of a key that has no default.
 pub fn required<T>(value: Option<T>, table: &Place, key: &str) -> Result<T> {
@@ -68,16 +62,16 @@ pub fn confined_file(written: &Located, root: &str) -> Result<Located> {
 /// A path, or a glob below a directory.
 pub struct Selector {
     pub base: PathBuf,
-    pub glob: Option<Pattern>,
+    pub glob: Option<Glob>,
 }
 
 impl Selector {
     /// A directory stands for all that is in it.
     pub fn matches(&self, path: &Path) -> bool {
-        let matches = |below| {
+        let matches = |below: &Path| {
             self.glob
                 .as_ref()
-                .is_none_or(|glob| glob.matches_path_with(below, SOURCE_GLOB_OPTIONS))
+                .is_none_or(|glob| glob::matches(glob, below, Wildcards::SkipHidden))
         };
         path.strip_prefix(&self.base).is_ok_and(matches)
     }
@@ -238,7 +232,7 @@ impl Finder<'_> {
             if glob_base.is_none() && self.kind(&path) == Some(FileKind::Directory) {
                 files.extend(self.matching(&Selector {
                     base: path.value,
-                    glob: Some(Pattern::new("**/*")?),
+                    glob: Some(Glob::new("**/*")?),
                 })?);
             } else {
                 files.push(path.value);

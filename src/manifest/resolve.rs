@@ -9,13 +9,13 @@ use super::expression::has_expression;
 use super::inputs::{Dirs, Facts, FileKind, ProjectFiles, VersionFlags};
 use super::node::Node;
 use super::paths::Finder;
-use super::patterns::Patterns;
+use super::patterns::ignore_list;
 use super::place::Located;
 use super::repair_options::RepairOptions;
 use super::scope::Scope;
 use super::settings::{BuildTargetKind, CudaSettings, Features, SdistSettings, Settings};
 use super::shape::Field;
-use super::targets::{TargetReader, words};
+use super::targets::TargetReader;
 use super::{Manifest, features, generators, metadata, version};
 use crate::sys::env::Env;
 use crate::target::Target;
@@ -104,7 +104,7 @@ pub fn settings(
         version_origin: found.origin,
         build_number: version::build_number(&scope, flags)?,
         packages,
-        exclude: Patterns::new(&root.exclude)?,
+        exclude: ignore_list(&root.exclude)?,
         abi3: root
             .abi3
             .filter(|version| !version.is_empty())
@@ -230,10 +230,10 @@ pub fn sdist_settings(
     }
     Ok(SdistSettings {
         packages,
-        wheel_exclude: Patterns::new(&literal(manifest.tool.get("exclude").into_iter().collect()))?,
+        wheel_exclude: ignore_list(&literal(manifest.tool.get("exclude").into_iter().collect()))?,
         metadata: described.metadata,
-        include: Patterns::new(&table.include)?,
-        exclude: Patterns::new(&table.exclude)?,
+        include: ignore_list(&table.include)?,
+        exclude: ignore_list(&table.exclude)?,
         required: described.files.into_iter().chain(found.file).collect(),
         remembered: git_hash
             .map(|hash| (version::GIT_HASH_FILE.to_owned(), hash + "\n"))

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::patterns::Patterns;
 use super::place::{Located, Place};
 use super::repair_options::RepairOptions;
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
+use crate::sys::glob::{Glob, IgnoreList};
 
 /// Which features are on, and why.
 #[derive(Debug, Clone, Default)]
@@ -50,7 +50,7 @@ pub struct Settings {
     /// Directories and `.py` files. Each lands in the wheel's root under its last name.
     pub packages: Vec<PathBuf>,
     /// Filters packages, directories in `files`, and what CMake installs, by their path in the wheel.
-    pub exclude: Patterns,
+    pub exclude: IgnoreList,
     /// The oldest Python, as (3, minor).
     pub abi3: Option<Located<(u32, u32)>>,
     /// The default when CUDA is off.
@@ -73,12 +73,12 @@ pub struct SdistSettings {
     /// Holds what every wheel will have. Fields that a wheel may add to are marked dynamic.
     pub metadata: Metadata,
     /// By path in the project.
-    pub include: Patterns,
-    pub exclude: Patterns,
+    pub include: IgnoreList,
+    pub exclude: IgnoreList,
     /// Those of every variant, as far as they can be told without expressions.
     pub packages: Vec<PathBuf>,
     /// What every variant leaves out of its packages.
-    pub wheel_exclude: Patterns,
+    pub wheel_exclude: IgnoreList,
     /// Files that the metadata was read from, which must ship even if ignored.
     pub required: Vec<PathBuf>,
     /// Path in the sdist and text of files that stand in for the git repository.
@@ -239,7 +239,7 @@ pub struct CmakeProject {
     /// `None` whenever there is something to `collect`.
     pub dest: Option<Located>,
     /// A glob in the build tree, and the directory in the wheel that gets its files.
-    pub collect: Vec<(Located<glob::Pattern>, String)>,
+    pub collect: Vec<(Located<Glob>, String)>,
 }
 
 impl CmakeProject {

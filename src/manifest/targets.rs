@@ -14,6 +14,7 @@ use super::settings::{
 };
 use super::tables::{PerFileTable, RootTable, TargetTable};
 use crate::spec::entry_points::is_dotted_identifier;
+use crate::sys::glob::{self, Wildcards};
 
 /// Files that a glob such as `native/*` passes over.
 const HEADER_SUFFIXES: [&str; 11] = [
@@ -204,7 +205,7 @@ impl TargetReader<'_> {
             selector.matches(path)
                 || by_name
                     .as_ref()
-                    .is_some_and(|glob| glob.matches_path(name.as_ref()))
+                    .is_some_and(|glob| glob::matches(glob, name, Wildcards::WithinName))
         };
         // A match on disk is a source that some other set of features compiles.
         let anywhere = || compile(&format!("**/{glob}"), glob);

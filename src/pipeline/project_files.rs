@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use glob::Pattern;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::manifest::{FileKind, GitDescription, ProjectFiles, SOURCE_GLOB_OPTIONS};
+use crate::manifest::{FileKind, GitDescription, ProjectFiles};
 use crate::sys::env::Env;
 use crate::sys::git::Checkout;
+use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::text::read_text;
 
 pub struct DiskFiles {
@@ -55,7 +55,7 @@ impl ProjectFiles for DiskFiles {
         })
     }
 
-    fn glob(&self, base: &Path, pattern: &Pattern) -> Result<Vec<PathBuf>> {
+    fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>> {
         if !base.is_dir() || self.skipped.iter().any(|dir| base.starts_with(dir)) {
             return Ok(Vec::new());
         }
@@ -63,7 +63,7 @@ impl ProjectFiles for DiskFiles {
         let leading = parts
             .iter()
             .take_while(|part| **part != "**")
-            .map(|part| Pattern::new(part));
+            .map(|part| Glob::new(part));
         let leading = leading.collect::<Result<Vec<_>, _>>()?;
         let depth = if leading.len() == parts.len() {
             parts.len()
@@ -75,14 +75,14 @@ impl ProjectFiles for DiskFiles {
             let name = entry.file_name().to_string_lossy();
             let fits = match entry.depth().checked_sub(1).map(|index| leading.get(index)) {
                 None => true,
-                Some(Some(part)) => part.matches_with(&name, SOURCE_GLOB_OPTIONS),
+                Some(Some(part)) => glob::matches(part, &*name, Wildcards::SkipHidden),
                 Some(None) => names_hidden || !name.starts_with('.'),
             };
             fits && !self.skipped.iter().any(|dir| dir == entry.path())
         };
         let matches = |path: &Path| {
             path.strip_prefix(base)
-                .is_ok_and(|it| pattern.matches_path_with(it, SOURCE_GLOB_OPTIONS))
+                .is_ok_and(|it| glob::matches(pattern, it, Wildcards::SkipHidden))
         };
         let mut found = Vec::new();
         for entry in WalkDir::new(base)

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::binary::Binary;
 use super::options::Host;
 use super::search::file_name;
-use super::system_dirs::matches;
+use crate::sys::glob;
 
 const BUILTINS: &str = "libnvrtc-builtins";
 const CUDNN_PART: &str = "libcudnn_";
@@ -53,7 +53,7 @@ pub fn opened_by(opener: &Binary, real_path: &Path, host: &Host) -> Result<Vec<C
         .map(|major| format!(".{major}"))
         .unwrap_or_default();
     let beside = |pattern: String| {
-        let paths = matches(real_path.parent().unwrap_or(real_path), &pattern).into_iter();
+        let paths = glob::expand(real_path.parent().unwrap_or(real_path), &pattern).into_iter();
         paths.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
     };
     let tied =

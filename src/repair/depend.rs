@@ -8,9 +8,9 @@ use super::graph::Graph;
 use super::provenance::python_distribution;
 use super::rules::Reason;
 use super::search::Library;
-use super::system_dirs::matches;
 use crate::spec::nvidia::{CUDA_MAJORS, Component};
 use crate::sys::error::failure;
+use crate::sys::glob;
 
 #[derive(Default)]
 pub struct Dependencies {
@@ -133,7 +133,7 @@ fn major_of_installation(library: &Library) -> Option<u32> {
             || library.dir().ends_with(format!("nvidia/cu{major}/lib"))
     };
     let has_runtime =
-        |major: &u32| !matches(library.dir(), &format!("libcudart.so.{major}*")).is_empty();
+        |major: &u32| !glob::expand(library.dir(), &format!("libcudart.so.{major}*")).is_empty();
     let with_runtime: Vec<_> = CUDA_MAJORS.into_iter().filter(has_runtime).collect();
     CUDA_MAJORS
         .into_iter()

@@ -16,13 +16,13 @@ use super::report::{RepairReport, left_outside};
 use super::rewrite::Rewrite;
 use super::sbom;
 use super::survey::Survey;
-use super::system_dirs::matches;
 use super::transaction::{TEMPORARY_PREFIX, Transaction};
 use super::wheel::Repaired;
 use crate::package::{Member, is_library_name};
 use crate::spec::record::{RecordRow, parse_record, render_record};
 use crate::sys::digest::Digest;
 use crate::sys::error::{failure, usage};
+use crate::sys::glob;
 
 /// Changes all that needs it, or nothing.
 pub fn repair_in_place(directory: &Path, options: &RepairOptions, host: &Host) -> Result<Repaired> {
@@ -197,7 +197,7 @@ fn record_of(site: &Path, members: &[Member]) -> Option<(String, Vec<RecordRow>)
         ))
         .filter(|_| listed > 0)
     };
-    let best = matches(site, "*.dist-info/RECORD")
+    let best = glob::expand(site, "*.dist-info/RECORD")
         .into_iter()
         .filter_map(read)
         .max_by_key(|(listed, ..)| *listed);

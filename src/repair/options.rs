@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::policy::PlatformTag;
-use super::system_dirs::matches;
 pub use crate::manifest::RepairOptions;
 use crate::spec::version::Label;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 use crate::sys::fingerprints::Fingerprints;
+use crate::sys::glob;
 use crate::sys::paths::normalize;
 
 /// The machine that a repair runs on.
@@ -87,6 +87,6 @@ pub fn active_site_packages(env: &Env) -> Vec<PathBuf> {
         .into_iter()
         .flatten();
     prefixes
-        .flat_map(|prefix| matches(&prefix, "lib/python3*/*-packages"))
+        .flat_map(|prefix| glob::expand(&prefix, "lib/python3*/*-packages"))
         .collect()
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::options::Host;
-use super::system_dirs::matches;
 use crate::spec::headers::Headers;
 use crate::spec::name::Name;
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Signature;
+use crate::sys::glob;
 use crate::sys::process::stdout_of;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +62,7 @@ pub fn python_distribution(file: &Path) -> Option<Package> {
         .find(|dir| dir.ends_with("site-packages") || dir.ends_with("dist-packages"))?;
     let row = format!("{},", file.strip_prefix(site).ok()?.display());
     let lists_it = |record: &PathBuf| text(record).lines().any(|line| line.starts_with(&row));
-    let record = matches(site, "*.dist-info/RECORD")
+    let record = glob::expand(site, "*.dist-info/RECORD")
         .into_iter()
         .find(lists_it)?;
     distribution_at(record.parent()?)
@@ -89,7 +89,7 @@ fn conda_package(file: &Path) -> Option<Package> {
         .ancestors()
         .find(|dir| dir.join("conda-meta").is_dir())?;
     let relative = file.strip_prefix(prefix).ok()?;
-    let texts = matches(prefix, "conda-meta/*.json")
+    let texts = glob::expand(prefix, "conda-meta/*.json")
         .into_iter()
         .map(|record| text(&record));
     let records = texts.filter(|text| text.contains(&*relative.to_string_lossy()));

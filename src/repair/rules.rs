@@ -1,10 +1,10 @@
 //! Which libraries stay outside, and why.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use glob::Pattern;
 use serde::Serialize;
 
 use super::options::RepairOptions;
@@ -14,6 +14,7 @@ use crate::manifest::NvidiaLibraries;
 use crate::spec::nvidia::Component;
 use crate::sys::digest::Digest;
 use crate::sys::error::usage;
+use crate::sys::glob::{self, Glob, Wildcards};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,7 +56,7 @@ impl Reason {
     }
 }
 
-/// Names without `lib` and `.so`. One that ends in `*` stands for all that start so.
+/// Globs for names without `lib` and `.so`.
 const NEVER_COPIED: [(Reason, &str); 5] = [
     (
         Reason::Driver,
@@ -77,6 +78,16 @@ const NEVER_COPIED: [(Reason, &str); 5] = [
     ),
 ];
 
+static NEVER_COPIED_GLOBS: LazyLock<Vec<(Glob, Reason)>> = LazyLock::new(|| {
+    let mut globs = Vec::new();
+    for (reason, names) in NEVER_COPIED {
+        for name in names.split(' ') {
+            globs.push((Glob::new(name).expect("the tests compile these"), reason));
+        }
+    }
+    globs
+});
+
 /// Where the frameworks keep their libraries, under site-packages.
 const FRAMEWORK_DIRS: [&str; 3] = ["torch/lib", "tensorflow", "tensorflow/python"];
 
@@ -86,15 +97,10 @@ pub fn never_copied(name: &str) -> Option<Reason> {
         .unwrap_or(name)
         .split_once(".so")?
         .0;
-    let is_it = |known: &str| {
-        known
-            .strip_suffix('*')
-            .map_or(known == stem, |start| stem.starts_with(start))
-    };
-    NEVER_COPIED
+    let (_, reason) = NEVER_COPIED_GLOBS
         .iter()
-        .find(|(_, names)| names.split(' ').any(is_it))
-        .map(|(reason, _)| *reason)
+        .find(|(glob, _)| glob::matches(glob, stem, Wildcards::AcrossDirectories))?;
+    Some(*reason)
 }
 
 /// The directory under site-packages of the framework that holds this library.
@@ -126,12 +132,12 @@ fn without_hash(name: &str) -> String {
 /// The patterns of one flag. They remember whether they matched.
 pub struct Patterns {
     flag: &'static str,
-    patterns: Vec<(Pattern, AtomicBool)>,
+    patterns: Vec<(Glob, AtomicBool)>,
 }
 
 impl Patterns {
     pub fn new(flag: &'static str, texts: &[String]) -> Result<Self> {
-        let parse = |text: &String| match Pattern::new(text) {
+        let parse = |text: &String| match Glob::new(text) {
             Ok(pattern) => Ok((pattern, AtomicBool::new(false))),
             Err(error) => Err(usage(
                 format!("{flag} `{text}` is not a valid pattern: {}", error.msg),
@@ -151,10 +157,11 @@ impl Patterns {
             .match_indices('.')
             .map(|(dot, _)| &name[..version + dot]);
         let spellings: Vec<_> = shorter.chain([name]).collect();
-        let hits = self
-            .patterns
-            .iter()
-            .filter(|(pattern, _)| spellings.iter().any(|name| pattern.matches(name)));
+        let hits = self.patterns.iter().filter(|(pattern, _)| {
+            spellings
+                .iter()
+                .any(|name| glob::matches(pattern, name, Wildcards::AcrossDirectories))
+        });
         hits.map(|(_, has_matched)| has_matched.store(true, Ordering::Relaxed))
             .count()
             > 0

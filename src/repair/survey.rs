@@ -14,6 +14,7 @@ use super::rules::{Patterns, Reason, Rules};
 use super::search::Finder;
 use crate::package::Member;
 use crate::sys::error::{failure, usage};
+use crate::sys::glob;
 
 pub struct Survey {
     pub policy: Policy,
@@ -187,7 +188,7 @@ fn libc_of(binary: &Binary) -> Option<Libc> {
 
 /// Alpine's name for its C library, which a glibc system with musl installed beside it lacks.
 fn is_musl_system() -> bool {
-    !super::system_dirs::matches("/lib".as_ref(), "libc.musl-*.so.1").is_empty()
+    !glob::expand("/lib".as_ref(), "libc.musl-*.so.1").is_empty()
 }
 
 fn set_aside(

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::policy::{Libc, Policy};
+use crate::sys::glob;
 
 /// Debian's name for an architecture's directory under `lib`.
 pub fn multiarch(policy: &Policy) -> String {
@@ -25,7 +26,7 @@ pub fn configured(policy: &Policy, etc: &Path) -> Vec<PathBuf> {
     match policy.libc {
         Libc::Glibc => read_configuration(&etc.join("ld.so.conf"), &mut HashSet::new(), &mut dirs),
         Libc::Musl => {
-            for file in matches(etc, "ld-musl-*.path") {
+            for file in glob::expand(etc, "ld-musl-*.path") {
                 let text = std::fs::read_to_string(file).unwrap_or_default();
                 dirs.extend(
                     text.split([':', '\n'])
@@ -76,7 +77,7 @@ fn read_configuration(file: &Path, seen: &mut HashSet<PathBuf>, dirs: &mut Vec<P
                 let beside = file.parent().unwrap_or(file);
                 for included in patterns
                     .split_whitespace()
-                    .flat_map(|pattern| matches(beside, pattern))
+                    .flat_map(|pattern| glob::expand(beside, pattern))
                 {
                     read_configuration(&included, seen, dirs);
                 }
@@ -85,16 +86,6 @@ fn read_configuration(file: &Path, seen: &mut HashSet<PathBuf>, dirs: &mut Vec<P
             _ => {}
         }
     }
-}
-
-/// In sorted order. `pattern` may be absolute.
-pub fn matches(directory: &Path, pattern: &str) -> Vec<PathBuf> {
-    let pattern = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(pattern);
-    glob::glob(&pattern.to_string_lossy())
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
 }
 
 #[cfg(test)]

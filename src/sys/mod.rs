@@ -7,6 +7,7 @@ pub mod env;
 pub mod error;
 pub mod fingerprints;
 pub mod git;
+pub mod glob;
 pub mod in_order;
 pub mod lists;
 pub mod memo;

@@ -17,6 +17,7 @@ use anyhow::Result;
 
 use super::*;
 use crate::sys::error::{Problem, failure};
+use crate::sys::glob::{self, Glob, Wildcards};
 
 /// Glob characters in the project's own path must mean nothing.
 const ROOT: &str = "/home/a [b]*/demo";
@@ -197,8 +198,8 @@ impl ProjectFiles for Sample {
         })
     }
 
-    fn glob(&self, base: &Path, pattern: &glob::Pattern) -> Result<Vec<PathBuf>> {
-        let matches = |below: &Path| pattern.matches_path_with(below, SOURCE_GLOB_OPTIONS);
+    fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>> {
+        let matches = |below: &Path| glob::matches(pattern, below, Wildcards::SkipHidden);
         Ok(self
             .files
             .keys()
