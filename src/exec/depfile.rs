@@ -53,22 +53,6 @@ pub fn words(line: &str) -> Vec<String> {
     words
 }
 
-/// The paths that a line of a linker's `-t` output may stand for, most likely first.
-pub fn traced_paths(line: &str) -> impl Iterator<Item = &str> {
-    // `-lm (/lib/libm.so)` and `(/lib/libc.a)member.o` come from older GNU ld, `/lib/libc.a(member.o)` from the rest.
-    let inside = line
-        .split_once('(')
-        .and_then(|(_, rest)| rest.rsplit_once(')'))
-        .map(|(path, _)| path);
-    [
-        Some(line),
-        line.rsplit_once('(').map(|(path, _)| path),
-        inside,
-    ]
-    .into_iter()
-    .flatten()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -96,18 +80,6 @@ mod tests {
     fn a_line_without_escapes_is_kept_whole() {
         let text = "a b.c \\\nc:d.h: x  $$y.i\\\n  z: 1.h \\\n\nother:\n";
         assert_eq!(prerequisite_lines(text), [" x  $$y.i", "  z: 1.h ", "", ""]);
-    }
-
-    #[test]
-    fn reads_each_linkers_trace() {
-        for line in [
-            "/l/libz.a",
-            "/l/libz.a(crc.o)",
-            "(/l/libz.a)crc.o",
-            "-lz (/l/libz.a)",
-        ] {
-            assert!(traced_paths(line).any(|path| path == "/l/libz.a"), "{line}");
-        }
     }
 
     proptest! {

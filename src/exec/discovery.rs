@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use regex_lite::Regex;
 
 use super::depfile;
 use super::edges::Node;
-use crate::manifest::SourceKind;
+
 use crate::plan::{Discovery, Roots};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
@@ -22,11 +20,11 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
     let mut files = BTreeMap::new();
     match &node.step.discovery {
         Discovery::Nothing => {}
-        Discovery::LinkerTrace => {
+        Discovery::Stdout(paths_in) => {
             files.extend(
                 stdout
                     .lines()
-                    .filter_map(|line| depfile::traced_paths(line).find_map(find)),
+                    .filter_map(|line| paths_in(line).into_iter().find_map(find)),
             );
         }
         Discovery::JsonList(path) => {
@@ -48,25 +46,11 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
                     files.extend([find(word).ok_or_else(|| {
                         let message = format!(
                             "{} read `{word}`, which cannot be found now",
-                            node.step.label
+                            node.step.description
                         );
                         failure(message, "if it was moved during the build, build again")
                     })?]);
                 }
-            }
-            if node
-                .step
-                .inputs
-                .first()
-                .is_some_and(|source| SourceKind::of(source) == Some(SourceKind::Swig))
-            {
-                let names = inserted_by_swig(files.keys())?;
-                let places = node
-                    .step
-                    .search
-                    .iter()
-                    .flat_map(|dir| names.iter().map(|name| dir.join(name)));
-                files.extend(places.filter_map(|path| named(&path, roots)));
             }
         }
     }
@@ -75,32 +59,13 @@ pub fn files_read(node: &Node, stdout: &str) -> Result<BTreeMap<PathBuf, String>
     }
     if let Some(dir) = node
         .step
-        .shortcut
+        .optional_input
         .as_ref()
-        .and_then(|shortcut| shortcut.product.parent())
+        .and_then(|shortcut| shortcut.dir.parent())
     {
         files.retain(|file, _| !file.starts_with(dir));
     }
     Ok(files)
-}
-
-/// The names in `%pythoncode "more.py"` and the like, which SWIG leaves out of its dependency file.
-fn inserted_by_swig<'a>(interfaces: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<String>> {
-    static INSERTION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"%(?:insert\s*\([^)]*\)|python(?:code|begin)|shadow|begin|runtime|header|wrapper|init)\s*"(.+?)""#;
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    let mut names = Vec::new();
-    // Of the rest, most are headers and SWIG's own library.
-    for path in interfaces.filter(|path| SourceKind::of(path) == Some(SourceKind::Swig)) {
-        let text = fs_err::read(path)?;
-        names.extend(
-            INSERTION
-                .captures_iter(&String::from_utf8_lossy(&text))
-                .map(|found| found[1].to_owned()),
-        );
-    }
-    Ok(names)
 }
 
 /// An existing file and its portable name. One that was reached by climbing out of a root keeps that way,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::plan::{Graph, Kind, Step};
+use crate::plan::{Graph, Step};
 use crate::sys::error::usage;
 
 pub struct Node<'a> {
@@ -39,10 +39,11 @@ impl<'a> Edges<'a> {
             .collect();
         let mut makers: HashMap<&Path, usize> = HashMap::new();
         for (index, &Node { step, graph, .. }) in nodes.iter().enumerate() {
-            for product in step.products() {
+            for product in step.all_outputs() {
                 if let Some(other) = makers.insert(product, index) {
-                    let (path, other) = (graph.roots.spell(product), &nodes[other].step.label);
-                    let message = format!("both `{other}` and `{}` write {path}", step.label);
+                    let (path, other) =
+                        (graph.roots.spell(product), &nodes[other].step.description);
+                    let message = format!("both `{other}` and `{}` write {path}", step.description);
                     return Err(usage(message, "give each its own output"));
                 }
             }
@@ -53,9 +54,9 @@ impl<'a> Edges<'a> {
                 path.ancestors().find_map(|path| makers.get(path).copied())
             };
             nodes[index].aid = step
-                .shortcut
+                .optional_input
                 .as_ref()
-                .and_then(|shortcut| maker(&shortcut.product));
+                .and_then(|shortcut| maker(&shortcut.dir));
             let read = step.inputs.iter().chain(&step.after).chain(&step.tools);
             let mut needs: Vec<_> = read.filter_map(maker).chain(nodes[index].aid).collect();
             needs.sort_unstable();
@@ -100,7 +101,7 @@ impl<'a> Edges<'a> {
 
 impl Node<'_> {
     pub fn is_aid(&self) -> bool {
-        self.step.kind == Kind::Precompile
+        self.step.optional.is_some()
     }
 
     /// The steps that have to finish before it can be told whether this one must run.
@@ -143,7 +144,7 @@ fn sorted(nodes: &[Node]) -> Result<Vec<usize>> {
         .skip_while(|&&step| step != index)
         .chain([&index]);
     let labels: Vec<_> = circle
-        .map(|&step| format!("`{}`", nodes[step].step.label))
+        .map(|&step| format!("`{}`", nodes[step].step.description))
         .collect();
     Err(usage(
         format!("steps wait for each other: {}", labels.join(" needs ")),

@@ -5,17 +5,15 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::copies::{UnreadCopy, unread_copies};
-use super::discovery::{files_read, named};
+use super::discovery::{files_read, locate, named};
 use super::edges::Node;
-use super::lookups::{Hidden, Listing, Listings, Names};
+use super::lookups::{Listing, Listings, Names};
 use super::recipe::first_change;
-use crate::plan::{Discovery, Kind, Roots};
+use crate::plan::{Discovery, FileQueries, ImplicitInputs, Lookup, Roots, ScanRequest};
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
 use crate::sys::memo::Memo;
@@ -42,7 +40,7 @@ pub struct Findings {
     pub evidence: Evidence,
     /// Every file that the evidence rests on.
     pub witnesses: Vec<PathBuf>,
-    pub copies: Vec<UnreadCopy>,
+    pub at_risk: Vec<PathBuf>,
 }
 
 /// Gathers evidence and tests it against the disk.
@@ -50,7 +48,6 @@ pub struct Examiner<'a> {
     fingerprints: &'a Fingerprints,
     epoch: u64,
     listings: Listings,
-    hidden: Mutex<HashMap<Digest, Arc<Hidden>>>,
 }
 
 /// One look at the disk, for testing steps of which none waits for another. Most of them read the same headers.
@@ -150,7 +147,6 @@ impl<'a> Examiner<'a> {
             fingerprints,
             epoch,
             listings: Listings::default(),
-            hidden: Mutex::default(),
         }
     }
 
@@ -167,47 +163,38 @@ impl<'a> Examiner<'a> {
         let Node { step, graph, .. } = node;
         let roots = &graph.roots;
         let mut files = files_read(node, stdout)?;
-        let (mut evidence, mut names, mut scanned) =
-            (Evidence::default(), BTreeSet::new(), Vec::new());
-        if matches!(step.kind, Kind::Compile | Kind::Precompile) {
-            let mut unscanned: Vec<_> = files.keys().chain(step.inputs.first()).cloned().collect();
-            while let Some(file) = unscanned.pop() {
-                let hidden = self.hidden_in(&file)?;
-                names.extend(hidden.probes.iter().chain(&hidden.embeds).cloned());
-                evidence.epoch = evidence
-                    .epoch
-                    .or(hidden.reads_the_date.then_some(self.epoch));
-                let dirs = || std::iter::once(&roots.source).chain(&step.search);
-                for (file, name) in hidden
-                    .embeds
-                    .iter()
-                    .filter_map(|name| dirs().find_map(|dir| named(&dir.join(name), roots)))
-                {
-                    // Assembly may include more. Data, which can be large, does not.
-                    let may_be_text = file.metadata()?.len() < 1 << 20;
-                    unscanned.extend(
-                        (files.insert(file.clone(), name).is_none() && may_be_text).then_some(file),
-                    );
-                }
-                scanned.push((file, hidden));
+        let implicit = match step.scanner {
+            Some(scanner) => {
+                let reported: Vec<_> = files.keys().cloned().collect();
+                scanner.scan(&ScanRequest {
+                    step,
+                    roots,
+                    reported: &reported,
+                    files: self,
+                })?
             }
-        }
-        let copies = unread_copies(&scanned, &step.search, &self.listings, self.fingerprints);
-        files.extend(copies.iter().filter_map(|copy| named(&copy.path, roots)));
+            None => ImplicitInputs::default(),
+        };
+        files.extend(implicit.files.iter().filter_map(|path| named(path, roots)));
+        let mut names = implicit.names;
+        let mut evidence = Evidence {
+            epoch: implicit.reads_the_date.then_some(self.epoch),
+            ..Evidence::default()
+        };
         for (file, name) in &files {
             let below = step
                 .search
                 .iter()
                 .filter_map(|dir| file.strip_prefix(dir).ok());
-            match step.kind {
-                Kind::Link => names.extend(library_spellings(file)),
-                _ => names.extend(below.map(|name| name.display().to_string())),
+            match step.lookup {
+                Lookup::Names(names_of) => names.extend(names_of(file)),
+                Lookup::RelativePath => names.extend(below.map(|name| name.display().to_string())),
             }
             evidence
                 .read
                 .push((name.clone(), self.fingerprints.digest(file)?));
         }
-        if step.kind != Kind::Link && !step.search.is_empty() {
+        if matches!(step.lookup, Lookup::RelativePath) && !step.search.is_empty() {
             let is_own =
                 |file: &&PathBuf| file.starts_with(&roots.source) || file.starts_with(&roots.build);
             let dirs = files
@@ -235,20 +222,32 @@ impl<'a> Examiner<'a> {
         Ok(Findings {
             evidence,
             witnesses,
-            copies,
+            at_risk: implicit.at_risk_from_optional_input,
         })
     }
+}
 
-    fn hidden_in(&self, file: &Path) -> io::Result<Arc<Hidden>> {
-        let digest = self.fingerprints.digest(file)?;
-        let mut known = self.hidden.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(hidden) = known.get(&digest) {
-            return Ok(hidden.clone());
+impl FileQueries for Examiner<'_> {
+    fn digest(&self, path: &Path) -> io::Result<Digest> {
+        self.fingerprints.digest(path)
+    }
+
+    fn locate(&self, path: &Path) -> Option<PathBuf> {
+        locate(path)
+    }
+
+    fn find_all(&self, names: BTreeSet<String>, dirs: &[PathBuf]) -> HashMap<String, Vec<PathBuf>> {
+        let names = Names::new(names);
+        let mut found = HashMap::<_, Vec<_>>::new();
+        for dir in dirs {
+            for name in names.found_in(dir, &Default::default(), |dir| self.listings.of(dir)) {
+                found
+                    .entry(name.to_owned())
+                    .or_default()
+                    .push(dir.join(name));
+            }
         }
-        Ok(known
-            .entry(digest)
-            .or_insert(Arc::new(Hidden::in_text(&fs_err::read(file)?)))
-            .clone())
+        found
     }
 }
 
@@ -288,22 +287,5 @@ fn summarize(found: &[(PathBuf, Vec<&str>)], roots: &Roots) -> Vec<(String, Dige
     found
         .iter()
         .map(|(dir, names)| (roots.portable(dir), Digest::of(names.join("\0"))))
-        .collect()
-}
-
-/// The names that would have served in place of this file. To `-lx`, that is a library of either kind.
-fn library_spellings(file: &Path) -> Vec<String> {
-    const KINDS: [&str; 3] = ["a", "so", "dylib"];
-    let is_plain = file
-        .extension()
-        .is_some_and(|end| KINDS.iter().any(|kind| end == *kind));
-    let paths = if is_plain {
-        KINDS.map(|kind| file.with_extension(kind)).to_vec()
-    } else {
-        vec![file.to_owned()]
-    };
-    paths
-        .iter()
-        .filter_map(|path| Some(path.file_name()?.display().to_string()))
         .collect()
 }

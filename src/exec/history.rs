@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::edges::Edges;
 use super::report::BuildReport;
-use crate::plan::{Cost, Kind, Step};
+use crate::plan::{Cost, Step};
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 
@@ -29,7 +29,7 @@ impl<'a> History<'a> {
     pub fn cost(&self, step: &Step) -> Cost {
         self.costs.get(&name(step)).copied().unwrap_or_else(|| {
             // With nothing else to go by, a longer source takes longer.
-            let source = step.inputs.first().filter(|_| step.kind == Kind::Compile);
+            let source = step.inputs.first().filter(|_| step.cost_grows_with_input);
             let bytes = source
                 .and_then(|path| path.metadata().ok())
                 .map_or(0, |found| found.len());
@@ -57,5 +57,5 @@ impl<'a> History<'a> {
 }
 
 fn name(step: &Step) -> String {
-    format!("{:?} {} {}", step.kind, step.owner, step.label)
+    format!("{:?} {} {}", step.kind, step.owner, step.description)
 }

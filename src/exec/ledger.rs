@@ -223,7 +223,7 @@ pub fn evidence_for(product: &Path, roots: &Roots) -> Option<Evidence> {
 
 fn record_path(node: &Node) -> PathBuf {
     record_path_for(
-        node.step.products().map(PathBuf::as_path),
+        node.step.all_outputs().map(PathBuf::as_path),
         &node.graph.roots,
     )
 }

@@ -4,7 +4,7 @@
 
 mod build_dir;
 mod children;
-mod copies;
+
 mod depfile;
 mod discovery;
 mod edges;
@@ -96,7 +96,7 @@ pub fn preview(graphs: &[&Graph], session: Session) -> Result<BuildReport> {
     {
         Some(needed) => Ok(Some(format!(
             "it follows {}",
-            edges.nodes[needed].step.label
+            edges.nodes[needed].step.description
         ))),
         None => why_stale(node),
     };

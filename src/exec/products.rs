@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::plan::{Kind, Roots, Step};
+use crate::plan::{Roots, Step};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 use crate::sys::fingerprints::{Fingerprints, Signature};
@@ -35,7 +35,7 @@ pub struct Product {
 impl Product {
     pub fn path(&self, step: &Step) -> Option<PathBuf> {
         Some(
-            step.products()
+            step.all_outputs()
                 .nth(self.output)?
                 .components()
                 .chain(self.inside.components())
@@ -54,9 +54,9 @@ impl Product {
 /// The step's outputs as they are on disk.
 pub fn list(step: &Step, roots: &Roots, fingerprints: &Fingerprints) -> Result<Vec<Product>> {
     let mut products = Vec::new();
-    for (output, top) in step.products().enumerate() {
+    for (output, top) in step.all_outputs().enumerate() {
         if !top.exists() {
-            let message = format!("{} did not write {}", step.label, roots.spell(top));
+            let message = format!("{} did not write {}", step.description, roots.spell(top));
             return Err(failure(
                 message,
                 "make the command write it, or correct the name of the output",
@@ -67,7 +67,7 @@ pub fn list(step: &Step, roots: &Roots, fingerprints: &Fingerprints) -> Result<V
             let content = match entry.file_type() {
                 kind if kind.is_dir() => continue,
                 kind if kind.is_symlink() => Content::Link(fs_err::read_link(entry.path())?),
-                _ if step.kind == Kind::Precompile => Content::Unread(Signature::of(entry.path())?),
+                _ if step.optional.is_some() => Content::Unread(Signature::of(entry.path())?),
                 _ => Content::File {
                     digest: fingerprints.digest(entry.path())?,
                     executable: fs_err::metadata(entry.path())?.permissions().mode() & 0o100 != 0,
@@ -85,7 +85,7 @@ pub fn list(step: &Step, roots: &Roots, fingerprints: &Fingerprints) -> Result<V
 
 /// Removes earlier outputs, so that none can pass for new, and makes room for the next.
 pub fn clear(step: &Step) -> io::Result<()> {
-    for path in step.products() {
+    for path in step.all_outputs() {
         remove(path)?;
         path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
     }

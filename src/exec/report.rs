@@ -42,7 +42,9 @@ pub struct StepReport {
     #[serde(skip)]
     pub remark: Option<String>,
     #[serde(skip)]
-    pub asks_to_precompile: bool,
+    pub shows_remarks: bool,
+    #[serde(skip)]
+    pub(super) is_optional: bool,
     #[serde(skip)]
     pub error: Option<anyhow::Error>,
 }
@@ -50,20 +52,21 @@ pub struct StepReport {
 impl StepReport {
     pub(super) fn new(node: &Node) -> Self {
         Self {
-            label: node.step.label.clone(),
+            label: node.step.description.clone(),
             kind: node.step.kind,
             target: node.step.owner.clone(),
             variant: node.graph.name.clone(),
             outcome: Outcome::Pending,
             reason: None,
-            command: node.step.words(1),
+            command: node.step.argv(1),
             start: 0.0,
             seconds: 0.0,
             threads: 0,
             cost: None,
             printed: String::new(),
             remark: None,
-            asks_to_precompile: node.step.asks_to_precompile,
+            shows_remarks: node.step.shows_remarks,
+            is_optional: node.is_aid(),
             error: None,
         }
     }
@@ -79,8 +82,7 @@ pub struct BuildReport {
 impl BuildReport {
     /// Leaves out the precompiling that no step called for.
     pub(super) fn without_idle_aids(self) -> Self {
-        let is_shown =
-            |step: &StepReport| step.kind != Kind::Precompile || step.outcome != Outcome::Pending;
+        let is_shown = |step: &StepReport| !step.is_optional || step.outcome != Outcome::Pending;
         let shown: Vec<_> = (0..self.steps.len())
             .filter(|&index| is_shown(&self.steps[index]))
             .collect();

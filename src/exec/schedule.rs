@@ -271,7 +271,7 @@ impl<'a> Schedule<'a> {
         let start = self.now();
         let report = &mut self.reports[index];
         (report.start, report.threads, report.command) =
-            (start, threads, self.edges.nodes[index].step.words(threads));
+            (start, threads, self.edges.nodes[index].step.argv(threads));
         self.observer
             .started(&self.reports[index], self.seconds_left(slots.limits.jobs));
         Some((index, threads))

@@ -13,7 +13,7 @@ use super::ledger::{Ledger, evidence_for};
 use super::recipe::Recipe;
 use super::schedule::{Attempt, Runner, Verdict};
 use super::{Session, products};
-use crate::plan::{Discovery, Kind, Shortcut, Threads};
+use crate::plan::{Discovery, OptionalInput, Threads};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 use crate::sys::fingerprints::{CLOCK_TICK, Signature};
@@ -101,13 +101,12 @@ impl<'a> Workshop<'a> {
             products::remove(path)?;
             path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         }
-        if let Some(trial) = &step.trial {
-            let tried = self.execute(node, &trial.command, threads, true)?;
+        if let Some(optional) = &step.optional {
+            let tried = self.execute(node, optional.precheck(), threads, true)?;
             if !tried.status.success() {
                 return Ok(tried);
             }
-            let read = |name: &str| fs_err::read(node.graph.roots.source.join(name)).ok();
-            attempt.remark = (trial.objection)(&tried.stdout, &read);
+            attempt.remark = optional.reason_to_skip(&tried.stdout, &node.graph.roots);
             if attempt.remark.is_some() {
                 return Ok(Finished {
                     printed: String::new(),
@@ -119,7 +118,7 @@ impl<'a> Workshop<'a> {
             node,
             words,
             threads,
-            step.discovery == Discovery::LinkerTrace,
+            matches!(step.discovery, Discovery::Stdout(_)),
         )
     }
 
@@ -129,7 +128,7 @@ impl<'a> Workshop<'a> {
         &self,
         node: &Node,
         threads: usize,
-        shortcut: Option<&Shortcut>,
+        shortcut: Option<&OptionalInput>,
         attempt: &mut Attempt,
         left: &mut Option<Digest>,
     ) -> Result<Option<PathBuf>> {
@@ -141,9 +140,9 @@ impl<'a> Workshop<'a> {
             .collect::<Result<Vec<_>, _>>()?;
         let recipe = Recipe::of(node, fingerprints)?;
         let words = if shortcut.is_some() {
-            step.words(threads)
+            step.argv(threads)
         } else {
-            step.words_without_shortcut(threads)
+            step.plain_argv(threads)
         };
         let started = SystemTime::now();
         let finished = self.produce(node, &words, threads, attempt)?;
@@ -152,17 +151,17 @@ impl<'a> Workshop<'a> {
         attempt.printed = finished.printed;
         if !finished.status.success() {
             attempt.cost = None;
-            // CMake's own output holds the command that failed.
+
             let command =
-                (step.kind != Kind::Cmake).then(|| format!("\n  $ {}", shell_line(&words)));
+                (!step.prints_failing_command).then(|| format!("\n  $ {}", shell_line(&words)));
             return Err(anyhow!(
                 "{} failed ({}){}",
-                step.label,
+                step.description,
                 finished.status,
                 command.unwrap_or_default()
             ));
         }
-        if let Some(filter) = &step.filter {
+        if let Some(filter) = &step.rewrite_output {
             step.outputs
                 .iter()
                 .try_for_each(|path| fs_err::write(path, filter(&fs_err::read_to_string(path)?)))?;
@@ -186,9 +185,8 @@ impl<'a> Workshop<'a> {
             .map(|(path, _)| path)
             .or_else(|| witnesses.iter().find(is_recent))
         {
-            // Some CMake projects write the same text into their source tree each time that they are configured.
             let state = Digest::of_value(&(Recipe::of(node, fingerprints)?, &evidence.read));
-            if step.kind != Kind::Cmake || left.replace(state) != Some(state) {
+            if !step.may_rewrite_inputs || left.replace(state) != Some(state) {
                 return Ok(Some(path.clone()));
             }
         }
@@ -217,7 +215,7 @@ impl<'a> Workshop<'a> {
                     let path = node.graph.roots.spell(&path);
                     let message = format!(
                         "{path} changed each time that {} was being built",
-                        node.step.label
+                        node.step.description
                     );
                     Some(failure(
                         message,
@@ -230,9 +228,9 @@ impl<'a> Workshop<'a> {
     }
 
     /// Whether the compile that has just run saw what the plain command would have.
-    fn was_sound(&self, node: &Node, shortcut: &Shortcut, findings: &Findings) -> bool {
+    fn was_sound(&self, node: &Node, shortcut: &OptionalInput, findings: &Findings) -> bool {
         let Node { step, graph, .. } = node;
-        let Some(of_headers) = evidence_for(&shortcut.product, &graph.roots) else {
+        let Some(of_headers) = evidence_for(&shortcut.dir, &graph.roots) else {
             return false;
         };
         let precompiled: HashSet<_> = of_headers
@@ -240,12 +238,7 @@ impl<'a> Workshop<'a> {
             .iter()
             .filter_map(|(name, _)| graph.roots.resolve(name))
             .collect();
-        // The plan took the opening from the source, and looked for its headers beside it.
-        let dir = step
-            .inputs
-            .first()
-            .and_then(|source| source.parent())
-            .unwrap_or(&graph.roots.source);
+        let dir = &shortcut.planned_from;
         let was_planned_on =
             |path: &&PathBuf| path.starts_with(dir) && !path.starts_with(&graph.roots.build);
         let nearby = step
@@ -258,16 +251,16 @@ impl<'a> Workshop<'a> {
             .objection(&of_headers, node)
             .is_none()
             && !findings
-                .copies
+                .at_risk
                 .iter()
-                .any(|copy| copy.has_own_time && !precompiled.contains(&copy.included_by))
+                .any(|file| !precompiled.contains(file))
             && !nearby
                 .filter(|path| !precompiled.contains(*path))
                 .any(|path| changed_since(path, self.earliest_start))
     }
 
     /// Whatever goes wrong with the shortcut, the plain command has the last word.
-    fn run_with_shortcut(&self, node: &Node, shortcut: &Shortcut, threads: usize) -> Attempt {
+    fn run_with_shortcut(&self, node: &Node, shortcut: &OptionalInput, threads: usize) -> Attempt {
         let mut attempt = Attempt::default();
         let tried = self.try_once(node, threads, Some(shortcut), &mut attempt, &mut None);
         match &tried {
@@ -282,41 +275,24 @@ impl<'a> Workshop<'a> {
         }
         let plain = self.run_until_still(node, threads);
         let why = if tried.is_err() {
-            "it failed with them"
+            shortcut.remark_if_failed
         } else {
-            "they may have misled the compiler"
+            shortcut.remark_if_unsound
         };
-        let remark = plain
-            .error
-            .is_none()
-            .then(|| format!("compiled again without its precompiled headers, since {why}"));
+        let remark = plain.error.is_none().then(|| why.to_owned());
         Attempt { remark, ..plain }
     }
 
     /// If this fails, the sources do without it, and their errors are the ones to show.
     fn run_aid(&self, node: &Node, threads: usize) -> Attempt {
-        let mut attempt = self.run_until_still(node, threads);
-        if let Some(error) = attempt.error.as_ref().map(ToString::to_string) {
-            let cause = attempt
-                .printed
-                .lines()
-                .find(|line| line.contains("error"))
-                .or(error.lines().next());
-            let remark = Some(format!(
-                "precompiling them failed: {}",
-                cause.unwrap_or_default()
-            ));
-            attempt = Attempt {
-                remark,
+        let attempt = self.run_until_still(node, threads);
+        match (&node.step.optional, &attempt.error) {
+            (Some(optional), Some(error)) => Attempt {
+                remark: Some(optional.remark_on_failure(&attempt.printed, &error.to_string())),
                 error: products::clear(node.step).err().map(Into::into),
                 ..Attempt::default()
-            };
-        }
-        Attempt {
-            remark: attempt
-                .remark
-                .map(|why| format!("each source reads these headers itself, since {why}")),
-            ..attempt
+            },
+            _ => attempt,
         }
     }
 
@@ -339,8 +315,8 @@ impl Runner for Workshop<'_> {
             dir.read_dir()
                 .is_ok_and(|mut entries| entries.next().is_some())
         };
-        match &node.step.shortcut {
-            Some(shortcut) if holds_a_file(&shortcut.product) => {
+        match &node.step.optional_input {
+            Some(shortcut) if holds_a_file(&shortcut.dir) => {
                 self.run_with_shortcut(node, shortcut, threads)
             }
             _ if node.is_aid() => self.run_aid(node, threads),

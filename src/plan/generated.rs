@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::DATA_DIR;
-use super::target::Scope;
+use super::build_target::BuildTargetContext;
+use super::languages::{self, GENERATORS};
 use super::{Planner, Role, unique};
 use crate::manifest::{BuildTarget, SourceKind};
 
@@ -28,41 +29,29 @@ impl Planner<'_> {
 
     /// A leftover from an earlier build system, such as a `config.h` in the source tree, would be included in
     /// place of the generated one by some sources and not by others.
-    pub(super) fn refuse_shadowed_headers(&self, scope: &Scope) -> Result<()> {
+    pub(super) fn refuse_shadowed_headers(&self, context: &BuildTargetContext) -> Result<()> {
         let settings = self.inputs.settings;
         let generated = &self.inputs.dirs.generated;
         let written = settings
             .generated
             .iter()
             .filter_map(|file| Some((generated.join(file.path.as_ref()?.as_str()), &file.place)));
-        let protos = settings.protos.iter().flat_map(|proto| {
-            self.proto_cpp_files(proto, "h")
-                .into_iter()
-                .map(|path| (path, &proto.place))
-        });
-        let commands = settings.commands.iter().flat_map(|command| {
-            command
-                .outputs
-                .iter()
-                .map(|path| (path.clone(), &command.place))
-        });
-        let headers: Vec<_> = written.chain(protos).chain(commands).collect();
-        let beside = scope
-            .target
+        let made = GENERATORS
+            .iter()
+            .flat_map(|generator| generator.headers(self));
+        let headers: Vec<_> = written.chain(made).collect();
+        let beside = context
+            .build_target
             .sources
             .iter()
             .filter_map(|source| source.path.parent())
             .filter(|_| !headers.is_empty());
-        // SWIG looks in the working directory first.
-        let has_swig = scope
-            .target
-            .sources
-            .iter()
-            .any(|source| source.kind == SourceKind::Swig);
-        let dirs = scope
+        let searches_root = languages::among(&context.build_target.sources)
+            .any(|language| language.searches_project_root());
+        let dirs = context
             .include_dirs
             .iter()
-            .chain(has_swig.then_some(&self.roots.source));
+            .chain(searches_root.then_some(&self.roots.source));
         let dirs = unique(dirs.map(PathBuf::as_path).chain(beside));
         let own = dirs
             .iter()
@@ -74,7 +63,7 @@ impl Planner<'_> {
                 continue;
             };
             if self.inputs.files.kind(&dir.join(name)).is_some()
-                && SourceKind::of(name).is_none_or(|kind| kind == SourceKind::Swig)
+                && SourceKind::of(name).is_none_or(|kind| languages::of(kind).is_includable())
             {
                 let message = format!(
                     "{} would shadow the generated {}",
@@ -91,16 +80,20 @@ impl Planner<'_> {
     }
 
     /// Puts an executable on `PATH`. The binary itself stays in the package, where its relative search path holds.
-    pub(super) fn script_for(&mut self, target: &BuildTarget, member: &str) {
-        let path = self.roots.build.join("scripts").join(target.name.as_str());
+    pub(super) fn script_for(&mut self, build_target: &BuildTarget, member: &str) {
+        let path = self
+            .roots
+            .build
+            .join("scripts")
+            .join(build_target.name.as_str());
         self.plan
             .texts
             .push((path.clone(), crate::spec::launcher::launcher_script(member)));
         self.ship(
             &path,
-            format!("{DATA_DIR}/scripts/{}", target.name),
+            format!("{DATA_DIR}/scripts/{}", build_target.name),
             Role::Script,
-            &target.place,
+            &build_target.place,
         );
     }
 }

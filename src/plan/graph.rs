@@ -1,124 +1,15 @@
 //! What planning produces: steps that name their inputs and outputs. Edges follow from those paths.
+//!
+//! A [`Step`] declares all that `exec` has to know to run it and to tell whether it is up to date.
+//! What cannot be said as data is in `hooks`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::hooks::{InputScanner, OptionalInput, OptionalStep, RewriteOutput};
 use super::roots::Roots;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    #[default]
-    Generate,
-    /// Only saves time for other steps, so it runs when one of them has to. Its result stays in the build directory.
-    Precompile,
-    Compile,
-    Link,
-    Cmake,
-}
-
-/// How a command tells which files it read beyond its declared inputs.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum Discovery {
-    #[default]
-    Nothing,
-    /// A rule in make's syntax, written to this file.
-    Depfile(PathBuf),
-    /// The linker's `-t` listing, on standard output.
-    LinkerTrace,
-    /// A JSON list of paths, written to this file.
-    JsonList(PathBuf),
-}
-
-/// How a command is told that it may use more than one core. The count never changes its result.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Threads {
-    #[default]
-    One,
-    Flag {
-        name: &'static str,
-        most: usize,
-    },
-    Variable(&'static str),
-}
-
-/// What one thread of a step is expected to need.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, serde::Deserialize)]
-pub struct Cost {
-    pub seconds: f64,
-    pub bytes: u64,
-}
-
-impl Cost {
-    pub fn guess(seconds: f64, mebibytes: u64) -> Self {
-        Self {
-            seconds,
-            bytes: mebibytes << 20,
-        }
-    }
-}
-
-/// Rewrites the text of each output after the command has run.
-pub type Filter = Arc<dyn Fn(&str) -> String + Send + Sync>;
-
-/// Gives the content of a file that a command named.
-pub type Reader<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
-type Objection = Arc<dyn Fn(&str, Reader) -> Option<String> + Send + Sync>;
-
-/// A run beforehand, whose standard output may show that the step is better left out.
-#[derive(Clone)]
-pub struct Trial {
-    pub command: Vec<String>,
-    pub objection: Objection,
-}
-
-/// How a compile uses precompiled headers. It means the same without them.
-#[derive(Clone)]
-pub struct Shortcut {
-    /// The directory that the precompiling step fills, or leaves empty. `key` stands for the files beside it.
-    pub product: PathBuf,
-    pub words: Vec<String>,
-    pub key: String,
-    /// Headers of the project are named from the root of the file system.
-    pub has_full_paths: bool,
-}
-
-/// One command. It runs in the project's root, and every path here is absolute.
-#[derive(Clone, Default)]
-pub struct Step {
-    pub kind: Kind,
-    pub label: String,
-    /// The target or table that the step belongs to.
-    pub owner: String,
-    pub launcher: Vec<String>,
-    pub command: Vec<String>,
-    /// The command as far as it decides the result, with portable paths.
-    pub key: Vec<String>,
-    /// Variables that the command is given and that decide the result.
-    pub env: Vec<(String, String)>,
-    /// Files whose content is the identity of the program.
-    pub tools: Vec<PathBuf>,
-    pub inputs: Vec<PathBuf>,
-    /// Outputs of other steps that the command may turn out to read.
-    pub after: Vec<PathBuf>,
-    pub outputs: Vec<PathBuf>,
-    /// Directories whose whole content is output.
-    pub trees: Vec<PathBuf>,
-    pub discovery: Discovery,
-    /// Where the command looks names up, in order. A file that appears here can hide one that was read.
-    pub search: Vec<PathBuf>,
-    pub threads: Threads,
-    /// Makes the command colour its diagnostics although it does not print to a terminal.
-    pub color_flag: Option<&'static str>,
-    pub cost: Cost,
-    pub filter: Option<Filter>,
-    pub trial: Option<Trial>,
-    pub shortcut: Option<Shortcut>,
-    /// The manifest asks for precompiled headers, so the user wants to hear if they are passed over.
-    pub asks_to_precompile: bool,
-}
 
 /// The steps of one wheel.
 #[derive(Clone, Default)]
@@ -127,6 +18,63 @@ pub struct Graph {
     pub name: String,
     pub roots: Roots,
     pub steps: Vec<Step>,
+}
+
+/// One command. It runs in the project's root, and every path here is absolute.
+#[derive(Clone, Default)]
+pub struct Step {
+    pub kind: Kind,
+    /// What the step is called in progress lines and messages, as ninja's `description`.
+    pub description: String,
+    /// The build target or table that the step belongs to.
+    pub owner: String,
+
+    /// Words in front of the command, such as `ccache`. They do not change the result.
+    pub launcher: Vec<String>,
+    pub command: Vec<String>,
+    /// The command as far as it decides the result, with portable paths.
+    pub key: Vec<String>,
+    /// Variables that the command is given and that decide the result.
+    pub env: Vec<(String, String)>,
+    /// Files whose content is the identity of the program.
+    pub tools: Vec<PathBuf>,
+
+    /// Files that the command is known to read. The source, if it has one, comes first.
+    pub inputs: Vec<PathBuf>,
+    /// Outputs of other steps that the command may turn out to read: ninja's order-only inputs.
+    pub after: Vec<PathBuf>,
+    pub outputs: Vec<PathBuf>,
+    /// Directories whose whole content is output.
+    pub trees: Vec<PathBuf>,
+    pub rewrite_output: Option<RewriteOutput>,
+
+    pub discovery: Discovery,
+    /// Finds the dependencies that `discovery` leaves out.
+    pub scanner: Option<&'static dyn InputScanner>,
+    /// Where the command looks names up, in order. A file that appears in one of these directories
+    /// can hide one that was read.
+    pub search: Vec<PathBuf>,
+    pub lookup: Lookup,
+    /// The command may write files that it also reads. Its result is accepted once two runs in a
+    /// row have left the same content in them.
+    pub may_rewrite_inputs: bool,
+
+    /// Set if this step only saves other steps time.
+    pub optional: Option<Arc<dyn OptionalStep>>,
+    pub optional_input: Option<OptionalInput>,
+    /// The user asked for the optional step, so remarks on doing without it are always shown.
+    pub shows_remarks: bool,
+
+    pub threads: Threads,
+    /// A guess, which serves until the step has been timed.
+    pub cost: Cost,
+    /// `cost` is for a small first input, and a longer one takes longer.
+    pub cost_grows_with_input: bool,
+
+    /// Makes the command colour its diagnostics although it does not print to a terminal.
+    pub color_flag: Option<&'static str>,
+    /// The command runs others and prints the one that failed, so its own line would not help.
+    pub prints_failing_command: bool,
 }
 
 impl Step {
@@ -138,29 +86,47 @@ impl Step {
         }
     }
 
-    /// The words that are run.
-    pub fn words(&self, threads: usize) -> Vec<String> {
-        let shortcut = self
-            .shortcut
-            .iter()
-            .flat_map(|shortcut| shortcut.words.iter().cloned());
-        self.words_without_shortcut(threads)
-            .into_iter()
-            .chain(shortcut)
-            .collect()
-    }
-
-    pub fn words_without_shortcut(&self, threads: usize) -> Vec<String> {
-        let mut words = [&self.launcher[..], &self.command].concat();
-        if let (Threads::Flag { name, .. }, 2..) = (self.threads, threads) {
-            words.push(format!("{name}={threads}"));
+    /// The whole command line, with the launcher and the use of any optional input.
+    pub fn argv(&self, threads: usize) -> Vec<String> {
+        let mut argv = self.plain_argv(threads);
+        if let Some(input) = &self.optional_input {
+            argv.extend(input.args.iter().cloned());
         }
-        words
+        argv
     }
 
-    pub fn products(&self) -> impl Iterator<Item = &PathBuf> {
+    /// The command line that does without the optional input.
+    pub fn plain_argv(&self, threads: usize) -> Vec<String> {
+        let mut argv = [&self.launcher[..], &self.command].concat();
+        if let Threads::Flag { name, .. } = self.threads
+            && threads > 1
+        {
+            argv.push(format!("{name}={threads}"));
+        }
+        argv
+    }
+
+    /// The output files, and then the output directories.
+    pub fn all_outputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.outputs.iter().chain(&self.trees)
     }
+
+    // TRANSITIONAL: use `all_outputs`.
+    pub fn products(&self) -> impl Iterator<Item = &PathBuf> {
+        self.all_outputs()
+    }
+}
+
+/// What a step is called in reports. Nothing about running it depends on this.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Generate,
+    Precompile,
+    Compile,
+    Link,
+    Cmake,
 }
 
 impl Kind {
@@ -171,6 +137,60 @@ impl Kind {
             Self::Compile => "compile",
             Self::Link => "link",
             Self::Cmake => "cmake",
+        }
+    }
+}
+
+/// How a command reports the files that it read beyond its declared inputs.
+#[derive(Debug, Clone, Default)]
+pub enum Discovery {
+    #[default]
+    Nothing,
+    /// A rule in make's syntax, written to this file.
+    Depfile(PathBuf),
+    /// A JSON list of absolute paths, written to this file.
+    JsonList(PathBuf),
+    /// Lines on standard output, which is then not shown. The function gives the paths that a line
+    /// may stand for, and the first at which there is a file counts.
+    Stdout(fn(&str) -> Vec<&str>),
+}
+
+/// By which names a command asks its search directories for files.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Lookup {
+    /// By the file's path below a search directory. The command also looks beside each file of the
+    /// project that it reads.
+    #[default]
+    RelativePath,
+    /// By any of the names that the function gives for a file, and only in the search directories.
+    Names(fn(&Path) -> Vec<String>),
+}
+
+/// How a command is told that it may use more than one core. The count never changes its result.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Threads {
+    #[default]
+    One,
+    /// As `name=N`, where `N` is no more than `most`.
+    Flag { name: &'static str, most: usize },
+    /// In this variable of its environment.
+    Variable(&'static str),
+}
+
+/// What one thread of a step is expected to need.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    /// Processor time.
+    pub seconds: f64,
+    /// Peak memory.
+    pub bytes: u64,
+}
+
+impl Cost {
+    pub fn guess(seconds: f64, mebibytes: u64) -> Self {
+        Self {
+            seconds,
+            bytes: mebibytes << 20,
         }
     }
 }

@@ -1,18 +1,20 @@
-//! Linking and archiving, and the run-time search path.
+//! Linking and archiving.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::build_target::{BuildTargetContext, module_name};
+use super::command_builder::CommandBuilder;
 use super::compile::COMPILER_VARIABLES;
-use super::target::{Scope, module_name};
+use super::languages::{self, LinkInputs};
+use super::link_trace::{library_spellings, traced_paths};
 use super::usage::Used;
-use super::words::Words;
-use super::{Cost, Discovery, Kind, Planner, Role, Step, platform, unique};
-use crate::detect::{Compiler, CompilerKind, system_library_dirs};
-use crate::manifest::{self, BuildTarget, BuildTargetKind, Linkage, Source, SourceKind};
+use super::{Cost, Discovery, Kind, Lookup, Planner, Role, Step, platform, unique};
+use crate::detect::{Compiler, CompilerKind};
+use crate::manifest::{self, BuildTarget, BuildTargetKind, Linkage, Source};
 use crate::sys::error::failure;
-use crate::sys::paths::{from_origin, member_path};
+use crate::sys::paths::member_path;
 
 /// Compiler flags whose code needs a run-time library or a linker pass that the same flag brings in.
 const NEEDED_AT_LINK: [&str; 8] = [
@@ -29,136 +31,152 @@ const NEEDED_AT_LINK: [&str; 8] = [
 impl Planner<'_> {
     pub(super) fn link(
         &mut self,
-        scope: &Scope,
+        context: &BuildTargetContext,
         sources: &[Source],
         objects: Vec<PathBuf>,
     ) -> Result<()> {
-        let target = scope.target;
-        let is_cxx = |source: &Source| matches!(source.kind, SourceKind::Cxx | SourceKind::Cuda);
-        let holds_cxx = |used: &Used| match used {
-            Used::Library(library) => {
-                library.language == manifest::WrapperLanguage::Cxx
-                    || library.sources.iter().any(is_cxx)
-            }
-            // Whether CMake's static libraries need the C++ runtime is not known until they are built.
-            Used::Proto(_) | Used::Cmake(_) => true,
-            Used::Outside(_) => false,
-        };
-        let needs_cxx = sources.iter().any(is_cxx) || scope.usage.all.iter().any(holds_cxx);
-        let compiler = self.inputs.toolchain.compiler(if needs_cxx {
-            CompilerKind::Cxx
-        } else {
-            CompilerKind::C
-        });
-        let compiler = compiler.map_err(|error| target.place.needed(error))?;
-        let (output, file_name) = (self.binary_path(target), self.file_name(target));
-        let is_archive = target.kind == BuildTargetKind::Library(Linkage::Static);
+        let build_target = context.build_target;
+        let compiler = self
+            .inputs
+            .toolchain
+            .compiler(linker_driver(context, sources));
+        let compiler = compiler.map_err(|error| build_target.place.needed(error))?;
+        let (output, file_name) = (self.binary_path(build_target), self.file_name(build_target));
+        let is_archive = build_target.kind == BuildTargetKind::Library(Linkage::Static);
         let step = if is_archive {
-            self.archive(target, &compiler, &objects)?
+            self.archive(build_target, &compiler, &objects)?
         } else {
-            self.link_step(scope, &compiler, objects)?
+            self.link_step(context, &compiler, objects)?
         };
-        let label = member_path(target.dest_dir(), &file_name);
-        let (owner, outputs) = (target.name.to_string(), vec![output.clone()]);
+        let member = member_path(build_target.dest_dir(), &file_name);
+        let (owner, outputs) = (build_target.name.to_string(), vec![output.clone()]);
         self.add(Step {
             kind: Kind::Link,
-            label: label.clone(),
+            lookup: Lookup::Names(library_spellings),
+            description: member.clone(),
             owner,
             outputs,
             cost: Cost::guess(0.2, 400),
             ..step
         });
-        if target.dest.is_some() {
+        if build_target.dest.is_some() {
             let role = if is_archive {
                 Role::File
             } else {
                 Role::Linked {
-                    gpu_code: self.gpu_code(target)?,
+                    gpu_code: self.gpu_code(build_target)?,
                 }
             };
-            self.ship(&output, label.clone(), role, &target.place);
+            self.ship(&output, member.clone(), role, &build_target.place);
         }
-        if target.kind == (BuildTargetKind::Executable { script: true }) {
-            self.script_for(target, &label);
+        if build_target.kind == (BuildTargetKind::Executable { script: true }) {
+            self.script_for(build_target, &member);
         }
         Ok(())
     }
 
-    fn file_name(&self, target: &BuildTarget) -> String {
+    /// The GPU machine code that the build target's own sources are compiled to.
+    fn gpu_code(&self, build_target: &BuildTarget) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for language in languages::among(&build_target.sources) {
+            names.extend(language.gpu_code(self, build_target)?);
+        }
+        Ok(names)
+    }
+
+    /// What the languages of the build target and of its static libraries add to the link.
+    fn extra_link_inputs(&mut self, context: &BuildTargetContext) -> Result<LinkInputs> {
+        let owners = [context.build_target]
+            .into_iter()
+            .chain(context.usage.static_libraries());
+        let mut all = LinkInputs::default();
+        for language in languages::among(owners.flat_map(|owner| &owner.sources)) {
+            let added = language.link_inputs(self, context)?;
+            all.objects.extend(added.objects);
+            all.archives.extend(added.archives);
+        }
+        Ok(all)
+    }
+
+    fn file_name(&self, build_target: &BuildTarget) -> String {
         let inputs = &self.inputs;
-        match target.kind {
+        match build_target.kind {
             BuildTargetKind::Extension => {
-                module_name(target)
+                module_name(build_target)
                     + &platform::extension_suffix(inputs.python, inputs.settings.abi3.is_some())
             }
-            BuildTargetKind::Library(Linkage::Static) => format!("lib{}.a", target.name),
+            BuildTargetKind::Library(Linkage::Static) => format!("lib{}.a", build_target.name),
             BuildTargetKind::Library(_) => {
                 format!(
                     "lib{}{}",
-                    target.name,
+                    build_target.name,
                     platform::shared_library_suffix(inputs.target.platform.os)
                 )
             }
-            BuildTargetKind::Executable { .. } => target.name.to_string(),
+            BuildTargetKind::Executable { .. } => build_target.name.to_string(),
         }
     }
 
     /// Binaries are laid out as in the wheel, so that they find each other in the build directory too.
-    pub(super) fn binary_path(&self, target: &BuildTarget) -> PathBuf {
-        self.roots
-            .build
-            .join("linked")
-            .join(member_path(target.dest_dir(), &self.file_name(target)))
+    pub(super) fn binary_path(&self, build_target: &BuildTarget) -> PathBuf {
+        self.roots.build.join("linked").join(member_path(
+            build_target.dest_dir(),
+            &self.file_name(build_target),
+        ))
     }
 
     fn archive(
         &self,
-        target: &BuildTarget,
+        build_target: &BuildTarget,
         compiler: &Compiler,
         objects: &[PathBuf],
     ) -> Result<Step> {
         let missing = || {
-            target.place.needed(failure(
+            build_target.place.needed(failure(
                 "a static library needs `ar`, and there is none",
                 "install binutils",
             ))
         };
-        let mut words = self.words(compiler.ar.as_ref().ok_or_else(missing)?);
+        let mut builder = self.command_for(compiler.ar.as_ref().ok_or_else(missing)?);
         let (mode, env) = platform::archiver_mode(self.inputs.target.platform.os);
-        words
+        builder
             .arg(mode)
-            .path("", &self.binary_path(target))
+            .path("", &self.binary_path(build_target))
             .step
             .env
             .extend(env);
-        words.inputs(objects);
-        Ok(words.step)
+        builder.inputs(objects);
+        Ok(builder.step)
     }
 
     fn link_step(
         &mut self,
-        scope: &Scope,
+        context: &BuildTargetContext,
         compiler: &Compiler,
         mut objects: Vec<PathBuf>,
     ) -> Result<Step> {
-        let (target, inputs) = (scope.target, self.inputs);
-        let device_code = self.device_link(scope)?;
-        objects.extend(device_code.clone());
-        let owners = || [target].into_iter().chain(scope.usage.static_libraries());
+        let (build_target, inputs) = (context.build_target, self.inputs);
+        let extra = self.extra_link_inputs(context)?;
+        objects.extend(extra.objects);
+        let owners = || {
+            [build_target]
+                .into_iter()
+                .chain(context.usage.static_libraries())
+        };
         let library_dirs = unique(owners().flat_map(|owner| owner.library_dirs.clone()).chain(
-            scope.usage.all.iter().flat_map(|used| {
+            context.usage.all.iter().flat_map(|used| {
                 match used {
-                    Used::Cmake(project) => self
-                        .cmake_library_dirs(project)
-                        .into_iter()
-                        .map(|(on_disk, _)| on_disk)
+                    Used::Generated(exports) => exports
+                        .library_dirs
+                        .iter()
+                        .map(|(on_disk, _)| on_disk.clone())
                         .collect(),
                     Used::Outside(found) => found.library_dirs.clone(),
                     _ => Vec::new(),
                 }
             }),
         ));
-        let at_run_time = scope
+        let at_run_time = context
             .usage
             .outside()
             .flat_map(|found| &found.runtime_dirs)
@@ -169,18 +187,18 @@ impl Planner<'_> {
             .chain(library_dirs.clone());
         self.plan.library_dirs = unique(known.filter(|dir| !dir.ends_with("stubs")));
 
-        let mut words = self.words(&compiler.tool);
-        words
+        let mut builder = self.command_for(&compiler.tool);
+        builder
             .args(platform::kind_flags(
                 inputs.target.platform.os,
-                target.kind,
-                &self.file_name(target),
+                build_target.kind,
+                &self.file_name(build_target),
             ))
             .arg("-pthread");
-        words
+        builder
             .args(platform::target_flags(compiler, inputs.target))
             .flags(&compiler.link_flags);
-        words.args(
+        builder.args(
             platform::strip_link_flags(inputs.target.platform.os)
                 .iter()
                 .copied()
@@ -201,52 +219,55 @@ impl Planner<'_> {
         let mut is_hidden = false;
         let shown =
             compiled_with.filter(|flag| !std::mem::replace(&mut is_hidden, flag.starts_with("-X")));
-        words.args(unique(shown.filter(|flag| {
+        builder.args(unique(shown.filter(|flag| {
             NEEDED_AT_LINK.iter().any(|start| flag.starts_with(start))
         })));
-        words.inputs(&objects);
+        builder.inputs(&objects);
         for dir in &library_dirs {
-            words.search("-L", dir);
+            builder.search("-L", dir);
         }
-        self.libraries(&mut words, scope, device_code.is_some());
-        for entry in self.runtime_path(scope) {
+        self.libraries(&mut builder, context, &extra.archives);
+        for entry in self.runtime_path(context) {
             match entry.contains(',') {
-                true => words.args(["-Xlinker", "-rpath", "-Xlinker", &entry]),
-                false => words.arg(format!("-Wl,-rpath,{entry}")),
+                true => builder.args(["-Xlinker", "-rpath", "-Xlinker", &entry]),
+                false => builder.arg(format!("-Wl,-rpath,{entry}")),
             };
         }
-        words
-            .flags(&target.ldflags)
+        builder
+            .flags(&build_target.ldflags)
             .flags(&inputs.env.words("LDFLAGS")?)
             .arg("-lm");
-        words.arg("-o").path("", &self.binary_path(target));
-        let linker = words
+        builder.arg("-o").path("", &self.binary_path(build_target));
+        let linker = builder
             .step
             .command
             .iter()
             .rev()
             .find_map(|word| word.strip_prefix("-fuse-ld="));
-        words
+        builder
             .step
             .tools
             .extend(linker.and_then(|name| inputs.toolchain.which(&format!("ld.{name}"))));
-        words
+        builder
             .step
             .search
             .extend(compiler.library_dirs.iter().cloned());
         if platform::traces_links(compiler) {
-            words.unkeyed("-Wl,-t").step.discovery = Discovery::LinkerTrace;
+            builder.unkeyed("-Wl,-t").step.discovery = Discovery::Stdout(traced_paths);
         } else {
-            words.step.tools.extend(self.libraries_named(&words.step));
+            builder
+                .step
+                .tools
+                .extend(self.libraries_named(&builder.step));
         }
-        words.step.env.extend(
+        builder.step.env.extend(
             self.variables(&COMPILER_VARIABLES)
                 .into_iter()
                 .chain(self.variables(&["LIBRARY_PATH", "LD_RUN_PATH"])),
         );
         Ok(Step {
-            after: scope.after.clone(),
-            ..words.step
+            after: context.after.clone(),
+            ..builder.step
         })
     }
 
@@ -276,7 +297,12 @@ impl Planner<'_> {
     }
 
     /// Each library before those that it needs.
-    fn libraries(&self, words: &mut Words, scope: &Scope, has_device_link: bool) {
+    fn libraries(
+        &self,
+        builder: &mut CommandBuilder,
+        context: &BuildTargetContext,
+        extra_archives: &[PathBuf],
+    ) {
         let named = |owner: &BuildTarget| -> Vec<String> {
             owner
                 .libraries
@@ -284,25 +310,18 @@ impl Planner<'_> {
                 .map(|name| format!("-l{name}"))
                 .collect()
         };
-        for library in scope.usage.libraries() {
-            words.input(&self.binary_path(library));
+        for library in context.usage.libraries() {
+            builder.input(&self.binary_path(library));
         }
-        words.args(named(scope.target));
-        for library in scope.usage.static_libraries() {
-            words.args(named(library)).flags(&library.ldflags);
+        builder.args(named(context.build_target));
+        for library in context.usage.static_libraries() {
+            builder.args(named(library)).flags(&library.ldflags);
         }
-        let device_runtime = self
-            .inputs
-            .toolchain
-            .toolkit()
-            .and_then(|toolkit| toolkit.device_runtime.as_ref());
-        if let Some(archive) = device_runtime.filter(|_| has_device_link) {
-            words.input(archive);
-        }
-        let has_full_api =
-            scope.target.kind == BuildTargetKind::Extension && self.inputs.settings.abi3.is_none();
-        for found in scope.usage.outside() {
-            words
+        builder.inputs(extra_archives);
+        let has_full_api = context.build_target.kind == BuildTargetKind::Extension
+            && self.inputs.settings.abi3.is_none();
+        for found in context.usage.outside() {
+            builder
                 .flags(if has_full_api {
                     &found.full_api_link_args
                 } else {
@@ -311,49 +330,26 @@ impl Planner<'_> {
                 .flags(&found.link_args);
         }
     }
+}
 
-    /// The wheel's own libraries and other distributions' by a relative way, and the rest by their absolute path.
-    fn runtime_path(&self, scope: &Scope) -> Vec<String> {
-        let here = Path::new(scope.target.dest_dir());
-        let relative =
-            |dir: &Path| from_origin(platform::origin(self.inputs.target.platform.os), here, dir);
-        let outside = |dir: &Path, in_site_packages: Option<PathBuf>| match in_site_packages {
-            Some(below) => Some(relative(&below)),
-            None if dir.starts_with(&self.roots.source) || dir.starts_with(&self.roots.build) => {
-                None
+/// The compiler that links: C's, unless some code in the binary needs another's run-time library.
+fn linker_driver(context: &BuildTargetContext, sources: &[Source]) -> CompilerKind {
+    let of_source = |source: &Source| languages::of(source.kind).linker_driver();
+    let mut needed: Vec<_> = sources.iter().map(of_source).collect();
+    for used in &context.usage.all {
+        match used {
+            Used::Library(library) => {
+                needed.extend(library.sources.iter().map(of_source));
+                if library.language == manifest::WrapperLanguage::Cxx {
+                    needed.push(CompilerKind::Cxx);
+                }
             }
-            None => Some(dir.display().to_string()),
-        };
-        let used = scope.usage.all.iter().flat_map(|used| match used {
-            Used::Library(library) if library.kind == BuildTargetKind::Library(Linkage::Shared) => {
-                library
-                    .dest
-                    .iter()
-                    .map(|dest| relative(Path::new(dest.as_str())))
-                    .collect()
-            }
-            Used::Cmake(project) => self
-                .cmake_library_dirs(project)
-                .iter()
-                .map(|(_, in_wheel)| relative(in_wheel.as_ref()))
-                .collect(),
-            Used::Outside(found) => found
-                .runtime_dirs
-                .iter()
-                .filter_map(|dir| outside(&dir.path, dir.in_site_packages.clone()))
-                .collect(),
-            _ => Vec::new(),
-        });
-        let written = [scope.target]
-            .into_iter()
-            .chain(scope.usage.static_libraries())
-            .flat_map(|owner| &owner.library_dirs);
-        let written = written.filter(|dir| {
-            !system_library_dirs(self.inputs.target.platform).contains(dir)
-                && !dir.ends_with("stubs")
-        });
-        unique(used.chain(
-            written.filter_map(|dir| outside(dir, self.inputs.python.site_dirs.relative(dir))),
-        ))
+            Used::Generated(exports) => needed.push(exports.linker_driver),
+            Used::Outside(_) => {}
+        }
     }
+    needed
+        .into_iter()
+        .find(|driver| *driver != CompilerKind::C)
+        .unwrap_or(CompilerKind::C)
 }

@@ -1,26 +1,21 @@
 //! Settings and a toolchain to a graph of steps. Touches nothing: tools and files are asked for through traits.
 //!
-//! There is one file for each language or generator, and none of them knows how steps are run.
+//! Each language or generator is in `languages`, and none of them knows how steps are run.
 
-mod cmake;
-pub mod cmake_job;
-mod command;
+mod build_target;
+mod command_builder;
 mod compile;
-mod cuda;
-mod cuda_editor;
-mod cython;
 mod generated;
 mod graph;
+mod hooks;
+mod languages;
 mod launcher;
 mod link;
+mod link_trace;
 mod platform;
-mod precompile;
-mod proto;
 mod roots;
-mod swig;
-mod target;
+mod run_path;
 mod usage;
-mod words;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,9 +24,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
-pub use graph::{Cost, Discovery, Graph, Kind, Shortcut, Step, Threads, Trial};
-
-pub use precompile::PRECOMPILED_DIR;
+pub use graph::{Cost, Discovery, Graph, Kind, Lookup, Step, Threads};
+pub use hooks::{
+    FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
+};
+pub use languages::PRECOMPILED_DIR;
+pub use languages::cmake::job as cmake_job;
 pub use roots::Roots;
 
 use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};
@@ -139,22 +137,12 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
     let settings = inputs.settings;
 
     planner.generated_files();
-    settings
-        .commands
-        .iter()
-        .try_for_each(|command| planner.command(command))?;
-    settings
-        .protos
-        .iter()
-        .try_for_each(|proto| planner.proto(proto))?;
-    settings
-        .cmake
-        .iter()
-        .try_for_each(|project| planner.cmake(project))?;
-    settings
-        .targets
-        .iter()
-        .try_for_each(|target| planner.target(target))?;
+    for generator in languages::GENERATORS {
+        generator.add_steps(&mut planner)?;
+    }
+    for build_target in &settings.targets {
+        planner.build_target(build_target)?;
+    }
     let Planner {
         roots, mut plan, ..
     } = planner;

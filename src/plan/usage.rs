@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::languages::{self, Exports, GENERATORS};
 use super::{Planner, unique};
 use crate::detect::{Dependency, is_cuda_library};
-use crate::manifest::{
-    BuildTarget, BuildTargetKind, CmakeProject, Linkage, Located, Proto, SourceKind,
-};
+use crate::manifest::{BuildTarget, BuildTargetKind, Linkage, Located};
 
 #[derive(Clone)]
 pub enum Used<'a> {
     Library(&'a BuildTarget),
-    Proto(&'a Proto),
-    Cmake(&'a CmakeProject),
+    /// A table of a generator, such as protoc or CMake.
+    Generated(Exports),
     Outside(Arc<Dependency>),
 }
 
@@ -53,17 +52,10 @@ impl<'a> Usage<'a> {
     }
 }
 
-pub fn has_cuda_sources(target: &BuildTarget) -> bool {
-    target
-        .sources
-        .iter()
-        .any(|source| source.kind == SourceKind::Cuda)
-}
-
 impl<'a> Planner<'a> {
-    pub(super) fn usage(&self, target: &'a BuildTarget) -> Result<Usage<'a>> {
+    pub(super) fn usage(&self, build_target: &'a BuildTarget) -> Result<Usage<'a>> {
         let mut visited = Vec::new();
-        self.visit_uses(target, &mut vec![&target.name], &mut visited)?;
+        self.visit_uses(build_target, &mut vec![&build_target.name], &mut visited)?;
         let all: Vec<_> = visited.into_iter().rev().map(|(_, used)| used).collect();
         let mut usage = Usage {
             all,
@@ -80,16 +72,19 @@ impl<'a> Planner<'a> {
     /// Appends each name after all that it needs. Going backwards keeps the written order once that is reversed.
     fn visit_uses(
         &self,
-        target: &'a BuildTarget,
+        build_target: &'a BuildTarget,
         trail: &mut Vec<&'a str>,
         visited: &mut Vec<(String, Used<'a>)>,
     ) -> Result<()> {
         let implied = |name: &str| Located {
             value: name.to_owned(),
-            place: target.place.clone(),
+            place: build_target.place.clone(),
         };
-        let runtime = has_cuda_sources(target).then(|| implied("cudart"));
-        for name in target.uses.iter().chain(&runtime).rev() {
+        let runtimes: Vec<_> = languages::among(&build_target.sources)
+            .flat_map(|language| language.implied_uses())
+            .map(|name| implied(name))
+            .collect();
+        for name in build_target.uses.iter().chain(&runtimes).rev() {
             if trail.contains(&name.as_str()) {
                 let message = format!(
                     "targets use each other: {} uses {name}",
@@ -107,14 +102,14 @@ impl<'a> Planner<'a> {
                     self.visit_uses(library, trail, visited)?;
                     trail.pop();
                 }
-                Used::Proto(proto) if visited.iter().all(|(known, _)| known != "protobuf") => {
-                    let library = Located {
-                        value: "protobuf".to_owned(),
-                        place: proto.place.clone(),
-                    };
-                    visited.push((library.to_string(), self.outside(&library)?));
+                Used::Generated(exports) => {
+                    for library in exports.uses.iter().rev() {
+                        if visited.iter().all(|(known, _)| *known != **library) {
+                            visited.push((library.to_string(), self.outside(library)?));
+                        }
+                    }
                 }
-                _ => {}
+                Used::Outside(_) => {}
             }
             visited.push((name.to_string(), used));
         }
@@ -123,28 +118,25 @@ impl<'a> Planner<'a> {
 
     fn look_up(&self, name: &Located) -> Result<Used<'a>> {
         let settings = self.inputs.settings;
-        if let Some(target) = settings.targets.iter().find(|target| target.name == *name) {
-            return match target.kind {
-                BuildTargetKind::Library(_) => Ok(Used::Library(target)),
+        if let Some(build_target) = settings
+            .targets
+            .iter()
+            .find(|build_target| build_target.name == *name)
+        {
+            return match build_target.kind {
+                BuildTargetKind::Library(_) => Ok(Used::Library(build_target)),
                 _ => Err(name.error(
                     format!("`{name}` is not a library"),
                     "move the shared code into a [[tool.xbuild.library]]",
                 )),
             };
         }
-        if let Some(proto) = settings.protos.iter().find(|proto| proto.name == *name) {
-            let hint = "add `cpp = \"\"`, or an include prefix, to that table";
-            return proto
-                .cpp
-                .as_ref()
-                .map(|_| Used::Proto(proto))
-                .ok_or_else(|| name.error(format!("`{name}` generates no C++"), hint));
+        for generator in GENERATORS {
+            if let Some(exports) = generator.exports(self, name)? {
+                return Ok(Used::Generated(exports));
+            }
         }
-        settings
-            .cmake
-            .iter()
-            .find(|project| project.name == *name)
-            .map_or_else(|| self.outside(name), |project| Ok(Used::Cmake(project)))
+        self.outside(name)
     }
 
     fn outside(&self, name: &Located) -> Result<Used<'a>> {
@@ -160,11 +152,10 @@ impl<'a> Planner<'a> {
     }
 
     /// Generated files first, then the target's own directories, so that the project's headers always win.
-    pub(super) fn include_dirs(&self, target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
+    pub(super) fn include_dirs(&self, build_target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
         let used = usage.all.iter().flat_map(|used| match used {
             Used::Library(library) => library.include_dirs.clone(),
-            Used::Proto(proto) => vec![self.proto_cpp_dir(proto)],
-            Used::Cmake(project) => vec![self.cmake_prefix(project).join("include")],
+            Used::Generated(exports) => exports.include_dirs.clone(),
             Used::Outside(found) => found.include_dirs.clone(),
         });
         // A library may include Python.h too. One that does not is compiled once for all Pythons regardless.
@@ -172,7 +163,7 @@ impl<'a> Planner<'a> {
         unique(
             [self.inputs.dirs.generated.clone()]
                 .into_iter()
-                .chain(target.include_dirs.clone())
+                .chain(build_target.include_dirs.clone())
                 .chain(used)
                 .chain(python),
         )
@@ -181,15 +172,12 @@ impl<'a> Planner<'a> {
     /// What other steps write that the target's sources may include.
     pub(super) fn generated_headers(&self, usage: &Usage) -> Vec<PathBuf> {
         let used = usage.all.iter().flat_map(|used| match used {
-            Used::Proto(proto) => self.proto_cpp_files(proto, "h"),
-            Used::Cmake(project) => vec![self.cmake_prefix(project)],
+            Used::Generated(exports) => exports.after.clone(),
             _ => Vec::new(),
         });
-        self.inputs
-            .settings
-            .commands
+        GENERATORS
             .iter()
-            .flat_map(|command| command.outputs.clone())
+            .flat_map(|generator| generator.outputs_for_all(self))
             .chain(used)
             .collect()
     }

@@ -135,7 +135,7 @@ impl Observer for BuildProgress<'_> {
             .as_ref()
             .map(|remark| format!("{}: {remark}", self.title(step)))
         {
-            if self.explains || step.asks_to_precompile {
+            if self.explains || step.shows_remarks {
                 self.ui.note(remark)
             } else {
                 self.ui.detail(remark)

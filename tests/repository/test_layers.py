@@ -27,3 +27,18 @@ def test_imports_go_one_way():
 def test_only_ui_prints_and_only_sys_reads_the_environment():
     assert [path for path, text in sources() if re.search(r"\be?print(ln)?!", text) and path.parts[0] != "ui"] == []
     assert [path for path, text in sources() if "std::env::var" in text and path.parts[0] != "sys"] == []
+
+
+def test_exec_knows_no_language():
+    """A step declares how it is run. Its `Kind` is only passed on to reports."""
+    knowledge = re.compile(r"crate::(?:manifest|detect)\b|\bKind::|\.kind\s*[!=]=|match\s+[\w.]+\.kind\s*\{|\bcmake_job\b")
+    in_exec = [(path, text) for path, text in sources() if path.parts[0] == "exec"]
+    assert in_exec
+    assert [f"{path}: {found}" for path, text in in_exec for found in knowledge.findall(text)] == []
+
+
+def test_the_plan_asks_languages_and_does_not_tell_them_apart():
+    comparison = re.compile(r"[!=]=\s*(?:Some\()?SourceKind::\w+|SourceKind::\w+\)?\s*(?:=>|\|)|matches!\(.*SourceKind::")
+    shared = [(path, text) for path, text in sources() if path.parts[0] == "plan" and path.parts[1] != "languages"]
+    assert shared
+    assert [f"{path}: {found}" for path, text in shared for found in comparison.findall(text)] == []

@@ -2,7 +2,7 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::exec::{Jobserver, Limits};
-use crate::plan::{Graph, Kind, Shortcut, Step, Threads};
+use crate::plan::{Graph, OptionalInput, OptionalStep, Roots, Step, Threads};
 
 /// Runs nothing. A step's label says how it behaves, and steps with one label are twins.
 #[derive(Default)]
@@ -13,7 +13,7 @@ struct Fake {
 impl Runner for Fake {
     fn checker(&self) -> impl Fn(&Node) -> Result<Verdict> + Sync {
         |node| {
-            let label = &node.step.label;
+            let label = &node.step.description;
             Ok(match self.attempts.lock().unwrap().contains(label) {
                 true => Verdict::Restored {
                     reason: String::new(),
@@ -27,7 +27,7 @@ impl Runner for Fake {
     }
 
     fn run(&self, node: &Node, _threads: usize) -> Attempt {
-        let (label, mut attempts) = (&node.step.label, self.attempts.lock().unwrap());
+        let (label, mut attempts) = (&node.step.description, self.attempts.lock().unwrap());
         let ran_out_of_memory = label == "huge" || (label == "large" && !attempts.contains(label));
         attempts.push(label.clone());
         let error = (ran_out_of_memory || label == "broken").then(|| anyhow::anyhow!("failed"));
@@ -91,7 +91,7 @@ impl Log {
 fn step(label: &str, seconds: f64, inputs: &[&str]) -> Step {
     let inputs = inputs.iter().map(Into::into).collect();
     Step {
-        label: label.into(),
+        description: label.into(),
         cost: Cost::guess(seconds, 1000),
         inputs,
         ..Step::default()
@@ -100,7 +100,7 @@ fn step(label: &str, seconds: f64, inputs: &[&str]) -> Step {
 
 fn graph(name: &str, mut steps: Vec<Step>) -> Graph {
     for step in &mut steps {
-        step.outputs = vec![format!("{name}{}", step.label).into()];
+        step.outputs = vec![format!("{name}{}", step.description).into()];
     }
     Graph {
         name: name.into(),
@@ -262,21 +262,36 @@ fn a_step_killed_for_memory_is_retried_alone_once() {
     );
 }
 
+/// Marks a step as optional. The fake runner calls none of this.
+struct Unconditional;
+
+impl OptionalStep for Unconditional {
+    fn precheck(&self) -> &[String] {
+        &[]
+    }
+
+    fn reason_to_skip(&self, _: &str, _: &Roots) -> Option<String> {
+        None
+    }
+
+    fn remark_on_failure(&self, _: &str, _: &str) -> String {
+        String::new()
+    }
+}
+
 /// `x` and `y` may use what `aid` makes.
 fn aided(name: &str, others: Vec<Step>) -> Graph {
     let product = format!("{name}aid").into();
-    let shortcut = Some(Shortcut {
-        product,
-        words: Vec::new(),
-        key: String::new(),
-        has_full_paths: false,
+    let shortcut = Some(OptionalInput {
+        dir: product,
+        ..OptionalInput::default()
     });
     let user = |label| Step {
-        shortcut: shortcut.clone(),
+        optional_input: shortcut.clone(),
         ..step(label, 1.0, &[])
     };
     let aid = Step {
-        kind: Kind::Precompile,
+        optional: Some(std::sync::Arc::new(Unconditional)),
         ..step("aid", 1.0, &[])
     };
     graph(name, [vec![aid, user("x"), user("y")], others].concat())

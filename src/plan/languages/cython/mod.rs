@@ -6,21 +6,39 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use glob::Pattern;
 
-use super::target::Scope;
-use super::{Cost, Discovery, Planner, Step, unique, with_suffix};
+use super::{Language, Produces};
 use crate::detect::{Program, Tool};
 use crate::manifest::{Source, WrapperLanguage};
+use crate::plan::build_target::BuildTargetContext;
+use crate::plan::{Cost, Discovery, Planner, Step, unique, with_suffix};
 use crate::sys::digest::Digest;
 
 const RUNNER: &str = include_str!("run_cython.py");
 
+pub struct Cython;
+
+impl Language for Cython {
+    fn produces(&self) -> Produces {
+        Produces::Source
+    }
+
+    fn add_steps(
+        &self,
+        planner: &mut Planner,
+        context: &mut BuildTargetContext,
+        source: &Source,
+    ) -> Result<PathBuf> {
+        planner.cython(context, source)
+    }
+}
+
 impl Planner<'_> {
     /// Returns the generated source. Headers of `cdef public` declarations land beside it, for the other sources.
-    pub(super) fn cython(&mut self, scope: &mut Scope, source: &Source) -> Result<PathBuf> {
-        let (target, python) = (scope.target, self.inputs.python);
-        let cython = self.program(Program::Cython, &target.place)?;
-        let dir = self.intermediate("cython", &target.name, &source.path);
-        let is_cxx = target.language == WrapperLanguage::Cxx
+    fn cython(&mut self, context: &mut BuildTargetContext, source: &Source) -> Result<PathBuf> {
+        let (build_target, python) = (context.build_target, self.inputs.python);
+        let cython = self.program(Program::Cython, &build_target.place)?;
+        let dir = self.intermediate("cython", &build_target.name, &source.path);
+        let is_cxx = build_target.language == WrapperLanguage::Cxx
             || self
                 .inputs
                 .files
@@ -37,17 +55,17 @@ impl Planner<'_> {
         if self.plan.texts.iter().all(|(path, _)| *path != runner) {
             self.plan.texts.push((runner.clone(), RUNNER.to_owned()));
         }
-        let mut words = self.words(&Tool {
+        let mut builder = self.command_for(&Tool {
             args: Vec::new(),
             ..Tool::clone(&cython)
         });
-        words
+        builder
             .keyed_as(self.roots.spell(&runner), Digest::of(RUNNER).to_string())
             .unkeyed(self.roots.spell(&reads));
-        words.step.search.extend(self.package_root(&source.path));
-        words
+        builder.step.search.extend(self.package_root(&source.path));
+        builder
             .args(is_cxx.then_some("--cplus"))
-            .args(["--module-name", &target.name]);
+            .args(["--module-name", &build_target.name]);
         let import_roots = self
             .inputs
             .settings
@@ -55,7 +73,7 @@ impl Planner<'_> {
             .iter()
             .filter_map(|package| package.parent())
             .map(Path::to_owned);
-        let includes = scope
+        let includes = context
             .include_dirs
             .iter()
             .filter(|dir| !python.include_dirs.contains(dir))
@@ -66,20 +84,20 @@ impl Planner<'_> {
                 .chain(includes)
                 .chain(cython.include_dirs.clone()),
         ) {
-            words
+            builder
                 .unkeyed(format!("-I{}", self.roots.spell(&dir)))
                 .step
                 .search
                 .push(dir);
         }
-        words
-            .flags(&target.flags.cythonflags)
+        builder
+            .flags(&build_target.flags.cythonflags)
             .flags(&source.flags.cythonflags);
-        words.arg("-o").path("", &generated).input(&source.path);
+        builder.arg("-o").path("", &generated).input(&source.path);
         // A new `numpy.pxd` hides `numpy/__init__.pxd`, although it has the name of no file that was read.
-        for dir in unique(words.step.search.clone()) {
+        for dir in unique(builder.step.search.clone()) {
             let found = self.inputs.files.glob(&dir, &Pattern::new("*.pxd")?)?;
-            words.step.key.extend(
+            builder.step.key.extend(
                 found
                     .iter()
                     .map(|path| self.roots.portable(path))
@@ -91,28 +109,28 @@ impl Planner<'_> {
             .site_dirs
             .iter()
             .flat_map(|site| [site.path.clone(), site.path.join("Cython/Includes")]);
-        words.step.search.extend(installed);
+        builder.step.search.extend(installed);
         // Cython reads the module's own `.pxd` unasked, so one that appears must count as a change.
-        let by_name = import_roots.map(|dir| dir.join(target.name.replace('.', "/")));
+        let by_name = import_roots.map(|dir| dir.join(build_target.name.replace('.', "/")));
         let own = by_name.chain([source.path.clone()]);
         let declarations = unique(own.map(|path| path.with_extension("pxd")));
-        words.step.inputs.extend(
+        builder.step.inputs.extend(
             declarations
                 .into_iter()
                 .filter(|path| self.inputs.files.kind(path).is_some()),
         );
         let step = Step {
-            label: self.roots.spell(&source.path),
-            owner: target.name.to_string(),
-            after: scope.after.clone(),
+            description: self.roots.spell(&source.path),
+            owner: build_target.name.to_string(),
+            after: context.after.clone(),
             trees: vec![dir.clone()],
             discovery: Discovery::JsonList(reads),
             cost: Cost::guess(2.0, 400),
-            ..words.step
+            ..builder.step
         };
         self.add(step);
-        scope.after.push(dir.clone());
-        scope.include_dirs.push(dir);
+        context.after.push(dir.clone());
+        context.include_dirs.push(dir);
         Ok(generated)
     }
 

@@ -4,7 +4,10 @@
 
 use std::collections::HashMap;
 
-use crate::plan::graph::Reader;
+use crate::plan::{OptionalStep, Roots};
+
+/// Gives the content of a file that the preprocessor named.
+type ReadFile<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 const SECOND_TIME: &str = "xbuild_includes_them_again";
 
@@ -39,6 +42,35 @@ pub fn text(includes: &str) -> String {
     format!("{includes}{SECOND_TIME}\n{includes}")
 }
 
+/// Decides, just before the headers would be precompiled, whether they should be.
+pub struct Precheck {
+    /// Preprocesses `text` with `-E -dD`.
+    pub command: Vec<String>,
+    pub terms: Terms,
+}
+
+impl OptionalStep for Precheck {
+    fn precheck(&self) -> &[String] {
+        &self.command
+    }
+
+    fn reason_to_skip(&self, preprocessed: &str, roots: &Roots) -> Option<String> {
+        let read = |name: &str| fs_err::read(roots.source.join(name)).ok();
+        let reason = self.terms.reason_against(preprocessed, &read)?;
+        Some(remark(&reason))
+    }
+
+    fn remark_on_failure(&self, printed: &str, error: &str) -> String {
+        let diagnostic = printed.lines().find(|line| line.contains("error"));
+        let cause = diagnostic.or(error.lines().next()).unwrap_or_default();
+        remark(&format!("precompiling them failed: {cause}"))
+    }
+}
+
+fn remark(reason: &str) -> String {
+    format!("each source reads these headers itself, since {reason}")
+}
+
 /// What the target's settings make acceptable.
 #[derive(Clone, Copy)]
 pub struct Terms {
@@ -48,7 +80,7 @@ pub struct Terms {
 
 impl Terms {
     /// Takes what `-E -dD` makes of `text`.
-    pub fn objection(self, preprocessed: &str, read: Reader) -> Option<String> {
+    fn reason_against(self, preprocessed: &str, read: ReadFile) -> Option<String> {
         let Some((first, second)) = preprocessed.split_once(SECOND_TIME) else {
             return Some("the preprocessor's output is incomplete".to_owned());
         };
@@ -123,7 +155,7 @@ fn change_of_meaning(first: &str, second: &str) -> Option<String> {
 }
 
 /// The preprocessor does not show these pragmas, so look in the files that it entered a second time.
-fn stacked_macros(second: &str, read: Reader) -> Option<String> {
+fn stacked_macros(second: &str, read: ReadFile) -> Option<String> {
     let markers = second
         .lines()
         .filter_map(|line| line.strip_prefix("# ")?.split_once('"')?.1.rsplit_once('"'));
@@ -188,7 +220,7 @@ mod tests {
                 is_asked_for,
                 has_warning_flags,
             }
-            .objection(&format!("{first}{SECOND_TIME}\n# 2 \"a.h\"\n"), &|_| None)
+            .reason_against(&format!("{first}{SECOND_TIME}\n# 2 \"a.h\"\n"), &|_| None)
             .is_some()
         };
         let large = "int a;\n".repeat(MOST_LINES_UNASKED + 1);

@@ -1,68 +1,65 @@
 //! Extensions, libraries and executables: from their sources to what is linked.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::languages::{self, PrecompiledHeaders, Produces};
 use super::usage::{Usage, Used};
 use super::{Planner, unique};
 use crate::manifest::{BuildTarget, BuildTargetKind, Flags, Source, SourceKind};
 
 /// What all sources of a target share.
-pub struct Scope<'a> {
-    pub target: &'a BuildTarget,
+pub struct BuildTargetContext<'a> {
+    pub build_target: &'a BuildTarget,
     pub usage: Usage<'a>,
     pub include_dirs: Vec<PathBuf>,
     /// Generated files that must be there before anything compiles.
     pub after: Vec<PathBuf>,
+    /// By the path of each source that has some.
+    pub precompiled_headers: HashMap<PathBuf, PrecompiledHeaders>,
 }
 
-/// The last part of an extension's name. SWIG's proxy module takes the plain name, so its binary gets an underscore.
-pub fn module_name(target: &BuildTarget) -> String {
-    let last = target.name.rsplit('.').next().unwrap_or_default();
-    let is_swig = target
-        .sources
-        .iter()
-        .any(|source| source.kind == SourceKind::Swig);
-    if is_swig && !last.starts_with('_') {
-        format!("_{last}")
-    } else {
-        last.to_owned()
-    }
+/// The name of an extension's binary: the last part of its own, unless a language changes that.
+pub fn module_name(build_target: &BuildTarget) -> String {
+    let last = build_target.name.rsplit('.').next().unwrap_or_default();
+    languages::among(&build_target.sources)
+        .find_map(|language| language.module_name(last))
+        .unwrap_or_else(|| last.to_owned())
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn target(&mut self, target: &'a BuildTarget) -> Result<()> {
-        if target.kind == BuildTargetKind::Extension {
+    pub(super) fn build_target(&mut self, build_target: &'a BuildTarget) -> Result<()> {
+        if build_target.kind == BuildTargetKind::Extension {
             self.inputs.python.require_headers()?;
             self.warn_of_newer_headers();
         }
-        let usage = self.usage(target)?;
+        let usage = self.usage(build_target)?;
         let (include_dirs, after) = (
-            self.include_dirs(target, &usage),
+            self.include_dirs(build_target, &usage),
             self.generated_headers(&usage),
         );
-        let mut scope = Scope {
-            target,
+        let mut context = BuildTargetContext {
+            build_target,
             usage,
             include_dirs,
             after,
+            precompiled_headers: HashMap::new(),
         };
-        self.refuse_shadowed_headers(&scope)?;
+        self.refuse_shadowed_headers(&context)?;
         let mut sources = Vec::new();
-        for source in &target.sources {
-            let generated = match source.kind {
-                SourceKind::Swig => self.swig(&scope, source)?,
-                SourceKind::Cython => self.cython(&mut scope, source)?,
-                _ => {
-                    sources.push(source.clone());
-                    continue;
-                }
-            };
+        for source in &build_target.sources {
+            let language = languages::of(source.kind);
+            if language.produces() == Produces::Object {
+                sources.push(source.clone());
+                continue;
+            }
+            let generated = language.add_steps(self, &mut context, source)?;
             // Generated code includes headers as if it stood where its source does.
-            scope.include_dirs = unique(
-                scope
+            context.include_dirs = unique(
+                context
                     .include_dirs
                     .into_iter()
                     .chain(source.path.parent().map(Into::into)),
@@ -74,14 +71,15 @@ impl<'a> Planner<'a> {
                 ..source.clone()
             });
         }
-        sources.extend(self.borrowed_sources(&scope.usage));
-        let mut shortcuts = self.precompile(&scope, &sources)?;
-        let compile = |source: &Source| match source.kind {
-            SourceKind::Cuda => self.compile_cuda(&scope, source),
-            _ => self.compile(&scope, source, shortcuts.remove(&source.path)),
-        };
-        let objects = sources.iter().map(compile).collect::<Result<_>>()?;
-        self.link(&scope, &sources, objects)
+        sources.extend(self.borrowed_sources(&context.usage));
+        for language in languages::among(&sources) {
+            language.prepare(self, &mut context, &sources)?;
+        }
+        let mut objects = Vec::new();
+        for source in &sources {
+            objects.push(languages::of(source.kind).add_steps(self, &mut context, source)?);
+        }
+        self.link(&context, &sources, objects)
     }
 
     /// The headers of 3.12 and of early 3.13 take `None` to be immortal, whatever `Py_LIMITED_API` says.
@@ -115,10 +113,10 @@ impl<'a> Planner<'a> {
             }
         };
         let of = |used: &Used| match used {
-            Used::Proto(proto) if !usage.provided.contains(&proto.name) => self
-                .proto_cpp_files(proto, "cc")
-                .into_iter()
-                .map(|path| source(path, &[]))
+            Used::Generated(exports) if !usage.provided.contains(&exports.name) => exports
+                .sources
+                .iter()
+                .map(|path| source(path.clone(), &[]))
                 .collect(),
             Used::Outside(found) if !usage.provided.contains(&found.name) => found
                 .sources
@@ -131,9 +129,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Each as `NAME=value`. A later table overrides an earlier one, so nothing is defined twice.
-    pub(super) fn defines(&self, scope: &Scope, source: &Source) -> Vec<String> {
+    pub(super) fn defines(&self, context: &BuildTargetContext, source: &Source) -> Vec<String> {
         let mut defines = IndexMap::new();
-        if scope.target.kind == BuildTargetKind::Extension {
+        if context.build_target.kind == BuildTargetKind::Extension {
             let limit = self
                 .inputs
                 .settings
@@ -141,15 +139,15 @@ impl<'a> Planner<'a> {
                 .iter()
                 .map(|oldest| format!("0x{:02X}{:02X}0000", oldest.0, oldest.1));
             defines.extend(limit.map(|version| ("Py_LIMITED_API".to_owned(), Some(version))));
-            let macros = scope
+            let macros = context
                 .usage
                 .outside()
                 .filter_map(|found| found.extension_name_macro.clone());
-            defines.extend(macros.map(|name| (name, Some(module_name(scope.target)))));
+            defines.extend(macros.map(|name| (name, Some(module_name(context.build_target)))));
         }
         defines.extend(
-            scope
-                .target
+            context
+                .build_target
                 .flags
                 .defines
                 .clone()
@@ -163,7 +161,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-impl Scope<'_> {
+impl BuildTargetContext<'_> {
     /// The C++ standard as written, raised to what `uses` needs. `None` leaves it to the compiler.
     pub fn cxx_standard(&self) -> Option<String> {
         let of_libraries = self
@@ -176,7 +174,7 @@ impl Scope<'_> {
             .filter_map(|found| found.min_cxx_std)
             .chain(of_libraries)
             .max();
-        let Some(written) = &self.target.cxx_std else {
+        let Some(written) = &self.build_target.cxx_std else {
             // Never below what current compilers default to.
             return needed.map(|needed| format!("gnu++{}", needed.max(17)));
         };

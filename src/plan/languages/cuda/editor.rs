@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::Planner;
-use super::target::Scope;
 use crate::detect::{Compiler, Toolkit};
 use crate::manifest::Source;
+use crate::plan::Planner;
+use crate::plan::build_target::BuildTargetContext;
 
 /// clang's own CUDA headers work only with the toolkits that it knows, so it is shown those that nvcc would see.
 /// It does not report what it fails to parse in them, but would count it. The SDK version picks the modern `<<<>>>`.
@@ -15,7 +15,7 @@ const AS_NVCC: &str = "-xcuda --cuda-host-only -nocudainc -nocudalib -ferror-lim
 impl Planner<'_> {
     pub(super) fn cuda_for_editors(
         &self,
-        scope: &Scope,
+        context: &BuildTargetContext,
         source: &Source,
         toolkit: &Toolkit,
         host: &Compiler,
@@ -29,26 +29,26 @@ impl Planner<'_> {
         ]);
         words.push(format!(
             "-std={}",
-            scope.cxx_standard().as_deref().unwrap_or("gnu++17")
+            context.cxx_standard().as_deref().unwrap_or("gnu++17")
         ));
         words.extend(
-            self.searched_dirs(scope, host)
+            self.searched_dirs(context, host)
                 .iter()
                 .map(|dir| format!("-I{}", self.roots.spell(dir))),
         );
         words.extend(
-            scope
+            context
                 .usage
                 .outside()
                 .flat_map(|found| found.compile_flags.clone()),
         );
         words.extend(
-            self.defines(scope, source)
+            self.defines(context, source)
                 .iter()
                 .map(|define| format!("-D{define}")),
         );
         words.extend(self.inputs.env.words("CPPFLAGS")?);
-        let for_nvcc = scope
+        let for_nvcc = context
             .usage
             .outside()
             .flat_map(|found| found.nvcc_flags.clone());
@@ -60,7 +60,7 @@ impl Planner<'_> {
         };
         words.extend(
             for_nvcc
-                .chain(self.own_nvcc_flags(scope.target, source)?)
+                .chain(self.own_nvcc_flags(context.build_target, source)?)
                 .filter(is_shared),
         );
         words.extend(["-c".to_owned(), self.roots.spell(&source.path)]);

@@ -1,16 +1,45 @@
 //! `[[tool.xbuild.command]]`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Cost, Planner, Step};
-use crate::manifest::{CustomCommand, FileKind};
+use super::Generator;
+use crate::manifest::{CustomCommand, FileKind, Place};
+use crate::plan::{Cost, Planner, Step, unique};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
 
+pub struct Commands;
+
+impl Generator for Commands {
+    fn add_steps(&self, planner: &mut Planner) -> Result<()> {
+        for command in &planner.inputs.settings.commands {
+            planner.command(command)?;
+        }
+        Ok(())
+    }
+
+    fn outputs_for_all(&self, planner: &Planner) -> Vec<PathBuf> {
+        let commands = planner.inputs.settings.commands.iter();
+        commands
+            .flat_map(|command| command.outputs.clone())
+            .collect()
+    }
+
+    fn headers<'a>(&self, planner: &Planner<'a>) -> Vec<(PathBuf, &'a Place)> {
+        let mut headers = Vec::new();
+        for command in &planner.inputs.settings.commands {
+            for path in &command.outputs {
+                headers.push((path.clone(), &command.place));
+            }
+        }
+        headers
+    }
+}
+
 impl Planner<'_> {
-    pub(super) fn command(&mut self, command: &CustomCommand) -> Result<()> {
+    fn command(&mut self, command: &CustomCommand) -> Result<()> {
         let name = &command.run[0];
         let program = if name.contains('/') {
             Some(self.roots.source.join(name))
@@ -44,7 +73,7 @@ impl Planner<'_> {
             .filter(|path| !command.outputs.contains(path) && self.is_readable(path))
             .collect();
         self.add(Step {
-            label: command
+            description: command
                 .outputs
                 .iter()
                 .filter_map(|path| path.file_name()?.to_str())
@@ -63,7 +92,7 @@ impl Planner<'_> {
                 .collect(),
             env,
             tools: vec![program],
-            inputs: super::unique(command.inputs.iter().cloned().chain(named)),
+            inputs: unique(command.inputs.iter().cloned().chain(named)),
             outputs: command.outputs.clone(),
             cost: Cost::guess(1.0, 200),
             ..Step::default()

@@ -1,18 +1,67 @@
 //! CUDA sources, and the device link.
 
+mod editor;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::compile::MapsFor;
-use super::target::Scope;
-use super::words::Words;
-use super::{Cost, Discovery, Kind, Planner, Step, Threads, unique, with_suffix};
-use crate::detect::{Compiler, Tool, Toolkit};
+use super::c::PreprocessorScanner;
+use super::{Language, LinkInputs, Produces};
+use crate::detect::{Compiler, CompilerKind, Tool, Toolkit};
 use crate::manifest::{BuildTarget, Place, Source, SourceKind};
+use crate::plan::build_target::BuildTargetContext;
+use crate::plan::command_builder::CommandBuilder;
+use crate::plan::compile::MapsFor;
+use crate::plan::{Cost, Discovery, Kind, Planner, Step, Threads, unique, with_suffix};
 use crate::sys::error::{failure, usage};
 
 const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+
+pub struct Cuda;
+
+impl Language for Cuda {
+    fn produces(&self) -> Produces {
+        Produces::Object
+    }
+
+    fn add_steps(
+        &self,
+        planner: &mut Planner,
+        context: &mut BuildTargetContext,
+        source: &Source,
+    ) -> Result<PathBuf> {
+        planner.compile_cuda(context, source)
+    }
+
+    fn linker_driver(&self) -> CompilerKind {
+        CompilerKind::Cxx
+    }
+
+    fn implied_uses(&self) -> &'static [&'static str] {
+        &["cudart"]
+    }
+
+    fn link_inputs(
+        &self,
+        planner: &mut Planner,
+        context: &BuildTargetContext,
+    ) -> Result<LinkInputs> {
+        let Some(object) = planner.device_link(context)? else {
+            return Ok(LinkInputs::default());
+        };
+        let toolkit = planner.inputs.toolchain.toolkit();
+        let device_runtime = toolkit.and_then(|toolkit| toolkit.device_runtime.clone());
+        Ok(LinkInputs {
+            objects: vec![object],
+            archives: device_runtime.into_iter().collect(),
+        })
+    }
+
+    fn gpu_code(&self, planner: &Planner, build_target: &BuildTarget) -> Result<Vec<String>> {
+        planner.cuda_machine_code(build_target)
+    }
+}
 
 /// nvcc splits values at commas and pastes them into shell commands. These would not come through as they are.
 fn is_plain(text: &str) -> bool {
@@ -37,46 +86,46 @@ pub fn for_host_compiler(word: &str) -> String {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn compile_cuda(&mut self, scope: &Scope, source: &Source) -> Result<PathBuf> {
-        let target = scope.target;
-        let (toolkit, nvcc) = self.nvcc(&target.place)?;
-        let own = self.own_nvcc_flags(target, source)?;
+    fn compile_cuda(&mut self, context: &BuildTargetContext, source: &Source) -> Result<PathBuf> {
+        let build_target = context.build_target;
+        let (toolkit, nvcc) = self.nvcc(&build_target.place)?;
+        let own = self.own_nvcc_flags(build_target, source)?;
         self.check_compression(toolkit, &own)?;
         let host = self.inputs.toolchain.cuda_host_compiler(&own)?;
         let archs = self.inputs.toolchain.cuda_archs(&source.archs)?;
         let (object, name) = (
-            self.object_path(scope, source),
+            self.object_path(context, source),
             self.roots.spell(&source.path),
         );
         let depfile = with_suffix(&object, ".d");
         refuse_unquotable(&source.path, &object)?;
 
-        let mut words = self.nvcc_words(nvcc, &host);
+        let mut builder = self.nvcc_command(nvcc, &host);
         let given = option_names(&own);
         let has = |options: &[&str]| options.iter().any(|option| given.contains(option));
         // nvcc warns when an option that takes one value is given twice.
-        words.args(
+        builder.args(
             self.profile_flags()
                 .into_iter()
                 .filter(|flag| !(flag.starts_with("-O") && has(&["-O", "--optimize"]))),
         );
-        words.args(
+        builder.args(
             self.inputs
                 .debug
                 .then_some("-lineinfo")
                 .filter(|_| !has(&["-G", "--device-debug"])),
         );
-        let standard = scope.cxx_standard().filter(|_| !has(&["-std", "--std"]));
-        words.args(standard.map(|standard| format!("-std={}", standard.replace("gnu", "c"))));
-        words
+        let standard = context.cxx_standard().filter(|_| !has(&["-std", "--std"]));
+        builder.args(standard.map(|standard| format!("-std={}", standard.replace("gnu", "c"))));
+        builder
             .args(archs.gencode_flags())
-            .args(target.rdc.then_some("-rdc=true"));
-        let dirs = self.searched_dirs(scope, &host);
+            .args(build_target.rdc.then_some("-rdc=true"));
+        let dirs = self.searched_dirs(context, &host);
         // nvcc moves wrapped flags to the front, so wrapping only some would change the order of the search.
         let wraps = !dirs.iter().all(|dir| is_plain(&self.roots.spell(dir)));
         for dir in dirs {
             let flag = format!("-I{}", self.roots.spell(&dir));
-            words
+            builder
                 .unkeyed(if wraps {
                     for_host_compiler(&flag)
                 } else {
@@ -86,34 +135,38 @@ impl<'a> Planner<'a> {
                 .search
                 .push(dir);
         }
-        for found in scope.usage.outside() {
-            self.host_flags(&mut words, &found.compile_flags);
-            words.flags(&found.nvcc_flags);
+        for found in context.usage.outside() {
+            self.host_flags(&mut builder, &found.compile_flags);
+            builder.flags(&found.nvcc_flags);
         }
         let defines: Vec<_> = self
-            .defines(scope, source)
+            .defines(context, source)
             .iter()
             .map(|define| format!("-D{define}"))
             .collect();
-        self.host_flags(&mut words, &defines);
+        self.host_flags(&mut builder, &defines);
         let (from_manifest, from_env) =
-            own.split_at(target.flags.nvccflags.len() + source.flags.nvccflags.len());
+            own.split_at(build_target.flags.nvccflags.len() + source.flags.nvccflags.len());
         self.host_flags(
-            words.flags(from_manifest),
+            builder.flags(from_manifest),
             &self.inputs.env.words("CPPFLAGS")?,
         );
-        words.flags(from_env).arg("-o").path("", &object).arg("-c");
-        let arguments = self.cuda_for_editors(scope, source, toolkit, &host)?;
+        builder
+            .flags(from_env)
+            .arg("-o")
+            .path("", &object)
+            .arg("-c");
+        let arguments = self.cuda_for_editors(context, source, toolkit, &host)?;
 
         let launcher = self.nvcc_launcher(&host);
         if launcher.has("sccache") && is_plain(&name) {
             // sccache makes the source's path absolute and hashes it, so no other checkout would ever hit.
-            words.args(["-x", "cu", "/dev/null", "-include"]);
+            builder.args(["-x", "cu", "/dev/null", "-include"]);
         }
-        words.input(&source.path);
+        builder.input(&source.path);
 
-        for map in self.prefix_maps(&words.step, &source.path, MapsFor::Nvcc) {
-            words.unkeyed(for_host_compiler(&map));
+        for map in self.prefix_maps(&builder.step, &source.path, MapsFor::Nvcc) {
+            builder.unkeyed(for_host_compiler(&map));
         }
         // Symbols of anonymous namespaces hold a hash of this name, by default the absolute path. Temporary names
         // and random numbers get into the object too.
@@ -127,32 +180,33 @@ impl<'a> Planner<'a> {
             .into_iter()
             .filter(|_| !self.inputs.debug)
         {
-            words
+            builder
                 .arg(phase)
                 .arg(format!("--orig_src_path_name={identity}"));
         }
-        words.args((!launcher.has("sccache")).then_some("--objdir-as-tempdir"));
-        words.args(
+        builder.args((!launcher.has("sccache")).then_some("--objdir-as-tempdir"));
+        builder.args(
             (toolkit.version.pair() >= (12, 9)).then(|| format!("--frandom-seed={identity}")),
         );
-        words.unkeyed("-MD").unkeyed_path("-MF", &depfile);
+        builder.unkeyed("-MD").unkeyed_path("-MF", &depfile);
         if has(&["-lineinfo", "--generate-line-info", "-G", "--device-debug"]) {
             // Line tables name the directory, and are compressed, so the search of outputs for it would not find it.
-            words
+            builder
                 .step
                 .key
                 .push(self.roots.source.join(name).display().to_string());
         }
         let count = archs.iter().len();
-        let weight = if scope.usage.outside().any(|found| found.is_framework()) {
+        let weight = if context.usage.outside().any(|found| found.is_framework()) {
             3
         } else {
             1
         };
-        words.step.env.extend(launcher.env);
+        builder.step.env.extend(launcher.env);
         let step = Step {
             launcher: launcher.words,
             discovery: Discovery::Depfile(depfile),
+            scanner: Some(&PreprocessorScanner),
             threads: if has(&["--threads", "-t"]) {
                 Threads::One
             } else {
@@ -162,16 +216,19 @@ impl<'a> Planner<'a> {
                 }
             },
             cost: Cost::guess((2 + 2 * count as u64 * weight) as f64, 1500 * weight),
-            ..words.step
+            ..builder.step
         };
-        self.add_compile_step(scope, source, &host, step, arguments)
+        self.add_compile_step(context, source, &host, step, arguments)
     }
 
     /// Joins the relocatable device code of a target and of its static libraries. `None` if there is none.
-    pub(super) fn device_link(&mut self, scope: &Scope) -> Result<Option<PathBuf>> {
-        let target = scope.target;
+    fn device_link(&mut self, context: &BuildTargetContext) -> Result<Option<PathBuf>> {
+        let build_target = context.build_target;
         let (mut inputs, mut gencodes, mut flags) = (Vec::new(), Vec::new(), Vec::new());
-        for owner in [target].into_iter().chain(scope.usage.static_libraries()) {
+        for owner in [build_target]
+            .into_iter()
+            .chain(context.usage.static_libraries())
+        {
             for source in owner
                 .sources
                 .iter()
@@ -179,9 +236,9 @@ impl<'a> Planner<'a> {
             {
                 let own = self.own_nvcc_flags(owner, source)?;
                 if owner.rdc || is_relocatable(&own) {
-                    let is_own = owner.name == target.name;
+                    let is_own = owner.name == build_target.name;
                     inputs.push(if is_own {
-                        self.object_path(scope, source)
+                        self.object_path(context, source)
                     } else {
                         self.binary_path(owner)
                     });
@@ -198,50 +255,50 @@ impl<'a> Planner<'a> {
         if inputs.is_empty() {
             return Ok(None);
         }
-        let (toolkit, nvcc) = self.nvcc(&target.place)?;
+        let (toolkit, nvcc) = self.nvcc(&build_target.place)?;
         let host = self.inputs.toolchain.cuda_host_compiler(&flags)?;
         let object = self
             .roots
             .build
             .join("objects")
-            .join(format!("{}.device.o", target.name));
-        let mut words = self.nvcc_words(nvcc, &host);
-        words.arg("-dlink").args(unique(gencodes));
-        words.args(unique(flags).into_iter().filter(|flag| {
+            .join(format!("{}.device.o", build_target.name));
+        let mut builder = self.nvcc_command(nvcc, &host);
+        builder.arg("-dlink").args(unique(gencodes));
+        builder.args(unique(flags).into_iter().filter(|flag| {
             ["-dlto", "-G"].contains(&flag.as_str()) || flag.ends_with("allow-unsupported-compiler")
         }));
         for dir in &toolkit.library_dirs {
-            words.path("-L", dir);
+            builder.path("-L", dir);
         }
         for input in unique(inputs) {
-            words.input(&input);
+            builder.input(&input);
         }
-        words
+        builder
             .arg("-o")
             .path("", &object)
             .step
             .tools
             .extend(toolkit.device_runtime.clone());
-        let (label, owner) = (
-            format!("device code of {}", target.name),
-            target.name.to_string(),
+        let (description, owner) = (
+            format!("device code of {}", build_target.name),
+            build_target.name.to_string(),
         );
         let step = Step {
             kind: Kind::Link,
-            label,
+            description,
             owner,
             outputs: vec![object.clone()],
             cost: Cost::guess(0.5, 500),
-            ..words.step
+            ..builder.step
         };
         self.add(step);
         Ok(Some(object))
     }
 
     /// The machine code that the target's own sources are compiled to.
-    pub(super) fn gpu_code(&self, target: &BuildTarget) -> Result<Vec<String>> {
+    fn cuda_machine_code(&self, build_target: &BuildTarget) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        for source in target
+        for source in build_target
             .sources
             .iter()
             .filter(|source| source.kind == SourceKind::Cuda)
@@ -270,20 +327,20 @@ impl<'a> Planner<'a> {
             .ok_or_else(missing)
     }
 
-    fn nvcc_words(&self, nvcc: &Tool, host: &Compiler) -> Words<'_> {
-        let mut words = self.words(nvcc);
-        words
+    fn nvcc_command(&self, nvcc: &Tool, host: &Compiler) -> CommandBuilder<'_> {
+        let mut builder = self.command_for(nvcc);
+        builder
             .unkeyed(format!("-ccbin={}", host.tool.path.display()))
             .step
             .tools
             .extend(host.tool.files.iter().cloned());
-        words.step.env.extend(
+        builder.step.env.extend(
             self.variables(&NVCC_VARIABLES)
                 .into_iter()
                 .chain(host.tool.env.iter().cloned()),
         );
         self.host_flags(
-            &mut words,
+            &mut builder,
             &[
                 &host.tool.args[..],
                 &host.compile_flags,
@@ -291,12 +348,12 @@ impl<'a> Planner<'a> {
             ]
             .concat(),
         );
-        words
+        builder
     }
 
     /// Flags meant for the host compiler, given to nvcc.
-    fn host_flags(&self, words: &mut Words, flags: &[String]) {
-        let mut host = self.words(&Tool::default());
+    fn host_flags(&self, builder: &mut CommandBuilder, flags: &[String]) {
+        let mut host = self.command_for(&Tool::default());
         host.flags(flags);
         for (flag, key) in host
             .step
@@ -309,7 +366,7 @@ impl<'a> Planner<'a> {
                 && ["-D", "-U", "-I"]
                     .iter()
                     .any(|option| flag.starts_with(option));
-            words.keyed_as(
+            builder.keyed_as(
                 if is_understood && is_plain(flag) {
                     flag.clone()
                 } else {
@@ -318,18 +375,14 @@ impl<'a> Planner<'a> {
                 key,
             );
         }
-        words.step.search.extend(host.step.search);
-        words.step.tools.extend(host.step.tools);
+        builder.step.search.extend(host.step.search);
+        builder.step.tools.extend(host.step.tools);
     }
 
-    pub(super) fn own_nvcc_flags(
-        &self,
-        target: &BuildTarget,
-        source: &Source,
-    ) -> Result<Vec<String>> {
+    fn own_nvcc_flags(&self, build_target: &BuildTarget, source: &Source) -> Result<Vec<String>> {
         let env = self.inputs.env;
         Ok([
-            &target.flags.nvccflags[..],
+            &build_target.flags.nvccflags[..],
             &source.flags.nvccflags,
             &env.words("CUDAFLAGS")?,
             &env.words("TORCH_NVCC_FLAGS")?,

@@ -1,22 +1,54 @@
 //! `[[tool.xbuild.cmake]]`: one step, with hints that make CMake choose what xbuild chose.
 
+pub mod job;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::cmake_job::{CmakeJob, Harvest, JOBS_VARIABLE, PACKAGES_DIR, is_cmake_variable};
-use super::compile::COMPILER_VARIABLES;
+use self::job::{CmakeJob, Harvest, JOBS_VARIABLE, PACKAGES_DIR, is_cmake_variable};
 use super::cuda::for_host_compiler;
-use super::{
+use super::{Exports, Generator};
+use crate::detect::{CompilerKind, Program, Tool, ToolkitLayout, is_not_found};
+use crate::manifest::{CmakeProject, Located};
+use crate::plan::compile::COMPILER_VARIABLES;
+use crate::plan::{
     Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads, platform, unique,
 };
-use crate::detect::{CompilerKind, Program, Tool, ToolkitLayout, is_not_found};
-use crate::manifest::CmakeProject;
 use crate::sys::paths::member_path;
 use crate::sys::process::shell_line;
 
 /// The directories of the wheel's `.data` that a CMakeLists can install into.
 const DATA_SCHEMES: [&str; 3] = ["scripts", "data", "headers"];
+
+pub struct Cmake;
+
+impl Generator for Cmake {
+    fn add_steps(&self, planner: &mut Planner) -> Result<()> {
+        for project in &planner.inputs.settings.cmake {
+            planner.cmake(project)?;
+        }
+        Ok(())
+    }
+
+    fn exports(&self, planner: &Planner, name: &Located) -> Result<Option<Exports>> {
+        let projects = &planner.inputs.settings.cmake;
+        let Some(project) = projects.iter().find(|project| project.name == *name) else {
+            return Ok(None);
+        };
+        let prefix = planner.cmake_prefix(project);
+        Ok(Some(Exports {
+            name: project.name.to_string(),
+            include_dirs: vec![prefix.join("include")],
+            after: vec![prefix],
+            sources: Vec::new(),
+            library_dirs: planner.cmake_library_dirs(project),
+            uses: Vec::new(),
+            // Whether its static libraries need the C++ runtime is not known until they are built.
+            linker_driver: CompilerKind::Cxx,
+        }))
+    }
+}
 
 #[derive(Default)]
 struct Hints {
@@ -31,7 +63,7 @@ impl Hints {
 }
 
 impl Planner<'_> {
-    pub(super) fn cmake(&mut self, project: &CmakeProject) -> Result<()> {
+    fn cmake(&mut self, project: &CmakeProject) -> Result<()> {
         let (inputs, tree) = (self.inputs, self.cmake_tree(project));
         // The maps are left out of the key: they exist so that the result is the same wherever the roots are.
         let keyed = CmakeJob {
@@ -60,7 +92,7 @@ impl Planner<'_> {
             .push((job_file.clone(), serde_json::to_string_pretty(&job)?));
         self.add(Step {
             kind: Kind::Cmake,
-            label: job.name.clone(),
+            description: job.name.clone(),
             owner: job.name,
             command: vec![
                 inputs.xbuild.display().to_string(),
@@ -73,6 +105,9 @@ impl Planner<'_> {
             inputs: job.inputs,
             trees: vec![tree.clone()],
             discovery: Discovery::JsonList(job.deps_file),
+            // Some projects write the same text into their sources whenever they are configured.
+            may_rewrite_inputs: true,
+            prints_failing_command: true,
             threads: Threads::Variable(JOBS_VARIABLE),
             cost: Cost::guess(120.0, 800),
             ..Step::default()
@@ -204,13 +239,13 @@ impl Planner<'_> {
             .join(project.name.as_str())
     }
 
-    pub(super) fn cmake_prefix(&self, project: &CmakeProject) -> PathBuf {
+    fn cmake_prefix(&self, project: &CmakeProject) -> PathBuf {
         self.cmake_tree(project)
             .join(member_path(PACKAGES_DIR, project.dest_dir()))
     }
 
     /// Where its libraries may be: on disk, and in the wheel.
-    pub(super) fn cmake_library_dirs(&self, project: &CmakeProject) -> Vec<(PathBuf, String)> {
+    fn cmake_library_dirs(&self, project: &CmakeProject) -> Vec<(PathBuf, String)> {
         let dest = project.dest_dir();
         let dirs = match project.collect.is_empty() {
             true => vec![member_path(dest, "lib"), dest.to_owned()],

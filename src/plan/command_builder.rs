@@ -25,19 +25,19 @@ const FILE_OPTIONS: [&str; 12] = [
     "-optf",
 ];
 
-/// A step under construction. What is not set here is set with `Step { .., ..words.step }`.
-pub struct Words<'a> {
+/// A step under construction. What is not set here is set with `Step { .., ..builder.step }`.
+pub struct CommandBuilder<'a> {
     planner: &'a Planner<'a>,
     roots: &'a Roots,
     pub step: Step,
 }
 
 impl Planner<'_> {
-    pub(super) fn words(&self, tool: &Tool) -> Words<'_> {
-        let mut words = self.more_words(Step::default());
+    pub(super) fn command_for(&self, tool: &Tool) -> CommandBuilder<'_> {
+        let mut builder = self.extend_command(Step::default());
         // Its content is in the key, not its place. Its name stays, since gcc and g++ can be one file.
-        words.step.command.push(tool.path.display().to_string());
-        words.step.key.push(
+        builder.step.command.push(tool.path.display().to_string());
+        builder.step.key.push(
             tool.path
                 .file_name()
                 .unwrap_or_default()
@@ -45,15 +45,15 @@ impl Planner<'_> {
                 .to_string(),
         );
         // A wrapper script can stay the same while the program behind it changes.
-        words.step.key.push(tool.version.to_string());
-        words.step.tools.clone_from(&tool.files);
-        words.step.env.clone_from(&tool.env);
-        words.flags(&tool.args);
-        words
+        builder.step.key.push(tool.version.to_string());
+        builder.step.tools.clone_from(&tool.files);
+        builder.step.env.clone_from(&tool.env);
+        builder.flags(&tool.args);
+        builder
     }
 
-    pub(super) fn more_words(&self, step: Step) -> Words<'_> {
-        Words {
+    pub(super) fn extend_command(&self, step: Step) -> CommandBuilder<'_> {
+        CommandBuilder {
             planner: self,
             roots: &self.roots,
             step,
@@ -61,7 +61,7 @@ impl Planner<'_> {
     }
 }
 
-impl Words<'_> {
+impl CommandBuilder<'_> {
     pub fn arg(&mut self, word: impl Into<String>) -> &mut Self {
         let word = word.into();
         self.keyed_as(word.clone(), word)

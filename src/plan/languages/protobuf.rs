@@ -6,14 +6,60 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Cost, Discovery, Planner, Role, Step, with_suffix};
-use crate::detect::{Program, Tool};
-use crate::manifest::Proto;
+use super::{Exports, Generator};
+use crate::detect::{CompilerKind, Program, Tool};
+use crate::manifest::{Located, Place, Proto};
+use crate::plan::{Cost, Discovery, Planner, Role, Step, with_suffix};
 use crate::spec::version::Version;
 use crate::sys::paths::member_path;
 
+pub struct Protobuf;
+
+impl Generator for Protobuf {
+    fn add_steps(&self, planner: &mut Planner) -> Result<()> {
+        for proto in &planner.inputs.settings.protos {
+            planner.proto(proto)?;
+        }
+        Ok(())
+    }
+
+    fn exports(&self, planner: &Planner, name: &Located) -> Result<Option<Exports>> {
+        let protos = &planner.inputs.settings.protos;
+        let Some(proto) = protos.iter().find(|proto| proto.name == *name) else {
+            return Ok(None);
+        };
+        if proto.cpp.is_none() {
+            let hint = "add `cpp = \"\"`, or an include prefix, to that table";
+            return Err(name.error(format!("`{name}` generates no C++"), hint));
+        }
+        let runtime = Located {
+            value: "protobuf".to_owned(),
+            place: proto.place.clone(),
+        };
+        Ok(Some(Exports {
+            name: proto.name.to_string(),
+            include_dirs: vec![planner.proto_cpp_dir(proto)],
+            after: planner.proto_cpp_files(proto, "h"),
+            sources: planner.proto_cpp_files(proto, "cc"),
+            library_dirs: Vec::new(),
+            uses: vec![runtime],
+            linker_driver: CompilerKind::Cxx,
+        }))
+    }
+
+    fn headers<'a>(&self, planner: &Planner<'a>) -> Vec<(PathBuf, &'a Place)> {
+        let mut headers = Vec::new();
+        for proto in &planner.inputs.settings.protos {
+            for path in planner.proto_cpp_files(proto, "h") {
+                headers.push((path, &proto.place));
+            }
+        }
+        headers
+    }
+}
+
 impl Planner<'_> {
-    pub(super) fn proto(&mut self, proto: &Proto) -> Result<()> {
+    fn proto(&mut self, proto: &Proto) -> Result<()> {
         let protoc = self.program(Program::Protoc, &proto.place)?;
         let root = self.roots.spell(&proto.root);
         if root.contains(':') {
@@ -75,7 +121,7 @@ impl Planner<'_> {
                     .map(|(module, package)| format!("{module} in {package}")),
             );
             let homes = homes.clone();
-            step.filter = Some(Arc::new(move |text| {
+            step.rewrite_output = Some(Arc::new(move |text| {
                 text.split_inclusive('\n')
                     .map(|line| rehome(line, &homes))
                     .collect()
@@ -106,9 +152,9 @@ impl Planner<'_> {
             &self.intermediate("protoc", &proto.name, source),
             &format!(".{}.d", languages[0]),
         );
-        let mut words = self.words(protoc);
+        let mut builder = self.command_for(protoc);
         for root in [&proto.root].into_iter().chain(&protoc.include_dirs) {
-            words.search("-I", root);
+            builder.search("-I", root);
         }
         // It finds `google/protobuf/*.proto` unasked, and a copy that appears below `root` hides those.
         let prefixes = protoc
@@ -117,7 +163,7 @@ impl Planner<'_> {
             .nth(2)
             .into_iter()
             .chain([Path::new("/usr")]);
-        words
+        builder
             .step
             .search
             .extend(prefixes.map(|prefix| prefix.join("include")));
@@ -128,25 +174,25 @@ impl Planner<'_> {
             ""
         };
         for language in languages {
-            words.path(&format!("--{language}_out={no_options}"), dir);
+            builder.path(&format!("--{language}_out={no_options}"), dir);
         }
-        words
+        builder
             .unkeyed(format!("--dependency_out={}", self.roots.spell(&depfile)))
             .input(source);
-        let label = format!("{} ({})", self.roots.spell(source), languages[0]);
+        let description = format!("{} ({})", self.roots.spell(source), languages[0]);
         let (discovery, cost) = (Discovery::Depfile(depfile), Cost::guess(0.1, 100));
         Step {
-            label,
+            description,
             owner: proto.name.to_string(),
             outputs,
             discovery,
             cost,
-            ..words.step
+            ..builder.step
         }
     }
 
     /// Generated code includes its siblings by their path below `root`, so this is on the include path as well.
-    pub(super) fn proto_cpp_dir(&self, proto: &Proto) -> PathBuf {
+    fn proto_cpp_dir(&self, proto: &Proto) -> PathBuf {
         self.inputs
             .dirs
             .generated

@@ -3,7 +3,7 @@
 //! Who shares what follows from the sources alone, never from the cores or the cache, so a wheel's bytes do too.
 
 mod opening;
-mod trial;
+mod precheck;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::compile::{Invocation, MapsFor};
-use super::graph::Reader;
-use super::target::Scope;
-use super::{Discovery, Kind, Planner, Shortcut, Step, Trial};
+use super::Invocation;
 use crate::detect::Family;
 use crate::manifest::{FileKind, Flags, Source, SourceKind};
+use crate::plan::build_target::BuildTargetContext;
+use crate::plan::compile::MapsFor;
+use crate::plan::{Discovery, Kind, OptionalInput, Planner, Step};
 use crate::sys::digest::Digest;
 
 /// Within the build directory.
@@ -47,14 +47,42 @@ const UNFIT_FLAGS: [&str; 15] = [
     "--coverage",
 ];
 
+/// Headers that one step precompiles for a group of sources.
+#[derive(Clone)]
+pub struct PrecompiledHeaders {
+    /// The directory that the step fills, or leaves empty.
+    dir: PathBuf,
+    /// The flags that make a compile use them.
+    flags: Vec<String>,
+    /// Stands for them in the key of each compile.
+    pub key: String,
+    /// Headers of the project are named from the root of the file system.
+    pub has_full_paths: bool,
+}
+
+impl PrecompiledHeaders {
+    pub(super) fn input_for(&self, source: &Path) -> OptionalInput {
+        OptionalInput {
+            dir: self.dir.clone(),
+            args: self.flags.clone(),
+            // `opening_of` read the source, and looked for its headers beside it.
+            planned_from: source.parent().unwrap_or(source).to_owned(),
+            remark_if_failed: "compiled again without its precompiled headers, \
+                               since it failed with them",
+            remark_if_unsound: "compiled again without its precompiled headers, \
+                                since they may have misled the compiler",
+        }
+    }
+}
+
 impl Planner<'_> {
-    /// Adds the steps, and returns the shortcut of each source that has one.
+    /// Adds the steps, and returns the precompiled headers of each source that has some.
     pub(super) fn precompile(
         &mut self,
-        scope: &Scope,
+        context: &BuildTargetContext,
         sources: &[Source],
-    ) -> Result<HashMap<PathBuf, Shortcut>> {
-        let fewest = match scope.target.precompile {
+    ) -> Result<HashMap<PathBuf, PrecompiledHeaders>> {
+        let fewest = match context.build_target.precompile {
             None => FEWEST,
             Some(true) => FEWEST_IF_ASKED,
             Some(false) => return Ok(HashMap::new()),
@@ -73,12 +101,12 @@ impl Planner<'_> {
                 None => by_flags.push((&source.flags, vec![source])),
             }
         }
-        let mut shortcuts = HashMap::new();
+        let mut by_source = HashMap::new();
         for (_, alike) in by_flags
             .into_iter()
             .filter(|(_, alike)| alike.len() >= fewest)
         {
-            if !self.can_precompile(&self.invocation(scope, alike[0])?) {
+            if !self.can_precompile(&self.invocation(context, alike[0])?) {
                 continue;
             }
             let openings: Vec<_> = alike
@@ -87,16 +115,17 @@ impl Planner<'_> {
                 .collect();
             for (headers, members) in opening::shared(&openings, fewest) {
                 if !headers.iter().any(|header| self.looks_past_itself(header)) {
-                    let shortcut = self.add_precompile_step(scope, alike[members[0]], headers)?;
-                    shortcuts.extend(
+                    let precompiled =
+                        self.add_precompile_step(context, alike[members[0]], headers)?;
+                    by_source.extend(
                         members
                             .into_iter()
-                            .map(|index| (alike[index].path.clone(), shortcut.clone())),
+                            .map(|index| (alike[index].path.clone(), precompiled.clone())),
                     );
                 }
             }
         }
-        Ok(shortcuts)
+        Ok(by_source)
     }
 
     /// A launcher would not see, or not send along, what was precompiled.
@@ -139,11 +168,11 @@ impl Planner<'_> {
 
     fn add_precompile_step(
         &mut self,
-        scope: &Scope,
+        context: &BuildTargetContext,
         sample: &Source,
         headers: &[String],
-    ) -> Result<Shortcut> {
-        let Invocation { compiler, step } = self.invocation(scope, sample)?;
+    ) -> Result<PrecompiledHeaders> {
+        let Invocation { compiler, step } = self.invocation(context, sample)?;
         let spelled = |spell: &dyn Fn(&Path) -> String, header: &String| {
             full_path(header).map_or_else(|| header.clone(), |path| format!("\"{}\"", spell(path)))
         };
@@ -152,20 +181,20 @@ impl Planner<'_> {
             .map(|header| spelled(&|path| self.roots.portable(path), header))
             .collect();
         let first = spelled(&|path| self.roots.spell(path), &headers[0]);
-        let label = if headers.len() == 1 {
+        let description = if headers.len() == 1 {
             first
         } else {
             format!("{first} and {} more", headers.len() - 1)
         };
 
         let has_warning_flags = step.command.iter().any(|word| turns_warnings_on(word));
-        let terms = trial::Terms {
-            is_asked_for: scope.target.precompile == Some(true),
+        let terms = precheck::Terms {
+            is_asked_for: context.build_target.precompile == Some(true),
             has_warning_flags,
         };
         let identity = Digest::of_value(&(portable, terms.is_asked_for)).to_string();
-        let name =
-            Digest::of_value(&(scope.target.name.as_str(), &step.key, &identity)).to_string();
+        let name = Digest::of_value(&(context.build_target.name.as_str(), &step.key, &identity))
+            .to_string();
         let dir = self.roots.build.join(PRECOMPILED_DIR).join(&name[..16]);
         // gcc takes `<name>.gch` in place of `<name>`. As the latter is empty, a source compiles without the former too.
         let [once, twice, stand_in, tree, depfile] =
@@ -177,7 +206,7 @@ impl Planner<'_> {
             .collect();
         self.plan
             .texts
-            .push((twice.clone(), trial::text(&includes)));
+            .push((twice.clone(), precheck::text(&includes)));
         self.plan
             .texts
             .extend([(once.clone(), includes), (stand_in.clone(), String::new())]);
@@ -195,24 +224,22 @@ impl Planner<'_> {
                 .chain(words.iter().map(|it| it.to_string()))
                 .collect()
         };
-        let objection =
-            Arc::new(move |preprocessed: &str, read: Reader| terms.objection(preprocessed, read));
-        let trial = Trial {
+        let precheck = precheck::Precheck {
             command: command(&["-E", "-dD", &spell(&twice)]),
-            objection,
+            terms,
         };
         let command = command(&["-c", &spell(&once), "-o", &spell(&tree.join("headers"))]);
-        let shortcut = Shortcut {
-            words: ["-include", &spell(&stand_in), "-fpch-deps"]
+        let precompiled = PrecompiledHeaders {
+            flags: ["-include", &spell(&stand_in), "-fpch-deps"]
                 .map(String::from)
                 .to_vec(),
-            key: format!("precompiled {label} ({identity:.16})"),
-            product: tree.clone(),
+            key: format!("precompiled {description} ({identity:.16})"),
+            dir: tree.clone(),
             has_full_paths,
         };
         let step = Step {
             kind: Kind::Precompile,
-            label,
+            description,
             // The result names real directories.
             key: [
                 &command[..],
@@ -221,14 +248,14 @@ impl Planner<'_> {
             ]
             .concat(),
             command,
-            trial: Some(trial),
+            optional: Some(Arc::new(precheck)),
             inputs: vec![once],
             trees: vec![tree],
             discovery: Discovery::Depfile(depfile),
             ..step
         };
-        self.add(self.in_scope(scope, &compiler, step));
-        Ok(shortcut)
+        self.add(self.with_common_settings(context, &compiler, step));
+        Ok(precompiled)
     }
 }
 
