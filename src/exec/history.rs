@@ -2,60 +2,77 @@
 
 use std::collections::BTreeMap;
 
-use super::edges::Edges;
+use super::graph::BuildGraph;
 use super::report::BuildReport;
 use crate::plan::{Cost, Step};
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 
-const KIND: &str = "history";
+/// The section of the user's cache that holds the costs of each project.
+const SECTION: &str = "history";
+/// A source of this size is taken to need twice the time that the plan guessed.
+const BYTES_TO_DOUBLE: f64 = 30_000.0;
 
 pub struct History<'a> {
     cache: &'a Cache,
-    key: Digest,
+    project_key: Digest,
+    /// By `step_name`.
     costs: BTreeMap<String, Cost>,
 }
 
 impl<'a> History<'a> {
     pub fn load(cache: &'a Cache, project: &str) -> Self {
-        let key = Digest::of(project);
+        let project_key = Digest::of(project);
         Self {
             cache,
-            key,
-            costs: cache.get(KIND, key).unwrap_or_default(),
+            project_key,
+            costs: cache.get(SECTION, project_key).unwrap_or_default(),
         }
     }
 
+    /// What the step took when it last ran, or else a guess.
     pub fn cost(&self, step: &Step) -> Cost {
-        self.costs.get(&name(step)).copied().unwrap_or_else(|| {
-            // With nothing else to go by, a longer source takes longer.
-            let source = step.inputs.first().filter(|_| step.cost_grows_with_input);
-            let bytes = source
-                .and_then(|path| path.metadata().ok())
-                .map_or(0, |found| found.len());
-            Cost {
-                seconds: step.cost.seconds * (1.0 + bytes as f64 / 30_000.0),
-                ..step.cost
-            }
-        })
+        self.costs
+            .get(&step_name(step))
+            .copied()
+            .unwrap_or_else(|| guess_cost(step))
     }
 
-    pub fn learn(&mut self, edges: &Edges, report: &BuildReport) {
-        let measured = edges
-            .nodes
-            .iter()
-            .zip(&report.steps)
-            .filter_map(|(node, done)| Some((node.step, done.cost?)));
-        // Behind a launcher the work may have been done elsewhere, and an incremental tool may have had little to do.
-        let whole = measured.filter(|(step, _)| step.launcher.is_empty() && step.trees.is_empty());
-        let learned: Vec<_> = whole.map(|(step, cost)| (name(step), cost)).collect();
-        if !learned.is_empty() {
-            self.costs.extend(learned);
-            self.cache.put(KIND, self.key, &self.costs);
+    /// Stores the costs that were measured in a run. `report` has a step for each node.
+    pub fn record(&mut self, graph: &BuildGraph, report: &BuildReport) {
+        let mut has_news = false;
+        for (node, step_report) in graph.nodes.iter().zip(&report.steps) {
+            if let Some(cost) = step_report.cost
+                && does_all_its_work(node.step)
+            {
+                self.costs.insert(step_name(node.step), cost);
+                has_news = true;
+            }
+        }
+        if has_news {
+            self.cache.put(SECTION, self.project_key, &self.costs);
         }
     }
 }
 
-fn name(step: &Step) -> String {
+/// Whether one run shows what the step costs. Behind a launcher the work may be done elsewhere, and
+/// a tool that fills a directory may be incremental, and have had little to do.
+fn does_all_its_work(step: &Step) -> bool {
+    step.launcher.is_empty() && step.trees.is_empty()
+}
+
+fn guess_cost(step: &Step) -> Cost {
+    let mut cost = step.cost;
+    if step.cost_grows_with_input
+        && let Some(source) = step.inputs.first()
+        && let Ok(metadata) = source.metadata()
+    {
+        cost.seconds *= 1.0 + metadata.len() as f64 / BYTES_TO_DOUBLE;
+    }
+    cost
+}
+
+/// A name that is the same in every wheel and every checkout of the project.
+fn step_name(step: &Step) -> String {
     format!("{:?} {} {}", step.kind, step.owner, step.description)
 }

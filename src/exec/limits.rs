@@ -7,75 +7,105 @@ use anyhow::Result;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 
+/// The variables that set the number of jobs. The first that is set counts.
+const JOBS_VARIABLES: [&str; 2] = ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"];
+/// The share of available memory that steps may take. The rest allows for wrong estimates and for
+/// other programs.
+const MEMORY_PERCENT: u64 = 85;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
+    /// Threads that running steps may have together.
     pub jobs: usize,
     /// Bytes that running steps may need together.
     pub memory: u64,
 }
 
 impl Limits {
-    pub fn of(flag: Option<usize>, env: &Env) -> Result<Self> {
-        let variable = ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"]
-            .into_iter()
-            .find_map(|name| Some((name, env.get(name)?)));
-        let jobs = match (flag, variable) {
-            (Some(jobs), _) => jobs,
-            (None, Some((name, value))) => value
-                .trim()
-                .parse()
-                .ok()
-                .filter(|jobs| *jobs > 0)
-                .ok_or_else(|| {
-                    usage(
-                        format!("{name} is `{value}`"),
-                        "set it to the number of jobs to run at once, 1 or more",
-                    )
-                })?,
-            // The standard library counts affinity and cgroup quotas.
-            (None, None) => std::thread::available_parallelism().map_or(1, usize::from),
+    /// The limits on this machine, where `jobs_flag` is the value of `--jobs`.
+    pub fn of(jobs_flag: Option<usize>, env: &Env) -> Result<Self> {
+        let jobs = match jobs_flag {
+            Some(jobs) => jobs,
+            None => default_jobs(env)?,
         };
-        // The rest is headroom for wrong estimates and for other programs.
-        let memory = available_memory(Path::new("/")).map_or(u64::MAX, |bytes| bytes / 100 * 85);
+        let available = available_memory(Path::new("/"));
+        let memory = available.map_or(u64::MAX, |bytes| bytes / 100 * MEMORY_PERCENT);
         Ok(Self { jobs, memory })
     }
 }
 
-/// The least of what the kernel has available and what each enclosing cgroup has left.
-fn available_memory(root: &Path) -> Option<u64> {
-    let read = |path: &Path| std::fs::read_to_string(root.join(path)).ok();
-    let field = |path: &Path, name: &str| -> Option<u64> {
-        read(path)?.lines().find_map(|line| {
-            line.strip_prefix(name)?
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        })
+fn default_jobs(env: &Env) -> Result<usize> {
+    let variable = JOBS_VARIABLES
+        .into_iter()
+        .find_map(|name| Some((name, env.get(name)?)));
+    let Some((name, value)) = variable else {
+        // The standard library takes affinity and cgroup quotas into account.
+        return Ok(std::thread::available_parallelism().map_or(1, usize::from));
     };
-    let mut amounts =
-        vec![field(Path::new("proc/meminfo"), "MemAvailable:").map(|kibibytes| kibibytes << 10)];
-    for line in read(Path::new("proc/self/cgroup"))
-        .unwrap_or_default()
-        .lines()
-    {
-        let (mount, limit, used, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("sys/fs/cgroup", "memory.max", "anon ", group),
-            [_, "memory", group] => (
-                "sys/fs/cgroup/memory",
-                "memory.limit_in_bytes",
-                "total_rss ",
-                group,
-            ),
-            _ => continue,
-        };
-        for group in Path::new(group.trim_start_matches('/')).ancestors() {
-            let dir = Path::new(mount).join(group);
-            let used = field(&dir.join("memory.stat"), used).unwrap_or(0);
-            amounts.push(field(&dir.join(limit), "").map(|limit| limit.saturating_sub(used)));
-        }
+    match value.trim().parse() {
+        Ok(jobs) if jobs > 0 => Ok(jobs),
+        _ => Err(usage(
+            format!("{name} is `{value}`"),
+            "set it to the number of jobs to run at once, 1 or more",
+        )),
     }
-    amounts.into_iter().flatten().min()
+}
+
+/// The least of what the kernel has available and what each enclosing cgroup has left, or `None`
+/// where neither can be read. `root` is the root of the file system.
+fn available_memory(root: &Path) -> Option<u64> {
+    let kibibytes = number_after("MemAvailable:", &root.join("proc/meminfo"));
+    let memberships = std::fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    let in_cgroups = memberships
+        .lines()
+        .filter_map(|line| memory_left_in_cgroup(root, line));
+    in_cgroups.chain(kibibytes.map(|amount| amount << 10)).min()
+}
+
+/// Where one version of cgroups tells of memory.
+struct CgroupFiles {
+    mount: &'static str,
+    limit_file: &'static str,
+    /// The line of `memory.stat` that counts what cannot be reclaimed.
+    used_field: &'static str,
+}
+
+const CGROUP_V1: CgroupFiles = CgroupFiles {
+    mount: "sys/fs/cgroup/memory",
+    limit_file: "memory.limit_in_bytes",
+    used_field: "total_rss ",
+};
+const CGROUP_V2: CgroupFiles = CgroupFiles {
+    mount: "sys/fs/cgroup",
+    limit_file: "memory.max",
+    used_field: "anon ",
+};
+
+/// The least that is left in the cgroup on one line of `/proc/self/cgroup`, or in any above it.
+fn memory_left_in_cgroup(root: &Path, membership: &str) -> Option<u64> {
+    let fields: Vec<_> = membership.splitn(3, ':').collect();
+    let (files, group) = match fields[..] {
+        [_, "", group] => (CGROUP_V2, group),
+        [_, "memory", group] => (CGROUP_V1, group),
+        _ => return None,
+    };
+    let left_in = |group: &Path| {
+        let dir = root.join(files.mount).join(group);
+        let limit = number_after("", &dir.join(files.limit_file))?;
+        let used = number_after(files.used_field, &dir.join("memory.stat")).unwrap_or(0);
+        Some(limit.saturating_sub(used))
+    };
+    Path::new(group.trim_start_matches('/'))
+        .ancestors()
+        .filter_map(left_in)
+        .min()
+}
+
+/// The first number in `file` that follows `prefix` at the start of a line.
+fn number_after(prefix: &str, file: &Path) -> Option<u64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    let mut rests = text.lines().filter_map(|line| line.strip_prefix(prefix));
+    rests.find_map(|rest| rest.split_whitespace().next()?.parse().ok())
 }
 
 #[cfg(test)]

@@ -1,125 +1,137 @@
-//! Runs graphs of steps, and remembers their results.
+//! Brings graphs of steps up to date. It knows no language: each `plan::Step` says how it is run.
 //!
-//! `schedule` decides what runs when, against the `Runner` trait. `workshop` is the runner that touches the world.
+//! # The parts
+//!
+//! `graph` joins the graphs of all wheels, and derives the edges from the paths that steps name.
+//! `schedule` moves each step through its states, within `limits` and `slots`, and orders the work
+//! by the costs in `history`. It checks and runs steps through a trait, which `runner` implements:
+//! `check` says whether a step has to run, and `process` starts its command.
+//!
+//! # What decides a step's result
+//!
+//! * Its **cache key** (`cache_key`) is known beforehand: a hash of the command, its variables, and
+//!   the content of its tools and declared inputs.
+//! * Its **discovered dependencies** (`deps`) are learned by running it: the content of each file
+//!   that it read, and which of the names that it looked up exist in which search directories.
+//!
+//! Both use portable paths such as `<source>/a.c`, so a result serves other checkouts and other
+//! Pythons. Files are compared by content, never by age. One key can have several results, and a
+//! result is used only while all of its discovered dependencies are unchanged.
+//!
+//! # A rebuild
+//!
+//! A step is checked once the steps that it depends on are done. It is **clean** unless one of the
+//! following holds. The first that does is the reason that `--explain` prints.
+//!
+//! 1. `--no-cache` was given, or the build directory has no record of the step.
+//! 2. A tool, a variable, the command or a declared input differs from the record.
+//! 3. A discovered dependency differs: a file's content, a directory that an output names,
+//!    `SOURCE_DATE_EPOCH`, or what the search directories hold.
+//! 4. An output is missing, or is not what the step left.
+//!
+//! For a step that is not clean, the other results with its key are tried: those of this run, and
+//! then those in the cache, newest first. The first whose discovered dependencies are unchanged is
+//! **restored**. If there is none the step is **dirty**, and runs. Should it write the same bytes
+//! as before, the steps after it stay clean.
+//!
+//! Dirty steps of different wheels that look set to give the same result are **duplicates**. One
+//! runs, and the others are then checked again, which normally restores its result. An **optional**
+//! step only saves others time, so it is not even checked until a dirty step could use its output.
+//!
+//! # What is stored where
+//!
+//! | Place | Content | Module |
+//! |---|---|---|
+//! | `steps/` in the build directory | Each step's last key parts and result | `db` |
+//! | Memory, for one run | The results that wheels share, even with no cache | `result_cache` |
+//! | The user's cache | Results by key, and their files by digest | `result_cache` |
+//! | The user's cache | The time and memory that each step took | `history` |
+//!
+//! # When a file changes during a step
+//!
+//! The digests of discovered dependencies are taken after the command has ended, and so might not
+//! be of what it read. `runner` therefore records a result only if no input, tool or discovered
+//! file changed after the command started. Otherwise it runs the step again, and after three tries
+//! fails and names the file. A step that `may_rewrite_inputs` is also recorded once two runs in a
+//! row have left the same content in them.
+//!
+//! A step that fails or is interrupted records nothing. Its older record stays, and holds the
+//! digests of the outputs that belong to it, so a half-written output is never taken for clean.
 
 mod build_dir;
-mod children;
-
-mod depfile;
-mod discovery;
-mod edges;
-mod evidence;
+mod cache_key;
+mod check;
+mod db;
+mod deps;
+mod dry_run;
+mod graph;
 mod history;
-mod ledger;
 mod limits;
-mod lookups;
-mod products;
-mod recipe;
+mod outputs;
+mod process;
 mod report;
+mod result_cache;
+mod runner;
 mod schedule;
 mod slots;
-mod trace;
-mod workshop;
 
-use std::collections::HashSet;
+use std::time::SystemTime;
 
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
-pub use depfile::prerequisites;
-pub use discovery::locate;
+pub use deps::{locate, prerequisites};
+pub use dry_run::preview;
 pub use limits::Limits;
-pub use products::remove;
-pub use report::{BuildReport, Observer, Outcome, StepReport};
+pub use outputs::remove;
+pub use report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
 pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
-pub use trace::{Span, chrome_trace};
 
+// TRANSITIONAL: use `StepListener`.
+pub use report::StepListener as Observer;
+
+use self::graph::BuildGraph;
+use self::history::History;
+use self::runner::CommandRunner;
 use crate::plan::Graph;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
 
-/// What running needs besides the graphs.
+/// What a run needs besides the graphs.
 #[derive(Clone, Copy)]
 pub struct Session<'a> {
+    /// The project's name, under which the costs of its steps are remembered.
     pub project: &'a str,
     pub env: &'a Env,
     pub cache: &'a Cache,
     pub fingerprints: &'a Fingerprints,
-    /// The build directories, whose locks must outlast every command.
+    /// The build directory of each wheel. Their locks must outlast every command.
     pub locks: &'a [&'a BuildDir],
+    /// Whether commands should colour their diagnostics.
     pub color: bool,
-    /// When the command started.
-    pub began: std::time::SystemTime,
+    /// When xbuild started, which was before the plan read any file.
+    pub began: SystemTime,
 }
 
-/// Brings every graph up to date. A failure stops its own graph and no other.
+/// Brings every graph up to date. A failure stops its own graph and no other, and is in the report.
 pub fn run(
     graphs: &[&Graph],
     session: Session,
     slots: &mut Slots,
-    observer: &dyn Observer,
+    listener: &dyn StepListener,
 ) -> Result<BuildReport> {
-    let edges = edges::Edges::of(graphs)?;
-    let mut history = history::History::load(session.cache, session.project);
-    let costs = edges
+    let graph = BuildGraph::join(graphs)?;
+    let runner = CommandRunner::new(session)?;
+    let mut history = History::load(session.cache, session.project);
+    let costs = graph
         .nodes
         .iter()
         .map(|node| history.cost(node.step))
         .collect();
-    let workshop = workshop::Workshop::new(session)?;
-    let report = schedule::run(&edges, costs, &workshop, slots, observer);
-    history.learn(&edges, &report);
-    Ok(report.without_idle_aids())
-}
 
-/// Says what `run` would do, and changes nothing.
-pub fn preview(graphs: &[&Graph], session: Session) -> Result<BuildReport> {
-    let edges = edges::Edges::of(graphs)?;
-    let workshop = workshop::Workshop::new(session)?;
-    let why_stale = workshop.previewer();
-    let step = |node, reason: Option<String>| {
-        let outcome = if reason.is_some() {
-            Outcome::Pending
-        } else {
-            Outcome::Fresh
-        };
-        StepReport {
-            outcome,
-            reason,
-            ..StepReport::new(node)
-        }
-    };
-    let reason_for = |node: &edges::Node, pending: &HashSet<usize>| match node
-        .firm_needs()
-        .find(|it| pending.contains(it))
-    {
-        Some(needed) => Ok(Some(format!(
-            "it follows {}",
-            edges.nodes[needed].step.description
-        ))),
-        None => why_stale(node),
-    };
-    let (mut report, mut pending, mut called_for) =
-        (BuildReport::default(), HashSet::new(), HashSet::new());
-    for (index, node) in edges
-        .order
-        .iter()
-        .map(|&index| (index, &edges.nodes[index]))
-        .filter(|(_, it)| !it.is_aid())
-    {
-        let reason = reason_for(node, &pending)?;
-        if let Some(aid) = node
-            .aid
-            .filter(|&aid| reason.is_some() && called_for.insert(aid))
-        {
-            report.steps.push(step(
-                &edges.nodes[aid],
-                reason_for(&edges.nodes[aid], &pending)?,
-            ));
-        }
-        pending.extend(reason.is_some().then_some(index));
-        report.steps.push(step(node, reason));
-    }
-    Ok(report)
+    let report = schedule::run(&graph, costs, &runner, slots, listener);
+
+    history.record(&graph, &report);
+    Ok(report.without_unused_optional_steps(&graph))
 }

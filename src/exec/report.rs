@@ -2,60 +2,67 @@
 
 use serde::Serialize;
 
-use super::edges::Node;
+use super::graph::{BuildGraph, StepNode};
 use crate::plan::{Cost, Kind};
 
+/// What became of a step. The names are values in `--json`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
-    /// Its outputs were already right.
+    /// The step was clean: its outputs were already right.
     Fresh,
-    /// Its outputs came from the cache, or from the same step of another wheel.
+    /// The step's outputs were restored, from the cache or from the same step of another wheel.
     Cached,
     Ran,
     Failed,
-    /// It needs to run and has not: a dry run, or after a failure.
+    /// The step has not been brought up to date: this is a dry run, or another step failed.
     Pending,
 }
 
+/// One step of a run. What is not skipped here is in `--json`.
 #[derive(Debug, Serialize)]
 pub struct StepReport {
-    pub label: String,
+    #[serde(rename = "label")]
+    pub description: String,
     pub kind: Kind,
-    pub target: String,
+    /// The build target or table that the step belongs to.
+    #[serde(rename = "target")]
+    pub owner: String,
+    /// The name of the wheel's graph, such as `cp312-cu130`.
     pub variant: String,
     pub outcome: Outcome,
-    /// Why it was not fresh.
+    /// Why the step was not clean.
     pub reason: Option<String>,
     pub command: Vec<String>,
     /// Seconds from the start of the run.
     pub start: f64,
     pub seconds: f64,
+    /// Zero unless the command was started.
     pub threads: usize,
-    /// What it would need on one thread.
+    /// What the command was measured to need, if it succeeded.
     #[serde(skip)]
     pub cost: Option<Cost>,
-    /// Everything that the command printed.
+    /// Everything that the command printed for the user.
     #[serde(skip)]
     pub printed: String,
-    /// Why precompiled headers were passed over. It costs only time.
+    /// Why an optional step was skipped, or its output not used. That costs only time.
     #[serde(skip)]
     pub remark: Option<String>,
+    /// Whether `remark` is shown even without `--verbose` or `--explain`.
     #[serde(skip)]
     pub shows_remarks: bool,
-    #[serde(skip)]
-    pub(super) is_optional: bool,
     #[serde(skip)]
     pub error: Option<anyhow::Error>,
 }
 
 impl StepReport {
-    pub(super) fn new(node: &Node) -> Self {
+    /// The report of a step that has not been checked yet.
+    pub(super) fn new(node: &StepNode) -> Self {
         Self {
-            label: node.step.description.clone(),
+            description: node.step.description.clone(),
             kind: node.step.kind,
-            target: node.step.owner.clone(),
-            variant: node.graph.name.clone(),
+            owner: node.step.owner.clone(),
+            variant: node.variant.to_owned(),
             outcome: Outcome::Pending,
             reason: None,
             command: node.step.argv(1),
@@ -66,9 +73,13 @@ impl StepReport {
             printed: String::new(),
             remark: None,
             shows_remarks: node.step.shows_remarks,
-            is_optional: node.is_aid(),
             error: None,
         }
+    }
+
+    /// The step's kind and description, such as `compile src/a.c`.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.kind.name(), self.description)
     }
 }
 
@@ -80,34 +91,54 @@ pub struct BuildReport {
 }
 
 impl BuildReport {
-    /// Leaves out the precompiling that no step called for.
-    pub(super) fn without_idle_aids(self) -> Self {
-        let is_shown = |step: &StepReport| !step.is_optional || step.outcome != Outcome::Pending;
-        let shown: Vec<_> = (0..self.steps.len())
-            .filter(|&index| is_shown(&self.steps[index]))
-            .collect();
-        let critical_path = self
-            .critical_path
-            .iter()
-            .filter_map(|index| shown.binary_search(index).ok())
-            .collect();
-        Self {
-            steps: self.steps.into_iter().filter(is_shown).collect(),
-            critical_path,
-        }
-    }
-
     pub fn count(&self, outcome: Outcome) -> usize {
         self.steps
             .iter()
             .filter(|step| step.outcome == outcome)
             .count()
     }
+
+    /// Drops the optional steps that never ran, from a report that has a step for each node.
+    pub(super) fn without_unused_optional_steps(self, graph: &BuildGraph) -> Self {
+        let mut steps = Vec::new();
+        let mut new_indexes = vec![None; graph.nodes.len()];
+        for (id, step) in self.steps.into_iter().enumerate() {
+            let is_unused = graph.nodes[id].is_optional() && step.outcome == Outcome::Pending;
+            if !is_unused {
+                new_indexes[id] = Some(steps.len());
+                steps.push(step);
+            }
+        }
+
+        let critical_path = self
+            .critical_path
+            .iter()
+            .filter_map(|&id| new_indexes[id])
+            .collect();
+        Self {
+            steps,
+            critical_path,
+        }
+    }
 }
 
-pub trait Observer {
-    /// `seconds_left` estimates the rest of the run.
-    fn started(&self, step: &StepReport, seconds_left: f64);
-    fn finished(&self, step: &StepReport, done: usize, total: usize, seconds_left: f64);
+/// How far a run has come.
+#[derive(Debug, Clone, Copy)]
+pub struct RunProgress {
+    pub done: usize,
+    /// The number of steps, which grows when an optional step turns out to be wanted.
+    pub total: usize,
+    /// An estimate for the rest of the run.
+    pub seconds_left: f64,
+}
+
+/// Hears of a run as it goes. All calls come from the thread that started the run.
+pub trait StepListener {
+    /// The step's command is about to start. A step that is retried alone starts twice.
+    fn started(&self, step: &StepReport, progress: RunProgress);
+
+    /// The step has its outcome, whether or not a command was started for it.
+    fn finished(&self, step: &StepReport, progress: RunProgress);
+
     fn warn(&self, message: &str);
 }

@@ -10,19 +10,21 @@ use super::limits::Limits;
 use crate::sys::env::Env;
 
 /// How long a request for tokens waits before work goes ahead with those that have come.
-pub const PATIENCE: Duration = Duration::from_millis(20);
+pub const TOKEN_WAIT: Duration = Duration::from_millis(20);
 
+/// The jobserver of a make that started xbuild.
 pub enum Jobserver {
     Absent,
     Joined(Client),
-    /// make announced one but kept its pipe, as it does for a recipe without `+`.
+    /// make announced a jobserver but kept its pipe, as it does for a recipe without `+`.
     Unreachable,
 }
 
 impl Jobserver {
-    /// Call this before opening any file, or that file could be mistaken for make's pipe.
+    /// The jobserver that the environment announces. Call this before opening any file, or that
+    /// file could be mistaken for make's pipe.
     pub fn inherited() -> Self {
-        // SAFETY: as the comment above requires, the descriptors can only be those that the parent passed.
+        // SAFETY: no file has been opened yet, so the descriptors can only be the parent's.
         match unsafe { Client::from_env_ext(true) }.client {
             Ok(client) => Self::Joined(client),
             Err(error) => match error.kind() {
@@ -33,7 +35,8 @@ impl Jobserver {
     }
 }
 
-/// make runs a recipe line that starts with `+` even under `-n`, and leaves it to the command to do nothing.
+/// Whether make was given `-n`. It still runs a recipe line that starts with `+`, and leaves it to
+/// the command to do nothing.
 pub fn make_wants_a_dry_run(env: &Env) -> bool {
     let letters = env
         .get("MAKEFLAGS")
@@ -42,16 +45,57 @@ pub fn make_wants_a_dry_run(env: &Env) -> bool {
     letters.contains('n') && letters.chars().all(|letter| letter.is_ascii_alphabetic())
 }
 
-struct Tokens {
+/// Our tokens from make. Each allows one more thread, and goes back to make when it is dropped.
+struct JobserverTokens {
     held: Vec<Acquired>,
+    /// How many have been asked for and have not arrived.
     requested: usize,
     arrivals: Receiver<Acquired>,
+    /// Waits for tokens, so that the scheduler does not have to.
     helper: HelperThread,
 }
 
+impl JobserverTokens {
+    fn new(client: Client) -> Result<Self> {
+        let (sender, arrivals) = channel();
+        let helper = client.into_helper_thread(move |token| {
+            if let Ok(token) = token {
+                // If nothing listens any more, the token is dropped and so given back.
+                let _ = sender.send(token);
+            }
+        })?;
+        Ok(Self {
+            held: Vec::new(),
+            requested: 0,
+            arrivals,
+            helper,
+        })
+    }
+
+    /// Tries to hold `wanted` tokens, gives back any beyond that, and returns how many it holds.
+    fn hold(&mut self, wanted: usize) -> usize {
+        let mut wait = Duration::ZERO;
+        while self.held.len() + self.requested < wanted {
+            self.helper.request_token();
+            self.requested += 1;
+            wait = TOKEN_WAIT;
+        }
+        while self.requested > 0
+            && let Ok(token) = self.arrivals.recv_timeout(wait)
+        {
+            self.held.push(token);
+            self.requested -= 1;
+        }
+        self.held.truncate(wanted);
+        self.held.len()
+    }
+}
+
+/// Hands out slots, each of which allows one busy thread.
 pub struct Slots {
     pub limits: Limits,
-    tokens: Option<Tokens>,
+    /// `None` without a jobserver, when only `limits` counts.
+    tokens: Option<JobserverTokens>,
 }
 
 impl Slots {
@@ -62,42 +106,19 @@ impl Slots {
                 limits.jobs = 1;
                 None
             }
-            Jobserver::Joined(client) => {
-                let (sender, arrivals) = channel();
-                let helper = client
-                    .into_helper_thread(move |token| drop(token.map(|token| sender.send(token))))?;
-                Some(Tokens {
-                    held: Vec::new(),
-                    requested: 0,
-                    arrivals,
-                    helper,
-                })
-            }
+            Jobserver::Joined(client) => Some(JobserverTokens::new(client)?),
         };
         Ok(Self { limits, tokens })
     }
 
-    /// Tries to hold `wanted` slots in all, gives back any beyond that, and returns how many it holds.
-    /// The first is ours by right, as it is for every job that make starts.
+    /// Tries to hold `wanted` slots in all, gives back any beyond that, and returns how many it
+    /// holds. The first needs no token, as for every job that make starts.
     pub fn hold(&mut self, wanted: usize) -> usize {
         let wanted = wanted.clamp(1, self.limits.jobs);
-        let Some(tokens) = &mut self.tokens else {
-            return wanted;
-        };
-        let mut patience = Duration::ZERO;
-        while 1 + tokens.held.len() + tokens.requested < wanted {
-            tokens.helper.request_token();
-            tokens.requested += 1;
-            patience = PATIENCE;
+        match &mut self.tokens {
+            Some(tokens) => 1 + tokens.hold(wanted - 1),
+            None => wanted,
         }
-        while tokens.requested > 0
-            && let Ok(token) = tokens.arrivals.recv_timeout(patience)
-        {
-            tokens.held.push(token);
-            tokens.requested -= 1;
-        }
-        tokens.held.truncate(wanted - 1);
-        1 + tokens.held.len()
     }
 
     /// Whether a token may still arrive, to be used or given back by the next `hold`.

@@ -37,7 +37,7 @@ pub trait FileQueries {
     /// The file at `path` under a name without `..`, or `None` if there is no such file.
     fn locate(&self, path: &Path) -> Option<PathBuf>;
 
-    /// For each of `names` that exists below any of `dirs`, its paths there, in the order of `dirs`.
+    /// The paths at which each of `names` exists below `dirs`, in the order of `dirs`.
     fn find_all(&self, names: BTreeSet<String>, dirs: &[PathBuf]) -> HashMap<String, Vec<PathBuf>>;
 }
 
@@ -59,7 +59,7 @@ pub struct ImplicitInputs {
 /// The behaviour of a step that only saves other steps time.
 ///
 /// Such a step runs only when a step that names it as its [`OptionalInput`] has to run, and its
-/// failure fails nothing. Its output stays in the build directory, and is neither hashed nor cached.
+/// failure fails nothing. Its output stays in the build directory, and is not hashed or cached.
 pub trait OptionalStep: Send + Sync {
     /// A command that runs first, to show whether the step's own command should. It must report
     /// the files that it read just as that command would.

@@ -1,18 +1,22 @@
 //! The directories that differ between two builds of the same thing, and names that stand for them.
 //!
-//! Cache keys hold `<source>/native/a.cc` in place of a real path, so a fresh clone, a new virtual environment
-//! or another Python finds what an earlier build stored.
+//! Such a directory is a *root*. A *portable path* begins with a root's name, as `<source>/a.cc`
+//! does, or is absolute if it lies under none. Cache keys and stored results hold portable paths,
+//! so a fresh clone, a new virtual environment or another Python finds what an earlier build made.
 
 use std::path::{Path, PathBuf};
 
+/// The name of the project's root directory.
 pub const SOURCE: &str = "<source>";
-pub const BUILD: &str = "<build>";
+/// The name of the wheel's build directory.
+const BUILD: &str = "<build>";
 
+/// The roots of one wheel's build.
 #[derive(Debug, Clone, Default)]
 pub struct Roots {
     pub source: PathBuf,
     pub build: PathBuf,
-    /// Deepest first, so that the first match is the closest.
+    /// Every root with its name. The deepest comes first, so that the first match is the closest.
     named: Vec<(String, PathBuf)>,
 }
 
@@ -26,6 +30,7 @@ impl Roots {
         roots.with(SOURCE, source).with(BUILD, build)
     }
 
+    /// Adds a root, unless the directory already has a name or is one of the system's.
     pub fn with(mut self, name: &str, path: &Path) -> Self {
         // `/usr` and the like hold much besides the thing that is being named.
         let is_shared = ["/", "/usr", "/usr/local"]
@@ -39,6 +44,7 @@ impl Roots {
         self
     }
 
+    /// The name and the path of each root, deepest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Path)> {
         self.named
             .iter()
@@ -51,6 +57,7 @@ impl Roots {
             .map(|(_, path)| path)
     }
 
+    /// `path` with the closest root above it replaced by that root's name.
     pub fn portable(&self, path: &Path) -> String {
         let under = self
             .iter()
@@ -88,6 +95,7 @@ impl Roots {
         }
     }
 
+    /// A portable path as messages give it.
     pub fn spell_portable(&self, portable: &str) -> String {
         self.resolve(portable)
             .map_or_else(|| portable.to_owned(), |path| self.spell(&path))

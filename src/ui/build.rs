@@ -6,45 +6,31 @@ use super::{Ui, size, table};
 use crate::exec::{BuildReport, Outcome};
 use crate::pipeline::{Failure, Packed, Summary};
 
-/// What is on and why, in full.
+/// The table of a wheel's settings and tools, each with the reason why it was chosen.
 pub fn summary(summary: &Summary) -> String {
-    let row = |name: &str, value: &str, path: Option<&Path>, reason: &str| {
-        let path = path.unwrap_or("".as_ref()).display();
-        let detail = if reason.is_empty() {
-            path.to_string()
-        } else {
-            format!("{path} ({reason})")
-        };
-        [
-            format!("  {name}"),
-            value.to_owned(),
-            detail.trim().to_owned(),
-        ]
-    };
     let profile = if summary.debug {
         "debug"
     } else {
         "optimised, stripped"
     };
     let mut rows = vec![
-        row("version", &summary.version, None, summary.version_origin),
-        row("profile", profile, None, ""),
+        summary_row("version", &summary.version, None, summary.version_origin),
+        summary_row("profile", profile, None, ""),
     ];
     for feature in summary.features {
+        let name = format!("feature {}", feature.name);
         let state = if feature.is_on { "on" } else { "off" };
-        rows.push(row(
-            &format!("feature {}", feature.name),
-            state,
-            None,
-            &feature.reason,
+        rows.push(summary_row(&name, state, None, &feature.reason));
+    }
+    for (name, tool) in summary.tools.iter() {
+        rows.push(summary_row(
+            name,
+            &tool.value,
+            tool.path.as_deref(),
+            &tool.reason,
         ));
     }
-    rows.extend(
-        summary
-            .tools
-            .iter()
-            .map(|(name, it)| row(name, &it.value, it.path.as_deref(), &it.reason)),
-    );
+
     format!(
         "{} for {}, in {}\n{}",
         summary.project,
@@ -54,7 +40,22 @@ pub fn summary(summary: &Summary) -> String {
     )
 }
 
-/// The same in a line or two: the CUDA toolkit is the choice that most often surprises.
+fn summary_row(name: &str, value: &str, path: Option<&Path>, reason: &str) -> [String; 3] {
+    let mut detail = path
+        .map(|path| path.display().to_string())
+        .unwrap_or_default();
+    if !reason.is_empty() {
+        detail += &format!(" ({reason})");
+    }
+    [
+        format!("  {name}"),
+        value.to_owned(),
+        detail.trim().to_owned(),
+    ]
+}
+
+/// What is being built, in a line or two. It names the CUDA toolkit, since that is the choice that
+/// most often surprises.
 pub fn headline(summary: &Summary) -> String {
     let mut text = format!(
         "Building {} {} for {}",
@@ -63,79 +64,66 @@ pub fn headline(summary: &Summary) -> String {
     if let Some(cuda) = summary.tools.get("cuda") {
         let root = cuda.path.as_deref().unwrap_or("".as_ref()).display();
         text += &format!("\n  with CUDA {} in {root} ({})", cuda.value, cuda.reason);
-        text.extend(
-            summary
-                .tools
-                .get("architectures")
-                .map(|archs| format!(" for {}", archs.value)),
-        );
+        if let Some(archs) = summary.tools.get("architectures") {
+            text += &format!(" for {}", archs.value);
+        }
     }
     text
 }
 
+/// The last line of a build, which counts its steps by outcome.
 pub fn tally(report: &BuildReport, seconds: f64) -> String {
-    let count = |outcome| report.count(outcome);
-    let (ran, cached, fresh) = (
-        count(Outcome::Ran),
-        count(Outcome::Cached),
-        count(Outcome::Fresh),
-    );
+    let ran = report.count(Outcome::Ran);
+    let cached = report.count(Outcome::Cached);
+    let fresh = report.count(Outcome::Fresh);
     format!("Finished in {seconds:.2} s: {ran} run, {cached} from the cache, {fresh} up to date")
 }
 
+/// The table of the chain of steps that took longest.
 pub fn critical_path(report: &BuildReport) -> String {
-    let steps = report
+    let steps: Vec<_> = report
         .critical_path
         .iter()
-        .map(|&index| &report.steps[index]);
-    let rows: Vec<_> = steps
-        .clone()
-        .map(|step| {
-            [
-                format!("  {:.2} s", step.seconds),
-                format!("{} {}", step.kind.name(), step.label),
-            ]
-        })
+        .map(|&index| &report.steps[index])
         .collect();
-    format!(
-        "Critical path, {:.2} s:\n{}",
-        steps.map(|step| step.seconds).sum::<f64>(),
-        table(&rows)
-    )
+    let seconds: f64 = steps.iter().map(|step| step.seconds).sum();
+    let rows: Vec<_> = steps
+        .iter()
+        .map(|step| [format!("  {:.2} s", step.seconds), step.title()])
+        .collect();
+    format!("Critical path, {seconds:.2} s:\n{}", table(&rows))
 }
 
+/// The table of a grid's wheels: those that were made, and then those that failed.
 pub fn wheels(ui: &Ui, packed: &[Packed], failures: &[Failure]) -> String {
-    let made = packed.iter().map(|wheel| {
-        let name = wheel
-            .path
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string();
+    let mut rows = Vec::new();
+    for wheel in packed {
+        let name = wheel.path.file_name().unwrap_or_default();
         let state = if wheel.up_to_date {
             "up to date"
         } else {
             "written"
         };
-        [
+        rows.push([
             wheel.variant.clone(),
-            name,
+            name.display().to_string(),
             size(wheel.size),
             state.to_owned(),
-        ]
-    });
+        ]);
+    }
+
     let mut failed: Vec<_> = failures
         .iter()
         .map(|failure| failure.variant.clone())
         .collect();
     failed.dedup();
-    let failed = failed.into_iter().map(|variant| {
-        [
+    for variant in failed {
+        rows.push([
             variant,
             "-".to_owned(),
             "-".to_owned(),
             ui.paint("1;31", "failed"),
-        ]
-    });
-    table(&made.chain(failed).collect::<Vec<_>>())
+        ]);
+    }
+    table(&rows)
 }

@@ -1,146 +1,160 @@
 //! A build as it goes: a bar on a terminal, plain lines elsewhere.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
 use super::{Ui, Verbosity};
-use crate::exec::{Observer, Outcome, StepReport};
+use crate::exec::{Outcome, RunProgress, StepListener, StepReport};
 use crate::pipeline::Progress;
 use crate::sys::process::shell_line;
 
+const BAR_TEMPLATE: &str = "[{bar:24}] {pos}/{len}, {elapsed}, {prefix}: {wide_msg}";
+
 pub struct BuildProgress<'a> {
     ui: &'a Ui,
+    /// Whether `--explain` was given.
     explains: bool,
     /// Made when the first command starts, so that a run with nothing to do draws nothing.
     bar: OnceCell<ProgressBar>,
+    /// The descriptions of the steps whose commands are running.
     running: RefCell<Vec<String>>,
-    names_variants: std::cell::Cell<bool>,
-    position: std::cell::Cell<(usize, usize)>,
+    /// Whether the run has several wheels, so that each line has to say which it is about.
+    names_variants: Cell<bool>,
 }
 
 impl<'a> BuildProgress<'a> {
     pub fn new(ui: &'a Ui, explains: bool) -> Self {
-        let (bar, running, names_variants, position) = Default::default();
         Self {
             ui,
             explains,
-            bar,
-            running,
-            names_variants,
-            position,
+            bar: OnceCell::new(),
+            running: RefCell::default(),
+            names_variants: Cell::new(false),
         }
     }
 
-    pub fn begin(&self, variants: usize, steps: usize) {
+    /// Says how many wheels the run has. Call this before any step is reported.
+    pub fn set_variant_count(&self, variants: usize) {
         self.names_variants.set(variants > 1);
-        self.position.set((0, steps));
     }
 
+    // TRANSITIONAL: use `set_variant_count`. The scheduler reports the number of steps.
+    pub fn begin(&self, variants: usize, _steps: usize) {
+        self.set_variant_count(variants);
+    }
+
+    /// Takes the bar off the terminal.
     pub fn end(&self) {
-        self.bar.get().inspect(|bar| bar.finish_and_clear());
+        if let Some(bar) = self.bar.get() {
+            bar.finish_and_clear();
+        }
     }
 
-    fn title(&self, step: &StepReport) -> String {
-        let variant = if self.names_variants.get() {
-            format!(" [{}]", step.variant)
-        } else {
-            String::new()
-        };
-        format!("{} {}{variant}", step.kind.name(), step.label)
-    }
-
+    /// Under `--explain`, says why a step was not up to date.
     pub fn explain(&self, step: &StepReport) {
-        if let Some(reason) = step.reason.as_ref().filter(|_| self.explains) {
-            let cached = if step.outcome == Outcome::Cached {
-                " (taken from the cache)"
-            } else {
-                ""
+        if self.explains
+            && let Some(reason) = &step.reason
+        {
+            let cached = match step.outcome {
+                Outcome::Cached => " (taken from the cache)",
+                _ => "",
             };
             self.ui
                 .diagnostic(format!("{}: {reason}{cached}", self.title(step)));
         }
     }
 
-    fn redraw(&self, seconds_left: f64) {
-        let Some(bar) = self.bar.get() else { return };
-        let (done, total) = self.position.get();
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-        bar.set_prefix(format!(
-            "about {} left",
-            HumanDuration(Duration::from_secs_f64(seconds_left.clamp(1.0, 1e6)))
-        ));
-        bar.set_message(self.running.borrow().join(", "));
+    fn title(&self, step: &StepReport) -> String {
+        if self.names_variants.get() {
+            format!("{} [{}]", step.title(), step.variant)
+        } else {
+            step.title()
+        }
     }
 
     fn new_bar(&self) -> ProgressBar {
-        let style =
-            ProgressStyle::with_template("[{bar:24}] {pos}/{len}, {elapsed}, {prefix}: {wide_msg}");
-        let bar = ProgressBar::new(0).with_style(
-            style
-                .unwrap_or_else(|_| ProgressStyle::default_bar())
-                .progress_chars("=> "),
-        );
-        let bar = self.ui.bars.add(bar);
+        let style = ProgressStyle::with_template(BAR_TEMPLATE)
+            .expect("the template is valid")
+            .progress_chars("=> ");
+        let bar = self.ui.bars.add(ProgressBar::new(0).with_style(style));
         bar.enable_steady_tick(Duration::from_millis(250));
         bar
     }
+
+    fn redraw(&self, progress: RunProgress) {
+        let Some(bar) = self.bar.get() else { return };
+        let time_left = Duration::from_secs_f64(progress.seconds_left.clamp(1.0, 1e6));
+        bar.set_length(progress.total as u64);
+        bar.set_position(progress.done as u64);
+        bar.set_prefix(format!("about {} left", HumanDuration(time_left)));
+        bar.set_message(self.running.borrow().join(", "));
+    }
+
+    fn remove_from_running(&self, step: &StepReport) {
+        let mut running = self.running.borrow_mut();
+        // A step that never started can have the description of another wheel's that did.
+        let was_started = step.threads > 0;
+        if was_started && let Some(index) = running.iter().position(|it| *it == step.description) {
+            running.remove(index);
+        }
+    }
+
+    /// Prints the line for a step that has ended, with whatever its command printed.
+    fn print_outcome(&self, step: &StepReport, progress: RunProgress) {
+        let RunProgress { done, total, .. } = progress;
+        let line = |ending: &str| format!("[{done}/{total}] {} ({ending})", self.title(step));
+        let printed = step.printed.trim_end();
+        match step.outcome {
+            Outcome::Fresh | Outcome::Pending => {}
+            Outcome::Cached => {
+                self.explain(step);
+                self.ui.detail(line("cached"));
+            }
+            Outcome::Failed => {
+                let line = line(&self.ui.paint("1;31", "failed"));
+                self.ui.diagnostic(format!("{line}\n{printed}").trim_end());
+            }
+            Outcome::Ran => {
+                let line = line(&format!("{:.1} s", step.seconds));
+                if !printed.is_empty() && self.ui.verbosity > Verbosity::Quiet {
+                    self.ui.note(format!("{line}\n{printed}"));
+                } else if self.ui.bars.is_hidden() {
+                    self.ui.note(line);
+                }
+            }
+        }
+    }
+
+    fn print_remark(&self, step: &StepReport) {
+        let Some(remark) = &step.remark else { return };
+        let line = format!("{}: {remark}", self.title(step));
+        if self.explains || step.shows_remarks {
+            self.ui.note(line);
+        } else {
+            self.ui.detail(line);
+        }
+    }
 }
 
-impl Observer for BuildProgress<'_> {
-    fn started(&self, step: &StepReport, seconds_left: f64) {
+impl StepListener for BuildProgress<'_> {
+    fn started(&self, step: &StepReport, progress: RunProgress) {
         self.explain(step);
         self.ui.detail(format!("$ {}", shell_line(&step.command)));
+
         if !self.ui.bars.is_hidden() {
             self.bar.get_or_init(|| self.new_bar());
         }
-        self.running.borrow_mut().push(step.label.clone());
-        self.redraw(seconds_left);
+        self.running.borrow_mut().push(step.description.clone());
+        self.redraw(progress);
     }
 
-    fn finished(&self, step: &StepReport, done: usize, total: usize, seconds_left: f64) {
-        let position = self
-            .running
-            .borrow()
-            .iter()
-            .position(|label| *label == step.label && step.threads > 0);
-        position.map(|index| self.running.borrow_mut().remove(index));
-        self.position.set((done, total));
-        self.redraw(seconds_left);
-        let line = |ending: String| format!("[{done}/{total}] {} ({ending})", self.title(step));
-        let printed = step.printed.trim_end();
-        match step.outcome {
-            Outcome::Cached => {
-                self.explain(step);
-                self.ui.detail(line("cached".to_owned()));
-            }
-            Outcome::Failed => self.ui.diagnostic(
-                format!("{}\n{printed}", line(self.ui.paint("1;31", "failed"))).trim_end(),
-            ),
-            Outcome::Ran if !printed.is_empty() && self.ui.verbosity > Verbosity::Quiet => {
-                self.ui.note(format!(
-                    "{}\n{printed}",
-                    line(format!("{:.1} s", step.seconds))
-                ));
-            }
-            Outcome::Ran if self.ui.bars.is_hidden() => {
-                self.ui.note(line(format!("{:.1} s", step.seconds)))
-            }
-            _ => {}
-        }
-        if let Some(remark) = step
-            .remark
-            .as_ref()
-            .map(|remark| format!("{}: {remark}", self.title(step)))
-        {
-            if self.explains || step.shows_remarks {
-                self.ui.note(remark)
-            } else {
-                self.ui.detail(remark)
-            }
-        }
+    fn finished(&self, step: &StepReport, progress: RunProgress) {
+        self.remove_from_running(step);
+        self.redraw(progress);
+        self.print_outcome(step, progress);
+        self.print_remark(step);
     }
 
     fn warn(&self, message: &str) {

@@ -1,40 +1,48 @@
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::*;
-use crate::exec::{Jobserver, Limits};
+use crate::exec::Jobserver;
 use crate::plan::{Graph, OptionalInput, OptionalStep, Roots, Step, Threads};
 
-/// Runs nothing. A step's label says how it behaves, and steps with one label are twins.
+/// Runs nothing. A step's description says how it behaves, and steps with the same one are
+/// duplicates.
 #[derive(Default)]
-struct Fake {
+struct FakeRunner {
     attempts: Mutex<Vec<String>>,
 }
 
-impl Runner for Fake {
-    fn checker(&self) -> impl Fn(&Node) -> Result<Verdict> + Sync {
+impl Runner for FakeRunner {
+    fn batch_checker(&self) -> impl Fn(&StepNode) -> Result<CheckResult> + Sync {
         |node| {
-            let label = &node.step.description;
-            Ok(match self.attempts.lock().unwrap().contains(label) {
-                true => Verdict::Restored {
-                    reason: String::new(),
-                },
-                false => Verdict::Stale {
-                    reason: String::new(),
-                    twin: Digest::of(label),
-                },
+            let name = &node.step.description;
+            let reason = String::new();
+            anyhow::ensure!(name != "unreadable", "cannot be checked");
+            if self.attempts.lock().unwrap().contains(name) {
+                return Ok(CheckResult::Restored { reason });
+            }
+            Ok(CheckResult::Dirty {
+                reason,
+                duplicate_key: Digest::of(name),
             })
         }
     }
 
-    fn run(&self, node: &Node, _threads: usize) -> Attempt {
-        let (label, mut attempts) = (&node.step.description, self.attempts.lock().unwrap());
-        let ran_out_of_memory = label == "huge" || (label == "large" && !attempts.contains(label));
-        attempts.push(label.clone());
-        let error = (ran_out_of_memory || label == "broken").then(|| anyhow::anyhow!("failed"));
-        Attempt {
+    fn run(&self, node: &StepNode, _threads: usize) -> RunResult {
+        let name = &node.step.description;
+        assert_ne!(name, "panics");
+        let mut attempts = self.attempts.lock().unwrap();
+        let cause = anyhow::anyhow!("failed");
+        let error = match name.as_str() {
+            "broken" => Some(StepError::Failed(cause)),
+            "huge" => Some(StepError::OutOfMemory(cause)),
+            "large" if !attempts.contains(name) => Some(StepError::OutOfMemory(cause)),
+            _ => None,
+        };
+        attempts.push(name.clone());
+        RunResult {
             error,
-            ran_out_of_memory,
-            ..Attempt::default()
+            ..RunResult::default()
         }
     }
 }
@@ -47,19 +55,19 @@ struct Log {
     warnings: Mutex<Vec<String>>,
 }
 
-impl Observer for Log {
-    fn started(&self, step: &StepReport, _: f64) {
+impl StepListener for Log {
+    fn started(&self, step: &StepReport, _: RunProgress) {
         let mut running = self.running.lock().unwrap();
-        running.insert(step.label.clone(), step.threads);
+        running.insert(step.description.clone(), step.threads);
         self.starts.lock().unwrap().push((
-            step.label.clone(),
+            step.description.clone(),
             step.threads,
             running.values().sum(),
         ));
     }
 
-    fn finished(&self, step: &StepReport, _: usize, _: usize, _: f64) {
-        self.running.lock().unwrap().remove(&step.label);
+    fn finished(&self, step: &StepReport, _: RunProgress) {
+        self.running.lock().unwrap().remove(&step.description);
     }
 
     fn warn(&self, message: &str) {
@@ -73,7 +81,7 @@ impl Log {
             .lock()
             .unwrap()
             .iter()
-            .map(|(label, ..)| label.clone())
+            .map(|(name, ..)| name.clone())
             .collect()
     }
 
@@ -88,10 +96,10 @@ impl Log {
     }
 }
 
-fn step(label: &str, seconds: f64, inputs: &[&str]) -> Step {
+fn step(name: &str, seconds: f64, inputs: &[&str]) -> Step {
     let inputs = inputs.iter().map(Into::into).collect();
     Step {
-        description: label.into(),
+        description: name.into(),
         cost: Cost::guess(seconds, 1000),
         inputs,
         ..Step::default()
@@ -115,17 +123,16 @@ fn build(
     mebibytes: u64,
     jobserver: Jobserver,
 ) -> (BuildReport, Log) {
-    let (edges, log) = (Edges::of(graphs).unwrap(), Log::default());
-    let costs = edges.nodes.iter().map(|node| node.step.cost).collect();
-    let mut slots = Slots::new(
-        Limits {
-            jobs,
-            memory: mebibytes << 20,
-        },
-        jobserver,
-    )
-    .unwrap();
-    (run(&edges, costs, &Fake::default(), &mut slots, &log), log)
+    let graph = BuildGraph::join(graphs).unwrap();
+    let costs = graph.nodes.iter().map(|node| node.step.cost).collect();
+    let limits = Limits {
+        jobs,
+        memory: mebibytes << 20,
+    };
+    let mut slots = Slots::new(limits, jobserver).unwrap();
+    let log = Log::default();
+    let report = run(&graph, costs, &FakeRunner::default(), &mut slots, &log);
+    (report, log)
 }
 
 fn outcomes(report: &BuildReport) -> Vec<Outcome> {
@@ -212,10 +219,8 @@ fn architectures_share_only_free_cores_and_free_memory() {
 
 #[test]
 fn a_step_shared_by_two_wheels_runs_once() {
-    let (one, two) = (
-        graph("a", vec![step("x", 1.0, &[])]),
-        graph("b", vec![step("x", 1.0, &[])]),
-    );
+    let one = graph("a", vec![step("x", 1.0, &[])]);
+    let two = graph("b", vec![step("x", 1.0, &[])]);
     assert_eq!(
         outcomes(&build(&[&one, &two], 4, 9000, Jobserver::Absent).0),
         [Outcome::Ran, Outcome::Cached]
@@ -238,6 +243,7 @@ fn a_step_killed_for_memory_is_retried_alone_once() {
     let steps = [vec![step("large", 9.0, &[])], many(6).steps].concat();
     let (report, log) = build(&[&graph("", steps)], 3, 9000, Jobserver::Absent);
     assert_eq!(report.count(Outcome::Ran), 7);
+    assert!(report.steps[0].error.is_none());
     assert_eq!(
         log.starts
             .lock()
@@ -279,36 +285,39 @@ impl OptionalStep for Unconditional {
     }
 }
 
-/// `x` and `y` may use what `aid` makes.
-fn aided(name: &str, others: Vec<Step>) -> Graph {
-    let product = format!("{name}aid").into();
-    let shortcut = Some(OptionalInput {
-        dir: product,
+/// `x` and `y` may use what the step `optional` makes.
+fn with_optional_step(name: &str, others: Vec<Step>) -> Graph {
+    let dir = format!("{name}optional").into();
+    let input = Some(OptionalInput {
+        dir,
         ..OptionalInput::default()
     });
-    let user = |label| Step {
-        optional_input: shortcut.clone(),
-        ..step(label, 1.0, &[])
+    let user = |name| Step {
+        optional_input: input.clone(),
+        ..step(name, 1.0, &[])
     };
-    let aid = Step {
+    let optional = Step {
         optional: Some(std::sync::Arc::new(Unconditional)),
-        ..step("aid", 1.0, &[])
+        ..step("optional", 1.0, &[])
     };
-    graph(name, [vec![aid, user("x"), user("y")], others].concat())
+    graph(
+        name,
+        [vec![optional, user("x"), user("y")], others].concat(),
+    )
 }
 
 #[test]
-fn an_aid_runs_first_and_only_for_a_step_that_has_to_run() {
+fn an_optional_step_runs_first_and_only_for_a_step_that_has_to_run() {
     let (report, log) = build(
         &[
-            &aided("a", vec![step("long", 9.0, &[])]),
-            &aided("b", vec![]),
+            &with_optional_step("a", vec![step("long", 9.0, &[])]),
+            &with_optional_step("b", vec![]),
         ],
         1,
         9000,
         Jobserver::Absent,
     );
-    assert_eq!(log.order(), ["aid", "long", "x", "y"]);
+    assert_eq!(log.order(), ["optional", "long", "x", "y"]);
     assert_eq!(
         outcomes(&report)[4..],
         [Outcome::Pending, Outcome::Cached, Outcome::Cached]
@@ -316,10 +325,15 @@ fn an_aid_runs_first_and_only_for_a_step_that_has_to_run() {
 }
 
 #[test]
-fn a_failure_frees_the_twins_of_steps_that_wait_for_an_aid() {
-    let mut one = aided("a", vec![step("broken", 9.0, &[])]);
+fn a_failure_frees_the_duplicates_of_steps_that_wait_for_an_optional_step() {
+    let mut one = with_optional_step("a", vec![step("broken", 9.0, &[])]);
     one.steps[0].inputs = vec!["abroken".into()];
-    let (report, _) = build(&[&one, &aided("b", vec![])], 1, 9000, Jobserver::Absent);
+    let (report, _) = build(
+        &[&one, &with_optional_step("b", vec![])],
+        1,
+        9000,
+        Jobserver::Absent,
+    );
     assert_eq!(
         outcomes(&report)[3..],
         [Outcome::Failed, Outcome::Ran, Outcome::Ran, Outcome::Ran]
@@ -327,8 +341,43 @@ fn a_failure_frees_the_twins_of_steps_that_wait_for_an_aid() {
 }
 
 #[test]
-fn a_circle_of_steps_is_named() {
-    let circle = graph(
+fn a_failed_check_cancels_the_rest_of_its_batch_and_frees_their_duplicates() {
+    let steps = ["x", "unreadable", "y"].map(|name| step(name, 1.0, &[]));
+    let one = graph("a", steps.to_vec());
+    let two = graph("b", vec![step("x", 1.0, &[])]);
+    let (report, _) = build(&[&two, &one], 1, 9000, Jobserver::Absent);
+    assert_eq!(
+        outcomes(&report),
+        [
+            Outcome::Ran,
+            Outcome::Pending,
+            Outcome::Failed,
+            Outcome::Pending
+        ]
+    );
+
+    let (report, _) = build(&[&one, &two], 1, 9000, Jobserver::Absent);
+    assert_eq!(
+        outcomes(&report),
+        [
+            Outcome::Pending,
+            Outcome::Failed,
+            Outcome::Pending,
+            Outcome::Ran
+        ]
+    );
+}
+
+#[test]
+fn a_panic_in_the_runner_fails_its_step() {
+    let steps = vec![step("panics", 1.0, &[])];
+    let (report, _) = build(&[&graph("", steps)], 1, 9000, Jobserver::Absent);
+    assert_eq!(outcomes(&report), [Outcome::Failed]);
+}
+
+#[test]
+fn a_cycle_of_steps_is_named() {
+    let cycle = graph(
         "",
         vec![
             step("c", 1.0, &["a"]),
@@ -336,7 +385,7 @@ fn a_circle_of_steps_is_named() {
             step("b", 1.0, &["a"]),
         ],
     );
-    let error = Edges::of(&[&circle]).err().unwrap();
+    let error = BuildGraph::join(&[&cycle]).err().unwrap();
     assert_eq!(
         error.to_string(),
         "steps wait for each other: `a` needs `b` needs `a`"

@@ -1,0 +1,69 @@
+//! Discovered dependencies: what a step turned out to depend on when it ran.
+//!
+//! After a command, `collect` makes a [`DiscoveredDeps`] from the files that the command `reported`
+//! (most often in a `depfile`), from what the step's scanner adds, and from a `search` of its
+//! directories. Before a result is used again, `verify` compares all of that with the disk.
+
+mod collect;
+mod depfile;
+mod reported;
+mod search;
+mod verify;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use collect::CollectedDeps;
+pub use depfile::prerequisites;
+pub use reported::locate;
+pub use verify::DepsChecker;
+
+use self::search::{DirListings, NameSet};
+use crate::sys::digest::Digest;
+use crate::sys::fingerprints::Fingerprints;
+
+/// What must be unchanged, besides the cache key, for a step's result to be used again.
+/// Each `String` that stands for a file or a directory is a portable path.
+#[derive(Default, Serialize, Deserialize)]
+pub struct DiscoveredDeps {
+    /// The files that the command read, apart from the step's declared inputs.
+    pub files: Vec<(String, Digest)>,
+    /// The names that the command looked up in its search directories.
+    names: NameSet,
+    /// The directories of the project's files that the command read. It searches those first.
+    implicit_search_dirs: Vec<String>,
+    /// Each searched directory that has any of `names`, in order, with a digest of which it has.
+    search_hits: Vec<(String, Digest)>,
+    /// The value of `SOURCE_DATE_EPOCH`, if the result depends on it.
+    source_date_epoch: Option<u64>,
+    /// The project's directory at the time, if the command reports only absolute paths. Such a
+    /// report does not tell which files outside the project were reached from within it.
+    project_dir: Option<PathBuf>,
+    /// The roots whose real path is written in an output. The result suits only builds that have
+    /// these roots in the same place.
+    pub embedded_roots: Vec<(String, PathBuf)>,
+}
+
+/// Collects and checks discovered dependencies for one run. Every answer is of the disk as it is
+/// at that moment: its caches are keyed by what the kernel says of each file and directory.
+pub struct DepsTracker<'a> {
+    fingerprints: &'a Fingerprints,
+    listings: DirListings,
+    source_date_epoch: u64,
+}
+
+impl<'a> DepsTracker<'a> {
+    pub fn new(fingerprints: &'a Fingerprints, source_date_epoch: u64) -> Self {
+        Self {
+            fingerprints,
+            listings: DirListings::default(),
+            source_date_epoch,
+        }
+    }
+
+    /// A checker for one batch of steps, of which none depends on another.
+    pub fn checker(&self) -> DepsChecker<'_> {
+        DepsChecker::new(self)
+    }
+}

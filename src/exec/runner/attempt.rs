@@ -1,0 +1,283 @@
+//! One attempt at a step: run its command, find what it read, and record the result if all of that
+//! held still meanwhile.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{CommandRunner, changed_since};
+use crate::exec::cache_key::KeyParts;
+use crate::exec::db::{self, StepResult};
+use crate::exec::deps::{CollectedDeps, DiscoveredDeps};
+use crate::exec::graph::StepNode;
+use crate::exec::outputs;
+use crate::exec::process::{CommandOutput, StdoutUse};
+use crate::exec::schedule::{RunResult, StepError};
+use crate::plan::{Discovery, OptionalInput, Step, Threads};
+use crate::sys::digest::Digest;
+use crate::sys::fingerprints::Signature;
+use crate::sys::process::shell_line;
+
+/// What became of an attempt whose command succeeded.
+pub enum Attempt {
+    Recorded,
+    /// The outputs may not match the inputs, so nothing was recorded. `suspect` is a file that
+    /// changed during the command, or the source if the optional input is what is in doubt.
+    Discarded {
+        suspect: PathBuf,
+    },
+}
+
+/// A series of attempts at one step with one command line.
+pub struct StepRun<'a> {
+    runner: &'a CommandRunner<'a>,
+    node: &'a StepNode<'a>,
+    threads: usize,
+    /// The step's optional input, if these attempts use it.
+    optional_input: Option<&'a OptionalInput>,
+    /// What the latest attempt printed and cost.
+    result: RunResult,
+    /// For a step that may rewrite its inputs, a digest of them as the last attempt left them.
+    inputs_last_left: Option<Digest>,
+}
+
+impl<'a> StepRun<'a> {
+    pub fn new(
+        runner: &'a CommandRunner<'a>,
+        node: &'a StepNode<'a>,
+        threads: usize,
+        optional_input: Option<&'a OptionalInput>,
+    ) -> Self {
+        Self {
+            runner,
+            node,
+            threads,
+            optional_input,
+            result: RunResult::default(),
+            inputs_last_left: None,
+        }
+    }
+
+    pub fn finish(self, error: Option<StepError>) -> RunResult {
+        RunResult {
+            error,
+            ..self.result
+        }
+    }
+
+    pub fn attempt(&mut self) -> Result<Attempt, StepError> {
+        let node = self.node;
+        let fingerprints = self.runner.session.fingerprints;
+        let signatures: Vec<_> = declared_files(node.step)
+            .map(|path| Signature::of(path))
+            .collect::<Result<_, _>>()?;
+        let key_parts = KeyParts::of(node, fingerprints)?;
+
+        let started = SystemTime::now();
+        let stdout = self.produce_outputs()?;
+        let collected = self.runner.deps.collect(node, &stdout)?;
+
+        if let Some(input) = self.optional_input
+            && !self.was_sound(input, &collected)
+        {
+            let suspect = node.step.inputs.first().unwrap_or(&input.dir).clone();
+            return Ok(Attempt::Discarded { suspect });
+        }
+
+        if let Some(suspect) = self.changed_file(&signatures, &collected, started) {
+            if !node.step.may_rewrite_inputs {
+                return Ok(Attempt::Discarded { suspect });
+            }
+            let left =
+                Digest::of_value(&(KeyParts::of(node, fingerprints)?, &collected.deps.files));
+            if self.inputs_last_left != Some(left) {
+                self.inputs_last_left = Some(left);
+                return Ok(Attempt::Discarded { suspect });
+            }
+        }
+
+        self.record(key_parts, collected.deps)?;
+        Ok(Attempt::Recorded)
+    }
+
+    /// Replaces the step's outputs by running its command. Returns any standard output to parse.
+    fn produce_outputs(&mut self) -> Result<String, StepError> {
+        let step = self.node.step;
+        outputs::clear(step)?;
+        if let Discovery::Depfile(path) | Discovery::JsonList(path) = &step.discovery {
+            outputs::make_room_for(path)?;
+        }
+
+        let argv = match self.optional_input {
+            Some(_) => step.argv(self.threads),
+            None => step.plain_argv(self.threads),
+        };
+        let output = self.precheck_and_execute(&argv)?;
+        self.result.printed.clone_from(&output.printed);
+        if !output.status.success() {
+            self.result.cost = None;
+            return Err(command_error(step, &argv, &output));
+        }
+        self.result.cost = Some(output.cost);
+
+        if let Some(rewrite) = &step.rewrite_output {
+            for path in &step.outputs {
+                fs_err::write(path, rewrite(&fs_err::read_to_string(path)?))?;
+            }
+        }
+        Ok(output.stdout)
+    }
+
+    /// Runs `argv`, unless the step has a precheck that fails or says to skip it. The precheck's
+    /// output then stands for the command's.
+    fn precheck_and_execute(&mut self, argv: &[String]) -> Result<CommandOutput> {
+        let step = self.node.step;
+        if let Some(optional) = &step.optional {
+            let mut precheck = self.execute(optional.precheck(), StdoutUse::Parse)?;
+            if !precheck.status.success() {
+                return Ok(precheck);
+            }
+            self.result.remark = optional.reason_to_skip(&precheck.stdout, self.node.roots);
+            if self.result.remark.is_some() {
+                precheck.printed.clear();
+                return Ok(precheck);
+            }
+        }
+
+        let stdout_use = match step.discovery {
+            Discovery::Stdout(_) => StdoutUse::Parse,
+            _ => StdoutUse::Show,
+        };
+        self.execute(argv, stdout_use)
+    }
+
+    /// Runs one command line in the step's directory and environment.
+    fn execute(&self, argv: &[String], stdout_use: StdoutUse) -> Result<CommandOutput> {
+        let StepNode { step, roots, .. } = self.node;
+        let session = self.runner.session;
+        let (program, arguments) = argv.split_first().context("the command is empty")?;
+
+        let mut command = session.env.command(program);
+        command
+            .args(arguments)
+            .args(step.color_flag.filter(|_| session.color))
+            .current_dir(&roots.source)
+            .env("PWD", &roots.source)
+            .envs(step.env.iter().cloned())
+            .env(
+                "SOURCE_DATE_EPOCH",
+                self.runner.source_date_epoch.to_string(),
+            );
+        // The step has its share of the cores already, and must not take more from make.
+        command.env_remove("MAKEFLAGS").env_remove("MFLAGS");
+        // Nothing may be written into the source tree.
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
+        if let Threads::Variable(name) = step.threads {
+            command.env(name, self.threads.to_string());
+        }
+
+        let output = self.runner.processes.run(command, &roots.build, stdout_use);
+        output.with_context(|| format!("cannot run {program}"))
+    }
+
+    /// A file that the step depends on and that changed after its command `started`. `signatures`
+    /// are those of the declared files beforehand.
+    fn changed_file(
+        &self,
+        signatures: &[Signature],
+        collected: &CollectedDeps,
+        started: SystemTime,
+    ) -> Option<PathBuf> {
+        for (path, before) in declared_files(self.node.step).zip(signatures) {
+            if Signature::of(path).ok() != Some(*before) {
+                return Some(path.clone());
+            }
+        }
+
+        // Discovered files were not known beforehand, so their change time has to tell. Those in
+        // the build directory are often that recent, but the steps that wrote them were done first.
+        let consulted = collected.files_consulted.iter();
+        consulted
+            .filter(|path| !path.starts_with(&self.node.roots.build))
+            .find(|path| changed_since(path, started))
+            .cloned()
+    }
+
+    /// Whether the command, having used `input`, saw just what the plain command would have.
+    fn was_sound(&self, input: &OptionalInput, collected: &CollectedDeps) -> bool {
+        let StepNode { step, roots, .. } = self.node;
+        let Some(record) = db::read_by_output(&input.dir, roots) else {
+            return false;
+        };
+
+        // What the optional step read must be what this step would find and read now.
+        let optional_deps = &record.result.deps;
+        if self
+            .runner
+            .deps
+            .checker()
+            .first_change(optional_deps, self.node)
+            .is_some()
+        {
+            return false;
+        }
+
+        let covered: HashSet<_> = optional_deps
+            .files
+            .iter()
+            .filter_map(|(name, _)| roots.resolve(name))
+            .collect();
+        let at_risk = &collected.at_risk_from_optional_input;
+        if !at_risk.iter().all(|file| covered.contains(file)) {
+            return false;
+        }
+
+        // The files from which the plan chose the input must be as they were then.
+        let plan_is_outdated = step
+            .inputs
+            .iter()
+            .chain(&collected.files_consulted)
+            .filter(|path| path.starts_with(&input.planned_from))
+            .filter(|path| !path.starts_with(&roots.build) && !covered.contains(*path))
+            .any(|path| changed_since(path, self.runner.earliest_start));
+        !plan_is_outdated
+    }
+
+    /// Writes the result to the database and, unless the step is optional, to the result cache.
+    fn record(&self, key_parts: KeyParts, mut deps: DiscoveredDeps) -> Result<()> {
+        let StepNode { step, roots, .. } = self.node;
+        let outputs = outputs::list(step, roots, self.runner.session.fingerprints)?;
+        let is_shared = !self.node.is_optional();
+        if is_shared {
+            deps.embedded_roots = outputs::embedded_roots(step, &outputs, roots)?;
+        }
+
+        let result = Arc::new(StepResult { deps, outputs });
+        if is_shared {
+            let key = key_parts.key();
+            self.runner.result_cache.store(key, step, &result)?;
+            self.runner.result_cache.share(key, step, &result);
+        }
+        Ok(db::write(self.node, key_parts, result)?)
+    }
+}
+
+/// The files whose content is in the step's cache key.
+fn declared_files(step: &Step) -> impl Iterator<Item = &PathBuf> {
+    step.inputs.iter().chain(&step.tools)
+}
+
+fn command_error(step: &Step, argv: &[String], output: &CommandOutput) -> StepError {
+    let mut message = format!("{} failed ({})", step.description, output.status);
+    if !step.prints_failing_command {
+        message += &format!("\n  $ {}", shell_line(argv));
+    }
+    if output.ran_out_of_memory() {
+        StepError::OutOfMemory(anyhow!(message))
+    } else {
+        StepError::Failed(anyhow!(message))
+    }
+}
