@@ -31,14 +31,15 @@ def test_only_ui_prints_and_only_sys_reads_the_environment():
 
 def test_exec_knows_no_language():
     """A step declares how it is run. Its `Kind` is only passed on to reports."""
-    knowledge = re.compile(r"crate::(?:manifest|detect)\b|\bKind::|\.kind\s*[!=]=|match\s+[\w.]+\.kind\s*\{|\bcmake_job\b")
+    imports = r"crate::(?:manifest|detect)\b|\bcmake_job\b"
+    branches = r"\bKind::|\.kind\s*[!=]=|match\s+[\w.]+\.kind\s*\{"
     in_exec = [(path, text) for path, text in sources() if path.parts[0] == "exec"]
     assert in_exec
-    assert [f"{path}: {found}" for path, text in in_exec for found in knowledge.findall(text)] == []
+    assert [f"{path}: {found}" for path, text in in_exec for found in re.findall(f"{imports}|{branches}", text)] == []
 
 
 def test_the_plan_asks_languages_and_does_not_tell_them_apart():
-    comparison = re.compile(r"[!=]=\s*(?:Some\()?SourceKind::\w+|SourceKind::\w+\)?\s*(?:=>|\|)|matches!\(.*SourceKind::")
+    branches = r"[!=]=\s*(?:Some\()?SourceKind::\w+|SourceKind::\w+\)?\s*(?:=>|\|)|matches!\(.*SourceKind::"
     shared = [(path, text) for path, text in sources() if path.parts[0] == "plan" and path.parts[1] != "languages"]
     assert shared
-    assert [f"{path}: {found}" for path, text in shared for found in comparison.findall(text)] == []
+    assert [f"{path}: {found}" for path, text in shared for found in re.findall(branches, text)] == []
