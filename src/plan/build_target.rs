@@ -1,25 +1,59 @@
-//! Extensions, libraries and executables: from their sources to what is linked.
+//! Extensions, libraries and executables: translates and compiles their sources, then links them.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::iter;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use indexmap::IndexMap;
 
-use super::languages::{self, PrecompiledHeaders, Produces};
+use super::languages::{self, GENERATORS, PrecompiledHeaders, Produces};
 use super::usage::{Usage, Used};
 use super::{Planner, unique};
 use crate::manifest::{BuildTarget, BuildTargetKind, Flags, Source, SourceKind};
 
-/// What all sources of a target share.
+/// What all sources of a build target share.
 pub struct BuildTargetContext<'a> {
     pub build_target: &'a BuildTarget,
     pub usage: Usage<'a>,
+    /// The include path, in order, without the compiler's and the CUDA toolkit's directories.
     pub include_dirs: Vec<PathBuf>,
     /// Generated files that must be there before anything compiles.
     pub after: Vec<PathBuf>,
-    /// By the path of each source that has some.
+    /// The precompiled headers of each source that has some, by the source's path.
     pub precompiled_headers: HashMap<PathBuf, PrecompiledHeaders>,
+}
+
+impl<'a> BuildTargetContext<'a> {
+    /// The build targets whose objects end up in the binary: this one and its static libraries.
+    pub fn linked_in(&self) -> impl Iterator<Item = &'a BuildTarget> {
+        iter::once(self.build_target).chain(self.usage.static_libraries())
+    }
+
+    /// The C++ standard as written, raised to what `uses` needs. `None` leaves it to the compiler.
+    pub fn cxx_standard(&self) -> Option<String> {
+        let needed = self.needed_cxx_year();
+        let Some(written) = &self.build_target.cxx_std else {
+            // Current compilers default to gnu++17, and a library's minimum must not lower that.
+            return needed.map(|year| format!("gnu++{}", year.max(17)));
+        };
+        if let Some(year) = needed
+            && cxx_year(written) < needed
+            && let Some((dialect, _)) = written.split_once("++")
+        {
+            return Some(format!("{dialect}++{year}"));
+        }
+        Some(written.to_string())
+    }
+
+    /// The newest C++ standard that anything in `uses` needs, as 17 for C++17.
+    fn needed_cxx_year(&self) -> Option<u32> {
+        let of_libraries = self
+            .usage
+            .libraries()
+            .filter_map(|library| cxx_year(library.cxx_std.as_ref()?));
+        let of_dependencies = self.usage.outside().filter_map(|it| it.min_cxx_std);
+        of_libraries.chain(of_dependencies).max()
+    }
 }
 
 /// The name of an extension's binary: the last part of its own, unless a language changes that.
@@ -31,178 +65,154 @@ pub fn module_name(build_target: &BuildTarget) -> String {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn build_target(&mut self, build_target: &'a BuildTarget) -> Result<()> {
+    /// Adds every step of one build target.
+    pub(super) fn add_build_target(&mut self, build_target: &'a BuildTarget) -> Result<()> {
         if build_target.kind == BuildTargetKind::Extension {
             self.inputs.python.require_headers()?;
-            self.warn_of_newer_headers();
+            self.warn_of_immortal_none();
         }
-        let usage = self.usage(build_target)?;
-        let (include_dirs, after) = (
-            self.include_dirs(build_target, &usage),
-            self.generated_headers(&usage),
-        );
+        let usage = self.resolve_uses(build_target)?;
         let mut context = BuildTargetContext {
             build_target,
+            include_dirs: self.include_dirs(build_target, &usage),
+            after: self.generated_prerequisites(&usage),
             usage,
-            include_dirs,
-            after,
             precompiled_headers: HashMap::new(),
         };
         self.refuse_shadowed_headers(&context)?;
+
+        let mut sources = self.translate_sources(&mut context)?;
+        sources.extend(sources_from_uses(&context.usage));
+        for language in languages::among(&sources) {
+            language.prepare(self, &mut context, &sources)?;
+        }
+
+        let mut objects = Vec::new();
+        for source in &sources {
+            objects.push(languages::of(source.kind).add_steps(self, &mut context, source)?);
+        }
+        self.add_link_step(&context, &sources, objects)
+    }
+
+    /// Adds the steps of languages such as Cython, which translate. Returns the build target's
+    /// sources, with each translated one replaced by its translation.
+    fn translate_sources(&mut self, context: &mut BuildTargetContext) -> Result<Vec<Source>> {
         let mut sources = Vec::new();
-        for source in &build_target.sources {
+        for source in &context.build_target.sources {
             let language = languages::of(source.kind);
             if language.produces() == Produces::Object {
                 sources.push(source.clone());
                 continue;
             }
-            let generated = language.add_steps(self, &mut context, source)?;
+            let translation = language.add_steps(self, context, source)?;
+
             // Generated code includes headers as if it stood where its source does.
-            context.include_dirs = unique(
-                context
-                    .include_dirs
-                    .into_iter()
-                    .chain(source.path.parent().map(Into::into)),
-            );
-            let kind = SourceKind::of(&generated).unwrap_or(SourceKind::C);
+            if let Some(dir) = source.path.parent()
+                && !context.include_dirs.iter().any(|known| known == dir)
+            {
+                context.include_dirs.push(dir.to_owned());
+            }
             sources.push(Source {
-                path: generated,
-                kind,
+                kind: SourceKind::of(&translation).unwrap_or(SourceKind::C),
+                path: translation,
                 ..source.clone()
             });
         }
-        sources.extend(self.borrowed_sources(&context.usage));
-        for language in languages::among(&sources) {
-            language.prepare(self, &mut context, &sources)?;
-        }
-        let mut objects = Vec::new();
-        for source in &sources {
-            objects.push(languages::of(source.kind).add_steps(self, &mut context, source)?);
-        }
-        self.link(&context, &sources, objects)
+        Ok(sources)
     }
 
-    /// The headers of 3.12 and of early 3.13 take `None` to be immortal, whatever `Py_LIMITED_API` says.
-    fn warn_of_newer_headers(&mut self) {
-        let (version, Some(oldest)) = (&self.inputs.python.version, &self.inputs.settings.abi3)
-        else {
+    /// The include path of a build target. The project's headers come first, so that they win.
+    fn include_dirs(&self, build_target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
+        let mut dirs = vec![self.inputs.dirs.generated.clone()];
+        dirs.extend_from_slice(&build_target.include_dirs);
+        for used in &usage.all {
+            dirs.extend_from_slice(match used {
+                Used::Library(library) => &library.include_dirs,
+                Used::Generated(exports) => &exports.include_dirs,
+                Used::Outside(dependency) => &dependency.include_dirs,
+            });
+        }
+        // A library may include Python.h too. One that does not is compiled once for all Pythons.
+        dirs.extend_from_slice(&self.inputs.python.include_dirs);
+        unique(dirs)
+    }
+
+    /// The outputs of generators that a build target's sources may include.
+    fn generated_prerequisites(&self, usage: &Usage) -> Vec<PathBuf> {
+        let mut outputs = Vec::new();
+        for generator in GENERATORS {
+            outputs.extend(generator.outputs_for_all(self));
+        }
+        for used in &usage.all {
+            if let Used::Generated(exports) = used {
+                outputs.extend_from_slice(&exports.after);
+            }
+        }
+        outputs
+    }
+
+    /// Warns if an abi3 wheel for a Python before 3.12 is built with the headers of 3.12 or 3.13.
+    /// Those may take `None` to be immortal, whatever `Py_LIMITED_API` says.
+    fn warn_of_immortal_none(&mut self) {
+        let Some(oldest) = &self.inputs.settings.abi3 else {
             return;
         };
+        let version = &self.inputs.python.version;
         if oldest.value < (3, 12) && ((3, 12)..(3, 14)).contains(&version.pair()) {
+            let (major, minor) = oldest.value;
             self.warn(format!(
-                "with the headers of Python {version}, Py_RETURN_NONE may miscount references before 3.12; \
-                 build this abi3 wheel with --python {}.{}",
-                oldest.0, oldest.1
+                "with the headers of Python {version}, Py_RETURN_NONE may miscount references \
+                 before 3.12; build this abi3 wheel with --python {major}.{minor}"
             ));
         }
     }
+}
 
-    /// Code that comes with what is used, such as protoc's output or nanobind's runtime.
-    fn borrowed_sources(&self, usage: &Usage) -> Vec<Source> {
-        let source = |path: PathBuf, flags: &[String]| {
-            let flags = Flags {
-                cflags: flags.to_vec(),
-                cxxflags: flags.to_vec(),
-                ..Flags::default()
-            };
-            Source {
-                kind: SourceKind::of(&path).unwrap_or(SourceKind::Cxx),
-                path,
-                flags,
-                archs: Vec::new(),
+/// The sources that come with what is used, such as protoc's output or nanobind's runtime.
+fn sources_from_uses(usage: &Usage) -> Vec<Source> {
+    let mut sources = Vec::new();
+    for used in &usage.all {
+        match used {
+            Used::Generated(exports) if !usage.is_compiled_into_library(&exports.name) => {
+                for path in &exports.sources {
+                    sources.push(source_with_flags(path, &[]));
+                }
             }
-        };
-        let of = |used: &Used| match used {
-            Used::Generated(exports) if !usage.provided.contains(&exports.name) => exports
-                .sources
-                .iter()
-                .map(|path| source(path.clone(), &[]))
-                .collect(),
-            Used::Outside(found) if !usage.provided.contains(&found.name) => found
-                .sources
-                .iter()
-                .map(|extra| source(extra.path.clone(), &extra.flags))
-                .collect(),
-            _ => Vec::new(),
-        };
-        usage.all.iter().flat_map(of).collect()
-    }
-
-    /// Each as `NAME=value`. A later table overrides an earlier one, so nothing is defined twice.
-    pub(super) fn defines(&self, context: &BuildTargetContext, source: &Source) -> Vec<String> {
-        let mut defines = IndexMap::new();
-        if context.build_target.kind == BuildTargetKind::Extension {
-            let limit = self
-                .inputs
-                .settings
-                .abi3
-                .iter()
-                .map(|oldest| format!("0x{:02X}{:02X}0000", oldest.0, oldest.1));
-            defines.extend(limit.map(|version| ("Py_LIMITED_API".to_owned(), Some(version))));
-            let macros = context
-                .usage
-                .outside()
-                .filter_map(|found| found.extension_name_macro.clone());
-            defines.extend(macros.map(|name| (name, Some(module_name(context.build_target)))));
+            Used::Outside(dependency) if !usage.is_compiled_into_library(&dependency.name) => {
+                for extra in &dependency.sources {
+                    sources.push(source_with_flags(&extra.path, &extra.flags));
+                }
+            }
+            _ => {}
         }
-        defines.extend(
-            context
-                .build_target
-                .flags
-                .defines
-                .clone()
-                .into_iter()
-                .chain(source.flags.defines.clone()),
-        );
-        defines
-            .into_iter()
-            .filter_map(|(name, value)| Some(format!("{name}={}", value?)))
-            .collect()
+    }
+    sources
+}
+
+fn source_with_flags(path: &Path, flags: &[String]) -> Source {
+    Source {
+        path: path.to_owned(),
+        kind: SourceKind::of(path).unwrap_or(SourceKind::Cxx),
+        flags: Flags {
+            cflags: flags.to_vec(),
+            cxxflags: flags.to_vec(),
+            ..Flags::default()
+        },
+        archs: Vec::new(),
     }
 }
 
-impl BuildTargetContext<'_> {
-    /// The C++ standard as written, raised to what `uses` needs. `None` leaves it to the compiler.
-    pub fn cxx_standard(&self) -> Option<String> {
-        let of_libraries = self
-            .usage
-            .libraries()
-            .filter_map(|library| year(library.cxx_std.as_ref()?));
-        let needed = self
-            .usage
-            .outside()
-            .filter_map(|found| found.min_cxx_std)
-            .chain(of_libraries)
-            .max();
-        let Some(written) = &self.build_target.cxx_std else {
-            // Never below what current compilers default to.
-            return needed.map(|needed| format!("gnu++{}", needed.max(17)));
-        };
-        match (needed, written.split_once("++")) {
-            (Some(needed), Some((dialect, _))) if year(written) < Some(needed) => {
-                Some(format!("{dialect}++{needed}"))
-            }
-            _ => Some(written.to_string()),
-        }
-    }
-}
-
-/// 17 for `c++17` and `gnu++1z`. `None` before 2011.
-fn year(standard: &str) -> Option<u32> {
-    let drafts = [
-        ("0x", 11),
-        ("1y", 14),
-        ("1z", 17),
-        ("2a", 20),
-        ("2b", 23),
-        ("2c", 26),
-    ];
+/// The year of a C++ standard: 17 for `c++17` and for `gnu++1z`. `None` before 2011.
+fn cxx_year(standard: &str) -> Option<u32> {
     let (_, name) = standard.split_once("++")?;
-    let draft = drafts
-        .iter()
-        .find(|(draft, _)| *draft == name)
-        .map(|(_, year)| *year);
-    draft
-        .or(name.parse().ok())
-        .filter(|year| (11..98).contains(year))
+    let year = match name {
+        "0x" => 11,
+        "1y" => 14,
+        "1z" => 17,
+        "2a" => 20,
+        "2b" => 23,
+        "2c" => 26,
+        number => number.parse().ok()?,
+    };
+    (11..98).contains(&year).then_some(year)
 }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use indexmap::IndexMap;
 
-use super::build_target::BuildTargetContext;
+use super::build_target::{BuildTargetContext, module_name};
 use super::{CompileCommand, Kind, Planner, Step, unique, with_suffix};
 use crate::detect::Compiler;
-use crate::manifest::Source;
+use crate::manifest::{BuildTargetKind, Source};
 
 /// Variables that change what a compiler makes of the same command.
 pub const COMPILER_VARIABLES: [&str; 8] = [
@@ -21,25 +21,19 @@ pub const COMPILER_VARIABLES: [&str; 8] = [
     "MACOSX_DEPLOYMENT_TARGET",
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum MapsFor {
-    Nvcc,
-    /// `has_full_paths` as in `PrecompiledHeaders`.
-    Compiler {
-        has_full_paths: bool,
-    },
-}
-
 impl Planner<'_> {
-    /// Completes what is the same for every compiler. `arguments` is the command as editors should see it.
+    /// Completes and adds the step that compiles `source`, and returns the object.
+    ///
+    /// `compiler` is the one whose preprocessor reads the source, which for nvcc is its host
+    /// compiler. `editor_command` is the command for `compile_commands.json`.
     pub(super) fn add_compile_step(
         &mut self,
         context: &BuildTargetContext,
         source: &Source,
-        host: &Compiler,
+        compiler: &Compiler,
         mut step: Step,
-        arguments: Vec<String>,
-    ) -> Result<PathBuf> {
+        editor_command: Vec<String>,
+    ) -> PathBuf {
         let object = self.object_path(context, source);
         if self.inputs.debug {
             // Debug information names real directories, so that debuggers find the sources.
@@ -50,53 +44,46 @@ impl Planner<'_> {
             step.key.push(headers.key.clone());
         }
 
-        let (description, outputs) = (self.roots.spell(&source.path), vec![object.clone()]);
-        self.add(self.with_common_settings(
-            context,
-            host,
-            Step {
-                kind: Kind::Compile,
-                cost_grows_with_input: true,
-                description,
-                outputs,
-                ..step
-            },
-        ));
-        let (directory, file) = (self.roots.source.clone(), source.path.clone());
-        self.plan.compile_commands.push(CompileCommand {
-            directory,
-            file,
-            output: object.clone(),
-            arguments,
+        self.add(Step {
+            kind: Kind::Compile,
+            description: self.roots.spell(&source.path),
+            outputs: vec![object.clone()],
+            cost_grows_with_input: true,
+            ..self.with_common_settings(context, compiler, step)
         });
-        Ok(object)
+        self.plan.compile_commands.push(CompileCommand {
+            directory: self.roots.source.clone(),
+            file: source.path.clone(),
+            output: object.clone(),
+            arguments: editor_command,
+        });
+        object
     }
 
-    /// Adds what all compiles of this target have in common.
+    /// `step`, with what every run of `compiler` for the build target has in common.
     pub(super) fn with_common_settings(
         &self,
         context: &BuildTargetContext,
-        host: &Compiler,
-        mut step: Step,
+        compiler: &Compiler,
+        step: Step,
     ) -> Step {
-        step.search.extend(host.include_dirs.iter().cloned());
-        step.env.extend(self.variables(&COMPILER_VARIABLES));
-        let shows_remarks = context.build_target.precompile == Some(true);
+        let mut builder = self.extend_command(step);
+        builder.implicit_search_dirs(&compiler.include_dirs);
+        builder.inherited_env(&COMPILER_VARIABLES);
         Step {
             owner: context.build_target.name.to_string(),
             after: context.after.clone(),
-            shows_remarks,
-            ..step
+            shows_remarks: context.build_target.precompile == Some(true),
+            ..builder.finish()
         }
     }
 
     pub(super) fn object_path(&self, context: &BuildTargetContext, source: &Source) -> PathBuf {
-        with_suffix(
-            &self.intermediate("objects", &context.build_target.name, &source.path),
-            ".o",
-        )
+        let stem = self.intermediate_path("objects", &context.build_target.name, &source.path);
+        with_suffix(&stem, ".o")
     }
 
+    /// The flags that tell a debug build from a release build.
     pub(super) fn profile_flags(&self) -> [&'static str; 2] {
         if self.inputs.debug {
             ["-O0", "-g"]
@@ -105,61 +92,62 @@ impl Planner<'_> {
         }
     }
 
-    /// With CUDA on, every source may include the toolkit's headers. The compiler's own directories keep their place.
-    pub(super) fn searched_dirs(
+    /// The directories to give `compiler` with `-I`. With CUDA on, they include the toolkit's for
+    /// every source. The compiler's own directories are left out, so that they keep their place.
+    pub(super) fn compiler_include_dirs(
         &self,
         context: &BuildTargetContext,
         compiler: &Compiler,
     ) -> Vec<PathBuf> {
-        let toolkit = self
-            .inputs
-            .toolchain
-            .toolkit()
-            .into_iter()
-            .flat_map(|toolkit| &toolkit.include_dirs);
-        unique(
-            context
-                .include_dirs
-                .iter()
-                .chain(toolkit)
-                .filter(|dir| !compiler.include_dirs.contains(dir))
-                .cloned(),
-        )
+        let mut dirs = context.include_dirs.clone();
+        if let Some(toolkit) = self.inputs.toolchain.toolkit() {
+            dirs.extend_from_slice(&toolkit.include_dirs);
+        }
+        dirs.retain(|dir| !compiler.include_dirs.contains(dir));
+        unique(dirs)
     }
 
-    /// Flags that keep this machine's directories out of `__FILE__`. The last that matches applies.
-    pub(super) fn prefix_maps(&self, step: &Step, file: &Path, user: MapsFor) -> Vec<String> {
-        let source = self.roots.source.to_string_lossy();
-        let names_source = |word: &String| {
-            word.contains(&*source) || (user != MapsFor::Nvcc && word.starts_with("-g"))
-        };
-        let mut maps = Vec::new();
-        for (name, root) in self.roots.iter().rev().filter(|_| !self.inputs.debug) {
-            if root == self.roots.source {
-                maps.extend(
-                    step.command
-                        .iter()
-                        .any(names_source)
-                        .then(|| format!("{source}=.")),
-                );
-                maps.extend(
-                    (user
-                        == MapsFor::Compiler {
-                            has_full_paths: true,
-                        })
-                    .then(|| format!("{source}/=")),
-                );
-            } else if file.starts_with(root) || step.search.iter().any(|dir| dir.starts_with(root))
-            {
-                maps.push(format!(
-                    "{}={}",
-                    self.roots.spell(root),
-                    name.trim_matches(['<', '>'])
-                ));
+    /// The build target's include path for a tool that translates. It lacks Python's headers, which
+    /// only the translation includes.
+    pub(super) fn translator_include_dirs<'c>(
+        &self,
+        context: &'c BuildTargetContext,
+    ) -> Vec<&'c Path> {
+        let of_python = &self.inputs.python.include_dirs;
+        let dirs = context.include_dirs.iter();
+        dirs.filter(|dir| !of_python.contains(dir))
+            .map(PathBuf::as_path)
+            .collect()
+    }
+
+    /// The `-DNAME=value` flags for `source`. A later table overrides an earlier one, so no macro
+    /// is defined twice.
+    pub(super) fn define_flags(
+        &self,
+        context: &BuildTargetContext,
+        source: &Source,
+    ) -> Vec<String> {
+        let build_target = context.build_target;
+        let mut defines = IndexMap::new();
+        if build_target.kind == BuildTargetKind::Extension {
+            if let Some(oldest) = &self.inputs.settings.abi3 {
+                let (major, minor) = oldest.value;
+                let hex_version = format!("0x{major:02X}{minor:02X}0000");
+                defines.insert("Py_LIMITED_API".to_owned(), Some(hex_version));
+            }
+            for dependency in context.usage.outside() {
+                if let Some(name) = &dependency.extension_name_macro {
+                    defines.insert(name.clone(), Some(module_name(build_target)));
+                }
             }
         }
-        maps.into_iter()
-            .map(|map| format!("-ffile-prefix-map={map}"))
+        defines.extend(build_target.flags.defines.clone());
+        defines.extend(source.flags.defines.clone());
+
+        // A source's `None` takes the build target's definition away.
+        defines
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!("-D{name}={}", value?)))
             .collect()
     }
 }

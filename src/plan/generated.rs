@@ -1,99 +1,101 @@
-//! Files whose text is known at planning: headers, templates and launchers.
+//! Files whose text is known while planning: headers, templates and launcher scripts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::DATA_DIR;
 use super::build_target::BuildTargetContext;
 use super::languages::{self, GENERATORS};
-use super::{Planner, Role, unique};
-use crate::manifest::{BuildTarget, SourceKind};
+use super::roots::SOURCE;
+use super::{DATA_DIR, Planner, Role, unique};
+use crate::manifest::{BuildTarget, Place, SourceKind};
+use crate::spec::launcher::launcher_script;
 
 impl Planner<'_> {
-    pub(super) fn generated_files(&mut self) {
+    /// Adds the manifest's `header` and `template` tables.
+    pub(super) fn add_generated_files(&mut self) {
         for file in &self.inputs.settings.generated {
-            if let Some(path) = &file.path {
-                self.plan.texts.push((
-                    self.inputs.dirs.generated.join(path.as_str()),
-                    file.text.clone(),
-                ));
+            if let Some(relative) = &file.path {
+                let path = self.inputs.dirs.generated.join(relative.as_str());
+                self.plan.texts.push((path, file.text.clone()));
             }
-            if let Some(output) = &file.output {
-                let path = self.roots.build.join("rendered").join(output.as_str());
-                self.ship(&path, output.to_string(), Role::File, &file.place);
+            if let Some(member) = &file.output {
+                let path = self.roots.build.join("rendered").join(member.as_str());
+                self.ship(&path, member.to_string(), Role::File, &file.place);
                 self.plan.texts.push((path, file.text.clone()));
             }
         }
     }
 
-    /// A leftover from an earlier build system, such as a `config.h` in the source tree, would be included in
-    /// place of the generated one by some sources and not by others.
+    /// Adds a script that puts the executable at `member` on `PATH`. The binary itself stays in
+    /// the package, where its relative run path holds.
+    pub(super) fn add_launcher_script(&mut self, build_target: &BuildTarget, member: &str) {
+        let name = build_target.name.as_str();
+        let path = self.roots.build.join("scripts").join(name);
+        let script_member = format!("{DATA_DIR}/scripts/{name}");
+        self.ship(&path, script_member, Role::Script, &build_target.place);
+        self.plan.texts.push((path, launcher_script(member)));
+    }
+
+    /// Fails if a file of the project has the name of a generated header, as a `config.h` left by
+    /// an earlier build system does. Some sources would include the one, and some the other.
     pub(super) fn refuse_shadowed_headers(&self, context: &BuildTargetContext) -> Result<()> {
-        let settings = self.inputs.settings;
-        let generated = &self.inputs.dirs.generated;
-        let written = settings
-            .generated
-            .iter()
-            .filter_map(|file| Some((generated.join(file.path.as_ref()?.as_str()), &file.place)));
-        let made = GENERATORS
-            .iter()
-            .flat_map(|generator| generator.headers(self));
-        let headers: Vec<_> = written.chain(made).collect();
-        let beside = context
-            .build_target
-            .sources
-            .iter()
-            .filter_map(|source| source.path.parent())
-            .filter(|_| !headers.is_empty());
-        let searches_root = languages::among(&context.build_target.sources)
-            .any(|language| language.searches_project_root());
-        let dirs = context
-            .include_dirs
-            .iter()
-            .chain(searches_root.then_some(&self.roots.source));
-        let dirs = unique(dirs.map(PathBuf::as_path).chain(beside));
-        let own = dirs
-            .iter()
-            .filter(|dir| self.roots.portable(dir).starts_with(super::roots::SOURCE));
-        for (dir, (header, place)) in
-            own.flat_map(|dir| headers.iter().map(move |header| (dir, header)))
-        {
-            let Ok(name) = header.strip_prefix(generated) else {
-                continue;
-            };
-            if self.inputs.files.kind(&dir.join(name)).is_some()
-                && SourceKind::of(name).is_none_or(|kind| languages::of(kind).is_includable())
-            {
-                let message = format!(
-                    "{} would shadow the generated {}",
-                    self.roots.spell(&dir.join(name)),
-                    name.display()
-                );
-                return Err(place.error(
-                    message,
-                    "delete that file, or give the generated one another path",
-                ));
+        let headers = self.includable_generated_files();
+        if headers.is_empty() {
+            return Ok(());
+        }
+        for dir in self.searched_project_dirs(context) {
+            for (name, place) in &headers {
+                let shadow = dir.join(name);
+                if self.exists(&shadow) {
+                    let message = format!(
+                        "{} would shadow the generated {}",
+                        self.roots.spell(&shadow),
+                        name.display()
+                    );
+                    let hint = "delete that file, or give the generated one another path";
+                    return Err(place.error(message, hint));
+                }
             }
         }
         Ok(())
     }
 
-    /// Puts an executable on `PATH`. The binary itself stays in the package, where its relative search path holds.
-    pub(super) fn script_for(&mut self, build_target: &BuildTarget, member: &str) {
-        let path = self
-            .roots
-            .build
-            .join("scripts")
-            .join(build_target.name.as_str());
-        self.plan
-            .texts
-            .push((path.clone(), crate::spec::launcher::launcher_script(member)));
-        self.ship(
-            &path,
-            format!("{DATA_DIR}/scripts/{}", build_target.name),
-            Role::Script,
-            &build_target.place,
-        );
+    /// Each generated file that a source may include: its name in an `#include`, and its table.
+    fn includable_generated_files(&self) -> Vec<(PathBuf, &Place)> {
+        let generated_dir = &self.inputs.dirs.generated;
+        let mut files = Vec::new();
+        for file in &self.inputs.settings.generated {
+            if let Some(relative) = &file.path {
+                files.push((generated_dir.join(relative.as_str()), &file.place));
+            }
+        }
+        for generator in GENERATORS {
+            files.extend(generator.headers(self));
+        }
+
+        let mut includable = Vec::new();
+        for (path, place) in files {
+            if let Ok(name) = path.strip_prefix(generated_dir)
+                && SourceKind::of(name).is_none_or(|kind| languages::of(kind).is_includable())
+            {
+                includable.push((name.to_owned(), place));
+            }
+        }
+        includable
+    }
+
+    /// The project's own directories in which the build target's sources look for included files.
+    fn searched_project_dirs<'c>(&'c self, context: &'c BuildTargetContext) -> Vec<&'c Path> {
+        let sources = &context.build_target.sources;
+        let mut dirs: Vec<&Path> = context.include_dirs.iter().map(PathBuf::as_path).collect();
+        if languages::among(sources).any(|language| language.searches_project_root()) {
+            dirs.push(&self.roots.source);
+        }
+        dirs.extend(sources.iter().filter_map(|source| source.path.parent()));
+
+        let mut dirs = unique(dirs);
+        dirs.retain(|dir| self.roots.portable(dir).starts_with(SOURCE));
+        dirs
     }
 }

@@ -5,73 +5,82 @@ use std::path::Path;
 use super::Planner;
 use crate::detect::Compiler;
 
+/// The launchers of one compile. The default is none.
 #[derive(Default)]
 pub struct Launcher {
+    /// The words that go in front of the compiler.
     pub words: Vec<String>,
-    /// Settings without which the launcher could answer with a stale object.
+    /// Variables without which a launcher could answer with a stale object.
     pub env: Vec<(String, String)>,
 }
 
 impl Launcher {
+    /// Whether one of the launchers is the program with this file name.
     pub fn has(&self, program: &str) -> bool {
         self.words
             .iter()
             .any(|word| Path::new(word).ends_with(program))
     }
 
-    /// CMake runs every compiler in one environment, so the settings go in the command.
+    /// The value for `CMAKE_<LANG>_COMPILER_LAUNCHER`. CMake runs every compiler in one
+    /// environment, so the variables are set by `env` in the command.
     pub fn as_cmake_list(&self) -> String {
-        let settings = self
-            .env
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"));
-        let start = (!self.env.is_empty()).then(|| "env".to_owned());
-        start
-            .into_iter()
-            .chain(settings)
-            .chain(self.words.iter().cloned())
-            .collect::<Vec<_>>()
-            .join(";")
+        let mut words = Vec::new();
+        if !self.env.is_empty() {
+            words.push("env".to_owned());
+        }
+        for (name, value) in &self.env {
+            words.push(format!("{name}={value}"));
+        }
+        words.extend_from_slice(&self.words);
+        words.join(";")
     }
 
-    fn setting(mut self, program: &str, name: &str, value: &str) -> Self {
-        if self.has(program) {
-            self.env.push((name.to_owned(), value.to_owned()));
-        }
-        self
+    fn set_variable(&mut self, name: &str, value: &str) {
+        self.env.push((name.to_owned(), value.to_owned()));
     }
 }
 
 impl Planner<'_> {
-    fn given_launcher(&self, compiler: &Compiler) -> Launcher {
-        let words = if self.inputs.launcher.is_empty() {
-            &compiler.launcher
-        } else {
-            self.inputs.launcher
-        };
-        Launcher {
-            words: words.to_vec(),
-            env: Vec::new(),
-        }
-        .setting("sccache", "SCCACHE_DIRECT", "false")
-    }
-
-    /// In their direct mode, the caches miss a new header that hides another.
+    /// The launcher for a C or C++ compiler.
     pub(super) fn launcher(&self, compiler: &Compiler) -> Launcher {
-        self.given_launcher(compiler)
-            .setting("ccache", "CCACHE_NODIRECT", "1")
+        let mut launcher = self.requested_launcher(compiler);
+        // In its direct mode, ccache misses a new header that hides another.
+        if launcher.has("ccache") {
+            launcher.set_variable("CCACHE_NODIRECT", "1");
+        }
+        launcher
     }
 
-    /// distcc and its like know only host compilers. ccache must go by the list of headers, since `nvcc -E`
-    /// shows it only the device's half of the code.
+    /// The launcher for nvcc, whose host compiler is `host`.
     pub(super) fn nvcc_launcher(&self, host: &Compiler) -> Launcher {
-        let launcher = self
-            .given_launcher(host)
-            .setting("ccache", "CCACHE_DEPEND", "1");
+        let mut launcher = self.requested_launcher(host);
+        // distcc and icecc know only host compilers.
         if launcher.has("distcc") || launcher.has("icecc") {
-            Launcher::default()
-        } else {
-            launcher
+            return Launcher::default();
         }
+        // ccache must go by the depfile, since `nvcc -E` shows only the device's half of the code.
+        if launcher.has("ccache") {
+            launcher.set_variable("CCACHE_DEPEND", "1");
+        }
+        launcher
+    }
+
+    /// The launcher that `--launcher` names, or else the one in front of the compiler in `CC`.
+    fn requested_launcher(&self, compiler: &Compiler) -> Launcher {
+        let words = if self.inputs.launcher.is_empty() {
+            compiler.launcher.clone()
+        } else {
+            self.inputs.launcher.to_vec()
+        };
+        let mut launcher = Launcher {
+            words,
+            env: Vec::new(),
+        };
+        // In its direct mode, sccache misses a new header that hides another.
+        if launcher.has("sccache") {
+            launcher.set_variable("SCCACHE_DIRECT", "false");
+        }
+        launcher
     }
 }

@@ -1,6 +1,13 @@
-//! Settings and a toolchain to a graph of steps. Touches nothing: tools and files are asked for through traits.
+//! Turns a resolved manifest and a toolchain into a graph of steps, and runs none of them.
 //!
-//! Each language or generator is in `languages`, and none of them knows how steps are run.
+//! [`plan`] first adds the steps of the generators, and then those of each build target. For a
+//! build target, `usage` resolves its `uses`, `build_target` hands each source to its language in
+//! `languages`, and `link` joins the objects. `command_builder` writes each command together with
+//! its cache key, in which `roots` replaces this machine's directories with portable names.
+//! `graph` and `hooks` are the interface to `exec`.
+//!
+//! Planning writes nothing. It asks for tools through [`Toolchain`], and for files through
+//! [`ProjectFiles`].
 
 mod build_target;
 mod command_builder;
@@ -11,8 +18,8 @@ mod hooks;
 mod languages;
 mod launcher;
 mod link;
-mod link_trace;
 mod platform;
+mod prefix_maps;
 mod roots;
 mod run_path;
 mod usage;
@@ -33,7 +40,7 @@ pub use languages::cmake::job as cmake_job;
 pub use roots::Roots;
 
 use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};
-use crate::manifest::{Dirs, Located, Place, ProjectFiles, Settings};
+use crate::manifest::{Dirs, FileKind, Located, Place, ProjectFiles, Settings};
 use crate::spec::cuda_archs::ArchList;
 use crate::sys::env::Env;
 use crate::sys::lists::unique;
@@ -41,29 +48,33 @@ use crate::target::Target;
 
 /// Stands for the wheel's `<name>-<version>.data` in the path of an artifact.
 pub const DATA_DIR: &str = ".data";
-/// The same for `<name>-<version>.dist-info`.
+/// Stands for the wheel's `<name>-<version>.dist-info` in the path of an artifact.
 pub const DIST_INFO_DIR: &str = ".dist-info";
 
 /// The tools of one wheel. Only those that the plan asks for have to exist.
 pub trait Toolchain {
-    fn compiler(&self, language: CompilerKind) -> Result<Arc<Compiler>>;
-    /// `None` with CUDA off.
+    fn compiler(&self, kind: CompilerKind) -> Result<Arc<Compiler>>;
+    /// The CUDA toolkit, or `None` with CUDA off.
     fn toolkit(&self) -> Option<&Toolkit>;
+    /// The compiler that nvcc runs for host code when it is given `nvcc_flags`.
     fn cuda_host_compiler(&self, nvcc_flags: &[String]) -> Result<Arc<Compiler>>;
-    /// Those of a `files` table, or the wheel's if there are none.
+    /// The GPU architectures that `of_file` lists for one source, or the wheel's if it is empty.
     fn cuda_archs(&self, of_file: &[Located]) -> Result<ArchList>;
+    /// The installed library that `name` stands for in `uses`.
     fn dependency(&self, name: &str) -> Result<Arc<Dependency>>;
     fn program(&self, program: Program) -> Result<Arc<Tool>>;
     /// Text that differs between processors with different instructions.
     fn processor(&self) -> String;
-    /// A command on `PATH`.
+    /// The path of a command on `PATH`.
     fn which(&self, name: &str) -> Option<PathBuf>;
 }
 
 /// Everything that decides the plan of one wheel.
 #[derive(Clone, Copy)]
 pub struct PlanInputs<'a> {
+    /// The variant's name, such as `cp312-cu130`.
     pub name: &'a str,
+    /// The project's root.
     pub source: &'a Path,
     pub dirs: &'a Dirs,
     pub settings: &'a Settings,
@@ -71,24 +82,27 @@ pub struct PlanInputs<'a> {
     pub target: &'a Target,
     pub toolchain: &'a dyn Toolchain,
     pub files: &'a dyn ProjectFiles,
-    /// Every file of the project that is not ignored. Only CMake, which does not declare its inputs, needs them.
+    /// Every file of the project that is not ignored. Only CMake needs the list, because it does
+    /// not declare its inputs.
     pub project_files: &'a [PathBuf],
     pub env: &'a Env,
     pub debug: bool,
     pub editable: bool,
+    /// The words of `--launcher`.
     pub launcher: &'a [String],
     /// This program, which runs CMake in a child.
     pub xbuild: &'a Path,
 }
 
+/// How to build one wheel's native parts, and where they go in it.
 #[derive(Default)]
 pub struct Plan {
     pub graph: Graph,
-    /// Files that `configure` writes.
+    /// The path and text of each file that `configure` writes before any step runs.
     pub texts: Vec<(PathBuf, String)>,
     pub artifacts: Vec<Artifact>,
     pub compile_commands: Vec<CompileCommand>,
-    /// Where the libraries that were linked are, for repair.
+    /// The directories in which repair should look for the libraries that were linked.
     pub library_dirs: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
@@ -96,24 +110,30 @@ pub struct Plan {
 /// Something that the build makes for the wheel.
 #[derive(Debug, Clone)]
 pub struct Artifact {
+    /// The file or tree in the build directory.
     pub from: PathBuf,
     /// The file's path in the wheel or, for a tree, that of its top.
     pub to: String,
     pub role: Role,
+    /// The table of the manifest that asks for the artifact.
     pub place: Place,
 }
 
+/// How an [`Artifact`] is packaged.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Role {
-    /// A binary, with the architectures that it must hold machine code for, as `sm_90a`.
+    /// A binary that must hold machine code for each GPU architecture in `gpu_code`, as `sm_90a`.
     Linked {
         gpu_code: Vec<String>,
     },
     File,
+    /// A file that is installed as executable.
     Script,
+    /// A directory, with all that the build leaves in it.
     Tree,
 }
 
+/// One entry of `compile_commands.json`.
 #[derive(Debug, Serialize)]
 pub struct CompileCommand {
     pub directory: PathBuf,
@@ -122,34 +142,36 @@ pub struct CompileCommand {
     pub arguments: Vec<String>,
 }
 
+/// A plan under construction.
 struct Planner<'a> {
     inputs: PlanInputs<'a>,
     roots: Roots,
     plan: Plan,
 }
 
+/// Plans the build of one wheel.
 pub fn plan(inputs: PlanInputs) -> Result<Plan> {
     let mut planner = Planner {
         inputs,
         roots: roots_of(&inputs),
         plan: Plan::default(),
     };
-    let settings = inputs.settings;
 
-    planner.generated_files();
+    planner.add_generated_files();
     for generator in languages::GENERATORS {
         generator.add_steps(&mut planner)?;
     }
-    for build_target in &settings.targets {
-        planner.build_target(build_target)?;
+    for build_target in &inputs.settings.targets {
+        planner.add_build_target(build_target)?;
     }
-    let Planner {
-        roots, mut plan, ..
-    } = planner;
-    (plan.graph.name, plan.graph.roots) = (inputs.name.to_owned(), roots);
+
+    let mut plan = planner.plan;
+    plan.graph.name = inputs.name.to_owned();
+    plan.graph.roots = planner.roots;
     Ok(plan)
 }
 
+/// The directories that get portable names in cache keys.
 fn roots_of(inputs: &PlanInputs) -> Roots {
     let python = inputs.python;
     let mut roots = Roots::new(inputs.source, &inputs.dirs.build);
@@ -179,6 +201,7 @@ impl Planner<'_> {
         self.plan.graph.steps.push(step);
     }
 
+    /// Puts the file or tree `from` into the wheel, at the path `to`.
     fn ship(&mut self, from: &Path, to: String, role: Role, place: &Place) {
         self.plan.artifacts.push(Artifact {
             from: from.into(),
@@ -188,13 +211,14 @@ impl Planner<'_> {
         });
     }
 
+    /// Adds a warning, unless the plan has it already.
     fn warn(&mut self, message: String) {
         if !self.plan.warnings.contains(&message) {
             self.plan.warnings.push(message);
         }
     }
 
-    /// Those of the variables that are set, to be part of a step's key.
+    /// The variables among `names` that are set, with their values.
     fn variables(&self, names: &[&str]) -> Vec<(String, String)> {
         names
             .iter()
@@ -202,27 +226,53 @@ impl Planner<'_> {
             .collect()
     }
 
-    /// A tool that `place` needs. If it is missing, the error points there.
+    /// A tool that the table at `place` needs. If the tool is missing, the error points there.
     fn program(&self, program: Program, place: &Place) -> Result<Arc<Tool>> {
-        self.inputs
-            .toolchain
-            .program(program)
-            .map_err(|error| place.needed(error))
+        let found = self.inputs.toolchain.program(program);
+        found.map_err(|error| place.needed(error))
     }
 
-    /// A place in the build directory for what `source` becomes. Two sources never share one.
-    fn intermediate(&self, group: &str, owner: &str, source: &Path) -> PathBuf {
+    /// A compiler that the table at `place` needs. If it is missing, the error points there.
+    fn compiler(&self, kind: CompilerKind, place: &Place) -> Result<Arc<Compiler>> {
+        let found = self.inputs.toolchain.compiler(kind);
+        found.map_err(|error| place.needed(error))
+    }
+
+    /// Whether there is a file at `path` now, before any step has run.
+    fn is_file(&self, path: &Path) -> bool {
+        self.inputs.files.kind(path) == Some(FileKind::File)
+    }
+
+    /// Whether there is a file or a directory at `path` now, before any step has run.
+    fn exists(&self, path: &Path) -> bool {
+        self.inputs.files.kind(path).is_some()
+    }
+
+    /// Whether `path` is in the build directory, where a step may yet create it.
+    fn is_in_build_dir(&self, path: &Path) -> bool {
+        path.starts_with(&self.roots.build)
+    }
+
+    /// `<build>/<dir>/<owner>/<source>`: a path for what a tool makes of `source`, which no other
+    /// source shares. Sources from outside the project go below `_`.
+    fn intermediate_path(&self, dir: &str, owner: &str, source: &Path) -> PathBuf {
         let portable = self.roots.portable(source);
-        let below = portable.strip_prefix("<source>/").map_or_else(
-            || format!("_/{}", portable.replace(['<', '>'], "")),
-            Into::into,
-        );
-        self.roots.build.join(group).join(owner).join(below)
+        let below = match portable.strip_prefix("<source>/") {
+            Some(in_project) => in_project.to_owned(),
+            None => format!("_/{}", portable.replace(['<', '>'], "")),
+        };
+        self.roots.build.join(dir).join(owner).join(below)
     }
 }
 
+/// `path` with `suffix` appended to its file name, whose extension stays.
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+/// Whether `text` starts with one of `prefixes`.
+fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix))
 }

@@ -1,38 +1,37 @@
-//! What a target's `uses` comes to: its own tables and outside dependencies, followed to the end.
+//! Resolves a build target's `uses`, transitively, to what CMake calls its usage requirements.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 
+use super::Planner;
 use super::languages::{self, Exports, GENERATORS};
-use super::{Planner, unique};
 use crate::detect::{Dependency, is_cuda_library};
 use crate::manifest::{BuildTarget, BuildTargetKind, Linkage, Located};
 
-#[derive(Clone)]
+/// What one name in `uses` stands for.
 pub enum Used<'a> {
+    /// A library that the project builds.
     Library(&'a BuildTarget),
     /// A table of a generator, such as protoc or CMake.
     Generated(Exports),
+    /// A library that is installed outside the project.
     Outside(Arc<Dependency>),
 }
 
-/// Everything that a target builds against, each before what it needs in turn, as a linker wants it.
+/// Everything that a build target uses, directly or through its libraries.
 pub struct Usage<'a> {
+    /// Each thing used comes before those that it needs in turn, as a linker wants it.
     pub all: Vec<Used<'a>>,
-    /// Names whose code a library among them already holds.
-    pub provided: Vec<String>,
 }
 
 impl<'a> Usage<'a> {
+    /// The project's own libraries that are used.
     pub fn libraries(&self) -> impl Iterator<Item = &'a BuildTarget> {
-        self.all.iter().filter_map(|used| {
-            if let Used::Library(library) = used {
-                Some(*library)
-            } else {
-                None
-            }
+        self.all.iter().filter_map(|used| match used {
+            Used::Library(library) => Some(*library),
+            _ => None,
         })
     }
 
@@ -41,88 +40,95 @@ impl<'a> Usage<'a> {
             .filter(|library| library.kind == BuildTargetKind::Library(Linkage::Static))
     }
 
+    /// The installed libraries that are used.
     pub fn outside(&self) -> impl Iterator<Item = &Dependency> {
-        self.all.iter().filter_map(|used| {
-            if let Used::Outside(found) = used {
-                Some(&**found)
-            } else {
-                None
-            }
+        self.all.iter().filter_map(|used| match used {
+            Used::Outside(dependency) => Some(&**dependency),
+            _ => None,
         })
+    }
+
+    /// Whether torch or TensorFlow is used, whose headers dwarf any source.
+    pub fn has_framework(&self) -> bool {
+        self.outside().any(Dependency::is_framework)
+    }
+
+    /// Whether one of the project's libraries uses `name` too, and so holds its code already.
+    pub fn is_compiled_into_library(&self, name: &str) -> bool {
+        self.libraries()
+            .flat_map(|library| &library.uses)
+            .any(|used| used.as_str() == name)
     }
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn usage(&self, build_target: &'a BuildTarget) -> Result<Usage<'a>> {
-        let mut visited = Vec::new();
-        self.visit_uses(build_target, &mut vec![&build_target.name], &mut visited)?;
-        let all: Vec<_> = visited.into_iter().rev().map(|(_, used)| used).collect();
-        let mut usage = Usage {
-            all,
-            provided: Vec::new(),
+    pub(super) fn resolve_uses(&self, build_target: &'a BuildTarget) -> Result<Usage<'a>> {
+        let mut resolver = Resolver {
+            planner: self,
+            ancestors: Vec::new(),
+            resolved: IndexMap::new(),
         };
-        usage.provided = usage
-            .libraries()
-            .flat_map(|library| &library.uses)
-            .map(|name| name.to_string())
-            .collect();
-        Ok(usage)
+        resolver.visit(build_target)?;
+        let all = resolver.resolved.into_values().rev().collect();
+        Ok(Usage { all })
     }
+}
 
-    /// Appends each name after all that it needs. Going backwards keeps the written order once that is reversed.
-    fn visit_uses(
-        &self,
-        build_target: &'a BuildTarget,
-        trail: &mut Vec<&'a str>,
-        visited: &mut Vec<(String, Used<'a>)>,
-    ) -> Result<()> {
-        let implied = |name: &str| Located {
-            value: name.to_owned(),
-            place: build_target.place.clone(),
-        };
-        let runtimes: Vec<_> = languages::among(&build_target.sources)
-            .flat_map(|language| language.implied_uses())
-            .map(|name| implied(name))
-            .collect();
-        for name in build_target.uses.iter().chain(&runtimes).rev() {
-            if trail.contains(&name.as_str()) {
-                let message = format!(
-                    "targets use each other: {} uses {name}",
-                    trail.join(" uses ")
-                );
-                return Err(name.error(message, "move what they share into a third library"));
-            }
-            if visited.iter().any(|(known, _)| *known == **name) {
+/// A depth-first search through `uses`.
+struct Resolver<'p, 'a> {
+    planner: &'p Planner<'a>,
+    /// The names of the build targets that are being visited, outermost first.
+    ancestors: Vec<&'a str>,
+    /// What each name stands for, in post-order: after all that it needs.
+    resolved: IndexMap<String, Used<'a>>,
+}
+
+impl<'a> Resolver<'_, 'a> {
+    fn visit(&mut self, build_target: &'a BuildTarget) -> Result<()> {
+        self.ancestors.push(&build_target.name);
+        // The result is reversed in the end, so going backwards keeps the order as written.
+        for name in direct_uses(build_target).iter().rev() {
+            self.refuse_cycle(name)?;
+            if self.resolved.contains_key(name.as_str()) {
                 continue;
             }
             let used = self.look_up(name)?;
             match &used {
-                Used::Library(library) => {
-                    trail.push(&library.name);
-                    self.visit_uses(library, trail, visited)?;
-                    trail.pop();
-                }
-                Used::Generated(exports) => {
-                    for library in exports.uses.iter().rev() {
-                        if visited.iter().all(|(known, _)| *known != **library) {
-                            visited.push((library.to_string(), self.outside(library)?));
-                        }
-                    }
-                }
+                Used::Library(library) => self.visit(library)?,
+                Used::Generated(exports) => self.visit_exports(exports)?,
                 Used::Outside(_) => {}
             }
-            visited.push((name.to_string(), used));
+            self.resolved.insert(name.to_string(), used);
+        }
+        self.ancestors.pop();
+        Ok(())
+    }
+
+    fn visit_exports(&mut self, exports: &Exports) -> Result<()> {
+        for name in exports.uses.iter().rev() {
+            if !self.resolved.contains_key(name.as_str()) {
+                let used = self.look_up_outside(name)?;
+                self.resolved.insert(name.to_string(), used);
+            }
         }
         Ok(())
     }
 
+    fn refuse_cycle(&self, name: &Located) -> Result<()> {
+        if !self.ancestors.contains(&name.as_str()) {
+            return Ok(());
+        }
+        let chain = self.ancestors.join(" uses ");
+        Err(name.error(
+            format!("targets use each other: {chain} uses {name}"),
+            "move what they share into a third library",
+        ))
+    }
+
+    /// What `name` stands for. The project's own tables win over installed libraries.
     fn look_up(&self, name: &Located) -> Result<Used<'a>> {
-        let settings = self.inputs.settings;
-        if let Some(build_target) = settings
-            .targets
-            .iter()
-            .find(|build_target| build_target.name == *name)
-        {
+        let build_targets = &self.planner.inputs.settings.targets;
+        if let Some(build_target) = build_targets.iter().find(|it| it.name == *name) {
             return match build_target.kind {
                 BuildTargetKind::Library(_) => Ok(Used::Library(build_target)),
                 _ => Err(name.error(
@@ -132,53 +138,38 @@ impl<'a> Planner<'a> {
             };
         }
         for generator in GENERATORS {
-            if let Some(exports) = generator.exports(self, name)? {
+            if let Some(exports) = generator.exports(self.planner, name)? {
                 return Ok(Used::Generated(exports));
             }
         }
-        self.outside(name)
+        self.look_up_outside(name)
     }
 
-    fn outside(&self, name: &Located) -> Result<Used<'a>> {
-        if is_cuda_library(name) && self.inputs.toolchain.toolkit().is_none() {
-            let hint = format!("pass --cuda, or move it to `if.cuda.uses = [\"{name}\"]`");
-            return Err(name.error(format!("`{name}` is a CUDA library, and CUDA is off"), hint));
+    fn look_up_outside(&self, name: &Located) -> Result<Used<'a>> {
+        let toolchain = self.planner.inputs.toolchain;
+        if is_cuda_library(name) && toolchain.toolkit().is_none() {
+            return Err(name.error(
+                format!("`{name}` is a CUDA library, and CUDA is off"),
+                format!("pass --cuda, or move it to `if.cuda.uses = [\"{name}\"]`"),
+            ));
         }
-        self.inputs
-            .toolchain
-            .dependency(name)
-            .map(Used::Outside)
-            .map_err(|error| name.place.needed(error))
+        match toolchain.dependency(name) {
+            Ok(dependency) => Ok(Used::Outside(dependency)),
+            Err(error) => Err(name.place.needed(error)),
+        }
     }
+}
 
-    /// Generated files first, then the target's own directories, so that the project's headers always win.
-    pub(super) fn include_dirs(&self, build_target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
-        let used = usage.all.iter().flat_map(|used| match used {
-            Used::Library(library) => library.include_dirs.clone(),
-            Used::Generated(exports) => exports.include_dirs.clone(),
-            Used::Outside(found) => found.include_dirs.clone(),
-        });
-        // A library may include Python.h too. One that does not is compiled once for all Pythons regardless.
-        let python = self.inputs.python.include_dirs.iter().cloned();
-        unique(
-            [self.inputs.dirs.generated.clone()]
-                .into_iter()
-                .chain(build_target.include_dirs.clone())
-                .chain(used)
-                .chain(python),
-        )
+/// The names in a build target's `uses`, and then those that its languages imply.
+fn direct_uses(build_target: &BuildTarget) -> Vec<Located> {
+    let mut names = build_target.uses.clone();
+    for language in languages::among(&build_target.sources) {
+        for &name in language.implied_uses() {
+            names.push(Located {
+                value: name.to_owned(),
+                place: build_target.place.clone(),
+            });
+        }
     }
-
-    /// What other steps write that the target's sources may include.
-    pub(super) fn generated_headers(&self, usage: &Usage) -> Vec<PathBuf> {
-        let used = usage.all.iter().flat_map(|used| match used {
-            Used::Generated(exports) => exports.after.clone(),
-            _ => Vec::new(),
-        });
-        GENERATORS
-            .iter()
-            .flat_map(|generator| generator.outputs_for_all(self))
-            .chain(used)
-            .collect()
-    }
+    names
 }

@@ -1,11 +1,11 @@
-//! `[[tool.xbuild.command]]`.
+//! `[[tool.xbuild.command]]`: the user's own commands, with declared inputs and outputs.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Generator;
-use crate::manifest::{CustomCommand, FileKind, Place};
+use super::{Generator, protobuf};
+use crate::manifest::{CustomCommand, Place};
 use crate::plan::{Cost, Planner, Step, unique};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
@@ -15,7 +15,8 @@ pub struct Commands;
 impl Generator for Commands {
     fn add_steps(&self, planner: &mut Planner) -> Result<()> {
         for command in &planner.inputs.settings.commands {
-            planner.command(command)?;
+            let step = command_step(planner, command)?;
+            planner.add(step);
         }
         Ok(())
     }
@@ -38,89 +39,93 @@ impl Generator for Commands {
     }
 }
 
-impl Planner<'_> {
-    fn command(&mut self, command: &CustomCommand) -> Result<()> {
-        let name = &command.run[0];
-        let program = if name.contains('/') {
-            Some(self.roots.source.join(name))
-        } else {
-            self.inputs.toolchain.which(name)
-        };
-        let exists = |path: &Path| {
-            path.starts_with(&self.roots.build)
-                || self.inputs.files.kind(path) == Some(FileKind::File)
-        };
-        let Some(program) = program.filter(|path| exists(path)) else {
-            return Err(failure(
-                command
-                    .place
-                    .annotate(format!("cannot find the program `{name}`")),
-                "install it, or give its path",
-            ));
-        };
-        let env = if program == self.inputs.python.interpreter.executable {
-            self.inputs.python.interpreter.env.clone()
-        } else {
-            Vec::new()
-        };
-        // A file that is named in the command is an input even if `inputs` forgets it.
-        let values = command.run[1..]
-            .iter()
-            .filter_map(|word| Some(word.split_once('=')?.1));
-        let named = command.run[1..].iter().map(String::as_str).chain(values);
-        let named = named.map(|word| normalize(&self.roots.source.join(word)));
-        let named: Vec<_> = named
-            .filter(|path| !command.outputs.contains(path) && self.is_readable(path))
-            .collect();
-        self.add(Step {
-            description: command
-                .outputs
-                .iter()
-                .filter_map(|path| path.file_name()?.to_str())
-                .collect::<Vec<_>>()
-                .join(", "),
-            owner: "command".to_owned(),
-            command: [program.display().to_string()]
-                .into_iter()
-                .chain(command.run[1..].iter().cloned())
-                .collect(),
-            key: command
-                .run
-                .iter()
-                .map(|word| self.roots.portable_text(word))
-                .chain(command.outputs.iter().map(|path| self.roots.portable(path)))
-                .collect(),
-            env,
-            tools: vec![program],
-            inputs: unique(command.inputs.iter().cloned().chain(named)),
-            outputs: command.outputs.clone(),
-            cost: Cost::guess(1.0, 200),
-            ..Step::default()
-        });
-        Ok(())
+fn command_step(planner: &Planner, command: &CustomCommand) -> Result<Step> {
+    let roots = &planner.roots;
+    let program = find_program(planner, command)?;
+    let mut builder = planner.extend_command(Step::default());
+    builder.keyed_as(
+        program.display().to_string(),
+        roots.portable_text(&command.run[0]),
+    );
+    for word in &command.run[1..] {
+        builder.keyed_as(word.clone(), roots.portable_text(word));
+    }
+    for output in &command.outputs {
+        builder.key_only(roots.portable(output));
     }
 
-    /// Whether this is a file of the user's, or one that the build makes before commands need it.
-    fn is_readable(&self, path: &Path) -> bool {
-        if !path.starts_with(&self.roots.build) {
-            return self.inputs.files.kind(path) == Some(FileKind::File);
-        }
-        let outputs = self
-            .inputs
-            .settings
-            .commands
-            .iter()
-            .flat_map(|command| &command.outputs);
-        let is_compiled_from = |proto| {
-            ["h", "cc"].iter().any(|end| {
-                self.proto_cpp_files(proto, end)
-                    .iter()
-                    .any(|made| made == path)
-            })
-        };
-        outputs
-            .chain(self.plan.texts.iter().map(|(text, _)| text))
-            .any(|made| made == path)
-            || self.inputs.settings.protos.iter().any(is_compiled_from)
+    let interpreter = &planner.inputs.python.interpreter;
+    if program == interpreter.executable {
+        builder.env(&interpreter.env);
     }
+    builder.tool_files([program]);
+
+    let output_names: Vec<_> = command
+        .outputs
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str())
+        .collect();
+    Ok(Step {
+        description: output_names.join(", "),
+        owner: "command".to_owned(),
+        inputs: inputs_of(planner, command),
+        outputs: command.outputs.clone(),
+        cost: Cost::guess(1.0, 200),
+        ..builder.finish()
+    })
+}
+
+/// The program that `command` runs. One in the build directory need not exist yet.
+fn find_program(planner: &Planner, command: &CustomCommand) -> Result<PathBuf> {
+    let name = &command.run[0];
+    let program = if name.contains('/') {
+        Some(planner.roots.source.join(name))
+    } else {
+        planner.inputs.toolchain.which(name)
+    };
+    match program {
+        Some(path) if planner.is_in_build_dir(&path) || planner.is_file(&path) => Ok(path),
+        _ => {
+            let message = format!("cannot find the program `{name}`");
+            Err(failure(
+                command.place.annotate(message),
+                "install it, or give its path",
+            ))
+        }
+    }
+}
+
+/// The declared inputs of `command`, and the files that its arguments name, as `file` or as
+/// `--option=file`, in case `inputs` forgets them.
+fn inputs_of(planner: &Planner, command: &CustomCommand) -> Vec<PathBuf> {
+    let arguments = command.run[1..].iter().map(String::as_str);
+    let option_values = arguments
+        .clone()
+        .filter_map(|word| Some(word.split_once('=')?.1));
+
+    let mut inputs = command.inputs.clone();
+    for word in arguments.chain(option_values) {
+        let path = normalize(&planner.roots.source.join(word));
+        if !command.outputs.contains(&path) && can_be_input(planner, &path) {
+            inputs.push(path);
+        }
+    }
+    unique(inputs)
+}
+
+/// Whether `path` is a file of the user's, or one that the build can make before a command runs.
+fn can_be_input(planner: &Planner, path: &Path) -> bool {
+    if !planner.is_in_build_dir(path) {
+        return planner.is_file(path);
+    }
+    let settings = planner.inputs.settings;
+    let mut from_commands = settings.commands.iter().flat_map(|it| &it.outputs);
+    let mut from_configure = planner.plan.texts.iter().map(|(written, _)| written);
+    let mut from_protoc = settings
+        .protos
+        .iter()
+        .flat_map(|proto| protobuf::cpp_outputs(planner, proto));
+    from_commands.any(|output| output == path)
+        || from_configure.any(|output| output == path)
+        || from_protoc.any(|output| output == path)
 }

@@ -34,7 +34,7 @@ pub(super) fn of(kind: SourceKind) -> &'static dyn Language {
     }
 }
 
-/// In the order of planning: a generator may read what those before it write.
+/// Every generator, in the order of planning: one may read what those before it write.
 pub(super) const GENERATORS: [&dyn Generator; 3] =
     [&command::Commands, &protobuf::Protobuf, &cmake::Cmake];
 
@@ -62,6 +62,7 @@ pub(super) enum Produces {
 
 /// One kind of source in a build target.
 pub(super) trait Language {
+    /// Whether the language compiles its sources or translates them.
     fn produces(&self) -> Produces;
 
     /// Adds the steps for one source, and returns the object or the generated source.
@@ -128,15 +129,15 @@ pub(super) trait Language {
 /// What a language adds to a link.
 #[derive(Default)]
 pub(super) struct LinkInputs {
-    /// Linked after the build target's own objects.
+    /// Objects that are linked after the build target's own.
     pub objects: Vec<PathBuf>,
-    /// Linked after the project's libraries, and before those from outside.
+    /// Archives that are linked after the project's libraries, and before installed ones.
     pub archives: Vec<PathBuf>,
 }
 
 /// A kind of table in the manifest that makes files without being a build target.
 pub(super) trait Generator {
-    /// Adds the steps for all of its tables.
+    /// Adds the steps for all of the generator's tables.
     fn add_steps(&self, planner: &mut Planner) -> Result<()>;
 
     /// What a build target gets for having `name` in its `uses`, if one of the tables is so named.
@@ -158,15 +159,17 @@ pub(super) trait Generator {
 /// What a generator's table gives to the build targets that use it.
 #[derive(Clone)]
 pub struct Exports {
+    /// The table's name, as `uses` spells it.
     pub name: String,
     pub include_dirs: Vec<PathBuf>,
     /// Outputs that must be there before the build target compiles.
     pub after: Vec<PathBuf>,
     /// Generated sources that the build target compiles as its own.
     pub sources: Vec<PathBuf>,
-    /// Where its libraries may be: on disk, and in the wheel.
+    /// Each directory that may hold the table's libraries: its path on disk, and in the wheel.
     pub library_dirs: Vec<(PathBuf, String)>,
-    /// Outside dependencies that come with it.
+    /// Installed libraries that the generated code needs.
     pub uses: Vec<Located>,
+    /// The compiler that has to link the generated code.
     pub linker_driver: CompilerKind,
 }

@@ -1,18 +1,19 @@
-//! SWIG interfaces.
+//! SWIG interfaces, each of which becomes a C or C++ wrapper and a proxy module in Python.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex_lite::Regex;
 
 use super::{Language, Produces};
-use crate::detect::Program;
-use crate::manifest::{Source, SourceKind, WrapperLanguage};
+use crate::detect::{Program, Tool};
+use crate::manifest::{BuildTarget, Source, SourceKind, WrapperLanguage};
 use crate::plan::build_target::{BuildTargetContext, module_name};
-use crate::plan::{
-    Cost, Discovery, ImplicitInputs, InputScanner, Planner, Role, ScanRequest, Step,
-};
+use crate::plan::{Cost, ImplicitInputs, InputScanner, Planner, Role, ScanRequest, Step};
+
+/// Variables that change what SWIG makes of the same command.
+const SWIG_VARIABLES: [&str; 2] = ["SWIG_LIB", "SWIG_FEATURES"];
 
 pub struct Swig;
 
@@ -27,7 +28,16 @@ impl Language for Swig {
         context: &mut BuildTargetContext,
         source: &Source,
     ) -> Result<PathBuf> {
-        planner.swig(context, source)
+        let build_target = context.build_target;
+        let swig = planner.program(Program::Swig, &build_target.place)?;
+        let outputs = SwigOutputs::new(planner, build_target, &source.path);
+        let step = swig_step(planner, context, source, &swig, &outputs);
+        warn_of_double_quote(planner, &step.search);
+        planner.add(step);
+
+        let package = build_target.dest_dir().to_owned();
+        planner.ship(&outputs.proxy_dir, package, Role::Tree, &build_target.place);
+        Ok(outputs.wrapper)
     }
 
     /// The proxy module takes the plain name, so the binary gets an underscore.
@@ -44,105 +54,101 @@ impl Language for Swig {
     }
 }
 
-impl Planner<'_> {
-    /// Returns the wrapper's source. The proxy module, whose name only the interface knows, ships beside the extension.
-    fn swig(&mut self, context: &BuildTargetContext, source: &Source) -> Result<PathBuf> {
-        let build_target = context.build_target;
-        let swig = self.program(Program::Swig, &build_target.place)?;
-        let dir = self.intermediate("swig", &build_target.name, &source.path);
-        let (code, proxy, depfile) = (dir.join("code"), dir.join("proxy"), dir.join("read.d"));
-        let is_cxx = build_target.language == WrapperLanguage::Cxx;
-        let stem = source
-            .path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy();
-        let wrapper = code.join(format!("{stem}_wrap.{}", if is_cxx { "cc" } else { "c" }));
-        let mut builder = self.command_for(&swig);
-        builder
-            .arg("-python")
-            .args(is_cxx.then_some("-c++"))
-            .args(["-interface", &module_name(build_target)]);
-        for dir in context
-            .include_dirs
-            .iter()
-            .filter(|dir| !self.inputs.python.include_dirs.contains(dir))
-            .chain(&swig.include_dirs)
-        {
-            builder
-                .unkeyed(format!("-I{}", self.roots.spell(dir)))
-                .step
-                .search
-                .push(dir.clone());
-        }
-        builder.args(
-            self.defines(context, source)
-                .iter()
-                .map(|define| format!("-D{define}")),
-        );
-        builder
-            .flags(&build_target.flags.swigflags)
-            .flags(&source.flags.swigflags);
-        builder
-            .unkeyed("-MD")
-            .unkeyed_path("-MF", &depfile)
-            .arg("-outdir")
-            .path("", &proxy)
-            .arg("-o")
-            .path("", &wrapper);
-        // Even a file that is included from elsewhere looks beside the interface, and then in the working directory.
-        let unasked = source
-            .path
-            .parent()
-            .into_iter()
-            .chain([self.roots.source.as_path()]);
-        builder
-            .input(&source.path)
-            .step
-            .search
-            .splice(0..0, unasked.map(PathBuf::from));
-        builder
-            .step
-            .env
-            .extend(self.variables(&["SWIG_LIB", "SWIG_FEATURES"]));
-        let quoted = builder
-            .step
-            .search
-            .iter()
-            .map(|dir| self.roots.spell(dir))
-            .find(|dir| dir.contains('"'));
-        let step = Step {
-            description: self.roots.spell(&source.path),
-            owner: build_target.name.to_string(),
-            after: context.after.clone(),
-            trees: vec![code, proxy.clone()],
-            discovery: Discovery::Depfile(depfile),
-            scanner: Some(&InsertionScanner),
-            cost: Cost::guess(1.0, 300),
-            ..builder.step
+/// Where SWIG writes for one interface.
+struct SwigOutputs {
+    /// The directory of `wrapper`, in which SWIG may write a header too.
+    code_dir: PathBuf,
+    wrapper: PathBuf,
+    /// The directory of the proxy module, whose name only the interface knows.
+    proxy_dir: PathBuf,
+    depfile: PathBuf,
+}
+
+impl SwigOutputs {
+    fn new(planner: &Planner, build_target: &BuildTarget, interface: &Path) -> Self {
+        let dir = planner.intermediate_path("swig", &build_target.name, interface);
+        let code_dir = dir.join("code");
+        let stem = interface.file_stem().unwrap_or_default().to_string_lossy();
+        let extension = match build_target.language {
+            WrapperLanguage::C => "c",
+            WrapperLanguage::Cxx => "cc",
         };
-        self.add(step);
-        if let Some(dir) = quoted {
-            self.warn(format!(
-                "SWIG reports a syntax error for any file in {dir}, because of the double quote"
-            ));
+        Self {
+            wrapper: code_dir.join(format!("{stem}_wrap.{extension}")),
+            code_dir,
+            proxy_dir: dir.join("proxy"),
+            depfile: dir.join("read.d"),
         }
-        self.ship(
-            &proxy,
-            build_target.dest.iter().map(|dest| dest.as_str()).collect(),
-            Role::Tree,
-            &build_target.place,
-        );
-        Ok(wrapper)
     }
 }
 
-/// Finds the files whose text an interface inserts.
+fn swig_step(
+    planner: &Planner,
+    context: &BuildTargetContext,
+    source: &Source,
+    swig: &Tool,
+    outputs: &SwigOutputs,
+) -> Step {
+    let build_target = context.build_target;
+    let mut builder = planner.command_for(swig);
+    builder.arg("-python");
+    if build_target.language == WrapperLanguage::Cxx {
+        builder.arg("-c++");
+    }
+    builder.arg("-interface").arg(module_name(build_target));
+    for dir in planner.translator_include_dirs(context) {
+        builder.include_dir(dir);
+    }
+    for dir in &swig.include_dirs {
+        builder.include_dir(dir);
+    }
+    builder.args(planner.define_flags(context, source));
+    builder.flags(&build_target.flags.swigflags);
+    builder.flags(&source.flags.swigflags);
+    builder.depfile(outputs.depfile.clone());
+    builder.path_option("-outdir", &outputs.proxy_dir);
+    builder.path_option("-o", &outputs.wrapper);
+    builder.input(&source.path);
+
+    // Even for an include in another file, SWIG looks beside the interface first, and then in the
+    // working directory.
+    let project_root = &planner.roots.source;
+    let interface_dir = source.path.parent().unwrap_or(project_root);
+    builder.implicit_search_dirs_first(vec![interface_dir.to_owned(), project_root.clone()]);
+    builder.inherited_env(&SWIG_VARIABLES);
+    Step {
+        description: planner.roots.spell(&source.path),
+        owner: build_target.name.to_string(),
+        after: context.after.clone(),
+        trees: vec![outputs.code_dir.clone(), outputs.proxy_dir.clone()],
+        scanner: Some(&InsertionScanner),
+        cost: Cost::guess(1.0, 300),
+        ..builder.finish()
+    }
+}
+
+fn warn_of_double_quote(planner: &mut Planner, search_dirs: &[PathBuf]) {
+    let mut spelled = search_dirs.iter().map(|dir| planner.roots.spell(dir));
+    if let Some(dir) = spelled.find(|dir| dir.contains('"')) {
+        planner.warn(format!(
+            "SWIG reports a syntax error for any file in {dir}, because of the double quote"
+        ));
+    }
+}
+
+/// Finds the files whose text an interface inserts, which SWIG leaves out of its depfile.
 struct InsertionScanner;
 
 impl InputScanner for InsertionScanner {
     fn scan(&self, request: &ScanRequest) -> Result<ImplicitInputs> {
-        let names = inserted_names(request.step.inputs.iter().chain(request.reported))?;
+        let mut names = Vec::new();
+        for path in request.step.inputs.iter().chain(request.reported) {
+            // Most other files that SWIG reads are headers, and its own library.
+            if SourceKind::of(path) == Some(SourceKind::Swig) {
+                names.extend(inserted_names(path)?);
+            }
+        }
+
         let mut found = ImplicitInputs::default();
         for dir in &request.step.search {
             found.files.extend(names.iter().map(|name| dir.join(name)));
@@ -151,21 +157,15 @@ impl InputScanner for InsertionScanner {
     }
 }
 
-/// The names in `%pythoncode "more.py"` and the like, which SWIG leaves out of its dependency file.
-fn inserted_names<'a>(interfaces: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<String>> {
+/// The file names in an interface's `%pythoncode "more.py"` and the like.
+fn inserted_names(interface: &Path) -> Result<Vec<String>> {
     static INSERTION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"%(?:insert\s*\([^)]*\)|python(?:code|begin)|shadow|begin|runtime|header|wrapper|init)\s*"(.+?)""#;
-        Regex::new(pattern).expect("the pattern is valid")
+        let directive =
+            r"insert\s*\([^)]*\)|python(?:code|begin)|shadow|begin|runtime|header|wrapper|init";
+        Regex::new(&format!(r#"%(?:{directive})\s*"(.+?)""#)).expect("the pattern is valid")
     });
-    let mut names = Vec::new();
-    // Of the rest, most are headers and SWIG's own library.
-    for path in interfaces.filter(|path| SourceKind::of(path) == Some(SourceKind::Swig)) {
-        let text = fs_err::read(path)?;
-        names.extend(
-            INSERTION
-                .captures_iter(&String::from_utf8_lossy(&text))
-                .map(|found| found[1].to_owned()),
-        );
-    }
-    Ok(names)
+    let bytes = fs_err::read(interface)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let insertions = INSERTION.captures_iter(&text);
+    Ok(insertions.map(|found| found[1].to_owned()).collect())
 }

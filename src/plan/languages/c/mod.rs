@@ -1,23 +1,28 @@
 //! C, C++ and assembly.
+//!
+//! `invocation` writes the flags, and this file completes them to the step that compiles a source.
+//! `precompile` adds steps for the headers that many C++ sources start with. After a compile has
+//! run, `scanner` and `duplicates` find the dependencies that its depfile leaves out.
 
 mod duplicates;
+mod invocation;
 mod precompile;
 mod scanner;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 
 pub use precompile::{PRECOMPILED_DIR, PrecompiledHeaders};
 pub use scanner::PreprocessorScanner;
 
+use self::invocation::Invocation;
 use super::{Language, Produces};
-use crate::detect::{Compiler, CompilerKind};
-use crate::manifest::{Source, SourceKind};
+use crate::detect::CompilerKind;
+use crate::manifest::Source;
 use crate::plan::build_target::BuildTargetContext;
-use crate::plan::compile::MapsFor;
-use crate::plan::{Cost, Discovery, Planner, Step, platform, with_suffix};
+use crate::plan::prefix_maps::MapsFor;
+use crate::plan::{Planner, Step, with_suffix};
 
 /// C, and assembly, which the C compiler also takes.
 pub struct C;
@@ -33,7 +38,7 @@ impl Language for C {
         context: &mut BuildTargetContext,
         source: &Source,
     ) -> Result<PathBuf> {
-        planner.compile(context, source)
+        add_step(planner, context, source)
     }
 }
 
@@ -50,7 +55,7 @@ impl Language for Cxx {
         context: &mut BuildTargetContext,
         sources: &[Source],
     ) -> Result<()> {
-        context.precompiled_headers = planner.precompile(context, sources)?;
+        context.precompiled_headers = precompile::add_steps(planner, context, sources)?;
         Ok(())
     }
 
@@ -60,7 +65,7 @@ impl Language for Cxx {
         context: &mut BuildTargetContext,
         source: &Source,
     ) -> Result<PathBuf> {
-        planner.compile(context, source)
+        add_step(planner, context, source)
     }
 
     fn linker_driver(&self) -> CompilerKind {
@@ -68,119 +73,34 @@ impl Language for Cxx {
     }
 }
 
-/// A compiler with all its flags, before it is told what to read and write.
-struct Invocation {
-    compiler: Arc<Compiler>,
-    step: Step,
-}
+/// Adds the step that compiles `source`, and returns the object.
+fn add_step(
+    planner: &mut Planner,
+    context: &BuildTargetContext,
+    source: &Source,
+) -> Result<PathBuf> {
+    let Invocation { compiler, step } = Invocation::of(planner, context, source)?;
+    let object = planner.object_path(context, source);
+    let precompiled = context.precompiled_headers.get(&source.path);
 
-impl Planner<'_> {
-    fn compile(&mut self, context: &BuildTargetContext, source: &Source) -> Result<PathBuf> {
-        let Invocation { compiler, step } = self.invocation(context, source)?;
-        let object = self.object_path(context, source);
-        let mut builder = self.extend_command(step);
-        builder
-            .arg("-c")
-            .input(&source.path)
-            .unkeyed_path("-o", &object);
-        let arguments = builder.step.command.clone();
-        let precompiled = context.precompiled_headers.get(&source.path);
-        let has_full_paths = precompiled.is_some_and(|headers| headers.has_full_paths);
-        for map in self.prefix_maps(
-            &builder.step,
-            &source.path,
-            MapsFor::Compiler { has_full_paths },
-        ) {
-            builder.unkeyed(map);
-        }
-        // Plain assembly is not preprocessed, so there is no list of headers.
-        if source.path.extension().is_none_or(|suffix| suffix != "s") {
-            let depfile = with_suffix(&object, ".d");
-            builder.unkeyed("-MD").unkeyed_path("-MF", &depfile);
-            builder.step.discovery = Discovery::Depfile(depfile);
-        }
-        let launcher = self.launcher(&compiler);
-        builder.step.env.extend(launcher.env);
-        let step = Step {
-            launcher: launcher.words,
-            optional_input: precompiled.map(|headers| headers.input_for(&source.path)),
-            ..builder.step
-        };
-        self.add_compile_step(context, source, &compiler, step, arguments)
-    }
+    let mut builder = planner.extend_command(step);
+    builder.arg("-c").input(&source.path);
+    builder.unkeyed("-o").unkeyed_path(&object);
+    let for_editors = builder.step().command.clone();
 
-    fn invocation(&self, context: &BuildTargetContext, source: &Source) -> Result<Invocation> {
-        let (build_target, env) = (context.build_target, self.inputs.env);
-        let is_cxx = source.kind == SourceKind::Cxx;
-        let compiler = self.inputs.toolchain.compiler(if is_cxx {
-            CompilerKind::Cxx
-        } else {
-            CompilerKind::C
-        });
-        let compiler = compiler.map_err(|error| build_target.place.needed(error))?;
-        let (standard, own, variable) = match source.kind {
-            SourceKind::Cxx => (
-                context.cxx_standard(),
-                [&build_target.flags.cxxflags[..], &source.flags.cxxflags],
-                "CXXFLAGS",
-            ),
-            kind => {
-                let standard = build_target
-                    .c_std
-                    .as_ref()
-                    .filter(|_| kind == SourceKind::C)
-                    .map(ToString::to_string);
-                (
-                    standard,
-                    [&build_target.flags.cflags[..], &source.flags.cflags],
-                    "CFLAGS",
-                )
-            }
-        };
-        let mut builder = self.command_for(&compiler.tool);
-        builder
-            .flags(&compiler.compile_flags)
-            .args(self.profile_flags())
-            .args(["-fPIC", "-pthread"]);
-        builder.args(platform::target_flags(&compiler, self.inputs.target));
-        builder.args(standard.map(|standard| format!("-std={standard}")));
-        for dir in self.searched_dirs(context, &compiler) {
-            builder
-                .unkeyed(format!("-I{}", self.roots.spell(&dir)))
-                .step
-                .search
-                .push(dir);
-        }
-        for found in context.usage.outside() {
-            builder.flags(&found.compile_flags);
-        }
-        builder.args(
-            self.defines(context, source)
-                .iter()
-                .map(|define| format!("-D{define}")),
-        );
-        builder
-            .flags(&own.concat())
-            .flags(&env.words("CPPFLAGS")?)
-            .flags(&env.words(variable)?);
-        let is_generated = source.path.starts_with(&self.roots.build);
-        let seconds = if is_generated { 4.0 } else { 1.0 } * if is_cxx { 2.0 } else { 0.3 };
-        // A framework's headers dwarf any source.
-        let weight = if context.usage.outside().any(|found| found.is_framework()) && is_cxx {
-            4
-        } else {
-            1
-        };
-        let cost = Cost::guess(
-            seconds * weight as f64,
-            weight * if is_cxx { 600 } else { 200 },
-        );
-        let step = Step {
-            scanner: Some(&PreprocessorScanner),
-            color_flag: Some("-fdiagnostics-color=always"),
-            cost,
-            ..builder.step
-        };
-        Ok(Invocation { compiler, step })
+    let maps_for = precompiled.map_or(MapsFor::Compiler, |headers| headers.maps_for);
+    for map in planner.prefix_maps(builder.step(), &source.path, maps_for) {
+        builder.unkeyed(map);
     }
+    // Plain assembly is not preprocessed, so there is no list of headers.
+    if source.path.extension().is_none_or(|it| it != "s") {
+        builder.depfile(with_suffix(&object, ".d"));
+    }
+    builder.launcher(planner.launcher(&compiler));
+
+    let step = Step {
+        optional_input: precompiled.map(|headers| headers.input_for(&source.path)),
+        ..builder.finish()
+    };
+    Ok(planner.add_compile_step(context, source, &compiler, step, for_editors))
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use anyhow::Result;
 use foldhash::HashMap;
+use memchr::memmem;
 use regex_lite::Regex;
 
 use super::duplicates::skipped_duplicates;
@@ -15,15 +16,20 @@ use crate::sys::digest::Digest;
 /// An embedded file of this size or more is taken for data, which includes nothing further.
 const LARGEST_EMBEDDED_TEXT: u64 = 1 << 20;
 
-/// Scans the source and every header that it read. It serves each language with C's preprocessor.
+/// How many bytes are read in search of the end of a file's name.
+const LONGEST_NAME: usize = 512;
+
+/// Scans a source and every header that it read, for any language with C's preprocessor.
 pub struct PreprocessorScanner;
 
 impl InputScanner for PreprocessorScanner {
     fn scan(&self, request: &ScanRequest) -> Result<ImplicitInputs> {
         let mut found = ImplicitInputs::default();
-        let mut known: HashSet<PathBuf> = request.reported.iter().cloned().collect();
+        let mut seen: HashSet<PathBuf> = request.reported.iter().cloned().collect();
         let mut unscanned = request.reported.to_vec();
-        unscanned.extend(request.step.inputs.first().cloned());
+        if let Some(source) = request.step.inputs.first() {
+            unscanned.push(source.clone());
+        }
 
         let mut scanned = Vec::new();
         while let Some(file) = unscanned.pop() {
@@ -32,13 +38,14 @@ impl InputScanner for PreprocessorScanner {
             found.names.extend(directives.embeds.iter().cloned());
             found.reads_the_date |= directives.reads_the_date;
             for name in &directives.embeds {
-                let Some((reached, embedded)) = find_embedded(name, request) else {
+                let Some(embedded) = find_embedded(name, request) else {
                     continue;
                 };
-                found.files.push(reached);
-                let may_be_text = embedded.metadata()?.len() < LARGEST_EMBEDDED_TEXT;
-                if known.insert(embedded.clone()) && may_be_text {
-                    unscanned.push(embedded);
+                found.files.push(embedded.reached_as);
+                let may_be_text = embedded.path.metadata()?.len() < LARGEST_EMBEDDED_TEXT;
+                let is_new = seen.insert(embedded.path.clone());
+                if is_new && may_be_text {
+                    unscanned.push(embedded.path);
                 }
             }
             scanned.push((file, directives));
@@ -46,7 +53,7 @@ impl InputScanner for PreprocessorScanner {
 
         for duplicate in skipped_duplicates(&scanned, &request.step.search, request.files) {
             found.files.push(duplicate.path);
-            if duplicate.has_own_time {
+            if duplicate.differs_in_mtime {
                 found
                     .at_risk_from_optional_input
                     .push(duplicate.included_by);
@@ -56,32 +63,41 @@ impl InputScanner for PreprocessorScanner {
     }
 }
 
-/// The file that the assembler reads for `name`: the path by which it gets there, and the file's own.
-fn find_embedded(name: &str, request: &ScanRequest) -> Option<(PathBuf, PathBuf)> {
+/// A file that the assembler reads for `.incbin` or `.include`.
+struct EmbeddedFile {
+    /// The path by which the assembler gets to the file, which may hold `..`.
+    reached_as: PathBuf,
+    path: PathBuf,
+}
+
+/// Looks for `name` as the assembler does: in the working directory, then on the include path.
+fn find_embedded(name: &str, request: &ScanRequest) -> Option<EmbeddedFile> {
     let mut dirs = std::iter::once(&request.roots.source).chain(&request.step.search);
     dirs.find_map(|dir| {
-        let reached = dir.join(name);
-        let file = request.files.locate(&reached)?;
-        Some((reached, file))
+        let reached_as = dir.join(name);
+        let path = request.files.locate(&reached_as)?;
+        Some(EmbeddedFile { reached_as, path })
     })
 }
 
 /// What the text of one source or header asks for, as far as a depfile does not tell.
+///
+/// The text is searched, not parsed, so comments count too. A false find costs only a lookup.
 #[derive(Default, Debug, PartialEq)]
 pub struct Directives {
-    /// Names that it tests for, or includes from a parent directory.
+    /// The names that the file tests with `__has_include`, or includes from a parent directory.
     pub probes: Vec<String>,
-    /// Files that it has the assembler read.
+    /// The names that the file has the assembler read.
     pub embeds: Vec<String>,
+    /// Whether the file uses `__DATE__` or `__TIME__`.
     pub reads_the_date: bool,
-    /// The names in its `#include` lines, whether or not they were followed.
+    /// The names in the file's `#include` lines, whether or not they were followed.
     pub includes: Vec<String>,
-    /// It has `#pragma once`.
-    pub is_read_once: bool,
+    pub has_pragma_once: bool,
 }
 
 impl Directives {
-    /// Most sources read the same headers, so each content is scanned once.
+    /// The directives of `file`. Most sources read the same headers, so each is scanned once.
     fn in_file(file: &Path, files: &dyn FileQueries) -> Result<Arc<Self>> {
         static BY_CONTENT: LazyLock<Mutex<HashMap<Digest, Arc<Directives>>>> =
             LazyLock::new(Mutex::default);
@@ -96,56 +112,72 @@ impl Directives {
         Ok(directives)
     }
 
-    fn in_text(bytes: &[u8]) -> Self {
-        static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"^(?:_next|_NEXT)?\s*\(?\s*\\?["<]([^">\\\n]+)"#)
-                .expect("the pattern is valid")
-        });
-        let arguments_of = |marker: &str| -> Vec<String> {
-            let rests =
-                memchr::memmem::find_iter(bytes, marker).map(|at| &bytes[at + marker.len()..]);
-            let rests = rests.map(|rest| String::from_utf8_lossy(&rest[..rest.len().min(512)]));
-            rests
-                .filter_map(|rest| Some(ARGUMENT.captures(&rest)?[1].to_owned()))
-                .collect()
-        };
-        let positions = |marker| memchr::memmem::find_iter(bytes, marker);
-        let upward = positions("../")
-            .filter_map(|at| name_in(&bytes[at.checked_sub(1)?..]))
-            .collect();
-        let after_pragma = |at: usize| {
-            [&b"pragma"[..], b"Pragma(\""]
-                .iter()
-                .any(|it| bytes[..at].trim_ascii_end().ends_with(it))
-        };
+    fn in_text(text: &[u8]) -> Self {
+        let mut probes = arguments_of("has_include", text);
+        probes.extend(arguments_of("HAS_INCLUDE", text));
+        probes.extend(names_in_parent_dirs(text));
+
+        let mut embeds = arguments_of(".incbin", text);
+        embeds.extend(arguments_of(".include", text));
+
+        let mentions = |word: &str| memmem::find(text, word.as_bytes()).is_some();
         Self {
-            probes: [
-                arguments_of("has_include"),
-                arguments_of("HAS_INCLUDE"),
-                upward,
-            ]
-            .concat(),
-            embeds: [arguments_of(".incbin"), arguments_of(".include")].concat(),
-            includes: positions("include")
-                .filter_map(|at| name_in(bytes[at + "include".len()..].trim_ascii_start()))
-                .collect(),
-            is_read_once: positions("once").any(after_pragma),
-            reads_the_date: ["__DATE__", "__TIME__"]
-                .iter()
-                .any(|name| memchr::memmem::find(bytes, name.as_bytes()).is_some()),
+            probes,
+            embeds,
+            reads_the_date: mentions("__DATE__") || mentions("__TIME__"),
+            includes: included_names(text),
+            has_pragma_once: has_pragma_once(text),
         }
     }
 }
 
+/// The file name after each `keyword`, as in `keyword(<a.h>)`, `keyword "a.h"`, or the latter
+/// escaped inside a string literal.
+fn arguments_of(keyword: &str, text: &[u8]) -> Vec<String> {
+    static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^(?:_next|_NEXT)?\s*\(?\s*\\?["<]([^">\\\n]+)"#)
+            .expect("the pattern is valid")
+    });
+    let mut names = Vec::new();
+    for at in memmem::find_iter(text, keyword) {
+        let rest = &text[at + keyword.len()..];
+        let rest = String::from_utf8_lossy(&rest[..rest.len().min(LONGEST_NAME)]);
+        if let Some(argument) = ARGUMENT.captures(&rest) {
+            names.push(argument[1].to_owned());
+        }
+    }
+    names
+}
+
+/// Each `"../x.h"` and `<../x.h>` in `text`.
+fn names_in_parent_dirs(text: &[u8]) -> impl Iterator<Item = String> {
+    memmem::find_iter(text, "../").filter_map(|at| {
+        let opening_quote = at.checked_sub(1)?;
+        leading_name(&text[opening_quote..])
+    })
+}
+
+fn included_names(text: &[u8]) -> Vec<String> {
+    memmem::find_iter(text, "include")
+        .filter_map(|at| leading_name(text[at + "include".len()..].trim_ascii_start()))
+        .collect()
+}
+
+/// Whether `text` has `#pragma once` or `_Pragma("once")`.
+fn has_pragma_once(text: &[u8]) -> bool {
+    memmem::find_iter(text, "once").any(|at| {
+        let before = text[..at].trim_ascii_end();
+        before.ends_with(b"pragma") || before.ends_with(b"Pragma(\"")
+    })
+}
+
 /// The name in `"x.h"` or `<x.h>`, if `text` starts with one.
-fn name_in(text: &[u8]) -> Option<String> {
-    let (_, rest) = text
-        .split_first()
-        .filter(|(opening, _)| b"\"<".contains(opening))?;
-    let length = rest
-        .iter()
-        .take(512)
-        .position(|byte| b"\">\n".contains(byte))?;
+fn leading_name(text: &[u8]) -> Option<String> {
+    let [b'"' | b'<', rest @ ..] = text else {
+        return None;
+    };
+    let mut bytes = rest.iter().take(LONGEST_NAME);
+    let length = bytes.position(|byte| b"\">\n".contains(byte))?;
     Some(String::from_utf8_lossy(&rest[..length]).into_owned())
 }
 
@@ -166,7 +198,7 @@ mod tests {
             embeds: names(&["table.bin"]),
             reads_the_date: true,
             includes: names(&["../up.h"]),
-            is_read_once: true,
+            has_pragma_once: true,
         };
         assert_eq!(Directives::in_text(text), expected);
     }

@@ -1,19 +1,27 @@
-//! Cython modules.
+//! Cython modules, each of which becomes a C or C++ source.
+//!
+//! Cython runs under `run_cython.py`, which lists the files that it opens. This file adds what that
+//! list cannot show: the files that would change the result by appearing.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use glob::Pattern;
 
 use super::{Language, Produces};
 use crate::detect::{Program, Tool};
 use crate::manifest::{Source, WrapperLanguage};
 use crate::plan::build_target::BuildTargetContext;
+use crate::plan::command_builder::CommandBuilder;
 use crate::plan::{Cost, Discovery, Planner, Step, unique, with_suffix};
 use crate::sys::digest::Digest;
+use crate::sys::glob::Glob;
 
+/// The text of the script that runs Cython.
 const RUNNER: &str = include_str!("run_cython.py");
+
+/// The files that make a directory a package to Cython.
+const PACKAGE_MARKERS: [&str; 3] = ["__init__.py", "__init__.pyx", "__init__.pxd"];
 
 pub struct Cython;
 
@@ -28,135 +36,167 @@ impl Language for Cython {
         context: &mut BuildTargetContext,
         source: &Source,
     ) -> Result<PathBuf> {
-        planner.cython(context, source)
+        let cython = planner.program(Program::Cython, &context.build_target.place)?;
+        let runner = add_runner(planner);
+        let module = CythonModule::new(planner, context, source);
+        let step = module.step(&cython, &runner)?;
+        let generated = module.generated_source();
+        let output_dir = module.output_dir;
+        planner.add(step);
+
+        // The headers of `cdef public` declarations land there, and other sources may include them.
+        context.after.push(output_dir.clone());
+        context.include_dirs.push(output_dir);
+        Ok(generated)
     }
 }
 
-impl Planner<'_> {
-    /// Returns the generated source. Headers of `cdef public` declarations land beside it, for the other sources.
-    fn cython(&mut self, context: &mut BuildTargetContext, source: &Source) -> Result<PathBuf> {
-        let (build_target, python) = (context.build_target, self.inputs.python);
-        let cython = self.program(Program::Cython, &build_target.place)?;
-        let dir = self.intermediate("cython", &build_target.name, &source.path);
-        let is_cxx = build_target.language == WrapperLanguage::Cxx
-            || self
-                .inputs
-                .files
-                .read_text(&source.path)
-                .is_ok_and(|text| asks_for_cxx(&text));
-        let generated = with_suffix(
-            &dir.join(source.path.file_stem().unwrap_or_default()),
-            if is_cxx { ".cc" } else { ".c" },
-        );
-        let (runner, reads) = (
-            self.roots.build.join("run_cython.py"),
-            with_suffix(&dir, ".read"),
-        );
-        if self.plan.texts.iter().all(|(path, _)| *path != runner) {
-            self.plan.texts.push((runner.clone(), RUNNER.to_owned()));
+/// Has `configure` write the runner, and returns its path.
+fn add_runner(planner: &mut Planner) -> PathBuf {
+    let runner = planner.roots.build.join("run_cython.py");
+    if planner.plan.texts.iter().all(|(path, _)| *path != runner) {
+        planner.plan.texts.push((runner.clone(), RUNNER.to_owned()));
+    }
+    runner
+}
+
+/// The translation of one `.pyx` file.
+struct CythonModule<'m> {
+    planner: &'m Planner<'m>,
+    context: &'m BuildTargetContext<'m>,
+    source: &'m Source,
+    output_dir: PathBuf,
+    /// Whether the output is C++ rather than C.
+    is_cxx: bool,
+}
+
+impl<'m> CythonModule<'m> {
+    fn new(planner: &'m Planner, context: &'m BuildTargetContext, source: &'m Source) -> Self {
+        let build_target = context.build_target;
+        let text = planner.inputs.files.read_text(&source.path);
+        Self {
+            planner,
+            context,
+            source,
+            output_dir: planner.intermediate_path("cython", &build_target.name, &source.path),
+            is_cxx: build_target.language == WrapperLanguage::Cxx
+                || text.is_ok_and(|text| asks_for_cxx(&text)),
         }
-        let mut builder = self.command_for(&Tool {
+    }
+
+    fn generated_source(&self) -> PathBuf {
+        let stem = self.source.path.file_stem().unwrap_or_default();
+        let suffix = if self.is_cxx { ".cc" } else { ".c" };
+        with_suffix(&self.output_dir.join(stem), suffix)
+    }
+
+    fn step(&self, cython: &Tool, runner: &Path) -> Result<Step> {
+        let roots = &self.planner.roots;
+        let build_target = self.context.build_target;
+        let list_of_reads = with_suffix(&self.output_dir, ".read");
+
+        // The runner takes the place of the tool's own arguments, which would start Cython itself.
+        let mut builder = self.planner.command_for(&Tool {
             args: Vec::new(),
-            ..Tool::clone(&cython)
+            ..cython.clone()
         });
-        builder
-            .keyed_as(self.roots.spell(&runner), Digest::of(RUNNER).to_string())
-            .unkeyed(self.roots.spell(&reads));
-        builder.step.search.extend(self.package_root(&source.path));
-        builder
-            .args(is_cxx.then_some("--cplus"))
-            .args(["--module-name", &build_target.name]);
-        let import_roots = self
-            .inputs
-            .settings
-            .packages
-            .iter()
-            .filter_map(|package| package.parent())
-            .map(Path::to_owned);
-        let includes = context
-            .include_dirs
-            .iter()
-            .filter(|dir| !python.include_dirs.contains(dir))
-            .cloned();
-        for dir in unique(
-            import_roots
-                .clone()
-                .chain(includes)
-                .chain(cython.include_dirs.clone()),
-        ) {
-            builder
-                .unkeyed(format!("-I{}", self.roots.spell(&dir)))
-                .step
-                .search
-                .push(dir);
+        builder.keyed_as(roots.spell(runner), Digest::of(RUNNER).to_string());
+        builder.unkeyed_path(&list_of_reads);
+        builder.discovery(Discovery::JsonList(list_of_reads));
+
+        if self.is_cxx {
+            builder.arg("--cplus");
         }
-        builder
-            .flags(&build_target.flags.cythonflags)
-            .flags(&source.flags.cythonflags);
-        builder.arg("-o").path("", &generated).input(&source.path);
-        // A new `numpy.pxd` hides `numpy/__init__.pxd`, although it has the name of no file that was read.
-        for dir in unique(builder.step.search.clone()) {
-            let found = self.inputs.files.glob(&dir, &Pattern::new("*.pxd")?)?;
-            builder.step.key.extend(
-                found
-                    .iter()
-                    .map(|path| self.roots.portable(path))
-                    .collect::<BTreeSet<_>>(),
-            );
+        builder.args(["--module-name", &build_target.name]);
+        builder.implicit_search_dirs(self.package_root());
+        for dir in self.include_dirs(cython) {
+            builder.include_dir(dir);
         }
-        let installed = python
-            .interpreter
-            .site_dirs
-            .iter()
-            .flat_map(|site| [site.path.clone(), site.path.join("Cython/Includes")]);
-        builder.step.search.extend(installed);
-        // Cython reads the module's own `.pxd` unasked, so one that appears must count as a change.
-        let by_name = import_roots.map(|dir| dir.join(build_target.name.replace('.', "/")));
-        let own = by_name.chain([source.path.clone()]);
-        let declarations = unique(own.map(|path| path.with_extension("pxd")));
-        builder.step.inputs.extend(
-            declarations
-                .into_iter()
-                .filter(|path| self.inputs.files.kind(path).is_some()),
-        );
-        let step = Step {
-            description: self.roots.spell(&source.path),
+        builder.flags(&build_target.flags.cythonflags);
+        builder.flags(&self.source.flags.cythonflags);
+        builder.path_option("-o", &self.generated_source());
+        builder.input(&self.source.path);
+
+        self.track_declarations(&mut builder)?;
+        Ok(Step {
+            description: roots.spell(&self.source.path),
             owner: build_target.name.to_string(),
-            after: context.after.clone(),
-            trees: vec![dir.clone()],
-            discovery: Discovery::JsonList(reads),
+            after: self.context.after.clone(),
+            trees: vec![self.output_dir.clone()],
             cost: Cost::guess(2.0, 400),
-            ..builder.step
-        };
-        self.add(step);
-        context.after.push(dir.clone());
-        context.include_dirs.push(dir);
-        Ok(generated)
+            ..builder.finish()
+        })
+    }
+
+    /// The directories to give Cython with `-I`.
+    fn include_dirs<'d>(&'d self, cython: &'d Tool) -> Vec<&'d Path> {
+        let mut dirs: Vec<_> = self.import_roots().collect();
+        dirs.extend(self.planner.translator_include_dirs(self.context));
+        dirs.extend(cython.include_dirs.iter().map(PathBuf::as_path));
+        unique(dirs)
+    }
+
+    /// Makes the step run again when a `.pxd` file appears that Cython would now read.
+    fn track_declarations(&self, builder: &mut CommandBuilder) -> Result<()> {
+        let planner = self.planner;
+        // A new `numpy.pxd` hides `numpy/__init__.pxd`, and has the name of no file that was read.
+        let any_pxd = Glob::new("*.pxd")?;
+        for dir in unique(builder.step().search.clone()) {
+            let found = planner.inputs.files.glob(&dir, &any_pxd)?;
+            let sorted: BTreeSet<_> = found.iter().map(|it| planner.roots.portable(it)).collect();
+            for name in sorted {
+                builder.key_only(name);
+            }
+        }
+
+        // Cython searches installed packages and its own declarations last.
+        for site in planner.inputs.python.interpreter.site_dirs.paths() {
+            builder.implicit_search_dirs([site.to_owned(), site.join("Cython/Includes")]);
+        }
+
+        for path in self.own_declarations() {
+            if planner.exists(&path) {
+                builder.implicit_input(&path);
+            }
+        }
+        Ok(())
+    }
+
+    /// The places of the module's own `.pxd`, which Cython reads without a `cimport`: under the
+    /// module's dotted name, and beside the source.
+    fn own_declarations(&self) -> Vec<PathBuf> {
+        let module_path = self.context.build_target.name.replace('.', "/");
+        let mut paths: Vec<_> = self
+            .import_roots()
+            .map(|root| root.join(&module_path))
+            .collect();
+        paths.push(self.source.path.clone());
+        unique(paths.iter().map(|path| path.with_extension("pxd")))
+    }
+
+    /// The directories that hold the project's top-level packages.
+    fn import_roots(&self) -> impl Iterator<Item = &Path> {
+        let packages = &self.planner.inputs.settings.packages;
+        packages.iter().filter_map(|package| package.parent())
     }
 
     /// The directory above the source's outermost package, which Cython searches first.
-    fn package_root(&self, source: &Path) -> Option<PathBuf> {
-        let holds = |dir: &Path, name| self.inputs.files.kind(&dir.join(name)).is_some();
-        let is_package = |dir| {
-            ["__init__.py", "__init__.pyx", "__init__.pxd"]
-                .into_iter()
-                .any(|name| holds(dir, name))
+    fn package_root(&self) -> Option<&Path> {
+        let is_package = |dir: &Path| {
+            PACKAGE_MARKERS
+                .iter()
+                .any(|marker| self.planner.exists(&dir.join(marker)))
         };
-        source
-            .ancestors()
-            .skip(1)
-            .find(|dir| !is_package(dir))
-            .map(Path::to_owned)
+        let mut parents = self.source.path.ancestors().skip(1);
+        parents.find(|dir| !is_package(dir))
     }
 }
 
-/// Whether the comments at the top hold `# distutils: language = c++`, which Cython leaves to the build system.
+/// Whether the comments at the top of a module hold `# distutils: language = c++`, which Cython
+/// leaves to the build system.
 fn asks_for_cxx(text: &str) -> bool {
-    let comments = text
-        .lines()
+    text.lines()
         .map(str::trim)
-        .take_while(|line| line.is_empty() || line.starts_with('#'));
-    comments
-        .map(|line| line.replace([' ', '\t'], ""))
-        .any(|line| line == "#distutils:language=c++")
+        .take_while(|line| line.is_empty() || line.starts_with('#'))
+        .any(|line| line.replace([' ', '\t'], "") == "#distutils:language=c++")
 }

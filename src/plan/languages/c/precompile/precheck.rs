@@ -1,52 +1,42 @@
-//! Whether to precompile some headers, going by what the preprocessor makes of them.
+//! Decides whether to precompile some headers, by what the preprocessor makes of them.
 //!
-//! A source still includes them itself, so that has to add nothing. And gcc does not save what some pragmas have set.
+//! A source still includes its headers itself, after the precompiled ones. So the precheck
+//! preprocesses a file that includes them twice, and the second inclusion has to add nothing. The
+//! first must not leave a pragma in effect, since gcc does not save those.
 
 use std::collections::HashMap;
 
+use memchr::memmem;
+
+use super::pragmas;
 use crate::plan::{OptionalStep, Roots};
+
+/// The name of the file that includes the headers twice.
+pub const FILE_NAME: &str = "xbuild-twice.h";
+
+/// The word that separates the two inclusions, in that file and in the preprocessor's output.
+const SEPARATOR: &str = "xbuild_includes_them_again";
+
+/// The most lines of code that are precompiled without `precompile = true`. All of the standard
+/// library or of pybind11 comes to 110,000, and takes seconds. PyTorch has 300,000.
+const MOST_LINES_BY_DEFAULT: usize = 150_000;
 
 /// Gives the content of a file that the preprocessor named.
 type ReadFile<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
-const SECOND_TIME: &str = "xbuild_includes_them_again";
-
-/// Pragmas without their blanks: the one that saves a setting, the one that restores it, and those that change it.
-type Setting = (&'static str, &'static str, &'static [&'static str]);
-const OF_WARNINGS: Setting = ("GCCdiagnosticpush", "GCCdiagnosticpop", &["GCCdiagnostic"]);
-const OF_CODE: [Setting; 3] = [
-    ("pack(push", "pack(pop", &["pack"]),
-    ("GCCvisibilitypush", "GCCvisibilitypop", &[]),
-    (
-        "GCCpush_options",
-        "GCCpop_options",
-        &["GCCtarget", "GCCoptimize", "GCCreset_options"],
-    ),
-];
-/// Those that nothing restores.
-const LASTING: [&str; 8] = [
-    "STDC",
-    "ms_struct",
-    "weak",
-    "redefine_extname",
-    "ompbegin",
-    "ompdeclaretarget",
-    "omprequires",
-    "ompassumes",
-];
-
-/// All of the standard library or of pybind11 comes to 110,000, and takes seconds. PyTorch has 300,000.
-const MOST_LINES_UNASKED: usize = 150_000;
-
-pub fn text(includes: &str) -> String {
-    format!("{includes}{SECOND_TIME}\n{includes}")
+/// The text of [`FILE_NAME`], for the `#include` lines in `includes`.
+pub fn file_text(includes: &str) -> String {
+    format!("{includes}{SEPARATOR}\n{includes}")
 }
 
 /// Decides, just before the headers would be precompiled, whether they should be.
 pub struct Precheck {
-    /// Preprocesses `text` with `-E -dD`.
+    /// The command that preprocesses [`FILE_NAME`] with `-E -dD`.
     pub command: Vec<String>,
-    pub terms: Terms,
+    /// Whether the build target has `precompile = true`, which accepts mere drawbacks.
+    pub is_requested: bool,
+    /// Whether the sources are compiled with flags that turn warnings on.
+    pub has_warning_flags: bool,
 }
 
 impl OptionalStep for Precheck {
@@ -56,7 +46,7 @@ impl OptionalStep for Precheck {
 
     fn reason_to_skip(&self, preprocessed: &str, roots: &Roots) -> Option<String> {
         let read = |name: &str| fs_err::read(roots.source.join(name)).ok();
-        let reason = self.terms.reason_against(preprocessed, &read)?;
+        let reason = self.reason_against(preprocessed, &read)?;
         Some(remark(&reason))
     }
 
@@ -71,108 +61,78 @@ fn remark(reason: &str) -> String {
     format!("each source reads these headers itself, since {reason}")
 }
 
-/// What the target's settings make acceptable.
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub is_asked_for: bool,
-    pub has_warning_flags: bool,
-}
-
-impl Terms {
-    /// Takes what `-E -dD` makes of `text`.
-    fn reason_against(self, preprocessed: &str, read: ReadFile) -> Option<String> {
-        let Some((first, second)) = preprocessed.split_once(SECOND_TIME) else {
+impl Precheck {
+    /// Why the headers should not be precompiled, going by the command's output.
+    fn reason_against(&self, preprocessed: &str, read: ReadFile) -> Option<String> {
+        let Some((first, second)) = preprocessed.split_once(SEPARATOR) else {
             return Some("the preprocessor's output is incomplete".to_owned());
         };
-        let drawback = || {
-            let drawback = if code(first).count() > MOST_LINES_UNASKED {
-                "they are so large that waiting for them may cost more than it saves"
-            } else if open_pragma(first, OF_WARNINGS).is_some()
-                || self.has_warning_flags && silences_warnings(first)
-            {
-                "gcc would forget which warnings they turn on or off"
-            } else {
-                return None;
-            };
-            Some(format!(
-                "{drawback}; set `precompile` to true or false to settle it"
-            ))
-        };
-        change_of_meaning(first, second)
-            .or_else(|| stacked_macros(second, read))
-            .or_else(|| drawback().filter(|_| !self.is_asked_for))
+        if let Some(reason) = change_of_meaning(first, second) {
+            return Some(reason);
+        }
+        if let Some(name) = file_with_macro_stack(second, read) {
+            return Some(format!("{name} may push or pop a macro again"));
+        }
+        if self.is_requested {
+            return None;
+        }
+        let drawback = self.drawback(first)?;
+        Some(format!(
+            "{drawback}; set `precompile` to true or false to settle it"
+        ))
+    }
+
+    /// What precompiling would cost without changing the objects, given the first inclusion.
+    fn drawback(&self, first: &str) -> Option<&'static str> {
+        if code_lines(first).count() > MOST_LINES_BY_DEFAULT {
+            return Some("they are so large that waiting for them may cost more than it saves");
+        }
+        let changes_warnings = pragmas::leaves_warnings_changed(first)
+            || (self.has_warning_flags && silences_own_warnings(first));
+        changes_warnings.then_some("gcc would forget which warnings they turn on or off")
     }
 }
 
-fn code(text: &str) -> impl Iterator<Item = &str> {
-    text.lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+/// Why a source would mean something else with the headers precompiled. `first` and `second` are
+/// the preprocessor's output for the two inclusions.
+fn change_of_meaning(first: &str, second: &str) -> Option<String> {
+    if let Some(line) = added_line(second) {
+        return Some(format!("including them again adds `{line:.60}`"));
+    }
+    if let Some(name) = changed_macro(first, second) {
+        return Some(format!("including them again changes the macro {name}"));
+    }
+    if code_lines(first).any(|line| line.contains(FILE_NAME)) {
+        return Some("one uses __BASE_FILE__".to_owned());
+    }
+    let pragma = pragmas::lasting_code_pragma(first)?;
+    Some(format!("one has `{pragma}` with no pop to end it"))
 }
 
-/// For their own code. A system header's is silent anyway.
-fn silences_warnings(text: &str) -> bool {
-    let mut is_system_header = false;
-    text.lines().any(|line| {
-        if let Some((_, flags)) = line
-            .strip_prefix("# ")
-            .and_then(|marker| marker.rsplit_once('"'))
-        {
-            is_system_header = flags.contains('3');
-        }
-        !is_system_header && line.starts_with("#pragma GCC diagnostic ignored")
+/// The first line of the second inclusion that does more than define or undefine a macro.
+fn added_line(second: &str) -> Option<&str> {
+    second.lines().map(str::trim).find(|line| {
+        let is_line_marker = line.starts_with("# ");
+        !line.is_empty() && !is_line_marker && macro_change(line).is_none()
     })
 }
 
-fn change_of_meaning(first: &str, second: &str) -> Option<String> {
-    let mut added = second
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with("# "));
-    if let Some(line) = added.find(|line| macro_change(line).is_none()) {
-        return Some(format!("including them again adds `{line:.60}`"));
-    }
-    let mut afterwards: HashMap<_, _> = second.lines().filter_map(macro_change).collect();
-    let is_set_again = |(name, _): &(&str, _)| afterwards.contains_key(name);
-    let before: HashMap<_, _> = first
+/// A macro that the second inclusion leaves other than the first did: the first such by name.
+fn changed_macro<'t>(first: &str, second: &'t str) -> Option<&'t str> {
+    let after_second: HashMap<_, _> = second.lines().filter_map(macro_change).collect();
+    let after_first: HashMap<_, _> = first
         .lines()
         .filter_map(macro_change)
-        .filter(is_set_again)
+        .filter(|(name, _)| after_second.contains_key(name))
         .collect();
-    afterwards.retain(|name, definition| before.get(name).copied().flatten() != *definition);
-    if let Some(name) = afterwards.into_keys().min() {
-        return Some(format!("including them again changes the macro {name}"));
-    }
-    if code(first).any(|line| line.contains("xbuild-twice.h")) {
-        return Some("one uses __BASE_FILE__".to_owned());
-    }
-    let lasting =
-        pragmas(first).find(|(_, pragma)| LASTING.iter().any(|start| pragma.starts_with(start)));
-    let open = lasting
-        .map(|(line, _)| line)
-        .or_else(|| OF_CODE.into_iter().find_map(|it| open_pragma(first, it)));
-    open.map(|pragma| format!("one has `{pragma}` with no pop to end it"))
+    after_second
+        .into_iter()
+        .filter(|(name, definition)| after_first.get(name).copied().flatten() != *definition)
+        .map(|(name, _)| name)
+        .min()
 }
 
-/// The preprocessor does not show these pragmas, so look in the files that it entered a second time.
-fn stacked_macros(second: &str, read: ReadFile) -> Option<String> {
-    let markers = second
-        .lines()
-        .filter_map(|line| line.strip_prefix("# ")?.split_once('"')?.1.rsplit_once('"'));
-    let mut entered = markers
-        .filter(|(_, flags)| flags.starts_with(" 1"))
-        .map(|(name, _)| name);
-    let stacks = |text: Vec<u8>| {
-        ["push_macro", "pop_macro"]
-            .iter()
-            .any(|it| memchr::memmem::find(&text, it.as_bytes()).is_some())
-    };
-    entered
-        .find(|name| read(name).is_none_or(stacks))
-        .map(|name| format!("{name} may push or pop a macro again"))
-}
-
-/// The macro that a line defines or undefines, and what it is then.
+/// The macro that `line` defines or undefines, with its definition afterwards.
 fn macro_change(line: &str) -> Option<(&str, Option<&str>)> {
     match line.trim().split_once(' ')? {
         ("#define", definition) => Some((definition.split([' ', '(']).next()?, Some(definition))),
@@ -181,82 +141,120 @@ fn macro_change(line: &str) -> Option<(&str, Option<&str>)> {
     }
 }
 
-/// Each as its line, and without `#pragma` and blanks.
-fn pragmas(text: &str) -> impl Iterator<Item = (&str, String)> {
-    text.lines().map(str::trim).filter_map(|line| {
-        Some((
-            line,
-            line.strip_prefix("#pragma")?.split_whitespace().collect(),
-        ))
-    })
+/// A file that the second inclusion entered, and that may use `#pragma push_macro` or `pop_macro`.
+/// The preprocessor does not show those pragmas, so the files themselves are searched.
+fn file_with_macro_stack<'t>(second: &'t str, read: ReadFile) -> Option<&'t str> {
+    let uses_stack = |text: Vec<u8>| {
+        memmem::find(&text, b"push_macro").is_some() || memmem::find(&text, b"pop_macro").is_some()
+    };
+    second
+        .lines()
+        .filter_map(LineMarker::parse)
+        .filter(LineMarker::enters_file)
+        .map(|marker| marker.file)
+        .find(|file| read(file).is_none_or(uses_stack))
 }
 
-fn open_pragma(text: &str, (save, restore, changes): Setting) -> Option<&str> {
-    let mut saved = Vec::new();
-    for (line, pragma) in pragmas(text) {
-        if pragma.starts_with(save) {
-            saved.push(line);
-        } else if pragma.starts_with(restore) {
-            saved.pop();
-        } else if saved.is_empty() && changes.iter().any(|change| pragma.starts_with(change)) {
-            return Some(line);
+/// Whether a header turns a warning off for its own code. A system header's code is silent anyway.
+fn silences_own_warnings(preprocessed: &str) -> bool {
+    let mut is_in_system_header = false;
+    for line in preprocessed.lines() {
+        if let Some(marker) = LineMarker::parse(line) {
+            is_in_system_header = marker.is_in_system_header();
+        } else if !is_in_system_header && line.starts_with("#pragma GCC diagnostic ignored") {
+            return true;
         }
     }
-    saved.pop()
+    false
+}
+
+/// The lines of the preprocessor's output that are neither blank nor directives.
+fn code_lines(preprocessed: &str) -> impl Iterator<Item = &str> {
+    preprocessed
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// A line such as `# 1 "a.h" 1 3`, by which the preprocessor says where the next lines come from.
+struct LineMarker<'t> {
+    file: &'t str,
+    /// The numbers after the file's name, each after a blank.
+    flags: &'t str,
+}
+
+impl<'t> LineMarker<'t> {
+    fn parse(line: &'t str) -> Option<Self> {
+        let (_, after_number) = line.strip_prefix("# ")?.split_once('"')?;
+        let (file, flags) = after_number.rsplit_once('"')?;
+        Some(Self { file, flags })
+    }
+
+    fn enters_file(&self) -> bool {
+        self.flags.starts_with(" 1")
+    }
+
+    fn is_in_system_header(&self) -> bool {
+        self.flags.contains('3')
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn judge(first: &str, second: &str) -> String {
+    fn reason(first: &str, second: &str) -> String {
         change_of_meaning(first, second).unwrap_or_default()
     }
 
     #[test]
     fn large_headers_and_silenced_warnings_need_asking_for() {
-        let objects = |first: &str, is_asked_for, has_warning_flags| {
-            Terms {
-                is_asked_for,
+        let is_skipped = |first: &str, is_requested, has_warning_flags| {
+            let precheck = Precheck {
+                command: Vec::new(),
+                is_requested,
                 has_warning_flags,
-            }
-            .reason_against(&format!("{first}{SECOND_TIME}\n# 2 \"a.h\"\n"), &|_| None)
-            .is_some()
+            };
+            let preprocessed = format!("{first}{SEPARATOR}\n# 2 \"a.h\"\n");
+            precheck.reason_against(&preprocessed, &|_| None).is_some()
         };
-        let large = "int a;\n".repeat(MOST_LINES_UNASKED + 1);
-        assert!(objects(&large, false, false) && !objects(&large, true, false));
+        let large = "int a;\n".repeat(MOST_LINES_BY_DEFAULT + 1);
+        assert!(is_skipped(&large, false, false) && !is_skipped(&large, true, false));
         let silencing = |flags| {
             let pragmas = ["push", "ignored \"-Wall\"", "pop"]
                 .map(|it| format!("#pragma GCC diagnostic {it}\n"));
             format!("# 1 \"3.h\" {flags}\n{}", pragmas.concat())
         };
-        assert!(objects(&silencing("1"), false, true));
-        assert!(!objects(&silencing("1"), true, true) && !objects(&silencing("1"), false, false));
-        assert!(!objects(&silencing("1 3"), false, true));
+        assert!(is_skipped(&silencing("1"), false, true));
+        assert!(
+            !is_skipped(&silencing("1"), true, true) && !is_skipped(&silencing("1"), false, false)
+        );
+        assert!(!is_skipped(&silencing("1 3"), false, true));
         let lasting = "#pragma GCC diagnostic error \"-Wswitch\"\n";
-        assert!(objects(lasting, false, false) && !objects(lasting, true, false));
+        assert!(is_skipped(lasting, false, false) && !is_skipped(lasting, true, false));
     }
 
     #[test]
     fn a_second_time_may_only_set_macros_to_what_they_are() {
         let first = "#define assert(x) check(x)\n#define GONE 1\n#undef GONE\nint a;";
         assert_eq!(
-            judge(
+            reason(
                 first,
                 "\n#undef assert\n#define assert(x) check(x)\n#undef GONE\n#undef NEVER"
             ),
             ""
         );
-        assert!(judge(first, "#define assert(x) 0").contains("the macro assert"));
-        assert!(judge(first, "#define GONE 1").contains("the macro GONE"));
-        assert!(judge(first, "int a;").contains("`int a;`"));
+        assert!(reason(first, "#define assert(x) 0").contains("the macro assert"));
+        assert!(reason(first, "#define GONE 1").contains("the macro GONE"));
+        assert!(reason(first, "int a;").contains("`int a;`"));
     }
 
     #[test]
     fn pragmas_must_restore_what_they_set() {
-        let closed = "#pragma pack (push, 1)\n#pragma pack(2)\n#pragma pack(pop)\n#pragma GCC unroll 2\n\
+        let closed = "#pragma pack (push, 1)\n#pragma pack(2)\n#pragma pack(pop)\n\
+            #pragma GCC unroll 2\n\
             #pragma GCC push_options\n#pragma GCC target(\"avx\")\n#pragma GCC pop_options";
-        assert_eq!(judge(closed, ""), "");
+        assert_eq!(reason(closed, ""), "");
         for open in [
             "pack(1)",
             "pack(push)",
@@ -265,7 +263,7 @@ mod tests {
             "weak name",
         ] {
             assert!(
-                judge(&format!("{closed}\n#pragma {open}"), "").contains(open),
+                reason(&format!("{closed}\n#pragma {open}"), "").contains(open),
                 "{open}"
             );
         }

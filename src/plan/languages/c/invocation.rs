@@ -1,0 +1,102 @@
+//! A C or C++ compiler with all its flags, before it is told what to read and write.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::PreprocessorScanner;
+use crate::detect::{Compiler, CompilerKind};
+use crate::manifest::{Source, SourceKind};
+use crate::plan::build_target::BuildTargetContext;
+use crate::plan::{Cost, Planner, Step, platform};
+
+/// The start of a command, which compiling a source and precompiling its headers share.
+pub struct Invocation {
+    pub compiler: Arc<Compiler>,
+    pub step: Step,
+}
+
+impl Invocation {
+    pub fn of(planner: &Planner, context: &BuildTargetContext, source: &Source) -> Result<Self> {
+        let env = planner.inputs.env;
+        let options = LanguageOptions::of(context, source);
+        let compiler = planner.compiler(options.compiler, &context.build_target.place)?;
+
+        let mut builder = planner.command_for(&compiler.tool);
+        builder.flags(&compiler.compile_flags);
+        builder.args(planner.profile_flags());
+        builder.args(["-fPIC", "-pthread"]);
+        builder.args(platform::target_flags(&compiler, planner.inputs.target));
+        if let Some(standard) = &options.standard {
+            builder.arg(format!("-std={standard}"));
+        }
+        for dir in planner.compiler_include_dirs(context, &compiler) {
+            builder.include_dir(&dir);
+        }
+
+        // The last flag wins, so the manifest overrides dependencies, and the environment both.
+        for dependency in context.usage.outside() {
+            builder.flags(&dependency.compile_flags);
+        }
+        builder.args(planner.define_flags(context, source));
+        builder.flags(&options.manifest_flags);
+        builder.flags(&env.words("CPPFLAGS")?);
+        builder.flags(&env.words(options.flags_variable)?);
+
+        let step = Step {
+            scanner: Some(&PreprocessorScanner),
+            color_flag: Some("-fdiagnostics-color=always"),
+            cost: guess_cost(planner, context, source),
+            ..builder.finish()
+        };
+        Ok(Self { compiler, step })
+    }
+}
+
+/// The parts of a command that differ between C, C++ and assembly.
+struct LanguageOptions {
+    compiler: CompilerKind,
+    /// The value for `-std=`, or `None` for the compiler's default.
+    standard: Option<String>,
+    /// The build target's flags, and then the source's own.
+    manifest_flags: Vec<String>,
+    /// The variable in which the environment gives flags.
+    flags_variable: &'static str,
+}
+
+impl LanguageOptions {
+    fn of(context: &BuildTargetContext, source: &Source) -> Self {
+        let build_target = context.build_target;
+        if source.kind == SourceKind::Cxx {
+            return Self {
+                compiler: CompilerKind::Cxx,
+                standard: context.cxx_standard(),
+                manifest_flags: [&build_target.flags.cxxflags[..], &source.flags.cxxflags].concat(),
+                flags_variable: "CXXFLAGS",
+            };
+        }
+        let standard = match &build_target.c_std {
+            Some(standard) if source.kind == SourceKind::C => Some(standard.to_string()),
+            _ => None,
+        };
+        Self {
+            compiler: CompilerKind::C,
+            standard,
+            manifest_flags: [&build_target.flags.cflags[..], &source.flags.cflags].concat(),
+            flags_variable: "CFLAGS",
+        }
+    }
+}
+
+fn guess_cost(planner: &Planner, context: &BuildTargetContext, source: &Source) -> Cost {
+    let mut cost = match source.kind {
+        SourceKind::Cxx if context.usage.has_framework() => Cost::guess(8.0, 2400),
+        SourceKind::Cxx => Cost::guess(2.0, 600),
+        _ => Cost::guess(0.3, 200),
+    };
+    // A generated source tends to be long, and cannot be measured before it exists.
+    if planner.is_in_build_dir(&source.path) {
+        cost.seconds *= 4.0;
+    }
+    cost
+}

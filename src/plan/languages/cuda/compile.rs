@@ -1,0 +1,211 @@
+//! The nvcc command that compiles one source.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::editor::editor_command;
+use super::flags::{UserFlags, check_compression};
+use super::nvcc::Nvcc;
+use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, survives_nvcc};
+use crate::detect::Compiler;
+use crate::manifest::Source;
+use crate::plan::build_target::BuildTargetContext;
+use crate::plan::command_builder::CommandBuilder;
+use crate::plan::languages::c::PreprocessorScanner;
+use crate::plan::launcher::Launcher;
+use crate::plan::prefix_maps::MapsFor;
+use crate::plan::{Cost, Planner, Step, Threads, with_suffix};
+use crate::spec::cuda_archs::ArchList;
+
+// The spellings of options that change what the plan adds, if the user gives them.
+const OPTIMIZE: &[&str] = &["-O", "--optimize"];
+const STANDARD: &[&str] = &["-std", "--std"];
+const THREADS: &[&str] = &["-t", "--threads"];
+const DEVICE_DEBUG: &[&str] = &["-G", "--device-debug"];
+const LINE_INFO: &[&str] = &["-lineinfo", "--generate-line-info"];
+
+/// Adds the step that compiles `source`, and returns the object.
+pub fn add_step(
+    planner: &mut Planner,
+    context: &BuildTargetContext,
+    source: &Source,
+) -> Result<PathBuf> {
+    let toolchain = planner.inputs.toolchain;
+    let nvcc = Nvcc::needed_by(planner, &context.build_target.place)?;
+    let flags = UserFlags::of(context.build_target, source, planner.inputs.env)?;
+    check_compression(planner, nvcc.toolkit, &flags)?;
+    let host = toolchain.cuda_host_compiler(flags.all())?;
+
+    let compile = CudaCompile {
+        planner,
+        context,
+        source,
+        nvcc,
+        host: &host,
+        flags,
+        archs: toolchain.cuda_archs(&source.archs)?,
+    };
+    let step = compile.step()?;
+    let for_editors = editor_command(&compile)?;
+    Ok(planner.add_compile_step(context, source, &host, step, for_editors))
+}
+
+/// All that decides how one source is compiled.
+pub struct CudaCompile<'c> {
+    pub planner: &'c Planner<'c>,
+    pub context: &'c BuildTargetContext<'c>,
+    pub source: &'c Source,
+    pub nvcc: Nvcc<'c>,
+    /// nvcc's host compiler.
+    pub host: &'c Compiler,
+    pub flags: UserFlags,
+    archs: ArchList,
+}
+
+impl CudaCompile<'_> {
+    fn step(&self) -> Result<Step> {
+        let source = &self.source.path;
+        let object = self.planner.object_path(self.context, self.source);
+        refuse_unquotable(source)?;
+        refuse_unquotable(&object)?;
+        let launcher = self.planner.nvcc_launcher(self.host);
+
+        let mut builder = self.nvcc.command(self.planner, self.host);
+        self.add_default_flags(&mut builder);
+        builder.args(self.archs.gencode_flags());
+        if self.context.build_target.rdc {
+            builder.arg("-rdc=true");
+        }
+        self.add_include_dirs(&mut builder);
+        self.add_project_flags(&mut builder)?;
+        builder.path_option("-o", &object).arg("-c");
+
+        // sccache hashes the source's absolute path, so no other checkout would ever hit. It does
+        // not do that to an included file.
+        if launcher.has("sccache") && survives_nvcc(&self.planner.roots.spell(source)) {
+            builder.args(["-x", "cu", "/dev/null", "-include"]);
+        }
+        builder.input(source);
+
+        self.add_reproducibility_flags(&mut builder, &launcher);
+        builder.depfile(with_suffix(&object, ".d"));
+        self.key_line_tables(&mut builder);
+        builder.launcher(launcher);
+        Ok(Step {
+            scanner: Some(&PreprocessorScanner),
+            threads: self.threads(),
+            cost: self.cost(),
+            ..builder.finish()
+        })
+    }
+
+    /// Adds the profile's flags and the C++ standard, except where the user gives the same option:
+    /// nvcc warns if it gets one twice.
+    fn add_default_flags(&self, builder: &mut CommandBuilder) {
+        for flag in self.planner.profile_flags() {
+            let is_overridden = flag.starts_with("-O") && self.flags.has_option(OPTIMIZE);
+            if !is_overridden {
+                builder.arg(flag);
+            }
+        }
+        if self.planner.inputs.debug && !self.flags.has_option(DEVICE_DEBUG) {
+            builder.arg("-lineinfo");
+        }
+        if let Some(standard) = self.context.cxx_standard()
+            && !self.flags.has_option(STANDARD)
+        {
+            // nvcc has no GNU dialects.
+            builder.arg(format!("-std={}", standard.replace("gnu", "c")));
+        }
+    }
+
+    fn add_include_dirs(&self, builder: &mut CommandBuilder) {
+        let roots = &self.planner.roots;
+        let dirs = self.planner.compiler_include_dirs(self.context, self.host);
+        // nvcc moves wrapped flags to the front, so wrapping only some would reorder the search.
+        let all_survive = dirs.iter().all(|dir| survives_nvcc(&roots.spell(dir)));
+        for dir in &dirs {
+            if all_survive {
+                builder.include_dir(dir);
+            } else {
+                builder.include_dir_quoted(dir, for_host_compiler);
+            }
+        }
+    }
+
+    /// Adds the flags of dependencies, of the manifest and of the environment. The last one wins.
+    fn add_project_flags(&self, builder: &mut CommandBuilder) -> Result<()> {
+        for dependency in self.context.usage.outside() {
+            builder.flags_quoted(&dependency.compile_flags, quote_host_flag);
+            builder.flags(&dependency.nvcc_flags);
+        }
+        let defines = self.planner.define_flags(self.context, self.source);
+        builder.flags_quoted(&defines, quote_host_flag);
+        builder.flags(self.flags.in_manifest());
+
+        let cppflags = self.planner.inputs.env.words("CPPFLAGS")?;
+        builder.flags_quoted(&cppflags, quote_host_flag);
+        builder.flags(self.flags.in_environment());
+        Ok(())
+    }
+
+    /// Adds the flags that keep directories, temporary names and random numbers out of the object.
+    fn add_reproducibility_flags(&self, builder: &mut CommandBuilder, launcher: &Launcher) {
+        let planner = self.planner;
+        let source = &self.source.path;
+        for map in planner.prefix_maps(builder.step(), source, MapsFor::Nvcc) {
+            builder.unkeyed(for_host_compiler(&map));
+        }
+
+        let portable_name = planner
+            .roots
+            .portable(source)
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        // Symbols in anonymous namespaces hold a hash of this name, by default the absolute path.
+        if !planner.inputs.debug {
+            for front_end in ["-Xcudafe", "-Xcicc"] {
+                builder.arg(front_end);
+                builder.arg(format!("--orig_src_path_name={portable_name}"));
+            }
+        }
+        if !launcher.has("sccache") {
+            builder.arg("--objdir-as-tempdir");
+        }
+        if self.nvcc.toolkit.version.pair() >= (12, 9) {
+            builder.arg(format!("--frandom-seed={portable_name}"));
+        }
+    }
+
+    /// Keys the source's real path if the user asks for line tables. They name that path, and are
+    /// compressed, so `exec` would not find it in the object.
+    fn key_line_tables(&self, builder: &mut CommandBuilder) {
+        if self.flags.has_option(LINE_INFO) || self.flags.has_option(DEVICE_DEBUG) {
+            let roots = &self.planner.roots;
+            let real_path = roots.source.join(roots.spell(&self.source.path));
+            builder.key_only(real_path.display().to_string());
+        }
+    }
+
+    /// nvcc can use one thread for each architecture, unless the user has set the number.
+    fn threads(&self) -> Threads {
+        if self.flags.has_option(THREADS) {
+            return Threads::One;
+        }
+        Threads::Flag {
+            name: "--threads",
+            most: self.archs.iter().len(),
+        }
+    }
+
+    fn cost(&self) -> Cost {
+        let weight = if self.context.usage.has_framework() {
+            3
+        } else {
+            1
+        };
+        let arch_count = self.archs.iter().len() as u64;
+        let seconds = 2 + 2 * arch_count * weight;
+        Cost::guess(seconds as f64, 1500 * weight)
+    }
+}

@@ -1,0 +1,65 @@
+//! Which files a linker read, and which others it would have taken in their place.
+
+use std::path::Path;
+
+/// The extensions of the files that `-lname` can stand for.
+const LIBRARY_EXTENSIONS: [&str; 3] = ["a", "so", "dylib"];
+
+/// The paths that a line of a linker's `-t` output may stand for, most likely first.
+pub fn traced_paths(line: &str) -> Vec<&str> {
+    let mut paths = vec![line];
+    // Most linkers print an archive's member as `/lib/libc.a(member.o)`.
+    if let Some((archive, _)) = line.rsplit_once('(') {
+        paths.push(archive);
+    }
+    // Older GNU ld prints `-lm (/lib/libm.so)` and `(/lib/libc.a)member.o`.
+    if let Some((_, rest)) = line.split_once('(')
+        && let Some((in_parentheses, _)) = rest.rsplit_once(')')
+    {
+        paths.push(in_parentheses);
+    }
+    paths
+}
+
+/// The file names that a linker would have taken in place of `file`: for `libx.so`, also `libx.a`.
+pub fn interchangeable_names(file: &Path) -> Vec<String> {
+    let extension = file.extension().unwrap_or_default();
+    let paths = if LIBRARY_EXTENSIONS.iter().any(|known| extension == *known) {
+        LIBRARY_EXTENSIONS
+            .map(|it| file.with_extension(it))
+            .to_vec()
+    } else {
+        vec![file.to_owned()]
+    };
+    paths
+        .iter()
+        .filter_map(|path| Some(path.file_name()?.display().to_string()))
+        .collect()
+}
+
+/// The file names that the linker looks for when it is given `-l<name>`.
+pub fn library_file_names(name: &str) -> Vec<String> {
+    match name.strip_prefix(':') {
+        Some(exact) => vec![exact.to_owned()],
+        None => LIBRARY_EXTENSIONS
+            .map(|extension| format!("lib{name}.{extension}"))
+            .to_vec(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_each_linkers_trace() {
+        for line in [
+            "/l/libz.a",
+            "/l/libz.a(crc.o)",
+            "(/l/libz.a)crc.o",
+            "-lz (/l/libz.a)",
+        ] {
+            assert!(traced_paths(line).contains(&"/l/libz.a"), "{line}");
+        }
+    }
+}
