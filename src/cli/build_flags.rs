@@ -100,11 +100,9 @@ impl BuildFlags {
         Ok(Request {
             project: env.absolute(&self.dir),
             build_dir: self.build_dir.as_ref().map(|dir| env.absolute(dir)),
-            pythons: self.toolchain.python.clone(),
-            cuda: self.toolchain.cuda_requests(),
-            cpu: self.toolchain.cpu,
+            axes: self.toolchain.axes(),
             cuda_archs: self.toolchain.cuda_archs.clone(),
-            manylinux: self.toolchain.manylinux,
+
             features: FeatureFlags {
                 on: self.feature.clone(),
                 off: self.no_feature.clone(),
@@ -129,7 +127,7 @@ impl BuildFlags {
                 word != "." && dir.join("bin/nvcc").exists() && !dir.join("pyproject.toml").exists()
             }
         };
-        if is_toolkit && self.toolchain.cuda_requests().contains(&CudaRequest::Any) {
+        if is_toolkit && self.toolchain.axes().cuda.contains(&CudaRequest::Any) {
             let message = format!("`{word}` would be taken for the project's directory");
             return Err(usage(
                 message,

@@ -1,7 +1,8 @@
 use anyhow::Result;
 
 use super::build_flags::BuildFlags;
-use crate::pipeline::{Timings, survey};
+use crate::pipeline::Timings;
+use crate::pipeline::detect_report::detect_report;
 use crate::sys::env::Env;
 use crate::ui::{self, BuildProgress, Ui};
 
@@ -20,13 +21,13 @@ pub struct Args {
 pub fn run(Args { flags }: Args, env: &Env, ui: &Ui) -> Result<()> {
     let progress = BuildProgress::new(ui, false);
     let context = flags.context(env, ui, &progress, Timings::start())?;
-    let survey = survey(&context, &flags.request(env)?)?;
+    let report = detect_report(&context, &flags.request(env)?)?;
     context.cache.trim();
     if ui.json {
-        ui.result_json(&survey)?;
+        ui.result_json(&report)?;
     } else {
-        ui.result(ui::detect::report(ui, &survey));
+        ui.result(ui::detect::report(ui, &report));
     }
-    survey.warnings.iter().for_each(|warning| ui.warn(warning));
-    survey.failure.map_or(Ok(()), Err)
+    report.warnings.iter().for_each(|warning| ui.warn(warning));
+    report.into_failure().map_or(Ok(()), Err)
 }

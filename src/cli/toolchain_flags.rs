@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
 use crate::detect::CudaRequest;
-use crate::fetch::{FetchOptions, Toolbox};
+use crate::fetch::Toolbox;
+use crate::pipeline::Axes;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
-use crate::target::Manylinux;
+use crate::target::{Arch, Manylinux};
 use crate::ui::Ui;
 
 #[derive(clap::Args, Debug, Clone, Default)]
@@ -15,6 +18,9 @@ pub struct ToolchainFlags {
     /// A path, command or version (3.12), or `all`. Repeatable [default: the active environment's, else python3]
     #[arg(long, value_name = "PY")]
     pub python: Vec<String>,
+    /// The processor to build for. Repeatable [default: this machine's]
+    #[arg(long, value_name = "ARCH", value_parser = arch_parser())]
+    pub arch: Vec<Arch>,
     /// Turn CUDA on, optionally choosing the toolkit. Repeatable
     #[arg(long, value_name = "VERSION|PATH", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     pub cuda: Vec<String>,
@@ -24,7 +30,8 @@ pub struct ToolchainFlags {
     /// GPU architectures, such as "8.0;9.0a;12.0+PTX", Ampere, native, all-major or all
     #[arg(long, value_name = "LIST")]
     pub cuda_archs: Option<String>,
-    /// Install missing toolkits, NVIDIA libraries, build requirements and manylinux compilers into xbuild's cache
+    /// Install missing toolkits, NVIDIA libraries, build requirements, and what --manylinux and
+    /// --arch need, into xbuild's cache
     #[arg(long)]
     pub fetch: bool,
     /// Compile for this glibc, without Docker, and repair
@@ -33,22 +40,31 @@ pub struct ToolchainFlags {
 }
 
 impl ToolchainFlags {
-    pub fn cuda_requests(&self) -> Vec<CudaRequest> {
-        self.cuda
-            .iter()
-            .map(|text| CudaRequest::parse(text))
-            .collect()
+    pub fn axes(&self) -> Axes {
+        Axes {
+            pythons: self.python.clone(),
+            archs: self.arch.clone(),
+            cuda: self
+                .cuda
+                .iter()
+                .map(|text| CudaRequest::parse(text))
+                .collect(),
+            cpu: self.cpu,
+            manylinux: self.manylinux,
+        }
     }
 
     pub fn toolbox<'a>(&self, env: &Env, cache: Arc<Cache>, ui: &'a Ui) -> Toolbox<'a> {
-        Toolbox::new(
-            env,
-            cache,
-            FetchOptions {
-                fetch: self.fetch,
-                manylinux: self.manylinux,
-            },
-            |text| ui.note(text),
-        )
+        Toolbox::new(env, cache, self.fetch, |text| ui.note(text))
     }
+}
+
+/// Accepts the processors for which a compiler, a Python and CUDA can all be fetched.
+fn arch_parser() -> impl TypedValueParser<Value = Arch> {
+    let values = [
+        PossibleValue::new("x86_64"),
+        PossibleValue::new("aarch64").alias("arm64"),
+    ];
+    PossibleValuesParser::new(values)
+        .try_map(|name| Arch::parse(&name).ok_or("it is not a processor"))
 }

@@ -35,16 +35,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let (out, repair) = (
-        args.out.map(|dir| env.absolute(dir)),
-        args.repair || args.flags.toolchain.manylinux.is_some(),
-    );
     let request = Request {
-        out,
-        repair,
+        out: args.out.map(|dir| env.absolute(dir)),
+        repair: args.repair,
         editable: args.editable,
         metadata_only: args.metadata_only,
         ..args.flags.request(env)?
     };
+    if request.editable && request.axes.has_foreign_arch() {
+        return Err(crate::sys::error::usage(
+            "an editable install stays on this machine, so it cannot be for another processor",
+            "leave out `arch`, or build a wheel",
+        ));
+    }
     stages::run(Goal::Wheel, &args.flags, request, args.explain, env, ui)
 }

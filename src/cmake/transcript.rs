@@ -12,7 +12,7 @@ static CRATE_CHATTER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^(\[\d+/\d+\] |\[ *\d+%\] |ninja: no work|Not searching for unused|Consolidate compiler|Scanning dep)";
+    let pattern = r"^(\[\d+/\d+\] |\[ *\d+%\] |ninja: no work|Not searching for unused|The --no-warn-unused-cli option|Consolidate compiler|Scanning dep)";
     Regex::new(pattern).expect("the pattern is valid")
 });
 

@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::prefix::{real, shared_library, system_include_dirs, system_library_dirs};
-use super::{Dependency, RuntimeDir, SiteDirs};
+use super::prefix::{real, shared_library};
+use super::{
+    Dependency, RuntimeDir, SiteDirs, system_include_dirs, system_library_dirs, this_machine,
+};
 use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
+use crate::target::Platform;
 
 impl Dependency {
     pub(super) fn add_compile_flags(&mut self, words: &[String]) {
@@ -99,27 +102,25 @@ impl Dependency {
         });
     }
 
-    /// Adds the directory of each shared library that is linked, unless the loader would find it unasked.
-    pub(super) fn add_runtime_dirs_of_libraries(&mut self) {
+    /// The shared libraries that the link arguments name by path, or find in `library_dirs`.
+    pub(super) fn shared_libraries(&self) -> Vec<PathBuf> {
+        let dirs = || self.library_dirs.iter();
         let find = |arg: &String| match (arg.strip_prefix("-l:"), arg.strip_prefix("-l")) {
-            (Some(file), _) => self
-                .library_dirs
-                .iter()
-                .map(|dir| dir.join(file))
-                .find(|path| path.is_file()),
-            (_, Some(name)) => self
-                .library_dirs
-                .iter()
-                .find_map(|dir| shared_library(dir, name)),
+            (Some(file), _) => dirs().map(|dir| dir.join(file)).find(|path| path.is_file()),
+            (_, Some(name)) => dirs().find_map(|dir| shared_library(dir, name)),
             _ => Some(PathBuf::from(arg)).filter(|path| path.is_absolute()),
         };
-        let shared = self
-            .link_args
+        self.link_args
             .iter()
             .filter_map(find)
-            .filter(|path| path.extension().is_none_or(|end| end != "a"));
-        let standard = system_library_dirs(crate::target::Platform::HOST);
-        for library in shared.collect::<Vec<_>>() {
+            .filter(|path| path.extension().is_none_or(|end| end != "a"))
+            .collect()
+    }
+
+    /// Adds the directory of each shared library that is linked, unless the loader looks there anyway.
+    pub(super) fn add_runtime_dirs_of_libraries(&mut self, platform: Platform) {
+        let standard = system_library_dirs(platform);
+        for library in self.shared_libraries() {
             if !standard
                 .iter()
                 .any(|dir| real(&library).parent() == Some(dir))
@@ -138,11 +139,11 @@ impl Dependency {
     }
 
     /// Drops repeats and the system's own directories, whose mention would reorder the compiler's search.
-    pub(super) fn tidy(mut self, site_dirs: &SiteDirs) -> Self {
-        let (includes, libraries) = (
-            system_include_dirs(),
-            system_library_dirs(crate::target::Platform::HOST),
-        );
+    pub(super) fn tidy(mut self, site_dirs: &SiteDirs, platform: Platform) -> Self {
+        // In a cross build, naming this machine's directories would bring in its C library.
+        let platforms = [platform, this_machine()];
+        let includes = platforms.map(system_include_dirs).concat();
+        let libraries = platforms.map(system_library_dirs).concat();
         self.include_dirs = unique(
             self.include_dirs
                 .into_iter()
@@ -193,7 +194,7 @@ mod tests {
                     -Wl,--enable-new-dtags -Xlinker -rpath=/opt/f:/usr/lib -lmpi --std=c++17 -isystem /usr/include";
         let mut found = Dependency::default();
         found.add_mixed_flags(&shlex::split(line).unwrap());
-        let found = found.tidy(&SiteDirs::default());
+        let found = found.tidy(&SiteDirs::default(), this_machine());
         assert_eq!(
             found.cxxflags(),
             ["-I/opt/m/include", "-DM=1", "-pthread", "-std=c++17"]

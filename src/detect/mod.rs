@@ -1,4 +1,10 @@
-//! Finds tools and libraries. Each answer says where it came from.
+//! Finds tools and libraries for one platform. Each answer says where it came from.
+//!
+//! [`Detector`] is the one entry, and each file adds its questions to it: `python`, `compiler`,
+//! `cuda`, `programs` for generators, and `libraries` for all that `uses` can name. Compilers and
+//! libraries are the platform's, and one that is for another is an error. Generators are always
+//! this machine's. `remember` keeps answers, for the run and in the cache; `search_path`, `prefix`
+//! and `platform` know where things are looked for.
 
 mod compiler;
 mod cuda;
@@ -6,7 +12,7 @@ mod dependency;
 mod flags;
 mod libraries;
 mod origin;
-
+mod platform;
 mod prefix;
 mod programs;
 mod python;
@@ -23,47 +29,87 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use compiler::{Compiler, CompilerKind, Family};
 pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout};
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
-pub use libraries::{Consumer, built_in_names, is_cuda_library};
+pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
-
-pub use prefix::{entries, file_name, system_include_dirs, system_library_dirs};
+pub use platform::{
+    is_foreign, replaced_pkg_config_dirs, system_include_dirs, system_library_dirs, this_machine,
+    variable_in_effect,
+};
+pub use prefix::{entries, file_name};
 pub use programs::Program;
-pub use python::{Python, SiteDirs};
+pub use python::{Distribution, Interpreter, Python, SiteDirs};
 pub use tool::Tool;
 pub use version::Version;
 
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
+use crate::target::Platform;
 
-/// Lists what earlier runs fetched of one kind, best first.
-pub type Fetched = Box<dyn Fn(FetchedKind) -> Vec<PathBuf> + Send + Sync>;
+/// Lists the directories that earlier runs fetched of one kind, best first.
+pub type Fetched = Arc<dyn Fn(FetchedKind) -> Vec<PathBuf> + Send + Sync>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FetchedKind {
     Toolkit,
-    /// NVIDIA's libraries for the toolkits of this major and minor version.
-    CudaLibrary((u32, u32)),
+    /// NVIDIA's libraries for the toolkits of one major and minor version.
+    CudaLibraries {
+        cuda: (u32, u32),
+        platform: Platform,
+    },
 }
 
-/// Probes nothing until it is asked, and nothing twice. It may be shared between threads.
+/// Probes nothing until it is asked, and nothing twice. Clones share their answers and warnings.
+#[derive(Clone)]
 pub struct Detector {
-    env: Env,
+    env: Arc<Env>,
     cache: Arc<Cache>,
     fetched: Fetched,
-    answers: Mutex<HashMap<Digest, Arc<dyn Any + Send + Sync>>>,
-    /// Every warning so far, and how many of them have been taken.
-    warnings: Mutex<(Vec<String>, usize)>,
+    /// What compilers and libraries have to be for.
+    platform: Platform,
+    /// Whether a compiler that no variable names is looked for by the platform's triple. Only
+    /// `--arch` asks for that.
+    seeks_cross_compiler: bool,
+    answers: Arc<Mutex<HashMap<Digest, Arc<dyn Any + Send + Sync>>>>,
+    warnings: Arc<Mutex<Warnings>>,
+}
+
+#[derive(Default)]
+struct Warnings {
+    all: Vec<String>,
+    /// How many of `all` have been handed out.
+    taken: usize,
 }
 
 impl Detector {
+    /// A detector for this machine's platform.
     pub fn new(env: Env, cache: Arc<Cache>, fetched: Fetched) -> Self {
         Self {
-            env,
+            env: Arc::new(env),
             cache,
             fetched,
-            answers: Mutex::default(),
-            warnings: Mutex::default(),
+            platform: this_machine(),
+            seeks_cross_compiler: false,
+            answers: Arc::default(),
+            warnings: Arc::default(),
+        }
+    }
+
+    /// A detector for the platform that the user's compiler or Python implies.
+    pub fn for_platform(&self, platform: Platform) -> Self {
+        Self {
+            platform,
+            seeks_cross_compiler: false,
+            ..self.clone()
+        }
+    }
+
+    /// A detector for a platform that `--arch` asks for, which may have to find a cross compiler.
+    pub fn for_requested_platform(&self, platform: Platform) -> Self {
+        Self {
+            platform,
+            seeks_cross_compiler: is_foreign(platform),
+            ..self.clone()
         }
     }
 
@@ -71,17 +117,24 @@ impl Detector {
         &self.env
     }
 
+    pub fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    /// Notes a conflict that is no reason to stop. Each text is noted once.
     pub fn warn(&self, text: String) {
-        let (all, _) = &mut *locked(&self.warnings);
-        if !all.contains(&text) {
-            all.push(text);
+        let mut warnings = locked(&self.warnings);
+        if !warnings.all.contains(&text) {
+            warnings.all.push(text);
         }
     }
 
-    /// Conflicts noticed since the last call, each given once.
+    /// The warnings noted since the last call.
     pub fn take_warnings(&self) -> Vec<String> {
-        let (all, taken) = &mut *locked(&self.warnings);
-        all[std::mem::replace(taken, all.len())..].to_vec()
+        let mut warnings = locked(&self.warnings);
+        let new = warnings.all[warnings.taken..].to_vec();
+        warnings.taken = warnings.all.len();
+        new
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Version;
 use crate::sys::lists::unique;
-use crate::target::Platform;
+use crate::target::{Arch, Platform};
 
 /// A directory's entries in order, or none if it cannot be read.
 pub fn entries(dir: &Path) -> Vec<PathBuf> {
@@ -47,39 +47,13 @@ pub(super) fn real_dirs(dirs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf>
     )
 }
 
-pub(super) fn multiarch() -> String {
-    Platform::HOST.multiarch()
-}
-
-/// Where the system's own compiler looks for headers unasked.
-pub fn system_include_dirs() -> [PathBuf; 3] {
-    [
-        "/usr/local/include".into(),
-        Path::new("/usr/include").join(multiarch()),
-        "/usr/include".into(),
-    ]
-}
-
-/// Where both the linker and the loader look unasked.
-pub fn system_library_dirs(platform: Platform) -> Vec<PathBuf> {
-    let names = [
-        format!("lib/{}", platform.multiarch()),
-        "lib64".into(),
-        "lib".into(),
-    ];
-    names
-        .iter()
-        .flat_map(|name| ["/usr", "/"].map(|root| Path::new(root).join(name)))
-        .collect()
-}
-
-/// NVIDIA's installer and conda keep their files below `targets`.
-fn target_dirs(root: &Path) -> Vec<PathBuf> {
-    let names: &[&str] = match Platform::HOST.arch.name() {
-        "aarch64" => &["sbsa-linux", "aarch64-linux"],
-        "ppc64le" => &["ppc64le-linux"],
-        _ => &["x86_64-linux"],
-    };
+/// The directories below `targets` in which NVIDIA's installer and conda keep a platform's files.
+pub(super) fn cuda_target_dirs(root: &Path, platform: Platform) -> Vec<PathBuf> {
+    let mut names = vec![format!("{}-linux", platform.arch)];
+    if platform.arch == Arch::Aarch64 {
+        // NVIDIA's name for Arm servers. Plain `aarch64` is Jetson's.
+        names.insert(0, "sbsa-linux".to_owned());
+    }
     names
         .iter()
         .map(|name| root.join("targets").join(name))
@@ -87,22 +61,26 @@ fn target_dirs(root: &Path) -> Vec<PathBuf> {
 }
 
 /// Where the headers of something installed in `root` may be.
-pub(super) fn include_candidates(root: &Path) -> Vec<PathBuf> {
-    let own = [root.join("include"), root.join("include").join(multiarch())];
-    target_dirs(root)
+pub(super) fn include_candidates(root: &Path, platform: Platform) -> Vec<PathBuf> {
+    let own = [
+        root.join("include"),
+        root.join("include").join(platform.multiarch()),
+    ];
+    cuda_target_dirs(root, platform)
         .into_iter()
         .map(|dir| dir.join("include"))
         .chain(own)
         .collect()
 }
 
-pub(super) fn library_candidates(root: &Path) -> Vec<PathBuf> {
+/// Where the libraries of something installed in `root` may be.
+pub(super) fn library_candidates(root: &Path, platform: Platform) -> Vec<PathBuf> {
     let own = [
-        root.join("lib").join(multiarch()),
+        root.join("lib").join(platform.multiarch()),
         root.join("lib64"),
         root.join("lib"),
     ];
-    target_dirs(root)
+    cuda_target_dirs(root, platform)
         .into_iter()
         .map(|dir| dir.join("lib"))
         .chain(own)

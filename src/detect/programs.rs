@@ -41,6 +41,13 @@ impl Program {
         Self::PkgConfig,
     ];
 
+    /// Whether a distribution on PyPI, by its normalised name, supplies one of these programs.
+    pub fn is_supplied_by(distribution: &str) -> bool {
+        Self::ALL
+            .iter()
+            .any(|program| program.description().pypi == distribution)
+    }
+
     pub fn name(self) -> &'static str {
         self.description().command
     }
@@ -84,7 +91,7 @@ impl Program {
 
 impl Detector {
     pub fn program(&self, program: Program, python: &Python) -> Result<Arc<Tool>> {
-        self.once((program, python.identity()), || match program {
+        self.once((program, python.interpreter.identity()), || match program {
             Program::Cython => self.cython(python),
             _ => self.native_program(program, python),
         })
@@ -255,7 +262,7 @@ fn module_tool(python: &Python, module: &str) -> Tool {
 
 /// A distribution's protoc is a few lines around libprotoc.
 fn protoc_library(prefix: &Path) -> Vec<PathBuf> {
-    let dirs = library_candidates(prefix);
+    let dirs = library_candidates(prefix, super::this_machine());
     unique(
         dirs.iter()
             .filter_map(|dir| shared_library(dir, "protoc"))

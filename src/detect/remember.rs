@@ -61,7 +61,7 @@ impl Detector {
         question: impl Hash,
         find: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let key = Digest::of_value(&(type_name::<T>(), question));
+        let key = Digest::of_value(&(type_name::<T>(), self.platform, question));
         if let Some(known) = locked(&self.answers)
             .get(&key)
             .and_then(|answer| answer.clone().downcast().ok())

@@ -3,118 +3,144 @@
 use anyhow::Result;
 
 use super::Toolbox;
-use super::installers::conda_platform;
+use super::installers::conda_subdir;
 use super::store::group_dir;
 use crate::detect::{CudaRequest, FetchedKind, Python, Toolkit};
 use crate::spec::nvidia::Component;
 use crate::sys::error::failure;
+use crate::target::{Arch, Platform};
 
-/// Every extra is named, because nvcc's own requirements have no version and would come from a newer release.
+/// The extras of `cuda-toolkit` that make up a compiler. Every one is named, because nvcc's own
+/// requirements have no version and would come from a newer release.
 const COMPILER_EXTRAS: [&str; 5] = ["nvcc", "cudart", "cccl", "crt", "nvvm"];
 
 impl Toolbox<'_> {
-    /// The version that was asked for, else that of the Python's torch, else 13.0.
+    /// Installs a toolkit that runs on this machine.
     pub(super) fn fetch_toolkit(&self, request: &CudaRequest, python: &Python) -> Result<()> {
-        let torch = self
+        let (major, minor) = self.version_to_fetch(request, python);
+        conda_subdir(Platform::HOST, "CUDA")?;
+        if major < 12 {
+            return Err(failure(
+                format!(
+                    "there is no CUDA {major} toolkit here, \
+                     and neither PyPI nor conda-forge has an nvcc that old"
+                ),
+                "install it with NVIDIA's installer or your distribution's package, \
+                 or choose --cuda=12 or --cuda=13",
+            ));
+        }
+
+        let version = format!("{major}.{minor}");
+        let dir = group_dir(&self.tools_dir, FetchedKind::Toolkit).join(&version);
+        // PyPI has no nvcc before 13.
+        if major == 12 {
+            let packages = [
+                "cuda-nvcc-impl".to_owned(),
+                format!("cuda-version={version}"),
+            ];
+            return self.provide(
+                &dir,
+                &format!("CUDA {version} from conda-forge"),
+                |locked| locked.run(self.conda_create(locked.dir)?.args(packages)),
+            );
+        }
+        let requirement = toolkit_requirement(&COMPILER_EXTRAS, (major, minor));
+        self.provide(&dir, &format!("CUDA {version} from PyPI"), |locked| {
+            let mut pip = self.pip_install(&python.interpreter, None, locked.dir);
+            locked.run(pip.args(["--only-binary", ":all:", &requirement]))
+        })
+    }
+
+    /// The version that was asked for, else that of the Python's torch, else 13.0.
+    fn version_to_fetch(&self, request: &CudaRequest, python: &Python) -> (u32, u32) {
+        let of_torch = self
             .detector
             .torch_cuda_version(python)
             .map(|version| version.pair());
-        let torch = torch.filter(|(major, _)| *major >= 12);
-        let version = match self.detector.wanted_cuda(request) {
+        let of_torch = of_torch.filter(|(major, _)| *major >= 12);
+        match self.detector.wanted_cuda(request) {
             Some((major, Some(minor), _)) => (major, minor),
-            Some((major, None, _)) => torch
+            Some((major, None, _)) => of_torch
                 .filter(|version| version.0 == major)
                 .unwrap_or((major, if major == 12 { 9 } else { 0 })),
-            None => torch.unwrap_or((13, 0)),
-        };
-        let name = format!("{}.{}", version.0, version.1);
-        conda_platform("CUDA")?;
-        if version.0 < 12 {
-            return Err(failure(
-                format!(
-                    "there is no CUDA {} toolkit here, and neither PyPI nor conda-forge has an nvcc that old",
-                    version.0
-                ),
-                "install it with NVIDIA's installer or your distribution's package, or choose --cuda=12 or --cuda=13",
-            ));
-        }
-        let dir = group_dir(&self.tools, FetchedKind::Toolkit).join(&name);
-        match version.0 {
-            // PyPI has no nvcc before 13.
-            12 => self.provide(&dir, &format!("CUDA {name} from conda-forge"), |slot| {
-                slot.run(
-                    self.conda_create(slot.dir)?
-                        .args(["cuda-nvcc-impl", &format!("cuda-version={name}")]),
-                )
-            }),
-            _ => self.provide(&dir, &format!("CUDA {name} from PyPI"), |slot| {
-                let requirement = toolkit_requirement(&COMPILER_EXTRAS, version);
-                slot.run(self.pip_install(python, slot.dir).args([
-                    "--only-binary",
-                    ":all:",
-                    &requirement,
-                ]))
-            }),
+            None => of_torch.unwrap_or((13, 0)),
         }
     }
 
-    /// `name` is a component's, or else the driver's.
+    /// Installs one of NVIDIA's libraries for the platform. `name` is a component's, or else the
+    /// driver's.
     pub(super) fn fetch_cuda_library(
         &self,
         name: &str,
         toolkit: &Toolkit,
         python: &Python,
     ) -> Result<()> {
+        let platform = self.platform();
         let (major, minor) = toolkit.version.pair();
-        let group = group_dir(&self.tools, FetchedKind::CudaLibrary((major, minor)));
+        let group = group_dir(
+            &self.tools_dir,
+            FetchedKind::CudaLibraries {
+                cuda: (major, minor),
+                platform,
+            },
+        );
+
         let Some(component) = Component::named(name) else {
             // No wheel has the stub. One from a later minor version only adds names.
-            let specs = [
-                format!("cuda-driver-dev_{}", conda_platform("CUDA")?),
+            let packages = [
+                format!("cuda-driver-dev_{}", conda_subdir(platform, "CUDA")?),
                 format!("cuda-version={}", major.max(12)),
             ];
             return self.provide(
                 &group.join("driver"),
                 "the CUDA driver's stub from conda-forge",
-                |slot| slot.run(self.conda_create(slot.dir)?.args(&specs)),
+                |locked| locked.run(self.conda_create(locked.dir)?.args(packages)),
             );
         };
-        let requirement = if component.is_separate {
-            // cuDNN requires cuBLAS with no version, which would not be the toolkit's.
-            vec!["--no-deps".to_owned(), component.distribution(major)]
+
+        let on = if platform.arch == Arch::HOST {
+            String::new()
         } else {
-            let exists = |name: &&str| {
-                Component::named(name).is_some_and(|other| other.soname_version(major).is_some())
-            };
-            let extras: Vec<_> = [name]
-                .into_iter()
-                .chain(component.needs.iter().copied())
-                .filter(exists)
-                .collect();
-            vec![toolkit_requirement(&extras, (major, minor))]
+            format!(" on {}", platform.arch)
         };
         self.provide(
             &group.join(name),
-            &format!("{name} for CUDA {major}.{minor} from PyPI"),
-            |slot| {
-                slot.run(
-                    self.pip_install(python, slot.dir)
-                        .args(["--only-binary", ":all:"])
-                        .args(&requirement),
+            &format!("{name} for CUDA {major}.{minor}{on} from PyPI"),
+            |locked| {
+                let mut pip =
+                    self.pip_install(&python.interpreter, Some(platform.arch), locked.dir);
+                locked.run(
+                    pip.args(["--only-binary", ":all:"])
+                        .args(pip_arguments(component, (major, minor))),
                 )
             },
         )
     }
 }
 
+/// What to ask pip for, to get a component and those that its headers include.
+fn pip_arguments(component: &Component, version: (u32, u32)) -> Vec<String> {
+    if component.is_separate {
+        // cuDNN requires cuBLAS with no version, which would not be the toolkit's.
+        return vec!["--no-deps".to_owned(), component.distribution(version.0)];
+    }
+    let is_in_release = |name: &&str| {
+        Component::named(name).is_some_and(|it| it.soname_version(version.0).is_some())
+    };
+    let extras: Vec<_> = [component.name]
+        .into_iter()
+        .chain(component.needs.iter().copied())
+        .filter(is_in_release)
+        .collect();
+    vec![toolkit_requirement(&extras, version)]
+}
+
 /// `cuda-toolkit` pins each of its extras to the build that belongs to one release.
-fn toolkit_requirement(extras: &[&str], version: (u32, u32)) -> String {
+fn toolkit_requirement(extras: &[&str], (major, minor): (u32, u32)) -> String {
     // The default is pinned whole, so that a later upload does not change anyone's wheels.
-    let patch = if version == (13, 0) { "2" } else { "*" };
+    let patch = if (major, minor) == (13, 0) { "2" } else { "*" };
     format!(
-        "cuda-toolkit[{}]=={}.{}.{patch}",
-        extras.join(","),
-        version.0,
-        version.1
+        "cuda-toolkit[{}]=={major}.{minor}.{patch}",
+        extras.join(",")
     )
 }

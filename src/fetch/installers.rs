@@ -1,4 +1,5 @@
-//! Command lines for pip, uv and micromamba that write to one directory and to no environment of the user's.
+//! Command lines for pip, uv and micromamba that write to one directory, and to no environment of
+//! the user's.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,62 +7,79 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::Toolbox;
-use crate::detect::Python;
+use crate::detect::Interpreter;
 use crate::sys::error::failure;
-use crate::target::{Os, Platform};
+use crate::target::{Arch, Os, Platform};
 
 /// Runs the pip that CPython bundles, for an environment that was made without one.
 const BUNDLED_PIP: &str = "import ensurepip, glob, os, runpy, sys
 places = [os.path.join(os.path.dirname(ensurepip.__file__), '_bundled'), '/usr/share/python-wheels']
-sys.path[:1] = [wheel for place in places for wheel in glob.glob(os.path.join(place, 'pip-*.whl'))][:1]
+wheels = [wheel for place in places for wheel in glob.glob(os.path.join(place, 'pip-*.whl'))]
+sys.path[:1] = wheels[:1]
 runpy.run_module('pip', run_name='__main__', alter_sys=True)";
 
+/// The newest glibc that another processor's wheels may need. NVIDIA's and torch's need this one.
+const NEWEST_FOREIGN_GLIBC: u32 = 28;
+
 impl Toolbox<'_> {
-    /// The Python's own pip comes first, because it knows the user's indexes. Requirements go after this.
-    pub(super) fn pip_install(&self, python: &Python, target: &Path) -> Command {
+    /// A command that installs the requirements given after it into `dir`, for the processor
+    /// `arch` or else the interpreter's. Its own pip is preferred, which knows the user's indexes.
+    pub(super) fn pip_install(
+        &self,
+        interpreter: &Interpreter,
+        arch: Option<Arch>,
+        dir: &Path,
+    ) -> Command {
         let env = self.detector.env();
-        let has_pip = python
-            .interpreter
-            .site_dirs
-            .find("pip/__main__.py")
-            .is_some();
-        let mut command = match self.detector.locate("uv").filter(|_| !has_pip) {
-            Some(uv) => {
-                let mut command = env.command(uv);
-                command
-                    .args(["pip", "install", "--python"])
-                    .arg(&python.interpreter.executable);
-                // Links into uv's cache would break when that is cleaned.
-                command.env_remove("UV_LINK_MODE");
-                command
+        let has_pip = interpreter.site_dirs.find("pip/__main__.py").is_some();
+        let foreign_arch = arch.filter(|arch| *arch != Arch::HOST);
+
+        let mut command;
+        if let Some(uv) = self.detector.locate("uv").filter(|_| !has_pip) {
+            command = env.command(uv);
+            command
+                .args(["pip", "install", "--python"])
+                .arg(&interpreter.executable);
+            // Links into uv's cache would break when that is cleaned.
+            command.env_remove("UV_LINK_MODE");
+            if let Some(arch) = foreign_arch {
+                command.arg(format!(
+                    "--python-platform={arch}-manylinux_2_{NEWEST_FOREIGN_GLIBC}"
+                ));
             }
-            None => {
-                let mut command = env.command(&python.interpreter.executable);
-                command.args(if has_pip {
+        } else {
+            command = env.command(&interpreter.executable);
+            command
+                .args(if has_pip {
                     ["-m", "pip"]
                 } else {
                     ["-c", BUNDLED_PIP]
-                });
-                command.args([
+                })
+                .args([
                     "install",
                     "--no-user",
                     "--no-input",
                     "--no-compile",
                     "--disable-pip-version-check",
-                ]);
-                command
-                    .env("PIP_REQUIRE_VIRTUALENV", "0")
-                    .env_remove("PIP_PREFIX")
-                    .env_remove("PIP_ROOT");
-                command.env("PYTHONSAFEPATH", "1");
-                command
+                ])
+                .env("PIP_REQUIRE_VIRTUALENV", "0")
+                .env("PYTHONSAFEPATH", "1")
+                .env_remove("PIP_PREFIX")
+                .env_remove("PIP_ROOT");
+            if let Some(arch) = foreign_arch {
+                // pip takes each platform tag literally.
+                command.arg(format!("--platform=manylinux2014_{arch}"));
+                command.args(
+                    (17..=NEWEST_FOREIGN_GLIBC)
+                        .map(|minor| format!("--platform=manylinux_2_{minor}_{arch}")),
+                );
             }
-        };
-        command.arg("--target").arg(target);
+        }
+        command.arg("--target").arg(dir);
         command
     }
 
-    /// Package specifications go after this.
+    /// A command that makes an environment in `prefix` of the conda-forge packages given after it.
     pub(super) fn conda_create(&self, prefix: &Path) -> Result<Command> {
         let env = self.detector.env();
         let activated = ["MAMBA_EXE", "CONDA_EXE"]
@@ -70,34 +88,32 @@ impl Toolbox<'_> {
         let mut names = ["micromamba", "mamba", "conda"]
             .into_iter()
             .chain(activated);
-        let program = names.find_map(|name| self.detector.locate(name)).ok_or_else(|| {
-            failure(
+        let Some(program) = names.find_map(|name| self.detector.locate(name)) else {
+            return Err(failure(
                 "this comes from conda-forge, but none of micromamba, mamba and conda is on PATH",
                 "install micromamba, which is one file: https://mamba.readthedocs.io",
-            )
-        })?;
+            ));
+        };
         let mut command = env.command(program);
-        command.args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ]);
-        command.arg(prefix).env("CONDA_REGISTER_ENVS", "false");
+        command
+            .args(["create", "--yes", "--quiet", "--override-channels"])
+            .args(["--channel", "conda-forge", "--prefix"])
+            .arg(prefix)
+            .env("CONDA_REGISTER_ENVS", "false");
         Ok(command)
     }
 }
 
-/// conda-forge's name for this machine's kind. `what` is refused anywhere but on Linux.
-pub(super) fn conda_platform(what: &str) -> Result<String> {
-    match Platform::HOST {
-        Platform { os: Os::Macos, .. } => Err(failure(
+/// conda-forge's name for a platform, such as `linux-64`. Only Linux has `what`.
+pub(super) fn conda_subdir(platform: Platform, what: &str) -> Result<String> {
+    if Platform::HOST.os != Os::Linux {
+        return Err(failure(
             format!("{what} exists only for Linux"),
             "build on Linux",
-        )),
-        Platform { arch, .. } => Ok(format!("linux-{}", arch.name().trim_start_matches("x86_"))),
+        ));
     }
+    Ok(format!(
+        "linux-{}",
+        platform.arch.name().trim_start_matches("x86_")
+    ))
 }

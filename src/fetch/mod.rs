@@ -1,82 +1,135 @@
 //! Detection that installs what is missing into the cache, when `--fetch` allows it.
+//!
+//! [`Toolbox`] asks `detect` first. If that finds nothing, it has `cuda`, `manylinux`, `python` or
+//! `requirements` install the thing, and asks again. They run pip, uv or micromamba through
+//! `installers`, each into a directory of `store` that is either complete or absent. What was
+//! fetched once is used by later runs without `--fetch`.
 
+mod cross_packages;
 mod cuda;
 mod installers;
 mod manylinux;
+mod python;
 mod requirements;
 mod store;
-mod survey;
+mod system_view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::target::Manylinux;
 use anyhow::{Context, Result};
-use store::Slot;
-pub use survey::{CudaReport, DetectQuery, DetectReport, Finding};
 
+use self::store::LockedDir;
 use crate::detect::{
-    ChosenArchs, Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, Program,
-    Python, Tool, Toolkit, is_cuda_library, is_not_found,
+    Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, Python, Toolkit,
+    is_cuda_library, is_not_found,
 };
-use crate::spec::cuda_archs::{ArchList, Spelling};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
+use crate::target::{Manylinux, Platform};
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct FetchOptions {
-    pub fetch: bool,
-    pub manylinux: Option<Manylinux>,
-}
-
-/// The one way to a tool or library. It is lazy, remembers its answers, and may be shared between threads.
+/// The tools and libraries of one platform. Clones share their answers.
+#[derive(Clone)]
 pub struct Toolbox<'a> {
     detector: Detector,
-    tools: PathBuf,
-    options: FetchOptions,
-    progress: Box<dyn Fn(&str) + Send + Sync + 'a>,
+    /// The directory of the cache that holds what was fetched.
+    tools_dir: PathBuf,
+    may_fetch: bool,
+    /// The glibc that compilers are fetched for. `None` takes the user's compilers.
+    manylinux: Option<Manylinux>,
+    progress: Arc<dyn Fn(&str) + Send + Sync + 'a>,
 }
 
 impl<'a> Toolbox<'a> {
-    /// `progress` is told of each download as it starts.
+    /// A toolbox for this machine's platform. `progress` is told of each download as it starts.
     pub fn new(
         env: &Env,
         cache: Arc<Cache>,
-        options: FetchOptions,
+        may_fetch: bool,
         progress: impl Fn(&str) + Send + Sync + 'a,
     ) -> Self {
-        let (tools, searched) = (cache.tools_dir(), cache.tools_dir());
-        let fetched = Box::new(move |kind| store::finished_in(&store::group_dir(&searched, kind)));
+        let tools_dir = cache.tools_dir();
+        let searched = tools_dir.clone();
+        let fetched = Arc::new(move |kind| store::finished_in(&store::group_dir(&searched, kind)));
         Self {
             detector: Detector::new(env.clone(), cache, fetched),
-            tools,
-            options,
-            progress: Box::new(progress),
+            tools_dir,
+            may_fetch,
+            manylinux: None,
+            progress: Arc::new(progress),
         }
     }
 
-    /// The Pythons that the values of `--python` name, or the default one if there are none.
+    /// A toolbox for the platform that the user's compiler or Python implies.
+    pub fn for_platform(&self, platform: Platform, manylinux: Option<Manylinux>) -> Self {
+        Self {
+            detector: self.detector.for_platform(platform),
+            manylinux,
+            ..self.clone()
+        }
+    }
+
+    /// A toolbox for a platform that `--arch` asks for.
+    pub fn for_requested_platform(&self, platform: Platform, manylinux: Option<Manylinux>) -> Self {
+        let mut toolbox = Self {
+            detector: self.detector.for_requested_platform(platform),
+            manylinux,
+            ..self.clone()
+        };
+        toolbox.manylinux = manylinux.or_else(|| toolbox.implied_manylinux());
+        toolbox
+    }
+
+    /// The same toolbox, using only what is installed or was fetched earlier.
+    pub fn without_fetching(&self) -> Self {
+        Self {
+            may_fetch: false,
+            ..self.clone()
+        }
+    }
+
+    // TRANSITIONAL: init calls this.
     pub fn pythons(&self, requests: &[String]) -> Result<Vec<Arc<Python>>> {
         self.detector.pythons(requests)
     }
 
-    pub fn compiler(&self, language: CompilerKind) -> Result<Arc<Compiler>> {
-        match self.options.manylinux {
-            Some(level) => self.manylinux_compiler(level, manylinux::GCC_MAJOR, language),
-            None => self.detector.compiler(language),
+    /// Detection alone, for what is never fetched.
+    pub fn detector(&self) -> &Detector {
+        &self.detector
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.detector.platform()
+    }
+
+    pub fn manylinux(&self) -> Option<Manylinux> {
+        self.manylinux
+    }
+
+    pub fn compiler(&self, kind: CompilerKind) -> Result<Arc<Compiler>> {
+        match self.manylinux {
+            Some(level) => self.manylinux_compiler(level, self.manylinux_gcc(), kind),
+            None => self.detector.compiler(kind),
         }
     }
 
+    /// A toolkit that runs on this machine and has the platform's runtime.
     pub fn toolkit(
         &self,
         request: &CudaRequest,
         python: &Python,
         needs_nvcc: bool,
     ) -> Result<Arc<Toolkit>> {
-        self.or_fetch(
+        self.detector.check_has_cuda()?;
+        let native = self.find_or_fetch(
             || self.detector.toolkit(request, python, needs_nvcc),
             || self.fetch_toolkit(request, python),
-        )
+        )?;
+        let toolkit = self.find_or_fetch(
+            || self.detector.with_platform_libraries(&native, python),
+            || self.fetch_cuda_library("cudart", &native, python),
+        )?;
+        Ok(Arc::new(toolkit))
     }
 
     /// The compiler for `-ccbin`, checked against the toolkit's limit unless `nvcc_flags` waive it.
@@ -85,102 +138,69 @@ impl<'a> Toolbox<'a> {
         toolkit: &Toolkit,
         nvcc_flags: &[String],
     ) -> Result<Arc<Compiler>> {
-        let Some(level) = self.options.manylinux else {
+        let Some(level) = self.manylinux else {
             return self.detector.cuda_host_compiler(toolkit, nvcc_flags);
         };
-        if self.detector.env().get("CUDAHOSTCXX").is_some() {
-            self.detector.warn(
-                "--manylinux brings its own compiler, so the one in CUDAHOSTCXX is not used".into(),
-            );
-        }
-        self.manylinux_compiler(
-            level,
-            toolkit
-                .max_gcc
-                .unwrap_or(u32::MAX)
-                .min(manylinux::GCC_MAJOR),
-            CompilerKind::Cxx,
-        )
+        self.warn_of_unused_variable("CUDAHOSTCXX", "--manylinux");
+        let gcc = self
+            .manylinux_gcc()
+            .min(toolkit.max_gcc.unwrap_or(u32::MAX));
+        self.manylinux_compiler(level, gcc, CompilerKind::Cxx)
     }
 
-    /// The flag, else the variables, else the manifest's list unless it is empty, else the default.
-    pub fn cuda_archs(
-        &self,
-        toolkit: &Toolkit,
-        flag: Option<&str>,
-        manifest: &[String],
-    ) -> Result<ChosenArchs> {
-        self.detector.cuda_archs(toolkit, flag, manifest)
-    }
-
-    /// A list that nothing overrides, as in a `files` table. `place` names it in errors.
-    pub fn exact_cuda_archs(
-        &self,
-        toolkit: &Toolkit,
-        entries: &[String],
-        place: &str,
-    ) -> Result<ArchList> {
-        self.detector
-            .parse_archs(toolkit, &entries.join(";"), Spelling::Torch, place)
-    }
-
-    /// Anything that `uses` or `deps.<name>` can name, apart from the project's own targets.
+    /// Anything that `uses` or `deps.<name>` can name, apart from the project's own tables.
     pub fn dependency(&self, name: &str, consumer: Consumer) -> Result<Arc<Dependency>> {
         let find = || {
             self.detector
                 .dependency(name, consumer, || self.compiler(CompilerKind::Cxx))
         };
-        // The runtime comes from the toolkit's root or not at all.
-        match consumer
-            .toolkit
-            .filter(|_| is_cuda_library(name) && !["cuda", "cudart"].contains(&name))
-        {
-            Some(toolkit) => self.or_fetch(find, || {
+        // The runtime is never fetched apart from its toolkit.
+        let is_fetchable = is_cuda_library(name) && !["cuda", "cudart"].contains(&name);
+        match consumer.toolkit {
+            Some(toolkit) if is_fetchable => self.find_or_fetch(find, || {
                 self.fetch_cuda_library(name, toolkit, consumer.python)
             }),
-            None => find(),
+            _ => find(),
         }
     }
 
-    pub fn program(&self, program: Program, python: &Python) -> Result<Arc<Tool>> {
-        self.detector.program(program, python)
-    }
-
-    /// Conflicts noticed since the last call, each given once.
-    pub fn take_warnings(&self) -> Vec<String> {
-        self.detector.take_warnings()
-    }
-
-    fn or_fetch<T>(
+    fn find_or_fetch<T>(
         &self,
         find: impl Fn() -> Result<T>,
         fetch: impl FnOnce() -> Result<()>,
     ) -> Result<T> {
         match find() {
-            Err(error) if self.options.fetch && is_not_found(&error) => {
-                fetch().and_then(|()| find())
+            Err(error) if self.may_fetch && is_not_found(&error) => {
+                fetch()?;
+                find()
             }
             result => result,
         }
     }
 
-    /// Makes sure that `dir` is finished. The caller has checked that fetching is allowed.
+    /// Whether `provide` may be called for a directory: it is there, or may be fetched.
+    fn can_provide(&self, dir: &Path) -> bool {
+        self.may_fetch || store::is_finished(dir)
+    }
+
+    /// Fills `dir` by `install`, unless it is finished already. `what` names its content.
     fn provide(
         &self,
         dir: &Path,
         what: &str,
-        install: impl FnOnce(&Slot) -> Result<()>,
+        install: impl FnOnce(&LockedDir) -> Result<()>,
     ) -> Result<()> {
         if store::is_finished(dir) {
             return Ok(());
         }
-        let slot = Slot::lock(dir, || {
-            (self.progress)(&format!("Waiting for another run that is fetching {what}"))
-        });
-        let filled = slot?.fill(|slot| {
-            (self.progress)(&format!("Fetching {what} into {}", dir.display()));
-            install(slot)
-        });
-        filled.with_context(|| format!("cannot fetch {what}"))
+        let locked = LockedDir::lock(dir, || {
+            (self.progress)(&format!("Waiting for another run that is fetching {what}"));
+        })?;
+        locked
+            .fill(|locked| {
+                (self.progress)(&format!("Fetching {what} into {}", dir.display()));
+                install(locked)
+            })
+            .with_context(|| format!("cannot fetch {what}"))
     }
 }

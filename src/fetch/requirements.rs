@@ -1,24 +1,30 @@
-//! Installs what `[build-system].requires` names and a Python lacks.
+//! Installs what `[build-system].requires` names and an interpreter lacks.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::Toolbox;
-use super::store::is_finished;
-use crate::detect::Python;
+use crate::detect::{Python, SiteDirs};
 use crate::spec::requirement::Requirement;
 use crate::sys::digest::Digest;
 
-impl Toolbox<'_> {
-    /// The same Python, also seeing those of `requires` that had to be fetched, now or earlier.
-    pub fn with_build_requirements(
-        &self,
-        python: &Arc<Python>,
-        requires: &[String],
-    ) -> Result<Arc<Python>> {
-        let (mut missing, mut constraints, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
+/// The build requirements, sorted by what is installed of them.
+#[derive(Default)]
+struct Shortfall {
+    /// The requirements that are not met.
+    missing: Vec<String>,
+    /// Lines of a constraints file for the requirements that are met.
+    constraints: Vec<String>,
+    /// Descriptions of the unmet requirements of which another version is installed.
+    conflicts: Vec<String>,
+}
+
+impl Shortfall {
+    fn of(requires: &[String], installed: &SiteDirs) -> Result<Self> {
+        let mut shortfall = Self::default();
         for text in requires {
             let requirement = Requirement::parse(text)?;
             let name = requirement.name.normalized();
@@ -30,74 +36,58 @@ impl Toolbox<'_> {
                     .parse()
                     .is_ok_and(|version| requirement.specifiers.contains(&version))
             };
-            match python.interpreter.site_dirs.installed_version(&name) {
-                Some(version) if fits(&version) => {
-                    // The installer judges markers, so one that is met here may still not apply.
-                    let marker = requirement
-                        .marker
+            match (installed.installed_version(&name), &requirement.marker) {
+                (Some(version), marker) if fits(&version) => {
+                    // The installer judges markers, so a requirement that is met may not apply.
+                    let marker = marker
                         .as_ref()
                         .map(|marker| format!("; {marker}"))
                         .unwrap_or_default();
-                    constraints.push(format!("{name}{}{marker}\n", requirement.specifiers));
+                    shortfall
+                        .constraints
+                        .push(format!("{name}{}{marker}\n", requirement.specifiers));
+                    continue;
                 }
-                installed => {
-                    let conflict = installed.filter(|_| requirement.marker.is_none());
-                    conflicts.extend(conflict.map(|version| {
-                        format!("`{requirement}`, but {name} {version} is installed")
-                    }));
-                    missing.push(requirement.to_string());
+                (Some(version), None) => {
+                    shortfall.conflicts.push(format!(
+                        "`{requirement}`, but {name} {version} is installed"
+                    ));
                 }
+                _ => {}
             }
+            shortfall.missing.push(requirement.to_string());
         }
-        if missing.is_empty() {
+        shortfall.missing.sort();
+        shortfall.constraints.sort();
+        Ok(shortfall)
+    }
+}
+
+impl Toolbox<'_> {
+    /// The same Python, also seeing those of `requires` that had to be fetched, now or earlier.
+    pub fn with_build_requirements(
+        &self,
+        python: &Arc<Python>,
+        requires: &[String],
+    ) -> Result<Arc<Python>> {
+        let shortfall = Shortfall::of(requires, &python.interpreter.site_dirs)?;
+        if shortfall.missing.is_empty() {
             return Ok(python.clone());
         }
-        missing.sort();
-        constraints.sort();
-        let recipe = Digest::of(format!(
-            "{}\n\n{}",
-            missing.join("\n"),
-            constraints.concat()
-        ))
-        .to_string();
-        let dir = self.tools.join("python").join(format!(
-            "{}-{}-{}",
-            python.abi.tag(),
-            python.platform_tag,
-            &recipe[..12]
-        ));
-        if self.options.fetch {
-            let (major, minor) = python.version.pair();
-            self.provide(
-                &dir,
-                &format!("{} for Python {major}.{minor}", missing.join(", ")),
-                |slot| {
-                    // What they depend on is fetched too, and comes first, so it must respect the other requirements.
-                    let mut file = tempfile::NamedTempFile::new()?;
-                    file.write_all(constraints.concat().as_bytes())?;
-                    slot.run(
-                        self.pip_install(python, slot.dir)
-                            .arg("--constraint")
-                            .arg(file.path())
-                            .args(&missing),
-                    )
-                },
-            )?;
-        } else if !is_finished(&dir) {
-            for conflict in conflicts {
+        let dir = self.requirements_dir(python, &shortfall);
+        if !self.can_provide(&dir) {
+            for conflict in shortfall.conflicts {
                 self.detector.warn(format!(
                     "[build-system].requires has {conflict}; --fetch would supply it"
                 ));
             }
             return Ok(python.clone());
         }
+        self.install_requirements(python, &shortfall, &dir)?;
 
         let dir = fs_err::canonicalize(dir)?;
-        let search_path = std::env::join_paths(
-            [dir.clone()]
-                .into_iter()
-                .chain(self.detector.env().paths("PYTHONPATH")),
-        )?;
+        let inherited = self.detector.env().paths("PYTHONPATH");
+        let search_path = std::env::join_paths([dir.clone()].into_iter().chain(inherited))?;
         let mut python = Python::clone(python);
         python.interpreter.env.push((
             "PYTHONPATH".into(),
@@ -106,5 +96,44 @@ impl Toolbox<'_> {
         python.interpreter.site_dirs.prepend(dir.clone());
         python.site_dirs.prepend(dir);
         Ok(Arc::new(python))
+    }
+
+    fn requirements_dir(&self, python: &Python, shortfall: &Shortfall) -> PathBuf {
+        let request = format!(
+            "{}\n\n{}",
+            shortfall.missing.join("\n"),
+            shortfall.constraints.concat()
+        );
+        let digest = Digest::of(request).to_string();
+        self.tools_dir.join("python").join(format!(
+            "{}-{}-{digest:.12}",
+            python.abi.tag(),
+            python.platform_tag
+        ))
+    }
+
+    fn install_requirements(
+        &self,
+        python: &Python,
+        shortfall: &Shortfall,
+        dir: &Path,
+    ) -> Result<()> {
+        let (major, minor) = python.abi.version;
+        let what = format!(
+            "{} for Python {major}.{minor}",
+            shortfall.missing.join(", ")
+        );
+        self.provide(dir, &what, |locked| {
+            // Their dependencies are fetched too and come first on the path, so those must respect
+            // the other requirements.
+            let mut constraints = tempfile::NamedTempFile::new()?;
+            constraints.write_all(shortfall.constraints.concat().as_bytes())?;
+            let mut pip = self.pip_install(&python.interpreter, None, locked.dir);
+            locked.run(
+                pip.arg("--constraint")
+                    .arg(constraints.path())
+                    .args(&shortfall.missing),
+            )
+        })
     }
 }

@@ -9,18 +9,20 @@ use fs_err::{File, OpenOptions};
 use crate::detect::{FetchedKind, Version, entries, file_name};
 use crate::sys::error::failure;
 use crate::sys::process::command_line;
+use crate::target::Arch;
 
-/// Written last. A conda environment knows its own path, so it cannot be made elsewhere and renamed.
+/// The marker of a complete directory, written last. A conda environment knows its own path,
+/// so it cannot be made elsewhere and renamed.
 const FINISHED: &str = ".finished";
 
-/// The right to change one directory.
-pub(super) struct Slot<'a> {
+/// A directory that this run alone may change.
+pub(super) struct LockedDir<'a> {
     pub dir: &'a Path,
     lock: File,
 }
 
-impl<'a> Slot<'a> {
-    /// `on_wait` is called if another run has it.
+impl<'a> LockedDir<'a> {
+    /// Waits for the lock. `on_wait` is called first if another run holds it.
     pub fn lock(dir: &'a Path, on_wait: impl FnOnce()) -> Result<Self> {
         fs_err::create_dir_all(dir.parent().unwrap_or(dir))?;
         let path = dir.with_file_name(format!(".{}.lock", file_name(dir)));
@@ -73,7 +75,8 @@ impl<'a> Slot<'a> {
                 output.status,
                 printed.trim_end()
             ),
-            "check the version, the network and the installer's own settings; nothing of this attempt is kept",
+            "check the version, the network and the installer's own settings; \
+             nothing of this attempt is kept",
         ))
     }
 }
@@ -82,16 +85,25 @@ pub(super) fn is_finished(dir: &Path) -> bool {
     dir.join(FINISHED).exists()
 }
 
+/// The directory that holds the fetched directories of one kind.
 pub(super) fn group_dir(tools: &Path, kind: FetchedKind) -> PathBuf {
     match kind {
         FetchedKind::Toolkit => tools.join("cuda"),
-        FetchedKind::CudaLibrary((major, minor)) => {
-            tools.join(format!("cuda-libraries/{major}.{minor}"))
+        FetchedKind::CudaLibraries {
+            cuda: (major, minor),
+            platform,
+        } => {
+            let suffix = if platform.arch == Arch::HOST {
+                String::new()
+            } else {
+                format!("-{}", platform.arch)
+            };
+            tools.join(format!("cuda-libraries/{major}.{minor}{suffix}"))
         }
     }
 }
 
-/// Newer versions come first.
+/// The complete directories of a group, newer versions first.
 pub(super) fn finished_in(group: &Path) -> Vec<PathBuf> {
     let mut dirs = entries(group);
     dirs.retain(|dir| is_finished(dir));

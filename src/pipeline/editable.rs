@@ -61,10 +61,11 @@ impl Request {
         if !directory.exists() {
             return Ok(());
         }
-        let is_one_variant =
-            self.cuda.len() + usize::from(self.cpu) <= 1 && self.manylinux.is_none();
-        let installed: Option<Installed> = match &context.toolbox.pythons(&self.pythons)?[..] {
-            [python] if is_one_variant => Installed::read(&directory.join(&python.abi.tag())),
+        let is_one_variant = self.axes.cuda.len() + usize::from(self.axes.cpu) <= 1
+            && self.axes.manylinux.is_none()
+            && !self.axes.has_foreign_arch();
+        let installed: Option<Installed> = match &self.axes.find_pythons(&context.toolbox)?[..] {
+            [python] if is_one_variant => Installed::read(&directory.join(python.abi.tag())),
             _ => None,
         };
         let Some(installed) = installed else {
@@ -78,7 +79,8 @@ impl Request {
             .progress
             .note("Building the variant of the editable install");
         let has_feature_flags = !self.features.on.is_empty() || !self.features.off.is_empty();
-        let has_cuda_flag = self.cpu || !self.cuda.is_empty() || names(&self.features, "cuda");
+        let has_cuda_flag =
+            self.axes.cpu || !self.axes.cuda.is_empty() || names(&self.features, "cuda");
         let is_set_now = |switch: &Switch| {
             let has_flag = if switch.name == "cuda" {
                 has_cuda_flag
@@ -98,9 +100,10 @@ impl Request {
         {
             match (switch.name.as_str(), switch.is_on) {
                 ("cuda", true) => self
+                    .axes
                     .cuda
                     .extend(installed.toolkit.as_deref().map(CudaRequest::parse)),
-                ("cuda", false) => self.cpu = true,
+                ("cuda", false) => self.axes.cpu = true,
                 (_, true) => self.features.on.push(switch.name),
                 (_, false) => self.features.off.push(switch.name),
             }
@@ -154,7 +157,7 @@ impl Grid<'_> {
     fn tree(&self, variant: &Variant) -> PathBuf {
         self.build_dir
             .join(EDITABLE_DIR)
-            .join(&variant.python.abi.tag())
+            .join(variant.python.abi.tag())
     }
 
     fn built_for_site_packages(&self, variant: &Variant) -> Result<Members> {
@@ -183,7 +186,7 @@ impl Grid<'_> {
         let toolkit = variant
             .toolkit
             .as_ref()
-            .map(|toolkit| match request.cuda.first() {
+            .map(|toolkit| match request.axes.cuda.first() {
                 Some(CudaRequest::Path(path)) => {
                     self.context.env.absolute(path).display().to_string()
                 }

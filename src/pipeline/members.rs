@@ -54,7 +54,10 @@ impl Grid<'_> {
                     ..Member::file(&artifact.to, &artifact.from)?
                 }],
             };
-            generated.extend(made.into_iter().map(placed))?;
+            let made = made
+                .into_iter()
+                .map(|member| with_target_suffix(member, &variant.python));
+            generated.extend(made.map(placed))?;
         }
         let mut prebuilt = Vec::new();
         for table in &settings.files {
@@ -125,4 +128,16 @@ fn as_script(member: Member) -> Result<Member> {
         executable: true,
         ..member
     })
+}
+
+/// In a cross build, CMake and the binding libraries take a module's suffix from the interpreter,
+/// which is this machine's. The module itself is for the target, as `check` goes on to confirm.
+fn with_target_suffix(member: Member, python: &crate::detect::Python) -> Member {
+    match member.path.strip_suffix(&python.interpreter.ext_suffix) {
+        Some(stem) => Member {
+            path: format!("{stem}{}", python.ext_suffix),
+            ..member
+        },
+        None => member,
+    }
 }

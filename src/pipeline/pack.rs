@@ -1,4 +1,4 @@
-//! From built variants to wheels on disk.
+//! The `wheel` stage: from built variants to wheels on disk.
 
 use std::path::PathBuf;
 
@@ -6,85 +6,111 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Failure, Grid, Variant, binaries};
+use super::grid::same_file_name;
+use super::{Failure, Grid, Variant};
+use crate::check::{self, Expectation};
 use crate::exec::Slots;
 use crate::package::{Member, Members, Reuse, Wheel, WriteOptions};
+use crate::repair::RepairReport;
 use crate::spec::tags::Tags;
 use crate::spec::wheel_name::BuildTag;
 use crate::sys::digest::Digest;
 use crate::sys::error::usage;
 
+/// A wheel on disk.
 #[derive(Debug, Serialize)]
 pub struct Packed {
     pub variant: String,
     pub path: PathBuf,
     pub size: u64,
+    /// Whether the file was right already, and so was left alone.
     pub up_to_date: bool,
-    pub repair: Option<crate::repair::RepairReport>,
+    pub repair: Option<RepairReport>,
+}
+
+/// A wheel that this command has written, and the name of its variant.
+struct Earlier<'a> {
+    wheel: Wheel,
+    variant: &'a str,
 }
 
 impl Grid<'_> {
+    /// Writes the wheel of every variant. Those that fail are added to `failures`.
     pub fn pack(&mut self, slots: &mut Slots) -> Result<Vec<Packed>> {
         let context = self.context;
-        let reuse = Some(Reuse {
-            cache: &context.cache,
-            fingerprints: &context.fingerprints,
-        });
         let options = WriteOptions {
             threads: slots.hold(usize::MAX),
             timestamp: context.env.source_date_epoch()?,
             level: None,
-            reuse,
+            reuse: Some(Reuse {
+                cache: &context.cache,
+                fingerprints: &context.fingerprints,
+            }),
         };
-        let (mut packed, mut failures) = (Vec::new(), Vec::new());
-        let mut named: Vec<(Wheel, &Variant)> = Vec::new();
+        let mut packed = Vec::new();
+        let mut failures = Vec::new();
+        let mut earlier = Vec::new();
         for variant in &self.variants {
-            let mut write = || {
-                let mut wheel = self.assemble(variant)?;
-                if self.request.editable && !self.request.metadata_only {
-                    self.make_editable(variant, &mut wheel)?;
-                }
-                let repair = self.link_up(variant, &mut wheel)?;
-                let name = wheel.name().to_string();
-                match named
-                    .iter()
-                    .find(|(known, _)| known.name().to_string() == name)
-                {
-                    // The wheel turned out not to depend on the Python.
-                    Some((known, _)) if contents(known)? == contents(&wheel)? => return Ok(()),
-                    Some((_, earlier)) => {
-                        return Err(same_name(&earlier.name, &variant.name, &name));
-                    }
-                    None => named.push((wheel.clone(), variant)),
-                }
-                let level = self.compression_level(variant);
-                let written = wheel.write(&self.out, WriteOptions { level, ..options })?;
-                packed.push(Packed {
-                    variant: variant.name.clone(),
-                    path: written.path,
-                    size: written.size,
-                    up_to_date: written.was_up_to_date,
-                    repair,
-                });
-                Ok(())
-            };
-            let error = context
+            let stage = format!("pack {}", variant.name);
+            match context
                 .timings
-                .stage(&format!("pack {}", variant.name), &mut write)
-                .err();
-            failures.extend(error.map(|error| Failure {
-                variant: variant.name.clone(),
-                error,
-            }));
+                .stage(&stage, || self.pack_variant(variant, options, &mut earlier))
+            {
+                Ok(wheel) => packed.extend(wheel),
+                Err(error) => failures.push(Failure {
+                    variant: variant.name.clone(),
+                    error,
+                }),
+            }
         }
         slots.hold(1);
         self.failures.extend(failures);
         Ok(packed)
     }
 
+    /// `None` if an earlier variant gave the same wheel, as when it does not depend on the Python.
+    fn pack_variant<'v>(
+        &self,
+        variant: &'v Variant,
+        options: WriteOptions,
+        earlier: &mut Vec<Earlier<'v>>,
+    ) -> Result<Option<Packed>> {
+        let mut wheel = self.assemble(variant)?;
+        if self.request.editable && !self.request.metadata_only {
+            self.make_editable(variant, &mut wheel)?;
+        }
+        let repair = self.link_up(variant, &mut wheel)?;
+
+        let name = wheel.name().to_string();
+        if let Some(namesake) = earlier
+            .iter()
+            .find(|it| it.wheel.name().to_string() == name)
+        {
+            if member_digests(&namesake.wheel)? != member_digests(&wheel)? {
+                return Err(same_file_name(namesake.variant, &variant.name, &name));
+            }
+            return Ok(None);
+        }
+        earlier.push(Earlier {
+            wheel: wheel.clone(),
+            variant: &variant.name,
+        });
+
+        let level = self.compression_level(variant);
+        let written = wheel.write(&self.out, WriteOptions { level, ..options })?;
+        Ok(Some(Packed {
+            variant: variant.name.clone(),
+            path: written.path,
+            size: written.size,
+            up_to_date: written.was_up_to_date,
+            repair,
+        }))
+    }
+
+    /// The variant's wheel as a value, before its binaries are given their search paths.
     pub(super) fn assemble(&self, variant: &Variant) -> Result<Wheel> {
         let settings = &variant.settings;
-        let build = settings
+        let build_tag = settings
             .build_number
             .as_deref()
             .map(BuildTag::parse)
@@ -92,13 +118,14 @@ impl Grid<'_> {
         let (tags, members) = if self.request.metadata_only {
             (Tags::pure(), Members::default())
         } else {
-            self.contents(variant)?
+            let members = self.all_members(variant)?;
+            (checked_tags(variant, &members)?, members)
         };
         let mut wheel = Wheel::new(
             &settings.metadata,
             &settings.entry_points,
             &self.source,
-            build,
+            build_tag,
             tags,
             members,
         )?;
@@ -109,25 +136,39 @@ impl Grid<'_> {
         Ok(wheel)
     }
 
-    fn contents(&self, variant: &Variant) -> Result<(Tags, Members)> {
-        let settings = &variant.settings;
+    fn all_members(&self, variant: &Variant) -> Result<Members> {
         let mut members = self.package_members(variant)?;
         self.add_built_members(variant, &mut members)?;
-        if members.iter().len() == 0
-            && settings.metadata.dependencies.is_empty()
-            && settings.metadata.optional_dependencies.is_empty()
-        {
-            let name = settings.metadata.name.escaped();
+
+        let metadata = &variant.settings.metadata;
+        let has_requirements =
+            !metadata.dependencies.is_empty() || !metadata.optional_dependencies.is_empty();
+        if members.iter().len() == 0 && !has_requirements {
+            let name = metadata.name.escaped();
             return Err(usage(
                 "the wheel would be empty",
                 format!("put the package in src/{name}, or name it in `packages` of [tool.xbuild]"),
             ));
         }
-        Ok((binaries::tags(variant, &members)?, members))
+        Ok(members)
     }
 }
 
-fn contents(wheel: &Wheel) -> Result<Vec<(&str, Digest)>> {
+/// Checks the members against the target, and returns the widest tags that are true of them.
+fn checked_tags(variant: &Variant, members: &Members) -> Result<Tags> {
+    let abi3 = variant.settings.abi3.as_ref().map(|oldest| oldest.value);
+    let expected = Expectation {
+        target: &variant.target,
+        ext_suffix: &variant.python.ext_suffix,
+        is_abi3: abi3.is_some(),
+        build_dir: &variant.dirs.build,
+    };
+    Ok(variant
+        .target
+        .tags(check::members(members, &expected)?, abi3))
+}
+
+fn member_digests(wheel: &Wheel) -> Result<Vec<(&str, Digest)>> {
     wheel
         .members
         .iter()
@@ -135,7 +176,8 @@ fn contents(wheel: &Wheel) -> Result<Vec<(&str, Digest)>> {
         .collect()
 }
 
-/// Installers cache wheels without regard to settings, so a wheel says which variant it is.
+/// The text of `xbuild.json`. Installers cache wheels without regard to settings, so a wheel says
+/// which variant it is.
 fn variant_record(variant: &Variant) -> String {
     let features: serde_json::Map<_, _> = variant
         .features
@@ -147,16 +189,7 @@ fn variant_record(variant: &Variant) -> String {
         "features": features,
         "debug": variant.features.debug,
         "cuda": variant.toolkit.as_ref().map(|toolkit| &toolkit.version),
-        "cuda_archs": variant.choices.get("architectures").map(|choice| &choice.value),
+        "cuda_archs": variant.choices.gpu_archs.as_ref().map(ToString::to_string),
     });
     format!("{record:#}\n")
-}
-
-pub(super) fn same_name(one: &str, other: &str, shared: &str) -> anyhow::Error {
-    let message =
-        format!("two wheels, {one} and {other}, would have the same file name ({shared})");
-    usage(
-        message,
-        "give each its own local version label, or build them apart with different -o",
-    )
 }

@@ -2,8 +2,7 @@
 
 use crate::detect::{Compiler, Python};
 use crate::manifest::BuildTargetKind;
-use crate::target::Target;
-use crate::target::{Os, Platform};
+use crate::target::{Os, Target};
 
 /// The directory of the binary itself, in a run-time search path.
 pub fn origin(os: Os) -> &'static str {
@@ -28,9 +27,9 @@ pub fn extension_suffix(python: &Python, is_abi3: bool) -> String {
     }
 }
 
-/// What makes the link give this kind of file.
+/// The flags that make a link give an extension, a shared library or an executable.
 pub fn kind_flags(os: Os, kind: BuildTargetKind, file_name: &str) -> Vec<String> {
-    let flags = match (os, kind) {
+    let mut flags = match (os, kind) {
         (_, BuildTargetKind::Executable { .. }) => vec![],
         (Os::Linux, BuildTargetKind::Extension) => vec!["-shared".to_owned()],
         (Os::Linux, BuildTargetKind::Library(_)) => {
@@ -42,9 +41,10 @@ pub fn kind_flags(os: Os, kind: BuildTargetKind, file_name: &str) -> Vec<String>
         ],
     };
     // Python's own symbols come from the interpreter that loads the module.
-    let late_binding = (os == Os::Macos && kind == BuildTargetKind::Extension)
-        .then(|| "-Wl,-undefined,dynamic_lookup".to_owned());
-    flags.into_iter().chain(late_binding).collect()
+    if os == Os::Macos && kind == BuildTargetKind::Extension {
+        flags.push("-Wl,-undefined,dynamic_lookup".to_owned());
+    }
+    flags
 }
 
 pub fn strip_link_flags(os: Os) -> &'static [&'static str] {
@@ -76,47 +76,13 @@ pub fn target_flags(compiler: &Compiler, target: &Target) -> Vec<String> {
     };
     let mut flags = vec![format!("-mmacosx-version-min={major}.{minor}")];
     // zig ignores that flag, and reads the version from its target.
-    flags.extend(
-        is_zig(compiler)
-            .then(|| format!("--target={}-macos.{major}.{minor}", compiler.platform.arch)),
-    );
-    flags
-}
-
-/// What CMake must be told of the platform, for a project that `installs` or one that is collected.
-pub fn cmake_defines(target: &Target, installs: bool) -> Vec<(&'static str, String)> {
-    let platform = target.platform;
-    let mut defines = match target.macos_deployment_target() {
-        None => vec![("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON".to_owned())],
-        // Mach-O files are not edited afterwards, so they must be linked with the paths that they will need.
-        Some((major, minor)) => vec![
-            ("CMAKE_OSX_DEPLOYMENT_TARGET", format!("{major}.{minor}")),
-            (
-                "CMAKE_OSX_ARCHITECTURES",
-                platform.arch.apple_name().to_owned(),
-            ),
-            (
-                "CMAKE_INSTALL_RPATH",
-                "@loader_path;@loader_path/lib;@loader_path/../lib".to_owned(),
-            ),
-            (
-                "CMAKE_BUILD_WITH_INSTALL_RPATH",
-                if installs { "OFF" } else { "ON" }.to_owned(),
-            ),
-        ],
-    };
-    if platform.os != Platform::HOST.os {
-        defines.push((
-            "CMAKE_SYSTEM_NAME",
-            if platform.os == Os::Macos {
-                "Darwin"
-            } else {
-                "Linux"
-            }
-            .to_owned(),
+    if is_zig(compiler) {
+        flags.push(format!(
+            "--target={}-macos.{major}.{minor}",
+            compiler.platform.arch
         ));
     }
-    defines
+    flags
 }
 
 /// Whether the linker lists the files that it reads when given `-t`. zig's does not.

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Arch;
 
@@ -21,7 +22,7 @@ pub enum Libc {
 }
 
 /// Binaries can be linked together, and loaded into one process, only if their platforms are equal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 pub struct Platform {
     pub os: Os,
     pub arch: Arch,
@@ -138,6 +139,20 @@ impl Platform {
             (_, Arch::Armv7l) => "gnueabihf",
             _ => "gnu",
         }
+    }
+}
+
+/// Released JSON has `os` and `arch` alone, so there `libc` appears only when it is musl.
+impl Serialize for Platform {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let has_libc = !serializer.is_human_readable() || self.libc == Some(Libc::Musl);
+        let mut fields = serializer.serialize_struct("Platform", 2 + usize::from(has_libc))?;
+        fields.serialize_field("os", &self.os)?;
+        fields.serialize_field("arch", &self.arch)?;
+        if has_libc {
+            fields.serialize_field("libc", &self.libc)?;
+        }
+        fields.end()
     }
 }
 

@@ -16,6 +16,16 @@ impl PythonAbi {
         self.flags.contains('t')
     }
 
+    /// Reads what `as_request` writes.
+    pub fn from_request(text: &str) -> Option<Self> {
+        let numbers = text.strip_suffix('t').unwrap_or(text);
+        let (major, minor) = numbers.split_once('.')?;
+        Some(Self {
+            version: (major.parse().ok()?, minor.parse().ok()?),
+            flags: text[numbers.len()..].to_owned(),
+        })
+    }
+
     /// The ABI as `--python` takes it, such as `3.13t`.
     pub fn as_request(&self) -> String {
         let (major, minor) = self.version;

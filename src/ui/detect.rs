@@ -5,10 +5,9 @@ use std::path::Path;
 
 use super::{Ui, Verbosity, table};
 use crate::detect::{Compiler, Dependency, Origin};
-use crate::fetch::{CudaReport, DetectReport, Finding};
+use crate::pipeline::detect_report::{CudaReport, DetectReport, Finding};
 use crate::sys::lists::unique;
 use crate::sys::process::shell_line;
-use crate::target::Platform;
 
 /// Name, version and the rest.
 #[derive(Default)]
@@ -40,16 +39,8 @@ impl Rows {
             &tool.path,
             &tool.origin,
         );
-        if compiler.platform != Platform::HOST {
-            self.add(
-                "",
-                "",
-                format_args!(
-                    "  builds for {} on {}",
-                    compiler.platform.os.name(),
-                    compiler.platform.arch
-                ),
-            );
+        if crate::detect::is_foreign(compiler.platform) {
+            self.add("", "", format_args!("  builds for {}", compiler.platform));
         }
         if !compiler.launcher.is_empty() {
             self.add(
@@ -95,7 +86,27 @@ impl Rows {
     }
 }
 
-pub fn report(ui: &Ui, survey: &DetectReport) -> String {
+/// The text of the report. With several platforms, each has a heading.
+pub fn report(ui: &Ui, first: &DetectReport) -> String {
+    if first.other_platforms.is_empty() {
+        return platform_report(ui, first);
+    }
+    let section = |report: &DetectReport| {
+        let heading = report
+            .platform
+            .map(|platform| format!("For {platform}:\n"))
+            .unwrap_or_default();
+        heading + &platform_report(ui, report)
+    };
+    let sections: Vec<_> = [first]
+        .into_iter()
+        .chain(&first.other_platforms)
+        .map(section)
+        .collect();
+    sections.join("\n\n")
+}
+
+fn platform_report(ui: &Ui, survey: &DetectReport) -> String {
     let mut rows = Rows::default();
     for python in &survey.python {
         let version = format!(

@@ -110,7 +110,7 @@ def micromamba():
 
 
 def conda(name, specs):
-    """The prefix of an environment of conda-forge's packages."""
+    """The prefix of an environment of conda-forge's packages. `specs` may hold options, such as --platform."""
 
     def install(directory):
         with _locked("micromamba"):
@@ -123,6 +123,11 @@ def python(version):
     """Another interpreter, such as "3.13", or "3.13t" for the free-threaded one."""
     free_threading = ["python-freethreading"] if version.endswith("t") else []
     return conda(f"python{version}", [f"python={version.removesuffix('t')}", *free_threading]) / "bin/python"
+
+
+def arm_python():
+    """The prefix of a whole Python for aarch64, which runs under qemu-user."""
+    return conda("arm-python", pins.ARM_PYTHON)
 
 
 def sdist(name, version):
@@ -172,4 +177,4 @@ def cuda12():
     return conda("cuda12", pins.CUDA_12)
 
 
-ESSENTIAL = [debian, tools_env, build_env, cuda13_env, cuda12]
+ESSENTIAL = [debian, tools_env, build_env, cuda13_env, cuda12, arm_python]

@@ -3,9 +3,11 @@
 DEBIAN = [
     "bubblewrap",
     "ccache",
+    "clang",
     "clangd",
     "cmake",
     "distcc",
+    "g++-aarch64-linux-gnu",
     "gcc-aarch64-linux-gnu",
     "git",
     "libc6-dev-arm64-cross",
@@ -75,3 +77,6 @@ CUDA_13 = [
 
 # From conda-forge: PyPI has no nvcc before 13.
 CUDA_12 = ["cuda-nvcc-impl", "cuda-cuobjdump", "cuda-version=12.9"]
+
+# This machine cannot run it, so the installer must not try to compile its modules.
+ARM_PYTHON = ["--platform=linux-aarch64", "--no-pyc", "python=3.12"]

@@ -2,18 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::platform::platform_of;
 use super::{Compiler, CompilerKind, Family};
-use crate::detect::prefix::{file_name, macro_value, real, real_dirs, version_from_macros};
+use crate::detect::prefix::{macro_value, real, real_dirs, version_from_macros};
 use crate::detect::remember::Watched;
-use crate::detect::{Detector, Tool};
+use crate::detect::{Detector, Tool, Version};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::{output_of, stdout_of};
-use crate::target::Platform;
 
+/// The variables that change where a compiler looks.
 pub(in crate::detect) const VARIABLES: [&str; 8] = [
     "CPATH",
     "C_INCLUDE_PATH",
@@ -25,12 +26,23 @@ pub(in crate::detect) const VARIABLES: [&str; 8] = [
     "DEVELOPER_DIR",
 ];
 
-/// Each a path, or a name to look up on `PATH`.
+/// The binary utilities that a compiler names. Each is a path, or a name to look up on `PATH`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Utilities {
-    pub for_compiling: Vec<String>,
+    /// The assembler and the linker.
+    pub run_by_driver: Vec<String>,
     pub ar: String,
     pub strip: String,
+}
+
+/// What one verbose run of the preprocessor on an empty file shows.
+struct Preprocessed {
+    family: Family,
+    version: Version,
+    /// The predefined macros, as `#define` lines.
+    macros: String,
+    /// What `-v` prints: the triple, the include path and the programs behind the driver.
+    log: String,
 }
 
 impl Detector {
@@ -38,96 +50,96 @@ impl Detector {
         &self,
         path: &Path,
         args: &[String],
-        language: CompilerKind,
+        kind: CompilerKind,
     ) -> Result<(Compiler, Utilities)> {
-        self.remembered((path, args, language), &VARIABLES, |watched| {
+        self.remembered((path, args, kind), &VARIABLES, |watched| {
             let tool = Tool {
                 args: args.to_vec(),
                 ..Tool::at(path)
             };
-            let ask = |question: &str| {
-                let answer = stdout_of(tool.command(&self.env).env("LC_ALL", "C").arg(question));
-                answer
-                    .ok()
-                    .map(|text| text.trim().to_owned())
-                    .filter(|text| !text.is_empty())
-            };
-            let utility = |name: &str| match ask(&format!("-print-prog-name={name}")) {
-                Some(found) if found.contains('/') => {
-                    real(Path::new(&found)).to_string_lossy().into_owned()
-                }
-                found => found.unwrap_or_else(|| name.to_owned()),
-            };
-            let mut compiler = self
-                .preprocess_nothing(tool.clone(), language, watched)
-                .map_err(|error| {
-                    failure(
-                        format!(
-                            "{} does not work as a {} compiler: {error:#}",
-                            path.display(),
-                            language.name()
-                        ),
-                        format!("set {} to gcc or clang", language.variable()),
-                    )
-                })?;
-
-            let search_dirs = ask("-print-search-dirs").unwrap_or_default();
-            let dirs = |label: &str| {
-                let list = search_dirs
-                    .lines()
-                    .find_map(|line| line.strip_prefix(label))
-                    .unwrap_or_default();
-                list.split(':')
-                    .filter(|dir| !dir.is_empty())
-                    .map(PathBuf::from)
-                    .collect::<Vec<_>>()
-            };
-            let (programs, libraries) = (dirs("programs: ="), dirs("libraries: ="));
-            watched.watch_all(libraries.iter().filter(|dir| !dir.exists()));
-            watched.watch_all(libraries.first().map(|dir| dir.join("specs")));
-            watched.watch_all(
-                programs
-                    .iter()
-                    .flat_map(|dir| ["as", "ld"].map(|name| dir.join(name))),
-            );
-            // The linker adds these of its own accord.
-            let sysroot = ask("-print-sysroot").map_or_else(|| PathBuf::from("/"), PathBuf::from);
-            let local = ["usr/local/lib64", "usr/local/lib"].map(|dir| sysroot.join(dir));
-            compiler.library_dirs = real_dirs(libraries.into_iter().chain(local));
-
-            let names: &[&str] = if compiler.family == Family::Gcc {
-                &["as", "ld"]
-            } else {
-                &["ld"]
-            };
-            let for_compiling = names.iter().map(|name| utility(name)).collect();
+            let compiler = self.probe_compiler(tool, kind, watched)?;
+            let utilities = self.utilities_of(&compiler);
             watched.watch_program(path);
             watched.watch_all(&compiler.tool.files);
             // Apple's /usr/bin/cc runs whatever xcode-select has chosen.
             watched.watch("/var/db/xcode_select_link");
-            Ok((
-                compiler,
-                Utilities {
-                    for_compiling,
-                    ar: utility("ar"),
-                    strip: utility("strip"),
-                },
-            ))
+            Ok((compiler, utilities))
         })
     }
 
-    /// One verbose run shows the predefined macros, the include path and the programs behind the driver.
-    fn preprocess_nothing(
+    fn probe_compiler(
         &self,
         mut tool: Tool,
-        language: CompilerKind,
+        kind: CompilerKind,
         watched: &mut Watched,
     ) -> Result<Compiler> {
+        let Preprocessed {
+            family,
+            version,
+            macros,
+            log,
+        } = self.preprocess_nothing(&tool, kind).map_err(|error| {
+            failure(
+                format!(
+                    "{} does not work as a {} compiler: {error:#}",
+                    tool.path.display(),
+                    kind.name()
+                ),
+                format!("set {} to gcc or clang", kind.variable()),
+            )
+        })?;
+        let include_dirs = include_path(&log);
+        let absent = log
+            .lines()
+            .filter_map(|line| line.strip_prefix("ignoring nonexistent directory "));
+        watched.watch_all(absent.map(|dir| dir.trim_matches('"')));
+
+        let triple = log
+            .lines()
+            .find_map(|line| line.strip_prefix("Target: "))
+            .unwrap_or("an unknown system");
+        let Some(platform) = platform_of(&macros, triple, &include_dirs) else {
+            return Err(failure(
+                format!(
+                    "`{}` builds for {triple}, which xbuild makes no wheels for",
+                    tool.argv().join(" ")
+                ),
+                format!(
+                    "set {} to a compiler for Linux or macOS, or unset it",
+                    kind.variable()
+                ),
+            ));
+        };
+
+        let parts = log.lines().filter_map(part_named_in);
+        tool.files = unique(
+            tool.files
+                .iter()
+                .cloned()
+                .chain(parts)
+                .map(|file| real(&file)),
+        );
+        tool.version = version;
+        Ok(Compiler {
+            maps_file_names: self.maps_file_names(&tool, family, kind)?,
+            library_dirs: self.library_path(&tool, watched),
+            tool,
+            launcher: Vec::new(),
+            family,
+            platform,
+            include_dirs,
+            compile_flags: Vec::new(),
+            link_flags: Vec::new(),
+            ar: None,
+            strip: None,
+        })
+    }
+
+    fn preprocess_nothing(&self, tool: &Tool, kind: CompilerKind) -> Result<Preprocessed> {
         let scratch = tempfile::tempdir()?;
-        let source = scratch.path().join(if language == CompilerKind::C {
-            "empty.c"
-        } else {
-            "empty.cc"
+        let source = scratch.path().join(match kind {
+            CompilerKind::C => "empty.c",
+            CompilerKind::Cxx => "empty.cc",
         });
         fs_err::write(&source, "")?;
         let output = output_of(
@@ -136,107 +148,97 @@ impl Detector {
                 .args(["-E", "-dM", "-v"])
                 .arg(source),
         )?;
-        let (macros, log) = (
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr),
-        );
+        let macros = String::from_utf8_lossy(&output.stdout).into_owned();
+
         let defines = |name: &str| macro_value(&macros, name).is_some();
-
-        // `cc` runs only the first word, and so takes `python -m ziglang cc` for gcc.
-        let is_clang = self
-            .identify(&tool, language, scratch.path())?
-            .is_like_clang()
-            || defines("__clang__");
-        let (family, version_macros) = match is_clang {
-            false => (
-                Family::Gcc,
-                ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"],
-            ),
-            true => (
-                if defines("__apple_build_version__") {
-                    Family::AppleClang
-                } else {
-                    Family::Clang
-                },
-                ["__clang_major__", "__clang_minor__", "__clang_patchlevel__"],
-            ),
+        let family = match (defines("__clang__"), defines("__apple_build_version__")) {
+            (false, _) => Family::Gcc,
+            (true, false) => Family::Clang,
+            (true, true) => Family::AppleClang,
         };
-        tool.version = version_from_macros(&macros, version_macros)
-            .ok_or_else(|| anyhow!("it has no version"))?;
-        tool.files = unique(
-            tool.files
-                .into_iter()
-                .chain(log.lines().filter_map(part_named_in))
-                .map(|file| real(&file)),
-        );
-
-        let absent = log
-            .lines()
-            .filter_map(|line| line.strip_prefix("ignoring nonexistent directory "));
-        watched.watch_all(absent.map(|dir| dir.trim_matches('"')));
-        let arch = if defines("__aarch64__") {
-            crate::target::Arch::Aarch64
-        } else {
-            crate::target::Arch::HOST
+        let version_macros = match family {
+            Family::Gcc => ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"],
+            _ => ["__clang_major__", "__clang_minor__", "__clang_patchlevel__"],
         };
-        let platform = if defines("__APPLE__") {
-            Platform::macos(arch)
-        } else {
-            Platform::linux(arch, crate::target::Libc::Glibc)
-        };
-        Ok(Compiler {
-            tool,
+        Ok(Preprocessed {
             family,
-            platform,
-            include_dirs: include_path(&log),
-            launcher: Vec::new(),
-            library_dirs: Vec::new(),
-            compile_flags: Vec::new(),
-            link_flags: Vec::new(),
-            ar: None,
-            strip: None,
+            version: version_from_macros(&macros, version_macros).context("it has no version")?,
+            macros,
+            log: String::from_utf8_lossy(&output.stderr).into_owned(),
         })
     }
 
-    /// The `cc` crate tells the families apart. It is given no variable of Cargo's, and none that it prefers to `CC`.
-    fn identify(&self, tool: &Tool, language: CompilerKind, scratch: &Path) -> Result<cc::Tool> {
-        // It splits the variable at spaces, so the compiler's directory goes on `PATH` instead.
-        let dirs = tool
-            .path
-            .parent()
-            .map(Path::to_owned)
-            .into_iter()
-            .chain(self.env.paths("PATH"));
-        let search_path = std::env::join_paths(dirs)?;
-        let command = [&[file_name(&tool.path).to_owned()], &tool.args[..]]
-            .concat()
-            .join(" ");
-        let is_foreign = |name: &str| {
-            ["HOST_", "TARGET_", "CC_", "CXX_", "CARGO", "RUSTC"]
-                .iter()
-                .any(|start| name.starts_with(start))
-                || name.ends_with("FLAGS")
+    /// Whether the compiler takes `-ffile-prefix-map`. Vendors add it to older releases than the
+    /// first official ones, so those are probed.
+    fn maps_file_names(&self, tool: &Tool, family: Family, kind: CompilerKind) -> Result<bool> {
+        let first_official = match family {
+            Family::Gcc => 8,
+            Family::Clang => 10,
+            Family::AppleClang => 12,
         };
-        let search_path = search_path.to_string_lossy();
-        let own = [("PATH", &*search_path), (language.variable(), &command)];
-        let triple = Platform::HOST.rust_triple();
-        Ok(cc::Build::new()
-            .set_envs_snapshot(
-                self.env
-                    .iter()
-                    .filter(|(name, _)| !is_foreign(name))
-                    .chain(own),
-            )
-            .cpp(language == CompilerKind::Cxx)
-            .target(&triple)
-            .host(&triple)
-            .opt_level(0)
-            .out_dir(scratch)
-            .no_default_flags(true)
-            .cargo_metadata(false)
-            .cargo_warnings(false)
-            .inherit_rustflags(false)
-            .try_get_compiler()?)
+        if tool.version.major() >= first_official {
+            return Ok(true);
+        }
+        self.accepts_flag(&tool.path, kind, "-ffile-prefix-map=a=b")
+    }
+
+    /// The directories in which the compiler has the linker look for `-l`, in order.
+    fn library_path(&self, tool: &Tool, watched: &mut Watched) -> Vec<PathBuf> {
+        let listing = self
+            .ask_driver(tool, "-print-search-dirs")
+            .unwrap_or_default();
+        let dirs_after = |label: &str| -> Vec<PathBuf> {
+            let list = listing
+                .lines()
+                .find_map(|line| line.strip_prefix(label))
+                .unwrap_or_default();
+            list.split(':')
+                .filter(|dir| !dir.is_empty())
+                .map(PathBuf::from)
+                .collect()
+        };
+        let libraries = dirs_after("libraries: =");
+        watched.watch_all(libraries.iter().filter(|dir| !dir.exists()));
+        watched.watch_all(libraries.first().map(|dir| dir.join("specs")));
+        for dir in dirs_after("programs: =") {
+            watched.watch_all(["as", "ld"].map(|name| dir.join(name)));
+        }
+
+        // The linker adds `/usr/local` of its own accord.
+        let sysroot = PathBuf::from(
+            self.ask_driver(tool, "-print-sysroot")
+                .unwrap_or("/".to_owned()),
+        );
+        let local = ["usr/local/lib64", "usr/local/lib"].map(|dir| sysroot.join(dir));
+        real_dirs(libraries.into_iter().chain(local))
+    }
+
+    fn utilities_of(&self, compiler: &Compiler) -> Utilities {
+        let utility = |name: &str| match self
+            .ask_driver(&compiler.tool, &format!("-print-prog-name={name}"))
+        {
+            Some(path) if path.contains('/') => {
+                real(Path::new(&path)).to_string_lossy().into_owned()
+            }
+            Some(command) => command,
+            None => name.to_owned(),
+        };
+        // clang has its assembler built in.
+        let run_by_driver = match compiler.family {
+            Family::Gcc => vec![utility("as"), utility("ld")],
+            _ => vec![utility("ld")],
+        };
+        Utilities {
+            run_by_driver,
+            ar: utility("ar"),
+            strip: utility("strip"),
+        }
+    }
+
+    /// What a compiler prints for one `-print-` option, if it knows the option.
+    fn ask_driver(&self, tool: &Tool, option: &str) -> Option<String> {
+        let answer = stdout_of(tool.command(&self.env).env("LC_ALL", "C").arg(option)).ok()?;
+        Some(answer.trim().to_owned()).filter(|text| !text.is_empty())
     }
 }
 

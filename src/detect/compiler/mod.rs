@@ -1,7 +1,12 @@
 //! C and C++ compilers.
+//!
+//! `choose` settles which program to use and holds it against the platform. `describe` asks that
+//! program about itself, `platform` reads what it builds for, and `cc_crate` asks the `cc` crate.
 
+mod cc_crate;
 mod choose;
 pub(super) mod describe;
+mod platform;
 
 use std::path::PathBuf;
 
@@ -44,6 +49,8 @@ pub struct Compiler {
     pub compile_flags: Vec<String>,
     /// What the toolchain itself needs in every link.
     pub link_flags: Vec<String>,
+    /// Whether it takes `-ffile-prefix-map`, which keeps directories out of `__FILE__`.
+    pub maps_file_names: bool,
     pub ar: Option<Tool>,
     pub strip: Option<Tool>,
 }

@@ -10,8 +10,11 @@ use super::describe::{may_be_toolkit, nvcc_of};
 use super::{CudaRequest, Toolkit};
 use crate::detect::origin::with_passed_over;
 use crate::detect::prefix::{entries, file_name, real};
-use crate::detect::{Detector, FetchedKind, Origin, PassedOver, Python, Version, not_found};
+use crate::detect::{
+    Detector, FetchedKind, Interpreter, Origin, PassedOver, Python, Version, is_foreign, not_found,
+};
 use crate::sys::error::failure;
+use crate::target::Gpu;
 
 const VARIABLES: [&str; 4] = ["CUDACXX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
 const ON_PATH: &str = "nvcc on PATH";
@@ -23,39 +26,35 @@ struct Candidate {
 }
 
 impl Detector {
+    /// The toolkit that compiles on this machine. `with_platform_libraries` fits it for a cross build.
     pub fn toolkit(
         &self,
         request: &CudaRequest,
         python: &Python,
         needs_nvcc: bool,
     ) -> Result<Arc<Toolkit>> {
-        self.once((request, python.identity(), needs_nvcc), || match request {
-            CudaRequest::Path(path) => self.toolkit_at(&self.env.absolute(path), needs_nvcc),
-            _ => self.first_toolkit(request, python, needs_nvcc),
-        })
+        self.once(
+            (request, python.interpreter.identity(), needs_nvcc),
+            || match request {
+                CudaRequest::Path(path) => self.toolkit_at(&self.env.absolute(path), needs_nvcc),
+                _ => self.first_toolkit(request, python, needs_nvcc),
+            },
+        )
     }
 
     /// The major and perhaps minor version that narrows the choice, and what asked for it.
     pub fn wanted_cuda(&self, request: &CudaRequest) -> Option<(u32, Option<u32>, &'static str)> {
-        let asked = |request: CudaRequest, source| match request {
-            // `CUDA=1` is a switch, and `CUDA=cu128` a label.
-            CudaRequest::Version(label @ 90..1000, None) => {
-                Some((label / 10, Some(label % 10), source))
+        if let CudaRequest::Version(major, minor) = *request {
+            return Some(read_version(major, minor, "--cuda"));
+        }
+        ["CUDA_VERSION", "CUDA"].into_iter().find_map(|name| {
+            let text = self.env.get(name)?.trim();
+            match CudaRequest::parse(text.trim_start_matches("cu")) {
+                // `CUDA=1` is a switch.
+                CudaRequest::Version(major @ 2.., minor) => Some(read_version(major, minor, name)),
+                _ => None,
             }
-            CudaRequest::Version(major, minor) if major > 1 || source == "--cuda" => {
-                Some((major, minor, source))
-            }
-            _ => None,
-        };
-        let variable = |name| {
-            asked(
-                CudaRequest::parse(self.env.get(name)?.trim().trim_start_matches("cu")),
-                name,
-            )
-        };
-        asked(request.clone(), "--cuda")
-            .or_else(|| variable("CUDA_VERSION"))
-            .or_else(|| variable("CUDA"))
+        })
     }
 
     /// Every usable toolkit, in the order of choice.
@@ -199,13 +198,14 @@ impl Detector {
         offer(
             "NVIDIA's wheels in this Python",
             python
+                .interpreter
                 .site_dirs
-                .iter()
-                .flat_map(|site| wheel_roots(&site.path))
+                .paths()
+                .flat_map(wheel_roots)
                 .collect(),
         );
         offer(ON_PATH, self.all_on_path("nvcc").collect());
-        offer("the conda prefix", self.conda_prefixes(python));
+        offer("the conda prefix", self.conda_prefixes(&python.interpreter));
         let mut versioned = entries(Path::new("/usr/local"));
         versioned.retain(|path| file_name(path).starts_with("cuda-"));
         versioned
@@ -241,13 +241,23 @@ impl Detector {
     }
 
     /// The active conda environment, and the Python's own if it is one.
-    pub(in crate::detect) fn conda_prefixes(&self, python: &Python) -> Vec<PathBuf> {
-        let own = Some(python.prefix.clone()).filter(|prefix| prefix.join("conda-meta").is_dir());
+    pub(in crate::detect) fn conda_prefixes(&self, interpreter: &Interpreter) -> Vec<PathBuf> {
+        let own =
+            Some(interpreter.prefix.clone()).filter(|prefix| prefix.join("conda-meta").is_dir());
         self.env
             .path("CONDA_PREFIX")
             .into_iter()
             .chain(own)
             .collect()
+    }
+
+    /// The conda environments whose libraries may be linked. This machine's serve no cross build.
+    pub(in crate::detect) fn library_prefixes(&self, python: &Python) -> Vec<PathBuf> {
+        if is_foreign(self.platform) {
+            Vec::new()
+        } else {
+            self.conda_prefixes(&python.interpreter)
+        }
     }
 }
 
@@ -267,4 +277,16 @@ fn wheel_roots(site: &Path) -> Vec<PathBuf> {
     roots.retain(|path| major(path).is_some() || path.ends_with("cuda_runtime"));
     roots.sort_by_key(|path| Reverse(major(path)));
     roots
+}
+
+/// A version as the user wrote it, where `128` is short for the label `cu128`.
+fn read_version(
+    major: u32,
+    minor: Option<u32>,
+    source: &'static str,
+) -> (u32, Option<u32>, &'static str) {
+    match Gpu::from_label(&Gpu::cuda_label(major, None)) {
+        Some(Gpu::Cuda(major, labelled)) if minor.is_none() => (major, Some(labelled), source),
+        _ => (major, minor, source),
+    }
 }

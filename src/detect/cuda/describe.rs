@@ -8,12 +8,11 @@ use regex_lite::Regex;
 use super::nvcc::{DEBIAN_HOME, Nvcc, callable};
 use super::{Toolkit, ToolkitLayout};
 use crate::detect::prefix::{
-    file_name, include_candidates, library_candidates, macro_value, real, real_dirs,
-    system_include_dirs, text_of,
+    file_name, include_candidates, library_candidates, macro_value, real, real_dirs, text_of,
 };
 use crate::detect::python::site_dirs::installed_version;
 use crate::detect::remember::Watched;
-use crate::detect::{Detector, Version};
+use crate::detect::{Detector, Version, system_include_dirs, this_machine};
 
 const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
 
@@ -46,7 +45,7 @@ pub(super) fn nvcc_of(place: &Path) -> Option<PathBuf> {
 /// Whether anything of CUDA is there, without running it.
 pub(super) fn may_be_toolkit(place: &Path) -> bool {
     nvcc_of(place).is_some()
-        || include_candidates(place)
+        || include_candidates(place, this_machine())
             .iter()
             .any(|dir| dir.join(RUNTIME_HEADER).is_file())
 }
@@ -84,7 +83,7 @@ fn read_toolkit(
         .as_ref()
         .map(|nvcc| nvcc.include_dirs.clone())
         .unwrap_or_default();
-    let candidates = include_candidates(root);
+    let candidates = include_candidates(root, this_machine());
     watched.watch_all(&candidates);
     includes.extend(
         candidates
@@ -150,7 +149,7 @@ fn read_toolkit(
         .as_ref()
         .map(|nvcc| nvcc.library_dirs.clone())
         .unwrap_or_default();
-    libraries.extend(library_candidates(root));
+    libraries.extend(library_candidates(root, this_machine()));
     let stubs: Vec<_> = libraries
         .iter()
         .map(|dir| {
@@ -171,7 +170,7 @@ fn read_toolkit(
     };
     let (max_gcc, max_clang) =
         host_limits(&host_config.as_deref().map(text_of).unwrap_or_default());
-    let system = system_include_dirs();
+    let system = system_include_dirs(this_machine());
     let toolkit = Toolkit {
         root: root.to_owned(),
         layout,

@@ -32,10 +32,12 @@ impl Detector {
         toolkit: &Toolkit,
         nvcc_flags: &[String],
     ) -> Result<Arc<Compiler>> {
-        let compiler = match self.compiler_in("CUDAHOSTCXX", CompilerKind::Cxx)? {
-            Some(compiler) => Arc::new(compiler),
-            None => self.compiler(CompilerKind::Cxx)?,
-        };
+        let compiler =
+            match self.compiler_in(&self.variable_in_effect("CUDAHOSTCXX"), CompilerKind::Cxx)? {
+                Some(compiler) => Arc::new(compiler),
+                None => self.compiler(CompilerKind::Cxx)?,
+            };
+        self.check_platform(&compiler, "CUDAHOSTCXX")?;
         let variables = [
             "CUDAFLAGS",
             "TORCH_NVCC_FLAGS",
@@ -89,7 +91,9 @@ impl Detector {
             .chain(versioned("clang++", toolkit.max_clang));
         names.filter_map(|name| self.locate(&name)).find(|path| {
             self.compiler_at(path, &[], CompilerKind::Cxx, "PATH")
-                .is_ok_and(|compiler| toolkit.accepts(&compiler))
+                .is_ok_and(|compiler| {
+                    compiler.platform == self.platform && toolkit.accepts(&compiler)
+                })
         })
     }
 }

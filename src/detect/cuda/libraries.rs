@@ -8,12 +8,13 @@ use super::describe::site_of;
 use super::{CudaRuntime, Toolkit, ToolkitLayout};
 use crate::detect::origin::with_passed_over;
 use crate::detect::prefix::{
-    file_name, include_candidates, library_candidates, link_arg, real, shared_library,
-    system_library_dirs, text_of, version_from_macros,
+    file_name, include_candidates, library_candidates, link_arg, real, shared_library, text_of,
+    version_from_macros,
 };
 use crate::detect::python::site_dirs::installed_version;
 use crate::detect::{
     Consumer, Dependency, Detector, FetchedKind, Origin, PassedOver, RuntimeDir, not_found,
+    system_library_dirs,
 };
 use crate::spec::nvidia::Component;
 use crate::sys::error::failure;
@@ -116,10 +117,13 @@ impl Detector {
 
     /// The driver is linked through a stub, or through the real one if that is all there is. It gets no run-time path.
     pub(in crate::detect) fn cuda_driver(&self, toolkit: &Toolkit) -> Result<Dependency> {
-        let fetched = (self.fetched)(FetchedKind::CudaLibrary(toolkit.version.pair()));
+        let fetched = (self.fetched)(FetchedKind::CudaLibraries {
+            cuda: toolkit.version.pair(),
+            platform: self.platform,
+        });
         let fetched = fetched
             .iter()
-            .flat_map(|root| library_candidates(root))
+            .flat_map(|root| library_candidates(root, self.platform))
             .map(|dir| dir.join("stubs"));
         let dirs = toolkit
             .stub_dirs
@@ -127,12 +131,17 @@ impl Detector {
             .cloned()
             .chain(self.env.paths("LIBRARY_PATH"))
             .chain(fetched);
-        let library = dirs.chain(system_library_dirs(crate::target::Platform::HOST)).find_map(|dir| shared_library(&dir, "cuda")).ok_or_else(|| {
-            not_found(
-                format!("the driver's stub, libcuda.so, for the CUDA toolkit in {}", toolkit.root.display()),
-                "pass --fetch, install conda-forge's cuda-driver-dev, or put a directory that holds it on LIBRARY_PATH",
-            )
-        })?;
+        let mut found = dirs
+            .chain(system_library_dirs(self.platform))
+            .filter_map(|dir| shared_library(&dir, "cuda"));
+        let Some(library) = found.find(|library| self.wrong_arch(library).is_none()) else {
+            let stub = self.qualified("the driver's stub, libcuda.so,");
+            return Err(not_found(
+                format!("{stub} for the CUDA toolkit in {}", toolkit.root.display()),
+                "pass --fetch, install conda-forge's cuda-driver-dev, \
+                 or put a directory that holds it on LIBRARY_PATH",
+            ));
+        };
         let library_dirs = library.parent().map(Path::to_owned).into_iter().collect();
         Ok(Dependency {
             library_dirs,
@@ -156,13 +165,16 @@ impl Detector {
             .iter()
             .find_map(|name| Some((name, self.env.path(name)?)))
         {
-            let found = read_component(component, &root, toolkit).map_err(|why| {
-                let why = why.unwrap_or_else(|| format!("it has no include/{}", component.header));
-                failure(
-                    format!("{variable} is {}, but {why}", root.display()),
-                    format!("correct {variable}, or unset it"),
-                )
-            })?;
+            let found = self
+                .read_component(component, &root, toolkit)
+                .map_err(|why| {
+                    let why =
+                        why.unwrap_or_else(|| format!("it has no include/{}", component.header));
+                    failure(
+                        format!("{variable} is {}, but {why}", root.display()),
+                        format!("correct {variable}, or unset it"),
+                    )
+                })?;
             return Ok(Dependency {
                 origin: Origin::new(*variable),
                 ..found
@@ -170,7 +182,7 @@ impl Detector {
         }
         let (mut chosen, mut passed_over) = (None::<Dependency>, Vec::new());
         for (root, reason) in self.component_roots(component, toolkit, consumer) {
-            let why = match (read_component(component, &root, toolkit), &chosen) {
+            let why = match (self.read_component(component, &root, toolkit), &chosen) {
                 (Ok(found), None) => {
                     chosen = Some(Dependency {
                         origin: Origin::new(reason),
@@ -192,11 +204,16 @@ impl Detector {
                 .map(|variable| format!("set {variable}, "))
                 .unwrap_or_default();
             let wheel = component.distribution(toolkit.version.major());
-            let remedy = format!(
-                "pass --fetch, {set}or install {wheel} for {}",
-                consumer.python.interpreter.executable.display()
-            );
-            let subject = format!("{} for CUDA {}", component.name, toolkit.version);
+            let remedy = if crate::detect::is_foreign(self.platform) {
+                format!("pass --fetch, {set}or put its root on CMAKE_PREFIX_PATH")
+            } else {
+                format!(
+                    "pass --fetch, {set}or install {wheel} for {}",
+                    consumer.python.interpreter.executable.display()
+                )
+            };
+            let subject =
+                self.qualified(&format!("{} for CUDA {}", component.name, toolkit.version));
             return Err(not_found(subject, with_passed_over(&remedy, &passed_over)));
         };
         chosen.origin.passed_over = passed_over;
@@ -225,7 +242,10 @@ impl Detector {
                 .map(|dir| sdk.join(dir)),
             );
         }
-        let fetched = (self.fetched)(FetchedKind::CudaLibrary((major, minor)));
+        let fetched = (self.fetched)(FetchedKind::CudaLibraries {
+            cuda: (major, minor),
+            platform: self.platform,
+        });
         let groups = [
             ("the toolkit", own),
             (
@@ -238,7 +258,7 @@ impl Detector {
                     .collect(),
             ),
             ("CMAKE_PREFIX_PATH", self.env.paths("CMAKE_PREFIX_PATH")),
-            ("the conda prefix", self.conda_prefixes(consumer.python)),
+            ("the conda prefix", self.library_prefixes(consumer.python)),
             (
                 "the system",
                 if component.is_separate {
@@ -258,75 +278,80 @@ impl Detector {
                 .flat_map(|(reason, roots)| roots.into_iter().map(move |root| (root, reason))),
         )
     }
-}
 
-/// An error is `None` if the component is simply not there, and otherwise says what is wrong with it.
-fn read_component(
-    component: &Component,
-    root: &Path,
-    toolkit: &Toolkit,
-) -> Result<Dependency, Option<String>> {
-    let include = include_candidates(root)
-        .into_iter()
-        .find(|dir| dir.join(component.header).is_file())
-        .ok_or(None)?;
-    let (root, include, major) = (real(root), real(&include), toolkit.version.major());
-    if let Some(other) = site_of(&root).and_then(|site| wheel_major(component, site, major)) {
-        return Err(Some(format!("it is for CUDA {other}")));
-    }
-    let version = component.version_macros.and_then(|(header, macros)| {
-        // cuDNN 7 has no separate header for its version.
-        [header, component.header]
-            .iter()
-            .find_map(|name| version_from_macros(&text_of(&include.join(name)), macros))
-    });
-    let mut found = Dependency {
-        version: version.unwrap_or_else(|| toolkit.version.clone()),
-        include_dirs: vec![include],
-        ..Dependency::default()
-    };
-    let dirs = library_candidates(&root);
-    for (index, name) in component.links.iter().enumerate() {
-        let archive = || {
-            dirs.iter()
-                .map(|dir| dir.join(format!("lib{name}_static.a")))
-                .find(|path| path.is_file())
+    /// An error is `None` if the component is simply not there, and otherwise says what is wrong with it.
+    fn read_component(
+        &self,
+        component: &Component,
+        root: &Path,
+        toolkit: &Toolkit,
+    ) -> Result<Dependency, Option<String>> {
+        let include = include_candidates(root, self.platform)
+            .into_iter()
+            .find(|dir| dir.join(component.header).is_file())
+            .ok_or(None)?;
+        let (root, include, major) = (real(root), real(&include), toolkit.version.major());
+        if let Some(other) = site_of(&root).and_then(|site| wheel_major(component, site, major)) {
+            return Err(Some(format!("it is for CUDA {other}")));
+        }
+        let version = component.version_macros.and_then(|(header, macros)| {
+            // cuDNN 7 has no separate header for its version.
+            [header, component.header]
+                .iter()
+                .find_map(|name| version_from_macros(&text_of(&include.join(name)), macros))
+        });
+        let mut found = Dependency {
+            version: version.unwrap_or_else(|| toolkit.version.clone()),
+            include_dirs: vec![include],
+            ..Dependency::default()
         };
-        if let Some(library) = dirs.iter().find_map(|dir| shared_library(dir, name)) {
-            let dir = real(library.parent().unwrap_or(&root));
-            let majors = component.cuda_majors_of(file_name(&real(&library)));
-            if !component.is_separate
-                && !majors.is_empty()
-                && !majors.contains(&major)
-                && root != toolkit.root
-            {
-                return Err(Some(format!("it is for CUDA {}", majors[0])));
+        let dirs = library_candidates(&root, self.platform);
+        for (index, name) in component.links.iter().enumerate() {
+            let archive = || {
+                dirs.iter()
+                    .map(|dir| dir.join(format!("lib{name}_static.a")))
+                    .find(|path| path.is_file())
+            };
+            if let Some(library) = dirs.iter().find_map(|dir| shared_library(dir, name)) {
+                if let Some(arch) = self.wrong_arch(&library) {
+                    return Err(Some(format!("it is for {arch}")));
+                }
+                let dir = real(library.parent().unwrap_or(&root));
+                let majors = component.cuda_majors_of(file_name(&real(&library)));
+                if !component.is_separate
+                    && !majors.is_empty()
+                    && !majors.contains(&major)
+                    && root != toolkit.root
+                {
+                    return Err(Some(format!("it is for CUDA {}", majors[0])));
+                }
+                found.link_shared(&dir.join(file_name(&library)));
+                found.library_dirs.push(dir);
+            } else if let (Some(archive), "nccl") = (archive(), component.name) {
+                found.link_args.push(archive.to_string_lossy().into_owned());
+            } else if index == 0 {
+                return Err(Some(format!(
+                    "it has {} but no lib{name}.so",
+                    component.header
+                )));
             }
-            found.link_shared(&dir.join(file_name(&library)));
-            found.library_dirs.push(dir);
-        } else if let (Some(archive), "nccl") = (archive(), component.name) {
-            found.link_args.push(archive.to_string_lossy().into_owned());
-        } else if index == 0 {
-            return Err(Some(format!(
-                "it has {} but no lib{name}.so",
-                component.header
-            )));
         }
-    }
-    if component.name == "nvtx" {
-        found.link_args.push("-ldl".into());
-        // Code written for NVTX 2 includes the top-level header, which needs the library.
-        if let Some(library) = dirs
-            .iter()
-            .find_map(|dir| shared_library(dir, "nvToolsExt"))
-        {
-            found
-                .library_dirs
-                .extend(library.parent().map(Path::to_owned));
-            found.link_shared(&library);
+        if component.name == "nvtx" {
+            found.link_args.push("-ldl".into());
+            // Code written for NVTX 2 includes the top-level header, which needs the library.
+            if let Some(library) = dirs
+                .iter()
+                .filter_map(|dir| shared_library(dir, "nvToolsExt"))
+                .find(|library| self.wrong_arch(library).is_none())
+            {
+                found
+                    .library_dirs
+                    .extend(library.parent().map(Path::to_owned));
+                found.link_shared(&library);
+            }
         }
+        Ok(Dependency { root, ..found })
     }
-    Ok(Dependency { root, ..found })
 }
 
 /// Wheels for different CUDA versions share directories. This is the other major version that one is for, if any.

@@ -2,6 +2,7 @@
 
 mod archs;
 mod choose;
+mod cross;
 mod describe;
 mod gpu;
 mod host_compiler;
@@ -88,6 +89,11 @@ impl CudaRequest {
 }
 
 impl Toolkit {
+    /// The GPU of a target that is built with this toolkit.
+    pub fn gpu(&self) -> crate::target::Gpu {
+        crate::target::Gpu::Cuda(self.version.major(), self.version.minor())
+    }
+
     pub fn support(&self) -> Support<'_> {
         Support {
             cuda: self.version.pair(),

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, Version};
+use super::{
+    Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, Version, is_foreign, not_found,
+};
 use crate::spec::nvidia::{COMPONENTS, Component};
 use crate::sys::error::usage;
 
@@ -42,6 +44,19 @@ pub struct Consumer<'a> {
 /// Whether `uses` needs a toolkit for this name.
 pub fn is_cuda_library(name: &str) -> bool {
     ["cuda", "cuda-driver", "cuda_driver"].contains(&name) || Component::named(name).is_some()
+}
+
+/// The top-level Python packages whose files a name in `uses` builds against.
+pub fn packages_behind(name: &str) -> Vec<&str> {
+    match name {
+        "jax" => vec!["jaxlib"],
+        "numpy" | "pybind11" | "nanobind" | "mpi4py" | "torch" | "tensorflow" => vec![name],
+        _ => name
+            .strip_prefix("python:")
+            .and_then(|module| module.split('.').next())
+            .into_iter()
+            .collect(),
+    }
 }
 
 /// The names that need no `.pc` file.
@@ -90,16 +105,18 @@ impl Detector {
                         None => self.pkg_config(name, python, &[]),
                     },
                 };
+                let found = found?;
+                self.check_libraries(name, &found)?;
                 Ok(Dependency {
                     name: name.to_owned(),
-                    ..found?.tidy(&python.site_dirs)
+                    ..found.tidy(&python.site_dirs, self.platform)
                 })
             },
         )
     }
 
     /// As `dependency`, but content with TensorFlow's place and version, since its flags cost an import.
-    pub fn glance_at(
+    pub fn dependency_without_import(
         &self,
         name: &str,
         consumer: Consumer,
@@ -126,6 +143,28 @@ impl Detector {
             name: name.to_owned(),
             ..Dependency::of_package(package.dir, version)
         }))
+    }
+
+    /// Fails if a dependency would link a library of another processor, as a search path that was
+    /// set for this machine leads to in a cross build.
+    fn check_libraries(&self, name: &str, found: &Dependency) -> Result<()> {
+        if !is_foreign(self.platform) {
+            return Ok(());
+        }
+        for library in found.shared_libraries() {
+            if let Some(arch) = self.wrong_arch(&library) {
+                return Err(not_found(
+                    self.qualified(&format!("the library `{name}`")),
+                    format!(
+                        "{} ({}) is for {arch}: install a build for {}, and name that one instead",
+                        library.display(),
+                        found.origin.reason,
+                        self.platform.arch
+                    ),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn cuda_dependency(&self, name: &str, consumer: Consumer) -> Result<Dependency> {

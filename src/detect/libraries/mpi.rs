@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::detect::compiler::describe::include_path;
-use crate::detect::prefix::{
-    macro_value, prefix_of, system_include_dirs, text_of, version_from_macros,
-};
+use crate::detect::prefix::{macro_value, prefix_of, text_of, version_from_macros};
 use crate::detect::remember::{Watched, is_script};
 use crate::detect::search_path::is_executable;
-use crate::detect::{CompilerKind, Dependency, Detector, Origin, Python, Tool, Version, not_found};
+use crate::detect::{
+    CompilerKind, Dependency, Detector, Origin, Python, Tool, Version, is_foreign, not_found,
+    system_include_dirs,
+};
 use crate::sys::error::failure;
 use crate::sys::process::{output_of, stdout_of};
 
@@ -20,8 +21,8 @@ const EXPLICIT: &str = "give the flags in MPI_CFLAGS and MPI_LDFLAGS";
 impl Detector {
     pub(super) fn mpi(&self, python: &Python) -> Result<Dependency> {
         let (compile, link) = (
-            self.env.words("MPI_CFLAGS")?,
-            self.env.words("MPI_LDFLAGS")?,
+            self.env.words(&self.variable_in_effect("MPI_CFLAGS"))?,
+            self.env.words(&self.variable_in_effect("MPI_LDFLAGS"))?,
         );
         let mut mpi = if compile.is_empty() && link.is_empty() {
             let wrapper = self.mpi_wrapper(python)?;
@@ -44,7 +45,7 @@ impl Detector {
             .iter()
             .cloned()
             .chain(self.env.paths("CPATH"))
-            .chain(system_include_dirs());
+            .chain(system_include_dirs(self.platform));
         let header = dirs.map(|dir| dir.join("mpi.h")).find(|file| file.is_file()).ok_or_else(|| {
             not_found(
                 format!("mpi.h ({})", mpi.origin.reason),
@@ -71,17 +72,27 @@ impl Detector {
         // The C++ bindings left the standard with MPI 3. Their headers would need a library that the C wrapper omits.
         mpi.compile_flags
             .extend(["-DOMPI_SKIP_MPICXX=1", "-DMPICH_SKIP_MPICXX=1"].map(String::from));
-        mpi.add_runtime_dirs_of_libraries();
+        mpi.add_runtime_dirs_of_libraries(self.platform);
         Ok(mpi)
     }
 
     fn mpi_wrapper(&self, python: &Python) -> Result<Tool> {
-        if let Some((path, args)) = self.command_in("MPICC")? {
+        if let Some((path, args)) = self.command_in(&self.variable_in_effect("MPICC"))? {
             return Ok(Tool {
                 args,
                 origin: Origin::new("MPICC"),
                 ..Tool::at(path)
             });
+        }
+        if is_foreign(self.platform) {
+            return Err(not_found(
+                self.qualified("MPI"),
+                format!(
+                    "this machine's mpicc is for its own processor: give that platform's flags in {} and {}",
+                    self.platform_variable("MPI_CFLAGS"),
+                    self.platform_variable("MPI_LDFLAGS")
+                ),
+            ));
         }
         // mpi4py 3 records the wrapper that built it. Another MPI could not share a process with that one.
         let settings = python

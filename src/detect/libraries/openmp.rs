@@ -34,7 +34,7 @@ impl Detector {
                 .to_vec();
             let prefixes = [
                 self.env.paths("CMAKE_PREFIX_PATH"),
-                self.conda_prefixes(python),
+                self.library_prefixes(python),
                 usual,
             ]
             .concat();

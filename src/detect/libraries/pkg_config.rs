@@ -7,7 +7,10 @@ use anyhow::{Context, Result};
 use super::built_in_names;
 use crate::detect::prefix::{entries, library_candidates, text_of};
 use crate::detect::remember::Watched;
-use crate::detect::{Dependency, Detector, Origin, Program, Python, Tool, Version, not_found};
+use crate::detect::{
+    Dependency, Detector, Origin, Program, Python, Tool, Version, is_foreign, not_found,
+    replaced_pkg_config_dirs,
+};
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
@@ -32,7 +35,7 @@ impl Detector {
         let found = spellings
             .iter()
             .find_map(|name| Some((name, pc_file(&dirs, name)?)));
-        let (name, file) = found.ok_or_else(|| unknown(name, &dirs))?;
+        let (name, file) = found.ok_or_else(|| self.unknown_library(name, &dirs))?;
         let request = format!("{name} {condition}");
 
         let answers = self.remembered((tool.argv(), &request, &dirs), &VARIABLES, |watched| {
@@ -43,6 +46,8 @@ impl Detector {
                 let mut command = tool.command(&self.env);
                 command
                     .env("PKG_CONFIG_PATH", std::env::join_paths(&dirs)?)
+                    // What the library requires must not come from pkg-config's own directories.
+                    .env("PKG_CONFIG_LIBDIR", std::env::join_paths(&dirs)?)
                     .args([question, "--print-errors", "--", request.trim()]);
                 stdout_of(&mut command).map(|text| text.trim().to_owned())
             };
@@ -70,46 +75,79 @@ impl Detector {
         };
         library.add_compile_flags(&words(&answers[2])?);
         library.add_link_flags(&words(&answers[3])?);
-        library.add_runtime_dirs_of_libraries();
+        library.add_runtime_dirs_of_libraries(self.platform);
         Ok(library)
     }
 
+    /// Every directory to look for `.pc` files in, in order.
     fn pkg_config_dirs(
         &self,
         tool: &Tool,
         python: &Python,
         preferred: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
-        let default: String = self.remembered(("pc_path", tool.argv()), &VARIABLES, |watched| {
+        let mut dirs = self.env.paths(&self.variable_in_effect("PKG_CONFIG_PATH"));
+        let prefixes = [
+            self.env.paths("CMAKE_PREFIX_PATH"),
+            preferred.to_vec(),
+            self.library_prefixes(python),
+        ]
+        .concat();
+        for prefix in prefixes {
+            let parents = library_candidates(&prefix, self.platform)
+                .into_iter()
+                .chain([prefix.join("share")]);
+            dirs.extend(
+                parents
+                    .map(|dir| dir.join("pkgconfig"))
+                    .filter(|dir| dir.is_dir()),
+            );
+        }
+        dirs.extend(match replaced_pkg_config_dirs(self.platform, &self.env) {
+            Some(replaced) => replaced,
+            None => self.default_pkg_config_dirs(tool)?,
+        });
+        Ok(unique(dirs))
+    }
+
+    fn default_pkg_config_dirs(&self, tool: &Tool) -> Result<Vec<PathBuf>> {
+        let list: String = self.remembered(("pc_path", tool.argv()), &VARIABLES, |watched| {
             watched.watch_program(&tool.path);
             stdout_of(
                 tool.command(&self.env)
                     .args(["--variable=pc_path", "pkg-config"]),
             )
         })?;
-        let default = match self.env.paths("PKG_CONFIG_LIBDIR") {
-            replaced if !replaced.is_empty() => replaced,
-            _ => std::env::split_paths(default.trim()).collect(),
-        };
-        let prefixes = [
-            self.env.paths("CMAKE_PREFIX_PATH"),
-            preferred.to_vec(),
-            self.conda_prefixes(python),
-        ]
-        .concat();
-        let in_prefixes = prefixes
-            .iter()
-            .flat_map(|prefix| [library_candidates(prefix), vec![prefix.join("share")]].concat());
-        let in_prefixes = in_prefixes
-            .map(|dir| dir.join("pkgconfig"))
-            .filter(|dir| dir.is_dir());
-        Ok(unique(
-            self.env
-                .paths("PKG_CONFIG_PATH")
-                .into_iter()
-                .chain(in_prefixes)
-                .chain(default),
-        ))
+        Ok(std::env::split_paths(list.trim()).collect())
+    }
+
+    fn unknown_library(&self, name: &str, dirs: &[PathBuf]) -> anyhow::Error {
+        let suggestion = nearest_name(name, dirs)
+            .map(|other| format!("did you mean `{other}`? Otherwise "))
+            .unwrap_or_default();
+        not_found(
+            self.qualified(&format!("the library `{name}`")),
+            format!(
+                "{suggestion}{}",
+                self.how_to_install(name, "its development package")
+            ),
+        )
+    }
+
+    /// The remedy for a library that has no `.pc` file here. `package` says what to install.
+    pub(super) fn how_to_install(&self, name: &str, package: &str) -> String {
+        if is_foreign(self.platform) {
+            format!(
+                "this machine's libraries cannot be linked for {}: install {package} for that platform, \
+                 or put the directory that holds its {name}.pc on {}",
+                self.platform,
+                self.platform_variable("PKG_CONFIG_PATH")
+            )
+        } else {
+            format!(
+                "install {package}, or put the directory that holds {name}.pc on PKG_CONFIG_PATH"
+            )
+        }
     }
 }
 
@@ -148,7 +186,8 @@ fn watch_with_requirements(
     }
 }
 
-fn unknown(name: &str, dirs: &[PathBuf]) -> anyhow::Error {
+/// The built-in or installed library whose name is most like `name`, if any is close.
+fn nearest_name(name: &str, dirs: &[PathBuf]) -> Option<String> {
     let files = dirs.iter().flat_map(|dir| entries(dir));
     let installed =
         files.filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".pc")?.to_owned()));
@@ -162,14 +201,5 @@ fn unknown(name: &str, dirs: &[PathBuf]) -> anyhow::Error {
         .map(str::to_owned)
         .chain(installed)
         .filter(|other| likeness(other) > 0.88);
-    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let suggestion = nearest
-        .map(|other| format!("did you mean `{other}`? Otherwise "))
-        .unwrap_or_default();
-    not_found(
-        format!("the library `{name}`"),
-        format!(
-            "{suggestion}install its development package, or put the directory that holds {name}.pc on PKG_CONFIG_PATH"
-        ),
-    )
+    known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

@@ -3,18 +3,29 @@
 use anyhow::Result;
 
 use crate::detect::prefix::prefix_of;
-use crate::detect::{Dependency, Detector, Program, Python, Version, is_not_found, not_found};
+use crate::detect::{
+    Dependency, Detector, Program, Python, Version, is_foreign, is_not_found, not_found,
+};
 use crate::sys::error::failure;
 
 impl Detector {
     pub(super) fn protobuf(&self, python: &Python) -> Result<Dependency> {
         let protoc = self.program(Program::Protoc, python).ok();
-        let prefix = protoc.as_ref().map(|protoc| prefix_of(&protoc.path));
-        let mut library = self.pkg_config("protobuf", python, prefix.as_slice()).map_err(|error| {
-            let remedy = "install it (libprotobuf-dev and pkg-config on Debian and Ubuntu), or put the directory \
-                          that holds protobuf.pc on PKG_CONFIG_PATH";
-            if is_not_found(&error) { not_found("libprotobuf", remedy) } else { error }
-        })?;
+        // protoc is this machine's, and so is the library beside it.
+        let prefix = protoc
+            .as_ref()
+            .filter(|_| !is_foreign(self.platform))
+            .map(|protoc| prefix_of(&protoc.path));
+        let mut library = match self.pkg_config("protobuf", python, prefix.as_slice()) {
+            Err(error) if is_not_found(&error) => {
+                let package = "it (libprotobuf-dev and pkg-config on Debian and Ubuntu)";
+                return Err(not_found(
+                    self.qualified("libprotobuf"),
+                    self.how_to_install("protobuf", package),
+                ));
+            }
+            found => found?,
+        };
         let own = release(&library.version);
         // Until release 22, code from one patch level compiles with the headers of another.
         if let Some(protoc) = protoc

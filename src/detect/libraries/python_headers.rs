@@ -25,7 +25,7 @@ impl Detector {
         name: &str,
         places: &[&str],
     ) -> Result<Dependency> {
-        let package = self.importable_package(&python.interpreter, name)?;
+        let package = self.package(python, name)?;
         let Some(include) = places
             .iter()
             .map(|place| package.dir.join(place))
@@ -49,7 +49,7 @@ impl Detector {
             // A namespace package has no file of its own.
             Err(error)
                 if is_not_found(&error)
-                    && python.site_dirs.find(&module.replace('.', "/")).is_some() =>
+                    && python.site_dirs.find(module.replace('.', "/")).is_some() =>
             {
                 None
             }
@@ -62,12 +62,16 @@ impl Detector {
                 watched.watch_all(files);
                 Ok((dirs, version))
             })?;
-        let include_dirs = dirs.ok_or_else(|| {
+        let dirs = dirs.ok_or_else(|| {
             failure(
                 format!("the module {module} has no get_include()"),
                 "give its headers' place in `include-dirs`",
             )
         })?;
+        let include_dirs = dirs
+            .iter()
+            .map(|dir| self.platform_counterpart(python, dir, module))
+            .collect::<Result<_>>()?;
         let (root, installed) = package
             .map(|package| (package.dir, package.version))
             .unwrap_or_default();
@@ -78,7 +82,7 @@ impl Detector {
         };
         Ok(Dependency {
             include_dirs,
-            ..Dependency::of_package(root, version)
+            ..Dependency::of_package(self.platform_counterpart(python, &root, module)?, version)
         })
     }
 
@@ -132,9 +136,7 @@ impl Detector {
     pub(super) fn jax(&self, python: &Python) -> Result<Dependency> {
         let (jax, include) = (
             self.importable_package(&python.interpreter, "jax")?,
-            self.importable_package(&python.interpreter, "jaxlib")?
-                .dir
-                .join("include"),
+            self.package(python, "jaxlib")?.dir.join("include"),
         );
         let found = Dependency::of_package(jax.dir, jax.version);
         match include.is_dir() {

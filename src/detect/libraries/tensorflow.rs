@@ -15,17 +15,25 @@ print('\\n' + json.dumps([tf.__version__, info.get('cuda_version') if info.get('
 
 impl Detector {
     pub(super) fn tensorflow(&self, consumer: Consumer) -> Result<Dependency> {
-        let root = self
+        let imported = self
             .importable_package(&consumer.python.interpreter, "tensorflow")?
             .dir;
+        let root = self.platform_counterpart(consumer.python, &imported, "tensorflow")?;
         let (version, cuda, compile, link): (String, Option<String>, Vec<String>, Vec<String>) =
-            self.remembered((DESCRIBE, &root), &[], |watched| {
-                watched.watch_all(entries(&root).into_iter().filter(|path| path.is_file()));
+            self.remembered((DESCRIBE, &imported), &[], |watched| {
+                watched.watch_all(entries(&imported).into_iter().filter(|path| path.is_file()));
                 self.ask(&consumer.python.interpreter, DESCRIBE, &[])
             })?;
         let mut tensorflow = Dependency::of_package(root.clone(), Version::new(&version));
-        tensorflow.add_compile_flags(&compile);
-        tensorflow.add_link_flags(&link);
+        // In a cross build, the flags name the copy that was imported.
+        let rerooted = |flags: &[String]| -> Vec<String> {
+            flags
+                .iter()
+                .map(|flag| flag.replace(&*imported.to_string_lossy(), &root.to_string_lossy()))
+                .collect()
+        };
+        tensorflow.add_compile_flags(&rerooted(&compile));
+        tensorflow.add_link_flags(&rerooted(&link));
         tensorflow.add_runtime_dir(&root);
         let abi = compile
             .iter()

@@ -26,9 +26,7 @@ struct TorchBuild {
 
 impl Detector {
     pub(super) fn torch(&self, consumer: Consumer) -> Result<Dependency> {
-        let root = self
-            .importable_package(&consumer.python.interpreter, "torch")?
-            .dir;
+        let root = self.package(consumer.python, "torch")?.dir;
         let facts = self.torch_facts(&root)?;
         let mut torch = Dependency {
             library_dirs: vec![root.join("lib")],

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::foreign::cannot_run_here;
 use super::{Interpreter, Python, SiteDir, SiteDirs};
 use crate::detect::prefix::{entries, real, real_dirs};
 use crate::detect::remember::Watched;
@@ -49,7 +50,9 @@ impl Detector {
                 executable: path.to_owned(),
                 ..Interpreter::default()
             };
-            let found: Introspection = self.ask(&program, DESCRIBE, &[])?;
+            let found: Introspection = self
+                .ask(&program, DESCRIBE, &[])
+                .map_err(|error| cannot_run_here(path).unwrap_or(error))?;
             found.watch(path, watched);
             Ok(found)
         })?;
@@ -75,6 +78,7 @@ impl Detector {
             interpreter: Interpreter {
                 executable: found.executable.clone(),
                 env: Vec::new(),
+                prefix: found.prefix.clone(),
                 site_dirs: found.site_dirs(),
                 ext_suffix: found.ext_suffix.clone(),
             },

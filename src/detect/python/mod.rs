@@ -1,10 +1,13 @@
 //! Python installations, and the distributions installed for them.
 //!
 //! `choose` turns the values of `--python` into candidates, and `describe` asks each about itself.
-//! `site_dirs` and `packages` read what is installed, from files wherever that is possible.
+//! `foreign` reads one for another processor, which cannot be asked. `site_dirs`, `distribution`
+//! and `packages` read what is installed, from files wherever that is possible.
 
 mod choose;
 mod describe;
+mod distribution;
+mod foreign;
 mod packages;
 pub(super) mod site_dirs;
 
@@ -13,6 +16,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+pub use self::distribution::Distribution;
 pub use self::site_dirs::{SiteDir, SiteDirs};
 use super::{Origin, Version};
 use crate::sys::error::failure;
@@ -47,6 +51,8 @@ pub struct Interpreter {
     pub executable: PathBuf,
     /// The variables that let it import fetched build requirements.
     pub env: Vec<(String, String)>,
+    #[serde(skip)]
+    pub prefix: PathBuf,
     /// Where it imports distributions from.
     #[serde(skip)]
     pub site_dirs: SiteDirs,

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Interpreter;
 use super::describe::VARIABLES;
 use super::site_dirs::installed_version;
+use super::{Interpreter, Python};
 use crate::detect::prefix::real;
 use crate::detect::remember::Watched;
 use crate::detect::{Detector, Version, not_found};
@@ -23,6 +23,37 @@ pub(in crate::detect) struct InstalledPackage {
 }
 
 impl Detector {
+    /// A top-level package to build against. In a cross build that is the platform's copy.
+    pub(in crate::detect) fn package(
+        &self,
+        python: &Python,
+        name: &str,
+    ) -> Result<InstalledPackage> {
+        let imported = self.importable_package(&python.interpreter, name)?;
+        Ok(InstalledPackage {
+            dir: self.platform_counterpart(python, &imported.dir, name)?,
+            ..imported
+        })
+    }
+
+    /// The platform's copy of a path in the interpreter's site-packages. A path elsewhere, as in an
+    /// editable install, serves every platform. `package` names its owner in the error.
+    pub(in crate::detect) fn platform_counterpart(
+        &self,
+        python: &Python,
+        path: &Path,
+        package: &str,
+    ) -> Result<PathBuf> {
+        let own_sites = &python.interpreter.site_dirs;
+        let Some(relative) = own_sites
+            .relative(path)
+            .filter(|_| *own_sites != python.site_dirs)
+        else {
+            return Ok(path.to_owned());
+        };
+        python.site_dirs.find(relative).ok_or_else(|| not_found(self.qualified(package), "pass --fetch, which takes the release that is installed here from your package index"))
+    }
+
     /// A top-level package as the interpreter imports it. Only one in an editable install takes a
     /// process to find.
     pub(in crate::detect) fn importable_package(

@@ -88,7 +88,7 @@ pub(in crate::detect) fn installed_version(site: &Path, distribution: &str) -> O
 }
 
 /// Whether two spellings name one distribution.
-fn is_same_name(one: &str, other: &str) -> bool {
+pub(super) fn is_same_name(one: &str, other: &str) -> bool {
     let is_separator = |byte: &u8| b"-_.".contains(byte);
     one.len() == other.len()
         && one

@@ -73,9 +73,13 @@ def _repairs(flags: list[str]) -> bool:
     return any(flag.partition("=")[0] in ("--repair", "--manylinux") for flag in flags)
 
 
+def _names_arch(flags: list[str]) -> bool:
+    return any(flag.startswith("--arch=") for flag in flags)
+
+
 def _prepare_metadata(directory: str, flags: list[str]) -> str:
-    # Repair may add requirements, which only the finished binaries tell.
-    flags = flags if _repairs(flags) else ["--metadata-only", *flags]
+    # Repair may add requirements, which only the finished binaries tell. Another processor implies repair.
+    flags = flags if _repairs(flags) or _names_arch(flags) else ["--metadata-only", *flags]
     with tempfile.TemporaryDirectory() as out, zipfile.ZipFile(
         os.path.join(out, _xbuild("wheel", out, flags))
     ) as wheel:

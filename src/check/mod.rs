@@ -1,0 +1,61 @@
+//! Holds what is about to be shipped against the target, whoever built it.
+//!
+//! Detection refuses tools that disagree with the target, but flags, CMake projects, commands and
+//! prebuilt files can still yield anything. So the binaries themselves have the last word. `native`
+//! reads each one once. `platform` checks its processor and system, and `modules` that Python can
+//! import it. `gpu_code` checks the output of a link for the architectures that were asked for.
+
+mod gpu_code;
+mod modules;
+mod native;
+mod platform;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::native::NativeFile;
+use crate::package::Members;
+use crate::plan::{Artifact, Role};
+use crate::target::{NativeCode, Target};
+
+/// What the members of a wheel have to suit.
+pub struct Expectation<'a> {
+    pub target: &'a Target,
+    /// The suffix of extension modules on the target.
+    pub ext_suffix: &'a str,
+    pub is_abi3: bool,
+    /// The directory below which this build's own products are. Other files are prebuilt.
+    pub build_dir: &'a Path,
+}
+
+/// Checks the binaries that the manifest's extensions, libraries and executables were linked into.
+pub fn linked_binaries(artifacts: &[Artifact], target: &Target) -> Result<()> {
+    for artifact in artifacts {
+        let Role::Linked { gpu_code } = &artifact.role else {
+            continue;
+        };
+        if let Some(file) = NativeFile::read(&artifact.to, &artifact.from)? {
+            platform::check_linked(&file, target, &artifact.place)?;
+            modules::check_linked(&file, &artifact.place)?;
+        }
+        gpu_code::check(artifact, gpu_code)?;
+    }
+    Ok(())
+}
+
+/// Checks every member of a wheel, and says how far they tie it to the target.
+pub fn members(members: &Members, expected: &Expectation) -> Result<NativeCode> {
+    let files = NativeFile::among(members)?;
+    platform::check_members(&files, expected)?;
+    for file in &files {
+        modules::check_member(file, expected)?;
+    }
+    Ok(if files.iter().any(NativeFile::is_extension_module) {
+        NativeCode::ExtensionModules
+    } else if files.is_empty() {
+        NativeCode::Absent
+    } else {
+        NativeCode::Binaries
+    })
+}

@@ -1,0 +1,92 @@
+//! Whether binaries are for the target's processor, system and C library.
+
+use anyhow::{Context, Result};
+
+use super::Expectation;
+use super::native::NativeFile;
+use crate::binary::{Format, macho};
+use crate::detect::this_machine;
+use crate::manifest::Place;
+use crate::sys::error::failure;
+use crate::target::Target;
+
+/// A binary that xbuild linked has to be for the target.
+pub fn check_linked(file: &NativeFile, target: &Target, place: &Place) -> Result<()> {
+    let built_for = match file.built_for {
+        Some(built_for) if built_for.runs_on(target.platform) => return Ok(()),
+        None if file.format == Format::Universal => return Ok(()),
+        Some(built_for) => built_for.platform().to_string(),
+        None => "a platform that has no wheels".to_owned(),
+    };
+    Err(failure(
+        place.annotate(format!(
+            "{} is for {built_for}, and the wheel is for {}",
+            file.member, target.platform
+        )),
+        "a flag such as -m32 or --target changes the platform: put it in CC and CXX, \
+         not in CFLAGS, LDFLAGS or the manifest",
+    ))
+}
+
+/// Refuses members that are for another platform, unless they can only be the project's data.
+pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()> {
+    let platform = expected.target.platform;
+    let is_built = |file: &NativeFile| file.path.starts_with(expected.build_dir);
+    let fits = |file: &NativeFile| file.built_for.is_some_and(|it| it.runs_on(platform));
+    // Some projects ship a library for each platform, and choose among them when they run.
+    let ships_several = files.iter().any(|file| !is_built(file) && fits(file));
+
+    for file in files {
+        let Some(built_for) = file.built_for.filter(|it| !it.runs_on(platform)) else {
+            check_macos_version(file, expected.target)?;
+            continue;
+        };
+        let is_named_for_target = file.member.ends_with(expected.ext_suffix);
+        let would_be_imported =
+            file.is_extension_module() && file.module_tag().is_none_or(|tag| tag == "abi3");
+        // In a cross build, a binary for this machine is one that missed the cross compiler.
+        let is_left_over = built_for.runs_on(this_machine());
+        let is_one_of_several = ships_several && !is_built(file);
+        if !is_named_for_target && (is_one_of_several || !(would_be_imported || is_left_over)) {
+            continue;
+        }
+        let remedy = if is_built(file) {
+            "make the CMake project or command that writes it use the compiler that xbuild chose, \
+             or exclude it"
+        } else {
+            "supply a build for that platform under `if.\"platform.arch == '...'\"`, or exclude it"
+        };
+        return Err(failure(
+            format!(
+                "{}, from {}, is for {}, and the wheel is for {platform}",
+                file.member,
+                file.path.display(),
+                built_for.platform()
+            ),
+            remedy,
+        ));
+    }
+    Ok(())
+}
+
+/// A library that was built elsewhere, such as by Homebrew, often needs the newest macOS.
+fn check_macos_version(file: &NativeFile, target: &Target) -> Result<()> {
+    let (Format::MachO, Some(oldest)) = (file.format, target.macos_deployment_target()) else {
+        return Ok(());
+    };
+    let needed = macho::oldest_macos(&fs_err::File::open(file.path)?)
+        .with_context(|| format!("cannot read {}", file.member))?;
+    let Some((major, minor)) = needed.filter(|needed| *needed > oldest) else {
+        return Ok(());
+    };
+    Err(failure(
+        format!(
+            "{} needs macOS {major}.{minor}, and the wheel is for {}.{}",
+            file.member, oldest.0, oldest.1
+        ),
+        format!(
+            "set MACOSX_DEPLOYMENT_TARGET={major}.{minor}, \
+             or rebuild that file for the older system"
+        ),
+    ))
+}

@@ -1,0 +1,133 @@
+//! The `build` stage: runs the steps of all variants as one graph.
+
+use anyhow::Result;
+
+use super::{Failure, Grid, Variant};
+use crate::check;
+use crate::detect::is_foreign;
+use crate::exec::{self, Outcome, Slots, StepReport};
+use crate::plan::Graph;
+use crate::sys::error::{Problem, failure};
+
+/// What compilers, linkers and CMake print when a library is not there for the platform.
+const MISSING_LIBRARY_SIGNS: [&str; 6] = [
+    "No such file or directory",
+    "file not found",
+    "cannot find -l",
+    "file in wrong format",
+    "Could NOT find",
+    "not found",
+];
+
+impl Grid<'_> {
+    /// Fills `report` with what `build` would do.
+    pub fn preview(&mut self) -> Result<()> {
+        self.report = self.with_session(exec::preview)?;
+        Ok(())
+    }
+
+    /// Brings every variant up to date. Those that fail move to `failures`.
+    pub fn build(&mut self, slots: &mut Slots) -> Result<()> {
+        let context = self.context;
+        self.report = context.timings.stage("build", || {
+            self.with_session(|graphs, session| exec::run(graphs, session, slots, context.progress))
+        })?;
+        if self.report.count(Outcome::Failed) > 0 {
+            // The variant whose directory holds them may be about to leave the grid.
+            self.save_fingerprints()?;
+        }
+
+        for variant in std::mem::take(&mut self.variants) {
+            let own_steps = self
+                .report
+                .steps
+                .iter_mut()
+                .filter(|step| step.variant == variant.name);
+            let mut errors: Vec<_> = own_steps
+                .filter_map(|step| take_error(step, &variant))
+                .collect();
+            if errors.is_empty() {
+                errors
+                    .extend(check::linked_binaries(&variant.plan.artifacts, &variant.target).err());
+            }
+            if errors.is_empty() {
+                self.variants.push(variant);
+            } else {
+                let failures = errors.into_iter().map(|error| Failure {
+                    variant: variant.name.clone(),
+                    error,
+                });
+                self.failures.extend(failures);
+            }
+        }
+        Ok(())
+    }
+
+    /// Saves what makes the next run quick, and keeps the cache within its limit.
+    pub fn finish(&self) -> Result<()> {
+        let context = self.context;
+        self.save_fingerprints()?;
+        context.cache.trim();
+        if let Some(error) = context.cache.write_error() {
+            context.progress.warn(&format!(
+                "cannot write to the cache, so the next clean build gains nothing: {error}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn save_fingerprints(&self) -> Result<()> {
+        if let Some(variant) = self.variants.first() {
+            self.context
+                .fingerprints
+                .save(&variant.dir.fingerprints_file())?;
+        }
+        Ok(())
+    }
+
+    fn with_session<T>(&self, work: impl FnOnce(&[&Graph], exec::Session) -> T) -> T {
+        let context = self.context;
+        let graphs: Vec<_> = self
+            .variants
+            .iter()
+            .map(|variant| &variant.plan.graph)
+            .collect();
+        let locks: Vec<_> = self.variants.iter().map(|variant| &variant.dir).collect();
+        let session = exec::Session {
+            project: self
+                .variants
+                .first()
+                .map_or("", |variant| variant.settings.metadata.name.as_str()),
+            env: context.env,
+            cache: &context.cache,
+            fingerprints: &context.fingerprints,
+            locks: &locks,
+            color: context.progress.wants_color(),
+            began: context.timings.began_at(),
+        };
+        work(&graphs, session)
+    }
+}
+
+/// The error of a step that failed. In a cross build it says why an installed library is not seen.
+fn take_error(step: &mut StepReport, variant: &Variant) -> Option<anyhow::Error> {
+    if step.outcome != Outcome::Failed {
+        return None;
+    }
+    let error = step.error.take()?;
+    let platform = variant.target.platform;
+    let lacks_library = MISSING_LIBRARY_SIGNS
+        .iter()
+        .any(|sign| step.printed.contains(sign));
+    if !is_foreign(platform) || !lacks_library || Problem::of(&error).is_some() {
+        return Some(error);
+    }
+    Some(failure(
+        format!("{error:#}"),
+        format!(
+            "a build for {platform} does not use this machine's libraries: if one is missing, \
+             install it for that platform, and name its place with `uses`, \
+             `include-dirs` and `library-dirs`, or CMAKE_PREFIX_PATH"
+        ),
+    ))
+}

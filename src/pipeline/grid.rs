@@ -1,0 +1,182 @@
+//! From the axes to the list of variants that a command builds.
+
+use anyhow::Result;
+
+use super::axes::Cell;
+use super::choose::choose_target;
+use super::project_files::DiskFiles;
+use super::variant::PlannedVariant;
+use super::{Failure, Grid};
+use crate::detect::Python;
+use crate::manifest::Manifest;
+use crate::spec::version::{Version, parse_specifiers};
+use crate::sys::error::usage;
+
+/// Why a cell did not become a variant.
+enum CellError {
+    /// The project cannot be built for the cell's Python. `--python all` leaves such a cell out.
+    UnsuitablePython(anyhow::Error),
+    Failed(anyhow::Error),
+}
+
+impl<'a> Grid<'a> {
+    /// Chooses and plans the target of every cell. One that fails is added to `failures`.
+    pub(super) fn plan_variants(&mut self, manifest: &Manifest) -> Result<Vec<PlannedVariant>> {
+        let axes = &self.request.axes;
+        let files = DiskFiles::new(&self.source, self.context.env, self.own_dirs());
+        let mut variants = Vec::new();
+        let mut last_left_out = None;
+        for cell in axes.cells(&self.context.toolbox)? {
+            match self.plan_cell(manifest, &files, &cell) {
+                Ok(variant) => add_unless_served(&mut variants, variant),
+                Err(CellError::UnsuitablePython(error)) if axes.takes_all_pythons() => {
+                    let message = error.to_string();
+                    let reason = message.lines().next().unwrap_or_default();
+                    self.context
+                        .progress
+                        .note(&format!("Leaving out {}: {reason}", cell.name()));
+                    last_left_out = Some(error);
+                }
+                Err(CellError::UnsuitablePython(error) | CellError::Failed(error)) => {
+                    self.failures.push(Failure {
+                        variant: cell.name(),
+                        error,
+                    });
+                }
+            }
+        }
+
+        if let Some(error) = last_left_out
+            && variants.is_empty()
+            && self.failures.is_empty()
+        {
+            return Err(error);
+        }
+        check_names_differ(&variants)?;
+        Ok(variants)
+    }
+
+    fn plan_cell(
+        &self,
+        manifest: &Manifest,
+        files: &DiskFiles,
+        cell: &Cell<'a>,
+    ) -> Result<PlannedVariant, CellError> {
+        check_requires_python(manifest, &cell.python).map_err(CellError::UnsuitablePython)?;
+        if self.request.axes.takes_all_pythons() {
+            cell.python
+                .require_headers()
+                .map_err(CellError::UnsuitablePython)?;
+        }
+        let variant = choose_target(self.context, self.request, manifest, files, cell)
+            .and_then(|chosen| self.plan_variant(manifest, files, chosen))
+            .map_err(CellError::Failed)?;
+        check_abi3(&variant).map_err(CellError::UnsuitablePython)?;
+        Ok(variant)
+    }
+}
+
+/// Adds a variant, unless one abi3 wheel serves both it and an earlier one. Of those two, the one
+/// with the older Python is kept: only its headers are sure to give code that runs on both.
+fn add_unless_served(variants: &mut Vec<PlannedVariant>, new: PlannedVariant) {
+    match variants
+        .iter_mut()
+        .find(|earlier| is_same_abi3_wheel(earlier, &new))
+    {
+        Some(earlier) if new.target.python.version < earlier.target.python.version => {
+            *earlier = new
+        }
+        Some(_) => {}
+        None => variants.push(new),
+    }
+}
+
+/// Whether two variants differ only in their Python, in no way that an abi3 wheel shows.
+fn is_same_abi3_wheel(one: &PlannedVariant, other: &PlannedVariant) -> bool {
+    let generated_texts = |variant: &PlannedVariant| -> Vec<String> {
+        variant
+            .settings
+            .generated
+            .iter()
+            .map(|file| file.text.clone())
+            .collect()
+    };
+    one.settings.abi3.is_some()
+        && one.settings.abi3 == other.settings.abi3
+        && one.target.python != other.target.python
+        && one.target.platform == other.target.platform
+        && one.target.gpu == other.target.gpu
+        && one.settings.metadata.render() == other.settings.metadata.render()
+        && generated_texts(one) == generated_texts(other)
+}
+
+/// Refuses, before anything compiles, two variants of which one wheel would overwrite the other.
+fn check_names_differ(variants: &[PlannedVariant]) -> Result<()> {
+    for (index, later) in variants.iter().enumerate() {
+        let version = &later.settings.metadata.version;
+        let clashes = |earlier: &&PlannedVariant| {
+            let has_same_tags = earlier.target.python == later.target.python
+                && earlier.target.platform == later.target.platform;
+            earlier.name == later.name
+                || (has_same_tags && earlier.settings.metadata.version == *version)
+        };
+        if let Some(earlier) = variants[..index].iter().find(clashes) {
+            return Err(same_file_name(
+                &earlier.name,
+                &later.name,
+                &format!("version {version}"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The error for two variants whose wheels have one name. `shared` is what they have in common.
+pub(super) fn same_file_name(one: &str, other: &str, shared: &str) -> anyhow::Error {
+    usage(
+        format!("two wheels, {one} and {other}, would have the same file name ({shared})"),
+        "give each its own local version label, or build them apart with different -o",
+    )
+}
+
+fn check_requires_python(manifest: &Manifest, python: &Python) -> Result<()> {
+    let Some(wanted) = manifest.requires_python() else {
+        return Ok(());
+    };
+    let version = Version::new(python.version.numbers().into_iter().map(u64::from));
+    if parse_specifiers(wanted)?.contains(&version) {
+        return Ok(());
+    }
+    Err(usage(
+        format!(
+            "the project requires Python {wanted}, and {} is {}",
+            python.interpreter.executable.display(),
+            python.version
+        ),
+        "choose another with --python",
+    ))
+}
+
+/// Fails if the manifest sets `abi3` and the variant's Python cannot build for that.
+fn check_abi3(variant: &PlannedVariant) -> Result<()> {
+    let Some(oldest) = &variant.settings.abi3 else {
+        return Ok(());
+    };
+    let python = &variant.python;
+    if python.abi.is_free_threaded() {
+        return Err(oldest.error(
+            format!(
+                "{} is free-threaded, and has no stable ABI",
+                python.interpreter.executable.display()
+            ),
+            "choose another with --python, or drop `abi3` for this build",
+        ));
+    }
+    if python.abi.version < oldest.value {
+        return Err(oldest.error(
+            format!("Python {} is older than `abi3`", python.version),
+            "choose a later one with --python",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! The defines that tell a CMakeLists of the compilers, the Python and the project.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::job::PACKAGES_DIR;
+use super::{DATA_SCHEMES, METADATA_DIR};
+use crate::detect::{Compiler, CompilerKind, is_foreign, is_not_found};
+use crate::plan::{Planner, platform};
+use crate::sys::process::shell_line;
+
+/// What CMake is given beside the table's own settings.
+#[derive(Default)]
+pub(super) struct Hints {
+    /// In order. A later define overrides an earlier one of the same name.
+    pub defines: Vec<(String, String)>,
+    pub env: BTreeMap<String, String>,
+    /// The files whose content is the identity of the tools that the defines name.
+    pub tools: Vec<PathBuf>,
+}
+
+impl Hints {
+    pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
+        self.defines.push((name.into(), value.to_string()));
+    }
+}
+
+/// Paths as one of CMake's lists.
+pub(super) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
+    let texts: Vec<_> = paths
+        .into_iter()
+        .map(|path| path.as_ref().display().to_string())
+        .collect();
+    texts.join(";")
+}
+
+impl Planner<'_> {
+    pub(super) fn hint_compilers(&self, hints: &mut Hints, prefix_maps: &[String]) -> Result<()> {
+        let toolchain = self.inputs.toolchain;
+        let platform = self.inputs.target.platform;
+        let c_compiler = toolchain.compiler(CompilerKind::C)?;
+        self.hint_compiler(hints, "C", &c_compiler, prefix_maps)?;
+
+        // Only CMake knows whether the project needs C++, so it is left to complain.
+        match toolchain.compiler(CompilerKind::Cxx) {
+            Ok(compiler) => self.hint_compiler(hints, "CXX", &compiler, prefix_maps)?,
+            // Left to itself it would take this machine's. Its error quotes this name.
+            Err(_) if is_foreign(platform) => {
+                hints.set(
+                    "CMAKE_CXX_COMPILER",
+                    format!("set-CXX-to-a-compiler-for-{}", platform.multiarch()),
+                );
+            }
+            Err(error) if is_not_found(&error) => {}
+            Err(error) => return Err(error),
+        }
+
+        let link_flags = [
+            c_compiler.link_flags.clone(),
+            self.inputs.env.words("LDFLAGS")?,
+        ]
+        .concat();
+        for kind in ["EXE", "SHARED", "MODULE"] {
+            hints.set(
+                format!("CMAKE_{kind}_LINKER_FLAGS"),
+                shell_line(&link_flags),
+            );
+        }
+        hints.set("CMAKE_POSITION_INDEPENDENT_CODE", "ON");
+        hints.set("CMAKE_INSTALL_LIBDIR", "lib");
+        Ok(())
+    }
+
+    /// `language` is CMake's name for it: `C` or `CXX`.
+    fn hint_compiler(
+        &self,
+        hints: &mut Hints,
+        language: &str,
+        compiler: &Compiler,
+        prefix_maps: &[String],
+    ) -> Result<()> {
+        let env = self.inputs.env;
+        let flags = [
+            compiler.compile_flags.clone(),
+            platform::target_flags(compiler, self.inputs.target),
+            prefix_maps.to_vec(),
+            env.words("CPPFLAGS")?,
+            env.words(&format!("{language}FLAGS"))?,
+        ];
+        hints.set(
+            format!("CMAKE_{language}_COMPILER"),
+            compiler.tool.argv().join(";"),
+        );
+        hints.set(
+            format!("CMAKE_{language}_COMPILER_LAUNCHER"),
+            self.launcher(compiler).as_cmake_list(),
+        );
+        hints.set(
+            format!("CMAKE_{language}_FLAGS"),
+            shell_line(flags.concat()),
+        );
+        hints.tools.extend(compiler.tool.files.iter().cloned());
+        Ok(())
+    }
+
+    pub(super) fn hint_python(&self, hints: &mut Hints) {
+        let python = self.inputs.python;
+        // FindPython, FindPython3 and the older FindPythonInterp each have a prefix of their own.
+        for module in ["Python", "Python3", "PYTHON"] {
+            hints.set(
+                format!("{module}_EXECUTABLE"),
+                python.interpreter.executable.display(),
+            );
+            if let Some(dir) = python.include_dirs.first() {
+                hints.set(format!("{module}_INCLUDE_DIR"), dir.display());
+            }
+        }
+        hints.set("CMAKE_PREFIX_PATH", path_list(python.site_dirs.paths()));
+    }
+
+    /// The variables that a CMakeLists written for scikit-build-core reads.
+    pub(super) fn hint_project(&self, hints: &mut Hints, staging: &Path) {
+        let inputs = self.inputs;
+        let metadata = &inputs.settings.metadata;
+        // `project(VERSION)` takes four numbers at most.
+        let release: Vec<_> = metadata
+            .version
+            .release()
+            .iter()
+            .take(4)
+            .map(ToString::to_string)
+            .collect();
+        hints.set("SKBUILD", 2);
+        hints.set(
+            "SKBUILD_STATE",
+            if inputs.editable { "editable" } else { "wheel" },
+        );
+        hints.set("SKBUILD_PROJECT_NAME", metadata.name.escaped());
+        hints.set("SKBUILD_PROJECT_VERSION", release.join("."));
+        hints.set("SKBUILD_PROJECT_VERSION_FULL", &metadata.version);
+
+        let abi3 = inputs.settings.abi3.as_ref().map(|oldest| oldest.value);
+        let suffix = platform::extension_suffix(inputs.python, abi3.is_some());
+        hints.set(
+            "SKBUILD_SOABI",
+            suffix.trim_start_matches('.').trim_end_matches(".so"),
+        );
+        hints.set(
+            "SKBUILD_SABI_COMPONENT",
+            abi3.map_or("", |_| "Development.SABIModule"),
+        );
+        hints.set(
+            "SKBUILD_SABI_VERSION",
+            abi3.map(|(major, minor)| format!("{major}.{minor}"))
+                .unwrap_or_default(),
+        );
+
+        for dir in DATA_SCHEMES {
+            hints.set(
+                format!("SKBUILD_{}_DIR", dir.to_uppercase()),
+                staging.join(dir).display(),
+            );
+        }
+        hints.set("SKBUILD_PLATLIB_DIR", staging.join(PACKAGES_DIR).display());
+        hints.set("SKBUILD_METADATA_DIR", staging.join(METADATA_DIR).display());
+        hints.set(
+            "SKBUILD_NULL_DIR",
+            self.roots.build.join("discarded").display(),
+        );
+    }
+}
