@@ -3,6 +3,7 @@
 /// How much of a file's start `sniff` looks at.
 pub const SNIFF_LENGTH: usize = 8;
 
+/// A file format that holds native code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Elf,
@@ -13,7 +14,7 @@ pub enum Format {
     Archive,
 }
 
-/// The kind of native code that a file with this start holds, if any.
+/// The format of a file whose first bytes are `start`, if that file holds native code.
 pub fn sniff(start: &[u8]) -> Option<Format> {
     match start {
         [0x7f, b'E', b'L', b'F', ..] => Some(Format::Elf),
@@ -22,6 +23,21 @@ pub fn sniff(start: &[u8]) -> Option<Format> {
         }
         // A Java class has the same magic, and then a version of 45 or more.
         [0xca, 0xfe, 0xba, 0xbe, 0, 0, 0, 1..45, ..] => Some(Format::Universal),
-        _ => start.starts_with(b"!<arch>\n").then_some(Format::Archive),
+        _ if start.starts_with(b"!<arch>\n") => Some(Format::Archive),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_java_class_is_not_native_code() {
+        assert_eq!(sniff(b"\xca\xfe\xba\xbe\0\0\0\x34"), None);
+        assert_eq!(
+            sniff(b"\xca\xfe\xba\xbe\0\0\0\x02"),
+            Some(Format::Universal)
+        );
     }
 }

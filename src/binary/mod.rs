@@ -18,12 +18,18 @@ pub fn exported_symbols(
     source: &dyn ReadAt,
     wanted: impl FnMut(&str) -> bool,
 ) -> Result<Vec<String>> {
-    let mut header = vec![0; source.size()?.min(24) as usize];
-    source.fill(0, &mut header)?;
-    match sniff(&header) {
+    let start = read_start(source, SNIFF_LENGTH as u64)?;
+    match sniff(&start) {
         Some(Format::Elf) => elf::Elf::parse(source)?.exports(wanted),
         Some(Format::MachO) => macho::exports(source, wanted),
-        Some(Format::Universal) => macho::universal_exports(source, &header, wanted),
+        Some(Format::Universal) => macho::universal_exports(source, wanted),
         Some(Format::Archive) | None => bail!("it is not a shared library"),
     }
+}
+
+/// The first `length` bytes of `source`, or all of it if it is shorter.
+fn read_start(source: &dyn ReadAt, length: u64) -> Result<Vec<u8>> {
+    let mut start = vec![0; source.size()?.min(length) as usize];
+    source.fill(0, &mut start)?;
+    Ok(start)
 }

@@ -3,10 +3,12 @@
 use std::io;
 use std::os::unix::fs::FileExt;
 
+/// A file, or bytes in memory, that is read by offset and so has no position to share.
 pub trait ReadAt {
+    /// The length in bytes.
     fn size(&self) -> io::Result<u64>;
 
-    /// Fills the whole of `buffer`, or fails.
+    /// Fills the whole of `buffer` with the bytes from `offset` on, or fails.
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 }
 

@@ -1,128 +1,149 @@
-//! What libFuzzer feeds to xbuild's own parsers, and what must hold of their answers. `run.py` builds and runs this.
+//! What libFuzzer feeds to xbuild's own parsers, and what must hold of their answers. `run.py`
+//! builds and runs this.
 
 #![no_main]
 // Only a part of each module is called from here.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../src/binary/mod.rs"]
+mod binary;
 #[path = "../../src/spec/cuda_archs.rs"]
 mod cuda_archs;
 #[path = "../../src/exec/depfile.rs"]
 mod depfile;
-#[path = "../../src/binary/mod.rs"]
-mod binary;
 
 use std::io::Read;
 use std::sync::LazyLock;
 
+use binary::elf::{Edits, Elf, Linking, Patch, SearchPath};
 use cuda_archs::{ArchList, Spelling, Support};
-use binary::elf::{Edits, Elf, Linking, SearchPath};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
-        Ok("read") => read,
-        Ok("patch") => patch,
-        Ok("fatbin") => fatbin,
-        Ok("depfile") => dependencies,
-        Ok("archs") => architectures,
+        Ok("read") => read_binary,
+        Ok("patch") => patch_elf,
+        Ok("fatbin") => read_fatbin,
+        Ok("depfile") => parse_depfile,
+        Ok("archs") => parse_architectures,
         other => panic!("FUZZ_TARGET names no target: {other:?}"),
     });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| TARGET(bytes));
 
-fn read(bytes: &[u8]) {
-    let _ = (
-        binary::exported_symbols(&bytes, |_| true),
-        binary::macho::oldest_macos(&bytes),
-    );
+/// Reads every fact of a binary. Any call may fail, but none may panic.
+fn read_binary(bytes: &[u8]) {
+    let _ = binary::exported_symbols(&bytes, |_| true);
+    let _ = binary::macho::oldest_macos(&bytes);
     let Ok(elf) = Elf::parse(&bytes) else { return };
-    let _ = (
-        elf.linking(),
-        elf.imports(),
-        elf.gpu_code(),
-        elf.isa_level(),
-        elf.target.architecture(),
-    );
+    let _ = elf.linking();
+    let _ = elf.imports();
+    let _ = elf.gpu_code();
+    let _ = elf.isa_level();
+    let _ = elf.target.architecture();
 }
 
-/// The last byte chooses the edits, so that any ELF file is a seed.
-fn patch(bytes: &[u8]) {
-    let Some((elf, before)) = Elf::parse(&bytes)
-        .and_then(|elf| elf.linking().map(|linking| (elf, linking)))
-        .ok()
-    else {
+/// Patches and strips an ELF file. Its last byte chooses the edits, so that any file is a seed.
+fn patch_elf(bytes: &[u8]) {
+    let Ok(elf) = Elf::parse(&bytes) else { return };
+    let Ok(linking) = elf.linking() else { return };
+    let edits = choose_edits(&linking, bytes[bytes.len() - 1]);
+    if let Ok(Some(patch)) = elf.patch(&edits) {
+        check_patch(patch, bytes, &elf, &edits.applied_to(&linking));
+    }
+    if let Ok(Some(patch)) = elf.strip() {
+        check_patch(patch, bytes, &elf, &linking);
+    }
+}
+
+/// Checks that `patch` turns `bytes`, which parse as `elf`, into a file that links as `expected`.
+fn check_patch(patch: Patch, bytes: &[u8], elf: &Elf, expected: &Linking) {
+    let size = patch.size();
+    if size >= 1 << 20 {
         return;
-    };
-    let edits = edits_for(&before, bytes[bytes.len() - 1]);
-    for (patch, expected) in [
-        (elf.patch(&edits), edits.applied_to(&before)),
-        (elf.strip(), before),
-    ] {
-        let Some(patch) = patch.ok().flatten().filter(|patch| patch.size() < 1 << 20) else {
-            continue;
-        };
-        let (size, mut result) = (patch.size(), Vec::new());
-        patch.over(bytes).read_to_end(&mut result).unwrap();
-        assert_eq!(result.len() as u64, size);
-        let after = Elf::parse(&result).unwrap();
-        assert_eq!(
-            (after.linking().unwrap(), after.target),
-            (expected, elf.target)
-        );
     }
+    let mut patched = Vec::new();
+    patch.over(bytes).read_to_end(&mut patched).unwrap();
+    assert_eq!(patched.len() as u64, size);
+
+    let after = Elf::parse(&patched).unwrap();
+    assert_eq!(after.linking().unwrap(), *expected);
+    assert_eq!(after.target, elf.target);
 }
 
-fn edits_for(linking: &Linking, choices: u8) -> Edits {
-    let needed = |fate: u8| {
-        (0..)
-            .zip(&linking.needed)
-            .filter(move |(place, _)| (choices >> (place % 2 * 2)) & 3 == fate)
-    };
-    let entries = vec!["$ORIGIN/../demo.libs".to_owned(); usize::from(choices >> 7 == 0)];
-    Edits {
-        rename: needed(0)
-            .map(|(_, name)| (name.clone(), format!("new-{name}")))
-            .collect(),
-        remove: needed(1).map(|(_, name)| name.clone()).collect(),
-        soname: (choices & 16 == 0).then(|| "libnew.so".to_owned()),
-        search_path: (choices & 32 == 0).then(|| {
-            if choices & 64 == 0 {
-                SearchPath::Rpath(entries)
-            } else {
-                SearchPath::Runpath(entries)
-            }
-        }),
+/// Turns the bits of `choices` into edits. The lowest two decide for the needed libraries at even
+/// places in the list, and the next two for those at odd places.
+fn choose_edits(linking: &Linking, choices: u8) -> Edits {
+    const KEEP_SONAME: u8 = 1 << 4;
+    const KEEP_SEARCH_PATH: u8 = 1 << 5;
+    const USE_RUNPATH: u8 = 1 << 6;
+    const EMPTY_SEARCH_PATH: u8 = 1 << 7;
+    let is_chosen = |bit: u8| choices & bit != 0;
+
+    let mut edits = Edits::default();
+    for (index, name) in linking.needed.iter().enumerate() {
+        let choice = (choices >> (index % 2 * 2)) & 3;
+        if choice == 0 {
+            edits.rename.insert(name.clone(), format!("new-{name}"));
+        } else if choice == 1 {
+            edits.remove.insert(name.clone());
+        }
     }
+    if !is_chosen(KEEP_SONAME) {
+        edits.soname = Some("libnew.so".to_owned());
+    }
+    if !is_chosen(KEEP_SEARCH_PATH) {
+        let mut directories = Vec::new();
+        if !is_chosen(EMPTY_SEARCH_PATH) {
+            directories.push("$ORIGIN/../demo.libs".to_owned());
+        }
+        edits.search_path = Some(if is_chosen(USE_RUNPATH) {
+            SearchPath::Runpath(directories)
+        } else {
+            SearchPath::Rpath(directories)
+        });
+    }
+    edits
 }
 
-/// Reads the bytes as the `.nv_fatbin` section of an otherwise empty library.
-fn fatbin(bytes: &[u8]) {
-    const NAMES: &[u8] = b"\0.nv_fatbin\0";
-    let mut file = vec![0; 4 * 64];
-    let mut put = |at: usize, value: &[u8]| file[at..][..value.len()].copy_from_slice(value);
-    put(0, b"\x7fELF\x02\x01\x01");
-    // ET_DYN, with three section headers from byte 64 on, of which the second is that of the names.
-    [(16, 3), (40, 64), (58, 64), (60, 3), (62, 1)]
-        .into_iter()
-        .for_each(|(at, value)| put(at, &[value]));
-    for (at, name, offset, size) in [
-        (128, 0, 256, NAMES.len()),
-        (192, 1, 256 + NAMES.len(), bytes.len()),
-    ] {
-        put(at, &[name, 0, 0, 0, 1]);
-        put(
-            at + 24,
-            &[offset, size]
-                .map(|value| (value as u64).to_le_bytes())
-                .concat(),
-        );
-    }
-    let file = [&file, NAMES, bytes].concat();
-    if let Ok(found) = Elf::parse(&file).unwrap().gpu_code() {
+/// Reads the bytes as the `.nv_fatbin` section of a library.
+fn read_fatbin(bytes: &[u8]) {
+    let library = library_with_fatbin(bytes);
+    if let Ok(found) = Elf::parse(&library).unwrap().gpu_code() {
         assert!(found.iter().map(|code| code.size).sum::<u64>() <= bytes.len() as u64);
     }
 }
 
-fn dependencies(bytes: &[u8]) {
+/// A 64-bit library with three sections: the null one, the section names, and `fatbin`.
+fn library_with_fatbin(fatbin: &[u8]) -> Vec<u8> {
+    const NAMES: &[u8] = b"\0.nv_fatbin\0";
+    // The ELF header and each section header have the same size.
+    const HEADER_SIZE: usize = 64;
+    let mut headers = vec![0; 4 * HEADER_SIZE];
+    let names_offset = headers.len();
+    let mut put = |offset: usize, bytes: &[u8]| {
+        headers[offset..][..bytes.len()].copy_from_slice(bytes);
+    };
+
+    put(0, b"\x7fELF\x02\x01\x01");
+    put(16, &[3]); // e_type: ET_DYN
+    put(40, &[HEADER_SIZE as u8]); // e_shoff
+    put(58, &[HEADER_SIZE as u8]); // e_shentsize
+    put(60, &[3]); // e_shnum
+    put(62, &[1]); // e_shstrndx
+    for (index, name, offset, size) in [
+        (1, 0, names_offset, NAMES.len()),
+        (2, 1, names_offset + NAMES.len(), fatbin.len()),
+    ] {
+        let header = HEADER_SIZE * (1 + index);
+        put(header, &[name]); // sh_name
+        put(header + 4, &[1]); // sh_type: SHT_PROGBITS
+        put(header + 24, &(offset as u64).to_le_bytes()); // sh_offset
+        put(header + 32, &(size as u64).to_le_bytes()); // sh_size
+    }
+    [&headers, NAMES, fatbin].concat()
+}
+
+fn parse_depfile(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     assert!(
         depfile::prerequisites(&text)
@@ -133,7 +154,9 @@ fn dependencies(bytes: &[u8]) {
         text.lines()
             .all(|line| depfile::traced_paths(line).all(|path| line.contains(path)))
     );
-    // Each line is also taken for a file's name, and written as gcc would. Make's syntax cannot express some.
+
+    // Each line is also taken for a file name, and written as gcc would write it. Make cannot
+    // express some names.
     let is_expressible =
         |name: &&str| !(name.is_empty() || name.ends_with('\\') || name.contains("\\:"));
     let names: Vec<_> = text.split(['\n', '\r']).filter(is_expressible).collect();
@@ -144,8 +167,10 @@ fn dependencies(bytes: &[u8]) {
     );
 }
 
+/// A file name as gcc writes it in a depfile.
 fn escape(name: &str) -> String {
-    let (mut escaped, mut backslashes) = (String::new(), 0);
+    let mut escaped = String::new();
+    let mut backslashes = 0;
     for next in name.chars() {
         match next {
             ' ' | '\t' => escaped += &"\\".repeat(backslashes + 1),
@@ -159,7 +184,8 @@ fn escape(name: &str) -> String {
     escaped
 }
 
-fn architectures(bytes: &[u8]) {
+/// Any list that parses is supported, and reads back the same from either spelling.
+fn parse_architectures(bytes: &[u8]) {
     let support = Support {
         cuda: (12, 9),
         numbers: &[50, 52, 60, 70, 75, 80, 86, 89, 90, 100, 101, 103, 120, 121],

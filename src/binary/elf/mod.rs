@@ -1,27 +1,34 @@
 //! ELF files: bytes to facts, and edits to bytes.
 //!
+//! `Elf::parse` (in `file`) reads the headers, which `structs` declares and `encoding` decodes.
+//! The other files add methods to `Elf`. `linking`, `symbols`, `isa_level` and `fatbin` each read
+//! one kind of fact. `patch` and `strip` change nothing on disk: they return a `Patch` (in
+//! `patched`), through which the edited file is read from the original.
+//!
 //! No ELF file is held in memory whole, and nothing trusts a count or an offset that a file states.
+//! An error's text speaks of the file as "it", since the caller adds the file's name.
 
-mod dynamic;
+mod edits;
+mod encoding;
 mod fatbin;
 mod file;
-mod notes;
+mod isa_level;
+mod linking;
 mod patch;
-mod pieces;
-mod records;
-mod room;
-#[cfg(test)]
-mod sample;
-mod strings;
+mod patched;
+mod platform;
+mod string_table;
 mod strip;
+mod structs;
 mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub use dynamic::{Linking, VersionNeed};
+pub use edits::{Edits, SearchPath};
+pub use encoding::Encoding;
 pub use fatbin::{GpuCode, GpuCodeKind};
 pub use file::Elf;
-pub use patch::{Edits, SearchPath};
-pub use pieces::{Patch, Patched};
-pub use records::{ElfPlatform, Encoding};
+pub use linking::{Linking, VersionNeed};
+pub use patched::{Patch, Patched};
+pub use platform::ElfPlatform;
 pub use symbols::Import;

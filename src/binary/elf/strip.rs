@@ -1,129 +1,191 @@
-//! Removing the symbol table and debugging data, as `strip` does, for a file of any architecture.
+//! Removes the symbol table and debugging data, as `strip` does, from a file of any architecture.
+//!
+//! What is loaded stays where it is. After it come the other sections that are kept, packed
+//! together, and then the new section headers.
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use object::elf::{SHN_LORESERVE, SHT_REL, SHT_RELA, SHT_SYMTAB, SHT_SYMTAB_SHNDX};
 
 use super::file::Elf;
-use super::pieces::{Overwrites, Patch, Piece};
-use super::records::*;
+use super::patched::{Extent, Overwrites, Patch};
+use super::structs::{FileHeader, IDENT_SIZE, ProgramHeader, SectionHeader};
 
-const SHT_RELA: u64 = 4;
-const SHT_REL: u64 = 9;
-const SHT_SYMTAB_SHNDX: u64 = 18;
-/// From here on, counts and indices no longer fit the ELF header.
-const MANY_SECTIONS: usize = 0xff00;
+const DEBUG_SECTION_PREFIXES: [&str; 4] = [".debug", ".zdebug", ".stab", ".gdb_index"];
+/// The largest alignment that a section keeps when it moves.
+const MAX_ALIGN: u64 = 4096;
+const SECTION_HEADERS_ALIGN: u64 = 8;
+
+/// The section headers of the stripped file.
+struct KeptSections {
+    headers: Vec<SectionHeader>,
+    /// The new index of the section that holds the names of sections.
+    names_index: u64,
+}
+
+/// The part of the stripped file that follows all that is loaded.
+struct UnloadedPart {
+    /// The offset in the stripped file at which `content` begins.
+    start: u64,
+    content: Patch,
+}
+
+impl UnloadedPart {
+    /// Pads the content to a multiple of `align`, and returns the offset of what comes next.
+    fn align_end(&mut self, align: u64) -> u64 {
+        let end = (self.start + self.content.size()).next_multiple_of(align);
+        self.content.pad_to(end - self.start);
+        end
+    }
+}
 
 impl Elf<'_> {
-    /// `None` if there is nothing to remove. What is loaded stays where it is.
+    /// The patch that strips the file, or `None` if there is nothing to remove.
     pub fn strip(&self) -> Result<Option<Patch>> {
-        let removed = self.sections_to_strip()?;
-        if !removed.contains(&true) || self.sections.len() >= MANY_SECTIONS {
+        let is_removed = self.sections_to_remove()?;
+        // With this many sections, counts and indices no longer fit the ELF header.
+        let has_extended_numbering = self.sections.len() >= SHN_LORESERVE.into();
+        if !is_removed.contains(&true) || has_extended_numbering {
             return Ok(None);
         }
-        // The size that the header states for itself is not to be trusted.
-        let headers = [
-            0..IDENT_SIZE + self.encoding().size_of::<Header>(),
-            self.segment_table(),
-        ];
-        let mut in_use: Vec<_> = self
-            .segments
-            .iter()
-            .map(Segment::in_file)
-            .chain(headers)
-            .collect();
-        in_use.extend(
-            self.sections
-                .iter()
-                .filter(|section| section.flags & SHF_ALLOC != 0)
-                .map(Section::in_file),
-        );
-        in_use.retain(|range| !range.is_empty());
-        in_use.sort_by_key(|range| range.start);
-        let end = in_use.iter().map(|range| range.end).max().unwrap_or(0);
-        self.check_range(0, end, "code or data")?;
 
-        // Symbols name the loaded sections by index, so a section before the last of them leaves an empty header.
-        let fixed = self
+        let fixed_ranges = self.fixed_ranges();
+        let fixed_end = fixed_ranges.iter().map(|range| range.end).max();
+        let fixed_end = fixed_end.unwrap_or(0);
+        self.check_range(0, fixed_end, "code or data")?;
+
+        let mut kept = self.kept_sections(&is_removed);
+        let mut unloaded = self.pack_unloaded_sections(&mut kept.headers, fixed_end)?;
+        let header = FileHeader {
+            section_headers_offset: unloaded.align_end(SECTION_HEADERS_ALIGN),
+            section_header_count: kept.headers.len() as u64,
+            section_names_index: kept.names_index,
+            ..self.header
+        };
+        let section_headers = self.encoding().encode(&kept.headers);
+        unloaded.content.push(Extent::New(section_headers));
+
+        let mut patch = self.copy_fixed_ranges(&fixed_ranges, header)?;
+        patch.append(unloaded.content);
+        self.verify_patch(&patch, &self.linking()?)?;
+        Ok(Some(patch))
+    }
+
+    /// For each section, whether stripping removes it.
+    fn sections_to_remove(&self) -> Result<Vec<bool>> {
+        let mut is_removed = self.section_names_matching(is_debug_section)?;
+        for (index, section) in self.sections.iter().enumerate() {
+            if [SHT_SYMTAB, SHT_SYMTAB_SHNDX, SHT_REL, SHT_RELA].contains(&section.kind) {
+                is_removed[index] = true;
+            }
+            // The names of the symbols go with them.
+            if section.kind == SHT_SYMTAB
+                && let Some(string_table) = is_removed.get_mut(section.link as usize)
+            {
+                *string_table = true;
+            }
+        }
+
+        for (index, section) in self.sections.iter().enumerate() {
+            let holds_section_names = index as u64 == self.header.section_names_index;
+            if index == 0 || section.is_allocated() || holds_section_names {
+                is_removed[index] = false;
+            }
+        }
+        Ok(is_removed)
+    }
+
+    /// The ranges of the file that must keep their offsets, sorted by start. They may overlap.
+    fn fixed_ranges(&self) -> Vec<Range<u64>> {
+        // The size that the ELF header states for itself is not to be trusted.
+        let file_header = 0..IDENT_SIZE + self.encoding().size_of::<FileHeader>();
+        let segments = self.segments.iter().map(ProgramHeader::file_range);
+        let allocated_sections = self
             .sections
             .iter()
-            .rposition(|section| section.flags & SHF_ALLOC != 0)
-            .unwrap_or(0);
-        let kept: Vec<_> = (0..removed.len())
-            .filter(|index| !removed[*index] || *index <= fixed)
+            .filter(|section| section.is_allocated())
+            .map(SectionHeader::file_range);
+
+        let mut ranges: Vec<_> = segments
+            .chain([file_header, self.program_headers_range()])
+            .chain(allocated_sections)
+            .filter(|range| !range.is_empty())
             .collect();
-        let new_index = |old: u64| {
-            kept.binary_search(&(old as usize))
-                .map_or(0, |new| new as u64)
-        };
-        let (mut tail, mut sections) = (Patch::default(), Vec::new());
-        for &index in &kept {
-            let mut section = if removed[index] {
-                Section::default()
+        ranges.sort_by_key(|range| range.start);
+        ranges
+    }
+
+    /// The section headers that remain, with their links to each other renumbered.
+    fn kept_sections(&self, is_removed: &[bool]) -> KeptSections {
+        // Dynamic symbols name the allocated sections by index. So a removed section that comes
+        // before the last of those leaves an empty header in its place.
+        let last_allocated = self.sections.iter().rposition(SectionHeader::is_allocated);
+        let last_allocated = last_allocated.unwrap_or(0);
+        let old_indices: Vec<_> = (0..self.sections.len())
+            .filter(|&index| !is_removed[index] || index <= last_allocated)
+            .collect();
+        let new_index = |old: u64| old_indices.binary_search(&(old as usize)).unwrap_or(0) as u64;
+
+        let mut headers = Vec::new();
+        for &index in &old_indices {
+            let mut header = if is_removed[index] {
+                SectionHeader::default()
             } else {
                 self.sections[index]
             };
-            if section.flags & SHF_ALLOC == 0 && !section.in_file().is_empty() {
-                self.check_range(section.offset, section.size, "sections")?;
-                tail.pad_to(
-                    (end + tail.size()).next_multiple_of(section.align.clamp(1, 4096)) - end,
-                );
-                let old = section.in_file();
-                section.offset = end + tail.size();
-                anyhow::ensure!(tail.size() <= self.size, "its sections overlap");
-                tail.extend([Piece::Original(old)]);
-            }
-            sections.push(Section {
-                link: new_index(section.link),
-                ..section
-            });
+            header.link = new_index(header.link);
+            headers.push(header);
         }
-        tail.pad_to((end + tail.size()).next_multiple_of(8) - end);
-        let (sections_at, section_count) = (end + tail.size(), sections.len() as u64);
-        let header = Header {
-            sections_at,
-            section_count,
-            names_section: new_index(self.header.names_section),
-            ..self.header
-        };
-        tail.extend([Piece::New(self.encoding().encode(&sections))]);
+        KeptSections {
+            headers,
+            names_index: new_index(self.header.section_names_index),
+        }
+    }
 
+    /// Packs the unallocated ones among `sections` from offset `start` on, and updates their
+    /// headers.
+    fn pack_unloaded_sections(
+        &self,
+        sections: &mut [SectionHeader],
+        start: u64,
+    ) -> Result<UnloadedPart> {
+        let mut part = UnloadedPart {
+            start,
+            content: Patch::default(),
+        };
+        for section in sections {
+            let old_range = section.file_range();
+            if section.is_allocated() || old_range.is_empty() {
+                continue;
+            }
+            self.check_range(section.offset, section.size, "sections")?;
+            section.offset = part.align_end(section.align.clamp(1, MAX_ALIGN));
+            ensure!(part.content.size() <= self.size, "its sections overlap");
+            part.content.push(Extent::Original(old_range));
+        }
+        Ok(part)
+    }
+
+    /// The start of the stripped file: `ranges` of the original, under the new `header`.
+    fn copy_fixed_ranges(&self, ranges: &[Range<u64>], header: FileHeader) -> Result<Patch> {
         let mut overwrites = Overwrites::default();
         overwrites.add(IDENT_SIZE, self.encoding().encode(&[header]))?;
-        let mut patch = Patch::default();
-        // After patchelf, the removed sections lie between segments. Zeros there cost nothing in a wheel.
-        for Range { start, end } in in_use {
-            patch.pad_to(start);
-            patch.extend(overwrites.view(patch.size()..end.max(patch.size())));
-        }
-        patch.append(tail);
-        self.read_back(patch, &self.linking()?).map(Some)
-    }
 
-    fn sections_to_strip(&self) -> Result<Vec<bool>> {
-        let is_debug = |name: &str| {
-            [".debug", ".zdebug", ".stab", ".gdb_index"]
-                .iter()
-                .any(|start| name.starts_with(start))
-        };
-        let mut removed = self.section_names_matching(is_debug)?;
-        for (index, section) in self.sections.iter().enumerate() {
-            removed[index] |= matches!(
-                section.kind,
-                SHT_SYMTAB | SHT_SYMTAB_SHNDX | SHT_REL | SHT_RELA
-            );
-            if let Some(names) = removed
-                .get_mut(section.link as usize)
-                .filter(|_| section.kind == SHT_SYMTAB)
-            {
-                *names = true;
-            }
+        let mut patch = Patch::default();
+        for range in ranges {
+            // After patchelf, removed sections lie between segments. Zeros in their place cost
+            // nothing in a wheel.
+            patch.pad_to(range.start);
+            let copied = patch.size();
+            patch.append(overwrites.apply_to(copied..range.end.max(copied)));
         }
-        for (index, section) in self.sections.iter().enumerate() {
-            removed[index] &= section.flags & SHF_ALLOC == 0
-                && index > 0
-                && index as u64 != self.header.names_section;
-        }
-        Ok(removed)
+        Ok(patch)
     }
+}
+
+fn is_debug_section(name: &str) -> bool {
+    DEBUG_SECTION_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
 }

@@ -1,147 +1,159 @@
-//! Dynamic symbols.
+//! The dynamic symbols: what a file imports and exports.
 
 use anyhow::{Result, bail, ensure};
+use object::elf::{
+    DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_VERNEED, DT_VERSYM, SHN_UNDEF, SHT_DYNSYM,
+    STB_LOCAL, STB_WEAK, STV_HIDDEN, STV_INTERNAL, VersymIndex,
+};
 
+use super::encoding::Encoding;
 use super::file::Elf;
-use super::records::*;
+use super::structs::Symbol;
 
 const MAX_SYMBOLS: u64 = 1 << 22;
 const MAX_IMPORTS: usize = 1 << 18;
+/// The most bytes that the names of all imports may add up to.
 const MAX_IMPORT_TEXT: u64 = 32 << 20;
-const STB_LOCAL: u64 = 0;
-const STB_WEAK: u64 = 2;
-/// The rest of a version index marks the version as hidden.
-pub const VERSION_INDEX_BITS: u64 = 0x7fff;
-pub const UNVERSIONED: u64 = 1;
+const MAX_HASH_CHAIN_LENGTH: u64 = 1 << 16;
+const HASH_TABLE: &str = "hash table";
+pub(super) const VERSYM_SIZE: usize = size_of::<VersymIndex>();
 
 /// A symbol that another file must provide.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Import {
     pub name: String,
-    /// The `VersionNeed::index` of its version, if it has one.
+    /// The `VersionNeed::index` of the symbol's version, if it has one.
     pub version_index: Option<u16>,
-    /// The file loads without it.
+    /// The file loads even if no library provides the symbol.
     pub is_weak: bool,
 }
 
+/// The table that gives the version of each dynamic symbol, as the file stores it.
+pub(super) struct VersymTable {
+    /// Where the table is in the file.
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl VersymTable {
+    /// The version index of the symbol at `symbol_index`, unless that symbol is unversioned.
+    fn version_of(&self, symbol_index: usize, encoding: Encoding) -> Option<u16> {
+        let entry = self.bytes.chunks_exact(VERSYM_SIZE).nth(symbol_index)?;
+        let version: VersymIndex = encoding.decode(entry);
+        if version.is_local() || version.is_global() {
+            return None;
+        }
+        Some(version.index().0)
+    }
+}
+
 impl Elf<'_> {
+    /// The symbols that other files must provide, in the order of the string table.
     pub fn imports(&self) -> Result<Vec<Import>> {
-        let mut undefined = Vec::new();
-        self.for_each_symbol(|index, symbol| {
-            if symbol.section == 0 && symbol.name != 0 {
-                ensure!(
-                    undefined.len() < MAX_IMPORTS,
-                    "it imports more than the limit of {MAX_IMPORTS} symbols"
-                );
-                undefined.push((index, symbol));
-            }
-            Ok(())
-        })?;
+        let mut undefined = self.undefined_symbols()?;
         if undefined.is_empty() {
             return Ok(Vec::new());
         }
-        let versions = self
-            .symbol_versions()?
-            .map(|(_, bytes)| bytes)
-            .unwrap_or_default();
-        let mut strings = self.dynamic_strings()?.at_most(MAX_IMPORT_TEXT);
-        // In table order, most names are in the window that the one before them loaded.
+        let versions = self.versym_table()?;
+        let mut strings = self.dynamic_strings()?.with_text_limit(MAX_IMPORT_TEXT);
+        // In this order, most names were already read along with the name before them.
         undefined.sort_by_key(|(_, symbol)| symbol.name);
-        let import = |(index, symbol): (usize, Symbol)| {
-            let version = versions
-                .get(index * 2..index * 2 + 2)
-                .map(|bytes| self.encoding().number(bytes));
-            let version = version
-                .map(|version| version & VERSION_INDEX_BITS)
-                .filter(|index| *index > UNVERSIONED);
-            Ok(Import {
+
+        let mut imports = Vec::with_capacity(undefined.len());
+        for (index, symbol) in undefined {
+            imports.push(Import {
                 name: strings.get(symbol.name)?.into_owned(),
-                version_index: version.map(|index| index as u16),
-                is_weak: symbol.info >> 4 == STB_WEAK,
-            })
-        };
-        undefined.into_iter().map(import).collect()
+                version_index: versions
+                    .as_ref()
+                    .and_then(|table| table.version_of(index, self.encoding())),
+                is_weak: symbol.info.st_bind() == STB_WEAK,
+            });
+        }
+        Ok(imports)
     }
 
     /// The symbols that other files can use, among those that `wanted` accepts.
     pub fn exports(&self, mut wanted: impl FnMut(&str) -> bool) -> Result<Vec<String>> {
-        const HIDDEN_OR_INTERNAL: [u64; 2] = [1, 2];
         if !self.is_dynamic() {
             return Ok(Vec::new());
         }
-        let (mut strings, mut names) = (self.dynamic_strings()?.expect_many()?, Vec::new());
-        self.for_each_symbol(|_, symbol| {
-            if symbol.section != 0
-                && symbol.info >> 4 != STB_LOCAL
-                && !HIDDEN_OR_INTERNAL.contains(&(symbol.other & 3))
-            {
-                names.extend(
-                    Some(strings.get(symbol.name)?)
-                        .filter(|name| wanted(name))
-                        .map(String::from),
-                );
+        let mut strings = self.dynamic_strings()?.preloaded()?;
+        let mut names = Vec::new();
+        self.scan_symbols(|symbol| {
+            if is_exported(&symbol) {
+                let name = strings.get(symbol.name)?;
+                if wanted(&name) {
+                    names.push(name.into_owned());
+                }
             }
             Ok(())
         })?;
         Ok(names)
     }
 
-    /// The offset and bytes of the table that gives each symbol's version.
-    pub(super) fn symbol_versions(&self) -> Result<Option<(u64, Vec<u8>)>> {
+    pub(super) fn versym_table(&self) -> Result<Option<VersymTable>> {
         const WHAT: &str = "symbol version table";
-        let Some(address) = self.value(DT_VERSYM) else {
+        let Some(address) = self.dynamic_value(DT_VERSYM) else {
             return Ok(None);
         };
-        let length = self.symbol_count()? * 2;
+        let length = self.symbol_count()? * VERSYM_SIZE as u64;
         let offset = self.offset_of(address, length, WHAT)?;
-        Ok(Some((offset, self.bytes(offset, length, WHAT)?)))
+        let bytes = self.read_bytes(offset, length, WHAT)?;
+        Ok(Some(VersymTable { offset, bytes }))
     }
 
-    fn for_each_symbol(&self, mut visit: impl FnMut(usize, Symbol) -> Result<()>) -> Result<()> {
-        let Some(address) = self.value(DT_SYMTAB) else {
+    /// The named symbols that the file does not define, each with its index in the symbol table.
+    fn undefined_symbols(&self) -> Result<Vec<(usize, Symbol)>> {
+        let mut undefined = Vec::new();
+        let mut index = 0;
+        self.scan_symbols(|symbol| {
+            if symbol.section == SHN_UNDEF && symbol.name != 0 {
+                ensure!(
+                    undefined.len() < MAX_IMPORTS,
+                    "it imports more than the limit of {MAX_IMPORTS} symbols"
+                );
+                undefined.push((index, symbol));
+            }
+            index += 1;
+            Ok(())
+        })?;
+        Ok(undefined)
+    }
+
+    /// Calls `visit` with each dynamic symbol, in order.
+    fn scan_symbols(&self, visit: impl FnMut(Symbol) -> Result<()>) -> Result<()> {
+        const WHAT: &str = "symbol table";
+        let Some(address) = self.dynamic_value(DT_SYMTAB) else {
             return Ok(());
         };
         let count = self.symbol_count()?;
-        let offset = self.offset_of(
-            address,
-            count * self.encoding().size_of::<Symbol>(),
-            "symbol table",
-        )?;
-        let mut index = 0;
-        self.for_each_record(offset, count, "symbol table", |symbol| {
-            index += 1;
-            visit(index - 1, symbol)
-        })
+        let offset = self.offset_of(address, count * self.encoding().size_of::<Symbol>(), WHAT)?;
+        self.scan_table(offset, count, WHAT, visit)
     }
 
-    /// The dynamic section does not state the count. Without section headers, a hash table implies it.
+    /// The number of dynamic symbols, which the dynamic section does not state. It comes from the
+    /// section header if there is one, and otherwise from a hash table.
     fn symbol_count(&self) -> Result<u64> {
-        let Some(table) = self.value(DT_SYMTAB) else {
+        let Some(table_address) = self.dynamic_value(DT_SYMTAB) else {
             return Ok(0);
         };
         let symbol_size = self.encoding().size_of::<Symbol>();
         let section = self
             .sections
             .iter()
-            .find(|section| (section.kind, section.address) == (SHT_DYNSYM, table));
-        let count = match (section, self.value(DT_GNU_HASH), self.value(DT_HASH)) {
-            (Some(section), ..) => section.size / symbol_size,
-            (None, Some(address), _) => match self.count_by_gnu_hash(address)? {
-                Some(count) => count,
-                // Nothing is exported, so nothing is hashed. The symbols end where the next table starts.
-                None => {
-                    let tables = [DT_STRTAB, DT_VERSYM, DT_VERNEED, DT_GNU_HASH, DT_HASH];
-                    let distances = tables
-                        .iter()
-                        .filter_map(|tag| self.value(*tag)?.checked_sub(table));
-                    distances.min().unwrap_or(0) / symbol_size
-                }
-            },
-            (None, None, Some(address)) => {
-                self.records::<Word>(self.offset_of(address, 8, "hash table")?, 2, "hash table")?[1]
-                    .value
-            }
-            (None, None, None) => 0,
+            .find(|section| section.kind == SHT_DYNSYM && section.address == table_address);
+
+        let count = if let Some(section) = section {
+            section.size / symbol_size
+        } else if let Some(address) = self.dynamic_value(DT_GNU_HASH) {
+            // A file that exports nothing hashes nothing. Its symbols end at the next table.
+            self.end_of_gnu_hashed_symbols(address)?
+                .unwrap_or_else(|| self.distance_to_next_table(table_address) / symbol_size)
+        } else if let Some(address) = self.dynamic_value(DT_HASH) {
+            let (_, [_bucket_count, symbol_count]) = self.hash_table_header(address)?;
+            symbol_count
+        } else {
+            0
         };
         ensure!(
             count <= MAX_SYMBOLS,
@@ -150,36 +162,63 @@ impl Elf<'_> {
         Ok(count)
     }
 
-    fn count_by_gnu_hash(&self, address: u64) -> Result<Option<u64>> {
-        const WHAT: &str = "hash table";
-        const LONGEST_CHAIN: u64 = 1 << 16;
-        let offset = self.offset_of(address, 16, WHAT)?;
-        let head: Vec<Word> = self.records(offset, 4, WHAT)?;
-        let (bucket_count, first_hashed, filter_words) =
-            (head[0].value, head[1].value, head[2].value);
+    /// The distance from `address` to the nearest dynamic table that can follow the symbols.
+    fn distance_to_next_table(&self, address: u64) -> u64 {
+        [DT_STRTAB, DT_VERSYM, DT_VERNEED, DT_GNU_HASH, DT_HASH]
+            .into_iter()
+            .filter_map(|tag| self.dynamic_value(tag)?.checked_sub(address))
+            .min()
+            .unwrap_or(0)
+    }
+
+    /// Reads the header of the hash table at `address`. Returns the file offset at which the header
+    /// ends, and its `N` numbers.
+    fn hash_table_header<const N: usize>(&self, address: u64) -> Result<(u64, [u64; N])> {
+        let size = N as u64 * self.encoding().size_of::<u32>();
+        let offset = self.offset_of(address, size, HASH_TABLE)?;
+        let numbers: Vec<u32> = self.read_table(offset, N as u64, HASH_TABLE)?;
+        let numbers = std::array::from_fn(|index| numbers[index].into());
+        Ok((offset + size, numbers))
+    }
+
+    /// The index after the last symbol in the GNU hash table at `address`, unless it is empty.
+    ///
+    /// The table is a header, a Bloom filter, buckets and chains. A bucket holds the index of its
+    /// first symbol. The chains have an entry for each hashed symbol, which is odd if the symbol is
+    /// its bucket's last.
+    fn end_of_gnu_hashed_symbols(&self, address: u64) -> Result<Option<u64>> {
+        let (filter_offset, header) = self.hash_table_header(address)?;
+        let [bucket_count, first_hashed, filter_length, _filter_shift] = header;
         ensure!(
             bucket_count <= MAX_SYMBOLS,
-            "its {WHAT} passes the limit of {MAX_SYMBOLS} buckets"
+            "its {HASH_TABLE} passes the limit of {MAX_SYMBOLS} buckets"
         );
-        let buckets = offset + 16 + filter_words * self.encoding().word() as u64;
-        let mut last_chain = 0;
-        self.for_each_record(buckets, bucket_count, WHAT, |bucket: Word| {
-            last_chain = last_chain.max(bucket.value);
+        let entry_size = self.encoding().size_of::<u32>();
+        let buckets_offset = filter_offset + filter_length * self.encoding().address_size();
+        let chains_offset = buckets_offset + bucket_count * entry_size;
+
+        let mut last_chain_start = 0;
+        self.scan_table(buckets_offset, bucket_count, HASH_TABLE, |bucket: u32| {
+            last_chain_start = last_chain_start.max(u64::from(bucket));
             Ok(())
         })?;
-        if last_chain == 0 || last_chain < first_hashed {
+        if last_chain_start == 0 || last_chain_start < first_hashed {
             return Ok(None);
         }
-        for index in last_chain..last_chain + LONGEST_CHAIN {
-            if self
-                .record::<Word>(buckets + (bucket_count + index - first_hashed) * 4, WHAT)?
-                .value
-                & 1
-                == 1
-            {
+
+        for index in last_chain_start..last_chain_start + MAX_HASH_CHAIN_LENGTH {
+            let offset = chains_offset + (index - first_hashed) * entry_size;
+            let entry: u32 = self.read_struct(offset, HASH_TABLE)?;
+            if entry & 1 == 1 {
                 return Ok(Some(index + 1));
             }
         }
-        bail!("a chain of its {WHAT} does not end")
+        bail!("a chain of its {HASH_TABLE} does not end")
     }
+}
+
+fn is_exported(symbol: &Symbol) -> bool {
+    symbol.section != SHN_UNDEF
+        && symbol.info.st_bind() != STB_LOCAL
+        && !matches!(symbol.other.visibility(), STV_HIDDEN | STV_INTERNAL)
 }
