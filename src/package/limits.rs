@@ -1,46 +1,48 @@
-//! The most that a wheel may hold, whether it is read or written. Each is far above real use.
+//! The most that a wheel may hold, whether it is read or written. Each limit is far above real use.
 
 use anyhow::Result;
 
 use crate::sys::error::failure;
 
-const MEMBERS: usize = 250_000;
-pub const UNPACKED_SIZE: u64 = 64 << 30;
-/// Files of `.dist-info` are held in memory whole.
-const IN_MEMORY_SIZE: u64 = 64 << 20;
-/// In bytes. The kernel's own limit is four times this, which leaves room for the place of installation.
-pub const PATH_LENGTH: usize = 1024;
+const MAX_MEMBERS: usize = 250_000;
+pub const MAX_UNPACKED_SIZE: u64 = 64 << 30;
+/// The largest file that is held in memory whole, as those of `.dist-info` are.
+const MAX_IN_MEMORY_SIZE: u64 = 64 << 20;
+/// The longest path of a member, in bytes. The kernel's own limit is four times this, which leaves
+/// room for the place of installation.
+pub const MAX_PATH_LENGTH: usize = 1024;
 
 pub fn check_member_count(count: usize) -> Result<()> {
-    check(count <= MEMBERS, || {
-        format!("it has {count} members, and the limit is {MEMBERS}")
-    })
+    if count > MAX_MEMBERS {
+        return Err(too_large(format!(
+            "it has {count} members, and the limit is {MAX_MEMBERS}"
+        )));
+    }
+    Ok(())
 }
 
-pub fn check_unpacked_size(sizes: impl Iterator<Item = u64>) -> Result<()> {
-    let total = sizes.fold(0, u64::saturating_add);
-    check(total <= UNPACKED_SIZE, || {
-        format!(
+pub fn check_unpacked_size(member_sizes: impl Iterator<Item = u64>) -> Result<()> {
+    let total = member_sizes.fold(0, u64::saturating_add);
+    if total > MAX_UNPACKED_SIZE {
+        return Err(too_large(format!(
             "it unpacks to {} GiB, and the limit is {} GiB",
             total.div_ceil(1 << 30),
-            UNPACKED_SIZE >> 30
-        )
-    })
+            MAX_UNPACKED_SIZE >> 30
+        )));
+    }
+    Ok(())
 }
 
 pub fn check_fits_in_memory(path: &str, size: u64) -> Result<()> {
-    check(size <= IN_MEMORY_SIZE, || {
-        format!(
+    if size > MAX_IN_MEMORY_SIZE {
+        return Err(too_large(format!(
             "{path} is larger than the limit of {} MiB",
-            IN_MEMORY_SIZE >> 20
-        )
-    })
+            MAX_IN_MEMORY_SIZE >> 20
+        )));
+    }
+    Ok(())
 }
 
-fn check(is_within: bool, message: impl FnOnce() -> String) -> Result<()> {
-    if is_within {
-        Ok(())
-    } else {
-        Err(failure(message(), "split the project into several wheels"))
-    }
+fn too_large(message: String) -> anyhow::Error {
+    failure(message, "split the project into several wheels")
 }

@@ -8,71 +8,78 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::archive::Archived;
+use super::archive::VerifiedEntry;
 use super::limits;
-use crate::binary::SNIFF_LENGTH;
+use crate::binary::{self, Format, SNIFF_LENGTH};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 
+/// One file of a wheel or an sdist.
 #[derive(Clone)]
 pub struct Member {
-    /// From the archive's root, with `/`.
+    /// The path from the archive's root, with `/` between its parts.
     pub path: String,
-    /// Mode 755 rather than 644. The other bits depend on the builder's umask, so they are not kept.
+    /// Whether the mode is 755 rather than 644. The other bits depend on the builder's umask, so
+    /// they are not kept.
     pub executable: bool,
-    pub content: Content,
+    pub content: MemberContent,
 }
 
-/// Cheap to clone. It prints as its origin, for messages.
+/// Where a member's bytes come from. Cloning is cheap, and `Display` names the origin for messages.
 #[derive(Clone)]
-pub enum Content {
+pub enum MemberContent {
+    /// A file on disk, with the size that it had when it was listed.
     File {
         path: PathBuf,
         size: u64,
     },
     Bytes(Arc<[u8]>),
-    /// A member of another archive, which is copied without compressing it again.
-    Archived(Archived),
-    Stream(Arc<dyn Source>),
+    /// A member of another archive, which can be copied without compressing it again.
+    Archived(VerifiedEntry),
+    Stream(Arc<dyn ContentStream>),
 }
 
-/// Bytes that are made as they are read, such as a library with its edits applied. It prints as its origin.
-pub trait Source: fmt::Display + Send + Sync {
+/// Bytes that are made as they are read, such as a library with its edits applied. `Display` names
+/// their origin for messages.
+pub trait ContentStream: fmt::Display + Send + Sync {
     fn size(&self) -> u64;
-    /// A digest of all that decides the bytes. With one that the cache knows, the source is never opened.
+
+    /// A digest of all that decides the bytes. If the cache knows it, the stream is never opened.
     fn identity(&self) -> Digest;
+
     fn open(&self) -> io::Result<Box<dyn Read + Send + '_>>;
 }
 
 impl Member {
-    /// The file at `source`, after following links.
+    /// A member whose bytes and mode are those of the file `source`, after following links.
     pub fn file(path: impl Into<String>, source: &Path) -> Result<Self> {
-        let found = fs_err::metadata(source)?;
-        if !found.is_file() {
+        let metadata = fs_err::metadata(source)?;
+        if !metadata.is_file() {
             return Err(failure(
                 format!("{} is not a regular file", source.display()),
                 "remove or exclude it",
             ));
         }
-        let content = Content::File {
-            path: source.to_owned(),
-            size: found.len(),
-        };
         Ok(Self {
             path: path.into(),
-            executable: found.permissions().mode() & 0o100 != 0,
-            content,
+            executable: metadata.permissions().mode() & 0o100 != 0,
+            content: MemberContent::File {
+                path: source.to_owned(),
+                size: metadata.len(),
+            },
         })
     }
 
+    /// A generated member that is not executable.
     pub fn bytes(path: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
         Self {
             path: path.into(),
             executable: false,
-            content: Content::Bytes(bytes.into().into()),
+            content: MemberContent::Bytes(bytes.into().into()),
         }
     }
 
+    /// The permission bits that the member has in an archive.
     pub fn mode(&self) -> u32 {
         if self.executable { 0o755 } else { 0o644 }
     }
@@ -85,13 +92,13 @@ impl Member {
     }
 }
 
-impl Content {
+impl MemberContent {
     pub fn size(&self) -> u64 {
         match self {
             Self::File { size, .. } => *size,
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Archived(archived) => archived.size(),
-            Self::Stream(source) => source.size(),
+            Self::Archived(entry) => entry.size(),
+            Self::Stream(stream) => stream.size(),
         }
     }
 
@@ -99,31 +106,38 @@ impl Content {
         Ok(match self {
             Self::File { path, .. } => Box::new(fs_err::File::open(path)?),
             Self::Bytes(bytes) => Box::new(&bytes[..]),
-            Self::Archived(archived) => archived.open(),
-            Self::Stream(source) => source.open()?,
+            Self::Archived(entry) => entry.open(),
+            Self::Stream(stream) => stream.open()?,
         })
     }
 
-    /// The first bytes, from which `elf::sniff` tells the kind of a binary. A shorter content is padded with zeros.
+    /// The first bytes, from which `binary::sniff` tells the format. Shorter content is padded with
+    /// zeros.
     pub fn magic(&self) -> io::Result<[u8; SNIFF_LENGTH]> {
-        if let Self::Archived(archived) = self {
-            return Ok(archived.magic());
+        if let Self::Archived(entry) = self {
+            return Ok(entry.magic());
         }
         let mut magic = [0; SNIFF_LENGTH];
-        self.open()?
-            .read_exact(&mut magic[..self.size().min(SNIFF_LENGTH as u64) as usize])?;
+        let length = self.size().min(SNIFF_LENGTH as u64) as usize;
+        self.open()?.read_exact(&mut magic[..length])?;
         Ok(magic)
+    }
+
+    /// The format of the native code that the bytes hold, if they hold any.
+    pub fn binary_format(&self) -> io::Result<Option<Format>> {
+        Ok(binary::sniff(&self.magic()?))
     }
 
     /// The SHA-256 of the bytes. Only that of an archived member is known without reading them.
     pub fn digest(&self) -> io::Result<Digest> {
         match self {
-            Self::Archived(archived) => Ok(archived.digest()),
+            Self::Archived(entry) => Ok(entry.digest()),
             _ => Digest::of_reader(self.open()?),
         }
     }
 
-    pub(super) fn changed(&self) -> anyhow::Error {
+    /// The error for content that is no longer what it was when it was listed.
+    pub(super) fn changed_error(&self) -> anyhow::Error {
         failure(
             format!("{self} changed while it was being packed"),
             "run the command again",
@@ -131,25 +145,20 @@ impl Content {
     }
 }
 
-impl fmt::Display for Content {
+impl fmt::Display for MemberContent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File { path, .. } => path.display().fmt(f),
             Self::Bytes(_) => f.write_str("a generated file"),
-            Self::Archived(archived) => archived.fmt(f),
-            Self::Stream(source) => source.fmt(f),
+            Self::Archived(entry) => entry.fmt(f),
+            Self::Stream(stream) => stream.fmt(f),
         }
     }
 }
 
 impl fmt::Debug for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} ({:o}, from {})",
-            self.path,
-            self.mode(),
-            self.content
-        )
+        let Self { path, content, .. } = self;
+        write!(f, "{path} ({:o}, from {content})", self.mode())
     }
 }

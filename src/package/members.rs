@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::limits;
-use super::member::Member;
+use super::{Member, limits};
 use crate::sys::error::{failure, usage};
 
+const CLASH_HINT: &str = "exclude or rename one, or give it another `dest`";
+
+/// The members of one archive, by path. No path is unsafe, used twice, or both file and directory.
 #[derive(Debug, Clone, Default)]
 pub struct Members(BTreeMap<String, Member>);
 
@@ -17,45 +19,37 @@ impl Members {
         let Some(first) = self.0.get_mut(&member.path) else {
             return self.replace(member);
         };
-        if first.content.size() != member.content.size()
-            || first.content.digest()? != member.content.digest()?
-        {
-            return Err(usage(
-                format!(
-                    "two different files would be {}: {} and {}",
-                    member.path, first.content, member.content
-                ),
-                "exclude or rename one, or give it another `dest`",
-            ));
+        let has_same_bytes = first.content.size() == member.content.size()
+            && first.content.digest()? == member.content.digest()?;
+        if !has_same_bytes {
+            let message = format!(
+                "two different files would be {}: {} and {}",
+                member.path, first.content, member.content
+            );
+            return Err(usage(message, CLASH_HINT));
         }
         first.executable |= member.executable;
         Ok(())
     }
 
+    /// Inserts each of `members`.
     pub fn extend(&mut self, members: impl IntoIterator<Item = Member>) -> Result<()> {
-        members
-            .into_iter()
-            .try_for_each(|member| self.insert(member))
+        for member in members {
+            self.insert(member)?;
+        }
+        Ok(())
     }
 
     /// Adds a member, in place of any that has its path.
     pub fn replace(&mut self, member: Member) -> Result<()> {
-        check_path(&member.path)?;
-        let as_parent = member
-            .path
-            .match_indices('/')
-            .find_map(|(end, _)| self.get(&member.path[..end]));
-        let clash = as_parent
-            .map(|file| (file, &member))
-            .or_else(|| Some((&member, self.under(&member.path).next()?)));
-        if let Some((file, inner)) = clash {
-            return Err(usage(
-                format!(
-                    "{} would be both a file, from {}, and the directory of {}, from {}",
-                    file.path, file.content, inner.path, inner.content
-                ),
-                "exclude or rename one, or give it another `dest`",
-            ));
+        check_member_path(&member.path)?;
+        for (parent_end, _) in member.path.match_indices('/') {
+            if let Some(file) = self.get(&member.path[..parent_end]) {
+                return Err(both_file_and_directory(file, &member));
+            }
+        }
+        if let Some(inner) = self.under(&member.path).next() {
+            return Err(both_file_and_directory(&member, inner));
         }
         self.0.insert(member.path.clone(), member);
         Ok(())
@@ -73,12 +67,12 @@ impl Members {
         self.0.get(path)
     }
 
-    /// In the order of their paths.
+    /// The members in the order of their paths.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
         self.0.values()
     }
 
-    /// All that lie in `directory`, at any depth.
+    /// The members that lie in `directory`, at any depth.
     pub fn under(&self, directory: &str) -> impl Iterator<Item = &Member> + use<'_> {
         // `0` is the character after `/`.
         self.0
@@ -86,15 +80,14 @@ impl Members {
             .map(|(_, member)| member)
     }
 
+    /// Moves every member under the directory `from` to the directory `to`.
     pub fn rename_directory(&mut self, from: &str, to: &str) -> Result<()> {
-        let moved: Vec<_> = self.under(from).cloned().collect();
-        moved
-            .iter()
-            .for_each(|member| drop(self.remove(&member.path)));
-        self.extend(moved.into_iter().map(|member| Member {
-            path: format!("{to}{}", &member.path[from.len()..]),
-            ..member
-        }))
+        let mut moved: Vec<_> = self.under(from).cloned().collect();
+        for member in &mut moved {
+            self.remove(&member.path);
+            member.path.replace_range(..from.len(), to);
+        }
+        self.extend(moved)
     }
 }
 
@@ -107,18 +100,26 @@ impl IntoIterator for Members {
     }
 }
 
-pub(super) fn check_path(path: &str) -> Result<()> {
+/// The error for a member, `inner`, whose path leads through that of another, `file`.
+fn both_file_and_directory(file: &Member, inner: &Member) -> anyhow::Error {
+    let message = format!(
+        "{} would be both a file, from {}, and the directory of {}, from {}",
+        file.path, file.content, inner.path, inner.content
+    );
+    usage(message, CLASH_HINT)
+}
+
+/// Fails unless `path` is relative, in normal form, and safe to unpack.
+pub(super) fn check_member_path(path: &str) -> Result<()> {
+    let max_length = limits::MAX_PATH_LENGTH;
     let fault = if path.starts_with('/') || path.split('/').any(|part| part == "..") {
         "it escapes the directory that it is unpacked into"
     } else if path.split('/').any(|part| part.is_empty() || part == ".") {
         "one of its parts is empty or `.`"
     } else if path.contains(|c: char| c == '\\' || c.is_control()) {
         "it holds a backslash or a control character"
-    } else if path.len() > limits::PATH_LENGTH {
-        &format!(
-            "it is longer than the limit of {} bytes",
-            limits::PATH_LENGTH
-        )
+    } else if path.len() > max_length {
+        &format!("it is longer than the limit of {max_length} bytes")
     } else {
         return Ok(());
     };
@@ -152,12 +153,9 @@ mod tests {
             .insert(file("other", "two"))
             .unwrap_err()
             .to_string();
-        assert!(
-            ["pkg/a.py", "/first", "/other"]
-                .iter()
-                .all(|part| message.contains(part)),
-            "{message}"
-        );
+        for part in ["pkg/a.py", "/first", "/other"] {
+            assert!(message.contains(part), "{message}");
+        }
     }
 
     #[test]

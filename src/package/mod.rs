@@ -1,4 +1,11 @@
-//! Lists the members of wheels, and writes wheels, sdists and indexes.
+//! Lists the members of wheels, and writes wheels, sdists, editable installs and index sites.
+//!
+//! A `Member` is a path in an archive and the origin of its bytes, which are not read until the
+//! archive is written. `tree` and `project_files` find the files on disk, and `Members` holds those
+//! of one archive and refuses clashes. `wheel` adds the metadata and writes them through `archive`,
+//! the ZIP layer; it also reads a wheel back into members. `sdist` writes them as a tarball, and
+//! `editable` lays them out in a directory. `index` publishes finished wheels and sdists. `limits`
+//! bounds all that is read or written.
 
 mod archive;
 mod editable;
@@ -13,14 +20,15 @@ mod sdist;
 mod tests;
 pub mod tree;
 mod wheel;
-mod wheel_reader;
 
-pub use archive::{Reuse, WriteOptions};
+pub use archive::{ArchiveCache, WriteOptions};
 pub use editable::Editable;
 pub use library_chains::{is_library_name, merge_library_chains};
-pub use member::{Content, Member, Source};
+pub use member::{ContentStream, Member, MemberContent};
 pub use members::Members;
 pub use project_files::{all_files, project_files};
 pub use sdist::write_sdist;
 pub use wheel::Wheel;
-pub use wheel_reader::WheelFile;
+
+// TRANSITIONAL
+pub use {ArchiveCache as Reuse, ContentStream as Source, MemberContent as Content};

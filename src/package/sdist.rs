@@ -6,19 +6,26 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tar::{EntryType, Header};
 
-use super::archive::{CHUNK_SIZE, Deflater};
-use super::library_chains::is_library_name;
-use super::member::{Content, Member};
-use super::members::Members;
+use super::archive::write_gzip;
+use super::{Member, MemberContent, Members, is_library_name};
 use crate::spec::metadata::Metadata;
 use crate::spec::wheel_name::release_stem;
 use crate::sys::atomic::AtomicFile;
-use crate::sys::in_order::map_in_order;
 
-/// Deflate, with no file name, no time and no word of the system that wrote it.
-const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+/// How much of the top directory's name a placeholder path keeps, so that it fits a ustar header.
+const MAX_PLACEHOLDER_ROOT: usize = 90;
 
-/// Adds PKG-INFO to `members`, whose paths are relative to the project, and writes them into `directory`.
+/// What goes into the tar file.
+struct SdistTar<'a> {
+    members: &'a Members,
+    /// The one directory at the top, such as `demo-1.0`.
+    root: &'a str,
+    /// The modification time of every entry, in seconds since 1970.
+    timestamp: u64,
+}
+
+/// Adds PKG-INFO to `members`, whose paths are relative to the project, and writes them as an sdist
+/// in `directory`. Returns its path.
 pub fn write_sdist(
     metadata: &Metadata,
     mut members: Members,
@@ -29,105 +36,122 @@ pub fn write_sdist(
     members.replace(Member::bytes("PKG-INFO", metadata.render_for_sdist()))?;
     let root = release_stem(&metadata.name, &metadata.version);
     let path = directory.join(format!("{root}.tar.gz"));
-    let write = || -> Result<()> {
-        let mut pending = AtomicFile::create(&path)?;
-        let (tar_output, tar_input) = io::pipe()?;
-        std::thread::scope(|scope| {
-            let tar = scope.spawn(|| write_tar(&members, &root, timestamp, tar_input));
-            gzip(tar_output, pending.file(), threads)?;
-            tar.join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
-        Ok(pending.commit()?)
+    let tar = SdistTar {
+        members: &members,
+        root: &root,
+        timestamp,
     };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
+    tar.write_compressed(&path, threads)
+        .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
 }
 
-fn write_tar(members: &Members, root: &str, timestamp: u64, output: impl Write) -> Result<()> {
-    let mut builder = tar::Builder::new(io::BufWriter::with_capacity(64 << 10, output));
-    for member in members.iter() {
-        let (path, link) = (
-            format!("{root}/{}", member.path),
-            library_link(member, members),
-        );
-        let size = if link.is_some() {
-            0
-        } else {
-            member.content.size()
-        };
-        let mut header = Header::new_ustar();
-        // The specification asks for the pax format, which holds long and non-ASCII names in a record of their own.
-        if !path.is_ascii() || header.set_path(&path).is_err() {
-            builder.append_pax_extensions([("path", path.as_bytes())])?;
-            header = Header::new_ustar();
-            header.set_path(format!("{}/pax-path", &root[..root.len().min(90)]))?;
+impl SdistTar<'_> {
+    /// Writes the tar file into a pipe on one thread, while the others compress it into `path`.
+    fn write_compressed(&self, path: &Path, threads: usize) -> Result<()> {
+        let mut pending = AtomicFile::create(path)?;
+        let (pipe_reader, pipe_writer) = io::pipe()?;
+        std::thread::scope(|scope| {
+            let tar_thread = scope.spawn(|| self.write(pipe_writer));
+            write_gzip(pipe_reader, pending.file(), threads)?;
+            tar_thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        Ok(pending.commit()?)
+    }
+
+    fn write(&self, output: impl Write) -> Result<()> {
+        let mut builder = tar::Builder::new(io::BufWriter::with_capacity(64 << 10, output));
+        for member in self.members.iter() {
+            let header = self.start_entry(member, &mut builder)?;
+            match self.link_target(member) {
+                Some(target) => append_link(header, &target, &mut builder)?,
+                None => append_file(header, &member.content, &mut builder)?,
+            }
         }
-        header.set_entry_type(if link.is_some() {
-            EntryType::Symlink
-        } else {
-            EntryType::Regular
-        });
-        link.iter()
-            .try_for_each(|target| header.set_link_name(target))?;
+        Ok(builder.into_inner()?.flush()?)
+    }
+
+    /// The header for `member`, without its type and size.
+    ///
+    /// The specification asks for the pax format, which holds a long or non-ASCII path in a record
+    /// before the header. That record is written here.
+    fn start_entry(
+        &self,
+        member: &Member,
+        builder: &mut tar::Builder<impl Write>,
+    ) -> Result<Header> {
+        let path = format!("{}/{}", self.root, member.path);
+        let mut header = Header::new_ustar();
+        let holds_path = path.is_ascii() && header.set_path(&path).is_ok();
+        if !holds_path {
+            builder.append_pax_extensions([("path", path.as_bytes())])?;
+            let short_root = &self.root[..self.root.len().min(MAX_PLACEHOLDER_ROOT)];
+            header = Header::new_ustar();
+            header.set_path(format!("{short_root}/pax-path"))?;
+        }
         header.set_mode(member.mode());
         header.set_uid(0);
         header.set_gid(0);
-        header.set_mtime(timestamp);
-        header.set_size(size);
-        header.set_cksum();
-        let mut data = member.content.open()?.take(size);
-        builder.append(&header, &mut data)?;
-        if data.limit() > 0 || (link.is_none() && data.into_inner().read(&mut [0])? > 0) {
-            return Err(member.content.changed());
-        }
+        header.set_mtime(self.timestamp);
+        Ok(header)
     }
-    Ok(builder.into_inner()?.flush()?)
+
+    /// The target of `member`, if it is a link to a shared library that the sdist holds beside it.
+    ///
+    /// Such a link stays one, so that a wheel built from the sdist ships the library once. Other
+    /// links become copies, which unpack everywhere.
+    fn link_target(&self, member: &Member) -> Option<PathBuf> {
+        let MemberContent::File { path, .. } = &member.content else {
+            return None;
+        };
+        if !is_library_name(&member.path) {
+            return None;
+        }
+        let target = std::fs::read_link(path).ok()?;
+        let is_bare_name = target.file_name() == Some(target.as_os_str());
+        let target_member = Path::new(&member.path).with_file_name(&target);
+        let is_in_sdist = self.members.get(target_member.to_str()?).is_some();
+        (is_bare_name && is_in_sdist).then_some(target)
+    }
 }
 
-/// Other links become copies, which unpack everywhere. A library's chain stays one, so that its wheel ships it once.
-fn library_link(member: &Member, members: &Members) -> Option<PathBuf> {
-    let Content::File { path, .. } = &member.content else {
-        return None;
-    };
-    let target = is_library_name(&member.path).then(|| std::fs::read_link(path).ok())??;
-    let is_beside = target.file_name() == Some(target.as_os_str());
-    (is_beside
-        && members
-            .get(Path::new(&member.path).with_file_name(&target).to_str()?)
-            .is_some())
-    .then_some(target)
+fn append_link(
+    mut header: Header,
+    target: &Path,
+    builder: &mut tar::Builder<impl Write>,
+) -> Result<()> {
+    header.set_entry_type(EntryType::Symlink);
+    header.set_link_name(target)?;
+    header.set_size(0);
+    header.set_cksum();
+    Ok(builder.append(&header, io::empty())?)
 }
 
-fn gzip(mut input: impl Read + Send, output: &mut impl Write, threads: usize) -> Result<()> {
-    let (mut crc, mut size, mut has_ended) = (crc32fast::Hasher::new(), 0u32, false);
-    // The last chunk is the first that is not full, and may be empty.
-    let chunks = std::iter::from_fn(|| {
-        (!has_ended).then(|| {
-            let mut chunk = Vec::with_capacity(CHUNK_SIZE);
-            let outcome = (&mut input).take(CHUNK_SIZE as u64).read_to_end(&mut chunk);
-            crc.update(&chunk);
-            (size, has_ended) = (
-                size.wrapping_add(chunk.len() as u32),
-                chunk.len() < CHUNK_SIZE,
-            );
-            outcome.map(|_| chunk)
-        })
-    });
-    let compress = |deflater: &mut Deflater, chunk: io::Result<Vec<u8>>| {
-        let chunk = chunk?;
-        deflater.compress(&chunk, None, chunk.len() < CHUNK_SIZE)
-    };
-    output.write_all(&GZIP_HEADER)?;
-    map_in_order(threads, chunks, compress, |piece| {
-        Ok(output.write_all(&piece)?)
-    })?;
-    Ok(output.write_all(&[crc.finalize().to_le_bytes(), size.to_le_bytes()].concat())?)
+fn append_file(
+    mut header: Header,
+    content: &MemberContent,
+    builder: &mut tar::Builder<impl Write>,
+) -> Result<()> {
+    header.set_entry_type(EntryType::Regular);
+    header.set_size(content.size());
+    header.set_cksum();
+    let mut data = content.open()?.take(content.size());
+    builder.append(&header, &mut data)?;
+
+    let has_shrunk = data.limit() > 0;
+    let has_grown = data.into_inner().read(&mut [0])? > 0;
+    if has_shrunk || has_grown {
+        return Err(content.changed_error());
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::package::archive::CHUNK_SIZE;
     use crate::spec::name::Name;
     use crate::spec::version::parse_version;
 

@@ -1,43 +1,62 @@
 //! ZIP archives, read with the `zip` crate and written on all cores.
+//!
+//! `reader` lists an archive's entries and checks their data. `writer` cuts members into `chunks`,
+//! has `deflate` compress those in parallel, and hands them in order to `zip_output`, which knows
+//! the file format. A member that is deflated already, in another archive or in the `cache`, is
+//! copied as a `FileSlice` instead. `gzip` puts the same parallel deflate to use for sdists.
 
-mod container;
+mod cache;
+mod chunks;
 mod deflate;
+mod file_slice;
+mod gzip;
 mod reader;
-mod reuse;
-mod section;
 mod writer;
+mod zip_output;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use deflate::{CHUNK_SIZE, Deflater};
-pub use reader::Archived;
-pub(super) use reader::{Entry, list, verify_all};
-pub use reuse::Reuse;
-pub(super) use writer::ArchiveWriter;
-pub use writer::WriteOptions;
+pub use cache::ArchiveCache;
+pub use deflate::{CHUNK_SIZE, Deflater};
+use file_slice::FileSlice;
+pub use gzip::write_gzip;
+pub use reader::{VerifiedEntry, ZipEntry, list_entries, verify_entries};
+pub use writer::{ArchiveWriter, WriteOptions};
 
-use crate::sys::digest::Digest;
+use crate::sys::digest::{Digest, Hasher};
 
-/// What ZIP and RECORD note of a member's uncompressed bytes.
+/// The checksums of a member's uncompressed bytes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Sums {
+struct Checksums {
+    /// The CRC-32 that ZIP stores.
     crc: u32,
+    /// The SHA-256 that RECORD stores.
     digest: Digest,
 }
 
+/// Computes both `Checksums` in one pass.
 #[derive(Default, Clone)]
-struct Summer(crc32fast::Hasher, crate::sys::digest::Hasher);
+struct ChecksumHasher {
+    crc: crc32fast::Hasher,
+    digest: Hasher,
+}
 
-impl Summer {
+impl ChecksumHasher {
     fn update(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-        self.1.update(bytes);
+        self.crc.update(bytes);
+        self.digest.update(bytes);
     }
 
-    fn finish(self) -> Sums {
-        Sums {
-            crc: self.0.finalize(),
-            digest: self.1.finish(),
+    fn finish(self) -> Checksums {
+        Checksums {
+            crc: self.crc.finalize(),
+            digest: self.digest.finish(),
         }
     }
+}
+
+/// A member's whole deflate stream, as it lies in some file.
+struct DeflatedData {
+    slice: FileSlice,
+    checksums: Checksums,
 }

@@ -1,71 +1,75 @@
 //! Writes members to a ZIP file. The bytes depend on neither the number of threads nor the cache.
 
-use std::io::{self, Read};
+use std::io;
 use std::iter::once;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::container::{Container, Header};
-use super::deflate::{CHUNK_SIZE, Deflater};
-use super::reuse::{Reuse, member_key};
-use super::section::Section;
-use super::{Summer, Sums};
-use crate::package::member::{Content, Member};
+use super::cache::{ArchiveCache, member_key};
+use super::chunks::{ChunkReader, MemberChunk};
+use super::zip_output::{OpenEntry, ZipOutput};
+use super::{CHUNK_SIZE, DeflatedData, Deflater, FileSlice};
+use crate::package::{Member, MemberContent};
 use crate::sys::atomic::AtomicFile;
 use crate::sys::digest::{Digest, Hasher};
 use crate::sys::in_order::map_in_order;
 
 /// Compressing a member up to this size takes no longer than fetching it from the cache.
-const SMALL_SIZE: u64 = 64 << 10;
+const MAX_UNCACHED_SIZE: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct WriteOptions<'a> {
     pub threads: usize,
-    /// Seconds since 1970, for every member.
+    /// The modification time of every member, in seconds since 1970.
     pub timestamp: u64,
-    /// From 0 to 12, for every member. Without it the level suits the data, and archived members are copied.
+    /// The compression level of every member, from 0 to 12. Without one the level suits the data,
+    /// and members of another archive are copied as they are.
     pub level: Option<u8>,
-    pub reuse: Option<Reuse<'a>>,
+    /// Where the work of earlier runs is found, and that of this run is kept.
+    pub reuse: Option<ArchiveCache<'a>>,
 }
 
+/// A ZIP file that is being written, and that gets its name only from `commit`.
 pub struct ArchiveWriter<'a> {
     options: WriteOptions<'a>,
-    container: Container,
+    output: ZipOutput,
     pending: AtomicFile,
 }
 
-enum Job<'m> {
-    /// A small member, which is read outside the queue's lock.
-    Small(&'m Member),
-    Piece(Piece<'m>),
+/// What a compressing thread takes from the queue.
+enum CompressTask<'m> {
+    /// A small member. The thread reads it, so that the queue's lock is not held meanwhile.
+    SmallMember(&'m Member),
+    /// A chunk of a large member, not yet compressed.
+    Chunk(MemberChunk<'m>),
+    /// A member that is compressed already, and only has to keep its place in the order.
+    Copy(&'m Member, DeflatedData),
 }
 
-/// All or part of a member's data.
-struct Piece<'m> {
-    member: &'m Member,
-    data: Data,
-    /// Set on the last piece.
-    sums: Option<Sums>,
-    /// Set if the member is to go into the cache.
-    identity: Option<Digest>,
+type CompressTasks<'m> = Box<dyn Iterator<Item = Result<CompressTask<'m>>> + Send + 'm>;
+
+/// The result of a `CompressTask`.
+enum CompressedPart<'m> {
+    /// A chunk whose bytes are now deflated.
+    Chunk(MemberChunk<'m>),
+    Copy(&'m Member, DeflatedData),
 }
 
-enum Data {
-    Plain(Vec<u8>),
-    Deflated(Vec<u8>),
-    DeflatedIn(Section),
+/// A member of which some chunks have been written, but not the last.
+struct UnfinishedMember<'m> {
+    entry: OpenEntry<'m>,
+    /// Hashes the deflate stream, if the member is to go into the cache.
+    blob_hasher: Hasher,
 }
-
-type Jobs<'m> = Box<dyn Iterator<Item = Result<Job<'m>>> + Send + 'm>;
 
 impl<'a> ArchiveWriter<'a> {
     pub fn create(path: &Path, options: WriteOptions<'a>) -> Result<Self> {
         let mut pending = AtomicFile::create(path)?;
-        let container = Container::new(pending.file().file().try_clone()?, options.timestamp);
+        let file = pending.file().file().try_clone()?;
         Ok(Self {
             options,
-            container,
+            output: ZipOutput::new(file, options.timestamp),
             pending,
         })
     }
@@ -73,171 +77,132 @@ impl<'a> ArchiveWriter<'a> {
     /// Appends members, and returns the SHA-256 of each.
     pub fn add<'m>(&mut self, members: &[&'m Member]) -> Result<Vec<Digest>> {
         let options = self.options;
-        let chunks = members
+        let most_tasks: usize = members
             .iter()
             .map(|member| member.content.size() as usize / CHUNK_SIZE + 1)
             .sum();
-        let jobs = members.iter().flat_map(|member| {
-            jobs_of(member, &options).unwrap_or_else(|e| Box::new(once(Err(e))))
+        let tasks = members.iter().flat_map(|member| {
+            tasks_for(member, &options).unwrap_or_else(|error| Box::new(once(Err(error))))
         });
-        let work =
-            |deflater: &mut Deflater, job: Result<Job<'m>>| job?.compress(deflater, options.level);
-        let (mut digests, mut begun) = (Vec::new(), None);
-        map_in_order(options.threads.min(chunks), jobs, work, |piece| {
-            digests.extend(piece.sums.map(|sums| sums.digest));
-            Ok(self.append(piece, &mut begun)?)
+        let compress = |deflater: &mut Deflater, task: Result<CompressTask<'m>>| {
+            task?.run(deflater, options.level)
+        };
+
+        let mut digests = Vec::new();
+        let mut unfinished = None;
+        map_in_order(options.threads.min(most_tasks), tasks, compress, |part| {
+            match part {
+                CompressedPart::Copy(member, data) => {
+                    digests.push(data.checksums.digest);
+                    self.copy_member(member, data)?;
+                }
+                CompressedPart::Chunk(chunk) => {
+                    if let Some(checksums) = chunk.checksums {
+                        digests.push(checksums.digest);
+                    }
+                    self.write_chunk(chunk, &mut unfinished)?;
+                }
+            }
+            Ok(())
         })?;
         Ok(digests)
     }
 
-    /// Gives the file its name, and returns its bytes.
-    pub fn commit(self) -> Result<Section> {
-        let whole = self.container.finish()?;
-        // The lock on the pending file lasts as long as any handle does.
+    /// Gives the file its name, and returns a handle to its bytes.
+    pub fn commit(self) -> Result<FileSlice> {
+        let archive = self.output.finish()?;
         self.pending.commit()?;
-        whole.file.unlock()?;
-        Ok(whole)
+        // The lock on the pending file would last as long as this handle does.
+        archive.file.unlock()?;
+        Ok(archive)
     }
 
-    fn append<'m>(
+    fn copy_member(&mut self, member: &Member, data: DeflatedData) -> io::Result<()> {
+        let crc = data.checksums.crc;
+        let entry = self.output.begin_entry(member, crc, data.slice.length)?;
+        self.output.copy(data.slice)?;
+        self.output.end_entry(entry, crc)
+    }
+
+    /// Writes a deflated chunk. `unfinished` carries a member from one of its chunks to the next.
+    fn write_chunk<'m>(
         &mut self,
-        piece: Piece<'m>,
-        begun: &mut Option<(Header<'m>, Hasher)>,
+        chunk: MemberChunk<'m>,
+        unfinished: &mut Option<UnfinishedMember<'m>>,
     ) -> io::Result<()> {
-        let (header, mut blob) = match begun.take() {
-            Some(begun) => begun,
-            None => {
-                let crc = piece.sums.map_or(0, |sums| sums.crc);
-                (
-                    self.container
-                        .begin(piece.member, crc, piece.data.length())?,
-                    Hasher::default(),
-                )
-            }
+        let mut current = match unfinished.take() {
+            Some(current) => current,
+            None => self.begin_member(&chunk)?,
         };
-        match piece.data {
-            Data::Plain(_) => unreachable!("every job compresses its piece"),
-            Data::DeflatedIn(section) => self.container.copy(section)?,
-            Data::Deflated(bytes) => {
-                self.container.write(&bytes)?;
-                piece.identity.inspect(|_| blob.update(&bytes));
-            }
+        self.output.write(&chunk.bytes)?;
+        if chunk.identity.is_some() {
+            current.blob_hasher.update(&chunk.bytes);
         }
-        let Some(sums) = piece.sums else {
-            *begun = Some((header, blob));
+        let Some(checksums) = chunk.checksums else {
+            *unfinished = Some(current);
             return Ok(());
         };
-        if let Some((reuse, identity)) = self.options.reuse.zip(piece.identity) {
-            let key = member_key(identity, piece.member.content.size(), self.options.level);
-            reuse.keep(key, sums, blob.finish(), self.container.data_of(&header)?);
+
+        if let Some(cache) = self.options.reuse
+            && let Some(identity) = chunk.identity
+        {
+            let key = member_key(identity, chunk.member.content.size(), self.options.level);
+            let slice = self.output.data_of(&current.entry)?;
+            let data = DeflatedData { slice, checksums };
+            cache.put_member(key, data, current.blob_hasher.finish());
         }
-        self.container.end(header, sums.crc)
+        self.output.end_entry(current.entry, checksums.crc)
+    }
+
+    fn begin_member<'m>(&mut self, first: &MemberChunk<'m>) -> io::Result<UnfinishedMember<'m>> {
+        // These guesses are right for a member of one chunk.
+        let crc = first.checksums.map_or(0, |checksums| checksums.crc);
+        let size = first.bytes.len() as u64;
+        Ok(UnfinishedMember {
+            entry: self.output.begin_entry(first.member, crc, size)?,
+            blob_hasher: Hasher::default(),
+        })
     }
 }
 
-fn jobs_of<'m>(member: &'m Member, options: &WriteOptions) -> Result<Jobs<'m>> {
-    let only = |job| -> Result<Jobs<'m>> { Ok(Box::new(once(Ok(job)))) };
-    let copy = |(section, sums)| {
-        Job::Piece(Piece {
-            member,
-            data: Data::DeflatedIn(section),
-            sums: Some(sums),
-            identity: None,
-        })
-    };
-    if let (Content::Archived(archived), None) = (&member.content, options.level)
-        && let Some(deflated) = archived.deflated()
-    {
-        return only(copy(deflated));
-    }
+/// The tasks that together give a member's data. A large member is read as they are taken.
+fn tasks_for<'m>(member: &'m Member, options: &WriteOptions) -> Result<CompressTasks<'m>> {
+    let single = |task| -> CompressTasks<'m> { Box::new(once(Ok(task))) };
     let size = member.content.size();
-    if size <= SMALL_SIZE {
-        return only(Job::Small(member));
+
+    if options.level.is_none()
+        && let MemberContent::Archived(entry) = &member.content
+        && let Some(data) = entry.deflated_data()
+    {
+        return Ok(single(CompressTask::Copy(member, data)));
     }
-    let identity = options
-        .reuse
-        .map(|reuse| reuse.identity(&member.content))
-        .transpose()?;
-    let cached = options
-        .reuse
-        .zip(identity)
-        .and_then(|(reuse, id)| reuse.find(member_key(id, size, options.level)));
-    if let Some(deflated) = cached {
-        return only(copy(deflated));
+    if size <= MAX_UNCACHED_SIZE {
+        return Ok(single(CompressTask::SmallMember(member)));
     }
-    let mut chunks = Chunks::open(member, identity)?;
-    Ok(Box::new(
-        (0..size.div_ceil(CHUNK_SIZE as u64)).map(move |_| chunks.read().map(Job::Piece)),
-    ))
+
+    let mut reader = match options.reuse {
+        Some(cache) => {
+            let identity = cache.identity(&member.content)?;
+            if let Some(data) = cache.get_member(member_key(identity, size, options.level)) {
+                return Ok(single(CompressTask::Copy(member, data)));
+            }
+            ChunkReader::open(member, Some(identity))?
+        }
+        None => ChunkReader::open(member, None)?,
+    };
+    let chunk_count = size.div_ceil(CHUNK_SIZE as u64);
+    let tasks = (0..chunk_count).map(move |_| reader.next_chunk().map(CompressTask::Chunk));
+    Ok(Box::new(tasks))
 }
 
-impl<'m> Job<'m> {
-    fn compress(self, deflater: &mut Deflater, level: Option<u8>) -> Result<Piece<'m>> {
-        let mut piece = match self {
-            Self::Small(member) => Chunks::open(member, None)?.read()?,
-            Self::Piece(piece) => piece,
+impl<'m> CompressTask<'m> {
+    fn run(self, deflater: &mut Deflater, level: Option<u8>) -> Result<CompressedPart<'m>> {
+        let mut chunk = match self {
+            Self::Copy(member, data) => return Ok(CompressedPart::Copy(member, data)),
+            Self::SmallMember(member) => ChunkReader::open(member, None)?.next_chunk()?,
+            Self::Chunk(chunk) => chunk,
         };
-        if let Data::Plain(chunk) = &piece.data {
-            piece.data = Data::Deflated(deflater.compress(chunk, level, piece.sums.is_some())?);
-        }
-        Ok(piece)
-    }
-}
-
-impl Data {
-    fn length(&self) -> u64 {
-        match self {
-            Self::Plain(bytes) | Self::Deflated(bytes) => bytes.len() as u64,
-            Self::DeflatedIn(section) => section.length,
-        }
-    }
-}
-
-/// Reads a member from start to end, and makes sure that it is still what was listed.
-struct Chunks<'m> {
-    member: &'m Member,
-    identity: Option<Digest>,
-    reader: Box<dyn Read + Send + 'm>,
-    remaining: u64,
-    summer: Summer,
-}
-
-impl<'m> Chunks<'m> {
-    fn open(member: &'m Member, identity: Option<Digest>) -> Result<Self> {
-        let (reader, remaining) = (member.content.open()?, member.content.size());
-        Ok(Self {
-            member,
-            identity,
-            reader,
-            remaining,
-            summer: Summer::default(),
-        })
-    }
-
-    fn read(&mut self) -> Result<Piece<'m>> {
-        let content = &self.member.content;
-        let expected = self.remaining.min(CHUNK_SIZE as u64);
-        self.remaining -= expected;
-        // Asking for a byte more at the end shows whether the content has grown.
-        let limit = expected + u64::from(self.remaining == 0);
-        let mut chunk = Vec::with_capacity(limit as usize);
-        (&mut self.reader)
-            .take(limit)
-            .read_to_end(&mut chunk)
-            .with_context(|| format!("cannot read {content}"))?;
-        self.summer.update(&chunk);
-        let sums = (self.remaining == 0).then(|| self.summer.clone().finish());
-        let differs = sums
-            .zip(self.identity)
-            .is_some_and(|(sums, identity)| sums.digest != identity);
-        if chunk.len() as u64 != expected || (differs && matches!(content, Content::File { .. })) {
-            return Err(content.changed());
-        }
-        Ok(Piece {
-            member: self.member,
-            data: Data::Plain(chunk),
-            sums,
-            identity: self.identity,
-        })
+        chunk.bytes = deflater.compress(&chunk.bytes, level, chunk.is_last())?;
+        Ok(CompressedPart::Chunk(chunk))
     }
 }

@@ -1,73 +1,50 @@
-//! An editable install: a tree in the build directory that is laid out like the wheel, and a hook that leads to it.
+//! An editable install: a tree in the build directory that is laid out like the wheel, and an
+//! import hook that leads to it.
 //!
-//! The tree holds what was built, among links to the sources. So a module finds a library beside its own `__file__`,
-//! `$ORIGIN` means what it does in the wheel, and nothing is written into the source tree.
+//! The tree holds what was built, among links to the sources. So a module finds a library beside
+//! its own `__file__`, `$ORIGIN` means what it does in the wheel, and nothing is written into the
+//! source tree. `layout` decides what the tree holds, and `sync` makes it so. `neighbours` lists the
+//! other installed packages that binaries reach through `$ORIGIN`, for the hook to link.
+//!
+//! `hook.py` is copied into each install, so any edit to it changes the bytes of editable wheels.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+mod layout;
+mod neighbours;
+mod sync;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::json;
-use walkdir::WalkDir;
 
-use super::member::{Content, Member};
-use super::members::Members;
-use super::tree::{is_build_product, is_cache, text_of};
-use crate::binary::elf::Elf;
-use crate::binary::{self, Format};
+use self::layout::TreeLayout;
+use super::tree::{utf8_file_name, utf8_part};
+use super::{Member, Members};
 use crate::spec::name::Name;
-use crate::sys::atomic::{self, AtomicFile};
+use crate::sys::atomic::AtomicFile;
 use crate::sys::fingerprints::Fingerprints;
-use crate::sys::paths::{member_path, normalize};
 
-/// Lists the other distributions that binaries reach through `$ORIGIN`. The hook links them into the tree.
-const NEIGHBOURS: &str = ".neighbours";
-
+/// What an editable install is made from.
 pub struct Editable<'a> {
+    /// The directory that stands in for site-packages.
     pub tree: &'a Path,
-    /// Package directories and single modules.
+    /// The package directories and single modules in the source tree.
     pub packages: &'a [PathBuf],
     /// All else that the wheel would put into site-packages.
     pub built: &'a Members,
 }
 
-enum Entry<'a> {
-    Link(PathBuf),
-    Copy(&'a Member),
-}
-
-type Layout<'a> = BTreeMap<String, Entry<'a>>;
-
 impl Editable<'_> {
-    /// The files that stand for the project in site-packages.
+    /// The files that stand for the project in site-packages: the hook's module, and the `.pth` file
+    /// that imports it.
     pub fn hook(&self, name: &Name) -> Result<[Member; 2]> {
-        let built = self
-            .built
-            .iter()
-            .filter_map(|member| member.path.split(['/', '.']).next());
-        let mut sources: BTreeMap<_, _> = built
-            .filter(|top| !top.is_empty())
-            .map(|top| (top, ""))
-            .collect();
-        for package in self.packages {
-            sources.insert(
-                file_name(package)?.trim_end_matches(".py"),
-                text_of(package, package)?,
-            );
-        }
-        let (module, tree) = (
-            format!("_{}_editable", name.escaped()),
-            text_of(self.tree, self.tree)?,
-        );
+        let sources = self.sources_by_import_name()?;
+        let tree = utf8_part(self.tree, self.tree)?;
+        let module = format!("_{}_editable", name.escaped());
         // JSON's strings and objects are Python's too.
-        let code = format!(
-            "{}\n\ninstall({}, {})\n",
-            include_str!("hook.py"),
-            json!(tree),
-            json!(sources)
-        );
+        let call = format!("install({}, {})", json!(tree), json!(sources));
+        let code = format!("{}\n\n{call}\n", include_str!("hook.py"));
         let path_file = format!("{tree}\nimport {module}\n");
         Ok([
             Member::bytes(format!("{module}.py"), code),
@@ -75,164 +52,35 @@ impl Editable<'_> {
         ])
     }
 
-    /// Makes the tree hold exactly this build. A source that ships as it is stays live, unless it is a binary.
+    /// Each top-level name that the hook answers for, with the path of its source. The path is
+    /// empty for a name that is only built.
+    fn sources_by_import_name(&self) -> Result<BTreeMap<&str, &str>> {
+        let mut sources = BTreeMap::new();
+        for member in self.built.iter() {
+            let name = member.path.split(['/', '.']).next().unwrap_or_default();
+            if !name.is_empty() {
+                sources.insert(name, "");
+            }
+        }
+        for package in self.packages {
+            let name = utf8_file_name(package)?.trim_end_matches(".py");
+            sources.insert(name, utf8_part(package, package)?);
+        }
+        Ok(sources)
+    }
+
+    /// Makes the tree hold exactly this build. A member for whose file `is_source` holds is linked,
+    /// so that edits to it show at once, unless it is a binary.
     pub fn update_tree(
         &self,
         is_source: impl Fn(&Path) -> bool,
         fingerprints: &Fingerprints,
     ) -> Result<()> {
-        let mut layout = Layout::new();
-        for member in self.built.iter() {
-            let entry = match &member.content {
-                Content::File { path, .. } if is_source(path) && format_of(member)?.is_none() => {
-                    Entry::Link(path.clone())
-                }
-                _ => Entry::Copy(member),
-            };
-            layout.insert(member.path.clone(), entry);
-        }
-        for package in self.packages {
-            self.mirror(package, file_name(package)?, &mut layout)?;
-        }
+        let layout = TreeLayout::new(self.packages, self.built, is_source)?;
 
-        // Never committed: it only makes runs for different variants take turns.
-        let _turn = AtomicFile::create(&self.tree.with_extension("lock"))?;
-        self.sweep(&layout)?;
-        for (path, entry) in &layout {
-            let path = self.tree.join(path);
-            match entry {
-                Entry::Link(_) if path.is_symlink() => {}
-                Entry::Link(target) => {
-                    fs_err::create_dir_all(path.parent().unwrap_or(self.tree))?;
-                    fs_err::os::unix::fs::symlink(target, path)?;
-                }
-                Entry::Copy(member) => copy_if_changed(member, &path, fingerprints)?,
-            }
-        }
-        self.update_neighbours(&layout)
+        // This file is never committed. Its lock makes runs for different variants take turns.
+        let _lock = AtomicFile::create(&self.tree.with_extension("lock"))?;
+        sync::update(self.tree, &layout, fingerprints)?;
+        neighbours::update(self.tree, &layout)
     }
-
-    /// Comes after the copies, whose search paths tell which are needed.
-    fn update_neighbours(&self, layout: &Layout) -> Result<()> {
-        let neighbours = self.neighbours(layout)?;
-        for entry in fs_err::read_dir(self.tree)? {
-            let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if entry.file_type()?.is_symlink()
-                && !layout.contains_key(&name)
-                && !neighbours.contains(&name)
-            {
-                fs_err::remove_file(entry.path())?;
-            }
-        }
-        let lines: String = neighbours.iter().map(|name| format!("{name}\n")).collect();
-        Ok(atomic::write_if_changed(
-            &self.tree.join(NEIGHBOURS),
-            lines,
-        )?)
-    }
-
-    /// A directory that gets nothing built is linked whole, so that files added to it show too.
-    fn mirror(&self, source: &Path, path: &str, layout: &mut Layout) -> Result<()> {
-        if self.built.under(path).next().is_none() {
-            layout
-                .entry(path.to_owned())
-                .or_insert_with(|| Entry::Link(source.to_owned()));
-            return Ok(());
-        }
-        for child in fs_err::read_dir(source)? {
-            let child = child?.path();
-            let name = file_name(&child)?;
-            if !is_cache(name) && !is_build_product(name) {
-                self.mirror(&child, &member_path(path, name), layout)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Comes before any write, which could otherwise go through an old link into the source tree.
-    fn sweep(&self, layout: &Layout) -> Result<()> {
-        fs_err::create_dir_all(self.tree)?;
-        let entries = WalkDir::new(self.tree)
-            .min_depth(1)
-            .contents_first(true)
-            .into_iter();
-        for entry in entries.collect::<Result<Vec<_>, _>>()? {
-            let (path, kind) = (entry.relative_path().to_string_lossy(), entry.file_type());
-            let stays = match layout.get(&*path) {
-                Some(Entry::Link(target)) => {
-                    std::fs::read_link(entry.path()).is_ok_and(|found| found == *target)
-                }
-                Some(Entry::Copy(_)) => kind.is_file(),
-                None if kind.is_dir() => self.built.under(&path).next().is_some(),
-                None => path == NEIGHBOURS || kind.is_symlink() && self.is_free(&path, layout),
-            };
-            match (stays, kind.is_dir()) {
-                (true, _) => {}
-                (false, true) => fs_err::remove_dir_all(entry.path())?,
-                (false, false) => fs_err::remove_file(entry.path())?,
-            }
-        }
-        Ok(())
-    }
-
-    fn neighbours(&self, layout: &Layout) -> Result<BTreeSet<String>> {
-        let mut names = BTreeSet::new();
-        for member in self.built.iter() {
-            if format_of(member)? != Some(Format::Elf) {
-                continue;
-            }
-            let linking =
-                Elf::parse(&fs_err::File::open(self.tree.join(&member.path))?)?.linking()?;
-            for way in linking
-                .search_path()
-                .into_iter()
-                .filter_map(|entry| entry.strip_prefix("$ORIGIN/"))
-            {
-                let directory = normalize(&Path::new(&member.path).with_file_name(way));
-                names.extend(
-                    directory
-                        .iter()
-                        .next()
-                        .and_then(|top| top.to_str())
-                        .map(str::to_owned),
-                );
-            }
-        }
-        names.retain(|top| top != ".." && self.is_free(top, layout));
-        Ok(names)
-    }
-
-    /// Whether a neighbour can have this name.
-    fn is_free(&self, name: &str, layout: &Layout) -> bool {
-        !name.contains('/') && !layout.contains_key(name) && self.built.under(name).next().is_none()
-    }
-}
-
-/// A new file takes the old one's place, so that a running process keeps the library that it has loaded.
-fn copy_if_changed(member: &Member, path: &Path, fingerprints: &Fingerprints) -> Result<()> {
-    let wanted = match &member.content {
-        Content::File { path, .. } => fingerprints.digest(path)?,
-        content => content.digest()?,
-    };
-    let has_mode = path
-        .metadata()
-        .is_ok_and(|found| found.permissions().mode() & 0o777 == member.mode());
-    if !has_mode || fingerprints.digest(path)? != wanted {
-        let mut pending = AtomicFile::create(path)?;
-        io::copy(&mut member.content.open()?, pending.file())?;
-        pending
-            .file()
-            .set_permissions(PermissionsExt::from_mode(member.mode()))?;
-        pending.commit()?;
-    }
-    Ok(())
-}
-
-fn format_of(member: &Member) -> io::Result<Option<Format>> {
-    Ok(binary::sniff(&member.content.magic()?))
-}
-
-fn file_name(path: &Path) -> Result<&str> {
-    text_of(Path::new(path.file_name().unwrap_or_default()), path)
 }

@@ -6,115 +6,121 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 
-use crate::package::{WheelFile, limits};
+use crate::package::limits;
+use crate::package::wheel::WheelFile;
 use crate::spec::headers::Headers;
 use crate::spec::name::Name;
 use crate::spec::version::{Version, parse_version};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
+use crate::target::Gpu;
 
-/// The index of files with no label.
-pub const UNLABELLED: &str = "cpu";
+const WHEEL_SUFFIX: &str = ".whl";
+const SDIST_SUFFIX: &str = ".tar.gz";
 
+/// A wheel or an sdist on disk.
 pub struct Distribution {
     pub path: PathBuf,
     pub file_name: String,
+    /// The name of the project.
     pub name: Name,
     pub version: Version,
     /// The text of METADATA or PKG-INFO.
     pub metadata: String,
+    /// The SHA-256 of the whole file.
     pub digest: Digest,
     pub size: u64,
 }
 
+/// Whether `path` is named like a wheel or an sdist.
 pub fn is_distribution(path: &Path) -> bool {
-    [".whl", ".tar.gz"]
-        .iter()
-        .any(|ending| path.to_string_lossy().ends_with(ending))
+    let path = path.to_string_lossy();
+    path.ends_with(WHEEL_SUFFIX) || path.ends_with(SDIST_SUFFIX)
 }
 
 impl Distribution {
     pub fn read(path: &Path) -> Result<Self> {
-        let file_name = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        let (name, version, metadata) = if file_name.ends_with(".whl") {
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        let (name, version, metadata) = if file_name.ends_with(WHEEL_SUFFIX) {
             let wheel = WheelFile::open(path)?;
             (wheel.name.name, wheel.name.version, wheel.metadata)
         } else {
             read_sdist(path, &file_name).map_err(|error| {
-                failure(
-                    format!("{} is not a valid sdist: {error:#}", path.display()),
-                    "move it elsewhere",
-                )
+                let message = format!("{} is not a valid sdist: {error:#}", path.display());
+                failure(message, "move it elsewhere")
             })?
         };
-        let (digest, size) = (Digest::of_file(path)?, fs_err::metadata(path)?.len());
         Ok(Self {
             path: path.to_owned(),
-            file_name,
+            file_name: file_name.into_owned(),
             name,
             version,
             metadata,
-            digest,
-            size,
+            digest: Digest::of_file(path)?,
+            size: fs_err::metadata(path)?.len(),
         })
     }
 
     pub fn is_wheel(&self) -> bool {
-        self.file_name.ends_with(".whl")
+        self.file_name.ends_with(WHEEL_SUFFIX)
     }
 
-    /// The local version without what names a commit, so that nightly builds share the index of their variant.
-    pub fn label(&self) -> String {
+    /// The label of the index that lists this file. It is the local version without the segments
+    /// that name a commit, so that nightly builds share the index of their variant.
+    pub fn index_label(&self) -> String {
         let segments = self.version.local().iter().map(ToString::to_string);
-        let variant: Vec<_> = segments
-            .filter(|segment| !names_a_commit(segment))
-            .collect();
-        if variant.is_empty() {
-            UNLABELLED.to_owned()
+        let kept: Vec<_> = segments.filter(|it| !names_a_commit(it)).collect();
+        if kept.is_empty() {
+            Gpu::NONE_LABEL.to_owned()
         } else {
-            variant.join(".")
+            kept.join(".")
         }
     }
 
+    /// Where the file goes, relative to the site.
     pub fn path_in_site(&self) -> PathBuf {
-        [&self.label(), &self.name.normalized(), &self.file_name]
-            .into_iter()
-            .collect()
+        Path::new(&self.index_label())
+            .join(self.name.normalized())
+            .join(&self.file_name)
     }
 }
 
-/// `g1a2b3c4d` and `dirty`, as versions from git have them, and setuptools-scm's `d20240131`.
+/// Whether a segment of a local version is like git's `g1a2b3c4d` or `dirty`, or like
+/// setuptools-scm's `d20240131`.
 fn names_a_commit(segment: &str) -> bool {
     let is_hex = |digits: &str| digits.len() >= 7 && digits.chars().all(|c| c.is_ascii_hexdigit());
     segment == "dirty" || segment.strip_prefix(['g', 'd']).is_some_and(is_hex)
 }
 
+/// The name and version in an sdist's file name, and the text of its PKG-INFO, which must agree.
 fn read_sdist(path: &Path, file_name: &str) -> Result<(Name, Version, String)> {
     let (name, version) = file_name
-        .trim_end_matches(".tar.gz")
+        .trim_end_matches(SDIST_SUFFIX)
         .rsplit_once('-')
         .context("its name has no version")?;
-    let (name, version) = (Name::parse(name)?, parse_version(version)?);
-    let mut archive =
-        tar::Archive::new(GzDecoder::new(fs_err::File::open(path)?).take(limits::UNPACKED_SIZE));
-    // Raw, since a record that extends a header would be read into memory whatever its size.
+    let name = Name::parse(name)?;
+    let version = parse_version(version)?;
+
+    let pkg_info = read_pkg_info(path)?;
+    let stated = Headers::parse(&pkg_info)
+        .get("Version")
+        .context("PKG-INFO has no Version")?;
+    ensure!(
+        parse_version(&stated)? == version,
+        "its file name says {version}, but PKG-INFO says {stated}"
+    );
+    Ok((name, version, pkg_info))
+}
+
+fn read_pkg_info(sdist: &Path) -> Result<String> {
+    let tar = GzDecoder::new(fs_err::File::open(sdist)?).take(limits::MAX_UNPACKED_SIZE);
+    let mut archive = tar::Archive::new(tar);
+    // Without `raw`, a record that extends a header would be read into memory whatever its size.
     for entry in archive.entries()?.raw(true) {
         let entry = entry?;
         if entry.header().entry_type().is_file() && entry.path()?.iter().skip(1).eq(["PKG-INFO"]) {
             limits::check_fits_in_memory("PKG-INFO", entry.size())?;
-            let metadata = io::read_to_string(entry)?;
-            let stated = Headers::parse(&metadata)
-                .get("Version")
-                .context("PKG-INFO has no Version")?;
-            ensure!(
-                parse_version(&stated)? == version,
-                "its file name says {version}, but PKG-INFO says {stated}"
-            );
-            return Ok((name, version, metadata));
+            return Ok(io::read_to_string(entry)?);
         }
     }
     bail!("it has no PKG-INFO")

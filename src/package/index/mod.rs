@@ -1,8 +1,13 @@
-//! A static package index for each local version label, in the formats of PEP 503, 658 and 691.
+//! A static site with a package index for each local version label, in the formats of PEP 503, 658
+//! and 691.
 //!
-//! Offered every variant together, an installer takes the label that sorts last. Hence an index for each.
+//! Offered every variant together, an installer takes the label that sorts last. Hence an index for
+//! each. `inputs` finds the wheels and sdists, and `distribution` reads one. `pages` renders what
+//! installers read, and `landing` what people read. This file writes them all into the site.
 
 mod distribution;
+mod inputs;
+mod landing;
 mod pages;
 
 use std::collections::{BTreeMap, HashSet};
@@ -12,143 +17,91 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
 use serde::Serialize;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
-use super::tree::OwnDirs;
+use self::distribution::{Distribution, is_distribution};
 use crate::sys::atomic::{self, AtomicFile};
 use crate::sys::digest::Digest;
-use crate::sys::error::{failure, usage};
-use distribution::{Distribution, is_distribution};
 
-/// Files by label, then by normalised project name, in the order of their versions.
-type Catalogue<'a> = BTreeMap<String, BTreeMap<String, Vec<&'a Distribution>>>;
+/// How deep in the site the page of an index lies, at `LABEL/index.html`.
+const INDEX_DEPTH: usize = 2;
+/// How deep in the site a project's page and files lie, in `LABEL/PROJECT/`.
+const PROJECT_DEPTH: usize = 3;
 
+/// The files of one index by normalised project name, each project's in the order of their versions.
+type FilesByProject<'a> = BTreeMap<String, Vec<&'a Distribution>>;
+type FilesByLabel<'a> = BTreeMap<String, FilesByProject<'a>>;
+
+/// What `write_site` did. This is the command's `--json` output.
 #[derive(Debug, Serialize)]
-pub struct Site {
-    pub indexes: Vec<Index>,
+pub struct SiteSummary {
+    pub indexes: Vec<IndexSummary>,
     pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Index {
+pub struct IndexSummary {
     pub label: String,
+    /// The directory of the index.
     pub path: PathBuf,
+    /// The names of the wheels and sdists that the index lists.
     pub files: Vec<String>,
 }
 
-/// Copies the wheels and sdists under `inputs` into `site`, and writes pages that list exactly those.
-/// `url` is where the site will be served, for the landing page.
-pub fn write_site(inputs: &[PathBuf], site: &Path, url: Option<&str>) -> Result<Site> {
-    let distributions = read_distributions(inputs, site)?;
-    let mut catalogue = Catalogue::new();
-    for file in &distributions {
-        catalogue
-            .entry(file.label())
-            .or_default()
-            .entry(file.name.normalized())
-            .or_default()
-            .push(file);
-    }
-    let pages = pages::render(&catalogue, url)?;
+/// Copies the wheels and sdists under `inputs` into `site`, and writes pages that list exactly
+/// those. `url` is where the site will be served, for the landing page.
+pub fn write_site(inputs: &[PathBuf], site: &Path, url: Option<&str>) -> Result<SiteSummary> {
+    let distributions = inputs::read_distributions(inputs, site)?;
+    let by_label = group_by_label(&distributions);
+    let pages = pages::render(&by_label, url)?;
 
     // Files go first, so that a page never links to one that is not there yet.
     distributions
         .par_iter()
-        .try_for_each(|file| publish(file, &site.join(file.path_in_site())))?;
-    pages
-        .iter()
-        .try_for_each(|(path, text)| atomic::write_if_changed(&site.join(path), text))?;
-    let current = distributions
-        .iter()
-        .map(Distribution::path_in_site)
-        .chain(pages.into_iter().map(|(path, _)| path));
-    let warnings = retire_the_rest(site, &current.collect())?;
+        .try_for_each(|file| publish(file, site))?;
+    for page in &pages {
+        atomic::write_if_changed(&site.join(&page.path), &page.text)?;
+    }
 
-    let index = |(label, projects): (String, BTreeMap<_, Vec<&Distribution>>)| Index {
-        path: site.join(&label),
-        label,
-        files: projects
-            .values()
-            .flatten()
-            .map(|file| file.file_name.clone())
-            .collect(),
-    };
-    Ok(Site {
-        indexes: catalogue.into_iter().map(index).collect(),
-        warnings,
-    })
+    let file_paths = distributions.iter().map(Distribution::path_in_site);
+    let page_paths = pages.into_iter().map(|page| page.path);
+    let leftovers = leftovers_in(site, &file_paths.chain(page_paths).collect());
+    remove_our_pages(site, &leftovers)?;
+
+    let indexes = by_label
+        .iter()
+        .map(|(label, projects)| summarize_index(site, label, projects))
+        .collect();
+    let warnings = Vec::from_iter(unlisted_files_warning(site, &leftovers));
+    Ok(SiteSummary { indexes, warnings })
 }
 
-fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<Distribution>> {
-    let site = OwnDirs::new(&[site.to_owned()]);
-    let is_input = |entry: &DirEntry| {
-        entry.depth() == 0 || !(entry.is_hidden() || site.includes(entry.path()))
-    };
-    let mut paths = Vec::new();
-    for input in inputs {
-        if !input.exists() {
-            return Err(usage(
-                format!("there is no {}", input.display()),
-                "give the directory that holds the wheels",
-            ));
-        }
-        for entry in WalkDir::new(input)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_input)
-        {
-            let entry = entry?;
-            paths.extend(
-                entry
-                    .file_type()
-                    .is_file()
-                    .then(|| entry.into_path())
-                    .filter(|path| is_distribution(path)),
-            );
-        }
+fn group_by_label(distributions: &[Distribution]) -> FilesByLabel<'_> {
+    let mut by_label = FilesByLabel::new();
+    for file in distributions {
+        let by_project = by_label.entry(file.index_label()).or_default();
+        let files = by_project.entry(file.name.normalized()).or_default();
+        files.push(file);
     }
-    if paths.is_empty() {
-        let inputs: Vec<_> = inputs
-            .iter()
-            .map(|input| input.display().to_string())
-            .collect();
-        return Err(usage(
-            format!("there are no wheels in {}", inputs.join(" or ")),
-            "build some with `xbuild wheel`",
-        ));
-    }
-
-    let mut files = paths
-        .par_iter()
-        .map(|path| Distribution::read(path))
-        .collect::<Result<Vec<_>>>()?;
-    files.sort_by(|a, b| (&a.version, &a.file_name).cmp(&(&b.version, &b.file_name)));
-    files.dedup_by(|a, b| (&a.file_name, a.digest) == (&b.file_name, b.digest));
-    if let Some([a, b]) = files
-        .windows(2)
-        .find(|pair| pair[0].file_name == pair[1].file_name)
-    {
-        let message = format!(
-            "{} and {} have one name but differ",
-            a.path.display(),
-            b.path.display()
-        );
-        return Err(failure(
-            message,
-            "remove one, or give the newer one a --build-number",
-        ));
-    }
-    Ok(files)
+    by_label
 }
 
-fn publish(file: &Distribution, destination: &Path) -> Result<()> {
-    if Digest::of_file(destination).ok() != Some(file.digest) {
-        let mut pending = AtomicFile::create(destination)?;
-        io::copy(
-            &mut fs_err::File::open(&file.path)?.into_parts().0,
-            pending.file(),
-        )?;
+fn summarize_index(site: &Path, label: &str, projects: &FilesByProject) -> IndexSummary {
+    let files = projects.values().flatten();
+    IndexSummary {
+        label: label.to_owned(),
+        path: site.join(label),
+        files: files.map(|file| file.file_name.clone()).collect(),
+    }
+}
+
+/// Copies a file into the site unless it is there already, and puts a wheel's METADATA beside it.
+fn publish(file: &Distribution, site: &Path) -> Result<()> {
+    let destination = site.join(file.path_in_site());
+    if Digest::of_file(&destination).ok() != Some(file.digest) {
+        let mut pending = AtomicFile::create(&destination)?;
+        let (mut source, _) = fs_err::File::open(&file.path)?.into_parts();
+        io::copy(&mut source, pending.file())?;
         pending.commit()?;
     }
     if file.is_wheel() {
@@ -157,36 +110,42 @@ fn publish(file: &Distribution, destination: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Removes the pages of earlier runs that nothing links to now. A wheel may be the only copy, so it stays.
-fn retire_the_rest(site: &Path, current: &HashSet<PathBuf>) -> Result<Vec<String>> {
-    let entries = WalkDir::new(site)
-        .min_depth(2)
-        .max_depth(3)
+/// The paths in the site's indexes that are not among `current`. All are relative to the site.
+fn leftovers_in(site: &Path, current: &HashSet<PathBuf>) -> Vec<PathBuf> {
+    WalkDir::new(site)
+        .min_depth(INDEX_DEPTH)
+        .max_depth(PROJECT_DEPTH)
         .sort_by_file_name()
         .into_iter()
-        .flatten();
-    let others: Vec<_> = entries
-        .filter(|entry| !current.contains(entry.relative_path()))
-        .collect();
-    for page in others
-        .iter()
-        .map(DirEntry::path)
-        .filter(|path| pages::is_our_html(path))
-    {
-        fs_err::remove_file(page)?;
-        let _ = std::fs::remove_file(page.with_extension("json"));
+        .flatten()
+        .map(|entry| entry.relative_path().to_owned())
+        .filter(|path| !current.contains(path))
+        .collect()
+}
+
+/// Removes the pages that earlier runs wrote from among `leftovers`.
+fn remove_our_pages(site: &Path, leftovers: &[PathBuf]) -> Result<()> {
+    for path in leftovers {
+        let path = site.join(path);
+        if pages::is_our_html(&path) {
+            fs_err::remove_file(&path)?;
+            let _ = std::fs::remove_file(path.with_extension("json"));
+        }
     }
-    let unlisted: Vec<_> = others
+    Ok(())
+}
+
+/// The warning for any wheels and sdists among `leftovers`. Each may be the only copy, so it stays.
+fn unlisted_files_warning(site: &Path, leftovers: &[PathBuf]) -> Option<String> {
+    let unlisted: Vec<_> = leftovers
         .iter()
-        .filter(|entry| entry.depth() == 3 && is_distribution(entry.path()))
+        .filter(|path| path.iter().count() == PROJECT_DEPTH && is_distribution(path))
         .collect();
-    let warning = |first: &&DirEntry| {
-        format!(
-            "the pages leave out {} of the files in {site}, such as {}; to list them, give {site} as an input too",
-            unlisted.len(),
-            first.relative_path().display(),
-            site = site.display()
-        )
-    };
-    Ok(unlisted.first().map(warning).into_iter().collect())
+    let example = unlisted.first()?.display();
+    let count = unlisted.len();
+    let site = site.display();
+    Some(format!(
+        "the pages leave out {count} of the files in {site}, such as {example}; \
+         to list them, give {site} as an input too"
+    ))
 }

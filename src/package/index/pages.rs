@@ -1,4 +1,4 @@
-//! The text of an index's pages.
+//! The text of a site's pages. The HTML of an index is rendered from its JSON, so the two agree.
 
 use std::path::{Path, PathBuf};
 
@@ -7,73 +7,97 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::Catalogue;
-use super::distribution::{Distribution, UNLABELLED};
+use super::distribution::Distribution;
+use super::{FilesByLabel, FilesByProject, landing};
 use crate::spec::headers::Headers;
-use crate::spec::wheel_name::WheelName;
 use crate::sys::digest::Digest;
 
+/// The version of the simple repository API that the pages follow.
 const API_VERSION: &str = "1.1";
-/// Each template holds this, which tells our pages from others in the same site.
-const GENERATOR: &str = r#"<meta name="generator" content="xbuild">"#;
+const SIMPLE_TEMPLATE: &str = include_str!("simple.html");
+const LANDING_TEMPLATE: &str = include_str!("landing.html");
+/// Both templates hold this tag, which tells our pages from others in the same site.
+const GENERATOR_TAG: &str = r#"<meta name="generator" content="xbuild">"#;
 
-/// Each page's path in the site, and its text. The HTML of an index is rendered from its JSON, so the two agree.
-pub fn render(catalogue: &Catalogue, url: Option<&str>) -> Result<Vec<(PathBuf, String)>> {
-    // Templates named `.html` escape every value.
+pub struct SitePage {
+    /// Where the page goes, relative to the site.
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// Every page of the site, each before any page that links to it.
+pub fn render(by_label: &FilesByLabel, url: Option<&str>) -> Result<Vec<SitePage>> {
     let jinja = Environment::new();
-    let html = |template, data: &Value| {
-        jinja
-            .render_named_str("page.html", template, Serde(data))
-            .map(|text| text + "\n")
-    };
     let mut pages = Vec::new();
-    let mut add = |directory: &Path, data: Value| -> Result<()> {
-        pages.push((
-            directory.join("index.html"),
-            html(include_str!("simple.html"), &data)?,
-        ));
-        pages.push((
-            directory.join("index.json"),
-            serde_json::to_string_pretty(&data)? + "\n",
-        ));
-        Ok(())
-    };
-    for (label, projects) in catalogue {
+    for (label, projects) in by_label {
+        let index = Path::new(label);
         for (name, files) in projects {
-            add(&Path::new(label).join(name), project_data(name, files))?;
+            let data = project_data(name, files);
+            pages.extend(api_pages(&jinja, &index.join(name), &data)?);
         }
-        let names: Vec<_> = projects
-            .keys()
-            .map(|name| json!({ "name": name }))
-            .collect();
-        add(
-            Path::new(label),
-            json!({ "meta": { "api-version": API_VERSION }, "projects": names }),
-        )?;
+        pages.extend(api_pages(&jinja, index, &project_list_data(projects))?);
     }
-    pages.push((
-        "index.html".into(),
-        html(include_str!("landing.html"), &landing_data(catalogue, url))?,
-    ));
+    pages.push(SitePage {
+        path: "index.html".into(),
+        text: render_html(&jinja, LANDING_TEMPLATE, &landing::data(by_label, url))?,
+    });
     Ok(pages)
 }
 
+/// Whether `path` is an HTML page that xbuild wrote.
 pub fn is_our_html(path: &Path) -> bool {
     path.ends_with("index.html")
-        && std::fs::read_to_string(path).is_ok_and(|text| text.contains(GENERATOR))
+        && std::fs::read_to_string(path).is_ok_and(|text| text.contains(GENERATOR_TAG))
+}
+
+/// One response of the simple repository API, as HTML and as JSON.
+fn api_pages(jinja: &Environment, directory: &Path, data: &Value) -> Result<[SitePage; 2]> {
+    Ok([
+        SitePage {
+            path: directory.join("index.html"),
+            text: render_html(jinja, SIMPLE_TEMPLATE, data)?,
+        },
+        SitePage {
+            path: directory.join("index.json"),
+            text: serde_json::to_string_pretty(data)? + "\n",
+        },
+    ])
+}
+
+fn render_html(jinja: &Environment, template: &str, data: &Value) -> Result<String> {
+    // A template whose name ends in `.html` escapes every value.
+    Ok(jinja.render_named_str("page.html", template, Serde(data))? + "\n")
+}
+
+fn project_list_data(projects: &FilesByProject) -> Value {
+    let names: Vec<_> = projects
+        .keys()
+        .map(|name| json!({ "name": name }))
+        .collect();
+    json!({ "meta": { "api-version": API_VERSION }, "projects": names })
 }
 
 fn project_data(name: &str, files: &[&Distribution]) -> Value {
     let mut versions: Vec<_> = files.iter().map(|file| &file.version).collect();
     versions.dedup();
     let files: Vec<_> = files.iter().map(|file| file_data(file)).collect();
-    json!({ "meta": { "api-version": API_VERSION }, "name": name, "versions": versions, "files": files })
+    json!({
+        "meta": { "api-version": API_VERSION },
+        "name": name,
+        "versions": versions,
+        "files": files,
+    })
 }
 
 fn file_data(file: &Distribution) -> Value {
     // Object stores read a `+` as a space. All else in a valid file name is safe in a URL.
     let url = file.file_name.replace('+', "%2B");
-    let mut data = json!({ "filename": file.file_name, "url": url, "hashes": { "sha256": file.digest }, "size": file.size });
+    let mut data = json!({
+        "filename": file.file_name,
+        "url": url,
+        "hashes": { "sha256": file.digest },
+        "size": file.size,
+    });
     if let Some(range) = Headers::parse(&file.metadata).get("Requires-Python") {
         data["requires-python"] = range.into();
     }
@@ -81,65 +105,4 @@ fn file_data(file: &Distribution) -> Value {
         data["core-metadata"] = json!({ "sha256": Digest::of(&file.metadata) });
     }
     data
-}
-
-fn landing_data(catalogue: &Catalogue, url: Option<&str>) -> Value {
-    let mut labels: Vec<_> = catalogue.keys().collect();
-    labels.sort_by_key(|label| (*label == UNLABELLED, std::cmp::Reverse(numbers_in(label))));
-    let index = |label: &String| {
-        let projects: Vec<_> = catalogue[label]
-            .iter()
-            .filter_map(|(name, files)| newest_release(name, files))
-            .collect();
-        json!({ "label": label, "meaning": meaning_of(label), "projects": projects })
-    };
-    let mut names: Vec<_> = catalogue
-        .values()
-        .flat_map(|projects| projects.keys())
-        .collect();
-    names.dedup();
-    json!({
-        "title": if let [name] = names[..] { name } else { "Package indexes" },
-        "url": url.map(|url| format!("{}/", url.trim_end_matches('/'))),
-        "indexes": labels.into_iter().map(index).collect::<Vec<_>>(),
-    })
-}
-
-/// The newest final release, or else the newest of all.
-fn newest_release(name: &str, files: &[&Distribution]) -> Option<Value> {
-    let newest = files
-        .iter()
-        .rfind(|file| file.version.is_stable())
-        .or(files.last())?;
-    let wheels = files.iter().filter(|file| file.version == newest.version);
-    let wheels: Vec<_> = wheels
-        .filter_map(|file| WheelName::parse(&file.file_name).ok())
-        .collect();
-    let distinct = |mut tags: Vec<&String>| {
-        tags.sort_by_key(|tag| (numbers_in(tag), *tag));
-        tags.dedup();
-        json!(tags)
-    };
-    Some(json!({
-        "name": name,
-        "version": newest.version,
-        "summary": Headers::parse(&newest.metadata).get("Summary"),
-        "pythons": distinct(wheels.iter().flat_map(|wheel| &wheel.tags.pythons).collect()),
-        "platforms": distinct(wheels.iter().flat_map(|wheel| &wheel.tags.platforms).collect()),
-    }))
-}
-
-/// Orders `cu92` before `cu128`, and `cp39` before `cp310`.
-fn numbers_in(text: &str) -> Vec<u64> {
-    text.split(|c: char| !c.is_ascii_digit())
-        .filter_map(|digits| digits.parse().ok())
-        .collect()
-}
-
-fn meaning_of(label: &str) -> Option<String> {
-    if label == UNLABELLED {
-        return Some("no CUDA label".to_owned());
-    }
-    let number: u32 = label.strip_prefix("cu")?.parse().ok()?;
-    Some(format!("CUDA {}.{}", number / 10, number % 10))
 }
