@@ -1,4 +1,4 @@
-//! Lists of GPU architectures, in PyTorch's spelling (`8.0;9.0a+PTX`) and in CMake's (`80-real;90a`).
+//! Lists of GPU architectures, in PyTorch's spelling (`8.0;9.0a+PTX`) and CMake's (`80-real;90a`).
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,52 +8,64 @@ use serde::{Serialize, Serializer};
 /// A compute capability: `Arch { number: 90, variant: Some('a') }` is `sm_90a`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch {
+    /// Ten times the major version, plus the minor.
     pub number: u32,
+    /// `a` for code that runs on this architecture alone, or `f` for code that runs on its family.
     pub variant: Option<char>,
 }
 
 /// What is built for one architecture.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Code {
+    /// Machine code is built.
     pub machine: bool,
+    /// PTX is built, which the driver can compile for later GPUs.
     pub ptx: bool,
 }
 
-/// Architectures in ascending order, each once. Never empty.
+/// Architectures in ascending order, each once and with what is built for it. The list is never
+/// empty.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ArchList(BTreeMap<Arch, Code>);
 
+/// The syntax of a list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
-    /// The flag, the manifest and `TORCH_CUDA_ARCH_LIST`. A bare `8.6` is machine code.
+    /// The syntax of the flag, the manifest and `TORCH_CUDA_ARCH_LIST`. A bare `8.6` is machine
+    /// code.
     Torch,
-    /// `CUDAARCHS`. A bare `86` is machine code and PTX.
+    /// The syntax of `CUDAARCHS`. A bare `86` is machine code and PTX.
     CMake,
 }
 
 /// What one nvcc can build.
 #[derive(Debug, Clone, Copy)]
 pub struct Support<'a> {
+    /// The major and minor version of the toolkit.
     pub cuda: (u32, u32),
-    /// As `nvcc --list-gpu-arch` prints them.
+    /// The architectures that `nvcc --list-gpu-arch` prints, each as an `Arch::number`.
     pub numbers: &'a [u32],
 }
 
+/// Why a text gives no list.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ArchError {
+    /// The list would have no architecture.
     Empty,
+    /// An entry is not in the expected syntax.
     Unknown {
         entry: String,
+        /// The same architecture in the expected syntax, if the entry is in another.
         suggestion: Option<String>,
     },
-    Unsupported {
-        entry: String,
-    },
+    /// An entry asks for what this nvcc cannot build.
+    Unsupported { entry: String },
+    /// The list says `native`, but the machine has no GPU.
     NoGpu,
 }
 
-/// As in PyTorch, a name gives PTX for its newest member. Members that the toolkit lacks are left out.
-const NAMES: [(&str, &[u32]); 14] = [
+/// PyTorch's names for generations of GPUs, each with its architectures.
+const GENERATIONS: [(&str, &[u32]); 14] = [
     ("kepler", &[35]),
     ("kepler+tesla", &[37]),
     ("maxwell", &[50, 52]),
@@ -70,189 +82,201 @@ const NAMES: [(&str, &[u32]); 14] = [
     ("blackwell+tegra", &[101, 110]),
 ];
 
-/// Machine code also runs on later minor versions, so these cover every discrete GPU from Volta on.
-const DEFAULT: [u32; 6] = [70, 75, 80, 90, 100, 120];
+/// The default architectures. Machine code also runs on later minor versions, so these cover every
+/// discrete GPU from Volta on.
+const DEFAULT_NUMBERS: [u32; 6] = [70, 75, 80, 90, 100, 120];
+
+const MACHINE_CODE: Code = Code {
+    machine: true,
+    ptx: false,
+};
+const PTX: Code = Code {
+    machine: false,
+    ptx: true,
+};
+const MACHINE_CODE_AND_PTX: Code = Code {
+    machine: true,
+    ptx: true,
+};
 
 impl Arch {
-    /// As nvcc writes it after `sm_`.
+    /// The architecture as nvcc writes it after `sm_`, such as `90a`.
     pub fn nvcc_name(self) -> String {
-        format!(
-            "{}{}",
-            self.number,
-            self.variant.map(String::from).unwrap_or_default()
-        )
+        format!("{}{}", self.number, self.variant_suffix())
     }
 
+    fn variant_suffix(self) -> String {
+        self.variant.map(String::from).unwrap_or_default()
+    }
+
+    /// Parses `9.0a` in PyTorch's spelling, or `90a` in CMake's.
     fn parse(text: &str, spelling: Spelling) -> Option<Self> {
-        let variant = text.chars().last().filter(|last| matches!(last, 'a' | 'f'));
-        let text = &text[..text.len() - usize::from(variant.is_some())];
-        let digits = match (spelling, text.split_once('.')) {
-            (Spelling::Torch, Some((major, minor))) if minor.len() == 1 => {
-                format!("{major}{minor}")
-            }
-            (Spelling::CMake, None) => text.to_owned(),
+        let (number, variant) = match text.strip_suffix(['a', 'f']) {
+            Some(number) => (number, text.chars().last()),
+            None => (text, None),
+        };
+        let digits = match (spelling, number.split_once('.')) {
+            (Spelling::Torch, Some((major, minor))) if minor.len() == 1 => [major, minor].concat(),
+            (Spelling::CMake, None) => number.to_owned(),
             _ => return None,
         };
-        let is_number =
-            (2..=3).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
-        Some(Self {
-            number: digits.parse().ok().filter(|_| is_number)?,
-            variant,
-        })
+        if !(2..=3).contains(&digits.len()) || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let number = digits.parse().ok()?;
+        Some(Self { number, variant })
     }
 }
 
+/// Prints in PyTorch's spelling, such as `9.0a`.
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}.{}{}",
-            self.number / 10,
-            self.number % 10,
-            self.variant.map(String::from).unwrap_or_default()
-        )
+        let major = self.number / 10;
+        let minor = self.number % 10;
+        write!(f, "{major}.{minor}{}", self.variant_suffix())
     }
 }
 
 impl Support<'_> {
-    /// nvcc lists no variants. `a` came with 12.0 for Hopper on, and `f` with 12.9 for Blackwell on.
+    /// Whether this nvcc can build for `arch`.
     pub fn has(&self, arch: Arch) -> bool {
-        self.numbers.contains(&arch.number)
-            && match arch.variant {
-                None => true,
-                Some('a') => arch.number >= 90 && self.cuda >= (12, 0),
-                Some(_) => arch.number >= 100 && self.cuda >= (12, 9),
-            }
+        // nvcc lists no variants. `a` came with 12.0 for Hopper on, and `f` with 12.9 for
+        // Blackwell on.
+        let has_variant = match arch.variant {
+            None => true,
+            Some('a') => arch.number >= 90 && self.cuda >= (12, 0),
+            Some(_) => arch.number >= 100 && self.cuda >= (12, 9),
+        };
+        has_variant && self.numbers.contains(&arch.number)
     }
 
-    /// Machine code for those of `numbers` that are supported, and PTX for the newest of them.
-    fn series(&self, numbers: &[u32]) -> Vec<(Arch, Code)> {
-        let kept = || {
-            numbers
-                .iter()
-                .copied()
-                .filter(|number| self.numbers.contains(number))
-        };
-        let newest = kept().max();
-        let entry = |number| {
-            (
-                Arch {
-                    number,
-                    variant: None,
-                },
-                Code {
-                    machine: true,
-                    ptx: Some(number) == newest,
-                },
-            )
-        };
-        kept().map(entry).collect()
-    }
-
-    fn majors(&self) -> Vec<u32> {
-        let oldest = self.numbers.iter().min();
-        self.numbers
-            .iter()
-            .filter(|number| **number % 10 == 0 || Some(*number) == oldest)
-            .copied()
+    /// Machine code for each of `numbers` that this nvcc supports and, as in PyTorch, PTX for the
+    /// newest of those.
+    fn supported_among(&self, numbers: &[u32]) -> Vec<(Arch, Code)> {
+        let supported = numbers.iter().filter(|it| self.numbers.contains(it));
+        let newest = supported.clone().max();
+        supported
+            .map(|number| machine_code_for(*number, Some(number) == newest))
             .collect()
+    }
+
+    /// The architectures of nvcc's `all-major`: the oldest one, and each `X.0`.
+    fn major_numbers(&self) -> Vec<u32> {
+        let oldest = self.numbers.iter().min().copied();
+        let mut numbers = self.numbers.to_vec();
+        numbers.retain(|number| number % 10 == 0 || Some(*number) == oldest);
+        numbers
+    }
+
+    /// The architecture that nvcc builds for when it is given none.
+    fn nvcc_default_number(&self) -> u32 {
+        if self.cuda.0 >= 13 { 75 } else { 52 }
+    }
+
+    /// Machine code for each of `gpus`. A GPU newer than the toolkit gets the newest PTX there is.
+    fn for_gpus(&self, gpus: &[u32]) -> Result<Vec<(Arch, Code)>, ArchError> {
+        if gpus.is_empty() {
+            return Err(ArchError::NoGpu);
+        }
+        let newest = self.numbers.iter().max().copied().unwrap_or_default();
+        let for_gpu = |&gpu: &u32| machine_code_for(gpu.min(newest), gpu > newest);
+        Ok(gpus.iter().map(for_gpu).collect())
     }
 }
 
+fn machine_code_for(number: u32, with_ptx: bool) -> (Arch, Code) {
+    let arch = Arch {
+        number,
+        variant: None,
+    };
+    let code = Code {
+        machine: true,
+        ptx: with_ptx,
+    };
+    (arch, code)
+}
+
 impl ArchList {
+    /// The list for a build that asks for none.
     pub fn default_for(support: Support) -> Result<Self, ArchError> {
-        Self::merge(support.series(&DEFAULT))
+        Self::merge(support.supported_among(&DEFAULT_NUMBERS))
     }
 
-    /// Entries are separated by `;`, `,` or spaces. `gpus` is asked only for `native`.
+    /// Parses entries that are separated by `;`, `,` or spaces. `gpus` gives the architectures of
+    /// the machine's GPUs, and is called only for `native`.
     pub fn parse(
         text: &str,
         spelling: Spelling,
         support: Support,
         gpus: impl Fn() -> Vec<u32>,
     ) -> Result<Self, ArchError> {
-        let mut found = Vec::new();
-        for entry in text
-            .split(|c: char| c == ';' || c == ',' || c.is_whitespace())
-            .filter(|entry| !entry.is_empty())
-        {
-            let lower = entry.to_ascii_lowercase();
-            let name = NAMES
-                .iter()
-                .find(|(name, _)| *name == lower.trim_end_matches("+ptx"));
-            let members = match (lower.as_str(), name, spelling) {
-                ("all", ..) => support.series(support.numbers),
-                ("all-major", ..) => support.series(&support.majors()),
-                ("native", ..) => native(gpus(), support)?,
-                // CMake then passes nothing, which leaves nvcc's own default.
-                ("off", _, Spelling::CMake) => {
-                    support.series(&[if support.cuda.0 >= 13 { 75 } else { 52 }])
-                }
-                (_, Some((_, numbers)), Spelling::Torch) => support.series(numbers),
-                _ => vec![parse_entry(&lower, spelling).ok_or_else(|| unknown(entry, spelling))?],
-            };
-            if members.is_empty() || !members.iter().all(|(arch, _)| support.has(*arch)) {
-                return Err(ArchError::Unsupported {
-                    entry: entry.to_owned(),
-                });
+        let is_separator = |c: char| c == ';' || c == ',' || c.is_whitespace();
+        let mut all = Vec::new();
+        for entry in text.split(is_separator).filter(|entry| !entry.is_empty()) {
+            let archs = expand_entry(entry, spelling, support, &gpus)?;
+            if archs.is_empty() || !archs.iter().all(|(arch, _)| support.has(*arch)) {
+                let entry = entry.to_owned();
+                return Err(ArchError::Unsupported { entry });
             }
-            found.extend(members);
+            all.extend(archs);
         }
-        Self::merge(found)
+        Self::merge(all)
     }
 
-    fn merge(entries: Vec<(Arch, Code)>) -> Result<Self, ArchError> {
+    /// Makes a list in which a repeated architecture gets all the code that was asked for it.
+    fn merge(archs: Vec<(Arch, Code)>) -> Result<Self, ArchError> {
+        if archs.is_empty() {
+            return Err(ArchError::Empty);
+        }
         let mut list = BTreeMap::<Arch, Code>::new();
-        for (arch, code) in entries {
-            let known = list.entry(arch).or_default();
-            *known = Code {
-                machine: known.machine || code.machine,
-                ptx: known.ptx || code.ptx,
-            };
+        for (arch, code) in archs {
+            let merged = list.entry(arch).or_default();
+            merged.machine |= code.machine;
+            merged.ptx |= code.ptx;
         }
-        if list.is_empty() {
-            Err(ArchError::Empty)
-        } else {
-            Ok(Self(list))
-        }
+        Ok(Self(list))
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Arch, Code)> + '_ {
         self.0.iter().map(|(arch, code)| (*arch, *code))
     }
 
-    /// One flag for each architecture, so that nvcc compiles its PTX once.
+    /// nvcc's flags. There is one for each architecture, so that nvcc compiles its PTX once.
     pub fn gencode_flags(&self) -> Vec<String> {
-        let flag = |(arch, code): (Arch, Code)| {
+        self.spell_each(|arch, code| {
             let name = arch.nvcc_name();
-            match (code.machine, code.ptx) {
-                (true, true) => {
-                    format!("-gencode=arch=compute_{name},code=[sm_{name},compute_{name}]")
-                }
-                (true, false) => format!("-gencode=arch=compute_{name},code=sm_{name}"),
-                (false, _) => format!("-gencode=arch=compute_{name},code=compute_{name}"),
-            }
-        };
-        self.iter().map(flag).collect()
+            let outputs = match code {
+                MACHINE_CODE_AND_PTX => format!("[sm_{name},compute_{name}]"),
+                MACHINE_CODE => format!("sm_{name}"),
+                _ => format!("compute_{name}"),
+            };
+            format!("-gencode=arch=compute_{name},code={outputs}")
+        })
     }
 
     /// The value of `CMAKE_CUDA_ARCHITECTURES`.
     pub fn cmake(&self) -> String {
-        let entry = |(arch, code): (Arch, Code)| match (code.machine, code.ptx) {
-            (true, true) => arch.nvcc_name(),
-            (true, false) => arch.nvcc_name() + "-real",
-            (false, _) => arch.nvcc_name() + "-virtual",
-        };
-        self.iter().map(entry).collect::<Vec<_>>().join(";")
+        let entries = self.spell_each(|arch, code| match code {
+            MACHINE_CODE_AND_PTX => arch.nvcc_name(),
+            MACHINE_CODE => arch.nvcc_name() + "-real",
+            _ => arch.nvcc_name() + "-virtual",
+        });
+        entries.join(";")
+    }
+
+    fn spell_each(&self, spell: impl Fn(Arch, Code) -> String) -> Vec<String> {
+        self.iter().map(|(arch, code)| spell(arch, code)).collect()
     }
 }
 
-/// PyTorch's spelling, which cannot say "PTX alone".
+/// Prints in PyTorch's spelling, which cannot say "PTX alone".
 impl fmt::Display for ArchList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entry =
-            |(arch, code): (Arch, Code)| format!("{arch}{}", if code.ptx { "+PTX" } else { "" });
-        f.write_str(&self.iter().map(entry).collect::<Vec<_>>().join(";"))
+        let entries = self.spell_each(|arch, code| {
+            let suffix = if code.ptx { "+PTX" } else { "" };
+            format!("{arch}{suffix}")
+        });
+        f.write_str(&entries.join(";"))
     }
 }
 
@@ -262,62 +286,69 @@ impl Serialize for ArchList {
     }
 }
 
-fn parse_entry(entry: &str, spelling: Spelling) -> Option<(Arch, Code)> {
-    let forms: &[(&str, bool, bool)] = match spelling {
-        Spelling::Torch => &[("+ptx", true, true), ("", true, false)],
+/// The architectures that one entry of a list stands for.
+fn expand_entry(
+    entry: &str,
+    spelling: Spelling,
+    support: Support,
+    gpus: impl Fn() -> Vec<u32>,
+) -> Result<Vec<(Arch, Code)>, ArchError> {
+    let lowercase = entry.to_ascii_lowercase();
+    if spelling == Spelling::Torch
+        && let Some(numbers) = generation_named(lowercase.trim_end_matches("+ptx"))
+    {
+        return Ok(support.supported_among(numbers));
+    }
+    match lowercase.as_str() {
+        "all" => Ok(support.supported_among(support.numbers)),
+        "all-major" => Ok(support.supported_among(&support.major_numbers())),
+        "native" => support.for_gpus(&gpus()),
+        // With `OFF`, CMake passes no architecture to nvcc.
+        "off" if spelling == Spelling::CMake => {
+            Ok(support.supported_among(&[support.nvcc_default_number()]))
+        }
+        numbered => match parse_numbered_entry(numbered, spelling) {
+            Some(arch_and_code) => Ok(vec![arch_and_code]),
+            None => Err(ArchError::Unknown {
+                entry: entry.to_owned(),
+                suggestion: respell(numbered, spelling),
+            }),
+        },
+    }
+}
+
+fn generation_named(name: &str) -> Option<&'static [u32]> {
+    let (_, numbers) = GENERATIONS.iter().find(|(known, _)| *known == name)?;
+    Some(numbers)
+}
+
+/// Parses a lowercase entry that names one architecture, such as `8.0+ptx` or `80-real`.
+fn parse_numbered_entry(entry: &str, spelling: Spelling) -> Option<(Arch, Code)> {
+    let suffixes: &[(&str, Code)] = match spelling {
+        Spelling::Torch => &[("+ptx", MACHINE_CODE_AND_PTX), ("", MACHINE_CODE)],
         Spelling::CMake => &[
-            ("-real", true, false),
-            ("-virtual", false, true),
-            ("", true, true),
+            ("-real", MACHINE_CODE),
+            ("-virtual", PTX),
+            ("", MACHINE_CODE_AND_PTX),
         ],
     };
-    forms.iter().find_map(|&(suffix, machine, ptx)| {
-        Some((
-            Arch::parse(entry.strip_suffix(suffix)?, spelling)?,
-            Code { machine, ptx },
-        ))
+    suffixes.iter().find_map(|&(suffix, code)| {
+        let arch = Arch::parse(entry.strip_suffix(suffix)?, spelling)?;
+        Some((arch, code))
     })
 }
 
-/// A GPU newer than the toolkit gets the newest PTX that there is.
-fn native(gpus: Vec<u32>, support: Support) -> Result<Vec<(Arch, Code)>, ArchError> {
-    let newest = support.numbers.iter().max().copied().unwrap_or_default();
-    let entry = |gpu: &u32| {
-        (
-            Arch {
-                number: newest.min(*gpu),
-                variant: None,
-            },
-            Code {
-                machine: true,
-                ptx: *gpu > newest,
-            },
-        )
-    };
-    if gpus.is_empty() {
-        Err(ArchError::NoGpu)
-    } else {
-        Ok(gpus.iter().map(entry).collect())
-    }
-}
-
-fn unknown(entry: &str, spelling: Spelling) -> ArchError {
-    let lower = entry.to_ascii_lowercase();
-    let bare = lower
+/// Writes in `spelling` the architecture that a lowercase entry names in nvcc's or either other.
+fn respell(entry: &str, spelling: Spelling) -> Option<String> {
+    let bare = entry
         .trim_start_matches("sm_")
         .trim_start_matches("compute_");
-    let meant = parse_entry(bare, Spelling::CMake).or_else(|| parse_entry(bare, Spelling::Torch));
-    let suggestion = meant.map(|(arch, _)| {
-        if spelling == Spelling::Torch {
-            arch.to_string()
-        } else {
-            arch.nvcc_name()
-        }
-    });
-    ArchError::Unknown {
-        entry: entry.to_owned(),
-        suggestion,
-    }
+    let (arch, _) = parse_numbered_entry(bare, Spelling::CMake)
+        .or_else(|| parse_numbered_entry(bare, Spelling::Torch))?;
+    Some(match spelling {
+        Spelling::Torch => arch.to_string(),
+        Spelling::CMake => arch.nvcc_name(),
+    })
 }
 
 #[cfg(test)]
@@ -420,14 +451,19 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn whatever_parses_survives_both_spellings(text in "((7\\.5|8\\.0|9\\.0|12\\.0|all|.)[af]?(\\+PTX)?[; ]?){0,4}") {
-            if let Ok(list) = ArchList::parse(&text, Spelling::Torch, CUDA_13, Vec::new) {
-                for (text, spelling) in [(list.to_string(), Spelling::Torch), (list.cmake(), Spelling::CMake)] {
-                    prop_assert_eq!(ArchList::parse(&text, spelling, CUDA_13, Vec::new), Ok(list.clone()));
-                }
+        fn whatever_parses_survives_both_spellings(
+            text in "((7\\.5|8\\.0|9\\.0|12\\.0|all|.)[af]?(\\+PTX)?[; ]?){0,4}",
+        ) {
+            let parse = |text: &str, spelling| ArchList::parse(text, spelling, CUDA_13, Vec::new);
+            if let Ok(list) = parse(&text, Spelling::Torch) {
+                prop_assert_eq!(parse(&list.to_string(), Spelling::Torch), Ok(list.clone()));
+                prop_assert_eq!(parse(&list.cmake(), Spelling::CMake), Ok(list));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! `entry_points.txt`.
+//! `entry_points.txt`: the scripts and plug-ins that a project declares.
 
 use std::collections::BTreeMap;
 
@@ -7,40 +7,37 @@ use anyhow::Result;
 use super::name::{Name, is_name_char};
 use crate::sys::error::usage;
 
+/// The group whose entry points an installer turns into commands.
 pub const CONSOLE_SCRIPTS: &str = "console_scripts";
+/// The like of `CONSOLE_SCRIPTS` for commands that need no console.
 pub const GUI_SCRIPTS: &str = "gui_scripts";
 
-/// Object references by group and name.
+/// Object references, such as `package.module:function`, by group and name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct EntryPoints(BTreeMap<String, BTreeMap<String, String>>);
 
 impl EntryPoints {
     /// Adds an entry point, or replaces the one of that group and name.
     pub fn insert(&mut self, group: &str, name: &str, reference: &str) -> Result<()> {
-        if group.split('.').any(str::is_empty) || !group.chars().all(is_name_char) {
+        const NAME_HINT: &str = "use letters, digits, `_`, `-` and `.`";
+        if !is_group_name(group) {
             let message = format!("`{group}` is not a valid entry point group");
-            return Err(usage(message, "use letters, digits, `_`, `-` and `.`"));
+            return Err(usage(message, NAME_HINT));
         }
         let is_script = [CONSOLE_SCRIPTS, GUI_SCRIPTS].contains(&group);
-        let breaks_the_file = name.is_empty()
-            || name != name.trim()
-            || name.starts_with(['[', '#', ';'])
-            || name.contains(|c: char| c == '=' || c.is_control());
-        if breaks_the_file
-            || (is_script && (name.contains(['/', '\\']) || name.chars().all(|c| c == '.')))
-        {
+        if !is_ini_key(name) || (is_script && !is_file_name(name)) {
             let message = format!("`{name}` is not a valid entry point name");
-            return Err(usage(message, "use letters, digits, `_`, `-` and `.`"));
+            return Err(usage(message, NAME_HINT));
         }
-        if !is_object_reference(reference) || (is_script && !reference.contains(':')) {
+        let names_a_function = reference.contains(':');
+        if !is_object_reference(reference) || (is_script && !names_a_function) {
             let message =
                 format!("`{reference}` is not a valid target for the entry point `{name}`");
             return Err(usage(message, "write it as package.module:function"));
         }
-        self.0
-            .entry(group.to_owned())
-            .or_default()
-            .insert(name.to_owned(), reference.trim().to_owned());
+
+        let references = self.0.entry(group.to_owned()).or_default();
+        references.insert(name.to_owned(), reference.trim().to_owned());
         Ok(())
     }
 
@@ -48,46 +45,66 @@ impl EntryPoints {
         self.0.is_empty()
     }
 
+    /// The text of `entry_points.txt`.
     pub fn render(&self) -> String {
-        let section = |(group, entries): (&String, &BTreeMap<String, String>)| {
-            let lines: String = entries
-                .iter()
-                .map(|(name, reference)| format!("{name} = {reference}\n"))
-                .collect();
-            format!("[{group}]\n{lines}")
-        };
-        self.0.iter().map(section).collect::<Vec<_>>().join("\n")
+        let mut sections = Vec::new();
+        for (group, references) in &self.0 {
+            let mut section = format!("[{group}]\n");
+            for (name, reference) in references {
+                section += &format!("{name} = {reference}\n");
+            }
+            sections.push(section);
+        }
+        sections.join("\n")
     }
 }
 
-/// `module`, or `module:attribute`, either with optional `[extras]`.
-fn is_object_reference(text: &str) -> bool {
-    let (object, extras) = match text
-        .trim_end()
-        .strip_suffix(']')
-        .and_then(|text| text.split_once('['))
-    {
-        Some((object, extras)) => (object, Some(extras)),
-        None => (text, None),
-    };
-    !text.contains(char::is_control)
-        && object
-            .splitn(2, ':')
-            .all(|part| is_dotted_identifier(part.trim()))
-        && extras.is_none_or(|extras| {
-            extras
-                .split(',')
-                .all(|extra| Name::parse(extra.trim()).is_ok())
-        })
+fn is_group_name(text: &str) -> bool {
+    text.chars().all(is_name_char) && !text.split('.').any(str::is_empty)
 }
 
-/// Python identifiers joined by dots, as in a module's full name.
+/// Whether `text` reads back as itself when it is a key in an INI file.
+fn is_ini_key(text: &str) -> bool {
+    !text.is_empty()
+        && text == text.trim()
+        && !text.starts_with(['[', '#', ';'])
+        && !text.contains(|c: char| c == '=' || c.is_control())
+}
+
+/// Whether a script called `text` would land in the directory of scripts.
+fn is_file_name(text: &str) -> bool {
+    !text.contains(['/', '\\']) && !text.chars().all(|c| c == '.')
+}
+
+/// Whether `text` is `module` or `module:attribute`, either with optional `[extras]`.
+fn is_object_reference(text: &str) -> bool {
+    if text.contains(char::is_control) {
+        return false;
+    }
+    let mut object = text;
+    if let Some(unclosed) = text.trim_end().strip_suffix(']')
+        && let Some((before, extras)) = unclosed.split_once('[')
+    {
+        if extras
+            .split(',')
+            .any(|extra| Name::parse(extra.trim()).is_err())
+        {
+            return false;
+        }
+        object = before;
+    }
+    let mut module_and_attribute = object.splitn(2, ':');
+    module_and_attribute.all(|part| is_dotted_identifier(part.trim()))
+}
+
+/// Whether `text` is Python identifiers joined by dots, as a module's full name is.
 pub fn is_dotted_identifier(text: &str) -> bool {
-    let is_identifier = |word: &str| {
-        word.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            && word.chars().all(|c| c.is_alphanumeric() || c == '_')
-    };
     text.split('.').all(is_identifier)
+}
+
+fn is_identifier(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && word.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 #[cfg(test)]
@@ -101,7 +118,8 @@ mod tests {
         points
             .insert(CONSOLE_SCRIPTS, "demo-run", "demo.cli:App.main [gpu]")
             .unwrap();
-        let expected = "[console_scripts]\ndemo-run = demo.cli:App.main [gpu]\n\n[demo.plugins]\na b = demo.a\n";
+        let expected = "[console_scripts]\ndemo-run = demo.cli:App.main [gpu]\n\n\
+                        [demo.plugins]\na b = demo.a\n";
         assert_eq!(points.render(), expected);
     }
 

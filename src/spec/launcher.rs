@@ -1,6 +1,7 @@
 //! The script that stands on `PATH` for an executable inside a package.
 
-/// `member` is the executable's path in the wheel. Installers replace `#!python` with the right interpreter.
+/// The text of a script that runs the executable whose path in the wheel is `member`. Installers
+/// replace its `#!python` with the right interpreter.
 pub fn launcher_script(member: &str) -> String {
     // A JSON string is a Python string too.
     let member = serde_json::Value::from(member);

@@ -5,38 +5,48 @@ use super::name::Name;
 use super::requirement::Requirement;
 use super::version::Version;
 
+/// What a release says of itself: the fields of `[project]`, with nothing left to compute.
 #[derive(Debug, Clone)]
 pub struct Metadata {
     pub name: Name,
     pub version: Version,
+    /// The one-line description.
     pub summary: Option<String>,
     pub readme: Option<Readme>,
     pub keywords: Vec<String>,
     pub authors: Vec<Person>,
     pub maintainers: Vec<Person>,
     pub license: Option<License>,
-    /// Relative to the project's root, with `/`. A wheel holds them under `.dist-info/licenses/`.
+    /// The licence files, relative to the project's root and with `/`. A wheel holds them under
+    /// `.dist-info/licenses/`.
     pub license_files: Vec<String>,
     pub classifiers: Vec<String>,
+    /// A version range, such as `>=3.9`.
     pub requires_python: Option<String>,
     pub dependencies: Vec<Requirement>,
     /// Each extra with its requirements, which get their `extra ==` marker when rendered.
     pub optional_dependencies: Vec<(Name, Vec<Requirement>)>,
-    /// Label and address.
+    /// The project's links, each as a title and an address.
     pub urls: Vec<(String, String)>,
-    /// An empty list declares that nothing can be imported; `None` declares nothing.
+    /// The names that only this project provides for import. An empty list declares that there are
+    /// none, and `None` declares nothing.
     pub import_names: Option<Vec<String>>,
+    /// The namespace packages that the project shares with others.
     pub import_namespaces: Vec<String>,
-    /// Fields, such as `Requires-Dist`, that may differ between the sdist and a wheel built from it.
+    /// The fields, such as `Requires-Dist`, that may differ between the sdist and a wheel built
+    /// from it.
     pub dynamic: Vec<String>,
 }
 
+/// The long description.
 #[derive(Debug, Clone)]
 pub struct Readme {
     pub text: String,
+    /// A media type, such as `text/markdown`.
     pub content_type: String,
 }
 
+/// An author or a maintainer.
 #[derive(Debug, Clone, Default)]
 pub struct Person {
     pub name: Option<String>,
@@ -52,6 +62,7 @@ pub enum License {
 }
 
 impl Metadata {
+    /// The metadata of a release that states nothing but its name and version.
     pub fn new(name: Name, version: Version) -> Self {
         Self {
             name,
@@ -74,7 +85,7 @@ impl Metadata {
         }
     }
 
-    /// The text of a wheel's METADATA, in which nothing is left open.
+    /// The text of a wheel's METADATA, in which no field is dynamic.
     pub fn render(&self) -> String {
         self.headers().to_string()
     }
@@ -82,14 +93,13 @@ impl Metadata {
     /// The text of an sdist's PKG-INFO.
     pub fn render_for_sdist(&self) -> String {
         let mut headers = self.headers();
-        let may_be_dynamic =
-            |field: &&String| !["name", "version"].contains(&field.to_ascii_lowercase().as_str());
-        headers.set_all("Dynamic", self.dynamic.iter().filter(may_be_dynamic));
+        let dynamic = self.dynamic.iter().filter(|field| may_be_dynamic(field));
+        headers.set_all("Dynamic", dynamic);
         headers.to_string()
     }
 
-    /// The oldest that has these fields, so that the most tools accept them. An sdist needs 2.2, and its wheels
-    /// must match it.
+    /// The oldest version of the format that has these fields, so that the most tools accept them.
+    /// An sdist needs 2.2, and its wheels must match it.
     fn metadata_version(&self) -> &'static str {
         if self.import_names.is_some() || !self.import_namespaces.is_empty() {
             "2.5"
@@ -108,18 +118,10 @@ impl Metadata {
         headers.add("Name", self.name.as_str());
         headers.add("Version", &self.version.to_string());
         headers.set_all("Summary", &self.summary);
-        headers.set_all("Keywords", joined(self.keywords.iter().cloned(), ","));
-        for (field, people) in [("Author", &self.authors), ("Maintainer", &self.maintainers)] {
-            let names = people
-                .iter()
-                .filter(|person| person.email.is_none())
-                .filter_map(|person| person.name.clone());
-            headers.set_all(field, joined(names, ", "));
-            headers.set_all(
-                &format!("{field}-email"),
-                joined(people.iter().filter_map(Person::address), ", "),
-            );
-        }
+        add_joined(&mut headers, "Keywords", &self.keywords, ",");
+        add_people(&mut headers, "Author", &self.authors);
+        add_people(&mut headers, "Maintainer", &self.maintainers);
+
         match &self.license {
             Some(License::Expression(expression)) => headers.add("License-Expression", expression),
             Some(License::Text(text)) => headers.add("License", text),
@@ -127,67 +129,86 @@ impl Metadata {
         }
         headers.set_all("License-File", &self.license_files);
         headers.set_all("Classifier", &self.classifiers);
-        headers.set_all(
-            "Project-URL",
-            self.urls
-                .iter()
-                .map(|(label, url)| format!("{label}, {url}")),
-        );
-        headers.set_all("Requires-Python", &self.requires_python);
-        headers.set_all(
-            "Provides-Extra",
-            self.optional_dependencies
-                .iter()
-                .map(|(extra, _)| extra.normalized()),
-        );
-        let optional = self.optional_dependencies.iter();
-        let optional = optional
-            .flat_map(|(extra, list)| list.iter().map(|requirement| requirement.for_extra(extra)));
-        headers.set_all(
-            "Requires-Dist",
-            self.dependencies
-                .iter()
-                .map(Requirement::to_string)
-                .chain(optional),
-        );
+        for (title, url) in &self.urls {
+            headers.add("Project-URL", &format!("{title}, {url}"));
+        }
+        self.add_requirements(&mut headers);
+
         match self.import_names.as_deref() {
+            None => {}
             Some([]) => headers.add("Import-Name", ""),
-            names => headers.set_all("Import-Name", names.unwrap_or_default()),
+            Some(names) => headers.set_all("Import-Name", names),
         }
         headers.set_all("Import-Namespace", &self.import_namespaces);
+
         if let Some(readme) = &self.readme {
             headers.add("Description-Content-Type", &readme.content_type);
             headers.set_body(&readme.text);
         }
         headers
     }
-}
 
-impl Person {
-    /// `Name <email>`, quoted where the name holds something that an address list gives a meaning to.
-    fn address(&self) -> Option<String> {
-        let email = self.email.as_ref()?;
-        Some(match self.name.as_deref() {
-            None | Some("") => email.clone(),
-            Some(name) if name.contains(|c| "()<>@,:;.\"[]\\".contains(c)) => {
-                format!(
-                    "\"{}\" <{email}>",
-                    name.replace('\\', "\\\\").replace('"', "\\\"")
-                )
+    fn add_requirements(&self, headers: &mut Headers) {
+        headers.set_all("Requires-Python", &self.requires_python);
+        for (extra, _) in &self.optional_dependencies {
+            headers.add("Provides-Extra", &extra.normalized());
+        }
+        for requirement in &self.dependencies {
+            headers.add("Requires-Dist", &requirement.to_string());
+        }
+        for (extra, requirements) in &self.optional_dependencies {
+            for requirement in requirements {
+                headers.add("Requires-Dist", &requirement.for_extra(extra));
             }
-            Some(name) => format!("{name} <{email}>"),
-        })
+        }
     }
 }
 
-fn joined(items: impl Iterator<Item = String>, separator: &str) -> Option<String> {
-    Some(items.collect::<Vec<_>>().join(separator)).filter(|text| !text.is_empty())
+fn may_be_dynamic(field: &str) -> bool {
+    !field.eq_ignore_ascii_case("name") && !field.eq_ignore_ascii_case("version")
+}
+
+/// Adds the people who have an email address to `{field}-email`, and the others to `field`.
+fn add_people(headers: &mut Headers, field: &str, people: &[Person]) {
+    let mut names = Vec::new();
+    let mut mailboxes = Vec::new();
+    for person in people {
+        match (&person.name, &person.email) {
+            (name, Some(email)) => mailboxes.push(mailbox(name.as_deref(), email)),
+            (Some(name), None) => names.push(name.clone()),
+            (None, None) => {}
+        }
+    }
+    add_joined(headers, field, &names, ", ");
+    add_joined(headers, &format!("{field}-email"), &mailboxes, ", ");
+}
+
+/// `Name <email>`, with the name in quotes if it holds a character that is special in a list of
+/// addresses.
+fn mailbox(name: Option<&str>, email: &str) -> String {
+    const SPECIAL: &str = "()<>@,:;.\"[]\\";
+    match name {
+        None | Some("") => email.to_owned(),
+        Some(name) if name.contains(|c| SPECIAL.contains(c)) => {
+            let escaped = name.replace('\\', "\\\\").replace('"', "\\\"");
+            format!("\"{escaped}\" <{email}>")
+        }
+        Some(name) => format!("{name} <{email}>"),
+    }
+}
+
+/// Adds one field that lists `items`, unless its value would be empty.
+fn add_joined(headers: &mut Headers, field: &str, items: &[String], separator: &str) {
+    let value = items.join(separator);
+    if !value.is_empty() {
+        headers.add(field, &value);
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::version::parse_version;
     use super::*;
+    use crate::spec::version::parse_version;
 
     fn minimal() -> Metadata {
         Metadata::new(
@@ -229,13 +250,11 @@ mod tests {
             person(Some("Demo, \"Inc\""), Some("a@example.org")),
             person(None, Some("b@example.org")),
         ];
-        let headers = Headers::parse(
-            &Metadata {
-                authors,
-                ..minimal()
-            }
-            .render(),
-        );
+        let metadata = Metadata {
+            authors,
+            ..minimal()
+        };
+        let headers = Headers::parse(&metadata.render());
         assert_eq!(headers.get("Author").unwrap(), "Équipe");
         assert_eq!(
             headers.get("Author-email").unwrap(),

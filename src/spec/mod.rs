@@ -1,15 +1,24 @@
-//! Names, versions, tags and the text formats of Python packaging. Touches nothing.
+//! The names and text formats of Python packaging, as plain values. Nothing here touches the disk.
+//!
+//! `name`, `version`, `tags` and `requirement` are the basic values, each checked when it is parsed.
+//! `wheel_name` joins the first three into a wheel's file name. `metadata`, `entry_points`, `record`
+//! and `launcher` render the files that a wheel holds, and `headers` is the format that METADATA and
+//! WHEEL share. `cuda_archs` and `nvidia` hold the like for CUDA: lists of GPU architectures, and
+//! the names of NVIDIA's libraries on PyPI.
+//!
+//! This module is part of the library's interface, so no public item may be removed or changed.
 
+pub mod cuda_archs;
 pub mod entry_points;
 pub mod headers;
 pub mod launcher;
 pub mod metadata;
 pub mod name;
+pub mod nvidia;
 pub mod record;
 pub mod requirement;
 pub mod tags;
+#[cfg(test)]
+mod tests;
 pub mod version;
 pub mod wheel_name;
-
-pub mod cuda_archs;
-pub mod nvidia;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::sys::error::usage;
 
-/// A valid name. It prints as typed, and compares as normalised.
+/// A valid name of a project or an extra. It prints as typed, and compares as normalised.
 #[derive(Debug, Clone)]
 pub struct Name(String);
 
@@ -21,20 +21,22 @@ impl Name {
         }
         Err(usage(
             format!("`{text}` is not a valid name"),
-            "use ASCII letters, digits, `-`, `_` and `.`, and begin and end with a letter or digit",
+            "use ASCII letters, digits, `-`, `_` and `.`, \
+             and begin and end with a letter or digit",
         ))
     }
 
+    /// The name as it was typed.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// The form of index URLs and extras: `my-pkg`.
+    /// The name as index URLs and extras spell it: `my-pkg`.
     pub fn normalized(&self) -> String {
         self.words_joined_by("-")
     }
 
-    /// The form of file names and `.dist-info`: `my_pkg`.
+    /// The name as file names and `.dist-info` spell it: `my_pkg`.
     pub fn escaped(&self) -> String {
         self.words_joined_by("_")
     }
@@ -74,10 +76,8 @@ mod tests {
     #[test]
     fn runs_of_separators_collapse() {
         let name = Name::parse("My._-Pkg.2").unwrap();
-        assert_eq!(
-            (name.normalized(), name.escaped()),
-            ("my-pkg-2".into(), "my_pkg_2".into())
-        );
+        assert_eq!(name.normalized(), "my-pkg-2");
+        assert_eq!(name.escaped(), "my_pkg_2");
         assert_eq!(name, Name::parse("my-pkg-2").unwrap());
         assert_eq!(name.to_string(), "My._-Pkg.2");
     }

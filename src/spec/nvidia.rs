@@ -1,37 +1,41 @@
 //! NVIDIA's libraries, and the PyPI distributions that hold them for CUDA 11, 12 and 13.
 
+/// The major versions of CUDA that the table covers.
 pub const CUDA_MAJORS: [u32; 3] = [11, 12, 13];
 
 /// The libraries that NVIDIA ships together in one distribution.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Component {
-    /// As `uses` spells it.
+    /// The component's name as `uses` spells it.
     pub name: &'static str,
     /// The part of the distribution's name between `nvidia-` and `-cu12`.
-    stem: &'static str,
-    /// The header that shows its development files are there.
+    distribution_stem: &'static str,
+    /// The header that shows that the component's development files are there.
     pub header: &'static str,
-    /// What a user links, without `lib` and `.so`.
+    /// The libraries that a user links, without `lib` and `.so`.
     pub links: &'static [&'static str],
-    /// The start of each other library's name.
-    companions: &'static [&'static str],
-    /// What follows `.so.` in the first library's soname, for each of `CUDA_MAJORS`. Empty where there is none.
+    /// How the names of the component's other libraries begin, without `lib`.
+    other_library_prefixes: &'static [&'static str],
+    /// What follows `.so.` in the first library's soname, for each of `CUDA_MAJORS`. It is empty
+    /// where that CUDA lacks the component.
     soname_versions: [&'static str; 3],
-    /// Where its version is: a header, and the macros of the major, minor and patch numbers.
-    /// `None` for those that are numbered as the toolkit is.
+    /// The header that states the component's version, and the macros of the major, minor and patch
+    /// numbers. `None` for a component that is numbered as the toolkit is.
     pub version_macros: Option<(&'static str, [&'static str; 3])>,
-    /// Components whose headers or libraries this one needs, apart from the runtime.
+    /// The components whose headers or libraries this one needs, apart from the runtime.
     pub needs: &'static [&'static str],
-    /// Released apart from the toolkit, and so not pinned by the `cuda-toolkit` distribution.
+    /// The component is released apart from the toolkit, and so the `cuda-toolkit` distribution
+    /// does not pin it.
     pub is_separate: bool,
 }
 
-const BASE: Component = Component {
+/// The fields that a row of `COMPONENTS` may leave out.
+const DEFAULTS: Component = Component {
     name: "",
-    stem: "",
+    distribution_stem: "",
     header: "",
     links: &[],
-    companions: &[],
+    other_library_prefixes: &[],
     soname_versions: ["11", "12", "13"],
     version_macros: None,
     needs: &[],
@@ -41,41 +45,41 @@ const BASE: Component = Component {
 pub static COMPONENTS: [Component; 16] = [
     Component {
         name: "cudart",
-        stem: "cuda-runtime",
+        distribution_stem: "cuda-runtime",
         header: "cuda_runtime_api.h",
         links: &["cudart"],
         soname_versions: ["11.0", "12", "13"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cublas",
-        stem: "cublas",
+        distribution_stem: "cublas",
         header: "cublas_v2.h",
         links: &["cublas", "cublasLt"],
-        companions: &["nvblas"],
+        other_library_prefixes: &["nvblas"],
         version_macros: Some((
             "cublas_api.h",
             ["CUBLAS_VER_MAJOR", "CUBLAS_VER_MINOR", "CUBLAS_VER_PATCH"],
         )),
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cudnn",
-        stem: "cudnn",
+        distribution_stem: "cudnn",
         header: "cudnn.h",
         links: &["cudnn"],
-        companions: &["cudnn_"],
+        other_library_prefixes: &["cudnn_"],
         soname_versions: ["9", "9", "9"],
         version_macros: Some((
             "cudnn_version.h",
             ["CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"],
         )),
         is_separate: true,
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "curand",
-        stem: "curand",
+        distribution_stem: "curand",
         header: "curand.h",
         links: &["curand"],
         soname_versions: ["10", "10", "10"],
@@ -83,11 +87,11 @@ pub static COMPONENTS: [Component; 16] = [
             "curand.h",
             ["CURAND_VER_MAJOR", "CURAND_VER_MINOR", "CURAND_VER_PATCH"],
         )),
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cusparse",
-        stem: "cusparse",
+        distribution_stem: "cusparse",
         header: "cusparse.h",
         links: &["cusparse"],
         soname_versions: ["11", "12", "12"],
@@ -100,28 +104,28 @@ pub static COMPONENTS: [Component; 16] = [
             ],
         )),
         needs: &["nvjitlink"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cufft",
-        stem: "cufft",
+        distribution_stem: "cufft",
         header: "cufft.h",
         links: &["cufft"],
-        companions: &["cufftw"],
+        other_library_prefixes: &["cufftw"],
         soname_versions: ["10", "11", "12"],
         version_macros: Some((
             "cufft.h",
             ["CUFFT_VER_MAJOR", "CUFFT_VER_MINOR", "CUFFT_VER_PATCH"],
         )),
         needs: &["nvjitlink"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cusolver",
-        stem: "cusolver",
+        distribution_stem: "cusolver",
         header: "cusolverDn.h",
         links: &["cusolver"],
-        companions: &["cusolverMg"],
+        other_library_prefixes: &["cusolverMg"],
         soname_versions: ["11", "11", "12"],
         version_macros: Some((
             "cusolver_common.h",
@@ -132,94 +136,95 @@ pub static COMPONENTS: [Component; 16] = [
             ],
         )),
         needs: &["cublas", "cusparse", "nvjitlink"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "nvrtc",
-        stem: "cuda-nvrtc",
+        distribution_stem: "cuda-nvrtc",
         header: "nvrtc.h",
         links: &["nvrtc"],
-        companions: &["nvrtc-builtins", "nvrtc.alt"],
+        other_library_prefixes: &["nvrtc-builtins", "nvrtc.alt"],
         soname_versions: ["11.2", "12", "13"],
-        ..BASE
+        ..DEFAULTS
     },
     // NVTX 3 is all in its headers.
     Component {
         name: "nvtx",
-        stem: "nvtx",
+        distribution_stem: "nvtx",
         header: "nvtx3/nvToolsExt.h",
-        companions: &["nvToolsExt", "nvtx3interop"],
+        other_library_prefixes: &["nvToolsExt", "nvtx3interop"],
         soname_versions: ["1", "1", "1"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cupti",
-        stem: "cuda-cupti",
+        distribution_stem: "cuda-cupti",
         header: "cupti.h",
         links: &["cupti"],
-        companions: &["nvperf_host", "nvperf_target", "pcsamplingutil"],
+        other_library_prefixes: &["nvperf_host", "nvperf_target", "pcsamplingutil"],
         soname_versions: ["11.8", "12", "13"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "nvjitlink",
-        stem: "nvjitlink",
+        distribution_stem: "nvjitlink",
         header: "nvJitLink.h",
         links: &["nvJitLink"],
         soname_versions: ["", "12", "13"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "nvfatbin",
-        stem: "nvfatbin",
+        distribution_stem: "nvfatbin",
         header: "nvFatbin.h",
         links: &["nvfatbin"],
         soname_versions: ["", "12", "13"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "nvjpeg",
-        stem: "nvjpeg",
+        distribution_stem: "nvjpeg",
         header: "nvjpeg.h",
         links: &["nvjpeg"],
         version_macros: Some((
             "nvjpeg.h",
             ["NVJPEG_VER_MAJOR", "NVJPEG_VER_MINOR", "NVJPEG_VER_PATCH"],
         )),
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "npp",
-        stem: "npp",
+        distribution_stem: "npp",
         header: "npp.h",
         links: &[
             "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc",
             "npps", "nppc",
         ],
         version_macros: Some(("npp.h", ["NPP_VER_MAJOR", "NPP_VER_MINOR", "NPP_VER_PATCH"])),
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "cufile",
-        stem: "cufile",
+        distribution_stem: "cufile",
         header: "cufile.h",
         links: &["cufile"],
         soname_versions: ["", "0", "0"],
-        ..BASE
+        ..DEFAULTS
     },
     Component {
         name: "nccl",
-        stem: "nccl",
+        distribution_stem: "nccl",
         header: "nccl.h",
         links: &["nccl"],
         soname_versions: ["2", "2", "2"],
         version_macros: Some(("nccl.h", ["NCCL_MAJOR", "NCCL_MINOR", "NCCL_PATCH"])),
         is_separate: true,
-        ..BASE
+        ..DEFAULTS
     },
 ];
 
 impl Component {
+    /// The component that `uses` calls `name`.
     pub fn named(name: &str) -> Option<&'static Self> {
         COMPONENTS.iter().find(|component| component.name == name)
     }
@@ -227,13 +232,14 @@ impl Component {
     /// The component that a library such as `libcublasLt.so.12` belongs to.
     pub fn of_library(file_name: &str) -> Option<&'static Self> {
         let (name, _) = file_name.strip_prefix("lib")?.split_once(".so")?;
-        COMPONENTS.iter().find(|component| {
-            component.links.contains(&name)
-                || component
-                    .companions
-                    .iter()
-                    .any(|start| name.starts_with(start))
-        })
+        COMPONENTS
+            .iter()
+            .find(|component| component.has_library(name))
+    }
+
+    fn has_library(&self, name: &str) -> bool {
+        let mut prefixes = self.other_library_prefixes.iter();
+        self.links.contains(&name) || prefixes.any(|prefix| name.starts_with(prefix))
     }
 
     /// What follows `.so.` in the soname under this CUDA major version.
@@ -242,34 +248,45 @@ impl Component {
         Some(self.soname_versions[index]).filter(|version| !version.is_empty())
     }
 
-    /// The CUDA major versions that a soname of this component may come from. Many fit more than one.
+    /// The CUDA major versions that a soname of this component may come from. Many sonames fit more
+    /// than one.
     pub fn cuda_majors_of(&self, soname: &str) -> Vec<u32> {
-        let first_number = |version: &str| version.split('.').next().map(str::to_owned);
-        let wanted = soname
-            .split_once(".so.")
-            .and_then(|(_, version)| first_number(version));
-        let fits = |major: &u32| {
-            self.soname_version(*major)
-                .is_some_and(|version| wanted.is_none() || first_number(version) == wanted)
+        let stated_version = soname.split_once(".so.").map(|(_, version)| version);
+        let fits = |cuda_major: &u32| match (self.soname_version(*cuda_major), stated_version) {
+            (Some(known), Some(stated)) => first_number(known) == first_number(stated),
+            (Some(_), None) => true,
+            (None, _) => false,
         };
         CUDA_MAJORS.into_iter().filter(fits).collect()
     }
 
-    /// The name on PyPI. From CUDA 13 on, only the separate components keep a suffix.
+    /// The name of the component's distribution on PyPI.
     pub fn distribution(&self, cuda_major: u32) -> String {
-        match cuda_major >= 13 && !self.is_separate {
-            true => format!("nvidia-{}", self.stem),
-            false => format!("nvidia-{}-cu{cuda_major}", self.stem),
+        if self.has_unified_layout(cuda_major) {
+            format!("nvidia-{}", self.distribution_stem)
+        } else {
+            format!("nvidia-{}-cu{cuda_major}", self.distribution_stem)
         }
     }
 
-    /// The directory in site-packages that holds its `lib` and `include`.
+    /// The directory in site-packages that holds the component's `lib` and `include`.
     pub fn wheel_dir(&self, cuda_major: u32) -> String {
-        match cuda_major >= 13 && !self.is_separate {
-            true => format!("nvidia/cu{cuda_major}"),
-            false => format!("nvidia/{}", self.stem.replace('-', "_")),
+        if self.has_unified_layout(cuda_major) {
+            format!("nvidia/cu{cuda_major}")
+        } else {
+            format!("nvidia/{}", self.distribution_stem.replace('-', "_"))
         }
     }
+
+    /// From CUDA 13 on, the toolkit's own components share one directory, and their distributions
+    /// have no suffix.
+    fn has_unified_layout(&self, cuda_major: u32) -> bool {
+        cuda_major >= 13 && !self.is_separate
+    }
+}
+
+fn first_number(version: &str) -> &str {
+    version.split('.').next().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -6,15 +6,18 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 pub use crate::sys::digest::Digest;
 
+/// One file's line in RECORD.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RecordRow {
+    /// The path of the file in the wheel.
     pub path: String,
-    /// `<algorithm>=<base64>`. RECORD's own row has neither hash nor size.
+    /// The hash as `<algorithm>=<base64>`. RECORD's own row has neither hash nor size.
     pub hash: Option<String>,
     pub size: Option<u64>,
 }
 
 impl RecordRow {
+    /// The row of a file whose SHA-256 is `digest`.
     pub fn new(path: &str, digest: Digest, size: u64) -> Self {
         Self {
             path: path.to_owned(),
@@ -23,6 +26,7 @@ impl RecordRow {
         }
     }
 
+    /// The row of a file that cannot be hashed, such as RECORD itself.
     pub fn unhashed(path: &str) -> Self {
         Self {
             path: path.to_owned(),
@@ -32,10 +36,12 @@ impl RecordRow {
     }
 }
 
+/// A hash as RECORD spells it.
 pub fn format_hash(algorithm: &str, hash: &[u8]) -> String {
     format!("{algorithm}={}", URL_SAFE_NO_PAD.encode(hash))
 }
 
+/// The bytes of a RECORD file.
 pub fn render_record(rows: impl IntoIterator<Item = RecordRow>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
@@ -45,29 +51,29 @@ pub fn render_record(rows: impl IntoIterator<Item = RecordRow>) -> Result<Vec<u8
     Ok(writer.into_inner()?)
 }
 
+/// The rows of a RECORD file, in its order.
 pub fn parse_record(text: &[u8]) -> Result<Vec<RecordRow>> {
-    let parse_row = |row: csv::Result<csv::StringRecord>| {
-        let row = row?;
-        ensure!(
-            row.len() == 3,
-            "the row of `{}` does not have three columns",
-            &row[0]
-        );
-        let filled = |column: usize| Some(&row[column]).filter(|text| !text.is_empty());
-        let size = filled(2).map(str::parse).transpose();
-        Ok(RecordRow {
-            path: row[0].to_owned(),
-            hash: filled(1).map(str::to_owned),
-            size: size.with_context(|| format!("the size of `{}` is not a number", &row[0]))?,
-        })
-    };
-    csv::ReaderBuilder::new()
+    // `flexible` leaves a wrong number of columns to `parse_row`, which names the row.
+    let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
-        .from_reader(text)
-        .records()
-        .map(parse_row)
-        .collect()
+        .from_reader(text);
+    reader.records().map(|row| parse_row(&row?)).collect()
+}
+
+fn parse_row(columns: &csv::StringRecord) -> Result<RecordRow> {
+    let path = &columns[0];
+    ensure!(
+        columns.len() == 3,
+        "the row of `{path}` does not have three columns"
+    );
+    let unless_empty = |index: usize| Some(&columns[index]).filter(|text| !text.is_empty());
+    let size = unless_empty(2).map(str::parse).transpose();
+    Ok(RecordRow {
+        path: path.to_owned(),
+        hash: unless_empty(1).map(str::to_owned),
+        size: size.with_context(|| format!("the size of `{path}` is not a number"))?,
+    })
 }
 
 #[cfg(test)]
@@ -81,7 +87,8 @@ mod tests {
             RecordRow::unhashed("RECORD"),
         ];
         let text = render_record(rows.clone()).unwrap();
-        let expected = "\"a, \"\"b\"\" é.py\",sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\nRECORD,,\n";
+        let expected = "\"a, \"\"b\"\" é.py\",\
+                        sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\nRECORD,,\n";
         assert_eq!(String::from_utf8_lossy(&text), expected);
         assert_eq!(parse_record(&text).unwrap(), rows);
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::name::{Name, is_name_char};
 use super::version::{VersionSpecifiers, parse_specifiers};
@@ -22,75 +22,51 @@ const MARKER_VARIABLES: [&str; 12] = [
     "implementation_version",
     "extra",
 ];
-const COMPARISONS: [&str; 8] = ["===", "==", "~=", "!=", "<=", ">=", "<", ">"];
+/// The comparison operators, each before any that is its prefix.
+const OPERATORS: [&str; 8] = ["===", "==", "~=", "!=", "<=", ">=", "<", ">"];
 
+/// A dependency, as `name[extras] specifiers ; marker` or `name[extras] @ url ; marker`. It prints
+/// as typed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Requirement {
     text: String,
     pub name: Name,
+    /// The versions that are accepted. The list is empty if all are.
     pub specifiers: VersionSpecifiers,
     pub url: Option<String>,
+    /// The condition after the `;`, as typed.
     pub marker: Option<String>,
 }
 
 impl Requirement {
     pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_trimmed(text.trim()).map_err(|why| {
+        let text = text.trim();
+        Self::parse_trimmed(text).map_err(|why| {
             usage(
-                format!("`{}` is not a valid requirement: {why}", text.trim()),
-                "write it like `numpy>=1.24`, `jax[cuda]==0.4.*` or `tomli; python_version < '3.11'`",
+                format!("`{text}` is not a valid requirement: {why}"),
+                "write it like `numpy>=1.24`, `jax[cuda]==0.4.*` or \
+                 `tomli; python_version < '3.11'`",
             )
         })
     }
 
     fn parse_trimmed(text: &str) -> Result<Self> {
-        anyhow::ensure!(
-            !text.contains(|c: char| c.is_control() && c != '\t'),
-            "it must be one line"
-        );
-        if let Some(space) = text.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
-            anyhow::bail!(
-                "it holds U+{:04X}, which installers do not take for a space",
-                u32::from(space)
-            );
+        check_characters(text)?;
+        let (name, rest) = split_word(text);
+        ensure!(!name.is_empty(), "it does not begin with a name");
+        let (url, rest) = split_url(skip_extras(rest)?)?;
+        let (range, marker) = match rest.split_once(';') {
+            Some((range, marker)) => (range, Some(marker.trim())),
+            None => (rest, None),
+        };
+        if let Some(marker) = marker {
+            check_marker(marker)?;
         }
-        let (name, mut rest) = text.split_at(text.find(|c| !is_name_char(c)).unwrap_or(text.len()));
-        anyhow::ensure!(!name.is_empty(), "it does not begin with a name");
-        if let Some(inside) = rest.trim_start().strip_prefix('[') {
-            let (extras, after) = inside
-                .split_once(']')
-                .ok_or_else(|| anyhow::anyhow!("`[` is not closed"))?;
-            if !extras.trim().is_empty() {
-                extras
-                    .split(',')
-                    .try_for_each(|extra| Name::parse(extra.trim()).map(drop))?;
-            }
-            rest = after;
-        }
-        let mut url = None;
-        if let Some(after) = rest.trim_start().strip_prefix('@').map(str::trim_start) {
-            let (address, after) = after.split_at(after.find([' ', '\t']).unwrap_or(after.len()));
-            anyhow::ensure!(!address.is_empty(), "no URL follows the `@`");
-            anyhow::ensure!(
-                after.is_empty() || after.trim_start().starts_with(';'),
-                "only a marker may follow a URL"
-            );
-            (url, rest) = (Some(address.to_owned()), after);
-        }
-        let (range, marker) = rest
-            .split_once(';')
-            .map_or((rest, None), |(range, marker)| (range, Some(marker.trim())));
-        let range = range.trim();
-        let range = range
-            .strip_prefix('(')
-            .and_then(|inner| inner.strip_suffix(')'))
-            .unwrap_or(range);
-        marker.map_or(Ok(()), check_marker)?;
         Ok(Self {
             text: text.to_owned(),
             name: Name::parse(name)?,
-            specifiers: parse_specifiers(range)?,
-            url,
+            specifiers: parse_specifiers(without_parentheses(range.trim()))?,
+            url: url.map(str::to_owned),
             marker: marker.map(str::to_owned),
         })
     }
@@ -99,10 +75,10 @@ impl Requirement {
     pub fn for_extra(&self, extra: &Name) -> String {
         let condition = format!("extra == \"{}\"", extra.normalized());
         match &self.marker {
-            Some(marker) => format!(
-                "{}({marker}) and {condition}",
-                &self.text[..self.text.len() - marker.len()]
-            ),
+            Some(marker) => {
+                let before_marker = &self.text[..self.text.len() - marker.len()];
+                format!("{before_marker}({marker}) and {condition}")
+            }
             // Without the space, the `;` would be part of the URL.
             None if self.url.is_some() => format!("{} ; {condition}", self.text),
             None => format!("{}; {condition}", self.text),
@@ -116,52 +92,108 @@ impl fmt::Display for Requirement {
     }
 }
 
-/// A marker is comparisons joined by `and` and `or`, in balanced parentheses.
+fn check_characters(text: &str) -> Result<()> {
+    ensure!(
+        !text.contains(|c: char| c.is_control() && c != '\t'),
+        "it must be one line"
+    );
+    if let Some(space) = text.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+        let code_point = u32::from(space);
+        bail!("it holds U+{code_point:04X}, which installers do not take for a space");
+    }
+    Ok(())
+}
+
+/// Checks any `[extras]` that begin `text`, and returns what follows them.
+fn skip_extras(text: &str) -> Result<&str> {
+    let Some(inside) = text.trim_start().strip_prefix('[') else {
+        return Ok(text);
+    };
+    let (extras, rest) = inside.split_once(']').context("`[` is not closed")?;
+    if !extras.trim().is_empty() {
+        for extra in extras.split(',') {
+            Name::parse(extra.trim())?;
+        }
+    }
+    Ok(rest)
+}
+
+/// Splits `text` into the URL of any `@ url` that begins it, and the rest.
+fn split_url(text: &str) -> Result<(Option<&str>, &str)> {
+    let Some(after_at) = text.trim_start().strip_prefix('@') else {
+        return Ok((None, text));
+    };
+    let after_at = after_at.trim_start();
+    let (url, rest) = after_at.split_at(after_at.find([' ', '\t']).unwrap_or(after_at.len()));
+    ensure!(!url.is_empty(), "no URL follows the `@`");
+    ensure!(
+        rest.is_empty() || rest.trim_start().starts_with(';'),
+        "only a marker may follow a URL"
+    );
+    Ok((Some(url), rest))
+}
+
+fn without_parentheses(text: &str) -> &str {
+    let inside = text.strip_prefix('(').and_then(|it| it.strip_suffix(')'));
+    inside.unwrap_or(text)
+}
+
+/// Checks that `marker` is comparisons joined by `and` and `or`, in balanced parentheses.
 fn check_marker(marker: &str) -> Result<()> {
-    let (mut rest, mut depth) = (marker, 0usize);
+    let mut rest = marker;
+    let mut depth = 0usize;
     loop {
         while let Some(after) = rest.trim_start().strip_prefix('(') {
-            (rest, depth) = (after, depth + 1);
+            rest = after;
+            depth += 1;
         }
-        rest = skip_operand(skip_comparison(skip_operand(rest)?)?)?;
-        while let Some(after) = rest.trim_start().strip_prefix(')').filter(|_| depth > 0) {
-            (rest, depth) = (after, depth - 1);
+        rest = skip_operand(rest)?;
+        rest = skip_operator(rest)?;
+        rest = skip_operand(rest)?;
+        while depth > 0
+            && let Some(after) = rest.trim_start().strip_prefix(')')
+        {
+            rest = after;
+            depth -= 1;
         }
         match split_word(rest) {
             ("and" | "or", after) => rest = after,
             ("", "") if depth == 0 => return Ok(()),
-            ("", "") => anyhow::bail!("`(` is not closed"),
-            _ => anyhow::bail!("expected `and` or `or` before `{}`", rest.trim()),
+            ("", "") => bail!("`(` is not closed"),
+            _ => bail!("expected `and` or `or` before `{}`", rest.trim()),
         }
     }
 }
 
+/// What follows the marker variable or the quoted value that must begin `text`.
 fn skip_operand(text: &str) -> Result<&str> {
     let text = text.trim_start();
-    if let Some(quote) = text.chars().next().filter(|c| matches!(c, '"' | '\'')) {
-        return Ok(text[1..]
-            .split_once(quote)
-            .ok_or_else(|| anyhow::anyhow!("a quote is not closed"))?
-            .1);
+    if let Some(quote @ ('"' | '\'')) = text.chars().next() {
+        let value_and_rest = text[1..].split_once(quote);
+        let (_value, rest) = value_and_rest.context("a quote is not closed")?;
+        return Ok(rest);
     }
     match split_word(text) {
-        (word, after) if MARKER_VARIABLES.contains(&word) => Ok(after),
-        ("", _) => anyhow::bail!("the marker lacks a variable or a quoted value"),
-        (word, _) => anyhow::bail!("`{word}` is neither a marker variable nor in quotes"),
+        (word, rest) if MARKER_VARIABLES.contains(&word) => Ok(rest),
+        ("", _) => bail!("the marker lacks a variable or a quoted value"),
+        (word, _) => bail!("`{word}` is neither a marker variable nor in quotes"),
     }
 }
 
-fn skip_comparison(text: &str) -> Result<&str> {
-    match split_word(text) {
-        ("in", after) => Ok(after),
-        ("not", after) if split_word(after).0 == "in" => Ok(split_word(after).1),
-        _ => COMPARISONS
+/// What follows the comparison operator that must begin `text`.
+fn skip_operator(text: &str) -> Result<&str> {
+    let (first_word, after_first) = split_word(text);
+    match (first_word, split_word(after_first)) {
+        ("in", _) => Ok(after_first),
+        ("not", ("in", rest)) => Ok(rest),
+        _ => OPERATORS
             .iter()
-            .find_map(|comparison| text.trim_start().strip_prefix(comparison))
-            .ok_or_else(|| anyhow::anyhow!("the marker lacks a comparison such as `==`")),
+            .find_map(|operator| text.trim_start().strip_prefix(operator))
+            .context("the marker lacks a comparison such as `==`"),
     }
 }
 
+/// Splits `text` into the word that begins it after any spaces, which may be empty, and the rest.
 fn split_word(text: &str) -> (&str, &str) {
     let text = text.trim_start();
     text.split_at(text.find(|c| !is_name_char(c)).unwrap_or(text.len()))

@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use crate::sys::error::failure;
 
-/// Every combination of its three sets. It prints as in a file name: `py2.py3-none-any`.
+/// The tags of a wheel: every combination of three sets. They print as in a file name, such as
+/// `py2.py3-none-any`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Tags {
     pub pythons: BTreeSet<String>,
@@ -16,6 +17,7 @@ pub struct Tags {
 }
 
 impl Tags {
+    /// A single tag. In each part, `-`, `.` and spaces become `_`.
     pub fn new(python: &str, abi: &str, platform: &str) -> Self {
         let set = |tag: &str| BTreeSet::from([tag.replace(['-', '.', ' '], "_")]);
         Self {
@@ -30,29 +32,26 @@ impl Tags {
         Self::new("py3", "none", "any")
     }
 
+    /// Parses the three parts that end a wheel's file name, such as `py2.py3-none-any`.
     pub fn parse(text: &str) -> Result<Self> {
-        let is_tag = |tag: &str| {
-            !tag.is_empty() && tag.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        };
-        let set = |part: &str| {
-            part.split('.')
-                .map(|tag| is_tag(tag).then(|| tag.to_owned()))
-                .collect()
-        };
-        let sets: Option<Vec<BTreeSet<String>>> = text.split('-').map(set).collect();
-        match sets.and_then(|sets| <[_; 3]>::try_from(sets).ok()) {
-            Some([pythons, abis, platforms]) => Ok(Self {
-                pythons,
-                abis,
-                platforms,
-            }),
-            None => Err(failure(
-                format!("`{text}` is not a valid tag"),
-                "a tag looks like cp312-cp312-linux_x86_64",
-            )),
+        let parts: Vec<_> = text.split('-').collect();
+        if let [pythons, abis, platforms] = parts[..]
+            && text.split(['-', '.']).all(is_tag)
+        {
+            let set = |part: &str| part.split('.').map(str::to_owned).collect();
+            return Ok(Self {
+                pythons: set(pythons),
+                abis: set(abis),
+                platforms: set(platforms),
+            });
         }
+        Err(failure(
+            format!("`{text}` is not a valid tag"),
+            "a tag looks like cp312-cp312-linux_x86_64",
+        ))
     }
 
+    /// The same Pythons and ABIs, on `platforms` instead.
     pub fn with_platforms<S: Into<String>>(self, platforms: impl IntoIterator<Item = S>) -> Self {
         Self {
             platforms: platforms.into_iter().map(Into::into).collect(),
@@ -60,38 +59,41 @@ impl Tags {
         }
     }
 
+    /// Whether the wheel serves every platform.
     pub fn is_pure(&self) -> bool {
         self.platforms.iter().all(|platform| platform == "any")
     }
 
     /// One `python-abi-platform` for each combination, as the WHEEL file lists them.
     pub fn expand(&self) -> Vec<String> {
-        let pairs = self
-            .pythons
-            .iter()
-            .flat_map(|python| self.abis.iter().map(move |abi| (python, abi)));
-        pairs
-            .flat_map(|(python, abi)| {
-                self.platforms
-                    .iter()
-                    .map(move |os| format!("{python}-{abi}-{os}"))
-            })
-            .collect()
+        let mut tags = Vec::new();
+        for python in &self.pythons {
+            for abi in &self.abis {
+                for platform in &self.platforms {
+                    tags.push(format!("{python}-{abi}-{platform}"));
+                }
+            }
+        }
+        tags
     }
+}
+
+fn is_tag(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 impl fmt::Display for Tags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dotted =
-            |set: &BTreeSet<String>| set.iter().map(String::as_str).collect::<Vec<_>>().join(".");
-        write!(
-            f,
-            "{}-{}-{}",
-            dotted(&self.pythons),
-            dotted(&self.abis),
-            dotted(&self.platforms)
-        )
+        let pythons = join_with_dots(&self.pythons);
+        let abis = join_with_dots(&self.abis);
+        let platforms = join_with_dots(&self.platforms);
+        write!(f, "{pythons}-{abis}-{platforms}")
     }
+}
+
+fn join_with_dots(tags: &BTreeSet<String>) -> String {
+    let tags: Vec<_> = tags.iter().map(String::as_str).collect();
+    tags.join(".")
 }
 
 #[cfg(test)]

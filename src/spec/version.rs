@@ -8,7 +8,7 @@ pub use pep440_rs::{Version, VersionSpecifiers};
 
 use crate::sys::error::usage;
 
-/// The result prints in normal form.
+/// Parses a version, which then prints in normal form.
 pub fn parse_version(text: &str) -> Result<Version> {
     text.trim().parse().map_err(|error| {
         usage(
@@ -18,63 +18,56 @@ pub fn parse_version(text: &str) -> Result<Version> {
     })
 }
 
+/// Parses a version range, such as `>=1.2,<2`. Like pip, this allows a comma at the end.
 pub fn parse_specifiers(text: &str) -> Result<VersionSpecifiers> {
-    let invalid = |_| {
+    let clauses = text.trim();
+    let clauses = clauses.strip_suffix(',').unwrap_or(clauses);
+    clauses.parse().map_err(|_| {
         usage(
             format!("`{text}` is not a valid version range"),
             "write it like >=1.2 or >=1.2,<2",
         )
-    };
-    let clauses = text.trim();
-    clauses
-        .strip_suffix(',')
-        .unwrap_or(clauses)
-        .parse()
-        .map_err(invalid)
+    })
 }
 
-/// The normalised part of a version after its `+`.
+/// A local version label: the part of a version after its `+`, in normal form.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Label(Vec<LocalSegment>);
 
 impl Label {
+    /// Parses a label, with or without its `+`.
     pub fn parse(text: &str) -> Result<Self> {
-        let version = format!("0+{}", text.strip_prefix('+').unwrap_or(text))
-            .parse::<Version>()
-            .ok();
-        version.as_ref().and_then(Self::of).ok_or_else(|| {
+        let label = text.strip_prefix('+').unwrap_or(text);
+        let labelled_version = format!("0+{label}").parse::<Version>().ok();
+        labelled_version.as_ref().and_then(Self::of).ok_or_else(|| {
             usage(
                 format!("`{text}` is not a valid local version label"),
-                "use ASCII letters and digits, with single dots between them, as in cu130 or cu130.torch2",
+                "use ASCII letters and digits, with single dots between them, \
+                 as in cu130 or cu130.torch2",
             )
         })
     }
 
+    /// The label of `version`, if it has one.
     pub fn of(version: &Version) -> Option<Self> {
         version.is_local().then(|| Self(version.local().to_vec()))
     }
 
-    /// `version` with this label after any that it has. One that ends in it already stays as it is.
+    /// `version` with this label after any that it has. A version that already ends in this label
+    /// stays as it is.
     pub fn join_to(&self, version: &Version) -> Version {
         if version.local().ends_with(&self.0) {
             return version.clone();
         }
-        version
-            .clone()
-            .with_local([version.local(), &self.0].concat())
+        let segments = [version.local(), &self.0].concat();
+        version.clone().with_local(segments)
     }
 }
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .0
-                .iter()
-                .map(LocalSegment::to_string)
-                .collect::<Vec<_>>()
-                .join("."),
-        )
+        let segments: Vec<_> = self.0.iter().map(LocalSegment::to_string).collect();
+        f.write_str(&segments.join("."))
     }
 }
 

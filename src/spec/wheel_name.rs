@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 
 use super::headers::Headers;
 use super::name::Name;
@@ -10,9 +10,10 @@ use super::tags::Tags;
 use super::version::{Version, parse_version};
 use crate::sys::error::{failure, usage};
 
-/// It prints as the file name.
+/// The parts of a wheel's file name. It prints as that file name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct WheelName {
+    /// The name of the project.
     pub name: Name,
     pub version: Version,
     pub build: Option<BuildTag>,
@@ -20,40 +21,41 @@ pub struct WheelName {
 }
 
 impl WheelName {
+    /// Parses a file name, without its directory.
     pub fn parse(file_name: &str) -> Result<Self> {
-        let invalid = |why: String| {
-            let hint = "a wheel is named NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl";
+        Self::parse_parts(file_name).map_err(|why| {
             failure(
                 format!("`{file_name}` is not a wheel's file name: {why}"),
-                hint,
+                "a wheel is named NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl",
             )
-        };
-        let stem = file_name
-            .strip_suffix(".whl")
-            .ok_or_else(|| invalid("it does not end in .whl".into()))?;
-        let parts: Vec<_> = stem.split('-').collect();
-        if !(5..=6).contains(&parts.len()) {
-            return Err(invalid("it must have five or six parts".into()));
-        }
-        let (head, tags) = parts.split_at(parts.len() - 3);
-        let parse_parts = || -> Result<Self> {
-            Ok(Self {
-                name: Name::parse(head[0])?,
-                version: parse_version(head[1])?,
-                build: head
-                    .get(2)
-                    .map(|build| BuildTag::parse(build))
-                    .transpose()?,
-                tags: Tags::parse(&tags.join("-"))?,
-            })
-        };
-        parse_parts().map_err(|error| invalid(error.to_string()))
+        })
     }
 
+    fn parse_parts(file_name: &str) -> Result<Self> {
+        let stem = file_name
+            .strip_suffix(".whl")
+            .context("it does not end in .whl")?;
+        let parts: Vec<_> = stem.split('-').collect();
+        let (build, tags) = match parts.len() {
+            5 => (None, &parts[2..]),
+            6 => (Some(parts[2]), &parts[3..]),
+            _ => bail!("it must have five or six parts"),
+        };
+        Ok(Self {
+            name: Name::parse(parts[0])?,
+            version: parse_version(parts[1])?,
+            build: build.map(BuildTag::parse).transpose()?,
+            tags: Tags::parse(&tags.join("-"))?,
+        })
+    }
+
+    /// The wheel's directory of metadata, such as `my_pkg-1.0.dist-info`.
     pub fn dist_info_dir(&self) -> String {
         format!("{}.dist-info", release_stem(&self.name, &self.version))
     }
 
+    /// The wheel's directory for what is installed outside site-packages, such as
+    /// `my_pkg-1.0.data`.
     pub fn data_dir(&self) -> String {
         format!("{}.data", release_stem(&self.name, &self.version))
     }
@@ -77,26 +79,20 @@ impl WheelName {
 
 impl fmt::Display for WheelName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let build = self
-            .build
-            .as_ref()
-            .map(|build| format!("-{build}"))
-            .unwrap_or_default();
-        write!(
-            f,
-            "{}{build}-{}.whl",
-            release_stem(&self.name, &self.version),
-            self.tags
-        )
+        f.write_str(&release_stem(&self.name, &self.version))?;
+        if let Some(build) = &self.build {
+            write!(f, "-{build}")?;
+        }
+        write!(f, "-{}.whl", self.tags)
     }
 }
 
-/// `my_pkg-1.0+cu130`, which begins the names of wheels, sdists and their directories.
+/// What begins the names of wheels, sdists and their directories, such as `my_pkg-1.0+cu130`.
 pub fn release_stem(name: &Name, version: &Version) -> String {
     format!("{}-{version}", name.escaped())
 }
 
-/// Breaks the tie between two wheels that are otherwise named alike.
+/// A build number, which breaks the tie between two wheels that are otherwise named alike.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct BuildTag(String);
 
