@@ -1,4 +1,9 @@
-//! `xbuild init`: writes the manifest of a setuptools project, or starts a new project.
+//! `xbuild init`: writes the manifest of an existing project, or starts a new project.
+//!
+//! `draft` first gets a `ProposedManifest`. For a setuptools project, `setup_probe` makes one by
+//! running `setup.py`; for an empty directory, `starter` makes one along with sample sources. Then
+//! `pyproject` merges it into whatever `pyproject.toml` holds already. Nothing is written until
+//! `Draft::write`.
 
 mod pyproject;
 mod setup_probe;
@@ -17,40 +22,56 @@ use crate::manifest::{Manifest, ProjectFiles};
 use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
+use crate::sys::text::read_text;
 
+/// The arguments of `xbuild init`.
 pub struct InitRequest {
+    /// The project's directory.
     pub root: PathBuf,
+    /// The name of a new project, if it is not that of the directory.
     pub name: Option<String>,
+    /// Whether a new project gets a CUDA kernel.
     pub cuda: bool,
-    /// `--python`
+    /// The Python that runs `setup.py`, as `--python` names it.
     pub python: Option<String>,
 }
 
-/// What a project's manifest should say.
+/// What a project's manifest should say. `setup_probe/report.py` writes this as JSON.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Description {
+struct ProposedManifest {
     /// The fields of `[project]`.
     project: Map<String, Value>,
-    /// `[tool.xbuild]`
+    /// The fields of `[tool.xbuild]`.
     tool: Map<String, Value>,
-    /// For `[build-system].requires`.
+    /// What to add to `[build-system].requires`.
     requires: Vec<String>,
-    /// Text by path in the project.
+    /// The text of each file that the manifest needs, by its path in the project.
     new_files: IndexMap<String, String>,
+    /// What could not be carried over.
     notes: Vec<String>,
 }
 
 /// What `init` is about to write.
 pub struct Draft {
-    pub manifest_path: PathBuf,
+    manifest_path: PathBuf,
+    /// The whole new text of `pyproject.toml`.
     pub manifest: String,
-    /// Files that do not exist yet, with their text.
-    pub new_files: Vec<(PathBuf, String)>,
-    /// What could not be carried over.
+    /// The files that do not exist yet, with their text.
+    new_files: Vec<(PathBuf, String)>,
+    /// What could not be carried over, for the user to check.
     pub notes: Vec<String>,
 }
 
+/// What a directory holds before `init`.
+#[derive(PartialEq)]
+enum ExistingProject {
+    None,
+    Setuptools,
+    OtherBackend,
+}
+
+/// Works out the manifest, and any other files, without writing them.
 pub fn draft(
     request: &InitRequest,
     toolbox: &Toolbox,
@@ -60,86 +81,107 @@ pub fn draft(
     let root = &request.root;
     let manifest_path = root.join("pyproject.toml");
     let mut pyproject = Pyproject::read(&manifest_path)?;
-    let is_setuptools_project =
-        root.join("setup.py").exists() || has_setup_cfg(root)? || pyproject.is_for_setuptools();
-    let is_new = !is_setuptools_project && !pyproject.has_project();
-    if !is_new && (request.cuda || request.name.is_some()) {
-        let message = format!(
-            "{} holds a project already, and --cuda and --name are for new ones",
-            root.display()
-        );
+    let existing = ExistingProject::find(root, &pyproject)?;
+    if existing != ExistingProject::None && (request.cuda || request.name.is_some()) {
+        let root = root.display();
         return Err(usage(
-            message,
+            format!("{root} holds a project already, and --cuda and --name are for new ones"),
             "drop the flag: its name and CUDA sources are converted as they are",
         ));
     }
-    let description = if is_setuptools_project {
-        let python = toolbox.pythons(request.python.as_slice())?.remove(0);
-        let requires = [pyproject.build_requires(), vec!["setuptools".to_owned()]].concat();
-        setup_probe::run(
-            root,
-            &*toolbox.with_build_requirements(&python, &requires)?,
-            env,
-        )?
-    } else if pyproject.has_project() {
-        from_another_backend(root)
-    } else {
-        starter::new_project(request)?
+
+    let proposal = match existing {
+        ExistingProject::None => starter::new_project(request)?,
+        ExistingProject::Setuptools => convert_setuptools(request, &pyproject, toolbox, env)?,
+        ExistingProject::OtherBackend => convert_other_backend(root),
     };
-    let new_files = description
-        .new_files
-        .iter()
-        .map(|(path, text)| (root.join(path), text.clone()))
-        .collect();
-    let mended = pyproject.mend_readme(root);
-    let (manifest, mut notes) = pyproject.with(description);
-    notes.extend(mended);
-    let check = || Manifest::parse(&manifest_path, &manifest)?.resolve_sdist(env, files);
-    if let Some(Err(error)) = (!is_new).then(check) {
-        notes.push(format!(
-            "the manifest needs an edit before it builds: {error:#}"
-        ));
+    let mut notes = proposal.notes.clone();
+    if let Some(note) = pyproject.mend_readme(root) {
+        notes.push(note);
     }
+    let manifest = pyproject.merged_with(&proposal);
+
+    if existing != ExistingProject::None {
+        let parsed = Manifest::parse(&manifest_path, &manifest);
+        if let Err(error) = parsed.and_then(|parsed| parsed.resolve_sdist(env, files)) {
+            notes.push(format!(
+                "the manifest needs an edit before it builds: {error:#}"
+            ));
+        }
+    }
+
+    let new_files = proposal.new_files.into_iter();
     Ok(Draft {
         manifest_path,
         manifest,
-        new_files,
+        new_files: new_files
+            .map(|(path, text)| (root.join(path), text))
+            .collect(),
         notes,
     })
 }
 
 impl Draft {
-    /// The manifest comes last, so that a failure leaves no project that looks finished.
+    /// Writes the files, and returns their paths.
     pub fn write(&self) -> Result<Vec<&Path>> {
-        let files = self.new_files.iter().map(|(path, text)| (path, text));
-        let files: Vec<_> = files
-            .chain([(&self.manifest_path, &self.manifest)])
-            .collect();
-        files
-            .iter()
-            .try_for_each(|(path, text)| atomic::write(path, text))?;
-        Ok(files.into_iter().map(|(path, _)| path.as_path()).collect())
+        let mut written = Vec::new();
+        for (path, text) in &self.new_files {
+            atomic::write(path, text)?;
+            written.push(path.as_path());
+        }
+        // The manifest comes last, so that a failure leaves no project that looks finished.
+        atomic::write(&self.manifest_path, &self.manifest)?;
+        written.push(&self.manifest_path);
+        Ok(written)
     }
 }
 
-/// Linters keep their settings in `setup.cfg` too.
-fn has_setup_cfg(root: &Path) -> Result<bool> {
+impl ExistingProject {
+    fn find(root: &Path, pyproject: &Pyproject) -> Result<Self> {
+        let has_setup_py = root.join("setup.py").exists();
+        if has_setup_py || setup_cfg_has_metadata(root)? || pyproject.is_for_setuptools() {
+            Ok(Self::Setuptools)
+        } else if pyproject.has_project() {
+            Ok(Self::OtherBackend)
+        } else {
+            Ok(Self::None)
+        }
+    }
+}
+
+/// Whether there is a `setup.cfg` that describes a project. Linters keep their settings there too.
+fn setup_cfg_has_metadata(root: &Path) -> Result<bool> {
     let path = root.join("setup.cfg");
-    Ok(path.exists()
-        && crate::sys::text::read_text(&path)?
-            .lines()
-            .any(|line| line.trim() == "[metadata]"))
+    if !path.exists() {
+        return Ok(false);
+    }
+    let text = read_text(&path)?;
+    Ok(text.lines().any(|line| line.trim() == "[metadata]"))
 }
 
-fn from_another_backend(root: &Path) -> Description {
-    let mut description = Description::default();
+fn convert_setuptools(
+    request: &InitRequest,
+    pyproject: &Pyproject,
+    toolbox: &Toolbox,
+    env: &Env,
+) -> Result<ProposedManifest> {
+    let python = toolbox.pythons(request.python.as_slice())?.remove(0);
+    let mut requires = pyproject.build_requires();
+    requires.push("setuptools".to_owned());
+    let python = toolbox.with_build_requirements(&python, &requires)?;
+    setup_probe::run(&request.root, &python, env)
+}
+
+/// The proposal for a project whose `[project]` is complete, and whose backend is not understood.
+fn convert_other_backend(root: &Path) -> ProposedManifest {
+    let note = "the other backend's own settings: only setuptools' are converted";
+    let mut proposal = ProposedManifest {
+        notes: vec![note.to_owned()],
+        ..ProposedManifest::default()
+    };
     if root.join("CMakeLists.txt").exists() {
-        description
-            .tool
-            .insert("cmake".to_owned(), json!([{ "source": ".", "dest": "." }]));
+        let cmake = json!([{ "source": ".", "dest": "." }]);
+        proposal.tool.insert("cmake".to_owned(), cmake);
     }
-    description
-        .notes
-        .push("the other backend's own settings: only setuptools' are converted".to_owned());
-    description
+    proposal
 }

@@ -15,7 +15,7 @@ from typing import Any, Callable
 from .report import Report
 
 # Arguments of setup() that are converted, or that mean nothing to a wheel.
-HANDLED = """
+HANDLED_ARGUMENTS = """
     author author_email classifiers cmdclass data_files description download_url entry_points exclude_package_data
     ext_modules ext_package extras_require headers include_dirs include_package_data install_requires keywords libraries
     license license_expression license_file license_files long_description long_description_content_type maintainer
@@ -25,17 +25,20 @@ HANDLED = """
 """
 # Commands that play no part in making a wheel.
 UNRELATED_COMMANDS = ("clean", "test", "upload", "build_sphinx")
+# Packages whose commands do nothing that xbuild does not do too.
 KNOWN_COMMAND_PACKAGES = ("Cython", "distutils", "pybind11", "setuptools", "versioneer", "wheel")
 
 
 @dataclass
 class SetupCall:
+    """What setup.py passed to setup()."""
+
     arguments: dict[str, Any]
     distribution: Any
-    """Has read setup.cfg and pyproject.toml too."""
+    """The setuptools Distribution for the arguments, which has read setup.cfg and pyproject.toml too."""
 
 
-class Called(BaseException):
+class SetupReached(BaseException):
     """Ends the script at setup(). It is no Exception, so that a script that would try again does not catch it."""
 
     def __init__(self, arguments: dict[str, Any]) -> None:
@@ -44,19 +47,24 @@ class Called(BaseException):
 
 def run_setup_script(root: Path) -> SetupCall:
     def setup(**arguments: Any) -> None:
-        raise Called(arguments)
+        raise SetupReached(arguments)
 
-    sys.meta_path.insert(0, Patcher())
+    sys.meta_path.insert(0, PatchingFinder())
     setuptools: Any = importlib.import_module("setuptools")
     core: Any = importlib.import_module("distutils.core")
     setuptools.setup = core.setup = setup
     sys.argv = ["setup.py", "bdist_wheel"]
+
     try:
-        runpy.run_path(str(root / "setup.py"), run_name="__main__") if (root / "setup.py").exists() else setup()
-    except Called as called:
-        arguments = called.arguments
+        if (root / "setup.py").exists():
+            runpy.run_path(str(root / "setup.py"), run_name="__main__")
+        else:
+            setup()
+    except SetupReached as reached:
+        arguments = reached.arguments
     else:
         raise RuntimeError("setup.py ended without calling setup()")
+
     attributes = {key: value for key, value in arguments.items() if key != "distclass"}
     distribution = arguments.get("distclass", setuptools.Distribution)({"script_name": "setup.py", **attributes})
     distribution.parse_config_files()
@@ -65,17 +73,14 @@ def run_setup_script(root: Path) -> SetupCall:
     return SetupCall(arguments, distribution)
 
 
-def note_leftovers(call: SetupCall, report: Report) -> None:
+def note_unconverted(call: SetupCall, report: Report) -> None:
+    """Notes the arguments and the custom commands that the manifest does not carry over."""
     for key, value in call.arguments.items():
-        if value and key not in HANDLED.split():
+        if value and key not in HANDLED_ARGUMENTS.split():
             report.notes.append(f"setup({key}=...) has no counterpart")
+
     for name, command in call.distribution.cmdclass.items():
-        module = getattr(command, "__module__", "")
-        file = getattr(sys.modules.get(module), "__file__", None)
-        # Plug-ins add commands of their own, which are not the project's.
-        is_chosen = name in (call.arguments.get("cmdclass") or {}) or (file and report.relative(file))
-        is_known = module == __name__ or module.partition(".")[0] in KNOWN_COMMAND_PACKAGES
-        if not is_chosen or is_known or name.startswith(UNRELATED_COMMANDS):
+        if name.startswith(UNRELATED_COMMANDS) or not is_custom_command(name, command, call, report):
             continue
         carried = "only the flags that it gives to extensions were" if name == "build_ext" else "nothing of it was"
         report.notes.append(
@@ -84,18 +89,31 @@ def note_leftovers(call: SetupCall, report: Report) -> None:
         )
 
 
+def is_custom_command(name: str, command: Any, call: SetupCall, report: Report) -> bool:
+    """Whether the project chose `command`, and it may do work that xbuild does not know of."""
+    module = getattr(command, "__module__", "")
+    if module == __name__ or module.partition(".")[0] in KNOWN_COMMAND_PACKAGES:
+        return False
+    # Plug-ins add commands of their own, which are not the project's.
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return name in (call.arguments.get("cmdclass") or {}) or bool(file and report.relative(file))
+
+
 def patch_cython_options(module: Any) -> None:
+    """Remembers Cython's default directives, for `changed_directives`."""
     module.original_directives = dict(module.get_directive_defaults())
 
 
 def changed_directives() -> dict[str, Any]:
-    """Some scripts set directives by changing Cython's defaults."""
+    """The directives that the script has set by changing Cython's defaults."""
     options: Any = sys.modules["Cython.Compiler.Options"]
     now = options.get_directive_defaults()
     return {name: value for name, value in now.items() if options.original_directives.get(name) != value}
 
 
 def patch_cython(module: Any) -> None:
+    """Makes cythonize() return its extensions with their options attached, and generate no code."""
+
     def cythonize(
         module_list: Any, exclude: Any = None, aliases: Any = None, language: Any = None, **options: Any
     ) -> Any:
@@ -118,18 +136,20 @@ def patch_cython(module: Any) -> None:
 
 
 def patch_old_cython_command(module: Any) -> None:
+    """Keeps Cython's older build_ext from generating code."""
     module.old_build_ext.cython_sources = lambda _command, sources, _extension: sources
 
 
 def patch_torch(module: Any) -> None:
-    """`uses = ["torch"]` supplies all that these would, and they would fail on a machine with no CUDA."""
+    """Replaces torch's helpers, which fail on a machine with no CUDA. `uses = ["torch"]` does their work."""
     setuptools: Any = importlib.import_module("setuptools")
     build_ext: Any = importlib.import_module("setuptools.command.build_ext")
 
     def extension(name: str, sources: list[str], *args: Any, **keywords: Any) -> Any:
         has_device_link = keywords.pop("dlink", False) or keywords.pop("dlink_libraries", None)
         made = setuptools.Extension(name, sources, *args, **keywords)
-        made.xbuild_uses, made.xbuild_rdc = ["torch"], bool(has_device_link)
+        made.xbuild_uses = ["torch"]
+        made.xbuild_rdc = bool(has_device_link)
         return made
 
     methods = {"with_options": classmethod(lambda command, **_: command), "__module__": __name__}
@@ -138,12 +158,15 @@ def patch_torch(module: Any) -> None:
 
 
 def patch_scikit_build(module: Any) -> None:
+    """Intercepts scikit-build's setup(), which would run CMake before it calls that of setuptools."""
+
     def setup(**arguments: Any) -> None:
-        raise Called({"cmake_source_dir": ".", **arguments})
+        raise SetupReached({"cmake_source_dir": ".", **arguments})
 
     module.setup = setup
 
 
+# The patch for each module, by its name.
 PATCHES: dict[str, Callable[[Any], None]] = {
     "Cython.Build.Dependencies": patch_cython,
     "Cython.Compiler.Options": patch_cython_options,
@@ -153,7 +176,7 @@ PATCHES: dict[str, Callable[[Any], None]] = {
 }
 
 
-class Patcher(importlib.abc.MetaPathFinder):
+class PatchingFinder(importlib.abc.MetaPathFinder):
     """Patches a module as it is imported, since importing it just in case would be slow."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:

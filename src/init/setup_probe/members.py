@@ -11,44 +11,64 @@ from typing import Any, Iterable
 
 from .intercept import SetupCall
 from .report import Report, literal
-from .watch import Refused
+from .watch import ActionRefused
 
-# xbuild leaves these out unasked.
+# The files that xbuild leaves out of a package without being asked.
 LEFTOVERS = ("*.pyc", "*.pyo", "*.o", "*.cpython-*.so", "*.abi3.so", ".DS_Store")
 
 
 def describe(call: SetupCall, scratch: Path, report: Report) -> None:
     distribution = call.distribution
-    by_top_name: dict[str, dict[str, str]] = defaultdict(dict)
-    for member, source in sorted(shipped(distribution, scratch, report).items()):
-        by_top_name[member.partition("/")[0]][member] = source
-    packages, exclude, strays = [], [], {}
-    for top, members in by_top_name.items():
-        # A package's directory is one from which its files reach the wheel under the same names.
-        parents = [source[: -len(member)] for member, source in members.items() if f"/{source}".endswith(f"/{member}")]
-        parent = max(parents, key=parents.count, default=None)
-        in_place = {member for member, source in members.items() if parent is not None and source == parent + member}
-        strays.update({member: source for member, source in members.items() if member not in in_place})
-        if parent is not None:
-            packages.append(literal(parent + top))
-            exclude += exclusions(report.root / parent, top, in_place)
-    report.tool["packages"] = packages
-    if exclude:
-        report.tool["exclude"] = exclude
-    if strays:
-        report.notes.append("`package_dir` renames a directory, so its files are copied, even in an editable install")
-    add_files(report, "packages", [(source, os.path.dirname(member)) for member, source in strays.items()])
+    describe_packages(shipped_files(distribution, scratch, report), report)
     add_files(report, "scripts", [(script, "") for script in distribution.scripts or []])
     add_files(report, "headers", [(header, "") for header in distribution.headers or []])
     add_files(report, "data", data_files(distribution, report))
 
 
-def shipped(distribution: Any, scratch: Path, report: Report) -> dict[str, str]:
+def describe_packages(sources: dict[str, str], report: Report) -> None:
+    """Sets `packages` and `exclude` so that the wheel gets `sources`: paths in the project, by path in the wheel."""
+    by_top_name: dict[str, dict[str, str]] = defaultdict(dict)
+    for member, source in sorted(sources.items()):
+        by_top_name[member.partition("/")[0]][member] = source
+
+    packages = []
+    exclude = []
+    moved = []
+    for top, members in by_top_name.items():
+        parent = package_parent(members)
+        in_place = set()
+        for member, source in members.items():
+            if parent is not None and source == parent + member:
+                in_place.add(member)
+            else:
+                moved.append((source, os.path.dirname(member)))
+        if parent is not None:
+            packages.append(literal(parent + top))
+            exclude += exclude_patterns(report.root / parent, top, in_place)
+
+    report.tool["packages"] = packages
+    if exclude:
+        report.tool["exclude"] = exclude
+    if moved:
+        report.notes.append("`package_dir` renames a directory, so its files are copied, even in an editable install")
+        add_files(report, "packages", moved)
+
+
+def package_parent(sources: dict[str, str]) -> str | None:
+    """The prefix, such as "src/" or "", that leads from the most paths in the wheel to their paths in the project."""
+    parents = [source[: -len(member)] for member, source in sources.items() if f"/{source}".endswith(f"/{member}")]
+    return max(parents, key=parents.count, default=None)
+
+
+def shipped_files(distribution: Any, scratch: Path, report: Report) -> dict[str, str]:
     """Each file's path in the project, by its path in the wheel, according to setuptools' own commands."""
-    custom, distribution.cmdclass = distribution.cmdclass, {}
+    custom_commands = distribution.cmdclass
+    distribution.cmdclass = {}
     distribution.get_option_dict("egg_info")["egg_base"] = ("xbuild", str(scratch))
     # Listing the sources of extensions would start preparing them.
-    extensions, distribution.ext_modules = distribution.ext_modules, None
+    extensions = distribution.ext_modules
+    distribution.ext_modules = None
+
     module: Any = importlib.import_module("setuptools.command.build_py")
     command = module.build_py(distribution)
     command.build_lib = "/"
@@ -60,9 +80,11 @@ def shipped(distribution: Any, scratch: Path, report: Report) -> dict[str, str]:
     try:
         for _, source_dir, dest, names in command.data_files if distribution.packages else []:
             members.update({os.path.join(dest, name): os.path.join(source_dir, name) for name in names})
-    except Refused as refusal:
+    except ActionRefused as refusal:
         report.notes.append(f"listing the packages' data files {refusal}, so they are missing: see `exclude`")
-    distribution.cmdclass, distribution.ext_modules = custom, extensions
+
+    distribution.cmdclass = custom_commands
+    distribution.ext_modules = extensions
     return {
         os.path.normpath(member).lstrip("/"): report.relative(source) or source
         for member, source in members.items()
@@ -74,16 +96,17 @@ def is_leftover(path: str) -> bool:
     return any(PurePosixPath(path).match(pattern) for pattern in LEFTOVERS)
 
 
-def exclusions(parent: Path, top: str, kept: set[str]) -> list[str]:
-    """Patterns for the other files of a package: whole directories, then whole suffixes, then single files."""
+def exclude_patterns(parent: Path, top: str, kept: set[str]) -> list[str]:
+    """Patterns for all in the package `parent / top` but `kept`: whole directories, whole suffixes or single files."""
     kept_dirs = {str(directory) for member in kept for directory in PurePosixPath(member).parents}
     kept_suffixes = {PurePosixPath(member).suffix for member in kept} | {"", ".py"}
     patterns = set()
     for directory, subdirectories, names in os.walk(parent / top):
         here = Path(directory).relative_to(parent).as_posix()
-        others = [name for name in subdirectories if f"{here}/{name}" not in kept_dirs]
-        subdirectories[:] = [name for name in subdirectories if name not in others]
-        patterns |= {glob.escape(f"{here}/{name}") + "/" for name in others if name != "__pycache__"}
+        unshipped = [name for name in subdirectories if f"{here}/{name}" not in kept_dirs]
+        subdirectories[:] = [name for name in subdirectories if name not in unshipped]
+        patterns |= {glob.escape(f"{here}/{name}") + "/" for name in unshipped if name != "__pycache__"}
+
         for name in names:
             suffix = PurePosixPath(name).suffix
             if f"{here}/{name}" not in kept and not is_leftover(name):
@@ -92,6 +115,7 @@ def exclusions(parent: Path, top: str, kept: set[str]) -> list[str]:
 
 
 def data_files(distribution: Any, report: Report) -> list[tuple[str, str]]:
+    """The source and the destination directory of each of setup()'s `data_files`."""
     found = []
     for item in distribution.data_files or []:
         dest, files = ("", [item]) if isinstance(item, str) else item
@@ -103,30 +127,35 @@ def data_files(distribution: Any, report: Report) -> list[tuple[str, str]]:
 
 
 def add_files(report: Report, scheme: str, files: Iterable[tuple[str, str]]) -> None:
+    """Adds a `files` table for each destination among `files`, which are pairs of source and destination."""
     by_dest = defaultdict(list)
     for source, dest in files:
         by_dest[os.path.normpath(dest)].append(source)
     for dest, sources in by_dest.items():
-        is_default = scheme == "packages"
-        dest = literal(dest) if is_default or dest != "." else ""
-        report.add_table(
-            "files", {"from": as_globs(sources, report), "dest": dest, "scheme": not is_default and scheme}
-        )
+        table: dict[str, Any] = {"from": as_globs(sources, report)}
+        if scheme == "packages" or dest != ".":
+            table["dest"] = literal(dest)
+        if scheme != "packages":
+            table["scheme"] = scheme
+        report.add_table("files", table)
 
 
 def as_globs(paths: list[str], report: Report) -> list[str]:
     """Replaces files by `directory/*.suffix`, less any exceptions, where that is much shorter."""
     groups = defaultdict(list)
     for path in paths:
-        directory, suffix = os.path.dirname(report.relative(path) or path), os.path.splitext(path)[1]
+        directory = os.path.dirname(report.relative(path) or path)
+        suffix = os.path.splitext(path)[1]
         groups[os.path.join(glob.escape(directory), "*" + suffix)].append(path)
+
     result = []
     for pattern, group in groups.items():
         matches = {os.path.abspath(path): path for path in sorted(glob.glob(pattern))}
         wanted = set(map(os.path.abspath, group))
-        others = [path for absolute, path in matches.items() if absolute not in wanted]
-        if len(group) > 2 + 4 * len(others) and wanted <= set(matches):
-            result += [report.path(pattern), *("!" + report.path(path) for path in others)]
+        exceptions = [path for absolute, path in matches.items() if absolute not in wanted]
+        is_much_shorter = len(group) > 2 + 4 * len(exceptions)
+        if is_much_shorter and wanted <= set(matches):
+            result += [report.path(pattern), *("!" + report.path(path) for path in exceptions)]
         else:
             result += map(report.path, group)
     return result

@@ -13,12 +13,14 @@ from .intercept import SetupCall
 from .report import Report, literal, without_empty
 
 README_TYPES = {".md": "text/markdown", ".rst": "text/x-rst", ".txt": "text/plain", "": "text/plain"}
+# The licence files that are found without `license-files`.
 USUAL_LICENSE_FILES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
 
 
 def describe(call: SetupCall, texts: dict[str, str], report: Report) -> None:
-    """`texts` holds the files that setup.py read."""
-    distribution, fields = call.distribution, call.distribution.metadata
+    """Sets the fields of [project]. `texts` holds the files that setup.py read."""
+    distribution = call.distribution
+    fields = distribution.metadata
     urls = {"Homepage": fields.url, "Download": fields.download_url, **(fields.project_urls or {})}
     keywords = fields.keywords.split(",") if isinstance(fields.keywords, str) else fields.keywords or []
     groups = entry_points(distribution.entry_points)
@@ -43,13 +45,15 @@ def describe(call: SetupCall, texts: dict[str, str], report: Report) -> None:
             "entry-points": groups,
         }
     )
+
     for path, text in texts.items():
-        if dependencies and path.endswith((".txt", ".in")) and is_list_of(dependencies, text):
+        if dependencies and path.endswith((".txt", ".in")) and lists_exactly(dependencies, text):
             report.tool["metadata"] = {"dependencies-file": literal(path)}
     report.requires += [str(requirement) for requirement in getattr(distribution, "setup_requires", None) or []]
 
 
 def readme(fields: Any, texts: dict[str, str], report: Report) -> str | dict[str, str] | None:
+    """The value of `readme`: the file that the long description came from, or else its text."""
     description = (fields.long_description or "").replace("\r\n", "\n").lstrip("\ufeff")
     if not description.strip():
         return None
@@ -66,9 +70,9 @@ def readme(fields: Any, texts: dict[str, str], report: Report) -> str | dict[str
 
 
 def licensing(fields: Any, report: Report) -> dict[str, Any]:
+    """The values of `license` and `license-files`. A licence as free text cannot stand beside a list of files."""
     files = list(getattr(fields, "license_files", None) or [])
-    are_usual = all(any(fnmatch.fnmatch(path, glob) for glob in USUAL_LICENSE_FILES) for path in files)
-    are_usual = are_usual and not any("/" in path for path in files)
+    are_usual = all(map(is_usual_license_file, files))
     expression = getattr(fields, "license_expression", None)
     if fields.license and not expression and not are_usual:
         name = fields.license.strip().splitlines()[0]
@@ -77,7 +81,12 @@ def licensing(fields: Any, report: Report) -> dict[str, Any]:
     return {"license": expression or text, "license-files": None if are_usual else files}
 
 
+def is_usual_license_file(path: str) -> bool:
+    return "/" not in path and any(fnmatch.fnmatch(path, pattern) for pattern in USUAL_LICENSE_FILES)
+
+
 def people(names: str | None, addresses: str | None) -> list[dict[str, str]]:
+    """The value of `authors` or `maintainers`. The names are paired with an address only if there is just one."""
     found = [
         without_empty({"name": name, "email": address})
         for name, address in email.utils.getaddresses([(addresses or "").replace(";", ",")])
@@ -90,6 +99,7 @@ def people(names: str | None, addresses: str | None) -> list[dict[str, str]]:
 
 
 def entry_points(given: Any) -> dict[str, dict[str, str]]:
+    """Object references by group and name, from the INI text or the dictionary of lines that setup() takes."""
     if isinstance(given, str):
         parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
         parser.optionxform = str  # type: ignore[assignment, method-assign]
@@ -103,15 +113,17 @@ def entry_points(given: Any) -> dict[str, dict[str, str]]:
 
 
 def lines_of(given: Any) -> list[str]:
+    """The lines of a text or of a list, without comments and blank lines."""
     text = given if isinstance(given, str) else "\n".join(map(str, given or []))
     lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
     return [line for line in lines if line]
 
 
 def requirements(distribution: Any) -> tuple[list[str], dict[str, list[str]]]:
-    """setuptools lets an extra's name carry a marker, as in `test:python_version < "3.9"`."""
+    """The dependencies, and the optional ones by extra."""
     by_extra = {"": lines_of(distribution.install_requires)}
     for key, listed in (distribution.extras_require or {}).items():
+        # An extra's name may carry a marker, as in `test:python_version < "3.9"`.
         extra, _, marker = key.partition(":")
         by_extra.setdefault(extra.strip(), []).extend(with_marker(line, marker.strip()) for line in lines_of(listed))
     return by_extra.pop(""), by_extra
@@ -124,9 +136,11 @@ def with_marker(requirement: str, marker: str) -> str:
     return f"{name} ; ({own.strip()}) and ({marker})" if own else f"{name} ; {marker}"
 
 
-def is_list_of(dependencies: list[str], text: str) -> bool:
+def lists_exactly(dependencies: list[str], text: str) -> bool:
+    """Whether `text` is a requirements file with just these dependencies."""
+
     def characters(lines: list[str]) -> list[str]:
         return sorted("".join(sorted(re.sub(r"[\s'\"]", "", line))) for line in lines)
 
-    # setuptools respaces requirements and reorders their clauses.
+    # setuptools respaces requirements and reorders their clauses, so only their characters are compared.
     return characters(lines_of(text)) == characters(dependencies)

@@ -11,14 +11,16 @@ T = TypeVar("T")
 
 
 class Report:
+    """The manifest that is being put together, and the notes that go with it."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.project: dict[str, Any] = {}
         """The fields of [project]."""
         self.tool: dict[str, Any] = {}
-        """[tool.xbuild]."""
+        """The fields of [tool.xbuild]."""
         self.requires: list[str] = []
-        """What the build turned out to need."""
+        """The build requirements that the project turned out to have."""
         self.new_files: dict[str, str] = {}
         """Templates to add to the project, with their text."""
         self.replaced: list[str] = []
@@ -33,19 +35,23 @@ class Report:
             return None
         relative = absolute.relative_to(self.root)
         in_environment = any((self.root / parent / "pyvenv.cfg").exists() for parent in relative.parents)
-        return None if in_environment or "site-packages" in relative.parts else relative.as_posix()
+        if in_environment or "site-packages" in relative.parts:
+            return None
+        return relative.as_posix()
 
     def path(self, path: str | os.PathLike[str]) -> str:
-        """A path as the manifest should spell it."""
+        """A path as the manifest should spell it. One that only this machine has also gets a note."""
         inside = self.relative(path)
         if inside is None and os.path.isabs(path):
             self.notes.append(f"{path} is a path on this machine; `uses` with a pkg-config name would be portable")
         return literal(inside or os.fspath(path))
 
     def add_table(self, kind: str, table: dict[str, Any]) -> None:
+        """Adds a [[tool.xbuild.KIND]] table."""
         self.tool.setdefault(kind, []).append(without_empty(table))
 
     def as_json(self) -> dict[str, Any]:
+        """The report in the form of `ProposedManifest`, in init/mod.rs."""
         return {
             "project": self.project,
             "tool": self.tool,
@@ -56,13 +62,21 @@ class Report:
 
 
 def literal(text: str) -> str:
-    """Keeps the manifest from reading braces as an expression."""
-    return (
-        re.sub(r"\{[{%#]", lambda braces: "{{ '" + braces[0] + "' }}", text) if "{{" in text or "%}" in text else text
-    )
+    """`text`, escaped so that the manifest does not read its braces as an expression."""
+    if "{{" not in text and "%}" not in text:
+        return text
+    return re.sub(r"\{[{%#]", lambda braces: "{{ '" + braces[0] + "' }}", text)
+
+
+def path_in_wheel(path: str, package: str) -> str | None:
+    """Where the wheel has `path`, if it lies in `package`. Both are relative to the project's directory."""
+    if not f"{path}/".startswith(f"{package}/"):
+        return None
+    return os.path.relpath(path, os.path.dirname(package) or ".")
 
 
 def distinct(items: Iterable[T]) -> list[T]:
+    """Each of `items` once, in their order."""
     return list(dict.fromkeys(items))
 
 
