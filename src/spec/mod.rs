@@ -1,10 +1,10 @@
 //! The names and text formats of Python packaging, as plain values. Nothing here touches the disk.
 //!
-//! `name`, `version`, `tags` and `requirement` are the basic values, each checked when it is parsed.
-//! `wheel_name` joins the first three into a wheel's file name. `metadata`, `entry_points`, `record`
-//! and `launcher` render the files that a wheel holds, and `headers` is the format that METADATA and
-//! WHEEL share. `cuda_archs` and `nvidia` hold the like for CUDA: lists of GPU architectures, and
-//! the names of NVIDIA's libraries on PyPI.
+//! `name`, `version`, `tags` and `requirement` are the basic values, each checked when it is
+//! parsed. `wheel_name` joins the first three into a wheel's file name. `metadata`, `entry_points`,
+//! `record` and `launcher` render the files that a wheel holds, and `headers` is the format that
+//! METADATA and WHEEL share. `cuda_archs` and `nvidia` hold the like for CUDA: lists of GPU
+//! architectures, and the names of NVIDIA's libraries on PyPI.
 //!
 //! This module is part of the library's interface, so no public item may be removed or changed.
 

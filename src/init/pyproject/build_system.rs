@@ -78,7 +78,8 @@ fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
     }
 }
 
-/// What goes before a new item: a line break and the last item's indent, if that item begins a line.
+/// What goes before a new item: a line break and the last item's indent, if that item begins a
+/// line.
 fn item_prefix(list: &Array) -> String {
     let last_prefix = list.iter().last().and_then(|last| last.decor().prefix());
     match decor_text(last_prefix).rsplit_once('\n') {

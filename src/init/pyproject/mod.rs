@@ -18,7 +18,8 @@ use crate::sys::error::usage;
 use crate::sys::text::read_text;
 
 const README_NAMES: [&str; 4] = ["README.md", "README.rst", "README.txt", "README"];
-/// Each field of `[project]` that xbuild can compute, with the table of `[tool.xbuild]` that says how.
+/// Each field of `[project]` that xbuild can compute, with the table of `[tool.xbuild]` that says
+/// how.
 const COMPUTABLE_FIELDS: [(&str, &str); 2] = [("version", "version"), ("dependencies", "metadata")];
 
 pub struct Pyproject {

@@ -18,7 +18,8 @@ const SAMPLE_COUNT: usize = 4;
 const SAMPLE_SIZE: usize = 8 << 10;
 /// Sampling a chunk smaller than this would cost too large a share of compressing it.
 const MIN_SAMPLED_SIZE: usize = 8 * SAMPLE_COUNT * SAMPLE_SIZE;
-/// Data that the fast level leaves at this share of its size, or more, is mostly compressed already.
+/// Data that the fast level leaves at this share of its size, or more, is mostly compressed
+/// already.
 const MOSTLY_COMPRESSED_PERCENT: usize = 70;
 /// Data that the fast level leaves at this share of its size, or more, is stored as it is.
 const INCOMPRESSIBLE_PERCENT: usize = 99;

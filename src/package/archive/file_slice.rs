@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-/// A range of an open file. Reading shortens it from the front, and leaves the file's position alone.
+/// A range of an open file. Reading shortens it from the front, and leaves the file's position
+/// alone.
 #[derive(Debug, Clone)]
 pub struct FileSlice {
     pub file: Arc<File>,

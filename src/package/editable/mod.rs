@@ -3,8 +3,8 @@
 //!
 //! The tree holds what was built, among links to the sources. So a module finds a library beside
 //! its own `__file__`, `$ORIGIN` means what it does in the wheel, and nothing is written into the
-//! source tree. `layout` decides what the tree holds, and `sync` makes it so. `neighbours` lists the
-//! other installed packages that binaries reach through `$ORIGIN`, for the hook to link.
+//! source tree. `layout` decides what the tree holds, and `sync` makes it so. `neighbours` lists
+//! the other installed packages that binaries reach through `$ORIGIN`, for the hook to link.
 //!
 //! `hook.py` is copied into each install, so any edit to it changes the bytes of editable wheels.
 
@@ -36,8 +36,8 @@ pub struct Editable<'a> {
 }
 
 impl Editable<'_> {
-    /// The files that stand for the project in site-packages: the hook's module, and the `.pth` file
-    /// that imports it.
+    /// The files that stand for the project in site-packages: the hook's module, and the `.pth`
+    /// file that imports it.
     pub fn hook(&self, name: &Name) -> Result<[Member; 2]> {
         let sources = self.sources_by_import_name()?;
         let tree = utf8_part(self.tree, self.tree)?;

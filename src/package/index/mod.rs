@@ -28,7 +28,8 @@ const INDEX_DEPTH: usize = 2;
 /// How deep in the site a project's page and files lie, in `LABEL/PROJECT/`.
 const PROJECT_DEPTH: usize = 3;
 
-/// The files of one index by normalised project name, each project's in the order of their versions.
+/// The files of one index by normalised project name, each project's in the order of their
+/// versions.
 type FilesByProject<'a> = BTreeMap<String, Vec<&'a Distribution>>;
 type FilesByLabel<'a> = BTreeMap<String, FilesByProject<'a>>;
 

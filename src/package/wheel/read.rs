@@ -18,7 +18,8 @@ use crate::spec::version::parse_version;
 use crate::spec::wheel_name::WheelName;
 use crate::sys::error::{failure, usage};
 
-/// The files of `.dist-info` that RECORD cannot hash, and that no longer hold once a member changes.
+/// The files of `.dist-info` that RECORD cannot hash, and that no longer hold once a member
+/// changes.
 const RECORD_AND_SIGNATURES: [&str; 3] = ["RECORD", "RECORD.jws", "RECORD.p7s"];
 
 /// A wheel on disk whose structure, name and METADATA agree. Its other members are not read yet.

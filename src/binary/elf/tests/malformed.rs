@@ -31,7 +31,8 @@ proptest! {
     }
 }
 
-/// Calls everything that reads a file. Any call may fail, but a patch that is made must be readable.
+/// Calls everything that reads a file. Any call may fail, but a patch that is made must be
+/// readable.
 fn read_and_patch(bytes: &[u8]) {
     let Ok(elf) = Elf::parse(&bytes) else { return };
     let _ = elf.imports();
