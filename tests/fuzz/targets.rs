@@ -9,8 +9,10 @@
 mod binary;
 #[path = "../../src/spec/cuda_archs.rs"]
 mod cuda_archs;
-#[path = "../../src/exec/depfile.rs"]
+#[path = "../../src/exec/deps/depfile.rs"]
 mod depfile;
+#[path = "../../src/plan/link/trace.rs"]
+mod linker_trace;
 
 use std::io::Read;
 use std::sync::LazyLock;
@@ -143,17 +145,17 @@ fn library_with_fatbin(fatbin: &[u8]) -> Vec<u8> {
     [&headers, NAMES, fatbin].concat()
 }
 
+/// Reads the bytes as a compiler's depfile, and as a linker's trace.
 fn parse_depfile(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    assert!(
-        depfile::prerequisites(&text)
-            .iter()
-            .all(|name| !name.is_empty())
-    );
-    assert!(
-        text.lines()
-            .all(|line| depfile::traced_paths(line).all(|path| line.contains(path)))
-    );
+    for name in depfile::prerequisites(&text) {
+        assert!(!name.is_empty());
+    }
+    for line in text.lines() {
+        for path in linker_trace::traced_paths(line) {
+            assert!(line.contains(path));
+        }
+    }
 
     // Each line is also taken for a file name, and written as gcc would write it. Make cannot
     // express some names.

@@ -162,7 +162,7 @@ const _: fn(&Component, &str) -> Vec<u32> = Component::cuda_majors_of;
 const _: fn(&Component, u32) -> String = Component::distribution;
 const _: fn(&Component, u32) -> String = Component::wheel_dir;
 
-// record
+// record, with the `Digest` that its signatures name
 const _: fn([u8; 32]) -> Digest = Digest;
 assert_traits!(Digest: Debug, Display, Copy, Ord, Hash, Serialize, DeserializeOwned);
 const _: fn(Vec<u8>) -> Digest = Digest::of;
