@@ -8,6 +8,7 @@
 mod arch;
 mod framework;
 mod gpu;
+mod linux_tag;
 mod names;
 mod platform;
 mod python_abi;
@@ -17,6 +18,7 @@ use serde::Serialize;
 pub use arch::Arch;
 pub use framework::{Framework, FrameworkKind};
 pub use gpu::Gpu;
+pub use linux_tag::LinuxTag;
 pub use names::{NativeCode, VariantParts};
 pub use platform::{Libc, Manylinux, MinimumOs, Os, Platform};
 pub use python_abi::PythonAbi;
