@@ -19,6 +19,7 @@ mod package;
 mod pipeline;
 mod plan;
 mod repair;
+mod run_path;
 mod sys;
 mod target;
 mod ui;
