@@ -1,8 +1,10 @@
+//! `xbuild inspect`
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::repair::on_this_machine;
+use super::repair::outside_a_build;
 use crate::manifest::RepairOptions;
 use crate::repair;
 use crate::sys::env::Env;
@@ -37,15 +39,11 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         ..RepairOptions::default()
     };
     let inspect =
-        |wheel: &PathBuf| on_this_machine(env, |host| repair::inspect(wheel, &options, host));
+        |wheel: &PathBuf| outside_a_build(env, |context| repair::inspect(wheel, &options, context));
+
     if ui.json {
-        return ui.result_json(
-            &args
-                .wheels
-                .iter()
-                .map(inspect)
-                .collect::<Result<Vec<_>>>()?,
-        );
+        let inspections: Vec<_> = args.wheels.iter().map(inspect).collect::<Result<_>>()?;
+        return ui.result_json(&inspections);
     }
     for (index, wheel) in args.wheels.iter().enumerate() {
         let separator = if index == 0 { "" } else { "\n" };

@@ -1,3 +1,5 @@
+//! `xbuild repair`
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -5,7 +7,7 @@ use anyhow::Result;
 
 use crate::manifest::{RepairFlags, RepairOptions};
 use crate::package::WriteOptions;
-use crate::repair::{self, Destination, Host};
+use crate::repair::{self, RepairContext, WheelOutput};
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
@@ -34,50 +36,48 @@ pub struct Args {
     jobs: Option<std::num::NonZeroUsize>,
 }
 
-/// Runs `work` outside any build: with no cache, so that nothing is written but the output.
-pub fn on_this_machine<T>(env: &Env, work: impl FnOnce(&Host) -> T) -> T {
+/// Runs `work` outside any build. No result is cached, so that nothing is written but the output.
+pub fn outside_a_build<T>(env: &Env, work: impl FnOnce(&RepairContext) -> T) -> T {
     let cache = Arc::new(Cache::at(env.cwd()).without_results());
-    let (fingerprints, site_packages) = (
-        &Fingerprints::new(cache.clone()),
-        &repair::active_site_packages(env),
-    );
-    work(&Host {
+    work(&RepairContext {
         env,
         cache: &cache,
-        fingerprints,
+        fingerprints: &Fingerprints::new(cache.clone()),
+        built_for: None,
         library_dirs: &[],
-        site_packages,
+        site_packages: &repair::active_site_packages(env),
     })
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let options = RepairOptions::from_flags(args.options, env)?;
     options.check()?;
-    let write = WriteOptions {
-        threads: args
-            .jobs
-            .map_or_else(rayon::current_num_threads, usize::from),
-        timestamp: env.source_date_epoch()?,
-        level: options.zip_compression_level,
-        reuse: None,
-    };
-    let mut destination = Destination {
+    let threads = args.jobs.map(usize::from);
+    let mut output = WheelOutput {
         directory: &env.absolute(&args.wheel_dir),
-        write,
+        write: WriteOptions {
+            threads: threads.unwrap_or_else(rayon::current_num_threads),
+            timestamp: env.source_date_epoch()?,
+            level: options.zip_compression_level,
+            reuse: None,
+        },
         protected: args.paths.clone(),
     };
+
     let mut results = Vec::new();
     for path in &args.paths {
-        let repaired = on_this_machine(env, |host| match path.is_dir() {
-            true => repair::repair_in_place(path, &options, host),
-            false => repair::repair_file(path, &mut destination, &options, host),
+        let repaired = outside_a_build(env, |context| {
+            if path.is_dir() {
+                repair::repair_in_place(path, &options, context)
+            } else {
+                repair::repair_file(path, &mut output, &options, context)
+            }
         })?;
         ui.repaired(&repaired);
         results.push(repaired);
     }
     if ui.json {
-        ui.result_json(&results)
-    } else {
-        Ok(())
+        ui.result_json(&results)?;
     }
+    Ok(())
 }

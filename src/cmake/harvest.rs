@@ -19,124 +19,160 @@ use crate::sys::process::output_of;
 
 /// Refuses install rules that would write into the source tree, a Python environment or the system.
 pub fn check_destinations(job: &CmakeJob, model: &Model) -> Result<()> {
-    let discarded = job
-        .defines
-        .iter()
-        .find(|(name, _)| name == "SKBUILD_NULL_DIR")
-        .map(|(_, dir)| Path::new(dir));
-    let allowed = || discarded.into_iter().chain([job.staging.as_path()]);
-    let escapes = |dest: &&PathBuf| {
-        !allowed().any(|dir| normalize(&job.install_prefix.join(dest)).starts_with(dir))
-    };
-    match model.destinations.iter().find(escapes) {
-        Some(dest) if job.harvest == Harvest::Install => Err(failure(
-            format!(
-                "the CMake project `{}` installs into {}, which is outside the wheel",
-                job.name,
-                dest.display()
-            ),
-            "give install() a relative DESTINATION, or take the files from the build tree with `collect`",
-        )),
-        _ => Ok(()),
+    if job.harvest != Harvest::Install {
+        return Ok(());
     }
-}
-
-pub fn fill_staging(job: &CmakeJob, cmake: &mut Cmake, env: &Env) -> Result<()> {
-    match &job.harvest {
-        Harvest::Collect(patterns) => collect(job, patterns, env),
-        Harvest::Install => {
-            cmake.install()?;
-            files_below(&job.staging).next().map(drop).ok_or_else(|| {
-                failure(
-                    format!("the CMake project `{}` installs nothing", job.name),
-                    "add install() rules to it, or take the files from the build tree with `collect`",
-                )
-            })
-        }
+    let mut allowed = vec![job.staging.as_path()];
+    // scikit-build-core's projects send here what they do not want in the wheel.
+    if let Some((_, dir)) = job.defines.iter().find(|it| it.0 == "SKBUILD_NULL_DIR") {
+        allowed.push(Path::new(dir));
     }
-}
 
-fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<()> {
-    let tree = job.build_tree();
-    let is_cmakes_own = |path: &Path| {
-        path.iter()
-            .any(|part| part == "CMakeFiles" || part == ".cmake")
-    };
-    let built =
-        files_below(&tree).filter_map(|path| Some(path.strip_prefix(&tree).ok()?.to_owned()));
-    let built: Vec<_> = built.filter(|path| !is_cmakes_own(path)).collect();
-    let mut origins = HashMap::new();
-    for (glob, dir) in patterns {
-        let pattern = Glob::new(glob).map_err(|error| {
-            usage(
-                format!("`{glob}` in `collect` is not a glob: {error}"),
-                "correct the pattern",
-            )
-        })?;
-        let matches: Vec<_> = built
-            .iter()
-            .filter(|path| glob::matches(&pattern, path, Wildcards::WithinName))
-            .collect();
-        if matches.is_empty() {
+    for destination in &model.destinations {
+        let path = normalize(&job.install_prefix.join(destination));
+        if !allowed.iter().any(|dir| path.starts_with(dir)) {
             return Err(failure(
                 format!(
-                    "`{glob}` in `collect` matches nothing that the CMake project `{}` built",
-                    job.name
+                    "the CMake project `{}` installs into {}, which is outside the wheel",
+                    job.name,
+                    destination.display()
                 ),
-                format!(
-                    "patterns start at {}; begin one with `**/` to match at any depth",
-                    tree.display()
-                ),
+                "give install() a relative DESTINATION, \
+                 or take the files from the build tree with `collect`",
             ));
         }
+    }
+    Ok(())
+}
+
+/// Runs the project's install rules, or copies what `collect` names.
+pub fn fill_staging(job: &CmakeJob, cmake: &mut Cmake, env: &Env) -> Result<()> {
+    if let Harvest::Collect(patterns) = &job.harvest {
+        return collect(job, patterns, env);
+    }
+    cmake.install()?;
+    if files_below(&job.staging).next().is_none() {
+        return Err(failure(
+            format!("the CMake project `{}` installs nothing", job.name),
+            "add install() rules to it, or take the files from the build tree with `collect`",
+        ));
+    }
+    Ok(())
+}
+
+/// `patterns` are globs over the build tree, each with the directory that gets its files.
+fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<()> {
+    let tree = job.build_tree();
+    let built: Vec<_> = files_below(&tree)
+        .filter_map(|path| Some(path.strip_prefix(&tree).ok()?.to_owned()))
+        .filter(|path| !path.iter().any(|it| it == "CMakeFiles" || it == ".cmake"))
+        .collect();
+
+    let mut collector = Collector {
+        job,
+        env,
+        sources: HashMap::new(),
+    };
+    for (pattern, dir) in patterns {
+        let files = matching(pattern, &built, job)?;
         let dir = job.staging.join(PACKAGES_DIR).join(dir);
         fs_err::create_dir_all(&dir)?;
-        for found in matches {
-            // A link comes with the file that it leads to, so that a library's chain of names stays one file.
-            let real = fs_err::canonicalize(tree.join(found))?;
-            let (name, real_name) = (
-                found.file_name().unwrap_or_default(),
-                real.file_name().unwrap_or_default(),
-            );
-            if claim(&mut origins, dir.join(real_name), &real)? {
-                copy_stripped(&real, &dir.join(real_name), &job.strip, env)?;
-            }
-            if claim(&mut origins, dir.join(name), &real)? {
-                fs_err::os::unix::fs::symlink(real_name, dir.join(name))?;
-            }
+        for file in files {
+            collector.stage(&tree.join(file), &dir)?;
         }
     }
     Ok(())
 }
 
-/// Whether `place` is still to be written. Two different files cannot share it.
-fn claim(origins: &mut HashMap<PathBuf, PathBuf>, place: PathBuf, file: &Path) -> Result<bool> {
-    match origins.insert(place, file.to_owned()) {
-        Some(other) if other != file && fs_err::read(&other)? != fs_err::read(file)? => Err(usage(
+/// The files among `built` that `pattern` matches. It is an error if there are none.
+fn matching<'a>(pattern: &str, built: &'a [PathBuf], job: &CmakeJob) -> Result<Vec<&'a PathBuf>> {
+    let glob = Glob::new(pattern).map_err(|error| {
+        usage(
+            format!("`{pattern}` in `collect` is not a glob: {error}"),
+            "correct the pattern",
+        )
+    })?;
+    let files: Vec<_> = built
+        .iter()
+        .filter(|path| glob::matches(&glob, path, Wildcards::WithinName))
+        .collect();
+    if files.is_empty() {
+        return Err(failure(
             format!(
-                "`collect` puts both {} and {} at one path",
-                other.display(),
-                file.display()
+                "`{pattern}` in `collect` matches nothing that the CMake project `{}` built",
+                job.name
             ),
-            "narrow the pattern, or give each a directory of its own",
-        )),
-        earlier => Ok(earlier.is_none()),
+            format!(
+                "patterns start at {}; begin one with `**/` to match at any depth",
+                job.build_tree().display()
+            ),
+        ));
+    }
+    Ok(files)
+}
+
+/// Copies files from the build tree into the staging directory.
+struct Collector<'a> {
+    job: &'a CmakeJob,
+    env: &'a Env,
+    /// The real file that each staged path came from.
+    sources: HashMap<PathBuf, PathBuf>,
+}
+
+impl Collector<'_> {
+    /// Stages `file` in `dir`. A link comes with the file that it leads to, so that a library's
+    /// chain of names stays one file.
+    fn stage(&mut self, file: &Path, dir: &Path) -> Result<()> {
+        let real = fs_err::canonicalize(file)?;
+        let real_name = real.file_name().unwrap_or_default();
+        let copy = dir.join(real_name);
+        if !self.is_staged(&copy, &real)? {
+            self.copy_stripped(&real, &copy)?;
+            self.sources.insert(copy, real.clone());
+        }
+
+        let link = dir.join(file.file_name().unwrap_or_default());
+        if !self.is_staged(&link, &real)? {
+            fs_err::os::unix::fs::symlink(real_name, &link)?;
+            self.sources.insert(link, real);
+        }
+        Ok(())
+    }
+
+    /// Whether `path` has the content of `source` already. Any other content there is an error.
+    fn is_staged(&self, path: &Path, source: &Path) -> Result<bool> {
+        let Some(earlier) = self.sources.get(path) else {
+            return Ok(false);
+        };
+        if earlier != source && fs_err::read(earlier)? != fs_err::read(source)? {
+            return Err(usage(
+                format!(
+                    "`collect` puts both {} and {} at one path",
+                    earlier.display(),
+                    source.display()
+                ),
+                "narrow the pattern, or give each a directory of its own",
+            ));
+        }
+        Ok(true)
+    }
+
+    fn copy_stripped(&self, from: &Path, to: &Path) -> Result<()> {
+        fs_err::copy(from, to)?;
+        let is_binary = matches!(format_of(to)?, Some(Format::Elf | Format::MachO));
+        // An object is linked or loaded by its symbols.
+        let is_object = to.extension().is_some_and(|it| it == "o" || it == "cubin");
+        if is_binary
+            && !is_object
+            && let [program, flags @ ..] = self.job.strip.as_slice()
+        {
+            output_of(self.env.command(program).args(flags).arg(to))?;
+        }
+        Ok(())
     }
 }
 
-fn copy_stripped(from: &Path, to: &Path, strip: &[String], env: &Env) -> Result<()> {
-    fs_err::copy(from, to)?;
-    let is_object = to
-        .extension()
-        .is_some_and(|end| end == "o" || end == "cubin");
-    if let ([program, flags @ ..], Some(Format::Elf | Format::MachO), false) =
-        (strip, format_of(to)?, is_object)
-    {
-        output_of(env.command(program).args(flags).arg(to))?;
-    }
-    Ok(())
-}
-
+/// The binary format that a file starts like, if any.
 pub fn format_of(path: &Path) -> Result<Option<Format>> {
     let mut start = Vec::new();
     fs_err::File::open(path)?

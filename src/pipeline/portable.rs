@@ -1,4 +1,5 @@
-//! Makes an assembled wheel find its libraries: anywhere with `--repair`, and otherwise on this machine.
+//! Makes an assembled wheel find its libraries: anywhere with `--repair`, and otherwise on this
+//! machine.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 use super::{Grid, Variant};
 use crate::manifest::{RepairOptions, Unparsed};
 use crate::package::Wheel;
-use crate::repair::{self, Host, PlatformTag, RepairReport};
+use crate::repair::{self, RepairContext, RepairReport};
 use crate::sys::error::usage;
 
 impl Grid<'_> {
@@ -22,77 +23,86 @@ impl Grid<'_> {
         level.filter(|_| self.repairs(variant))
     }
 
-    /// Returns a report if the wheel was repaired.
+    /// Repairs the wheel and returns the report, or else relocates it.
     pub(super) fn link_up(
         &self,
         variant: &Variant,
         wheel: &mut Wheel,
     ) -> Result<Option<RepairReport>> {
-        if self.repairs(variant) {
-            let options = self.repair_options(variant)?;
-            let report = self.with_host(variant, |host| repair::repair(wheel, &options, host))?;
-            self.context.progress.repaired(&report);
-            return Ok(Some(report));
+        if !self.repairs(variant) {
+            self.relocate(variant, wheel, &[&self.source, &self.build_dir])?;
+            return Ok(None);
         }
-        self.relocate(variant, wheel, &[&self.source, &self.build_dir])?;
-        Ok(None)
+        let options = self.repair_options(variant)?;
+        let report =
+            self.with_repair_context(variant, |context| repair::repair(wheel, &options, context))?;
+        self.context.progress.repaired(&report);
+        Ok(Some(report))
     }
 
-    /// The binaries will name neither `passing` nor a frontend's temporary environment.
+    /// Makes the wheel's binaries name nothing under `transient_trees`, or in a frontend's
+    /// temporary environment.
     pub(super) fn relocate(
         &self,
         variant: &Variant,
         wheel: &mut Wheel,
-        passing: &[&Path],
+        transient_trees: &[&Path],
     ) -> Result<()> {
-        let sites = &variant.python.site_dirs;
-        let temporary = sites
+        // An environment's site-packages is its `lib/python3.X/site-packages`.
+        let temporary_environments = variant
+            .python
+            .site_dirs
             .iter()
             .filter(|site| site.is_temporary)
             .filter_map(|site| site.path.ancestors().nth(3));
-        let passing = passing.iter().copied().chain(temporary);
         // A project in the root directory does not make the whole system its source tree.
-        let passing: Vec<PathBuf> = passing
+        let trees: Vec<PathBuf> = transient_trees
+            .iter()
+            .copied()
+            .chain(temporary_environments)
             .filter(|dir| dir.parent().is_some())
             .map(Path::to_owned)
             .collect();
-        let warnings = self.with_host(variant, |host| repair::relocate(wheel, &passing, host))?;
-        warnings
-            .iter()
-            .for_each(|warning| self.context.progress.warn(warning));
+
+        let warnings =
+            self.with_repair_context(variant, |context| repair::relocate(wheel, &trees, context))?;
+        for warning in &warnings {
+            self.context.progress.warn(warning);
+        }
         Ok(())
     }
 
-    fn with_host<T>(&self, variant: &Variant, work: impl FnOnce(&Host) -> T) -> T {
-        work(&Host {
+    fn with_repair_context<T>(
+        &self,
+        variant: &Variant,
+        work: impl FnOnce(&RepairContext) -> T,
+    ) -> T {
+        let sites = variant.python.site_dirs.iter();
+        let site_packages: Vec<_> = sites.map(|site| site.path.clone()).collect();
+        work(&RepairContext {
             env: self.context.env,
             cache: &self.context.cache,
             fingerprints: &self.context.fingerprints,
+            built_for: Some(variant.target.platform),
             library_dirs: &variant.plan.library_dirs,
-            site_packages: &variant
-                .python
-                .site_dirs
-                .iter()
-                .map(|site| site.path.clone())
-                .collect::<Vec<_>>(),
+            site_packages: &site_packages,
         })
     }
 
+    /// The manifest's options, with what the build decides. The tag is that of `--manylinux`, else
+    /// the manifest's, else that of `AUDITWHEEL_PLAT`.
     fn repair_options(&self, variant: &Variant) -> Result<RepairOptions> {
         let mut options = variant.settings.repair.clone();
         options.check()?;
-        options.cuda_major = variant
-            .toolkit
-            .as_ref()
-            .map(|toolkit| toolkit.version.major());
+        options.cuda_major = variant.toolkit.as_ref().map(|it| it.version.major());
+
         if let Some(level) = variant.target.manylinux() {
             options.plat = Some(Unparsed::Flag(level.policy_name()));
-        } else if let (None, Some(plat)) = (
-            &variant.settings.repair.plat,
-            self.context.env.get("AUDITWHEEL_PLAT"),
-        ) {
+        } else if options.plat.is_none()
+            && let Some(plat) = self.context.env.get("AUDITWHEEL_PLAT")
+        {
             let blame = |error| usage(format!("AUDITWHEEL_PLAT: {error}"), "correct or unset it");
-            PlatformTag::requested(plat).map_err(blame)?;
+            repair::parse_plat(plat).map_err(blame)?;
             options.plat = Some(Unparsed::Flag(plat.to_owned()));
         }
         Ok(options)

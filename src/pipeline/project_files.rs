@@ -1,7 +1,6 @@
 //! A project's files and git history, as its manifest sees them.
 
 use std::path::{Path, PathBuf};
-
 use std::sync::OnceLock;
 
 use anyhow::Result;
@@ -13,6 +12,7 @@ use crate::sys::git::Checkout;
 use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::text::read_text;
 
+/// The project as it is on disk. git is asked at most once.
 pub struct DiskFiles {
     root: PathBuf,
     env: Env,
@@ -22,7 +22,8 @@ pub struct DiskFiles {
 }
 
 impl DiskFiles {
-    /// Globs match nothing under `skipped`, the build and output directories, unless one holds the whole project.
+    /// Globs match nothing under `skipped`, the build and output directories, unless such a
+    /// directory holds the whole project.
     pub fn new(root: &Path, env: &Env, mut skipped: Vec<PathBuf>) -> Self {
         skipped.push(root.join(super::configure::BUILD_DIR));
         skipped.retain(|dir| !root.starts_with(dir));
@@ -36,10 +37,51 @@ impl DiskFiles {
     }
 }
 
-/// Every wheel of one run sees the same answer.
+/// The value in `cell`, which `read` fills at first, so that every wheel of a run sees the same.
 fn once<T: Clone>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<T> {
-    let value = cell.get().cloned().map_or_else(read, Ok)?;
+    if let Some(value) = cell.get() {
+        return Ok(value.clone());
+    }
+    let value = read()?;
     Ok(cell.get_or_init(|| value).clone())
+}
+
+/// Tells from a glob which parts of a tree cannot hold a match, so that they are not walked.
+struct Pruner {
+    /// A glob for each component before the first `**`.
+    leading: Vec<Glob>,
+    max_depth: usize,
+    /// Some component starts with a dot, so a match may lie in a hidden directory below `**`.
+    names_hidden: bool,
+}
+
+impl Pruner {
+    fn new(pattern: &Glob) -> Result<Self> {
+        let components: Vec<&str> = pattern.as_str().split('/').collect();
+        let leading = components.iter().take_while(|it| **it != "**");
+        let leading: Vec<_> = leading.map(|it| Glob::new(it)).collect::<Result<_, _>>()?;
+        let is_recursive = leading.len() < components.len();
+        Ok(Self {
+            max_depth: if is_recursive {
+                usize::MAX
+            } else {
+                leading.len()
+            },
+            leading,
+            names_hidden: components.iter().any(|it| it.starts_with('.')),
+        })
+    }
+
+    fn may_lead_to_match(&self, entry: &DirEntry) -> bool {
+        if entry.depth() == 0 {
+            return true;
+        }
+        let name = entry.file_name().to_string_lossy();
+        match self.leading.get(entry.depth() - 1) {
+            Some(component) => glob::matches(component, &*name, Wildcards::SkipHidden),
+            None => self.names_hidden || !name.starts_with('.'),
+        }
+    }
 }
 
 impl ProjectFiles for DiskFiles {
@@ -48,64 +90,40 @@ impl ProjectFiles for DiskFiles {
     }
 
     fn kind(&self, path: &Path) -> Option<FileKind> {
-        Some(if path.metadata().ok()?.is_dir() {
-            FileKind::Directory
+        if path.metadata().ok()?.is_dir() {
+            Some(FileKind::Directory)
         } else {
-            FileKind::File
-        })
+            Some(FileKind::File)
+        }
     }
 
     fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>> {
         if !base.is_dir() || self.skipped.iter().any(|dir| base.starts_with(dir)) {
             return Ok(Vec::new());
         }
-        let parts: Vec<&str> = pattern.as_str().split('/').collect();
-        let leading = parts
-            .iter()
-            .take_while(|part| **part != "**")
-            .map(|part| Glob::new(part));
-        let leading = leading.collect::<Result<Vec<_>, _>>()?;
-        let depth = if leading.len() == parts.len() {
-            parts.len()
-        } else {
-            usize::MAX
-        };
-        let names_hidden = parts.iter().any(|part| part.starts_with('.'));
-        let may_lead_to_a_match = |entry: &DirEntry| {
-            let name = entry.file_name().to_string_lossy();
-            let fits = match entry.depth().checked_sub(1).map(|index| leading.get(index)) {
-                None => true,
-                Some(Some(part)) => glob::matches(part, &*name, Wildcards::SkipHidden),
-                Some(None) => names_hidden || !name.starts_with('.'),
-            };
-            fits && !self.skipped.iter().any(|dir| dir == entry.path())
-        };
-        let matches = |path: &Path| {
-            path.strip_prefix(base)
-                .is_ok_and(|it| glob::matches(pattern, it, Wildcards::SkipHidden))
-        };
-        let mut found = Vec::new();
-        for entry in WalkDir::new(base)
+        let pruner = Pruner::new(pattern)?;
+        let is_skipped = |entry: &DirEntry| self.skipped.iter().any(|dir| dir == entry.path());
+        let entries = WalkDir::new(base)
             .follow_links(true)
-            .max_depth(depth)
+            .max_depth(pruner.max_depth)
             .into_iter()
-            .filter_entry(may_lead_to_a_match)
-        {
-            match entry {
-                Ok(entry) if !entry.file_type().is_dir() && matches(entry.path()) => {
-                    found.push(entry.into_path())
-                }
-                Ok(_) => {}
+            .filter_entry(|entry| pruner.may_lead_to_match(entry) && !is_skipped(entry));
+
+        let mut found = Vec::new();
+        for entry in entries {
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) => entry.into_path(),
                 // What a link to an ancestor leads to is being listed already.
-                Err(error) if error.loop_ancestor().is_some() => {}
-                // A broken link is reported by whatever reads it.
-                Err(error) => match error
-                    .path()
-                    .filter(|path| path.is_symlink() && !path.exists())
-                {
-                    Some(link) => found.extend(matches(link).then(|| link.to_owned())),
-                    None => return Err(error.into()),
+                Err(error) if error.loop_ancestor().is_some() => continue,
+                Err(error) => match error.path() {
+                    // A broken link is listed, and reported by whatever reads it.
+                    Some(link) if link.is_symlink() && !link.exists() => link.to_owned(),
+                    _ => return Err(error.into()),
                 },
+            };
+            if glob::matches(pattern, path.strip_prefix(base)?, Wildcards::SkipHidden) {
+                found.push(path);
             }
         }
         Ok(found)

@@ -5,127 +5,148 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::binary::Binary;
-use super::options::Host;
-use super::search::file_name;
+use super::context::RepairContext;
+use super::loader::Binary;
+use crate::run_path::is_nvrtc;
 use crate::sys::glob;
 
-const BUILTINS: &str = "libnvrtc-builtins";
+const NVRTC_BUILTINS: &str = "libnvrtc-builtins";
 const CUDNN_PART: &str = "libcudnn_";
 /// What cuDNN's engines open when an operation calls for it.
 const CUDNN_HELPERS: [&str; 2] = ["libcublasLt.so.", "libnvrtc.so."];
 const LONGEST_NAME: usize = 64;
+const CHUNK_SIZE: usize = 256 << 10;
+
+/// A library that another opens with `dlopen`.
+pub struct Dlopened {
+    pub name: String,
+    pub necessity: Necessity,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tie {
-    /// Its name does not tell its release, so only the one beside the opener will do.
-    Family,
+pub enum Necessity {
     Required,
+    /// The library's name does not tell its release, so only the one beside the opener will do.
+    RequiredFromSameDirectory,
+    /// Only some operations need the library.
     Optional,
 }
 
-pub struct Companion {
-    pub name: String,
-    pub tie: Tie,
-}
-
+/// Whether a copy of this library must keep its name.
 pub fn is_opened_by_name(name: &str) -> bool {
-    name.starts_with(BUILTINS) || name.starts_with(CUDNN_PART)
+    name.starts_with(NVRTC_BUILTINS) || name.starts_with(CUDNN_PART)
 }
 
-/// NVRTC 13 has no search path, and finds its builtins through the RPATH that it inherits. A RUNPATH will not do.
-pub fn is_nvrtc(name: &str) -> bool {
-    name.starts_with("libnvrtc.")
-}
-
-pub fn opened_by(opener: &Binary, real_path: &Path, host: &Host) -> Result<Vec<Companion>> {
-    let name = opener
-        .linking
-        .soname
-        .as_deref()
-        .unwrap_or(file_name(&opener.label));
+/// What `opener`, a library in `dir` on this machine, opens at run time.
+pub fn opened_by(opener: &Binary, dir: &Path, context: &RepairContext) -> Result<Vec<Dlopened>> {
+    let name = opener.library_name();
     let Some((stem, version)) = name.split_once(".so") else {
         return Ok(Vec::new());
     };
-    let major = version
-        .split('.')
-        .nth(1)
-        .map(|major| format!(".{major}"))
-        .unwrap_or_default();
-    let beside = |pattern: String| {
-        let paths = glob::expand(real_path.parent().unwrap_or(real_path), &pattern).into_iter();
-        paths.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
+    // `.so.9` for `libcudnn.so.9.1`.
+    let suffix = match version.split('.').nth(1) {
+        Some(major) => format!(".so.{major}"),
+        None => ".so".to_owned(),
     };
-    let tied =
-        |names: BTreeSet<String>, tie| names.into_iter().map(move |name| Companion { name, tie });
+
     if is_nvrtc(name) {
-        let mut names = mentioned(opener, host)?;
-        names.retain(|name| name.starts_with(BUILTINS));
-        if names.is_empty() {
-            // This one puts the name together from its version, which has two parts.
-            let variant = stem.trim_start_matches("libnvrtc");
-            let is_two_parts = |name: &String| {
-                name.split(".so.")
-                    .nth(1)
-                    .is_some_and(|it| it.split('.').count() == 2)
-            };
-            names = beside(format!("{BUILTINS}{variant}.so{major}.*"))
-                .filter(is_two_parts)
-                .collect();
-        }
-        return Ok(tied(names, Tie::Required).collect());
+        let mentioned = names_in_bytes(opener, context)?;
+        Ok(nvrtc_builtins(mentioned, stem, &suffix, dir))
+    } else if stem == "libcudnn" || stem.starts_with(CUDNN_PART) {
+        let mentioned = names_in_bytes(opener, context)?;
+        Ok(cudnn_libraries(opener, &mentioned, &suffix, dir))
+    } else {
+        Ok(Vec::new())
     }
-    if stem != "libcudnn" && !stem.starts_with(CUDNN_PART) {
-        return Ok(Vec::new());
-    }
-    let mentioned = mentioned(opener, host)?;
-    let parts = mentioned
-        .iter()
-        .filter(|name| name.starts_with(CUDNN_PART))
-        .filter_map(|name| name.split_once(".so"));
-    let parts = parts
-        .map(|(part, _)| format!("{part}.so{major}"))
-        .chain(beside(format!("{CUDNN_PART}*.so{major}")));
-    let helpers = mentioned
-        .iter()
-        .filter(|name| CUDNN_HELPERS.iter().any(|start| name.starts_with(start)));
-    let helpers = helpers.filter(|name| !opener.linking.needed.contains(name));
-    Ok(tied(parts.collect(), Tie::Family)
-        .chain(tied(helpers.cloned().collect(), Tie::Optional))
-        .collect())
 }
 
-/// The names of NVIDIA's libraries that stand in a file's bytes.
-fn mentioned(binary: &Binary, host: &Host) -> Result<BTreeSet<String>> {
+fn nvrtc_builtins(
+    mut names: BTreeSet<String>,
+    stem: &str,
+    suffix: &str,
+    dir: &Path,
+) -> Vec<Dlopened> {
+    names.retain(|name| name.starts_with(NVRTC_BUILTINS));
+    if names.is_empty() {
+        // Such a release puts the name together from its own major and minor version.
+        let variant = stem.trim_start_matches("libnvrtc");
+        names = names_in_dir(dir, &format!("{NVRTC_BUILTINS}{variant}{suffix}.*"));
+        names.retain(|name| {
+            let version = name.split(".so.").nth(1);
+            version.is_some_and(|it| it.split('.').count() == 2)
+        });
+    }
+    with_necessity(names, Necessity::Required)
+}
+
+fn cudnn_libraries(
+    opener: &Binary,
+    mentioned: &BTreeSet<String>,
+    suffix: &str,
+    dir: &Path,
+) -> Vec<Dlopened> {
+    let mut parts = names_in_dir(dir, &format!("{CUDNN_PART}*{suffix}"));
+    let mut helpers = BTreeSet::new();
+    for name in mentioned {
+        let is_helper = CUDNN_HELPERS.iter().any(|start| name.starts_with(start));
+        if is_helper && !opener.linking.needed.contains(name) {
+            helpers.insert(name.clone());
+        } else if name.starts_with(CUDNN_PART)
+            && let Some((part, _)) = name.split_once(".so")
+        {
+            parts.insert(format!("{part}{suffix}"));
+        }
+    }
+    let mut libraries = with_necessity(parts, Necessity::RequiredFromSameDirectory);
+    libraries.extend(with_necessity(helpers, Necessity::Optional));
+    libraries
+}
+
+fn with_necessity(names: BTreeSet<String>, necessity: Necessity) -> Vec<Dlopened> {
+    let libraries = names.into_iter().map(|name| Dlopened { name, necessity });
+    libraries.collect()
+}
+
+fn names_in_dir(dir: &Path, pattern: &str) -> BTreeSet<String> {
+    glob::expand(dir, pattern)
+        .iter()
+        .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
+        .collect()
+}
+
+/// The names of NVIDIA's libraries that occur in a file's bytes.
+fn names_in_bytes(binary: &Binary, context: &RepairContext) -> Result<BTreeSet<String>> {
     const KIND: &str = "library-names";
-    let key = binary.blob.original_digest(host.fingerprints)?;
-    if let Some(names) = host.cache.get(KIND, key) {
+    let key = binary.blob.original_digest(context.fingerprints)?;
+    if let Some(names) = context.cache.get(KIND, key) {
         return Ok(names);
     }
-    let (source, size) = (binary.blob.open()?, binary.blob.size());
+
+    let source = binary.blob.open()?;
+    let size = binary.blob.size();
     let finders = ["libcu", "libnvrtc"].map(memchr::memmem::Finder::new);
-    let (mut names, mut buffer) = (BTreeSet::new(), vec![0; (256 << 10) + LONGEST_NAME]);
-    for offset in (0..size).step_by(buffer.len() - LONGEST_NAME) {
+    let mut names = BTreeSet::new();
+    // Chunks overlap, so that every name lies whole in one of them.
+    let mut buffer = vec![0; CHUNK_SIZE + LONGEST_NAME];
+    for offset in (0..size).step_by(CHUNK_SIZE) {
         let length = (size - offset).min(buffer.len() as u64) as usize;
-        source.fill(offset, &mut buffer[..length])?;
-        let starts = finders
-            .iter()
-            .flat_map(|finder| finder.find_iter(&buffer[..length]));
-        names
-            .extend(starts.filter_map(|start| {
-                library_name(&buffer[start..length.min(start + LONGEST_NAME)])
-            }));
+        let chunk = &mut buffer[..length];
+        source.fill(offset, chunk)?;
+        for start in finders.iter().flat_map(|finder| finder.find_iter(chunk)) {
+            if let Some(name) = library_name(&chunk[start..length.min(start + LONGEST_NAME)]) {
+                names.insert(name.to_owned());
+            }
+        }
     }
-    host.cache.put(KIND, key, &names);
+
+    context.cache.put(KIND, key, &names);
     Ok(names)
 }
 
 /// The C string that `bytes` starts with, if it is a shared library's whole name.
-fn library_name(bytes: &[u8]) -> Option<String> {
-    let name = std::ffi::CStr::from_bytes_until_nul(bytes)
-        .ok()?
-        .to_str()
-        .ok()?;
+fn library_name(bytes: &[u8]) -> Option<&str> {
+    let string = std::ffi::CStr::from_bytes_until_nul(bytes).ok()?;
+    let name = string.to_str().ok()?;
     let (stem, version) = name.split_once(".so")?;
     let is_stem = stem
         .chars()
@@ -135,5 +156,5 @@ fn library_name(bytes: &[u8]) -> Option<String> {
             .strip_prefix('.')?
             .split('.')
             .all(|part| part.parse::<u32>().is_ok());
-    (is_stem && is_version).then(|| name.to_owned())
+    (is_stem && is_version).then_some(name)
 }

@@ -1,39 +1,48 @@
-//! Makes wheels and installed packages portable: finds the libraries, applies the policy, decides the edits.
+//! Makes wheels and installed packages portable: finds their libraries, applies the manylinux or
+//! musllinux policy, and decides the edits.
 //!
-//! `survey` reads and resolves, `grade` and `tagging` judge, and `rewrite` yields the new members as patches
-//! over the old bytes. Nothing is written until all of that has succeeded.
+//! The entry points are `wheel`, `in_place`, `inspect`, and `relocate` for a wheel that is not
+//! repaired. A repair has three steps, and nothing is written until all have succeeded:
+//!
+//! 1. `analysis` reads the binaries. `platform` settles their processor and C library, and
+//!    `resolve` follows their needed libraries into a `link_graph`. It asks `loader` where each
+//!    library is, `copy_rules` whether to copy it, and `dlopened` what else it opens.
+//! 2. `compatibility` holds the graph against the `policy`, and `tagging` chooses the tags.
+//! 3. `rewrite` names the copies and lays each file's `edits` over its old bytes as a patch.
+//!    `placement` says where each file goes, and `nvidia_wheels` and `sbom` add the metadata.
 
-mod binary;
-mod blob;
-mod companions;
-mod depend;
-mod grade;
-mod graph;
+mod analysis;
+mod compatibility;
+mod context;
+mod copy_rules;
+mod dlopened;
+mod edits;
 mod in_place;
 mod inspect;
-mod layout;
+mod link_graph;
+mod loader;
+mod nvidia_wheels;
 mod options;
+mod outside;
+mod placement;
+mod platform;
 mod policy;
 mod provenance;
 mod pypi;
 mod relocate;
 mod report;
+mod resolve;
 mod rewrite;
-mod rules;
 mod sbom;
-mod search;
-mod search_path;
-mod survey;
-mod system_dirs;
 mod tagging;
 mod transaction;
 mod wheel;
 
+pub use context::{RepairContext, active_site_packages};
 pub use in_place::repair_in_place;
 pub use inspect::{Inspection, inspect};
-pub use options::{Host, active_site_packages};
-pub use policy::PlatformTag;
+pub use outside::OutsideReason;
+pub use policy::parse_plat;
 pub use relocate::relocate;
-pub use report::{LeftOutside, RepairReport, some_of};
-pub use rules::Reason;
-pub use wheel::{Destination, Repaired, repair, repair_file};
+pub use report::{LeftOutside, RepairReport, Repaired, abbreviate};
+pub use wheel::{WheelOutput, repair, repair_file};

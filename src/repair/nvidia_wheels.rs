@@ -4,127 +4,145 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::graph::Graph;
+use super::link_graph::LinkGraph;
+use super::loader::ExternalLibrary;
+use super::outside::OutsideReason;
 use super::provenance::python_distribution;
-use super::rules::Reason;
-use super::search::Library;
 use crate::spec::nvidia::{CUDA_MAJORS, Component};
 use crate::sys::error::failure;
 use crate::sys::glob;
 
+/// NVIDIA's wheels that a repaired wheel takes its libraries from.
 #[derive(Default)]
-pub struct Dependencies {
+pub struct NvidiaWheels {
     /// For each needed name, its directory under site-packages.
     pub dirs: BTreeMap<String, String>,
-    pub requirements: Vec<Dependency>,
+    /// One for each distribution.
+    pub requirements: Vec<NvidiaRequirement>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Dependency {
+pub struct NvidiaRequirement {
     pub distribution: String,
+    /// Such as `>=13.0,<14`.
     pub bounds: String,
-    /// The lower bound is the release that the wheel was linked against.
+    /// The lower bound is the release that the wheel was linked against, and not just the SONAME's.
     pub is_exact: bool,
 }
 
-/// `label_major` is the version of CUDA that the wheel's own version names.
-pub fn dependencies(
-    graph: &Graph,
-    asked_major: Option<u32>,
-    label_major: Option<u32>,
-) -> Result<Dependencies> {
-    let mut needed = BTreeMap::new();
-    for (_, name, _, library) in graph
-        .outside()
-        .filter(|(_, _, reason, _)| *reason == Reason::NvidiaWheel)
-    {
-        if let Some(component) = Component::of_library(name) {
-            let (_, known): &mut (_, Option<&Library>) =
-                needed.entry(name).or_insert((component, None));
-            *known = known.or(library);
-        }
-    }
-    if needed.is_empty() {
-        return Ok(Dependencies::default());
-    }
-    let major = cuda_major(&needed, asked_major, label_major)?;
-    let mut result = Dependencies::default();
-    for (name, (component, library)) in needed {
-        result.dirs.insert(
-            name.to_owned(),
-            format!("{}/lib", component.wheel_dir(major)),
-        );
-        let dependency = dependency(name, component, major, library.and_then(release_of));
-        if result
-            .requirements
-            .iter()
-            .all(|other| other.distribution != dependency.distribution)
-        {
-            result.requirements.push(dependency);
-        }
-    }
-    Ok(result)
+/// A needed library that one of NVIDIA's wheels holds.
+struct NvidiaLibrary<'a> {
+    component: &'static Component,
+    found: Option<&'a ExternalLibrary>,
 }
 
-type Needed<'a> = BTreeMap<&'a str, (&'static Component, Option<&'a Library>)>;
+type LibrariesByName<'a> = BTreeMap<&'a str, NvidiaLibrary<'a>>;
+
+impl NvidiaWheels {
+    /// `asked_major` is `--cuda-major`, and `label_major` is the CUDA in the wheel's own version.
+    pub fn needed_by(
+        graph: &LinkGraph,
+        asked_major: Option<u32>,
+        label_major: Option<u32>,
+    ) -> Result<Self> {
+        let libraries = nvidia_libraries(graph);
+        let mut wheels = Self::default();
+        if libraries.is_empty() {
+            return Ok(wheels);
+        }
+
+        let major = choose_cuda_major(&libraries, asked_major, label_major)?;
+        for (name, NvidiaLibrary { component, found }) in libraries {
+            let dir = format!("{}/lib", component.wheel_dir(major));
+            wheels.dirs.insert(name.to_owned(), dir);
+
+            let new = NvidiaRequirement::new(name, component, major, found.and_then(release_of));
+            let mut earlier = wheels.requirements.iter();
+            if earlier.all(|it| it.distribution != new.distribution) {
+                wheels.requirements.push(new);
+            }
+        }
+        Ok(wheels)
+    }
+}
+
+fn nvidia_libraries(graph: &LinkGraph) -> LibrariesByName<'_> {
+    let mut libraries = LibrariesByName::new();
+    for outside in graph.outside() {
+        if outside.reason == OutsideReason::NvidiaWheel
+            && let Some(component) = Component::of_library(outside.name)
+        {
+            let library = libraries.entry(outside.name).or_insert(NvidiaLibrary {
+                component,
+                found: None,
+            });
+            library.found = library.found.or(outside.found);
+        }
+    }
+    libraries
+}
 
 /// The versions of CUDA whose wheels hold a library of this very name.
 fn majors_of(name: &str, component: &Component) -> Vec<u32> {
-    let has_it = |major: &u32| match component.name {
+    let version = name.split_once(".so.").map(|(_, version)| version);
+    if name.starts_with("libcudnn") && version == Some("8") {
+        return vec![11, 12];
+    }
+
+    let mut majors = component.cuda_majors_of(name);
+    majors.retain(|major| match component.name {
         // Older releases put the minor version in these names, and have no wheels.
-        "cupti" | "nvrtc" if *major == 11 && !name.contains("-builtins") => name
-            .split_once(".so.")
-            .is_none_or(|(_, version)| Some(version) == component.soname_version(11)),
+        "cupti" | "nvrtc" if *major == 11 && !name.contains("-builtins") => {
+            version.is_none() || version == component.soname_version(11)
+        }
         "nvtx" => !name.starts_with("libnvToolsExt") || *major < 13,
         _ => true,
-    };
-    match name
-        .strip_prefix("libcudnn")
-        .and_then(|rest| rest.split_once(".so."))
-    {
-        Some((_, "8")) => vec![11, 12],
-        _ => component
-            .cuda_majors_of(name)
-            .into_iter()
-            .filter(has_it)
-            .collect(),
-    }
+    });
+    majors
 }
 
-fn cuda_major(needed: &Needed, asked: Option<u32>, label: Option<u32>) -> Result<u32> {
+/// The one CUDA whose wheels hold all the libraries. Where their names fit several, the
+/// installation that they were found in decides, and then the wheel's label.
+fn choose_cuda_major(
+    libraries: &LibrariesByName,
+    asked: Option<u32>,
+    in_label: Option<u32>,
+) -> Result<u32> {
     let mut majors = BTreeSet::from(CUDA_MAJORS);
     majors.retain(|major| asked.is_none_or(|asked| asked == *major));
-    for (name, (component, _)) in needed {
-        let fitting = majors_of(name, component);
+    for (name, library) in libraries {
+        let fitting = majors_of(name, library.component);
         majors.retain(|major| fitting.contains(major));
     }
-    let names = needed.keys().copied().collect::<Vec<_>>().join(", ");
-    let mut evidence = needed
-        .values()
-        .filter_map(|(_, library)| major_of_installation((*library)?))
-        .chain(label);
-    match (majors.first(), majors.len()) {
-        (Some(major), 1) => Ok(*major),
-        (Some(_), _) => evidence
-            .find(|major| majors.contains(major))
-            .ok_or_else(|| {
-                failure(
-                    format!("more than one version of CUDA has {names}"),
-                    "say which with --cuda-major, such as 12",
-                )
-            }),
-        (None, _) => Err(failure(
-            format!(
-                "NVIDIA's wheels for {} do not hold {names}",
-                asked.map_or("any one CUDA".into(), |it| format!("CUDA {it}"))
-            ),
-            "build against one toolkit from 11.8 to 13, or copy the odd library with --include, or use --nvidia bundle",
-        )),
+
+    let names = libraries.keys().copied().collect::<Vec<_>>().join(", ");
+    let Some(&first) = majors.first() else {
+        let cuda = asked.map_or("any one CUDA".into(), |major| format!("CUDA {major}"));
+        return Err(failure(
+            format!("NVIDIA's wheels for {cuda} do not hold {names}"),
+            "build against one toolkit from 11.8 to 13, \
+             or copy the odd library with --include, or use --nvidia bundle",
+        ));
+    };
+    if majors.len() == 1 {
+        return Ok(first);
     }
+
+    let installed = libraries
+        .values()
+        .filter_map(|library| major_of_installation(library.found?));
+    let chosen = installed.chain(in_label).find(|it| majors.contains(it));
+    chosen.ok_or_else(|| {
+        failure(
+            format!("more than one version of CUDA has {names}"),
+            "say which with --cuda-major, such as 12",
+        )
+    })
 }
 
-/// By the name of the library's distribution or directory, or by the runtime that lies beside it.
-fn major_of_installation(library: &Library) -> Option<u32> {
+/// The CUDA that a library came with: by the name of its distribution or directory, or else by the
+/// runtime that lies beside it.
+fn major_of_installation(library: &ExternalLibrary) -> Option<u32> {
     let distribution = python_distribution(&library.real_path)
         .map(|package| package.name)
         .unwrap_or_default();
@@ -132,73 +150,63 @@ fn major_of_installation(library: &Library) -> Option<u32> {
         distribution.ends_with(&format!("-cu{major}"))
             || library.dir().ends_with(format!("nvidia/cu{major}/lib"))
     };
+    if let Some(major) = CUDA_MAJORS.into_iter().find(is_named) {
+        return Some(major);
+    }
+
     let has_runtime =
         |major: &u32| !glob::expand(library.dir(), &format!("libcudart.so.{major}*")).is_empty();
     let with_runtime: Vec<_> = CUDA_MAJORS.into_iter().filter(has_runtime).collect();
-    CUDA_MAJORS
-        .into_iter()
-        .find(is_named)
-        .or(if let [only] = with_runtime[..] {
-            Some(only)
-        } else {
-            None
-        })
-}
-
-/// The version of the wheel that holds the library, or else the one in its file name.
-fn release_of(library: &Library) -> Option<Vec<u32>> {
-    let name = library.real_name();
-    let of_wheel = python_distribution(&library.real_path)
-        .filter(|package| package.name.starts_with("nvidia-"));
-    let version = of_wheel
-        .map(|package| package.version)
-        .or_else(|| Some(name.split_once(".so.")?.1.to_owned()))?;
-    Some(
-        version
-            .split('.')
-            .map_while(|part| part.parse().ok())
-            .collect(),
-    )
-}
-
-/// From the release that was linked against, since a later one may add functions, up to the next SONAME.
-fn dependency(
-    name: &str,
-    component: &Component,
-    cuda_major: u32,
-    release: Option<Vec<u32>>,
-) -> Dependency {
-    let is_numbered_as_toolkit = component.version_macros.is_none();
-    let soname_major = name
-        .split_once(".so.")
-        .and_then(|(_, version)| version.split('.').next()?.parse().ok());
-    let major = match component.name {
-        "cufile" => 1,
-        _ => soname_major
-            .filter(|_| !is_numbered_as_toolkit)
-            .unwrap_or(cuda_major),
-    };
-    // In a toolkit's numbering the third part only counts builds.
-    let parts = if is_numbered_as_toolkit { 2 } else { 3 };
-    let release = release.filter(|release| release.len() > 2 && release[0] == major);
-    let lower = release.as_ref().map(|release| {
-        release[..parts]
-            .iter()
-            .map(u32::to_string)
-            .collect::<Vec<_>>()
-            .join(".")
-    });
-    let (least, upper) = match (component.name, cuda_major) {
-        ("cupti", 11) => ("11.8".into(), "11.9".into()),
-        ("nvtx", 12) if name.starts_with("libnvToolsExt") => ("12".into(), "12.9".into()),
-        _ => (major.to_string(), (major + 1).to_string()),
-    };
-    let (is_exact, lower) = (lower.is_some(), lower.unwrap_or(least));
-    Dependency {
-        distribution: component.distribution(cuda_major),
-        bounds: format!(">={lower},<{upper}"),
-        is_exact,
+    match with_runtime[..] {
+        [only] => Some(only),
+        _ => None,
     }
+}
+
+/// The version of the wheel that holds the library, or else the version in its file name.
+fn release_of(library: &ExternalLibrary) -> Option<Vec<u32>> {
+    let version = match python_distribution(&library.real_path) {
+        Some(package) if package.name.starts_with("nvidia-") => package.version,
+        _ => library.real_name().split_once(".so.")?.1.to_owned(),
+    };
+    let numbers = version.split('.').map_while(|part| part.parse().ok());
+    Some(numbers.collect())
+}
+
+impl NvidiaRequirement {
+    /// The bounds run from the `release` that was linked against, since each may add functions, up
+    /// to the next SONAME.
+    fn new(name: &str, component: &Component, cuda_major: u32, release: Option<Vec<u32>>) -> Self {
+        let is_numbered_as_toolkit = component.version_macros.is_none();
+        let major = match soname_major(name) {
+            _ if component.name == "cufile" => 1,
+            Some(major) if !is_numbered_as_toolkit => major,
+            _ => cuda_major,
+        };
+        let (oldest, upper) = match (component.name, cuda_major) {
+            ("cupti", 11) => ("11.8".into(), "11.9".into()),
+            ("nvtx", 12) if name.starts_with("libnvToolsExt") => ("12".into(), "12.9".into()),
+            _ => (major.to_string(), (major + 1).to_string()),
+        };
+
+        let linked = match release.as_deref() {
+            Some([first, ..]) if *first != major => None,
+            // In a toolkit's numbering the third part only counts builds.
+            Some([_, minor, _, ..]) if is_numbered_as_toolkit => Some(format!("{major}.{minor}")),
+            Some([_, minor, patch, ..]) => Some(format!("{major}.{minor}.{patch}")),
+            _ => None,
+        };
+        Self {
+            distribution: component.distribution(cuda_major),
+            is_exact: linked.is_some(),
+            bounds: format!(">={},<{upper}", linked.unwrap_or(oldest)),
+        }
+    }
+}
+
+fn soname_major(name: &str) -> Option<u32> {
+    let (_, version) = name.split_once(".so.")?;
+    version.split('.').next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -208,7 +216,7 @@ mod tests {
     #[test]
     fn bounds_run_from_the_linked_release_to_the_next_soname() {
         let requirement = |name, major, release: &[u32]| {
-            let found = dependency(
+            let found = NvidiaRequirement::new(
                 name,
                 Component::of_library(name).unwrap(),
                 major,

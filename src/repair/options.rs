@@ -1,53 +1,41 @@
-//! What the user asks of a repair, and what it may look at.
+//! What repair makes of its options. `manifest::repair_options` declares them.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::policy::PlatformTag;
-pub use crate::manifest::RepairOptions;
+use super::context::RepairContext;
+use super::loader::SearchDirs;
+use super::policy::parse_plat;
+use crate::manifest::RepairOptions;
 use crate::spec::version::Label;
-use crate::sys::cache::Cache;
-use crate::sys::env::Env;
 use crate::sys::error::usage;
-use crate::sys::fingerprints::Fingerprints;
-use crate::sys::glob;
 use crate::sys::paths::normalize;
-
-/// The machine that a repair runs on.
-#[derive(Clone, Copy)]
-pub struct Host<'a> {
-    pub env: &'a Env,
-    pub cache: &'a Cache,
-    pub fingerprints: &'a Fingerprints,
-    /// The directories that the linker was given, and a sysroot's. They come before `LD_LIBRARY_PATH`.
-    pub library_dirs: &'a [PathBuf],
-    /// Where the distributions are that `$ORIGIN/../torch/lib` and the like lead to.
-    pub site_packages: &'a [PathBuf],
-}
+use crate::target::LinuxTag;
 
 impl RepairOptions {
     /// Fails if the text of an option cannot be parsed, so that no work is done first.
     pub fn check(&self) -> Result<()> {
         self.requested_tag()?;
-        self.label()?;
+        self.version_label()?;
         Ok(())
     }
 
     /// The tag that `--plat` names. `None` asks for the best tag that is true.
-    pub(super) fn requested_tag(&self) -> Result<Option<PlatformTag>> {
+    pub(super) fn requested_tag(&self) -> Result<Option<LinuxTag>> {
         match &self.plat {
-            Some(plat) => plat.parse(PlatformTag::requested),
+            Some(plat) => plat.parse(parse_plat),
             None => Ok(None),
         }
     }
 
     /// The label that `--local-version` adds.
-    pub(super) fn label(&self) -> Result<Option<Label>> {
+    pub(super) fn version_label(&self) -> Result<Option<Label>> {
         let given = self.local_version.as_ref();
         given.map(|text| text.parse(Label::parse)).transpose()
     }
 
+    /// These options with every link in `--prefix` followed, so that paths can be compared with it.
     pub(super) fn with_canonical_prefix(&self) -> Result<Self> {
         let canonical = |prefix: &PathBuf| match prefix.canonicalize() {
             Ok(prefix) if prefix.is_dir() => Ok(prefix),
@@ -63,30 +51,39 @@ impl RepairOptions {
     }
 
     /// Where copies go, from the root of the wheel. It is empty for the root itself.
-    pub(super) fn lib_dir(&self, package: &str) -> Result<String> {
-        let default = || format!("{package}{}", self.lib_sdir.as_deref().unwrap_or(".libs"));
-        let given = self.lib_dir.clone().unwrap_or_else(default);
+    pub(super) fn copies_dir(&self, package: &str) -> Result<String> {
+        let given = match &self.lib_dir {
+            Some(dir) => dir.clone(),
+            None => format!("{package}{}", self.lib_sdir.as_deref().unwrap_or(".libs")),
+        };
         let path = normalize(given.as_ref());
         if path.is_absolute() || path.starts_with("..") {
-            let hint = "give a directory inside it, such as `--lib-dir torch/lib`";
             return Err(usage(
                 format!("`{given}` lies outside the wheel or site-packages"),
-                hint,
+                "give a directory inside it, such as `--lib-dir torch/lib`",
             ));
         }
         Ok(path.to_string_lossy().into_owned())
     }
-}
 
-/// The site-packages of the active environment and of `python3`, found without running Python.
-pub fn active_site_packages(env: &Env) -> Vec<PathBuf> {
-    let of_python = env
-        .which("python3")
-        .and_then(|python| Some(python.parent()?.parent()?.to_owned()));
-    let prefixes = [env.path("VIRTUAL_ENV"), env.path("CONDA_PREFIX"), of_python]
-        .into_iter()
-        .flatten();
-    prefixes
-        .flat_map(|prefix| glob::expand(&prefix, "lib/python3*/*-packages"))
-        .collect()
+    /// Where a repair looks for libraries, besides the run paths of the files.
+    pub(super) fn search_dirs(&self, context: &RepairContext) -> SearchDirs {
+        let env = context.env;
+        let mut dirs = SearchDirs {
+            before_runpath: context.library_dirs.to_vec(),
+            after_runpath: self.prefix.iter().map(|it| it.join("lib")).collect(),
+            uses_system: self.ldpaths.is_none(),
+        };
+        dirs.before_runpath
+            .extend(env.paths("AUDITWHEEL_LD_LIBRARY_PATH"));
+
+        if let Some(ldpaths) = &self.ldpaths {
+            dirs.after_runpath.extend_from_slice(ldpaths);
+        } else if let Some(list) = env.get("LD_LIBRARY_PATH") {
+            // To the loader, an empty entry is the current directory.
+            let entries = list.split([':', ';']).map(|entry| env.absolute(entry));
+            dirs.before_runpath.extend(entries);
+        }
+        dirs
+    }
 }

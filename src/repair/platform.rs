@@ -1,227 +1,184 @@
-//! The first half of a repair, which changes nothing: read the binaries and find what they need.
-
-use std::collections::BTreeSet;
+//! Settles the processor and C library of a wheel, and sets aside the binaries for any other.
 
 use anyhow::Result;
 
-use super::binary::{Binary, binaries_among};
-use super::graph::{Graph, Home, Node};
-use super::layout::Layout;
-use super::options::{Host, RepairOptions};
-use super::policy::{Libc, PlatformTag, Policy};
-use super::report::some_of;
-use super::rules::{Patterns, Reason, Rules};
-use super::search::Finder;
-use crate::package::Member;
+use super::loader::{Binary, MemberBinary, file_name, machine_libc};
+use super::policy::Policy;
+use super::report::abbreviate;
+use crate::spec::tags::Tags;
 use crate::sys::error::{failure, usage};
-use crate::sys::glob;
+use crate::target::{Arch, Libc, LinuxTag, Platform};
 
-pub struct Survey {
-    pub policy: Policy,
-    pub graph: Graph,
+const CHECK_TAGS: &str = "check the wheel's platform tag, --plat and AUDITWHEEL_PLAT";
+
+/// What is said about a wheel's platform, apart from what its binaries show.
+#[derive(Clone, Copy)]
+pub struct PlatformClaims<'a> {
+    /// The wheel's tags. An installed package has none.
+    pub tags: Option<&'a Tags>,
+    /// `--plat`
+    pub requested: Option<LinuxTag>,
+    /// The platform that xbuild compiled for, if it built the wheel just now.
+    pub built_for: Option<Platform>,
 }
 
-/// The binaries of one system among some members.
-pub struct Natives<'a> {
+/// The binaries of a wheel that are for its platform.
+pub struct PlatformBinaries<'a> {
     pub policy: Policy,
-    pub binaries: Vec<(&'a Member, Binary)>,
-    pub warnings: Vec<String>,
+    pub binaries: Vec<MemberBinary<'a>>,
+    /// Names the binaries that were set aside, if there are any.
+    pub warning: Option<String>,
 }
 
-impl<'a> Natives<'a> {
-    /// The system is the one that `tags` or `plat` name, or else that of the files. `None` if there is no file for it.
+impl<'a> PlatformBinaries<'a> {
+    /// The platform is the one that is claimed, or else that of most of the binaries. `None` if
+    /// there are no binaries, or if nothing names a processor that has a tag.
     pub fn select(
-        mut binaries: Vec<(&'a Member, Binary)>,
-        tags: &BTreeSet<String>,
-        plat: Option<PlatformTag>,
+        mut binaries: Vec<MemberBinary<'a>>,
+        claims: PlatformClaims,
     ) -> Result<Option<Self>> {
-        let platforms = tags.iter().filter(|tag| *tag != "any").map(|tag| {
-            let hint = "only Linux wheels can be repaired; use delocate for macOS and delvewheel for Windows";
-            PlatformTag::parse(tag)
-                .ok_or_else(|| failure(format!("{tag} is not a Linux platform that wheels have tags for"), hint))
-        });
-        let platforms: Vec<_> = platforms.chain(plat.map(Ok)).collect::<Result<_>>()?;
-        let architecture = the_only(platforms.iter().filter_map(|it| it.architecture), |name| {
-            name
-        })?;
-        let of_files = || {
-            most_common(
-                binaries
-                    .iter()
-                    .filter_map(|(_, binary)| binary.target.architecture()),
-            )
-        };
-        let Some(architecture) = architecture.or_else(of_files) else {
+        let tags = claims.linux_tags()?;
+        let Some(arch) = choose_arch(&binaries, &tags, claims.built_for)? else {
             return Ok(None);
         };
-        let mut foreign = set_aside(&mut binaries, |binary| {
-            binary.target.architecture() != Some(architecture)
-        });
+        let mut foreign = set_aside(&mut binaries, |binary| binary.arch != Some(arch));
 
-        let libc = the_only(
-            platforms.iter().filter_map(|it| Some(it.promise?.0)),
-            Libc::name,
-        )?;
-        let libc =
-            libc.or_else(|| most_common(binaries.iter().filter_map(|(_, binary)| libc_of(binary))));
-        let libc = libc.unwrap_or(if is_musl_system() {
-            Libc::Musl
-        } else {
-            Libc::Glibc
-        });
-        foreign.extend(set_aside(&mut binaries, |binary| {
-            libc_of(binary).is_some_and(|other| other != libc)
-        }));
+        let libc = choose_libc(&binaries, &tags, claims)?;
+        let has_other_libc = |binary: &Binary| libc_of(binary).is_some_and(|it| it != libc);
+        foreign.extend(set_aside(&mut binaries, has_other_libc));
 
-        let (system, names) = (
-            format!("{architecture} with {}", libc.name()),
-            some_of(&foreign, 5, ", "),
-        );
-        match (binaries.is_empty(), foreign.is_empty()) {
-            (true, true) => Ok(None),
-            (true, false) => Err(failure(
-                format!("none of its binaries is for {system}: {names}"),
-                "check the wheel's platform tag, --plat and AUDITWHEEL_PLAT",
-            )),
-            (false, is_uniform) => {
-                let warning =
-                    (!is_uniform).then(|| format!("not for {system}, and so left alone: {names}"));
-                Ok(Some(Self {
-                    policy: Policy::new(libc, architecture)?,
-                    binaries,
-                    warnings: Vec::from_iter(warning),
-                }))
+        let platform = format!("{arch} with {}", libc.name());
+        let names = abbreviate(&foreign, 5, ", ");
+        if binaries.is_empty() && foreign.is_empty() {
+            return Ok(None);
+        }
+        if binaries.is_empty() {
+            let message = format!("none of its binaries is for {platform}: {names}");
+            return Err(failure(message, CHECK_TAGS));
+        }
+        let warning = format!("not for {platform}, and so left alone: {names}");
+        Ok(Some(Self {
+            policy: Policy::new(libc, arch)?,
+            binaries,
+            warning: (!foreign.is_empty()).then_some(warning),
+        }))
+    }
+
+    pub fn platform(&self) -> Platform {
+        Platform::linux(self.policy.arch, self.policy.libc)
+    }
+}
+
+impl PlatformClaims<'_> {
+    /// The wheel's platform tags and `--plat`.
+    fn linux_tags(&self) -> Result<Vec<LinuxTag>> {
+        let mut parsed = Vec::new();
+        for tag in self.tags.iter().flat_map(|tags| &tags.platforms) {
+            match LinuxTag::parse(tag) {
+                Some(tag) => parsed.push(tag),
+                None if tag == "any" => {}
+                None => {
+                    return Err(failure(
+                        format!("{tag} is not a Linux platform that wheels have tags for"),
+                        "only Linux wheels can be repaired; \
+                         use delocate for macOS and delvewheel for Windows",
+                    ));
+                }
             }
         }
+        parsed.extend(self.requested);
+        Ok(parsed)
     }
 
-    pub fn finder<'f>(
-        &self,
-        layout: &'f Layout,
-        options: &RepairOptions,
-        host: &Host<'f>,
-    ) -> Finder<'f> {
-        let members = self
-            .binaries
-            .iter()
-            .map(|(member, binary)| (member.path.as_str(), binary));
-        Finder::new(members, layout, self.policy, options, host)
+    fn has_extension_modules(&self) -> bool {
+        let mut abis = self.tags.iter().flat_map(|tags| &tags.abis);
+        abis.any(|abi| abi != "none")
     }
 }
 
-impl Survey {
-    /// `None` if the members hold no binary.
-    pub fn of<'a>(
-        members: impl Iterator<Item = &'a Member>,
-        tags: &BTreeSet<String>,
-        layout: &Layout,
-        options: &RepairOptions,
-        host: &Host,
-    ) -> Result<Option<Self>> {
-        let exclude = Patterns::new("--exclude", &options.exclude)?;
-        let binaries = binaries_among(members, host.env, &|path| exclude.matches(path))?;
-        let Some(natives) = Natives::select(binaries, tags, options.requested_tag()?)? else {
-            return Ok(None);
-        };
-        let (policy, finder) = (natives.policy, natives.finder(layout, options, host));
-        if let Some((_, level)) = options
-            .requested_tag()?
-            .and_then(|plat| plat.promise)
-            .filter(|(_, it)| policy.level_for(*it) != Some(*it))
-        {
-            let hint = format!(
-                "the tags run from {} to {}",
-                policy.tag(policy.oldest),
-                policy.tag(policy.newest)
-            );
-            return Err(usage(format!("there is no {}", policy.tag(level)), hint));
-        }
-        let rules = Rules::new(policy, exclude, options)?;
-        let node = |(member, binary): (&Member, _)| {
-            Node::new(
-                binary,
-                Home::Member {
-                    path: member.path.clone(),
-                    is_executable: member.executable,
-                },
-            )
-        };
-        let nodes = natives.binaries.into_iter().map(node).collect();
-        let mut graph = Graph::resolve(nodes, &options.include, &finder, &rules, host)?;
-        graph
-            .warnings
-            .extend(natives.warnings.into_iter().chain(rules.warnings()));
-        Ok(Some(Self { policy, graph }))
-    }
-
-    pub fn check_all_found(&self) -> Result<()> {
-        let missing = self
-            .graph
-            .outside()
-            .filter(|(_, _, reason, _)| *reason == Reason::NotFound);
-        let lines: Vec<_> = missing
-            .map(|(node, name, ..)| format!("{name}, needed by {}", node.binary.label))
-            .collect();
-        let hint = "add the directory to LD_LIBRARY_PATH, or name the library with --exclude if your users will have it";
-        match lines.as_slice() {
-            [] => Ok(()),
-            [line] => Err(failure(format!("cannot find {line}"), hint)),
-            _ => Err(failure(
-                format!(
-                    "cannot find these libraries:\n  {}",
-                    some_of(&lines, 20, "\n  ")
-                ),
-                hint,
-            )),
-        }
-    }
+fn choose_arch(
+    binaries: &[MemberBinary],
+    tags: &[LinuxTag],
+    built_for: Option<Platform>,
+) -> Result<Option<Arch>> {
+    let of_tags = agreed(tags.iter().filter_map(|tag| tag.arch), Arch::name)?;
+    let of_files = || most_common(binaries.iter().filter_map(|it| it.binary.arch));
+    // ELF files for no processor that has a tag, such as GPU code, do not make a wheel native.
+    let of_build = || of_files().and(built_for).map(|platform| platform.arch);
+    Ok(of_tags.or_else(of_build).or_else(of_files))
 }
 
+fn choose_libc(
+    binaries: &[MemberBinary],
+    tags: &[LinuxTag],
+    claims: PlatformClaims,
+) -> Result<Libc> {
+    let of_files = || binaries.iter().filter_map(|it| libc_of(&it.binary));
+    let of_build = claims.built_for.and_then(|platform| platform.libc);
+    // Modules are for the build's Python, whatever else the wheel holds. A wheel without them may
+    // be made of prebuilt programs for another C library.
+    let of_modules = of_build.filter(|_| claims.has_extension_modules());
+    let of_tags = tags.iter().filter_map(|tag| Some(tag.baseline?.libc));
+    if let Some(libc) = agreed(of_tags.chain(of_modules), Libc::name)? {
+        return Ok(libc);
+    }
+
+    if let Some(libc) = of_build
+        && of_files().any(|it| it == libc)
+    {
+        return Ok(libc);
+    }
+    Ok(most_common(of_files())
+        .or(of_build)
+        .unwrap_or_else(machine_libc))
+}
+
+/// The C library that a binary needs, or else the one that its name is for, as in auditwheel.
 fn libc_of(binary: &Binary) -> Option<Libc> {
-    binary
-        .linking
-        .interpreter
-        .iter()
-        .chain(&binary.linking.needed)
-        .find_map(|name| Libc::of_library(name))
+    let by_name = || Libc::of_extension_suffix(file_name(&binary.path));
+    binary.needed_libc().or_else(by_name)
 }
 
-/// Alpine's name for its C library, which a glibc system with musl installed beside it lacks.
-fn is_musl_system() -> bool {
-    !glob::expand("/lib".as_ref(), "libc.musl-*.so.1").is_empty()
+/// Says what is wrong with a module that no Python can import, because its suffix is for one C
+/// library and it needs the other.
+pub fn libc_contradiction(binary: &Binary) -> Option<String> {
+    let name = file_name(&binary.path);
+    let named_for = Libc::of_extension_suffix(name).filter(|_| name.contains(".cpython-"))?;
+    let needed = binary.needed_libc().filter(|needed| *needed != named_for)?;
+    Some(format!(
+        "{} is named for a Python with {}, but needs {}",
+        binary.path,
+        named_for.name(),
+        needed.name()
+    ))
 }
 
+/// Removes the foreign binaries, and returns their paths.
 fn set_aside(
-    binaries: &mut Vec<(&Member, Binary)>,
+    binaries: &mut Vec<MemberBinary>,
     is_foreign: impl Fn(&Binary) -> bool,
 ) -> Vec<String> {
-    binaries
-        .extract_if(.., |(_, binary)| is_foreign(binary))
-        .map(|(_, binary)| binary.label)
-        .collect()
+    let foreign = binaries.extract_if(.., |it| is_foreign(&it.binary));
+    foreign.map(|it| it.binary.path).collect()
 }
 
-fn the_only<T: Copy + PartialEq>(
-    mut values: impl Iterator<Item = T>,
+/// The value that all the claims have, or `None` if there are none.
+fn agreed<T: Copy + PartialEq>(
+    mut claims: impl Iterator<Item = T>,
     name: fn(T) -> &'static str,
 ) -> Result<Option<T>> {
-    let Some(first) = values.next() else {
+    let Some(first) = claims.next() else {
         return Ok(None);
     };
-    match values.find(|other| *other != first) {
-        None => Ok(Some(first)),
-        Some(other) => Err(usage(
-            format!(
-                "one wheel cannot be for both {} and {}",
-                name(first),
-                name(other)
-            ),
-            "check the wheel's platform tag, --plat and AUDITWHEEL_PLAT",
-        )),
+    if let Some(other) = claims.find(|other| *other != first) {
+        let both = format!("{} and {}", name(first), name(other));
+        let message = format!("one wheel cannot be for both {both}");
+        return Err(usage(message, CHECK_TAGS));
     }
+    Ok(Some(first))
 }
 
-/// Of several that are as common, the first.
+/// The value that occurs most often. The earliest wins a tie.
 fn most_common<T: PartialEq>(values: impl Iterator<Item = T>) -> Option<T> {
     let mut counts: Vec<(T, usize)> = Vec::new();
     for value in values {
@@ -230,9 +187,6 @@ fn most_common<T: PartialEq>(values: impl Iterator<Item = T>) -> Option<T> {
             None => counts.push((value, 1)),
         }
     }
-    counts
-        .into_iter()
-        .rev()
-        .max_by_key(|(_, count)| *count)
-        .map(|(value, _)| value)
+    let (value, _) = counts.into_iter().rev().max_by_key(|(_, count)| *count)?;
+    Some(value)
 }

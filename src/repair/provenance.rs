@@ -1,198 +1,189 @@
 //! The package that installed a library: a wheel's, conda's or the system's.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::options::Host;
+use super::context::RepairContext;
 use crate::spec::headers::Headers;
 use crate::spec::name::Name;
 use crate::sys::digest::Digest;
+use crate::sys::env::Env;
 use crate::sys::fingerprints::Signature;
 use crate::sys::glob;
 use crate::sys::process::stdout_of;
 
+/// The trees that system packages install libraries into.
+const SYSTEM_TREES: [&str; 5] = ["/usr", "/lib", "/lib32", "/lib64", "/opt"];
+
+/// One release of a package of any package manager.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Package {
+pub struct PackageId {
     /// The start of its package URL, such as `pypi` or `deb/debian`.
     pub ecosystem: String,
     pub name: String,
     pub version: String,
 }
 
-impl Package {
+impl PackageId {
+    fn new(ecosystem: &str, name: &str, version: &str) -> Self {
+        Self {
+            ecosystem: ecosystem.to_owned(),
+            name: name.to_owned(),
+            version: version.to_owned(),
+        }
+    }
+
+    pub fn pypi(name: &Name, version: String) -> Self {
+        Self::new("pypi", &name.normalized(), &version)
+    }
+
+    /// The package URL, such as `pkg:deb/debian/libgomp1@12.2.0-14`.
     pub fn purl(&self) -> String {
-        let escape = |text: &str| {
-            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_~:".contains(&byte);
-            text.bytes()
-                .map(|it| {
-                    if is_plain(it) {
-                        char::from(it).into()
-                    } else {
-                        format!("%{it:02X}")
-                    }
-                })
-                .collect::<String>()
-        };
-        format!(
-            "pkg:{}/{}@{}",
-            self.ecosystem,
-            escape(&self.name),
-            escape(&self.version)
-        )
+        let name = percent_encode(&self.name);
+        let version = percent_encode(&self.version);
+        format!("pkg:{}/{name}@{version}", self.ecosystem)
     }
 }
 
-/// `file` must be canonical. Installing it again changes its signature, so the answer can be cached by that.
-pub fn package_of(file: &Path, host: &Host) -> Option<Package> {
-    const KIND: &str = "provenance";
-    let key = Digest::of_value(&(file, Signature::of(file).ok()?));
-    host.cache.get(KIND, key).unwrap_or_else(|| {
-        let package = python_distribution(file)
-            .or_else(|| conda_package(file))
-            .or_else(|| system_package(file, host));
-        host.cache.put(KIND, key, &package);
-        package
-    })
+fn percent_encode(text: &str) -> String {
+    let mut encoded = String::new();
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b".-_~:".contains(&byte) {
+            encoded.push(byte.into());
+        } else {
+            encoded.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    encoded
 }
 
-pub fn python_distribution(file: &Path) -> Option<Package> {
+/// The package that installed `file`, which must be canonical.
+pub fn package_of(file: &Path, context: &RepairContext) -> Option<PackageId> {
+    const KIND: &str = "provenance";
+    // Installing the file again changes its signature.
+    let key = Digest::of_value(&(file, Signature::of(file).ok()?));
+    if let Some(known) = context.cache.get(KIND, key) {
+        return known;
+    }
+    let package = python_distribution(file)
+        .or_else(|| conda_package(file))
+        .or_else(|| system_package(file, context.env));
+    context.cache.put(KIND, key, &package);
+    package
+}
+
+/// The distribution whose RECORD lists `file`.
+pub fn python_distribution(file: &Path) -> Option<PackageId> {
     let site = file
         .ancestors()
         .find(|dir| dir.ends_with("site-packages") || dir.ends_with("dist-packages"))?;
     let row = format!("{},", file.strip_prefix(site).ok()?.display());
-    let lists_it = |record: &PathBuf| text(record).lines().any(|line| line.starts_with(&row));
-    let record = glob::expand(site, "*.dist-info/RECORD")
-        .into_iter()
-        .find(lists_it)?;
-    distribution_at(record.parent()?)
+    let lists_it = |record: &PathBuf| text_or_empty(record).lines().any(|it| it.starts_with(&row));
+    let records = glob::expand(site, "*.dist-info/RECORD");
+    distribution_at(records.into_iter().find(lists_it)?.parent()?)
 }
 
-pub fn distribution_at(dist_info: &Path) -> Option<Package> {
-    let metadata = Headers::parse(&text(&dist_info.join("METADATA")));
-    let name = Name::parse(&metadata.get("Name")?).ok()?.normalized();
-    Some(Package {
-        ecosystem: "pypi".into(),
-        name,
-        version: metadata.get("Version")?,
-    })
+/// The distribution that a `.dist-info` directory describes.
+pub fn distribution_at(dist_info: &Path) -> Option<PackageId> {
+    let metadata = Headers::parse(&text_or_empty(&dist_info.join("METADATA")));
+    let name = Name::parse(&metadata.get("Name")?).ok()?;
+    Some(PackageId::pypi(&name, metadata.get("Version")?))
 }
 
-fn conda_package(file: &Path) -> Option<Package> {
-    #[derive(Deserialize)]
-    struct Record {
-        name: String,
-        version: String,
-        files: Vec<PathBuf>,
-    }
-    let prefix = file
-        .ancestors()
-        .find(|dir| dir.join("conda-meta").is_dir())?;
+/// A file of `conda-meta`.
+#[derive(Deserialize)]
+struct CondaMeta {
+    name: String,
+    version: String,
+    files: Vec<PathBuf>,
+}
+
+fn conda_package(file: &Path) -> Option<PackageId> {
+    let mut ancestors = file.ancestors();
+    let prefix = ancestors.find(|dir| dir.join("conda-meta").is_dir())?;
     let relative = file.strip_prefix(prefix).ok()?;
-    let texts = glob::expand(prefix, "conda-meta/*.json")
-        .into_iter()
-        .map(|record| text(&record));
-    let records = texts.filter(|text| text.contains(&*relative.to_string_lossy()));
-    let mut records = records.filter_map(|text| serde_json::from_str::<Record>(&text).ok());
-    let Record { name, version, .. } =
-        records.find(|record| record.files.iter().any(|listed| listed == relative))?;
-    Some(Package {
-        ecosystem: "conda".into(),
-        name,
-        version,
-    })
+    for path in glob::expand(prefix, "conda-meta/*.json") {
+        // A search of the text spares most files the much slower parse.
+        let text = text_or_empty(&path);
+        if text.contains(&*relative.to_string_lossy())
+            && let Ok(meta) = serde_json::from_str::<CondaMeta>(&text)
+            && meta.files.iter().any(|listed| listed == relative)
+        {
+            return Some(PackageId::new("conda", &meta.name, &meta.version));
+        }
+    }
+    None
 }
 
-fn system_package(file: &Path, host: &Host) -> Option<Package> {
+fn system_package(file: &Path, env: &Env) -> Option<PackageId> {
     // Finding that no package owns a file means reading every package's list.
-    if !["/usr", "/lib", "/lib32", "/lib64", "/opt"]
-        .iter()
-        .any(|dir| file.starts_with(dir))
-    {
+    if !SYSTEM_TREES.iter().any(|dir| file.starts_with(dir)) {
         return None;
     }
     let root = Path::new("/");
-    let (kind, (name, version)) = (dpkg_owner(file, root).map(|owner| ("deb", owner)))
-        .or_else(|| Some(("apk", apk_owner(file, root)?)))
-        .or_else(|| Some(("rpm", rpm_owner(file, host)?)))?;
-    let release = text(&root.join("etc/os-release"));
-    let system = release
-        .lines()
-        .find_map(|line| line.strip_prefix("ID="))
-        .unwrap_or("linux")
-        .trim_matches('"');
-    Some(Package {
-        ecosystem: format!("{kind}/{system}"),
-        name,
-        version,
-    })
+    let mut package = dpkg_owner(file, root)
+        .or_else(|| apk_owner(file, root))
+        .or_else(|| rpm_owner(file, env))?;
+
+    let release = text_or_empty(&root.join("etc/os-release"));
+    let system = release.lines().find_map(|line| line.strip_prefix("ID="));
+    let system = system.unwrap_or("linux").trim_matches('"');
+    package.ecosystem = format!("{}/{system}", package.ecosystem);
+    Some(package)
 }
 
 /// Reads dpkg's lists itself, which takes a tenth of the time of `dpkg --search`.
-fn dpkg_owner(file: &Path, root: &Path) -> Option<(String, String)> {
+fn dpkg_owner(file: &Path, root: &Path) -> Option<PackageId> {
     // Where /lib is a link to /usr/lib, a package may list either.
-    let line = format!(
-        "/{}\n",
-        file.strip_prefix("/usr")
-            .or(file.strip_prefix("/"))
-            .ok()?
-            .display()
-    );
-    let lines = [format!("\n{line}"), format!("\n/usr{line}")];
-    let lists = root
-        .join("var/lib/dpkg/info")
-        .read_dir()
-        .ok()?
-        .flatten()
-        .map(|entry| entry.path());
-    let mut lists: Vec<_> = lists
+    let below_usr = file.strip_prefix("/usr").or(file.strip_prefix("/")).ok()?;
+    let lines = ["", "/usr"].map(|start| format!("\n{start}/{}\n", below_usr.display()));
+    let names_it = |list: &PathBuf| {
+        let listed = std::fs::read(list).unwrap_or_default();
+        let mut lines = lines.iter();
+        lines.any(|line| memmem::find(&listed, line.as_bytes()).is_some())
+    };
+    let list = dpkg_lists(file, root)?.into_iter().find(names_it)?;
+    let package = list.file_stem()?.to_str()?.split(':').next()?;
+
+    let status = format!("\n{}", text_or_empty(&root.join("var/lib/dpkg/status")));
+    let heading = format!("\nPackage: {package}\n");
+    let start = memmem::find(status.as_bytes(), heading.as_bytes())?;
+    let mut entry = status[start..].lines();
+    let version = entry.find_map(|line| line.strip_prefix("Version: "))?;
+    Some(PackageId::new("deb", package, version))
+}
+
+/// dpkg's lists of files, the likeliest first: a library's package is nearly always named like it.
+fn dpkg_lists(file: &Path, root: &Path) -> Option<Vec<PathBuf>> {
+    let entries = root.join("var/lib/dpkg/info").read_dir().ok()?.flatten();
+    let mut lists: Vec<_> = entries
+        .map(|entry| entry.path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "list"))
         .collect();
-    // A library's package is nearly always named like it.
+
     let name = file.file_name()?.as_encoded_bytes().to_ascii_lowercase();
     lists.sort_by_cached_key(|list| {
         let package = list.file_name().unwrap_or_default().as_encoded_bytes();
-        (
-            std::cmp::Reverse(
-                package
-                    .iter()
-                    .zip(&name)
-                    .take_while(|(a, b)| a == b)
-                    .count(),
-            ),
-            list.clone(),
-        )
+        let shared_start = package.iter().zip(&name).take_while(|(a, b)| a == b);
+        (Reverse(shared_start.count()), list.clone())
     });
-    let list = lists.iter().find(|list| {
-        let listed = std::fs::read(list).unwrap_or_default();
-        lines
-            .iter()
-            .any(|line| memchr::memmem::find(&listed, line.as_bytes()).is_some())
-    })?;
-    let package = list.file_stem()?.to_str()?.split(':').next()?;
-    let status = format!("\n{}", text(&root.join("var/lib/dpkg/status")));
-    let entry = &status[memchr::memmem::find(
-        status.as_bytes(),
-        format!("\nPackage: {package}\n").as_bytes(),
-    )?..];
-    Some((
-        package.to_owned(),
-        entry
-            .lines()
-            .find_map(|line| line.strip_prefix("Version: "))?
-            .to_owned(),
-    ))
+    Some(lists)
 }
 
-fn apk_owner(file: &Path, root: &Path) -> Option<(String, String)> {
-    let (mut name, mut version, mut directory) = ("", "", Path::new(""));
-    for line in text(&root.join("lib/apk/db/installed")).lines() {
+fn apk_owner(file: &Path, root: &Path) -> Option<PackageId> {
+    let mut name = "";
+    let mut version = "";
+    let mut directory = PathBuf::from("/");
+    for line in text_or_empty(&root.join("lib/apk/db/installed")).lines() {
         match line.split_once(':') {
             Some(("P", value)) => name = value,
             Some(("V", value)) => version = value,
-            Some(("F", value)) => directory = Path::new(value),
-            Some(("R", value)) if Path::new("/").join(directory).join(value) == file => {
-                return Some((name.to_owned(), version.to_owned()));
+            Some(("F", value)) => directory = Path::new("/").join(value),
+            Some(("R", value)) if directory.join(value) == file => {
+                return Some(PackageId::new("apk", name, version));
             }
             _ => {}
         }
@@ -200,23 +191,17 @@ fn apk_owner(file: &Path, root: &Path) -> Option<(String, String)> {
     None
 }
 
-fn rpm_owner(file: &Path, host: &Host) -> Option<(String, String)> {
-    let mut query = host.env.command(host.env.which("rpm")?);
-    query
-        .args([
-            "--query",
-            "--queryformat",
-            "%{NAME} %{VERSION}-%{RELEASE}\n",
-            "--file",
-        ])
-        .arg(file);
-    let answer = stdout_of(&mut query).ok()?;
+fn rpm_owner(file: &Path, env: &Env) -> Option<PackageId> {
+    let format = "%{NAME} %{VERSION}-%{RELEASE}\n";
+    let mut query = env.command(env.which("rpm")?);
+    query.args(["--query", "--queryformat", format, "--file"]);
+    let answer = stdout_of(query.arg(file)).ok()?;
     let (name, version) = answer.lines().next()?.split_once(' ')?;
-    Some((name.to_owned(), version.to_owned()))
+    Some(PackageId::new("rpm", name, version))
 }
 
-/// A database that is absent or unreadable owns nothing.
-fn text(path: &Path) -> String {
+/// The text of a package manager's file. One that is absent or unreadable lists nothing.
+fn text_or_empty(path: &Path) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
 }
 
@@ -253,9 +238,12 @@ mod tests {
         let file = Path::new("/usr/lib/libfoo.so.1");
         assert_eq!(
             dpkg_owner(file, root),
-            Some(("foo1".into(), "1:2+b1".into()))
+            Some(PackageId::new("deb", "foo1", "1:2+b1"))
         );
-        assert_eq!(apk_owner(file, root), Some(("foo".into(), "2-r0".into())));
+        assert_eq!(
+            apk_owner(file, root),
+            Some(PackageId::new("apk", "foo", "2-r0"))
+        );
         assert_eq!(
             conda_package(&root.join("lib/libfoo.so.1")).unwrap().purl(),
             "pkg:conda/foo@4%2Bx"

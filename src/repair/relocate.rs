@@ -1,234 +1,283 @@
-//! Makes an unrepaired wheel work on the machine that built it, once the build's directories are gone.
+//! Makes an unrepaired wheel work on the machine that built it, once the build's directories are
+//! gone. Nothing is copied: only run paths and needed names change.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::binary::binaries_among;
-use super::companions::is_nvrtc;
-use super::layout::{Layout, after_origin};
-use super::options::{Host, RepairOptions};
-use super::rewrite::Change;
-use super::rules::{Reason, never_copied};
-use super::search::{FileDirs, Finder, Found, file_name};
-use super::search_path::{self, Wanted};
-use super::survey::Natives;
-use crate::binary::elf::Edits;
-use crate::package::{Member, Wheel};
-use crate::sys::env::Env;
+use super::context::RepairContext;
+use super::edits::PlannedEdits;
+use super::loader::{
+    Binary, InstallLayout, LibrarySearch, MemberBinary, RunPathDirs, SearchDirs, SearchHit,
+    file_name, read_binaries,
+};
+use super::outside::{OutsideReason, is_driver, never_copied};
+use super::placement::{MemberChange, Placement};
+use super::platform::{PlatformBinaries, PlatformClaims};
+use crate::package::Wheel;
+use crate::run_path::{self, LibraryDir, Patching, Route, RunPathRules, starts_at_origin};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
 
-/// Rewrites search paths so that they reach the wheel's own libraries and other distributions through `$ORIGIN`,
-/// and name nothing under `forbidden`. A file that is right already keeps its bytes. Returns warnings.
-pub fn relocate(wheel: &mut Wheel, forbidden: &[PathBuf], host: &Host) -> Result<Vec<String>> {
+/// Rewrites run paths so that they reach the wheel's own libraries and other distributions through
+/// `$ORIGIN`, and name nothing under `transient_trees`. A file that is right already keeps its
+/// bytes. Returns warnings.
+pub fn relocate(
+    wheel: &mut Wheel,
+    transient_trees: &[PathBuf],
+    context: &RepairContext,
+) -> Result<Vec<String>> {
     // Opening every module would be most of the cost of packing an unchanged wheel.
-    let members = wheel
-        .members
-        .iter()
-        .filter(|member| !member.path.ends_with(".py"));
-    let binaries = binaries_among(members, host.env, &|_| true)?;
+    let members = wheel.members.iter().filter(|it| !it.path.ends_with(".py"));
+    let binaries = read_binaries(members, context.env, |_| true)?.binaries;
+    let claims = PlatformClaims {
+        tags: Some(&wheel.name().tags),
+        requested: None,
+        built_for: context.built_for,
+    };
     // Binaries for other systems are the project's data.
-    let Ok(Some(natives)) = Natives::select(binaries, &wheel.name().tags.platforms, None) else {
+    let Ok(Some(selected)) = PlatformBinaries::select(binaries, claims) else {
         return Ok(Vec::new());
     };
-    let layout = Layout::of_wheel(wheel.name().data_dir(), host.site_packages, None);
-    // The wheel must work without LD_LIBRARY_PATH, and its bytes must not depend on it.
-    let bare = Env::default();
-    let relocation = Relocation {
-        finder: natives.finder(
-            &layout,
-            &RepairOptions::default(),
-            &Host {
-                env: &bare,
-                library_dirs: &[],
-                ..*host
-            },
-        ),
-        forbidden: forbidden
-            .iter()
-            .flat_map(|dir| [Some(dir.clone()), dir.canonicalize().ok()])
-            .flatten()
-            .collect(),
-        natives: &natives,
-        host,
-    };
-    let (package, mut changes, mut warnings) =
-        (wheel.name().name.escaped(), Vec::new(), Vec::new());
-    for (index, (member, binary)) in natives
-        .binaries
-        .iter()
-        .enumerate()
-        .filter(|(_, (_, binary))| binary.is_dynamic)
-    {
-        let (mut edits, wanted) = relocation.wishes(index, &mut warnings)?;
-        let settled = wanted.settle(&member.path, &layout, &package)?;
-        let as_rpath = binary.linking.needed.iter().any(|name| is_nvrtc(name));
-        edits.search_path = search_path::edit(&binary.linking, settled.entries, as_rpath);
-        let mut blob = binary.blob.clone();
-        blob.apply(binary.with_elf(|elf| elf.patch(&edits))?);
-        if blob.is_patched() || settled.launcher.is_some() {
-            let (digest, executable) = (
-                blob.original_digest(host.fingerprints)?,
-                member.executable || settled.launcher.is_some(),
-            );
-            let moved = Member {
-                path: settled.path,
-                executable,
-                content: blob.into_content(digest),
-            };
-            changes.extend(Change::placing(moved, &member.path, settled.launcher));
+
+    let layout = InstallLayout::of_wheel(wheel.name().data_dir(), context.site_packages, None);
+    let relocator = Relocator::new(&selected, &layout, transient_trees, context);
+    let package = wheel.name().name.escaped();
+    let mut changes = Vec::new();
+    let mut warnings = Vec::new();
+    for (index, file) in selected.binaries.iter().enumerate() {
+        if file.binary.is_dynamic {
+            let mut edits = relocator.plan(index)?;
+            warnings.append(&mut edits.warnings);
+            changes.extend(relocator.patch(file, edits, &package)?);
         }
     }
-    drop(relocation);
-    changes
-        .into_iter()
-        .try_for_each(|change| change.apply_to(&mut wheel.members))?;
+
+    for change in changes {
+        change.apply_to(&mut wheel.members)?;
+    }
     Ok(warnings)
 }
 
-struct Relocation<'a> {
-    finder: Finder<'a>,
-    forbidden: Vec<PathBuf>,
-    natives: &'a Natives<'a>,
-    host: &'a Host<'a>,
+struct Relocator<'a> {
+    selected: &'a PlatformBinaries<'a>,
+    search: LibrarySearch<'a>,
+    rules: RunPathRules,
+    context: &'a RepairContext<'a>,
 }
 
-/// How an installed file can name a directory of this machine.
-enum Way {
-    Relative(PathBuf),
-    Absolute,
-    Forbidden,
+/// The edits of one member while they are being planned.
+struct RelocationDraft<'a> {
+    index: usize,
+    binary: &'a Binary,
+    origin: PathBuf,
+    edits: PlannedEdits,
+    /// The directories of the member's own entries that stay, in either spelling.
+    kept_dirs: RunPathDirs,
+    /// The directories of those that an installed wheel must not name.
+    dropped_dirs: Vec<PathBuf>,
 }
 
-impl Relocation<'_> {
-    fn way_to(&self, dir: &Path) -> Way {
-        let spellings = [Some(normalize(dir)), dir.canonicalize().ok()];
-        let is_under = |root: &PathBuf| spellings.iter().flatten().any(|dir| dir.starts_with(root));
-        // What `--fetch` installed stays, even with the cache inside the project.
-        let is_forbidden =
-            self.forbidden.iter().any(is_under) && !is_under(&self.host.cache.tools_dir());
-        let layout = self.finder.layout;
-        // An environment may lie inside the source tree.
-        match layout.as_installed(dir).or_else(|| {
-            layout
-                .as_in_environment(&normalize(dir))
-                .filter(|_| is_forbidden)
-        }) {
-            Some(installed) => Way::Relative(installed),
-            // The driver's stubs are for linking only.
-            None if is_forbidden || dir.ends_with("stubs") => Way::Forbidden,
-            None => Way::Absolute,
+impl<'a> Relocator<'a> {
+    fn new(
+        selected: &'a PlatformBinaries<'a>,
+        layout: &'a InstallLayout,
+        transient_trees: &[PathBuf],
+        context: &'a RepairContext<'a>,
+    ) -> Self {
+        // The wheel must work without LD_LIBRARY_PATH, and its bytes must depend neither on that
+        // nor on the current directory.
+        let search = LibrarySearch::new(
+            &selected.binaries,
+            layout,
+            selected.platform(),
+            SearchDirs::system_only(),
+            Path::new(""),
+        );
+        let real_trees = transient_trees.iter().flat_map(|tree| tree.canonicalize());
+        // No system directories are listed: an entry that names one is harmless and stays, and
+        // `reach_external` adds none for a library that the system has.
+        let rules = RunPathRules {
+            transient_trees: transient_trees.iter().cloned().chain(real_trees).collect(),
+            lasting_trees: vec![context.cache.tools_dir()],
+            ..RunPathRules::default()
+        };
+        Self {
+            selected,
+            search,
+            rules,
+            context,
         }
     }
 
-    fn wishes(&self, index: usize, warnings: &mut Vec<String>) -> Result<(Edits, Wanted)> {
-        let binary = &self.natives.binaries[index].1;
-        let (layout, label) = (self.finder.layout, &binary.label);
-        let origin = layout.dir_of(label);
-        let (mut edits, mut wanted, mut kept, mut dropped) = (
-            Edits::default(),
-            Wanted::default(),
-            FileDirs::default(),
-            Vec::new(),
-        );
+    fn route(&self, dir: &Path) -> Route {
+        let layout = self.search.layout;
+        let path = normalize(dir);
+        self.rules.route(LibraryDir {
+            real_path: dir.canonicalize().ok(),
+            installed: layout.as_installed(dir),
+            in_environment: layout.as_in_environment(&path),
+            path,
+        })
+    }
+
+    fn plan(&self, index: usize) -> Result<PlannedEdits> {
+        let binary = &self.selected.binaries[index].binary;
+        let mut draft = RelocationDraft {
+            index,
+            binary,
+            origin: self.search.layout.dir_of(&binary.path),
+            edits: PlannedEdits::default(),
+            kept_dirs: RunPathDirs::default(),
+            dropped_dirs: Vec::new(),
+        };
         for entry in binary.linking.search_path() {
-            let way = match entry {
-                _ if after_origin(entry).is_some() => Way::Absolute,
-                _ if entry.starts_with('/') => self.way_to(entry.as_ref()),
-                // This would be taken from the current directory of whoever imports the package.
-                _ => continue,
-            };
-            match way {
-                Way::Relative(installed) => wanted.reach(installed),
-                Way::Absolute => wanted.keep(entry),
-                Way::Forbidden => {
-                    dropped.push(PathBuf::from(entry));
-                    continue;
+            self.review_entry(entry, &mut draft);
+        }
+        for needed in &binary.linking.needed {
+            if self.search.member_by_path(needed, &draft.origin).is_none() {
+                self.reach_needed(needed, &mut draft)?;
+            }
+        }
+        Ok(draft.edits)
+    }
+
+    /// Keeps, respells or drops one of the member's own entries.
+    fn review_entry(&self, entry: &str, draft: &mut RelocationDraft) {
+        let run_path = &mut draft.edits.run_path;
+        if starts_at_origin(entry) {
+            run_path.keep(entry);
+        } else if !entry.starts_with('/') {
+            // This entry would start in the current directory of whoever imports the package.
+            return;
+        } else {
+            match self.route(entry.as_ref()) {
+                Route::FromOrigin(installed) => run_path.reach(installed),
+                Route::Absolute(_) | Route::LoaderDefault => run_path.keep(entry),
+                Route::Forbidden => {
+                    draft.dropped_dirs.push(entry.into());
+                    return;
                 }
             }
-            kept.runpath.extend(self.finder.expand(entry, &origin));
         }
-        for needed in binary
-            .linking
-            .needed
-            .iter()
-            .filter(|it| self.finder.member_by_path(it, &origin).is_none())
-        {
-            let mut name = file_name(needed);
-            // A library without a SONAME is needed by the path that the linker was given.
-            let named_dir = Path::new(needed)
-                .parent()
-                .filter(|_| name != needed && after_origin(needed).is_none());
-            let named_dir = named_dir.map(|dir| self.host.env.absolute(dir));
-            let member = self.finder.member_in(name, &kept)?;
-            let is_system = self.natives.policy.library_level(name).is_some();
-            let named = self
-                .finder
-                .member_named(name, &origin, Some(index))?
-                .filter(|_| !is_system);
-            if let Some(member) = member.or(named) {
-                let path = &self.natives.binaries[member].0.path;
-                wanted.reach(layout.dir_of(path));
-                name = file_name(path);
-            } else if is_system
-                || matches!(never_copied(name), Some(Reason::Driver | Reason::Python))
-            {
-                continue;
-            } else if named_dir.is_some() || self.finder.find_in(name, &kept.runpath)?.is_none() {
-                let dirs = named_dir
-                    .iter()
-                    .chain(self.host.library_dirs)
-                    .chain(&dropped);
-                warnings.extend(self.reach_library(name, label, dirs, &mut wanted)?);
-            }
-            if name != needed && (after_origin(needed).is_none() || member.is_some()) {
-                edits.rename.insert(needed.clone(), name.to_owned());
-            }
-        }
-        Ok((edits, wanted))
+        let dirs = self.search.expand(entry, &draft.origin);
+        draft.kept_dirs.runpath.extend(dirs);
     }
 
-    /// Leads to a library that is neither in the wheel nor in the directories that the file keeps.
-    fn reach_library<'d>(
+    /// Makes sure that the run path leads to one needed library.
+    fn reach_needed(&self, needed: &str, draft: &mut RelocationDraft) -> Result<()> {
+        let mut name = file_name(needed);
+        let is_system = self.selected.policy.library_level(name).is_some();
+        let on_run_path = self.search.member_on_run_path(name, &draft.kept_dirs)?;
+        let anywhere = self
+            .search
+            .member_anywhere(name, &draft.origin, Some(draft.index))?
+            .filter(|_| !is_system && !is_driver(name));
+
+        if let Some(member) = on_run_path.or(anywhere) {
+            let path = &self.selected.binaries[member].binary.path;
+            draft.edits.run_path.reach(self.search.layout.dir_of(path));
+            name = file_name(path);
+        } else if is_system || is_provided_at_run_time(name) {
+            return Ok(());
+        } else {
+            let named_dir = self.dir_in_name(needed);
+            let kept = &draft.kept_dirs.runpath;
+            if named_dir.is_some() || self.search.find_in(name, kept)?.is_none() {
+                let linked = self.context.library_dirs;
+                let candidates = [named_dir.as_slice(), linked, &draft.dropped_dirs].concat();
+                self.reach_external(name, &candidates, draft)?;
+            }
+        }
+
+        if name != needed && (!starts_at_origin(needed) || on_run_path.is_some()) {
+            let renames = &mut draft.edits.names.rename;
+            renames.insert(needed.to_owned(), name.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The directory of this machine in a needed name. A library without a SONAME is needed by the
+    /// path that the linker was given.
+    fn dir_in_name(&self, needed: &str) -> Option<PathBuf> {
+        if !needed.contains('/') || starts_at_origin(needed) {
+            return None;
+        }
+        Some(self.context.env.absolute(Path::new(needed).parent()?))
+    }
+
+    /// Leads to the first of `candidates` that has a library which the wheel lacks.
+    fn reach_external(
         &self,
         name: &str,
-        label: &str,
-        dirs: impl Iterator<Item = &'d PathBuf>,
-        wanted: &mut Wanted,
-    ) -> Result<Option<String>> {
-        let on_system = match self.finder.find(name, &FileDirs::default())? {
-            Some(Found::Library(library)) => Some(library.real_path),
+        candidates: &[PathBuf],
+        draft: &mut RelocationDraft,
+    ) -> Result<()> {
+        let on_system = match self.search.find(name, &RunPathDirs::default())? {
+            Some(SearchHit::External(library)) => Some(library.real_path),
             _ => None,
         };
-        let mut out_of_bounds = None;
-        for dir in dirs {
-            let Some(Found::Library(library)) = self.finder.find_in(name, [dir])? else {
+        let mut forbidden = None;
+        for dir in candidates {
+            let Some(SearchHit::External(library)) = self.search.find_in(name, [dir])? else {
                 continue;
             };
-            match self.way_to(dir) {
-                _ if on_system.as_ref() == Some(&library.real_path) => {}
-                Way::Relative(installed) => wanted.reach(installed),
-                Way::Absolute => wanted.keep(&normalize(dir).to_string_lossy()),
-                Way::Forbidden => {
-                    out_of_bounds.get_or_insert(library.path);
-                    continue;
-                }
+            if on_system.as_ref() == Some(&library.real_path) {
+                return Ok(());
             }
-            return Ok(None);
+            let route = self.route(dir);
+            if route != Route::Forbidden {
+                draft.edits.run_path.add_route(route);
+                return Ok(());
+            }
+            forbidden.get_or_insert(library.path);
         }
-        match (on_system, out_of_bounds) {
-            (Some(_), _) => Ok(None),
-            (None, None) => Ok(Some(format!(
-                "{label} needs {name}, which is neither in the wheel nor on its search path"
-            ))),
-            (None, Some(path)) => Err(failure(
-                format!(
-                    "{label} needs {name}, which is only at {}, where an installed wheel must not look",
-                    path.display()
-                ),
-                "put it in the wheel with `collect`, an install rule or [[tool.xbuild.files]], or pass --repair",
-            )),
+        if on_system.is_some() {
+            return Ok(());
         }
+
+        let library = self.search.describe_missing(name);
+        let need = format!("{} needs {library}", draft.binary.path);
+        if let Some(path) = forbidden {
+            let path = path.display();
+            return Err(failure(
+                format!("{need}, which is only at {path}, where an installed wheel must not look"),
+                "put it in the wheel with `collect`, an install rule or [[tool.xbuild.files]], \
+                 or pass --repair",
+            ));
+        }
+        let warning = format!("{need}, which is neither in the wheel nor on its search path");
+        draft.edits.warnings.push(warning);
+        Ok(())
     }
+
+    /// The changes that apply `planned` to a member. There are none if it is right already.
+    fn patch(
+        &self,
+        MemberBinary { member, binary }: &MemberBinary,
+        planned: PlannedEdits,
+        package: &str,
+    ) -> Result<Vec<MemberChange>> {
+        let layout = self.search.layout;
+        let placement = Placement::choose(&member.path, &planned.run_path, layout, package)?;
+        let mut edits = planned.names;
+        let entries = placement.entries.clone();
+        edits.search_path = run_path::edit(&binary.linking, entries, Patching::Relocating);
+
+        let mut blob = binary.blob.clone();
+        blob.apply(binary.with_elf(|elf| elf.patch(&edits))?);
+        if !blob.is_patched() && !placement.moves() {
+            return Ok(Vec::new());
+        }
+        let digest = blob.original_digest(self.context.fingerprints)?;
+        Ok(placement.into_changes(blob.into_content(digest), member.executable))
+    }
+}
+
+/// Whether the library is there when the wheel is used, and must not be taken from the build.
+fn is_provided_at_run_time(name: &str) -> bool {
+    matches!(
+        never_copied(name),
+        Some(OutsideReason::Driver | OutsideReason::Python)
+    )
 }

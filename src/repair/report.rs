@@ -5,18 +5,30 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::grade::Demand;
-use super::graph::Graph;
-use super::provenance::Package;
-use super::rules::Reason;
+use super::compatibility::SystemRequirement;
+use super::link_graph::LinkGraph;
+use super::outside::OutsideReason;
+use super::provenance::PackageId;
 use crate::sys::digest::Digest;
+
+/// The result of `xbuild repair` for one of its arguments.
+#[derive(Serialize)]
+pub struct Repaired {
+    pub input: PathBuf,
+    pub output: PathBuf,
+    /// The sizes are `None` for an installed package.
+    pub input_size: Option<u64>,
+    pub output_size: Option<u64>,
+    #[serde(flatten)]
+    pub report: RepairReport,
+}
 
 #[derive(Debug, Default, Serialize)]
 pub struct RepairReport {
     /// The platform tags of the result. An installed package has none.
     pub tags: Vec<String>,
     /// What keeps the tag from being an older one.
-    pub floor: Vec<Demand>,
+    pub floor: Vec<SystemRequirement>,
     pub copied: Vec<Copied>,
     pub left_outside: Vec<LeftOutside>,
     /// The files that were there before and have been edited.
@@ -26,62 +38,58 @@ pub struct RepairReport {
     pub warnings: Vec<String>,
 }
 
+/// A library that was copied into the wheel.
 #[derive(Debug, Serialize)]
 pub struct Copied {
-    /// From the root of the wheel.
+    /// The copy's path from the root of the wheel.
     pub path: String,
     pub source: PathBuf,
-    /// Of the source.
+    /// The digest of the source, before any patch.
     pub sha256: Digest,
-    /// Once installed.
+    /// The copy's size once installed.
     pub size: u64,
     pub why: String,
-    pub package: Option<Package>,
+    /// The package that installed the source, if one did.
+    pub package: Option<PackageId>,
 }
 
+/// A needed library that the wheel does not hold.
 #[derive(Debug, Serialize)]
 pub struct LeftOutside {
     pub name: String,
-    pub reason: Reason,
-    /// Where it is on this machine, if it was looked for and found.
+    pub reason: OutsideReason,
+    /// Where the library is on this machine, if it was looked for and found.
     pub found_at: Option<PathBuf>,
     pub needed_by: Vec<String>,
 }
 
 impl RepairReport {
+    /// Whether the repair changed more than the wheel's name.
     pub fn changes_files(&self) -> bool {
         !(self.copied.is_empty() && self.patched.is_empty() && self.requirements.is_empty())
     }
 }
 
-/// Ordered by reason, then by name.
-pub fn left_outside(graph: &Graph) -> Vec<LeftOutside> {
+/// The libraries that stay outside, ordered by reason and then by name.
+pub fn left_outside(graph: &LinkGraph) -> Vec<LeftOutside> {
     let mut libraries = BTreeMap::new();
-    for (node, name, reason, library) in graph.outside() {
-        let found_at = library.map(|library| library.path.clone());
-        let new = || LeftOutside {
-            name: name.to_owned(),
-            reason,
-            found_at,
+    for outside in graph.outside() {
+        let key = (outside.reason, outside.name);
+        let library = libraries.entry(key).or_insert_with(|| LeftOutside {
+            name: outside.name.to_owned(),
+            reason: outside.reason,
+            found_at: outside.found.map(|library| library.path.clone()),
             needed_by: Vec::new(),
-        };
-        libraries
-            .entry((reason, name))
-            .or_insert_with(new)
-            .needed_by
-            .push(node.binary.label.clone());
+        });
+        library.needed_by.push(outside.needed_by.path.clone());
     }
     libraries.into_values().collect()
 }
 
-/// The first few of a list, and how many more there are.
-pub fn some_of<S: AsRef<str>>(items: &[S], most: usize, separator: &str) -> String {
-    let shown = items
-        .iter()
-        .take(most)
-        .map(AsRef::as_ref)
-        .collect::<Vec<_>>()
-        .join(separator);
+/// Joins the first `most` items, and says how many more there are.
+pub fn abbreviate<S: AsRef<str>>(items: &[S], most: usize, separator: &str) -> String {
+    let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();
+    let shown = shown.join(separator);
     match items.len().saturating_sub(most) {
         0 => shown,
         more => format!("{shown}{separator}and {more} more"),

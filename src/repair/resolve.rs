@@ -1,77 +1,114 @@
-//! Who needs whom: the members, the libraries to copy, and what stays outside.
+//! Builds the link graph: follows each member's needed libraries breadth first, as the loader does.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::binary::Binary;
-use super::companions::{self, Companion, Tie};
-use super::layout::expand_origin;
-use super::options::Host;
-use super::rules::{Reason, Rules};
-use super::search::{FileDirs, Finder, Found, Library, file_name};
+use super::context::RepairContext;
+use super::copy_rules::{self, CopyDecision, CopyRules};
+use super::dlopened::{self, Dlopened, Necessity};
+use super::link_graph::{FileSource, LibraryCopy, LinkGraph, LinkedFile, NeededLibrary, Provider};
+use super::loader::{
+    Binary, ExternalLibrary, LibrarySearch, MemberBinary, RunPathDirs, SearchHit, file_name,
+};
+use super::outside::{OutsideReason, is_driver};
+use crate::run_path::expand_origin;
 use crate::sys::error::failure;
 
-pub struct Node {
-    pub binary: Binary,
-    pub home: Home,
-    pub links: Vec<Link>,
-    /// It opens libraries at run time that must lie beside it.
-    pub opens_companions: bool,
-}
-
-pub enum Home {
-    Member {
-        path: String,
-        is_executable: bool,
-    },
-    Copy {
-        real_path: PathBuf,
-        /// Set if something opens it by name, which rules out a hashed one.
-        fixed_name: Option<String>,
-        /// Such as "needed by pkg/_core.so".
-        why: String,
-    },
-}
-
-pub struct Link {
-    /// As the file's dynamic section has it.
-    pub name: String,
-    pub to: Provider,
-}
-
-#[derive(Clone)]
-pub enum Provider {
-    Node(usize),
-    Outside(Reason, Option<Library>),
-}
-
-pub struct Graph {
-    /// The members come first, in the order that they were given.
-    pub nodes: Vec<Node>,
-    /// What `--include` names.
-    pub included: Vec<usize>,
+#[derive(Default)]
+pub struct Resolution {
+    pub graph: LinkGraph,
     pub warnings: Vec<String>,
+    /// Every name and path of a needed library that `--exclude` or `--only` could have matched.
+    pub spellings: HashSet<String>,
 }
 
-/// A file whose needs are yet to be found.
-struct Pending {
-    node: usize,
+/// `members` must be those that `search` was made with, and `include` is `--include`.
+pub fn resolve(
+    members: Vec<MemberBinary>,
+    include: &[String],
+    search: &LibrarySearch,
+    rules: &CopyRules,
+    context: &RepairContext,
+) -> Result<Resolution> {
+    let roots = load_order(&members);
+    let mut resolver = Resolver::new(members, search, rules, context);
+
+    // Included libraries are registered first, since they serve for their names everywhere. Their
+    // own needs come last, so that a member that they need is first seen from its real users.
+    resolver.include_all(include)?;
+    let included = std::mem::take(&mut resolver.queue);
+    for root in roots {
+        resolver.enqueue_member(root, Rc::from([]));
+        resolver.load_queued()?;
+    }
+    resolver.queue = included;
+    resolver.load_queued()?;
+
+    share_between_roots(&mut resolver.result.graph);
+    Ok(resolver.result)
+}
+
+/// The indices of the members. Those that nothing needs go first, so that the others inherit their
+/// RPATH as they do when loaded.
+fn load_order(members: &[MemberBinary]) -> Vec<usize> {
+    let needed: HashSet<&str> = members
+        .iter()
+        .flat_map(|it| &it.binary.linking.needed)
+        .map(String::as_str)
+        .collect();
+    let mut order: Vec<_> = (0..members.len()).collect();
+    order.sort_by_key(|index| needed.contains(file_name(&members[*index].binary.path)));
+    order
+}
+
+/// A file that cannot find a library by itself works once another file has loaded that library.
+/// So it gets the same provider.
+fn share_between_roots(graph: &mut LinkGraph) {
+    let mut known = HashMap::new();
+    for needed in graph.files.iter().flat_map(|file| &file.needed) {
+        if !needed.provider.is_missing() && !known.contains_key(&needed.name) {
+            known.insert(needed.name.clone(), needed.provider.clone());
+        }
+    }
+    for needed in graph.files.iter_mut().flat_map(|file| &mut file.needed) {
+        if needed.provider.is_missing()
+            && let Some(provider) = known.get(&needed.name)
+        {
+            needed.provider = provider.clone();
+        }
+    }
+}
+
+/// A file whose needed libraries are yet to be found.
+struct QueuedFile {
+    file: usize,
     origin: PathBuf,
     inherited_rpath: Rc<[PathBuf]>,
 }
 
-struct Walk<'a> {
-    graph: Graph,
-    finder: &'a Finder<'a>,
-    rules: &'a Rules,
-    host: &'a Host<'a>,
-    queue: VecDeque<Pending>,
+/// The file whose needed libraries are being found.
+struct Requester {
+    file: usize,
+    origin: PathBuf,
+    dirs: RunPathDirs,
+    /// `dirs.passed_on`, in a form that its libraries can share.
+    passed_on: Rc<[PathBuf]>,
+}
+
+/// A *root* is a file that the program loads itself, as Python does an extension module.
+struct Resolver<'a> {
+    result: Resolution,
+    search: &'a LibrarySearch<'a>,
+    rules: &'a CopyRules,
+    context: &'a RepairContext<'a>,
+    queue: VecDeque<QueuedFile>,
+    /// The members that have been queued.
     visited: HashSet<usize>,
-    copies: HashMap<PathBuf, usize>,
-    /// By file name and SONAME.
+    copies_by_real_path: HashMap<PathBuf, usize>,
+    /// The files that `--include` names, by file name and by SONAME.
     included: HashMap<String, usize>,
     /// What the present root has loaded. The loader does not search again for a name that it has.
     loaded: HashMap<String, Provider>,
@@ -79,276 +116,297 @@ struct Walk<'a> {
     root_runpath: Vec<PathBuf>,
 }
 
-impl Graph {
-    /// `members` must be those that `finder` was made with.
-    pub fn resolve(
-        members: Vec<Node>,
-        include: &[String],
-        finder: &Finder,
-        rules: &Rules,
-        host: &Host,
-    ) -> Result<Self> {
-        // Those that nothing else needs go first, so that the others inherit from them as they do when loaded.
-        let needed: HashSet<_> = members
-            .iter()
-            .flat_map(|node| &node.binary.linking.needed)
-            .map(String::as_str)
-            .collect();
-        let mut roots: Vec<_> = (0..members.len()).collect();
-        roots.sort_by_key(|index| needed.contains(file_name(&members[*index].binary.label)));
-        let mut walk = Walk {
-            graph: Self {
-                nodes: members,
-                included: Vec::new(),
-                warnings: Vec::new(),
-            },
-            finder,
+impl<'a> Resolver<'a> {
+    fn new(
+        members: Vec<MemberBinary>,
+        search: &'a LibrarySearch<'a>,
+        rules: &'a CopyRules,
+        context: &'a RepairContext<'a>,
+    ) -> Self {
+        let mut result = Resolution::default();
+        for MemberBinary { member, binary } in members {
+            let source = FileSource::Member {
+                is_executable: member.executable,
+            };
+            result.graph.files.push(LinkedFile::new(binary, source));
+        }
+        Self {
+            result,
+            search,
             rules,
-            host,
+            context,
             queue: VecDeque::new(),
             visited: HashSet::new(),
-            copies: HashMap::new(),
+            copies_by_real_path: HashMap::new(),
             included: HashMap::new(),
             loaded: HashMap::new(),
             root_runpath: Vec::new(),
-        };
-        let mut dirs = FileDirs::default();
-        for node in walk.graph.nodes.iter().filter(|_| !include.is_empty()) {
-            let own = finder
-                .dirs_of(&node.binary, &finder.layout.dir_of(&node.binary.label), &[])?
-                .0;
-            dirs.rpath.extend(own.rpath);
-            dirs.runpath.extend(own.runpath);
         }
-        include
-            .iter()
-            .try_for_each(|library| walk.include(library, &dirs))?;
-        let included = std::mem::take(&mut walk.queue);
-        for root in roots {
-            walk.visit(root, None, Rc::from([]));
-            walk.run()?;
-        }
-        walk.queue = included;
-        walk.run()?;
-        walk.borrow_from_other_roots();
-        Ok(walk.graph)
     }
 
-    /// Each library that stays outside, with the file that needs it.
-    pub fn outside(&self) -> impl Iterator<Item = (&Node, &str, Reason, Option<&Library>)> {
-        self.nodes.iter().flat_map(|node| {
-            node.links.iter().filter_map(move |link| match &link.to {
-                Provider::Outside(reason, library) => {
-                    Some((node, file_name(&link.name), *reason, library.as_ref()))
-                }
-                Provider::Node(_) => None,
-            })
-        })
+    fn file(&self, index: usize) -> &LinkedFile {
+        &self.result.graph.files[index]
     }
-}
 
-impl Walk<'_> {
-    fn run(&mut self) -> Result<()> {
+    /// Loads the root at the front of the queue, and all that it leads to.
+    fn load_queued(&mut self) -> Result<()> {
         self.loaded.clear();
         let mut is_root = true;
-        while let Some(Pending {
-            node,
-            origin,
-            inherited_rpath,
-        }) = self.queue.pop_front()
-        {
-            let binary = &self.graph.nodes[node].binary;
-            let (dirs, passed_on) = self.finder.dirs_of(binary, &origin, &inherited_rpath)?;
-            let passed_on = if *passed_on == *inherited_rpath {
-                inherited_rpath
-            } else {
-                passed_on.into()
-            };
-            if std::mem::take(&mut is_root) {
-                self.root_runpath = dirs.runpath.clone();
+        while let Some(queued) = self.queue.pop_front() {
+            let requester = self.requester(queued)?;
+            if is_root {
+                self.root_runpath = requester.dirs.runpath.clone();
+                is_root = false;
             }
-            let place = Place {
-                node,
-                origin,
-                dirs,
-                passed_on,
-            };
-            for name in binary.linking.needed.clone() {
-                let to = self.provider(&name, &place)?;
-                if !matches!(to, Provider::Outside(Reason::NotFound, _)) {
-                    self.loaded.entry(name.clone()).or_insert(to.clone());
-                }
-                self.graph.nodes[node].links.push(Link { name, to });
-            }
-            if let Home::Copy { real_path, .. } = &self.graph.nodes[node].home {
-                let companions =
-                    companions::opened_by(&self.graph.nodes[node].binary, real_path, self.host)?;
-                companions
-                    .into_iter()
-                    .try_for_each(|companion| self.add_companion(companion, &place))?;
-            }
+            self.link_needed(&requester)?;
+            self.add_all_dlopened(&requester)?;
         }
         Ok(())
     }
 
-    fn provider(&mut self, needed: &str, place: &Place) -> Result<Provider> {
+    fn requester(&self, queued: QueuedFile) -> Result<Requester> {
+        let binary = &self.file(queued.file).binary;
+        let inherited = queued.inherited_rpath;
+        let dirs = self
+            .search
+            .run_path_dirs(binary, &queued.origin, &inherited)?;
+        // A long chain of libraries shares one list.
+        let passed_on = if *dirs.passed_on == *inherited {
+            inherited
+        } else {
+            dirs.passed_on.as_slice().into()
+        };
+        Ok(Requester {
+            file: queued.file,
+            origin: queued.origin,
+            dirs,
+            passed_on,
+        })
+    }
+
+    fn link_needed(&mut self, requester: &Requester) -> Result<()> {
+        for name in self.file(requester.file).binary.linking.needed.clone() {
+            let provider = self.provider(&name, requester)?;
+            if !provider.is_missing() {
+                self.loaded.entry(name.clone()).or_insert(provider.clone());
+            }
+            let file = &mut self.result.graph.files[requester.file];
+            file.needed.push(NeededLibrary { name, provider });
+        }
+        Ok(())
+    }
+
+    /// Decides what serves for one needed name, and queues it if it is in the wheel.
+    fn provider(&mut self, needed: &str, requester: &Requester) -> Result<Provider> {
         let name = file_name(needed);
-        self.rules.note(name);
-        if let Some(node) = self.included.get(name) {
-            return Ok(Provider::Node(*node));
+        self.result.spellings.insert(name.to_owned());
+        if let Some(file) = self.included.get(name) {
+            return Ok(Provider::File(*file));
         }
         if self.rules.is_system(name) {
-            return Ok(Provider::Outside(Reason::System, None));
+            return Ok(Provider::Outside(OutsideReason::System, None));
         }
-        let by_path = self.finder.member_by_path(needed, &place.origin);
-        if let Some(member) = by_path.or(self.finder.member_in(name, &place.dirs)?) {
-            return Ok(Provider::Node(self.visit(
-                member,
-                None,
-                place.passed_on.clone(),
-            )));
+
+        let by_path = self.search.member_by_path(needed, &requester.origin);
+        let on_run_path = self.search.member_on_run_path(name, &requester.dirs)?;
+        if let Some(member) = by_path.or(on_run_path) {
+            return Ok(self.provide_member(member, requester));
         }
         if let Some(provider) = self.loaded.get(needed) {
             return Ok(provider.clone());
         }
         // The wheel's own library wins over the one in the build tree that it was copied from.
-        let named = self
-            .finder
-            .member_named(name, &place.origin, Some(place.node))?;
-        if let Some(member) = named.filter(|_| !self.rules.is_excluded(name)) {
-            return Ok(Provider::Node(self.visit(
-                member,
-                None,
-                place.passed_on.clone(),
-            )));
+        let anywhere = self.usable_member(name, &requester.origin, Some(requester.file))?;
+        if let Some(member) = anywhere.filter(|_| !self.rules.is_excluded(name)) {
+            return Ok(self.provide_member(member, requester));
         }
-        if let Some(reason) = self.rules.by_name(name) {
-            let library = match self.search(needed, place) {
-                Ok(Some(Found::Library(library))) => Some(library),
-                // What is never copied may well be absent, or a stand-in.
+
+        if let Some(reason) = self.rules.reason_by_name(name) {
+            let library = match self.find(needed, requester) {
+                Ok(Some(SearchHit::External(library))) => Some(library),
+                // What is never copied may well be absent, or a stub.
                 _ => None,
             };
             return Ok(Provider::Outside(reason, library));
         }
-        let mut found = self.search(needed, place)?;
-        if found.is_none() {
-            found = self.finder.find_in(name, &self.root_runpath)?;
-            if let Some(Found::Library(library)) = &found {
-                self.graph.warnings.push(format!(
-                    "the loader would not find {name} for {}, since a RUNPATH is not inherited; using {}",
-                    self.graph.nodes[place.node].binary.label,
-                    library.path.display()
-                ));
-            }
-        }
-        let library = match found {
-            Some(Found::Member(member)) => {
-                return Ok(Provider::Node(self.visit(
-                    member,
-                    None,
-                    place.passed_on.clone(),
-                )));
-            }
-            Some(Found::Library(library)) => Some(library),
-            None => None,
-        };
-        Ok(
-            match (self.rules.by_place(name, library.as_ref()), library) {
-                (None, Some(library)) => {
-                    let why = format!("needed by {}", self.short_name(place.node));
-                    let fixed_name = companions::is_opened_by_name(name).then_some(name);
-                    Provider::Node(self.copy(&library, fixed_name, why, place.passed_on.clone()))
-                }
-                (reason, library) => Provider::Outside(reason.unwrap_or(Reason::NotFound), library),
-            },
-        )
+        Ok(match self.find_leniently(needed, requester)? {
+            Some(SearchHit::Member(member)) => self.provide_member(member, requester),
+            Some(SearchHit::External(library)) => self.provide_external(name, library, requester),
+            None => Provider::Outside(self.rules.reason_when_absent(name), None),
+        })
     }
 
-    fn search(&self, needed: &str, place: &Place) -> Result<Option<Found>> {
+    fn usable_member(
+        &self,
+        name: &str,
+        origin: &Path,
+        needed_by: Option<usize>,
+    ) -> Result<Option<usize>> {
+        let member = self.search.member_anywhere(name, origin, needed_by)?;
+        Ok(member.filter(|_| !is_driver(name)))
+    }
+
+    fn provide_member(&mut self, member: usize, requester: &Requester) -> Provider {
+        self.enqueue_member(member, requester.passed_on.clone());
+        Provider::File(member)
+    }
+
+    fn provide_external(
+        &mut self,
+        name: &str,
+        library: ExternalLibrary,
+        requester: &Requester,
+    ) -> Provider {
+        let spellings = copy_rules::spellings(&library);
+        self.result.spellings.extend(spellings);
+        if let CopyDecision::Leave(reason) = self.rules.decide(name, &library) {
+            return Provider::Outside(reason, Some(library));
+        }
+        let why = format!("needed by {}", self.file(requester.file).short_name());
+        let fixed_name = dlopened::is_opened_by_name(name).then_some(name);
+        Provider::File(self.add_copy(&library, fixed_name, why, requester.passed_on.clone()))
+    }
+
+    /// Searches this machine as the loader would.
+    fn find(&self, needed: &str, requester: &Requester) -> Result<Option<SearchHit>> {
         let name = file_name(needed);
         // A library without a SONAME is needed by the path that the linker was given.
         if name != needed {
-            let path = expand_origin(needed, &place.origin)
-                .unwrap_or_else(|| self.host.env.cwd().join(needed));
-            if let Some(found) = self.finder.find_in(name, path.parent())? {
-                return Ok(Some(found));
+            let path = expand_origin(needed, &requester.origin)
+                .unwrap_or_else(|| self.context.env.cwd().join(needed));
+            if let Some(hit) = self.search.find_in(name, path.parent())? {
+                return Ok(Some(hit));
             }
         }
-        self.finder.find(name, &place.dirs)
+        self.search.find(name, &requester.dirs)
     }
 
-    fn include(&mut self, wanted: &str, dirs: &FileDirs) -> Result<()> {
-        let name = file_name(wanted);
-        let found = match self
-            .finder
-            .member_named(name, &self.finder.layout.root, None)?
-        {
-            Some(member) => Some(Found::Member(member)),
-            None if name == wanted => self.finder.find(name, dirs)?,
-            None => self.finder.open(wanted.as_ref())?,
+    /// Like `find`, and then tries the root's RUNPATH with a warning, since auditwheel looks there.
+    fn find_leniently(&mut self, needed: &str, requester: &Requester) -> Result<Option<SearchHit>> {
+        if let Some(hit) = self.find(needed, requester)? {
+            return Ok(Some(hit));
+        }
+        let name = file_name(needed);
+        let hit = self.search.find_in(name, &self.root_runpath)?;
+        if let Some(SearchHit::External(library)) = &hit {
+            let warning = format!(
+                "the loader would not find {name} for {}, \
+                 since a RUNPATH is not inherited; using {}",
+                self.file(requester.file).binary.path,
+                library.path.display()
+            );
+            self.result.warnings.push(warning);
+        }
+        Ok(hit)
+    }
+
+    /// Adds what `--include` names. A bare name is looked for on every member's run path.
+    fn include_all(&mut self, libraries: &[String]) -> Result<()> {
+        if libraries.is_empty() {
+            return Ok(());
+        }
+        let mut dirs = RunPathDirs::default();
+        for member in &self.result.graph.files {
+            let origin = self.search.layout.dir_of(&member.binary.path);
+            let own = self.search.run_path_dirs(&member.binary, &origin, &[])?;
+            dirs.rpath.extend(own.rpath);
+            dirs.runpath.extend(own.runpath);
+        }
+        for library in libraries {
+            self.include(library, &dirs)?;
+        }
+        Ok(())
+    }
+
+    fn include(&mut self, name_or_path: &str, dirs: &RunPathDirs) -> Result<()> {
+        let name = file_name(name_or_path);
+        let hit = match self.usable_member(name, &self.search.layout.site_packages, None)? {
+            Some(member) => Some(SearchHit::Member(member)),
+            None if name == name_or_path => self.search.find(name, dirs)?,
+            None => self.search.open(name_or_path.as_ref())?,
         };
-        let node = match found {
-            Some(Found::Member(member)) => member,
-            Some(Found::Library(library)) => self.copy(
-                &library,
-                Some(name),
-                "named by --include".into(),
-                dirs.rpath.clone().into(),
-            ),
+        let file = match hit {
+            Some(SearchHit::Member(member)) => member,
+            Some(SearchHit::External(library)) => {
+                let why = "named by --include".to_owned();
+                self.add_copy(&library, Some(name), why, dirs.rpath.as_slice().into())
+            }
             None => {
-                let architecture = self.rules.policy.architecture;
-                let message = format!(
-                    "--include names {wanted}, but there is no such library for {architecture}"
-                );
                 return Err(failure(
-                    message,
+                    format!(
+                        "--include names {name_or_path}, but there is no such library for {}",
+                        self.search.platform.arch
+                    ),
                     "give its path, or add its directory to LD_LIBRARY_PATH",
                 ));
             }
         };
-        let soname = self.graph.nodes[node].binary.linking.soname.clone();
-        self.included.extend(
-            [name.to_owned()]
-                .into_iter()
-                .chain(soname)
-                .map(|name| (name, node)),
-        );
-        self.graph.included.push(node);
+
+        self.included.insert(name.to_owned(), file);
+        if let Some(soname) = self.file(file).binary.linking.soname.clone() {
+            self.included.insert(soname, file);
+        }
+        self.result.graph.included.push(file);
         Ok(())
     }
 
-    fn add_companion(&mut self, Companion { name, tie }: Companion, place: &Place) -> Result<()> {
-        let opener = self.short_name(place.node).to_owned();
-        self.graph.nodes[place.node].opens_companions = true;
-        self.rules.note(&name);
-        if self.rules.is_excluded(&name) {
-            let warning = format!("{opener} opens {name} at run time, but --exclude leaves it out");
-            self.graph.warnings.push(warning);
-            return Ok(());
-        }
-        let Home::Copy { real_path, .. } = &self.graph.nodes[place.node].home else {
+    /// Copies the libraries that a copied library opens at run time.
+    fn add_all_dlopened(&mut self, opener: &Requester) -> Result<()> {
+        let file = self.file(opener.file);
+        let Some(LibraryCopy { real_path, .. }) = file.as_copy() else {
             return Ok(());
         };
         let source_dir = real_path.parent().unwrap_or(real_path).to_owned();
-        let mut found = self.finder.find_in(&name, [&source_dir, &place.origin])?;
-        if found.is_none() && tie != Tie::Family {
-            found = self.finder.find(&name, &place.dirs)?;
+        for library in dlopened::opened_by(&file.binary, &source_dir, self.context)? {
+            self.result.graph.files[opener.file].dlopens_neighbours = true;
+            self.result.spellings.insert(library.name.clone());
+            self.add_dlopened(library, opener, &source_dir)?;
         }
-        match found {
-            Some(Found::Library(library))
-                if tie != Tie::Optional || self.rules.by_place(&name, Some(&library)).is_none() =>
-            {
-                self.copy(&library, Some(&name), format!("opened by {opener} at run time"), place.passed_on.clone());
+        Ok(())
+    }
+
+    /// `source_dir` is the real directory of the opener on this machine.
+    fn add_dlopened(
+        &mut self,
+        Dlopened { name, necessity }: Dlopened,
+        requester: &Requester,
+        source_dir: &Path,
+    ) -> Result<()> {
+        let opener = self.file(requester.file).short_name().to_owned();
+        if self.rules.is_excluded(&name) {
+            let warning = format!("{opener} opens {name} at run time, but --exclude leaves it out");
+            self.result.warnings.push(warning);
+            return Ok(());
+        }
+
+        let mut hit = self
+            .search
+            .find_in(&name, [source_dir, &requester.origin])?;
+        if hit.is_none() && necessity != Necessity::RequiredFromSameDirectory {
+            hit = self.search.find(&name, &requester.dirs)?;
+        }
+        let is_optional = necessity == Necessity::Optional;
+        match hit {
+            Some(SearchHit::Member(_)) => {}
+            Some(SearchHit::External(library)) => {
+                let spellings = copy_rules::spellings(&library);
+                self.result.spellings.extend(spellings);
+                if !is_optional || self.rules.decide(&name, &library) == CopyDecision::Copy {
+                    let why = format!("opened by {opener} at run time");
+                    self.add_copy(&library, Some(&name), why, requester.passed_on.clone());
+                }
             }
-            Some(_) => {}
-            None if tie == Tie::Optional => self.graph.warnings.push(format!(
-                "{opener} opens {name} for some operations, but it was not found; add it with --include PATH"
+            None if is_optional => self.result.warnings.push(format!(
+                "{opener} opens {name} for some operations, but it was not found; \
+                 add it with --include PATH"
             )),
             None => {
+                let dir = source_dir.display();
                 return Err(failure(
-                    format!("{opener} opens {name} at run time, but it is not in {}", source_dir.display()),
+                    format!("{opener} opens {name} at run time, but it is not in {dir}"),
                     format!(
-                        "install all of that library from one release, or pass --nvidia depend, or --exclude {name}"
+                        "install all of that library from one release, \
+                         or pass --nvidia depend, or --exclude {name}"
                     ),
                 ));
             }
@@ -356,104 +414,51 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn copy(
+    /// The file that is the copy of `library`. It is added and queued if it is new.
+    fn add_copy(
         &mut self,
-        library: &Library,
-        name: Option<&str>,
+        library: &ExternalLibrary,
+        fixed_name: Option<&str>,
         why: String,
         inherited_rpath: Rc<[PathBuf]>,
     ) -> usize {
-        if let Some(&node) = self.copies.get(&library.real_path)
-            && let Home::Copy { fixed_name, .. } = &mut self.graph.nodes[node].home
-            // A file that is opened by two names is copied twice.
-            && name.is_none_or(|name| fixed_name.get_or_insert_with(|| name.to_owned()) == name)
+        let files = &mut self.result.graph.files;
+        if let Some(&file) = self.copies_by_real_path.get(&library.real_path)
+            && let FileSource::Copy(earlier) = &mut files[file].source
         {
-            return node;
+            if earlier.fixed_name.is_none() {
+                earlier.fixed_name = fixed_name.map(str::to_owned);
+            }
+            // A library that is opened by two names is copied twice.
+            if fixed_name.is_none() || fixed_name == earlier.fixed_name.as_deref() {
+                return file;
+            }
         }
-        let home = Home::Copy {
+
+        let source = FileSource::Copy(LibraryCopy {
             real_path: library.real_path.clone(),
-            fixed_name: name.map(String::from),
+            fixed_name: fixed_name.map(str::to_owned),
             why,
-        };
-        let node = self.graph.nodes.len();
-        self.graph
-            .nodes
-            .push(Node::new(Binary::clone(&library.binary), home));
-        self.copies.insert(library.real_path.clone(), node);
-        self.visit(node, Some(library.dir().to_owned()), inherited_rpath)
+        });
+        let file = files.len();
+        files.push(LinkedFile::new(Binary::clone(&library.binary), source));
+        self.copies_by_real_path
+            .insert(library.real_path.clone(), file);
+        self.queue.push_back(QueuedFile {
+            file,
+            origin: library.dir().to_owned(),
+            inherited_rpath,
+        });
+        file
     }
 
-    /// `origin` is `None` for a member.
-    fn visit(
-        &mut self,
-        node: usize,
-        origin: Option<PathBuf>,
-        inherited_rpath: Rc<[PathBuf]>,
-    ) -> usize {
-        if self.visited.insert(node) {
-            let origin = origin.unwrap_or_else(|| {
-                self.finder
-                    .layout
-                    .dir_of(&self.graph.nodes[node].binary.label)
-            });
-            self.queue.push_back(Pending {
-                node,
-                origin,
+    fn enqueue_member(&mut self, member: usize, inherited_rpath: Rc<[PathBuf]>) {
+        if self.visited.insert(member) {
+            self.queue.push_back(QueuedFile {
+                file: member,
+                origin: self.search.layout.dir_of(&self.file(member).binary.path),
                 inherited_rpath,
             });
-        }
-        node
-    }
-
-    /// A file that cannot find a library by itself works once another has loaded it. It gets that same copy.
-    fn borrow_from_other_roots(&mut self) {
-        let is_missing = |link: &Link| matches!(link.to, Provider::Outside(Reason::NotFound, _));
-        let links = self.graph.nodes.iter().flat_map(|node| &node.links).rev();
-        let known: HashMap<_, _> = links
-            .filter(|link| !is_missing(link))
-            .map(|link| (link.name.clone(), link.to.clone()))
-            .collect();
-        for link in self
-            .graph
-            .nodes
-            .iter_mut()
-            .flat_map(|node| &mut node.links)
-            .filter(|link| is_missing(link))
-        {
-            link.to = known.get(&link.name).unwrap_or(&link.to).clone();
-        }
-    }
-
-    fn short_name(&self, node: usize) -> &str {
-        match &self.graph.nodes[node] {
-            Node {
-                home: Home::Member { path, .. },
-                ..
-            } => path,
-            Node { binary, .. } => binary
-                .linking
-                .soname
-                .as_deref()
-                .unwrap_or(file_name(&binary.label)),
-        }
-    }
-}
-
-/// The file whose needs are being found.
-struct Place {
-    node: usize,
-    origin: PathBuf,
-    dirs: FileDirs,
-    passed_on: Rc<[PathBuf]>,
-}
-
-impl Node {
-    pub fn new(binary: Binary, home: Home) -> Self {
-        Self {
-            binary,
-            home,
-            links: Vec::new(),
-            opens_companions: false,
         }
     }
 }

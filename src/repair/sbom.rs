@@ -5,13 +5,17 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::provenance::Package;
+use super::provenance::PackageId;
 use super::report::Copied;
 
 pub const PATH_IN_DIST_INFO: &str = "sboms/xbuild.cdx.json";
 
-/// What an `earlier` repair recorded is kept.
-pub fn render(distribution: &Package, copies: &[Copied], earlier: Option<&str>) -> Result<String> {
+/// The document for a distribution and its copies. It keeps the entries of an `earlier` document.
+pub fn render(
+    distribution: &PackageId,
+    copies: &[Copied],
+    earlier: Option<&str>,
+) -> Result<String> {
     let earlier = earlier
         .and_then(|text| serde_json::from_str::<Value>(text).ok())
         .unwrap_or_default();
@@ -25,15 +29,25 @@ pub fn render(distribution: &Package, copies: &[Copied], earlier: Option<&str>) 
         .iter()
         .map(|component| &component["bom-ref"])
         .collect();
+
+    let tool = json!({
+        "type": "application",
+        "name": "xbuild",
+        "version": env!("CARGO_PKG_VERSION"),
+    });
     let purl = distribution.purl();
     let document = json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         "version": 1,
         "metadata": {
-            "tools": { "components": [{ "type": "application", "name": "xbuild", "version": env!("CARGO_PKG_VERSION") }] },
+            "tools": { "components": [tool] },
             "component": {
-                "type": "library", "bom-ref": purl, "name": distribution.name, "version": distribution.version, "purl": purl
+                "type": "library",
+                "bom-ref": purl,
+                "name": distribution.name,
+                "version": distribution.version,
+                "purl": purl,
             },
         },
         "components": components,

@@ -4,148 +4,186 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::grade::{Grade, Need};
-use super::options::RepairOptions;
-use super::policy::{Level, Libc, PlatformTag, Policy};
-use super::report::{LeftOutside, some_of};
+use super::compatibility::{Compatibility, SystemFeature};
+use super::policy::{Level, Policy};
+use super::report::{LeftOutside, abbreviate};
+use crate::manifest::RepairOptions;
 use crate::sys::error::failure;
+use crate::target::{Libc, LinuxTag};
+
+#[derive(Default)]
+pub struct ChosenTags {
+    pub tags: BTreeSet<String>,
+    pub warnings: Vec<String>,
+}
+
+/// A wheel's own platform tags, held against what its files need.
+pub struct TagReview {
+    /// The oldest level that the wheel can claim. `None` if no level fits.
+    pub best: Option<Level>,
+    pub true_tags: Vec<String>,
+    /// One for each tag that is not true.
+    pub warnings: Vec<String>,
+}
 
 /// `earlier` are the tags that the wheel came with. Those that are still true are kept.
 pub fn choose_tags(
     earlier: &BTreeSet<String>,
-    grade: &Grade,
+    compatibility: &Compatibility,
     outside: &[LeftOutside],
     policy: &Policy,
     options: &RepairOptions,
-    warnings: &mut Vec<String>,
-) -> Result<BTreeSet<String>> {
-    let requested = options
-        .requested_tag()?
-        .and_then(|plat| plat.promise)
-        .map(|(_, level)| level);
-    let unportable: Vec<_> = outside
-        .iter()
-        .filter(|it| !it.reason.is_portable())
-        .map(|it| &it.name)
-        .collect();
-    if options.requested_tag()?.is_some() && requested.is_none() {
-        return Ok(BTreeSet::from([policy.plain_tag()]));
-    }
-    if !unportable.is_empty() {
-        let (names, plain) = (some_of(&unportable, 8, ", "), policy.plain_tag());
-        let hint = "copy them too, or name them with --exclude if your users will have them";
-        if let Some(level) = requested {
-            let message = format!(
-                "cannot tag it {} while these stay outside: {names}",
-                policy.tag(level)
-            );
-            return Err(failure(message, hint));
-        }
-        warnings.push(format!(
-            "the tag is {plain}, because these stay outside: {names}; {hint}"
-        ));
-        return Ok(BTreeSet::from([plain]));
-    }
-    let Verdict {
-        best,
-        still_true,
-        warnings: untrue,
-    } = judge_tags(earlier, grade, policy, requested);
-    let Some(best) = best.filter(|best| requested.is_none_or(|requested| *best <= requested))
-    else {
-        return Err(refusal(grade, requested, policy));
+) -> Result<ChosenTags> {
+    let requested = match options.requested_tag()?.map(|tag| tag.baseline) {
+        // `--plat linux` promises nothing, so nothing can stand in its way.
+        Some(None) => return Ok(ChosenTags::plain(policy)),
+        Some(Some(release)) => Some(release.minor),
+        None => None,
     };
-    let best_unless_barred = Some(best).filter(|_| !options.only_plat || requested.is_none());
-    let tags = requested
-        .into_iter()
-        .chain(best_unless_barred)
-        .flat_map(|level| policy.tags(level));
-    let tags = tags.chain(still_true).collect();
-    warnings.extend(untrue);
-    let unversioned = grade
-        .floor()
-        .into_iter()
-        .filter(|demand| demand.needs == Need::Unversioned);
-    warnings.extend(unversioned.map(|demand| {
-        format!(
-            "{demand}, so the tag is {}; it was probably linked with a static library for a newer glibc",
-            policy.tag(best)
-        )
-    }));
-    Ok(tags)
+    if outside.iter().any(|it| !it.reason.is_portable()) {
+        return tag_unportable(outside, requested, policy);
+    }
+
+    let review = review_tags(earlier, compatibility, policy, requested);
+    let best = match review.best {
+        Some(best) if requested.is_none_or(|requested| best <= requested) => best,
+        _ => return Err(refusal(compatibility, requested, policy)),
+    };
+    let mut chosen = ChosenTags {
+        tags: review.true_tags.into_iter().collect(),
+        warnings: review.warnings,
+    };
+    if let Some(level) = requested {
+        chosen.add(policy.tag(level));
+    }
+    if requested.is_none() || !options.only_plat {
+        chosen.add(policy.tag(best));
+    }
+
+    for requirement in compatibility.floor() {
+        if requirement.feature == SystemFeature::Unversioned {
+            chosen.warnings.push(format!(
+                "{requirement}, so the tag is {}; \
+                 it was probably linked with a static library for a newer glibc",
+                policy.tag(best)
+            ));
+        }
+    }
+    Ok(chosen)
 }
 
-pub struct Verdict {
-    pub best: Option<Level>,
-    /// Those of the earlier tags that hold. Each of the others has a warning.
-    pub still_true: Vec<String>,
-    pub warnings: Vec<String>,
+impl ChosenTags {
+    fn plain(policy: &Policy) -> Self {
+        Self {
+            tags: BTreeSet::from([policy.arch.linux_tag()]),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Adds a tag in all its spellings.
+    fn add(&mut self, tag: LinuxTag) {
+        self.tags.insert(tag.to_string());
+        self.tags.extend(tag.legacy_alias());
+    }
 }
 
-pub fn judge_tags(
-    earlier: &BTreeSet<String>,
-    grade: &Grade,
+/// The plain tag for a wheel that needs libraries which users will not have, or an error if a
+/// portable tag was requested.
+fn tag_unportable(
+    outside: &[LeftOutside],
+    requested: Option<Level>,
+    policy: &Policy,
+) -> Result<ChosenTags> {
+    let unportable = outside.iter().filter(|it| !it.reason.is_portable());
+    let names: Vec<_> = unportable.map(|it| &it.name).collect();
+    let names = abbreviate(&names, 8, ", ");
+    let hint = "copy them too, or name them with --exclude if your users will have them";
+    if let Some(level) = requested {
+        let tag = policy.tag(level);
+        let message = format!("cannot tag it {tag} while these stay outside: {names}");
+        return Err(failure(message, hint));
+    }
+
+    let mut chosen = ChosenTags::plain(policy);
+    chosen.warnings.push(format!(
+        "the tag is {}, because these stay outside: {names}; {hint}",
+        policy.arch.linux_tag()
+    ));
+    Ok(chosen)
+}
+
+/// `requested` is the level of `--plat`.
+pub fn review_tags(
+    tags: &BTreeSet<String>,
+    compatibility: &Compatibility,
     policy: &Policy,
     requested: Option<Level>,
-) -> Verdict {
-    let promises = earlier
+) -> TagReview {
+    let claims: Vec<(&String, Level)> = tags
         .iter()
-        .filter_map(|tag| Some((tag, PlatformTag::parse(tag)?.promise?.1)));
-    let best = grade.level.map(|needed| match policy.libc {
+        .filter_map(|tag| Some((tag, LinuxTag::parse(tag)?.baseline?.minor)))
+        .collect();
+    let oldest_claim = claims.iter().map(|(_, level)| *level).min();
+    let best = compatibility.level.map(|needed| match policy.libc {
         Libc::Glibc => needed,
         // musl has no symbol versions, so no file tells which release it needs.
-        Libc::Musl => requested
-            .or(promises.clone().map(|(_, level)| level).min())
-            .unwrap_or(policy.newest),
+        Libc::Musl => requested.or(oldest_claim).unwrap_or(policy.newest),
     });
-    let mut verdict = Verdict {
+
+    let mut review = TagReview {
         best,
-        still_true: Vec::new(),
+        true_tags: Vec::new(),
         warnings: Vec::new(),
     };
-    for (tag, level) in promises {
-        match grade
-            .above(level)
-            .find(|demand| !is_within(&demand.needs, level, policy))
-        {
-            Some(demand) => verdict
-                .warnings
-                .push(format!("the tag {tag} is not true, since {demand}")),
-            None => verdict.still_true.push(tag.clone()),
+    for (tag, level) in claims {
+        let mut above = compatibility.above(level);
+        match above.find(|it| !is_met_between_levels(&it.feature, level, policy)) {
+            Some(unmet) => {
+                let warning = format!("the tag {tag} is not true, since {unmet}");
+                review.warnings.push(warning);
+            }
+            None => review.true_tags.push(tag.clone()),
         }
     }
-    verdict
+    review
 }
 
-/// A tag may name a glibc between two levels, such as manylinux_2_25.
-fn is_within(need: &Need, level: Level, policy: &Policy) -> bool {
-    matches!(need, Need::Version(version) if policy.level_for(level) != Some(level) && policy.version_level(version) <= Some(level))
+/// Whether a glibc between two of the policy's levels, as in manylinux_2_25, has `feature`.
+fn is_met_between_levels(feature: &SystemFeature, glibc_minor: Level, policy: &Policy) -> bool {
+    let SystemFeature::Version(version) = feature else {
+        return false;
+    };
+    !policy.has_level(glibc_minor) && policy.version_level(version) <= Some(glibc_minor)
 }
 
-fn refusal(grade: &Grade, requested: Option<Level>, policy: &Policy) -> anyhow::Error {
-    let demands: Vec<_> = grade.above(requested.unwrap_or(policy.newest)).collect();
-    let lines: Vec<_> = demands.iter().map(ToString::to_string).collect();
-    let wanted = requested.map_or("no portable tag fits".into(), |it| {
-        format!("cannot tag it {}", policy.tag(it))
-    });
-    let reach = grade
-        .level
-        .map_or(policy.plain_tag(), |level| policy.tag(level));
-    let hint = match demands.first().map(|demand| &demand.needs) {
-        Some(Need::InstructionSet(_)) => {
-            "compile for plain x86-64, or pass --disable-isa-ext-check".into()
+fn refusal(
+    compatibility: &Compatibility,
+    requested: Option<Level>,
+    policy: &Policy,
+) -> anyhow::Error {
+    let headline = match requested {
+        Some(level) => format!("cannot tag it {}", policy.tag(level)),
+        None => "no portable tag fits".to_owned(),
+    };
+    let wanted = requested.unwrap_or(policy.newest);
+    let unmet: Vec<_> = compatibility.above(wanted).collect();
+    let lines: Vec<_> = unmet.iter().map(ToString::to_string).collect();
+    let lines = abbreviate(&lines, 12, "\n  ");
+    let best = policy.tag_or_plain(compatibility.level);
+
+    let hint = match unmet.first().map(|it| &it.feature) {
+        Some(SystemFeature::InstructionSet(_)) => {
+            "compile for plain x86-64, or pass --disable-isa-ext-check"
         }
-        Some(Need::ZlibInternals) => "give the wheel its own copy with --include libz.so.1".into(),
-        Some(Need::PythonVariant) => "build against a Python with the usual configuration".into(),
-        _ => format!(
-            "build those files for an older glibc, in a manylinux image or with `xbuild wheel --manylinux`, or pass --plat {reach}"
+        Some(SystemFeature::ZlibInternals) => {
+            "give the wheel its own copy with --include libz.so.1"
+        }
+        Some(SystemFeature::PythonVariant) => "build against a Python with the usual configuration",
+        _ => &format!(
+            "build those files for an older glibc, in a manylinux image \
+             or with `xbuild wheel --manylinux`, or pass --plat {best}"
         ),
     };
-    failure(
-        format!(
-            "{wanted}:\n  {}\nthe best tag within reach is {reach}",
-            some_of(&lines, 12, "\n  ")
-        ),
-        hint,
-    )
+    let message = format!("{headline}:\n  {lines}\nthe best tag within reach is {best}");
+    failure(message, hint)
 }

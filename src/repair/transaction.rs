@@ -1,6 +1,7 @@
-//! Replacing several files together, or none of them.
+//! Replaces several files together, or none of them.
 //!
-//! A file is replaced and never written to, because conda and uv link installed files to their caches.
+//! A file is replaced and never written to, because conda and uv link installed files to their
+//! caches.
 
 use std::fs::Permissions;
 use std::io::{self, Read};
@@ -10,11 +11,12 @@ use tempfile::{Builder, TempPath};
 
 pub const TEMPORARY_PREFIX: &str = ".xbuild-repair-";
 
-/// Dropped before `commit` succeeds, it takes back all that it did.
+/// A set of files to replace. If it is dropped before `commit` succeeds, all is taken back.
 #[derive(Default)]
 pub struct Transaction {
+    /// Each new file, with its destination.
     staged: Vec<(TempPath, PathBuf)>,
-    /// Each file that has been put in place, with a link to the one that was there.
+    /// Each file that has been put in place, with a backup of the one that was there.
     placed: Vec<(PathBuf, Option<TempPath>)>,
     created_dirs: Vec<PathBuf>,
 }
@@ -46,17 +48,12 @@ impl Transaction {
         Ok(staged)
     }
 
+    /// Moves the staged files into place, in the order that they were staged.
     pub fn commit(mut self) -> io::Result<()> {
         for (staged, path) in std::mem::take(&mut self.staged) {
-            let link = || {
-                Builder::new()
-                    .prefix(TEMPORARY_PREFIX)
-                    .make_in(path.parent().unwrap_or(&path), |it| keep(&path, it))
-            };
-            let old = path.symlink_metadata().is_ok().then(link).transpose()?;
+            let backup = back_up(&path)?;
             fs_err::rename(&staged, &path)?;
-            self.placed
-                .push((path, old.map(|old| old.into_temp_path())));
+            self.placed.push((path, backup));
         }
         self.placed.clear();
         self.created_dirs.clear();
@@ -64,29 +61,42 @@ impl Transaction {
     }
 }
 
-/// Not every file system has hard links.
-fn keep(path: &Path, backup: &Path) -> io::Result<()> {
+/// Keeps the file at `path` under a temporary name beside it. `None` if there is no such file.
+fn back_up(path: &Path) -> io::Result<Option<TempPath>> {
+    if path.symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let directory = path.parent().unwrap_or(path);
+    let backup = Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .make_in(directory, |backup| link_or_copy(path, backup))?;
+    Ok(Some(backup.into_temp_path()))
+}
+
+/// Makes a hard link, or a copy on a file system that has none.
+fn link_or_copy(path: &Path, backup: &Path) -> io::Result<()> {
     match fs_err::hard_link(path, backup) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            fs_err::copy(path, backup).map(drop)
+            fs_err::copy(path, backup)?;
+            Ok(())
         }
         linked => linked,
     }
 }
 
 impl Drop for Transaction {
+    /// Errors are ignored here, since the one that caused the rollback is being reported.
     fn drop(&mut self) {
-        for (path, old) in self.placed.drain(..).rev() {
-            let _ = old.map_or_else(
-                || std::fs::remove_file(&path),
-                |old| std::fs::rename(&old, &path),
-            );
+        for (path, backup) in self.placed.drain(..).rev() {
+            let _ = match backup {
+                Some(backup) => std::fs::rename(&backup, &path),
+                None => std::fs::remove_file(&path),
+            };
         }
         self.staged.clear();
-        self.created_dirs
-            .iter()
-            .rev()
-            .for_each(|dir| drop(std::fs::remove_dir(dir)));
+        for dir in self.created_dirs.iter().rev() {
+            let _ = std::fs::remove_dir(dir);
+        }
     }
 }
 

@@ -3,81 +3,98 @@
 use std::collections::BTreeMap;
 
 use super::console::{Ui, Verbosity, size};
-use super::repair::{outside_row, section};
+use super::repair::{list_section, outside_row, section};
 use crate::binary::elf::GpuCodeKind;
-use crate::repair::{Inspection, Reason, some_of};
+use crate::repair::{Inspection, OutsideReason, abbreviate};
 
 impl Ui {
+    /// The report as text.
     pub fn inspection(&self, wheel: &Inspection) -> String {
-        let most = if self.verbosity == Verbosity::Verbose {
-            usize::MAX
-        } else {
-            8
-        };
-        let (packed, installed) = (size(wheel.size), size(wheel.installed_size));
-        let mut parts = vec![
-            wheel.path.display().to_string(),
-            format!(
-                "Size: {packed}; {} files, {installed} once installed",
-                wheel.members
-            ),
-            format!("Tags: {}", wheel.tags.join(", ")),
+        let is_verbose = self.verbosity == Verbosity::Verbose;
+        let rejects = list_section("PyPI would reject it", &wheel.pypi_rejects)
+            .unwrap_or("Nothing found that PyPI would reject".into());
+        let parts = [
+            Some(heading(wheel)),
+            best_tags(wheel),
+            floor(wheel, if is_verbose { usize::MAX } else { 8 }),
+            external_libraries(wheel),
+            system_libraries(wheel),
+            section("GPU code", gpu_rows(wheel)),
+            largest_members(wheel),
+            Some(rejects),
+            list_section("Warnings", &wheel.warnings),
         ];
-        parts.extend(wheel.true_tag.iter().zip(&wheel.repaired_tag).map(
-            |(now, repaired)| match now == repaired {
-                true => format!("Best true tag: {now}"),
-                false => format!("Best true tag: {now}, and {repaired} once repaired"),
-            },
-        ));
-        let floor: Vec<_> = wheel.floor.iter().map(ToString::to_string).collect();
-        parts.extend(
-            (!floor.is_empty())
-                .then(|| format!("What sets the floor:\n  {}", some_of(&floor, most, "\n  "))),
-        );
-
-        let to_copy = wheel.to_copy.iter().map(|library| {
-            [
-                library.name.clone(),
-                format!(
-                    "a repair copies {} ({})",
-                    library.source.display(),
-                    size(library.size)
-                ),
-            ]
-        });
-        let (system, others): (Vec<_>, Vec<_>) = wheel
-            .left_outside
-            .iter()
-            .partition(|it| it.reason == Reason::System);
-        parts.extend(section(
-            "External libraries",
-            to_copy.chain(others.into_iter().map(outside_row)),
-        ));
-        let system: Vec<_> = system.iter().map(|library| library.name.as_str()).collect();
-        parts.extend(
-            (!system.is_empty()).then(|| format!("System libraries: {}", system.join(", "))),
-        );
-
-        parts.extend(section("GPU code", gpu_rows(wheel)));
-        let largest = wheel.largest.iter().map(|member| {
-            [
-                member.path.clone(),
-                size(member.compressed_size),
-                format!("{} once installed", size(member.size)),
-            ]
-        });
-        parts.extend(section("Largest members", largest));
-        let rejects = section(
-            "PyPI would reject it",
-            wheel.pypi_rejects.iter().map(|reason| [reason.clone()]),
-        );
-        parts.push(rejects.unwrap_or("Nothing found that PyPI would reject".into()));
-        parts.extend(section(
-            "Warnings",
-            wheel.warnings.iter().map(|warning| [warning.clone()]),
-        ));
-        parts.join("\n")
+        let present: Vec<_> = parts.into_iter().flatten().collect();
+        present.join("\n")
     }
+}
+
+fn heading(wheel: &Inspection) -> String {
+    format!(
+        "{}\nSize: {}; {} files, {} once installed\nTags: {}",
+        wheel.path.display(),
+        size(wheel.size),
+        wheel.members,
+        size(wheel.installed_size),
+        wheel.tags.join(", ")
+    )
+}
+
+fn best_tags(wheel: &Inspection) -> Option<String> {
+    let now = wheel.true_tag.as_ref()?;
+    let repaired = wheel.repaired_tag.as_ref()?;
+    if now == repaired {
+        Some(format!("Best true tag: {now}"))
+    } else {
+        Some(format!(
+            "Best true tag: {now}, and {repaired} once repaired"
+        ))
+    }
+}
+
+/// The first `most` of the requirements that set the tag.
+fn floor(wheel: &Inspection, most: usize) -> Option<String> {
+    if wheel.floor.is_empty() {
+        return None;
+    }
+    let lines: Vec<_> = wheel.floor.iter().map(ToString::to_string).collect();
+    let lines = abbreviate(&lines, most, "\n  ");
+    Some(format!("What sets the floor:\n  {lines}"))
+}
+
+fn external_libraries(wheel: &Inspection) -> Option<String> {
+    let to_copy = wheel.to_copy.iter().map(|library| {
+        let source = library.source.display();
+        let fate = format!("a repair copies {source} ({})", size(library.size));
+        [library.name.clone(), fate]
+    });
+    let outside = wheel
+        .left_outside
+        .iter()
+        .filter(|library| library.reason != OutsideReason::System)
+        .map(outside_row);
+    section("External libraries", to_copy.chain(outside))
+}
+
+fn system_libraries(wheel: &Inspection) -> Option<String> {
+    let names: Vec<_> = wheel
+        .left_outside
+        .iter()
+        .filter(|library| library.reason == OutsideReason::System)
+        .map(|library| library.name.as_str())
+        .collect();
+    (!names.is_empty()).then(|| format!("System libraries: {}", names.join(", ")))
+}
+
+fn largest_members(wheel: &Inspection) -> Option<String> {
+    let rows = wheel.largest.iter().map(|member| {
+        [
+            member.path.clone(),
+            size(member.compressed_size),
+            format!("{} once installed", size(member.size)),
+        ]
+    });
+    section("Largest members", rows)
 }
 
 /// One row for each architecture, summed over the files.
@@ -100,7 +117,7 @@ fn gpu_rows(wheel: &Inspection) -> impl Iterator<Item = [String; 4]> {
             name.clone(),
             kind.to_owned(),
             size(bytes),
-            some_of(&files, 2, ", "),
+            abbreviate(&files, 2, ", "),
         ]
     })
 }

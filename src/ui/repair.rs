@@ -1,10 +1,10 @@
 //! What a repair copied, what it left outside and why, and what that costs.
 
 use super::console::{Ui, Verbosity, size, table};
-use crate::repair::{LeftOutside, Reason, RepairReport, Repaired, some_of};
+use crate::repair::{LeftOutside, OutsideReason, RepairReport, Repaired, abbreviate};
 
 impl Ui {
-    /// The report on standard error, and the path as the result.
+    /// Prints the report on standard error, and the output's path as the result.
     pub fn repaired(&self, repaired: &Repaired) {
         self.note(format!(
             "{} {}",
@@ -22,50 +22,50 @@ impl Ui {
 
     pub fn repair_report(&self, report: &RepairReport) {
         let is_verbose = self.verbosity == Verbosity::Verbose;
-        let copied = report.copied.iter().map(|copy| {
-            [
-                copy.path.clone(),
-                size(copy.size),
-                format!("{}, from {}", copy.why, copy.source.display()),
-            ]
-        });
-        let total = size(report.copied.iter().map(|copy| copy.size).sum());
-        let outside = report
-            .left_outside
-            .iter()
-            .filter(|library| is_verbose || library.reason != Reason::System);
-        let sections = [
-            section(&format!("Copied ({total} once installed)"), copied),
-            section("Left outside", outside.map(outside_row)),
-            section(
-                "Now requires",
-                report.requirements.iter().map(|text| [text.clone()]),
-            ),
-        ];
-        sections.iter().flatten().for_each(|text| self.note(text));
+        for section in repair_sections(report, is_verbose).into_iter().flatten() {
+            self.note(section);
+        }
         if !report.patched.is_empty() {
+            let most = if is_verbose { usize::MAX } else { 3 };
             self.note(format!(
                 "Patched: {}",
-                some_of(
-                    &report.patched,
-                    if is_verbose { usize::MAX } else { 3 },
-                    ", "
-                )
+                abbreviate(&report.patched, most, ", ")
             ));
         }
         if !report.tags.is_empty() {
-            let why = report
-                .floor
-                .first()
-                .map(|demand| format!("; {demand}"))
-                .unwrap_or_default();
-            self.note(format!("Tag: {}{why}", report.tags.join(".")));
+            let tags = report.tags.join(".");
+            match report.floor.first() {
+                Some(requirement) => self.note(format!("Tag: {tags}; {requirement}")),
+                None => self.note(format!("Tag: {tags}")),
+            }
         }
-        report
-            .warnings
-            .iter()
-            .for_each(|warning| self.warn(warning));
+        for warning in &report.warnings {
+            self.warn(warning);
+        }
     }
+}
+
+/// The tables of a report. System libraries are listed only if `is_verbose`.
+fn repair_sections(report: &RepairReport, is_verbose: bool) -> [Option<String>; 3] {
+    let total = size(report.copied.iter().map(|copy| copy.size).sum());
+    let copied = report.copied.iter().map(|copy| {
+        let origin = format!("{}, from {}", copy.why, copy.source.display());
+        [copy.path.clone(), size(copy.size), origin]
+    });
+    let outside = report
+        .left_outside
+        .iter()
+        .filter(|library| is_verbose || library.reason != OutsideReason::System);
+    [
+        section(&format!("Copied ({total} once installed)"), copied),
+        section("Left outside", outside.map(outside_row)),
+        list_section("Now requires", &report.requirements),
+    ]
+}
+
+/// A title, and one indented line for each item. `None` without items.
+pub(super) fn list_section(title: &str, items: &[String]) -> Option<String> {
+    section(title, items.iter().map(std::slice::from_ref))
 }
 
 pub(super) fn outside_row(library: &LeftOutside) -> [String; 2] {

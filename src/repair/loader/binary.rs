@@ -1,4 +1,4 @@
-//! Libraries and executables, with the facts that every step needs.
+//! ELF libraries and executables, with the facts that every step needs.
 
 use std::path::Path;
 
@@ -6,119 +6,210 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::blob::{Blob, Spool};
-use crate::binary::elf::{Elf, ElfPlatform, Linking};
+use super::file_name;
+use crate::binary::elf::{Elf, Linking};
 use crate::binary::{Format, sniff};
 use crate::package::Member;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
+use crate::target::{Arch, Libc};
 
 /// The facts of every binary stay in memory. The largest real wheels hold about a thousand.
 const MAX_BINARIES: usize = 20_000;
 const MAX_NAMES: usize = 1 << 18;
 const MAX_TEXT: usize = 16 << 20;
+/// How many binaries are read in parallel between two checks of the limits.
+const BATCH: usize = 16;
 
+/// An ELF file that can be loaded.
 #[derive(Clone)]
 pub struct Binary {
-    /// Its path in the wheel or on this machine, for messages.
-    pub label: String,
+    /// Its path in the wheel, or its real path on this machine.
+    pub path: String,
     pub blob: Blob,
-    pub target: ElfPlatform,
+    /// `None` for a processor or system that no wheel tag covers.
+    pub arch: Option<Arch>,
     pub linking: Linking,
     pub is_dynamic: bool,
 }
 
+/// A member of a wheel or an installed package that is a binary.
+pub struct MemberBinary<'a> {
+    pub member: &'a Member,
+    pub binary: Binary,
+}
+
 impl Binary {
     /// `None` for an ELF file that is never loaded, such as an object.
-    fn read(label: String, blob: Blob) -> Result<Option<Self>> {
-        let facts = |elf: &Elf| {
-            Ok(elf
-                .is_loadable()
-                .then_some((elf.target, elf.linking()?, elf.is_dynamic())))
-        };
-        let facts = with_elf(&label, &blob, facts)?;
-        Ok(facts.map(|(target, linking, is_dynamic)| Self {
-            label,
-            blob,
-            target,
-            linking,
-            is_dynamic,
-        }))
+    fn read(path: &str, blob: Blob) -> Result<Option<Self>> {
+        with_elf(path, &blob, |elf| {
+            let linking = elf.linking()?;
+            Ok(elf.is_loadable().then(|| Self {
+                path: path.to_owned(),
+                blob: blob.clone(),
+                arch: elf.target.architecture().and_then(Arch::parse),
+                linking,
+                is_dynamic: elf.is_dynamic(),
+            }))
+        })
     }
 
-    pub fn of_file(path: &Path) -> Result<Option<Self>> {
-        Self::read(path.display().to_string(), Blob::of_file(path)?)
+    /// `None` for an ELF file that is never loaded.
+    pub(super) fn of_file(path: &Path) -> Result<Option<Self>> {
+        Self::read(&path.to_string_lossy(), Blob::of_file(path)?)
     }
 
-    /// Reads more of the file. An error names it.
+    /// Reads more of the file. An error names the file.
     pub fn with_elf<T>(&self, read: impl FnOnce(&Elf) -> Result<T>) -> Result<T> {
-        with_elf(&self.label, &self.blob, read)
+        with_elf(&self.path, &self.blob, read)
     }
 
     pub fn is_executable(&self) -> bool {
         // A few libraries, such as libcap, can also be run.
         self.linking.interpreter.is_some() && self.linking.soname.is_none()
     }
+
+    /// The name that other files need this one by: its SONAME, or else its file name.
+    pub fn library_name(&self) -> &str {
+        let soname = self.linking.soname.as_deref();
+        soname.unwrap_or(file_name(&self.path))
+    }
+
+    /// The C library that the file is linked with. A small module may need none.
+    pub fn needed_libc(&self) -> Option<Libc> {
+        let mut names = self.linking.interpreter.iter().chain(&self.linking.needed);
+        names.find_map(|name| libc_of_library(name))
+    }
 }
 
-fn with_elf<T>(label: &str, blob: &Blob, read: impl FnOnce(&Elf) -> Result<T>) -> Result<T> {
+/// The C library that a needed library or an interpreter is part of.
+pub fn libc_of_library(path: &str) -> Option<Libc> {
+    let name = file_name(path);
+    if name == "libc.so" || name.starts_with("libc.musl-") || name.starts_with("ld-musl-") {
+        Some(Libc::Musl)
+    } else if name == "libc.so.6" || is_glibc_loader(name) {
+        Some(Libc::Glibc)
+    } else {
+        None
+    }
+}
+
+pub fn is_glibc_loader(name: &str) -> bool {
+    name.starts_with("ld-linux") || name.starts_with("ld64.so.")
+}
+
+fn with_elf<T>(path: &str, blob: &Blob, read: impl FnOnce(&Elf) -> Result<T>) -> Result<T> {
     let source = blob.open()?;
-    Elf::parse(&source)
-        .and_then(|elf| read(&elf))
-        .map_err(|error| match error.is::<std::io::Error>() {
-            true => error.context(format!("cannot read {label}")),
-            false => failure(
-                format!("{label} is a malformed ELF file: {error:#}"),
-                "build it again; if it is a member that is only data, name its path with --exclude",
-            ),
-        })
+    let result = Elf::parse(&source).and_then(|elf| read(&elf));
+    result.map_err(|error| {
+        if error.is::<std::io::Error>() {
+            return error.context(format!("cannot read {path}"));
+        }
+        failure(
+            format!("{path} is a malformed ELF file: {error:#}"),
+            "build it again; if it is a member that is only data, name its path with --exclude",
+        )
+    })
 }
 
-/// The members that are libraries or executables, whatever their names. One that is malformed is an error,
-/// unless `is_data` accepts its path.
-pub fn binaries_among<'a>(
+/// The ELF files among some members.
+#[derive(Default)]
+pub struct ElfMembers<'a> {
+    pub binaries: Vec<MemberBinary<'a>>,
+    /// The paths of the malformed files that the caller accepted as data.
+    pub malformed: Vec<&'a str>,
+}
+
+/// Reads the members that are libraries or executables, whatever their names. A malformed one is
+/// an error, unless `is_data` accepts its path.
+pub fn read_binaries<'a>(
     members: impl Iterator<Item = &'a Member>,
     env: &Env,
-    is_data: &(dyn Fn(&str) -> bool + Sync),
-) -> Result<Vec<(&'a Member, Binary)>> {
+    is_data: impl Fn(&str) -> bool + Sync,
+) -> Result<ElfMembers<'a>> {
+    let candidates = starting_like_elf(members)?;
+    let spool = Spool::new(env);
+    let read = |member: &&Member| {
+        let blob = Blob::of_content(&member.content, &spool)?;
+        match Binary::read(&member.path, blob) {
+            Ok(Some(binary)) => Ok(ElfKind::Loadable(Box::new(binary))),
+            Ok(None) => Ok(ElfKind::NeverLoaded),
+            Err(_) if is_data(&member.path) => Ok(ElfKind::MalformedData),
+            Err(error) => Err(error),
+        }
+    };
+
+    let mut found = ElfMembers::default();
+    let mut budget = NameBudget::default();
+    for batch in candidates.chunks(BATCH) {
+        // Collected first, so that the same input always gives the same error.
+        let kinds: Vec<_> = batch.par_iter().map(read).collect();
+        for (&member, kind) in batch.iter().zip(kinds) {
+            match kind? {
+                ElfKind::Loadable(binary) => {
+                    budget.count(&binary.linking);
+                    let binary = *binary;
+                    found.binaries.push(MemberBinary { member, binary });
+                }
+                ElfKind::NeverLoaded => {}
+                ElfKind::MalformedData => found.malformed.push(&member.path),
+            }
+        }
+        budget.check()?;
+    }
+    Ok(found)
+}
+
+/// What a member that starts like an ELF file turns out to be.
+enum ElfKind {
+    Loadable(Box<Binary>),
+    NeverLoaded,
+    MalformedData,
+}
+
+fn starting_like_elf<'a>(members: impl Iterator<Item = &'a Member>) -> Result<Vec<&'a Member>> {
     let mut candidates = Vec::new();
     for member in members {
         if sniff(&member.content.magic()?) == Some(Format::Elf) {
             candidates.push(member);
         }
     }
-    let too_much = |what: String| failure(what, "split the project into several wheels");
     if candidates.len() > MAX_BINARIES {
         return Err(too_much(format!(
             "there are {} ELF files, and the limit is {MAX_BINARIES}",
             candidates.len()
         )));
     }
-    let spool = Spool::new(env);
-    let read = |member: &&'a Member| match Binary::read(
-        member.path.clone(),
-        Blob::of_content(&member.content, &spool)?,
-    ) {
-        Err(_) if is_data(&member.path) => Ok(None),
-        binary => Ok(binary?.map(|binary| (*member, binary))),
-    };
-    let (mut binaries, mut names, mut text) = (Vec::new(), 0, 0);
-    for batch in candidates.chunks(16) {
-        // Collected first, so that the same input always gives the same error.
-        for found in batch.par_iter().map(read).collect::<Vec<Result<_>>>() {
-            let Some((member, binary)) = found? else {
-                continue;
-            };
-            for name in binary.linking.names() {
-                (names, text) = (names + 1, text + name.len());
-            }
-            binaries.push((member, binary));
+    Ok(candidates)
+}
+
+/// How much the dynamic sections that have been read hold between them.
+#[derive(Default)]
+struct NameBudget {
+    names: usize,
+    bytes: usize,
+}
+
+impl NameBudget {
+    fn count(&mut self, linking: &Linking) {
+        for name in linking.names() {
+            self.names += 1;
+            self.bytes += name.len();
         }
-        if names > MAX_NAMES || text > MAX_TEXT {
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.names > MAX_NAMES || self.bytes > MAX_TEXT {
             return Err(too_much(format!(
-                "the ELF files name over {MAX_NAMES} libraries, versions and directories, or over {} MiB of them",
+                "the ELF files name over {MAX_NAMES} libraries, versions and directories, \
+                 or over {} MiB of them",
                 MAX_TEXT >> 20
             )));
         }
+        Ok(())
     }
-    Ok(binaries)
+}
+
+fn too_much(message: String) -> anyhow::Error {
+    failure(message, "split the project into several wheels")
 }

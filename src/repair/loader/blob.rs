@@ -1,4 +1,4 @@
-//! The bytes of a binary, wherever they are, readable at any offset and with patches laid over them.
+//! The bytes of a binary, wherever they are, readable at any offset and with patches over them.
 
 use std::fmt;
 use std::io::{self, Read};
@@ -16,17 +16,21 @@ use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::{Fingerprints, Signature};
 
+/// Where the bytes under the patches are.
 #[derive(Clone)]
-enum Store {
+enum Storage {
+    /// A file, with its signature when it was first read.
     File(PathBuf, Signature),
     Bytes(Arc<[u8]>),
+    /// A [`Spool`]'s file, and the offset in it.
     Spooled(Arc<std::fs::File>, u64),
 }
 
+/// A file's bytes and the patches that are to be laid over them, in order. Cheap to clone.
 #[derive(Clone)]
 pub struct Blob {
     original: Content,
-    store: Store,
+    storage: Storage,
     patches: Vec<Patch>,
 }
 
@@ -46,7 +50,8 @@ impl Spool {
         }
     }
 
-    fn add(&self, content: &Content) -> io::Result<Store> {
+    /// Unpacks `content` into a range of its own. Several threads may do so at once.
+    fn add(&self, content: &Content) -> io::Result<Storage> {
         let file = match self.file.get() {
             Some(file) => file,
             None => {
@@ -55,16 +60,14 @@ impl Spool {
             }
         };
         let start = self.end.fetch_add(content.size(), Ordering::Relaxed);
-        let (mut reader, mut buffer) = (
-            content.open()?,
-            vec![0; content.size().clamp(1, 256 << 10) as usize],
-        );
+        let mut reader = content.open()?;
+        let mut buffer = vec![0; content.size().clamp(1, 256 << 10) as usize];
         for done in (0..content.size()).step_by(buffer.len()) {
             let length = (content.size() - done).min(buffer.len() as u64) as usize;
             reader.read_exact(&mut buffer[..length])?;
             file.write_all_at(&buffer[..length], start + done)?;
         }
-        Ok(Store::Spooled(file.clone(), start))
+        Ok(Storage::Spooled(file.clone(), start))
     }
 }
 
@@ -77,15 +80,15 @@ impl Blob {
         };
         Ok(Self {
             original,
-            store: Store::File(path.to_owned(), signature),
+            storage: Storage::File(path.to_owned(), signature),
             patches: Vec::new(),
         })
     }
 
     pub fn of_content(content: &Content, spool: &Spool) -> Result<Self> {
-        let store = match content {
+        let storage = match content {
             Content::File { path, .. } => return Self::of_file(path),
-            Content::Bytes(bytes) => Store::Bytes(bytes.clone()),
+            Content::Bytes(bytes) => Storage::Bytes(bytes.clone()),
             Content::Archived(_) | Content::Stream(_) => spool.add(content).with_context(|| {
                 format!(
                     "cannot unpack {content} into {} (set TMPDIR to choose another)",
@@ -95,7 +98,7 @@ impl Blob {
         };
         Ok(Self {
             original: content.clone(),
-            store,
+            storage,
             patches: Vec::new(),
         })
     }
@@ -110,15 +113,16 @@ impl Blob {
         !self.patches.is_empty()
     }
 
+    /// Adds the patch that an edit came to, if it came to one.
     pub fn apply(&mut self, patch: Option<Patch>) {
         self.patches.extend(patch);
     }
 
     pub fn open(&self) -> io::Result<Box<dyn ReadAt + Send>> {
-        let bytes: Box<dyn ReadAt + Send> = match &self.store {
-            Store::File(path, _) => Box::new(fs_err::File::open(path)?),
-            Store::Bytes(bytes) => Box::new(InMemory(bytes.clone())),
-            Store::Spooled(file, start) => Box::new(Spooled {
+        let bytes: Box<dyn ReadAt + Send> = match &self.storage {
+            Storage::File(path, _) => Box::new(fs_err::File::open(path)?),
+            Storage::Bytes(bytes) => Box::new(InMemory(bytes.clone())),
+            Storage::Spooled(file, start) => Box::new(SpoolRange {
                 file: file.clone(),
                 start: *start,
                 size: self.original.size(),
@@ -130,31 +134,35 @@ impl Blob {
             .fold(bytes, |below, patch| Box::new(patch.clone().over(below))))
     }
 
-    /// A digest that changes whenever the bytes under the patches do. For a file it is their SHA-256.
+    /// A digest that changes whenever the bytes under the patches do. For a file, their SHA-256.
     pub fn original_digest(&self, fingerprints: &Fingerprints) -> io::Result<Digest> {
         match &self.original {
-            Content::File { path, .. } => fingerprints
-                .digest(path)
-                .and_then(|digest| self.check().map(|()| digest)),
+            Content::File { path, .. } => {
+                let digest = fingerprints.digest(path)?;
+                self.check_unchanged()?;
+                Ok(digest)
+            }
             Content::Stream(source) => Ok(source.identity()),
             content => content.digest(),
         }
     }
 
+    /// The patched bytes as a member's content. They are made only when that is read.
     pub fn into_content(self, original_digest: Digest) -> Content {
-        match self.is_patched() {
-            true => Content::Stream(Arc::new(Stream(
-                Digest::of_value(&(original_digest, &self.patches)),
-                self,
-            ))),
-            false => self.original,
+        if !self.is_patched() {
+            return self.original;
         }
+        Content::Stream(Arc::new(PatchedBlob {
+            identity: Digest::of_value(&(original_digest, &self.patches)),
+            blob: self,
+        }))
     }
 
-    /// A patch fits only the bytes that it was made for.
-    fn check(&self) -> io::Result<()> {
-        match &self.store {
-            Store::File(path, signature) if Signature::of(path)? != *signature => {
+    /// Fails if the file has changed since it was read. A patch fits only the bytes that it was
+    /// made for.
+    fn check_unchanged(&self) -> io::Result<()> {
+        match &self.storage {
+            Storage::File(path, signature) if Signature::of(path)? != *signature => {
                 Err(io::Error::other(format!(
                     "{} changed while it was being read",
                     path.display()
@@ -177,64 +185,68 @@ impl ReadAt for InMemory {
     }
 }
 
-struct Spooled {
+struct SpoolRange {
     file: Arc<std::fs::File>,
     start: u64,
     size: u64,
 }
 
-impl ReadAt for Spooled {
+impl ReadAt for SpoolRange {
     fn size(&self) -> io::Result<u64> {
         Ok(self.size)
     }
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        match offset.saturating_add(buffer.len() as u64) <= self.size {
-            true => self.file.read_exact_at(buffer, self.start + offset),
-            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        if offset.saturating_add(buffer.len() as u64) > self.size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
+        self.file.read_exact_at(buffer, self.start + offset)
     }
 }
 
 /// A patched blob as the content of a member.
-struct Stream(Digest, Blob);
+struct PatchedBlob {
+    identity: Digest,
+    blob: Blob,
+}
 
-impl package::Source for Stream {
+impl package::Source for PatchedBlob {
     fn size(&self) -> u64 {
-        self.1.size()
+        self.blob.size()
     }
 
     fn identity(&self) -> Digest {
-        self.0
+        self.identity
     }
 
     fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
-        Ok(Box::new(Reader {
-            blob: &self.1,
-            bytes: Patch::whole(self.1.size()).over(self.1.open()?),
-            left: self.1.size(),
+        Ok(Box::new(CheckedReader {
+            blob: &self.blob,
+            bytes: Patch::whole(self.blob.size()).over(self.blob.open()?),
+            left: self.blob.size(),
         }))
     }
 }
 
-impl fmt::Display for Stream {
+impl fmt::Display for PatchedBlob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.1.original.fmt(f)
+        self.blob.original.fmt(f)
     }
 }
 
-struct Reader<'a> {
+/// Reads a patched blob, and fails at the end if its file changed meanwhile.
+struct CheckedReader<'a> {
     blob: &'a Blob,
     bytes: Patched<Box<dyn ReadAt + Send>>,
     left: u64,
 }
 
-impl Read for Reader<'_> {
+impl Read for CheckedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.bytes.read(buffer)?;
         self.left -= count as u64;
         if self.left == 0 {
-            self.blob.check()?;
+            self.blob.check_unchanged()?;
         }
         Ok(count)
     }

@@ -1,192 +1,197 @@
-//! Finding a library by name as the loader does, without running anything.
+//! Finds a library by name as the loader does: among the members, and on this machine.
 
 use std::cell::{Cell, LazyCell, RefCell};
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::binary::Binary;
-use super::layout::{Layout, expand_origin};
-use super::options::{Host, RepairOptions};
-use super::policy::{Libc, Policy};
-use super::rules::{Reason, never_copied};
-use super::system_dirs;
+use super::binary::{Binary, MemberBinary};
+use super::layout::InstallLayout;
+use super::{file_name, system_dirs};
+use crate::binary::{Format, SNIFF_LENGTH, sniff};
+use crate::run_path::expand_origin;
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 use crate::sys::paths::{normalize, relative};
+use crate::target::{Libc, Platform};
 
 const ETC: &str = "/etc";
-/// Directories looked into in one run.
+/// How many places one search may look at, which bounds the time that a hostile wheel can take.
 const MAX_PROBES: usize = 4 << 20;
 
-/// A library of this machine.
+/// A library on this machine that is not a member.
 #[derive(Clone)]
-pub struct Library {
-    /// As the search reached it. Its directory is the library's `$ORIGIN`.
+pub struct ExternalLibrary {
+    /// The path by which the search reached it.
     pub path: PathBuf,
-    /// With every link followed.
+    /// `path` with every link followed.
     pub real_path: PathBuf,
     pub binary: Arc<Binary>,
 }
 
-impl Library {
+impl ExternalLibrary {
+    /// The library's `$ORIGIN`.
     pub fn dir(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// The name of the file that the links lead to, such as `libfoo.so.1.2.3`.
     pub fn real_name(&self) -> String {
-        self.real_path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+        let name = self.real_path.file_name().unwrap_or_default();
+        name.to_string_lossy().into_owned()
     }
 }
 
+/// What a search of this machine found.
 #[derive(Clone)]
-pub enum Found {
-    /// By its place in the list that the `Finder` was given.
+pub enum SearchHit {
+    /// A member of an installed package, by its index among those that the search was given.
     Member(usize),
-    Library(Library),
+    External(ExternalLibrary),
 }
 
-/// The directories that one file has the loader search.
+/// The directories that are searched for every file.
+pub struct SearchDirs {
+    /// Directories in the position of `LD_LIBRARY_PATH`: after an RPATH, and before a RUNPATH.
+    pub before_runpath: Vec<PathBuf>,
+    pub after_runpath: Vec<PathBuf>,
+    /// Whether the loader's configured, cached and default directories come last.
+    pub uses_system: bool,
+}
+
+impl SearchDirs {
+    /// What the loader searches in an empty environment.
+    pub fn system_only() -> Self {
+        Self {
+            before_runpath: Vec::new(),
+            after_runpath: Vec::new(),
+            uses_system: true,
+        }
+    }
+}
+
+/// The directories that are searched for one file because of its run path.
 #[derive(Default, Clone)]
-pub struct FileDirs {
+pub struct RunPathDirs {
     /// Its RPATH, and those of the files that led to it.
     pub rpath: Vec<PathBuf>,
     pub runpath: Vec<PathBuf>,
+    /// What the libraries that it loads inherit.
+    pub passed_on: Vec<PathBuf>,
+    /// The file was linked with `-z nodefaultlib`.
     pub skips_defaults: bool,
 }
 
-pub struct Finder<'a> {
-    pub layout: &'a Layout,
-    policy: Policy,
+/// The search for the libraries of one set of members, all for one platform.
+pub struct LibrarySearch<'a> {
+    pub layout: &'a InstallLayout,
+    pub platform: Platform,
+    is_foreign: bool,
     cwd: &'a Path,
     /// The installed path of each member.
-    members: Vec<PathBuf>,
-    by_path: HashMap<PathBuf, usize>,
-    by_name: HashMap<String, Vec<usize>>,
-    from_environment: Vec<PathBuf>,
-    configured: Vec<PathBuf>,
-    /// Empty if `--ldpaths` stands in for the system.
-    defaults: Vec<PathBuf>,
-    cached: LazyCell<HashMap<String, Vec<PathBuf>>>,
+    member_paths: Vec<PathBuf>,
+    members_by_path: HashMap<PathBuf, usize>,
+    /// The members that are libraries, by file name and by SONAME.
+    members_by_name: HashMap<String, Vec<usize>>,
+    dirs: SearchDirs,
+    configured_dirs: Vec<PathBuf>,
+    default_dirs: Vec<PathBuf>,
+    cached_dirs: LazyCell<HashMap<String, Vec<PathBuf>>>,
+    /// The files read so far, by real path. `None` for one that is never loaded.
     files: RefCell<HashMap<PathBuf, Option<Arc<Binary>>>>,
     probes: Cell<usize>,
 }
 
-impl<'a> Finder<'a> {
-    pub fn new<'m>(
-        members: impl Iterator<Item = (&'m str, &'m Binary)>,
-        layout: &'a Layout,
-        policy: Policy,
-        options: &RepairOptions,
-        host: &Host<'a>,
+impl<'a> LibrarySearch<'a> {
+    /// `cwd` is where relative run path entries start.
+    pub fn new(
+        members: &[MemberBinary],
+        layout: &'a InstallLayout,
+        platform: Platform,
+        dirs: SearchDirs,
+        cwd: &'a Path,
     ) -> Self {
-        let mut from_environment = [
-            host.library_dirs,
-            &host.env.paths("AUDITWHEEL_LD_LIBRARY_PATH"),
-        ]
-        .concat();
-        let mut configured: Vec<_> = options
-            .prefix
+        let member_paths: Vec<_> = members
             .iter()
-            .map(|prefix| prefix.join("lib"))
+            .map(|it| layout.path_of(&it.member.path))
             .collect();
-        let mut defaults = Vec::new();
-        if let Some(ldpaths) = &options.ldpaths {
-            configured.extend(ldpaths.iter().cloned());
-        } else {
-            // To the loader, an empty entry is the current directory.
-            let entries = host
-                .env
-                .get("LD_LIBRARY_PATH")
-                .into_iter()
-                .flat_map(|path| path.split([':', ';']));
-            from_environment.extend(entries.map(|entry| host.env.absolute(entry)));
-            configured.extend(system_dirs::configured(&policy, ETC.as_ref()));
-            defaults = system_dirs::defaults(&policy);
-        }
-        let (mut paths, mut by_name) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for (index, (member, binary)) in members.enumerate() {
-            paths.push(layout.path_of(member));
-            let file_name = file_name(member);
-            let soname = binary
-                .linking
-                .soname
-                .as_deref()
-                .filter(|soname| *soname != file_name);
-            for name in [file_name]
-                .into_iter()
-                .chain(soname)
-                .filter(|_| !binary.is_executable())
-            {
-                by_name.entry(name.to_owned()).or_default().push(index);
-            }
+        let mut configured_dirs = Vec::new();
+        let mut default_dirs = Vec::new();
+        if dirs.uses_system {
+            configured_dirs = system_dirs::configured(platform, ETC.as_ref());
+            default_dirs = system_dirs::defaults(platform);
         }
         Self {
             layout,
-            policy,
-            cwd: host.env.cwd(),
-            by_path: paths.iter().cloned().zip(0..).collect(),
-            members: paths,
-            by_name,
-            from_environment,
-            configured,
-            defaults,
-            cached: LazyCell::new(|| system_dirs::cached_dirs(ETC.as_ref())),
+            platform,
+            is_foreign: system_dirs::is_foreign(platform),
+            cwd,
+            members_by_path: member_paths.iter().cloned().zip(0..).collect(),
+            member_paths,
+            members_by_name: index_by_name(members),
+            dirs,
+            configured_dirs,
+            default_dirs,
+            cached_dirs: LazyCell::new(|| system_dirs::cached_dirs(ETC.as_ref())),
             files: RefCell::default(),
-            probes: 0.into(),
+            probes: Cell::new(0),
         }
     }
 
-    /// What a file in `origin` searches, given the RPATH that it inherits. Also returns what it passes on.
-    pub fn dirs_of(
+    fn is_musl(&self) -> bool {
+        self.platform.libc == Some(Libc::Musl)
+    }
+
+    /// A missing library's name for a message. It has the platform too if that is not this
+    /// machine's, where a library of that name may well be installed.
+    pub fn describe_missing(&self, name: &str) -> String {
+        if self.is_foreign {
+            format!("{name} for {}", self.platform)
+        } else {
+            name.to_owned()
+        }
+    }
+
+    /// What the run path of a file in `origin` comes to, given the directories that it inherits.
+    pub fn run_path_dirs(
         &self,
         binary: &Binary,
         origin: &Path,
         inherited: &[PathBuf],
-    ) -> Result<(FileDirs, Vec<PathBuf>)> {
-        self.count_probes(binary.linking.search_path().len() + inherited.len())?;
-        let own = binary
-            .linking
-            .search_path()
-            .into_iter()
-            .flat_map(|entry| self.expand(entry, origin));
-        let mut dirs = FileDirs {
+    ) -> Result<RunPathDirs> {
+        let entries = binary.linking.search_path();
+        self.count_probes(entries.len() + inherited.len())?;
+        let own = entries.iter().flat_map(|entry| self.expand(entry, origin));
+        let mut dirs = RunPathDirs {
             skips_defaults: binary.linking.skips_default_dirs,
-            ..FileDirs::default()
+            ..RunPathDirs::default()
         };
-        if self.policy.libc == Libc::Glibc && binary.linking.runpath.is_some() {
+
+        if binary.linking.runpath.is_some() && !self.is_musl() {
             dirs.runpath = own.collect();
-            return Ok((dirs, inherited.to_vec()));
+            dirs.passed_on = inherited.to_vec();
+            return Ok(dirs);
         }
-        let chain: indexmap::IndexSet<_> = own.chain(inherited.iter().cloned()).collect();
-        let chain = Vec::from_iter(chain);
-        match self.policy.libc {
-            Libc::Glibc => dirs.rpath = chain.clone(),
-            // musl makes no difference between the two: both are inherited, and both come after the environment.
-            Libc::Musl => dirs.runpath = chain.clone(),
+        dirs.passed_on = unique(own.chain(inherited.iter().cloned()));
+        if self.is_musl() {
+            // To musl both kinds are alike: both are inherited, and both follow the environment.
+            dirs.runpath = dirs.passed_on.clone();
+        } else {
+            dirs.rpath = dirs.passed_on.clone();
         }
-        Ok((dirs, chain))
+        Ok(dirs)
     }
 
-    /// `$LIB` differs between distributions, so an entry may stand for several directories.
+    /// The directories that a run path entry may stand for. `$LIB` differs between distributions.
     pub fn expand(&self, entry: &str, origin: &Path) -> Vec<PathBuf> {
-        let with = |entry: &str, name: &str, value: &str| {
-            entry
-                .replace(&format!("${{{name}}}"), value)
-                .replace(&format!("${name}"), value)
-        };
-        let entry = with(entry, "PLATFORM", self.policy.architecture);
-        let libs = [
-            &format!("lib/{}", system_dirs::multiarch(&self.policy)),
-            "lib64",
-            "lib",
-        ];
-        let mut entries = libs.map(|lib| with(&entry, "LIB", lib)).to_vec();
+        let entry = substitute(entry, "PLATFORM", self.platform.arch.name());
+        let multiarch = format!("lib/{}", self.platform.multiarch());
+        let mut entries = [&multiarch, "lib64", "lib"]
+            .map(|lib| substitute(&entry, "LIB", lib))
+            .to_vec();
         entries.dedup();
         entries
             .iter()
@@ -195,118 +200,107 @@ impl<'a> Finder<'a> {
     }
 
     fn member_at(&self, installed: &Path) -> Option<usize> {
-        self.by_path.get(installed).copied()
+        self.members_by_path.get(installed).copied()
     }
 
-    /// The member that a needed name such as `$ORIGIN/lib/libfoo.so` leads to. The loader searches for no such name.
+    /// The member that a needed name such as `$ORIGIN/lib/libfoo.so` leads to. The loader opens
+    /// such a name without searching.
     pub fn member_by_path(&self, needed: &str, origin: &Path) -> Option<usize> {
         self.member_at(&normalize(&expand_origin(needed, origin)?))
     }
 
-    /// The member that a file's own directories lead to.
-    pub fn member_in(&self, name: &str, dirs: &FileDirs) -> Result<Option<usize>> {
+    /// The member of this name that a file's run path leads to.
+    pub fn member_on_run_path(&self, name: &str, dirs: &RunPathDirs) -> Result<Option<usize>> {
         self.count_probes(dirs.rpath.len() + dirs.runpath.len())?;
-        Ok(dirs
-            .rpath
-            .iter()
-            .chain(&dirs.runpath)
-            .find_map(|dir| self.member_at(&normalize(&dir.join(name)))))
+        let mut dirs = dirs.rpath.iter().chain(&dirs.runpath);
+        Ok(dirs.find_map(|dir| self.member_at(&normalize(&dir.join(name)))))
     }
 
-    /// The nearest member with this file name, or else the only one with this SONAME. Several with one SONAME
-    /// are alternatives that the package chooses from as it runs. A driver in a wheel is a stub, and a `user`
-    /// that needs its own name wraps another library.
-    pub fn member_named(
+    /// The member that could serve for `name` if a run path led to it: the nearest to `origin` with
+    /// that file name, or else the only one with that SONAME. Several with one SONAME are
+    /// alternatives that the package chooses from as it runs.
+    ///
+    /// `needed_by` is never the answer: a member that needs its own name wraps another library.
+    pub fn member_anywhere(
         &self,
         name: &str,
         origin: &Path,
-        user: Option<usize>,
+        needed_by: Option<usize>,
     ) -> Result<Option<usize>> {
-        let candidates = self
-            .by_name
-            .get(name)
-            .filter(|_| never_copied(name) != Some(Reason::Driver));
-        let candidates: Vec<_> = candidates
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(|it| Some(*it) != user)
-            .collect();
+        let mut candidates = self.members_by_name.get(name).cloned().unwrap_or_default();
+        candidates.retain(|index| Some(*index) != needed_by);
         self.count_probes(candidates.len())?;
-        let named = candidates
-            .iter()
-            .copied()
-            .filter(|index| self.members[*index].ends_with(name));
-        let nearest =
-            named.min_by_key(|index| relative(origin, &self.members[*index]).components().count());
-        Ok(nearest.or(if let [only] = candidates[..] {
-            Some(only)
-        } else {
-            None
-        }))
+        if let [only] = candidates[..] {
+            return Ok(Some(only));
+        }
+
+        candidates.retain(|index| self.member_paths[*index].ends_with(name));
+        let distance = |index: &usize| relative(origin, &self.member_paths[*index]).iter().count();
+        Ok(candidates.into_iter().min_by_key(distance))
     }
 
     /// Searches this machine in the loader's order.
-    pub fn find(&self, name: &str, dirs: &FileDirs) -> Result<Option<Found>> {
-        let is_default = |path: &Path| {
-            self.defaults
-                .iter()
-                .any(|default| path.starts_with(default))
-        };
-        let is_allowed = |path: &&PathBuf| !dirs.skips_defaults || !is_default(path);
-        let first = dirs
+    pub fn find(&self, name: &str, dirs: &RunPathDirs) -> Result<Option<SearchHit>> {
+        let is_default = |dir: &Path| self.default_dirs.iter().any(|it| dir.starts_with(it));
+        let is_allowed = |dir: &&PathBuf| !dirs.skips_defaults || !is_default(dir);
+        let given = dirs
             .rpath
             .iter()
-            .chain(&self.from_environment)
-            .chain(&dirs.runpath);
-        if let Some(found) =
-            self.find_in(name, first.chain(self.configured.iter().filter(is_allowed)))?
-        {
-            return Ok(Some(found));
+            .chain(&self.dirs.before_runpath)
+            .chain(&dirs.runpath)
+            .chain(self.dirs.after_runpath.iter().filter(is_allowed));
+        if let Some(hit) = self.find_in(name, given)? {
+            return Ok(Some(hit));
         }
-        let uses_cache = self.policy.libc == Libc::Glibc && !self.defaults.is_empty();
-        let cached = uses_cache
-            .then(|| self.cached.get(name))
-            .flatten()
-            .into_iter()
-            .flatten();
-        self.find_in(name, cached.chain(&self.defaults).filter(is_allowed))
+
+        // The host's linker scripts, such as its `libc.so`, are no fault of a foreign binary.
+        let may_hold_it =
+            |dir: &&PathBuf| is_allowed(dir) && (!self.is_foreign || is_elf(&dir.join(name)));
+        if let Some(hit) = self.find_in(name, self.configured_dirs.iter().filter(may_hold_it))? {
+            return Ok(Some(hit));
+        }
+        let last = self.dirs_in_cache(name).iter().chain(&self.default_dirs);
+        self.find_in(name, last.filter(may_hold_it))
     }
 
+    fn dirs_in_cache(&self, name: &str) -> &[PathBuf] {
+        if self.is_musl() || !self.dirs.uses_system {
+            return &[];
+        }
+        self.cached_dirs.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Searches just these directories, which may be installed ones.
     pub fn find_in(
         &self,
         name: &str,
         dirs: impl IntoIterator<Item = impl AsRef<Path>>,
-    ) -> Result<Option<Found>> {
+    ) -> Result<Option<SearchHit>> {
         for dir in dirs {
             for path in self.layout.on_this_machine(&dir.as_ref().join(name)) {
-                if let Some(found) = self.open(&path)? {
-                    return Ok(Some(found));
+                if let Some(hit) = self.open(&path)? {
+                    return Ok(Some(hit));
                 }
             }
         }
         Ok(None)
     }
 
-    /// Like the loader, this passes over a library for another architecture, and stops at a file that is none.
-    pub fn open(&self, path: &Path) -> Result<Option<Found>> {
+    /// The library at `path`. One for another processor or C library is passed over, and a file
+    /// that is no library is an error, as it is to the loader.
+    pub fn open(&self, path: &Path) -> Result<Option<SearchHit>> {
         self.count_probes(1)?;
         if !path.is_file() {
             return Ok(None);
         }
         let real_path = fs_err::canonicalize(path)?;
         if let Some(index) = self.member_at(&real_path) {
-            return Ok(Some(Found::Member(index)));
+            return Ok(Some(SearchHit::Member(index)));
         }
-        if !self.files.borrow().contains_key(&real_path) {
-            let binary = Binary::of_file(&real_path)?.map(Arc::new);
-            self.files.borrow_mut().insert(real_path.clone(), binary);
-        }
-        match self.files.borrow()[&real_path].clone() {
-            Some(binary) if binary.target.architecture() != Some(self.policy.architecture) => {
-                Ok(None)
-            }
-            Some(binary) if binary.is_dynamic => Ok(Some(Found::Library(Library {
+
+        match self.read_once(&real_path)? {
+            Some(binary) if !self.is_for_platform(&binary) => Ok(None),
+            Some(binary) if binary.is_dynamic => Ok(Some(SearchHit::External(ExternalLibrary {
                 path: path.into(),
                 real_path,
                 binary,
@@ -318,19 +312,55 @@ impl<'a> Finder<'a> {
         }
     }
 
+    fn is_for_platform(&self, binary: &Binary) -> bool {
+        let libc = binary.needed_libc();
+        binary.arch == Some(self.platform.arch) && (libc.is_none() || libc == self.platform.libc)
+    }
+
+    fn read_once(&self, real_path: &Path) -> Result<Option<Arc<Binary>>> {
+        let mut files = self.files.borrow_mut();
+        if let Some(known) = files.get(real_path) {
+            return Ok(known.clone());
+        }
+        let binary = Binary::of_file(real_path)?.map(Arc::new);
+        files.insert(real_path.to_owned(), binary.clone());
+        Ok(binary)
+    }
+
     fn count_probes(&self, count: usize) -> Result<()> {
         self.probes.set(self.probes.get() + count);
-        match self.probes.get() <= MAX_PROBES {
-            true => Ok(()),
-            false => Err(failure(
+        if self.probes.get() > MAX_PROBES {
+            return Err(failure(
                 format!("the search for libraries passed the limit of {MAX_PROBES} places"),
                 "shorten the files' search paths",
-            )),
+            ));
         }
+        Ok(())
     }
 }
 
-/// The last part of a member's path or of a needed name.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+fn index_by_name(members: &[MemberBinary]) -> HashMap<String, Vec<usize>> {
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    for (index, MemberBinary { binary, .. }) in members.iter().enumerate() {
+        if !binary.is_executable() {
+            for name in unique([file_name(&binary.path), binary.library_name()]) {
+                by_name.entry(name.to_owned()).or_default().push(index);
+            }
+        }
+    }
+    by_name
+}
+
+/// `entry` with `$NAME` and `${NAME}` replaced.
+fn substitute(entry: &str, name: &str, value: &str) -> String {
+    entry
+        .replace(&format!("${{{name}}}"), value)
+        .replace(&format!("${name}"), value)
+}
+
+fn is_elf(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = |file: std::fs::File| file.take(SNIFF_LENGTH as u64).read_to_end(&mut start);
+    let is_readable = path.is_file() && std::fs::File::open(path).and_then(read).is_ok();
+    is_readable && sniff(&start) == Some(Format::Elf)
 }

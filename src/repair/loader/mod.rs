@@ -1,0 +1,22 @@
+//! A model of the dynamic loader: which file would it open for a needed name? Nothing is run.
+//!
+//! `binary` reads the facts of ELF files from a `blob` of bytes, `layout` says where a wheel's
+//! members lie once installed, and `search` looks among those and in this machine's `system_dirs`.
+//! This module knows nothing of policies, tags or repair's options.
+
+mod binary;
+mod blob;
+mod layout;
+mod search;
+mod system_dirs;
+
+pub use binary::{Binary, MemberBinary, is_glibc_loader, libc_of_library, read_binaries};
+pub use blob::Blob;
+pub use layout::InstallLayout;
+pub use search::{ExternalLibrary, LibrarySearch, RunPathDirs, SearchDirs, SearchHit};
+pub use system_dirs::{is_foreign, machine_libc};
+
+/// The last part of a member's path or of a needed name.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
