@@ -17,7 +17,7 @@ use super::report::{LeftOutside, left_outside};
 use super::tagging::review_tags;
 use crate::binary::elf::GpuCode;
 use crate::manifest::RepairOptions;
-use crate::package::{Content, Wheel};
+use crate::package::{MemberContent, Wheel};
 use crate::spec::tags::Tags;
 use crate::target::LinuxTag;
 
@@ -108,7 +108,7 @@ pub fn inspect(
 fn largest_members(wheel: &Wheel) -> Vec<MemberSize> {
     let mut sizes = Vec::new();
     for member in wheel.members.iter() {
-        if let Content::Archived(archived) = &member.content {
+        if let MemberContent::Archived(archived) = &member.content {
             sizes.push(MemberSize {
                 path: member.path.clone(),
                 size: member.content.size(),

@@ -6,7 +6,7 @@
 use anyhow::Result;
 
 use super::loader::InstallLayout;
-use crate::package::{Content, Member, Members};
+use crate::package::{Member, MemberContent, Members};
 use crate::run_path::RunPath;
 use crate::spec::launcher::launcher_script;
 use crate::sys::error::failure;
@@ -77,7 +77,7 @@ impl Placement {
     }
 
     /// The changes that put `content` in this place. A program that moves is always executable.
-    pub fn into_changes(self, content: Content, is_executable: bool) -> Vec<MemberChange> {
+    pub fn into_changes(self, content: MemberContent, is_executable: bool) -> Vec<MemberChange> {
         let moves = self.moves();
         let mut changes = vec![MemberChange {
             removes: moves.then_some(self.old_path),

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use crate::binary::ReadAt;
 use crate::binary::elf::{Patch, Patched};
-use crate::package::{self, Content};
+use crate::package::{self, MemberContent};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::{Fingerprints, Signature};
@@ -29,7 +29,7 @@ enum Storage {
 /// A file's bytes and the patches that are to be laid over them, in order. Cheap to clone.
 #[derive(Clone)]
 pub struct Blob {
-    original: Content,
+    original: MemberContent,
     storage: Storage,
     patches: Vec<Patch>,
 }
@@ -51,7 +51,7 @@ impl Spool {
     }
 
     /// Unpacks `content` into a range of its own. Several threads may do so at once.
-    fn add(&self, content: &Content) -> io::Result<Storage> {
+    fn add(&self, content: &MemberContent) -> io::Result<Storage> {
         let file = match self.file.get() {
             Some(file) => file,
             None => {
@@ -74,7 +74,7 @@ impl Spool {
 impl Blob {
     pub fn of_file(path: &Path) -> Result<Self> {
         let signature = Signature::of(path)?;
-        let original = Content::File {
+        let original = MemberContent::File {
             path: path.to_owned(),
             size: signature.size(),
         };
@@ -85,16 +85,18 @@ impl Blob {
         })
     }
 
-    pub fn of_content(content: &Content, spool: &Spool) -> Result<Self> {
+    pub fn of_content(content: &MemberContent, spool: &Spool) -> Result<Self> {
         let storage = match content {
-            Content::File { path, .. } => return Self::of_file(path),
-            Content::Bytes(bytes) => Storage::Bytes(bytes.clone()),
-            Content::Archived(_) | Content::Stream(_) => spool.add(content).with_context(|| {
-                format!(
-                    "cannot unpack {content} into {} (set TMPDIR to choose another)",
-                    spool.directory.display()
-                )
-            })?,
+            MemberContent::File { path, .. } => return Self::of_file(path),
+            MemberContent::Bytes(bytes) => Storage::Bytes(bytes.clone()),
+            MemberContent::Archived(_) | MemberContent::Stream(_) => {
+                spool.add(content).with_context(|| {
+                    format!(
+                        "cannot unpack {content} into {} (set TMPDIR to choose another)",
+                        spool.directory.display()
+                    )
+                })?
+            }
         };
         Ok(Self {
             original: content.clone(),
@@ -137,22 +139,22 @@ impl Blob {
     /// A digest that changes whenever the bytes under the patches do. For a file, their SHA-256.
     pub fn original_digest(&self, fingerprints: &Fingerprints) -> io::Result<Digest> {
         match &self.original {
-            Content::File { path, .. } => {
+            MemberContent::File { path, .. } => {
                 let digest = fingerprints.digest(path)?;
                 self.check_unchanged()?;
                 Ok(digest)
             }
-            Content::Stream(source) => Ok(source.identity()),
+            MemberContent::Stream(source) => Ok(source.identity()),
             content => content.digest(),
         }
     }
 
     /// The patched bytes as a member's content. They are made only when that is read.
-    pub fn into_content(self, original_digest: Digest) -> Content {
+    pub fn into_content(self, original_digest: Digest) -> MemberContent {
         if !self.is_patched() {
             return self.original;
         }
-        Content::Stream(Arc::new(PatchedBlob {
+        MemberContent::Stream(Arc::new(PatchedBlob {
             identity: Digest::of_value(&(original_digest, &self.patches)),
             blob: self,
         }))
@@ -210,7 +212,7 @@ struct PatchedBlob {
     blob: Blob,
 }
 
-impl package::Source for PatchedBlob {
+impl package::ContentStream for PatchedBlob {
     fn size(&self) -> u64 {
         self.blob.size()
     }
