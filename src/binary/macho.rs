@@ -1,7 +1,7 @@
 //! Facts about Mach-O files, read through the `object` crate. xbuild never edits one.
 
 use anyhow::{Context, Result};
-use object::macho::MachHeader64;
+use object::macho::{CPU_TYPE_ARM64, CPU_TYPE_X86_64, CpuType, MachHeader64};
 use object::read::macho::{LoadCommandVariant, MachHeader};
 use object::{Endianness, Object};
 
@@ -12,6 +12,16 @@ const MAX_LOAD_COMMAND_BYTES: u64 = 1 << 20;
 /// Where a universal binary's header gives the offset and the size of its first slice.
 const FIRST_SLICE_OFFSET_AT: usize = 16;
 const FIRST_SLICE_SIZE_AT: usize = 20;
+
+/// The processor of a 64-bit Mach-O file that begins with `start`, as Apple names it.
+pub fn architecture(start: &[u8]) -> Option<&'static str> {
+    let cpu_type = u32::from_le_bytes(*start.get(4..)?.first_chunk()?);
+    match CpuType(cpu_type) {
+        CPU_TYPE_X86_64 => Some("x86_64"),
+        CPU_TYPE_ARM64 => Some("arm64"),
+        _ => None,
+    }
+}
 
 /// The oldest macOS that a 64-bit Mach-O file says it runs on, as major and minor.
 pub fn oldest_macos(source: &dyn ReadAt) -> Result<Option<(u32, u32)>> {

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::binary::elf::Elf;
-use crate::binary::{self, Format, SNIFF_LENGTH};
-use crate::package::{Content, Members};
+use crate::binary::{self, Format, SNIFF_LENGTH, macho};
+use crate::package::{MemberContent, Members};
 use crate::target::{Arch, Libc, Os, Platform};
 
 pub struct NativeFile<'a> {
@@ -56,7 +56,7 @@ impl<'a> NativeFile<'a> {
             .iter()
             .filter(|member| !member.path.ends_with(".py"))
         {
-            if let Content::File { path, .. } = &member.content {
+            if let MemberContent::File { path, .. } = &member.content {
                 files.extend(Self::read(&member.path, path)?);
             }
         }
@@ -78,7 +78,7 @@ impl<'a> NativeFile<'a> {
         };
         let built_for = match format {
             Format::Elf => elf_built_for(&file),
-            Format::MachO => macho_architecture(&start)
+            Format::MachO => macho::architecture(&start)
                 .and_then(Arch::parse)
                 .map(|arch| BuiltFor {
                     os: Os::Macos,
@@ -120,28 +120,10 @@ fn elf_built_for(file: &fs_err::File) -> Option<BuiltFor> {
         .interpreter
         .iter()
         .chain(&linking.needed)
-        .find_map(|name| libc_of_library(name));
+        .find_map(|name| Libc::of_library(name));
     Some(BuiltFor {
         os: Os::Linux,
         arch,
         libc,
     })
-}
-
-// TRANSITIONAL: belongs in binary::macho.
-fn macho_architecture(start: &[u8]) -> Option<&'static str> {
-    match u32::from_le_bytes(*start.get(4..)?.first_chunk()?) {
-        0x0100_0007 => Some("x86_64"),
-        0x0100_000c => Some("aarch64"),
-        _ => None,
-    }
-}
-
-// TRANSITIONAL: repair has the same.
-fn libc_of_library(name: &str) -> Option<Libc> {
-    let name = name.rsplit('/').next()?;
-    if name == "libc.so" || name.starts_with("libc.musl-") || name.starts_with("ld-musl-") {
-        return Some(Libc::Musl);
-    }
-    (name == "libc.so.6" || name.starts_with("ld-linux")).then_some(Libc::Glibc)
 }

@@ -87,9 +87,6 @@ pub use outputs::remove;
 pub use report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
 pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
 
-// TRANSITIONAL: use `StepListener`.
-pub use report::StepListener as Observer;
-
 use self::graph::BuildGraph;
 use self::history::History;
 use self::runner::CommandRunner;

@@ -88,11 +88,6 @@ impl<'a> Toolbox<'a> {
         }
     }
 
-    // TRANSITIONAL: init calls this.
-    pub fn pythons(&self, requests: &[String]) -> Result<Vec<Arc<Python>>> {
-        self.detector.pythons(requests)
-    }
-
     /// Detection alone, for what is never fetched.
     pub fn detector(&self) -> &Detector {
         &self.detector

@@ -165,7 +165,10 @@ fn convert_setuptools(
     toolbox: &Toolbox,
     env: &Env,
 ) -> Result<ProposedManifest> {
-    let python = toolbox.pythons(request.python.as_slice())?.remove(0);
+    let python = toolbox
+        .detector()
+        .pythons(request.python.as_slice())?
+        .remove(0);
     let mut requires = pyproject.build_requires();
     requires.push("setuptools".to_owned());
     let python = toolbox.with_build_requirements(&python, &requires)?;

@@ -31,4 +31,4 @@ pub use sdist::write_sdist;
 pub use wheel::Wheel;
 
 // TRANSITIONAL
-pub use {ArchiveCache as Reuse, ContentStream as Source, MemberContent as Content};
+pub use MemberContent as Content;

@@ -132,7 +132,7 @@ impl<'a> Grid<'a> {
         })?;
         self.context.fingerprints.load(&dir.fingerprints_file());
 
-        let outputs = plan.graph.steps.iter().flat_map(|step| step.products());
+        let outputs = plan.graph.steps.iter().flat_map(|step| step.all_outputs());
         let written = plan.texts.iter().map(|(path, _)| path);
         let expected = outputs.chain(written).map(PathBuf::as_path).collect();
         dir.sweep(&dirs.generated, &expected)?;

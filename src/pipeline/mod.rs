@@ -32,7 +32,7 @@ pub use sdist::make_sdist;
 pub use timings::Timings;
 pub use variant::{Summary, Variant};
 
-use crate::exec::{BuildReport, Observer};
+use crate::exec::{BuildReport, StepListener};
 use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, VersionFlags};
 use crate::repair::RepairReport;
@@ -60,8 +60,8 @@ pub struct Request {
     pub from_scratch: bool,
 }
 
-/// Receives the progress of all stages, as `Observer` does that of steps.
-pub trait Progress: Observer {
+/// Receives the progress of all stages, as `StepListener` does that of steps.
+pub trait Progress: StepListener {
     fn note(&self, message: &str);
     fn repaired(&self, report: &RepairReport);
     fn wants_color(&self) -> bool;

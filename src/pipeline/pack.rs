@@ -10,7 +10,7 @@ use super::grid::same_file_name;
 use super::{Failure, Grid, Variant};
 use crate::check::{self, Expectation};
 use crate::exec::Slots;
-use crate::package::{Member, Members, Reuse, Wheel, WriteOptions};
+use crate::package::{ArchiveCache, Member, Members, Wheel, WriteOptions};
 use crate::repair::RepairReport;
 use crate::spec::tags::Tags;
 use crate::spec::wheel_name::BuildTag;
@@ -42,7 +42,7 @@ impl Grid<'_> {
             threads: slots.hold(usize::MAX),
             timestamp: context.env.source_date_epoch()?,
             level: None,
-            reuse: Some(Reuse {
+            reuse: Some(ArchiveCache {
                 cache: &context.cache,
                 fingerprints: &context.fingerprints,
             }),
@@ -79,7 +79,7 @@ impl Grid<'_> {
         if self.request.editable && !self.request.metadata_only {
             self.make_editable(variant, &mut wheel)?;
         }
-        let repair = self.link_up(variant, &mut wheel)?;
+        let repair = self.repair_or_relocate(variant, &mut wheel)?;
 
         let name = wheel.name().to_string();
         if let Some(namesake) = earlier

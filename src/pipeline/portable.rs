@@ -24,7 +24,7 @@ impl Grid<'_> {
     }
 
     /// Repairs the wheel and returns the report, or else relocates it.
-    pub(super) fn link_up(
+    pub(super) fn repair_or_relocate(
         &self,
         variant: &Variant,
         wheel: &mut Wheel,
@@ -84,7 +84,7 @@ impl Grid<'_> {
             cache: &self.context.cache,
             fingerprints: &self.context.fingerprints,
             built_for: Some(variant.target.platform),
-            library_dirs: &variant.plan.library_dirs,
+            library_dirs: &variant.library_dirs,
             site_packages: &site_packages,
         })
     }

@@ -11,8 +11,9 @@ use super::Grid;
 use super::choose::ChosenTarget;
 use super::project_files::DiskFiles;
 use super::variant_tools::{Choice, Choices};
-use crate::detect::{Python, Toolkit};
+use crate::detect::{CompilerKind, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
+use crate::fetch::Toolbox;
 use crate::manifest::{Dirs, Feature, Features, Manifest, Settings};
 use crate::package::project_files;
 use crate::plan::{self, Plan, PlanInputs};
@@ -29,6 +30,8 @@ pub struct PlannedVariant {
     pub features: Features,
     pub settings: Settings,
     pub plan: Plan,
+    /// Where repair looks for the libraries that the binaries need, before the system's directories.
+    pub library_dirs: Vec<PathBuf>,
     pub choices: Choices,
 }
 
@@ -120,6 +123,11 @@ impl Grid<'_> {
             xbuild: &std::env::current_exe()?,
         })?;
         Ok(PlannedVariant {
+            library_dirs: [
+                plan.library_dirs.clone(),
+                cross_compiler_library_dirs(&tools.toolbox),
+            ]
+            .concat(),
             name,
             target,
             choices: tools.choices(),
@@ -148,4 +156,15 @@ impl Grid<'_> {
         files.dedup();
         Ok(files)
     }
+}
+
+/// A cross compiler keeps libgomp and its like to itself, where no loader of this machine looks.
+fn cross_compiler_library_dirs(toolbox: &Toolbox) -> Vec<PathBuf> {
+    if !is_foreign(toolbox.platform()) {
+        return Vec::new();
+    }
+    toolbox
+        .compiler(CompilerKind::C)
+        .map(|compiler| compiler.library_dirs.clone())
+        .unwrap_or_default()
 }

@@ -110,11 +110,6 @@ impl Step {
     pub fn all_outputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.outputs.iter().chain(&self.trees)
     }
-
-    // TRANSITIONAL: use `all_outputs`.
-    pub fn products(&self) -> impl Iterator<Item = &PathBuf> {
-        self.all_outputs()
-    }
 }
 
 /// What a step is called in reports. Nothing about running it depends on this.

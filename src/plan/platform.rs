@@ -4,14 +4,6 @@ use crate::detect::{Compiler, Python};
 use crate::manifest::BuildTargetKind;
 use crate::target::{Os, Target};
 
-/// The directory of the binary itself, in a run-time search path.
-pub fn origin(os: Os) -> &'static str {
-    match os {
-        Os::Linux => "$ORIGIN",
-        Os::Macos => "@loader_path",
-    }
-}
-
 pub fn shared_library_suffix(os: Os) -> &'static str {
     match os {
         Os::Linux => ".so",

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::link_graph::{LinkGraph, LinkedFile};
-use super::loader::{file_name, is_glibc_loader};
+use super::loader::file_name;
 use super::outside::OutsideReason;
 use super::policy::{Level, NEVER, Policy};
 use super::report::abbreviate;
@@ -204,7 +204,8 @@ impl<'a> FileScan<'a> {
         }
         for need in &self.file.binary.linking.version_needs {
             // Static thread-local storage and the like cause this one, in every release alike.
-            let is_loaders_own = is_glibc_loader(&need.library) && need.version == "GLIBC_PRIVATE";
+            let is_loaders_own =
+                Libc::is_glibc_loader(&need.library) && need.version == "GLIBC_PRIVATE";
             if self.system_libraries.contains(file_name(&need.library)) && !is_loaders_own {
                 let level = self.policy.version_level(&need.version);
                 self.add(level, SystemFeature::Version(need.version.clone()), None);

@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::loader::libc_of_library;
 use crate::sys::error::{failure, usage};
 use crate::target::{Arch, Libc, LinuxTag};
 
@@ -150,7 +149,7 @@ impl Policy {
 
     /// The level from which every system has this library.
     pub fn library_level(&self, name: &str) -> Option<Level> {
-        if libc_of_library(name) == Some(self.libc) {
+        if Libc::of_library(name) == Some(self.libc) {
             return Some(self.oldest);
         }
         series_of(self.libc).libraries.get(name)

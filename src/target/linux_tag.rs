@@ -1,10 +1,10 @@
-//! Linux platform tags, and what other names in a wheel say about its target.
+//! Linux platform tags.
 //!
 //! This file knows only spellings. Which tags exist, and what each promises, is repair's policy.
 
 use std::fmt;
 
-use super::{Arch, Gpu, Libc};
+use super::{Arch, Libc, Manylinux};
 
 /// The names that three manylinux tags had before PEP 600, each with its minor version of glibc.
 const LEGACY_NAMES: [(&str, u32); 3] = [
@@ -95,34 +95,31 @@ impl Libc {
             Self::Musl => "musllinux_1_",
         }
     }
+}
 
-    /// The C library of the Pythons that import a module with this file name, if the suffix tells.
-    pub fn of_extension_suffix(file_name: &str) -> Option<Self> {
-        let (stem, environment) = file_name.strip_suffix(".so")?.rsplit_once("-linux-")?;
-        match environment {
-            "musl" | "musleabihf" => Some(Self::Musl),
-            // Before 3.11, CPython on musl names its modules as on glibc.
-            "gnu" | "gnueabihf" if cpython_minor(stem)? >= 11 => Some(Self::Glibc),
-            _ => None,
+impl Arch {
+    /// The platform tag that promises nothing of the system's libraries, such as `linux_x86_64`.
+    pub fn linux_tag(self) -> String {
+        LinuxTag {
+            baseline: None,
+            arch: Some(self),
         }
+        .to_string()
     }
 }
 
-/// 13 for `_core.cpython-313t-x86_64`.
-fn cpython_minor(stem: &str) -> Option<u32> {
-    let (_, rest) = stem.rsplit_once(".cpython-3")?;
-    let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
-    digits.parse().ok()
-}
-
-impl Gpu {
-    /// The major version of CUDA in any project's local version label: 13 for `cu130`, and 12 for
-    /// `cu12`, `cuda12.8` and `git1a2b.cu128torch2.9`.
-    pub fn cuda_major_in_label(label: &str) -> Option<u32> {
-        label.split('.').find_map(|part| {
-            let version = part.strip_prefix("cuda").or(part.strip_prefix("cu"))?;
-            version.get(..2)?.parse().ok()
-        })
+impl Manylinux {
+    /// The platform tag without its processor, such as `manylinux_2_28`.
+    pub fn policy_name(self) -> String {
+        let baseline = LibcRelease {
+            libc: Libc::Glibc,
+            minor: self.glibc_minor(),
+        };
+        LinuxTag {
+            baseline: Some(baseline),
+            arch: None,
+        }
+        .to_string()
     }
 }
 
@@ -141,29 +138,5 @@ mod tests {
         for tag in ["macosx_11_0_x86_64", "linux_arm64", "manylinux_2_x", "any"] {
             assert_eq!(LinuxTag::parse(tag), None, "{tag}");
         }
-    }
-
-    #[test]
-    fn a_suffix_names_glibc_only_from_python_3_11() {
-        let suffixes = [
-            ("m.cpython-310-x86_64-linux-musl.so", Some(Libc::Musl)),
-            ("m.cpython-312-arm-linux-musleabihf.so", Some(Libc::Musl)),
-            ("m.cpython-313t-aarch64-linux-gnu.so", Some(Libc::Glibc)),
-            ("m.cpython-310-x86_64-linux-gnu.so", None),
-            ("m.cpython-37m-x86_64-linux-gnu.so", None),
-            ("m.abi3.so", None),
-        ];
-        for (name, libc) in suffixes {
-            assert_eq!(Libc::of_extension_suffix(name), libc, "{name}");
-        }
-    }
-
-    #[test]
-    fn other_projects_labels_name_a_cuda() {
-        let labels = ["cu130", "cu12", "cuda12.8", "git1a.cu118torch2", "custom"];
-        assert_eq!(
-            labels.map(Gpu::cuda_major_in_label),
-            [Some(13), Some(12), Some(12), Some(11), None]
-        );
     }
 }

@@ -3,7 +3,8 @@
 //! A [`Target`] joins a [`Platform`], a [`PythonAbi`], a [`Gpu`] and the versions of frameworks.
 //! `pipeline::grid` chooses the targets of a command before anything is planned, `detect` and
 //! `fetch` find tools that agree with each, and `check` holds the finished members against it.
-//! `names` is the only code that spells a target: as wheel tags, a version label or a variant name.
+//! `names` and `linux_tag` are the only code that spells a target: as wheel tags, an extension's
+//! suffix, a version label or a variant name.
 
 mod arch;
 mod framework;

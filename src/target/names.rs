@@ -81,18 +81,24 @@ impl VariantParts {
     }
 }
 
-impl Arch {
-    /// The platform tag that promises nothing of the system's libraries, such as `linux_x86_64`.
-    pub fn linux_tag(self) -> String {
-        format!("linux_{self}")
+impl Libc {
+    /// The C library of the Pythons that import a module with this file name, if the suffix tells.
+    pub fn of_extension_suffix(file_name: &str) -> Option<Self> {
+        let (stem, environment) = file_name.strip_suffix(".so")?.rsplit_once("-linux-")?;
+        match environment {
+            "musl" | "musleabihf" => Some(Self::Musl),
+            // Before 3.11, CPython on musl names its modules as on glibc.
+            "gnu" | "gnueabihf" if cpython_minor(stem)? >= 11 => Some(Self::Glibc),
+            _ => None,
+        }
     }
 }
 
-impl Manylinux {
-    /// The platform tag without its processor, such as `manylinux_2_28`.
-    pub fn policy_name(self) -> String {
-        format!("manylinux_2_{}", self.glibc_minor())
-    }
+/// 13 for `_core.cpython-313t-x86_64`.
+fn cpython_minor(stem: &str) -> Option<u32> {
+    let (_, rest) = stem.rsplit_once(".cpython-3")?;
+    let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok()
 }
 
 impl PythonAbi {
@@ -144,6 +150,15 @@ impl Gpu {
     pub fn cuda_label(major: u32, minor: Option<u32>) -> String {
         let minor = minor.map(|minor| minor.to_string()).unwrap_or_default();
         format!("cu{major}{minor}")
+    }
+
+    /// The major version of CUDA in any project's local version label: 13 for `cu130`, and 12 for
+    /// `cu12`, `cuda12.8` and `git1a2b.cu128torch2.9`.
+    pub fn cuda_major_in_label(label: &str) -> Option<u32> {
+        label.split('.').find_map(|part| {
+            let version = part.strip_prefix("cuda").or(part.strip_prefix("cu"))?;
+            version.get(..2)?.parse().ok()
+        })
     }
 
     /// Reads what `label` writes. The last digit is the minor version.
@@ -242,5 +257,29 @@ mod tests {
         }
         assert_eq!(Gpu::from_label("cu12"), None);
         assert_eq!(Gpu::from_label("custom"), None);
+    }
+
+    #[test]
+    fn a_suffix_names_glibc_only_from_python_3_11() {
+        let suffixes = [
+            ("m.cpython-310-x86_64-linux-musl.so", Some(Libc::Musl)),
+            ("m.cpython-312-arm-linux-musleabihf.so", Some(Libc::Musl)),
+            ("m.cpython-313t-aarch64-linux-gnu.so", Some(Libc::Glibc)),
+            ("m.cpython-310-x86_64-linux-gnu.so", None),
+            ("m.cpython-37m-x86_64-linux-gnu.so", None),
+            ("m.abi3.so", None),
+        ];
+        for (name, libc) in suffixes {
+            assert_eq!(Libc::of_extension_suffix(name), libc, "{name}");
+        }
+    }
+
+    #[test]
+    fn other_projects_labels_name_a_cuda() {
+        let labels = ["cu130", "cu12", "cuda12.8", "git1a.cu118torch2", "custom"];
+        assert_eq!(
+            labels.map(Gpu::cuda_major_in_label),
+            [Some(13), Some(12), Some(12), Some(11), None]
+        );
     }
 }

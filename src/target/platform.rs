@@ -66,6 +66,22 @@ impl Libc {
             Self::Musl => "musl",
         }
     }
+
+    /// The C library that a needed library or a program's loader is part of.
+    pub fn of_library(path: &str) -> Option<Self> {
+        let name = path.rsplit('/').next()?;
+        if name == "libc.so" || name.starts_with("libc.musl-") || name.starts_with("ld-musl-") {
+            Some(Self::Musl)
+        } else if name == "libc.so.6" || Self::is_glibc_loader(name) {
+            Some(Self::Glibc)
+        } else {
+            None
+        }
+    }
+
+    pub fn is_glibc_loader(file_name: &str) -> bool {
+        file_name.starts_with("ld-linux") || file_name.starts_with("ld64.so.")
+    }
 }
 
 impl Manylinux {

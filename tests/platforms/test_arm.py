@@ -168,6 +168,11 @@ def test_a_module_that_cmake_names_as_the_interpreter_would_gets_the_targets_suf
     assert arm_env.install(wheel).run("from demo import m; print(m.answer())") == "42"
 
 
+def test_the_compilers_own_runtime_is_bundled_for_a_plain_flag(arm_xbuild, arm_env, make_project):
+    project = make_project(extension('cflags = ["-fopenmp"]', "#include <omp.h>", "omp_get_max_threads() > 0"))
+    assert arm_env.install(arm_xbuild.wheel(project, *ARM)).run("from demo import m; print(m.answer())") == "1"
+
+
 def test_a_library_that_only_this_machine_has_is_named(arm_xbuild, make_project):
     project = make_project(extension('uses = ["yaml-0.1"]'))
     result = arm_xbuild("wheel", project, *BOTH, status=1)

@@ -78,24 +78,8 @@ impl Binary {
     /// The C library that the file is linked with. A small module may need none.
     pub fn needed_libc(&self) -> Option<Libc> {
         let mut names = self.linking.interpreter.iter().chain(&self.linking.needed);
-        names.find_map(|name| libc_of_library(name))
+        names.find_map(|name| Libc::of_library(name))
     }
-}
-
-/// The C library that a needed library or an interpreter is part of.
-pub fn libc_of_library(path: &str) -> Option<Libc> {
-    let name = file_name(path);
-    if name == "libc.so" || name.starts_with("libc.musl-") || name.starts_with("ld-musl-") {
-        Some(Libc::Musl)
-    } else if name == "libc.so.6" || is_glibc_loader(name) {
-        Some(Libc::Glibc)
-    } else {
-        None
-    }
-}
-
-pub fn is_glibc_loader(name: &str) -> bool {
-    name.starts_with("ld-linux") || name.starts_with("ld64.so.")
 }
 
 fn with_elf<T>(path: &str, blob: &Blob, read: impl FnOnce(&Elf) -> Result<T>) -> Result<T> {

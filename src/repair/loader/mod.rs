@@ -10,7 +10,7 @@ mod layout;
 mod search;
 mod system_dirs;
 
-pub use binary::{Binary, MemberBinary, is_glibc_loader, libc_of_library, read_binaries};
+pub use binary::{Binary, MemberBinary, read_binaries};
 pub use blob::Blob;
 pub use layout::InstallLayout;
 pub use search::{ExternalLibrary, LibrarySearch, RunPathDirs, SearchDirs, SearchHit};
