@@ -7,7 +7,7 @@
 //! `graph` and `hooks` are the interface to `exec`.
 //!
 //! Planning writes nothing. It asks for tools through [`Toolchain`], and for files through
-//! [`ProjectFiles`].
+//! [`ProjectFiles`]. Only the check of a cross build's libraries, in `link`, opens files itself.
 
 mod build_target;
 mod command_builder;

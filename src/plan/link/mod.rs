@@ -1,9 +1,12 @@
 //! Links or archives a build target's objects, and puts the result in the wheel.
 //!
 //! This file chooses between the two, and names the output. `command` writes the linker's command
-//! line, and `trace` reads which files the linker took.
+//! line, and `trace` reads which files the linker took. In a cross build, `cross` checks beforehand
+//! that each library exists for the platform, with `library_arch` to tell whose a file is.
 
 mod command;
+mod cross;
+mod library_arch;
 mod trace;
 
 use std::path::PathBuf;
@@ -40,7 +43,9 @@ impl Planner<'_> {
                 context,
                 compiler: &compiler,
             };
-            link.step(&inputs)?
+            let step = link.step(&inputs)?;
+            link.refuse_missing_libraries(&step)?;
+            step
         };
 
         self.add(Step {
