@@ -34,6 +34,7 @@ impl Planner<'_> {
         mut step: Step,
         editor_command: Vec<String>,
     ) -> PathBuf {
+        self.warn_of_unmapped_file_names(compiler);
         let object = self.object_path(context, source);
         if self.inputs.debug {
             // Debug information names real directories, so that debuggers find the sources.

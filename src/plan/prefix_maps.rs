@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use super::command_builder::CommandBuilder;
 use super::{Planner, Step};
+use crate::detect::Compiler;
 
 /// The kind of compile that prefix maps are for. Each learns the project's root in other ways.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,10 +15,57 @@ pub enum MapsFor {
     AbsoluteHeaders,
 }
 
+/// The option with which `compiler` is given prefix maps. gcc before 8 and clang before 10 have
+/// only one for debug information, which leaves `__FILE__` as it is.
+pub fn prefix_map_option(compiler: &Compiler) -> &'static str {
+    if compiler.maps_file_names {
+        "-ffile-prefix-map"
+    } else {
+        "-fdebug-prefix-map"
+    }
+}
+
 impl Planner<'_> {
-    /// The `-ffile-prefix-map` flags for compiling `source` with the command in `step`. A debug
-    /// build gets none.
-    pub(super) fn prefix_maps(&self, step: &Step, source: &Path, user: MapsFor) -> Vec<String> {
+    /// Adds the prefix maps for compiling `source` to a command, each passed through `quote`.
+    pub(super) fn add_prefix_maps(
+        &self,
+        builder: &mut CommandBuilder,
+        compiler: &Compiler,
+        source: &Path,
+        user: MapsFor,
+        quote: fn(&str) -> String,
+    ) {
+        for flag in self.prefix_maps(builder.step(), compiler, source, user) {
+            builder.unkeyed(quote(&flag));
+            // The object may then name the directory where `exec` does not see it: by a relative
+            // path, or in compressed GPU code. So only builds with the same directories share it.
+            if !compiler.maps_file_names {
+                builder.key_only(flag);
+            }
+        }
+    }
+
+    /// Warns if `compiler` leaves real directories in `__FILE__`, which a debug build wants anyway.
+    pub(super) fn warn_of_unmapped_file_names(&mut self, compiler: &Compiler) {
+        if !compiler.maps_file_names && !self.inputs.debug {
+            self.warn(format!(
+                "{} {} does not take -ffile-prefix-map, so the wheel may name this machine's \
+                 directories; gcc 8 and clang 10 take it",
+                compiler.family.name(),
+                compiler.tool.version
+            ));
+        }
+    }
+
+    /// The prefix map flags for compiling `source` with the command in `step`. A debug build gets
+    /// none.
+    pub(super) fn prefix_maps(
+        &self,
+        step: &Step,
+        compiler: &Compiler,
+        source: &Path,
+        user: MapsFor,
+    ) -> Vec<String> {
         if self.inputs.debug {
             return Vec::new();
         }
@@ -30,9 +79,8 @@ impl Planner<'_> {
                 maps.push(format!("{}={replacement}", self.roots.spell(root)));
             }
         }
-        maps.iter()
-            .map(|map| format!("-ffile-prefix-map={map}"))
-            .collect()
+        let option = prefix_map_option(compiler);
+        maps.iter().map(|map| format!("{option}={map}")).collect()
     }
 
     /// The maps for the project's root, as `old=new`. Commands name the project's files by relative

@@ -89,9 +89,13 @@ fn add_step(
     let for_editors = builder.step().command.clone();
 
     let maps_for = precompiled.map_or(MapsFor::Compiler, |headers| headers.maps_for);
-    for map in planner.prefix_maps(builder.step(), &source.path, maps_for) {
-        builder.unkeyed(map);
-    }
+    planner.add_prefix_maps(
+        &mut builder,
+        &compiler,
+        &source.path,
+        maps_for,
+        str::to_owned,
+    );
     // Plain assembly is not preprocessed, so there is no list of headers.
     if source.path.extension().is_none_or(|it| it != "s") {
         builder.depfile(with_suffix(&object, ".d"));

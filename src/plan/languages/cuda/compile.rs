@@ -154,9 +154,7 @@ impl CudaCompile<'_> {
     fn add_reproducibility_flags(&self, builder: &mut CommandBuilder, launcher: &Launcher) {
         let planner = self.planner;
         let source = &self.source.path;
-        for map in planner.prefix_maps(builder.step(), source, MapsFor::Nvcc) {
-            builder.unkeyed(for_host_compiler(&map));
-        }
+        planner.add_prefix_maps(builder, self.host, source, MapsFor::Nvcc, for_host_compiler);
 
         let portable_name = planner
             .roots

@@ -110,9 +110,12 @@ fn candidates_by_flags<'s>(planner: &Planner, sources: &'s [Source]) -> Vec<Vec<
 fn can_precompile(planner: &Planner, invocation: &Invocation) -> bool {
     let compiler = &invocation.compiler;
     let flags = &invocation.step.command[1..];
-    // A launcher would not see, or not send along, what was precompiled.
-    let has_launcher = !planner.launcher(compiler).words.is_empty();
-    compiler.family == Family::Gcc && !has_launcher && !flags.iter().any(|it| is_incompatible(it))
+    compiler.family == Family::Gcc
+        // The project's headers are precompiled by their absolute paths, which only a map can hide.
+        && compiler.maps_file_names
+        // A launcher would not see, or not send along, what was precompiled.
+        && planner.launcher(compiler).words.is_empty()
+        && !flags.iter().any(|flag| is_incompatible(flag))
 }
 
 fn is_incompatible(flag: &str) -> bool {

@@ -67,7 +67,7 @@ pub fn add(
         MapsFor::Compiler
     };
     let mut with_flags = step.command.clone();
-    with_flags.extend(planner.prefix_maps(&step, &sample.path, maps_for));
+    with_flags.extend(planner.prefix_maps(&step, &compiler, &sample.path, maps_for));
     let command = files.precompile_command(roots, &with_flags);
     let precheck = Precheck {
         command: files.precheck_command(roots, &with_flags),
