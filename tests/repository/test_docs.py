@@ -51,3 +51,10 @@ def test_each_fixtures_manifest_is_shown_as_it_is():
     page = (REPO / "docs/how-to.md").read_text()
     shown = dict(re.findall(r"\(\.\./fixtures/(\w+)/pyproject\.toml\):\n\n```toml\n(.*?)```", page, re.DOTALL))
     assert shown == {path.parent.name: path.read_text() for path in projects.FIXTURES.glob("*/pyproject.toml")}
+
+
+def test_the_traced_build_names_code_that_exists():
+    links = re.findall(r"\[`(\w+)`\]\(\.\./(src/[^)]+)\)", (REPO / "docs/build-trace.md").read_text())
+    assert len(links) > 20
+    for name, path in links:
+        assert re.search(rf"\b(fn|struct|enum|trait) {name}\b", (REPO / path).read_text()), f"{name} in {path}"
