@@ -4,29 +4,33 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Version};
+use super::{LooseVersion, Origin};
+use crate::target::FrameworkKind;
 
+/// What it takes to compile against a library, link it and load it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dependency {
     pub name: String,
-    /// Empty if it has none.
-    pub version: Version,
+    /// Empty if the library states none.
+    pub version: LooseVersion,
     pub root: PathBuf,
     pub include_dirs: Vec<PathBuf>,
     pub library_dirs: Vec<PathBuf>,
-    /// For the host compiler, with no `-I` and no `-std`. Those that nvcc lacks must be wrapped for it.
+    /// Flags for the host compiler, with no `-I` and no `-std`. Those that nvcc lacks must be
+    /// wrapped for it.
     pub compile_flags: Vec<String>,
-    /// For nvcc alone, as they stand.
+    /// Flags for nvcc alone, passed as they stand.
     pub nvcc_flags: Vec<String>,
-    /// For the host compiler's link, after the objects, with no `-L` and no run-time path.
+    /// Arguments that follow the objects in the link, with no `-L` and no run-time path.
     pub link_args: Vec<String>,
     /// Where its shared libraries are, unless the loader looks there anyway.
     pub runtime_dirs: Vec<RuntimeDir>,
-    /// 17 for C++17.
+    /// The oldest C++ standard that its headers compile with: 17 for C++17.
     pub min_cxx_std: Option<u32>,
+    /// The value of `_GLIBCXX_USE_CXX11_ABI` that it was built with, if that is known.
     pub cxx11_abi: Option<bool>,
     /// The CUDA version that it was built with.
-    pub cuda_version: Option<Version>,
+    pub cuda_version: Option<LooseVersion>,
     /// Files to compile into each target that uses it.
     pub sources: Vec<ExtraSource>,
     /// A macro to define as the last part of the extension's name.
@@ -36,24 +40,40 @@ pub struct Dependency {
     pub origin: Origin,
 }
 
+/// A directory that the loader has to search for a dependency's shared libraries.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RuntimeDir {
     pub path: PathBuf,
-    /// Its place below site-packages, to be reached through `$ORIGIN`. Otherwise `path` is the way.
+    /// The directory relative to site-packages, if it is in there and so within reach of `$ORIGIN`.
     pub in_site_packages: Option<PathBuf>,
 }
 
+/// A source file of a dependency that its users compile, as nanobind's do.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ExtraSource {
     pub path: PathBuf,
-    /// For this file alone.
+    /// Compiler flags for this file alone.
     pub flags: Vec<String>,
 }
 
 impl Dependency {
+    /// A Python package in `root`, with no directories or flags yet.
+    pub(super) fn of_package(root: PathBuf, version: LooseVersion) -> Self {
+        Self {
+            version,
+            root,
+            origin: Origin::new("installed for this Python"),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
     /// Whether this is torch or TensorFlow, whose headers make every compile slow and large.
     pub fn is_framework(&self) -> bool {
-        crate::target::FrameworkKind::named(&self.name).is_some()
+        FrameworkKind::named(&self.name).is_some()
     }
 
     /// All that another build system needs to compile against it.

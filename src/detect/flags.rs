@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::prefix::{real, shared_library};
+use super::prefix::{find_file, find_shared_library, real};
 use super::{
     Dependency, RuntimeDir, SiteDirs, system_include_dirs, system_library_dirs, this_machine,
 };
@@ -10,32 +10,42 @@ use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
 use crate::target::Platform;
 
+/// The flags whose value is the next word when they stand alone.
+const TAKE_VALUE: [&str; 6] = ["-L", "-Xlinker", "-framework", "-I", "-isystem", "-D"];
+
+/// How the words that are meant for the linker start.
+const LINK_PREFIXES: [&str; 6] = ["-L", "-l", "-Wl,", "-Xlinker", "-framework", "/"];
+
 impl Dependency {
+    pub(super) fn from_flags(compile_flags: &[String], link_flags: &[String]) -> Self {
+        let mut dependency = Self::default();
+        dependency.add_compile_flags(compile_flags);
+        dependency.add_link_flags(link_flags);
+        dependency
+    }
+
+    /// Sorts a compiler's flags into include directories, the C++ standard, and the rest.
     pub(super) fn add_compile_flags(&mut self, words: &[String]) {
         let mut words = words.iter();
         while let Some(word) = words.next() {
-            let standard = word.trim_start_matches('-').strip_prefix("std=");
-            if let Some(dir) = word.strip_prefix("-I").or(word.strip_prefix("-isystem")) {
-                self.include_dirs
-                    .extend(value(dir, &mut words).map(|dir| normalize(Path::new(dir))));
-            } else if let Some((_, year)) = standard.and_then(|name| name.split_once("++")) {
-                self.min_cxx_std = self
-                    .min_cxx_std
-                    .max(year.parse().ok().filter(|year| *year < 98));
-            } else if standard.is_none() && !is_packagers_choice(word) {
+            if let Some(joined) = word.strip_prefix("-I").or(word.strip_prefix("-isystem")) {
+                self.include_dirs.extend(dir_argument(joined, &mut words));
+            } else if let Some(standard) = word.trim_start_matches('-').strip_prefix("std=") {
+                self.min_cxx_std = self.min_cxx_std.max(cxx_year(standard));
+            } else if !is_packagers_choice(word) {
                 self.compile_flags.push(word.clone());
             }
         }
     }
 
+    /// Sorts a link's flags into library directories, run-time directories, and the rest.
     pub(super) fn add_link_flags(&mut self, words: &[String]) {
         let mut words = words.iter();
         // `-Wl,-rpath -Wl,DIR` spreads one option over two words.
         let mut rpath_follows = false;
         while let Some(word) = words.next() {
-            if let Some(dir) = word.strip_prefix("-L") {
-                self.library_dirs
-                    .extend(value(dir, &mut words).map(|dir| normalize(Path::new(dir))));
+            if let Some(joined) = word.strip_prefix("-L") {
+                self.library_dirs.extend(dir_argument(joined, &mut words));
             } else if word == "-Xlinker" {
                 self.add_linker_options(words.next().map(String::as_str), &mut rpath_follows);
             } else if let Some(options) = word.strip_prefix("-Wl,") {
@@ -46,28 +56,32 @@ impl Dependency {
         }
     }
 
-    /// One command line that both compiles and links, as MPICH shows it.
+    /// Sorts the flags of one command that both compiles and links, as MPICH shows it.
     pub(super) fn add_mixed_flags(&mut self, words: &[String]) {
-        let (mut compile, mut link) = (Vec::new(), Vec::new());
-        let mut words = words.iter().cloned();
+        let mut compile_flags = Vec::new();
+        let mut link_flags = Vec::new();
+        let mut words = words.iter();
         while let Some(word) = words.next() {
-            let takes_value =
-                ["-L", "-Xlinker", "-framework", "-I", "-isystem", "-D"].contains(&word.as_str());
-            let links = ["-L", "-l", "-Wl,", "-Xlinker", "-framework", "/"]
-                .iter()
-                .any(|start| word.starts_with(start));
-            if word == "-pthread" {
-                link.push(word.clone());
+            let mut flag = vec![word.clone()];
+            if TAKE_VALUE.contains(&word.as_str()) {
+                flag.extend(words.next().cloned());
             }
-            let side = if links { &mut link } else { &mut compile };
-            side.push(word);
-            side.extend(words.by_ref().take(usize::from(takes_value)));
+
+            if word == "-pthread" {
+                compile_flags.push(word.clone());
+                link_flags.push(word.clone());
+            } else if LINK_PREFIXES.iter().any(|start| word.starts_with(start)) {
+                link_flags.extend(flag);
+            } else {
+                compile_flags.extend(flag);
+            }
         }
-        self.add_compile_flags(&compile);
-        self.add_link_flags(&link);
+        self.add_compile_flags(&compile_flags);
+        self.add_link_flags(&link_flags);
     }
 
-    /// Run-time paths are taken out, because the wheel's own are written in one place.
+    /// Adds options for the linker itself. Run-time paths go to `runtime_dirs`, because the plan
+    /// decides how a wheel's are written.
     fn add_linker_options<'a>(
         &mut self,
         options: impl IntoIterator<Item = &'a str>,
@@ -75,23 +89,27 @@ impl Dependency {
     ) {
         let mut kept = Vec::new();
         for option in options {
-            let bare = option.trim_start_matches('-');
-            let dirs = if std::mem::take(rpath_follows) {
-                Some(option)
-            } else {
-                bare.strip_prefix("rpath=")
-            };
-            if let Some(dirs) = dirs {
-                dirs.split(':')
-                    .for_each(|dir| self.add_runtime_dir(Path::new(dir)));
-            } else if option.starts_with('-') && (bare == "rpath" || bare == "R") {
+            let name = option.trim_start_matches('-');
+            let sets_rpath_tag = option.ends_with("able-new-dtags");
+            if *rpath_follows {
+                *rpath_follows = false;
+                self.add_rpath(option);
+            } else if let Some(dirs) = name.strip_prefix("rpath=") {
+                self.add_rpath(dirs);
+            } else if option.starts_with('-') && (name == "rpath" || name == "R") {
                 *rpath_follows = true;
-            } else if !option.ends_with("able-new-dtags") {
+            } else if !sets_rpath_tag {
                 kept.push(option);
             }
         }
         if !kept.is_empty() {
             self.link_args.push(format!("-Wl,{}", kept.join(",")));
+        }
+    }
+
+    fn add_rpath(&mut self, dirs: &str) {
+        for dir in dirs.split(':') {
+            self.add_runtime_dir(Path::new(dir));
         }
     }
 
@@ -104,84 +122,92 @@ impl Dependency {
 
     /// The shared libraries that the link arguments name by path, or find in `library_dirs`.
     pub(super) fn shared_libraries(&self) -> Vec<PathBuf> {
-        let dirs = || self.library_dirs.iter();
-        let find = |arg: &String| match (arg.strip_prefix("-l:"), arg.strip_prefix("-l")) {
-            (Some(file), _) => dirs().map(|dir| dir.join(file)).find(|path| path.is_file()),
-            (_, Some(name)) => dirs().find_map(|dir| shared_library(dir, name)),
-            _ => Some(PathBuf::from(arg)).filter(|path| path.is_absolute()),
-        };
         self.link_args
             .iter()
-            .filter_map(find)
-            .filter(|path| path.extension().is_none_or(|end| end != "a"))
+            .filter_map(|arg| self.library_named_by(arg))
+            .filter(|path| path.extension().is_none_or(|extension| extension != "a"))
             .collect()
     }
 
-    /// Adds the directory of each shared library that is linked, unless the loader looks there anyway.
+    fn library_named_by(&self, link_arg: &str) -> Option<PathBuf> {
+        if let Some(file) = link_arg.strip_prefix("-l:") {
+            find_file(&self.library_dirs, file)
+        } else if let Some(name) = link_arg.strip_prefix("-l") {
+            find_shared_library(&self.library_dirs, name)
+        } else {
+            Some(PathBuf::from(link_arg)).filter(|path| path.is_absolute())
+        }
+    }
+
+    /// Adds the directory of each linked shared library, unless the loader looks there anyway.
     pub(super) fn add_runtime_dirs_of_libraries(&mut self, platform: Platform) {
-        let standard = system_library_dirs(platform);
+        let system_dirs = system_library_dirs(platform);
         for library in self.shared_libraries() {
-            if !standard
-                .iter()
-                .any(|dir| real(&library).parent() == Some(dir))
-            {
+            let file = real(&library);
+            if !system_dirs.iter().any(|dir| file.parent() == Some(dir)) {
                 self.add_runtime_dir(library.parent().unwrap_or(&library));
             }
         }
     }
 
-    /// Takes on what building against `other` needs.
-    pub(super) fn include(&mut self, other: Dependency) {
+    /// Adds the directories and link arguments of `other`.
+    pub(super) fn merge(&mut self, other: Dependency) {
         self.include_dirs.extend(other.include_dirs);
         self.library_dirs.extend(other.library_dirs);
         self.link_args.extend(other.link_args);
         self.runtime_dirs.extend(other.runtime_dirs);
     }
 
-    /// Drops repeats and the system's own directories, whose mention would reorder the compiler's search.
-    pub(super) fn tidy(mut self, site_dirs: &SiteDirs, platform: Platform) -> Self {
+    /// Drops repeated directories and the system's own, whose mention would reorder the compiler's
+    /// search. Notes which run-time directories are in site-packages.
+    pub(super) fn normalize_dirs(&mut self, site_dirs: &SiteDirs, platform: Platform) {
         // In a cross build, naming this machine's directories would bring in its C library.
         let platforms = [platform, this_machine()];
-        let includes = platforms.map(system_include_dirs).concat();
-        let libraries = platforms.map(system_library_dirs).concat();
-        self.include_dirs = unique(
-            self.include_dirs
-                .into_iter()
-                .filter(|dir| !includes.contains(dir)),
-        );
-        self.library_dirs = unique(
-            self.library_dirs
-                .into_iter()
-                .filter(|dir| !libraries.contains(dir)),
-        );
-        let placed = self
-            .runtime_dirs
-            .into_iter()
-            .filter(|dir| !libraries.contains(&dir.path))
-            .map(|dir| RuntimeDir {
-                in_site_packages: site_dirs.relative(&dir.path).or(dir.in_site_packages),
-                ..dir
-            });
-        self.runtime_dirs = unique(placed);
-        self
+        let system_includes = platforms.map(system_include_dirs).concat();
+        let system_libraries = platforms.map(system_library_dirs).concat();
+        self.include_dirs
+            .retain(|dir| !system_includes.contains(dir));
+        self.library_dirs
+            .retain(|dir| !system_libraries.contains(dir));
+        self.runtime_dirs
+            .retain(|dir| !system_libraries.contains(&dir.path));
+
+        for dir in &mut self.runtime_dirs {
+            if let Some(relative) = site_dirs.relative(&dir.path) {
+                dir.in_site_packages = Some(relative);
+            }
+        }
+
+        self.include_dirs = unique(self.include_dirs.drain(..));
+        self.library_dirs = unique(self.library_dirs.drain(..));
+        self.runtime_dirs = unique(self.runtime_dirs.drain(..));
     }
 }
 
-/// The value that is joined to an option, or else the next word.
-fn value<'a>(joined: &'a str, words: &mut impl Iterator<Item = &'a String>) -> Option<&'a str> {
-    if joined.is_empty() {
-        words.next().map(String::as_str)
+/// The directory that is `joined` to an option, or else the next of `words`.
+fn dir_argument<'a>(
+    joined: &'a str,
+    words: &mut impl Iterator<Item = &'a String>,
+) -> Option<PathBuf> {
+    let dir = if joined.is_empty() {
+        words.next()?
     } else {
-        Some(joined)
-    }
+        joined
+    };
+    Some(normalize(Path::new(dir)))
 }
 
-/// Distributions leak their own optimisation flags into wrappers. nvcc's objects do not survive `-flto`.
+/// The 17 of `c++17` or `gnu++17`. C++98 gives `None`, since its number would outrank later ones.
+fn cxx_year(standard: &str) -> Option<u32> {
+    let (_, year) = standard.split_once("++")?;
+    year.parse().ok().filter(|year| *year < 98)
+}
+
+/// Whether a flag is one of a distribution's own optimisation flags, which leak into wrappers.
+/// nvcc's objects do not survive `-flto`.
 fn is_packagers_choice(word: &str) -> bool {
-    word == "-g"
-        || ["-O", "-flto", "-ffat-lto-objects", "-ffile-prefix-map"]
-            .iter()
-            .any(|start| word.starts_with(start))
+    let prefixes = ["-O", "-flto", "-ffat-lto-objects", "-ffile-prefix-map"];
+    word == "-g" || prefixes.iter().any(|start| word.starts_with(start))
 }
 
 #[cfg(test)]
@@ -190,11 +216,12 @@ mod tests {
 
     #[test]
     fn a_wrappers_line_is_sorted_without_losing_flags() {
-        let line = "-Wl,-z,relro -flto=auto -I/opt/m/include -DM=1 -pthread -L /opt/m/lib -Wl,-rpath -Wl,/opt/m/lib \
-                    -Wl,--enable-new-dtags -Xlinker -rpath=/opt/f:/usr/lib -lmpi --std=c++17 -isystem /usr/include";
+        let line = "-Wl,-z,relro -flto=auto -I/opt/m/include -DM=1 -pthread -L /opt/m/lib \
+                    -Wl,-rpath -Wl,/opt/m/lib -Wl,--enable-new-dtags \
+                    -Xlinker -rpath=/opt/f:/usr/lib -lmpi --std=c++17 -isystem /usr/include";
         let mut found = Dependency::default();
         found.add_mixed_flags(&shlex::split(line).unwrap());
-        let found = found.tidy(&SiteDirs::default(), this_machine());
+        found.normalize_dirs(&SiteDirs::default(), this_machine());
         assert_eq!(
             found.cxxflags(),
             ["-I/opt/m/include", "-DM=1", "-pthread", "-std=c++17"]

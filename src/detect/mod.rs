@@ -3,10 +3,12 @@
 //! [`Detector`] is the one entry, and each file adds its questions to it: `python`, `compiler`,
 //! `cuda`, `programs` for generators, and `libraries` for all that `uses` can name. Compilers and
 //! libraries are the platform's, and one that is for another is an error. Generators are always
-//! this machine's. `remember` keeps answers, for the run and in the cache; `search_path`, `prefix`
-//! and `platform` know where things are looked for.
+//! this machine's. `caching` keeps answers, for the run and on disk; `search_path`, `prefix`,
+//! `conda` and `platform` know where things are looked for.
 
+mod caching;
 mod compiler;
+mod conda;
 mod cuda;
 mod dependency;
 mod flags;
@@ -16,7 +18,6 @@ mod platform;
 mod prefix;
 mod programs;
 mod python;
-mod remember;
 mod search_path;
 mod tool;
 mod version;
@@ -26,8 +27,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use compiler::{Compiler, CompilerKind, Family};
-pub use cuda::{ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout};
+pub use compiler::{Compiler, CompilerFamily, CompilerKind};
+pub use cuda::{
+    ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout, WantedCuda,
+};
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
@@ -39,7 +42,10 @@ pub use prefix::{entries, file_name};
 pub use programs::Program;
 pub use python::{Distribution, Interpreter, Python, SiteDirs};
 pub use tool::Tool;
-pub use version::Version;
+pub use version::LooseVersion;
+
+// TRANSITIONAL
+pub use {CompilerFamily as Family, LooseVersion as Version};
 
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
@@ -49,6 +55,7 @@ use crate::target::Platform;
 /// Lists the directories that earlier runs fetched of one kind, best first.
 pub type Fetched = Arc<dyn Fn(FetchedKind) -> Vec<PathBuf> + Send + Sync>;
 
+/// A kind of thing that `--fetch` installs and that detection then finds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FetchedKind {
     Toolkit,
@@ -70,6 +77,7 @@ pub struct Detector {
     /// Whether a compiler that no variable names is looked for by the platform's triple. Only
     /// `--arch` asks for that.
     seeks_cross_compiler: bool,
+    /// The answers of `cached_for_run`, by the digest of their question.
     answers: Arc<Mutex<HashMap<Digest, Arc<dyn Any + Send + Sync>>>>,
     warnings: Arc<Mutex<Warnings>>,
 }

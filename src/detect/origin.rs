@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::error::Problem;
 
+/// Why a tool or library was chosen.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     /// What led here, such as `CUDA_HOME` or `nvcc on PATH`.
@@ -14,6 +15,7 @@ pub struct Origin {
     pub passed_over: Vec<PassedOver>,
 }
 
+/// A candidate that was looked at and not chosen.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PassedOver {
     pub path: PathBuf,
@@ -63,7 +65,9 @@ pub fn is_not_found(error: &anyhow::Error) -> bool {
 
 /// A remedy followed by the places that were looked at and did not serve.
 pub(super) fn with_passed_over(remedy: &str, passed_over: &[PassedOver]) -> String {
-    passed_over.iter().fold(remedy.to_owned(), |text, place| {
-        format!("{text}\n  passed over {place}")
-    })
+    let mut text = remedy.to_owned();
+    for candidate in passed_over {
+        text += &format!("\n  passed over {candidate}");
+    }
+    text
 }

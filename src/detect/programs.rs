@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 use super::origin::with_passed_over;
 use super::prefix::{entries, library_candidates, prefix_of, real, shared_library};
 use super::search_path::is_executable;
-use super::{Detector, Origin, PassedOver, Python, Tool, Version, not_found};
+use super::{Detector, LooseVersion, Origin, PassedOver, Python, Tool, not_found, this_machine};
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
+/// A generator or build tool. It runs on this machine, whatever the platform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Program {
     Swig,
@@ -22,13 +23,15 @@ pub enum Program {
     PkgConfig,
 }
 
-struct Description {
+/// What a program is called in each place that it can come from.
+struct ProgramNames {
     command: &'static str,
+    /// The variable that overrides the search.
     variable: &'static str,
     /// The real program in a distribution from PyPI, below site-packages.
-    in_wheel: &'static [&'static str],
-    debian: &'static str,
-    pypi: &'static str,
+    paths_in_wheel: &'static [&'static str],
+    debian_package: &'static str,
+    pypi_distribution: &'static str,
 }
 
 impl Program {
@@ -45,96 +48,90 @@ impl Program {
     pub fn is_supplied_by(distribution: &str) -> bool {
         Self::ALL
             .iter()
-            .any(|program| program.description().pypi == distribution)
+            .any(|program| program.names().pypi_distribution == distribution)
     }
 
     pub fn name(self) -> &'static str {
-        self.description().command
+        self.names().command
     }
 
-    fn description(self) -> Description {
-        let (command, variable, in_wheel, debian, pypi): (_, _, &[&str], _, _) = match self {
-            Self::Swig => ("swig", "SWIG", &["swig/data/bin/swig"], "swig", "swig"),
-            Self::Protoc => ("protoc", "PROTOC", &[], "protobuf-compiler", "grpcio-tools"),
-            Self::Cython => ("cython", "", &[], "", "cython"),
-            Self::CMake => (
-                "cmake",
-                "CMAKE",
-                &["cmake/data/bin/cmake"],
-                "cmake",
-                "cmake",
-            ),
-            Self::Ninja => (
-                "ninja",
-                "NINJA",
-                &["ninja/data/bin/ninja", "bin/ninja"],
-                "ninja-build",
-                "ninja",
-            ),
-            Self::PkgConfig => (
-                "pkg-config",
-                "PKG_CONFIG",
-                &["pkgconf/.bin/pkgconf"],
-                "pkg-config",
-                "pkgconf",
-            ),
-        };
-        Description {
-            command,
-            variable,
-            in_wheel,
-            debian,
-            pypi,
+    fn names(self) -> ProgramNames {
+        match self {
+            Self::Swig => ProgramNames {
+                command: "swig",
+                variable: "SWIG",
+                paths_in_wheel: &["swig/data/bin/swig"],
+                debian_package: "swig",
+                pypi_distribution: "swig",
+            },
+            Self::Protoc => ProgramNames {
+                command: "protoc",
+                variable: "PROTOC",
+                paths_in_wheel: &[],
+                debian_package: "protobuf-compiler",
+                pypi_distribution: "grpcio-tools",
+            },
+            // Cython is only ever run as a module of the interpreter.
+            Self::Cython => ProgramNames {
+                command: "cython",
+                variable: "",
+                paths_in_wheel: &[],
+                debian_package: "",
+                pypi_distribution: "cython",
+            },
+            Self::CMake => ProgramNames {
+                command: "cmake",
+                variable: "CMAKE",
+                paths_in_wheel: &["cmake/data/bin/cmake"],
+                debian_package: "cmake",
+                pypi_distribution: "cmake",
+            },
+            Self::Ninja => ProgramNames {
+                command: "ninja",
+                variable: "NINJA",
+                paths_in_wheel: &["ninja/data/bin/ninja", "bin/ninja"],
+                debian_package: "ninja-build",
+                pypi_distribution: "ninja",
+            },
+            Self::PkgConfig => ProgramNames {
+                command: "pkg-config",
+                variable: "PKG_CONFIG",
+                paths_in_wheel: &["pkgconf/.bin/pkgconf"],
+                debian_package: "pkg-config",
+                pypi_distribution: "pkgconf",
+            },
+        }
+    }
+
+    fn version_flag(self) -> &'static str {
+        match self {
+            Self::Swig => "-version",
+            _ => "--version",
         }
     }
 }
 
 impl Detector {
     pub fn program(&self, program: Program, python: &Python) -> Result<Arc<Tool>> {
-        self.once((program, python.interpreter.identity()), || match program {
+        self.cached_for_run((program, python.interpreter.identity()), || match program {
             Program::Cython => self.cython(python),
             _ => self.native_program(program, python),
         })
     }
 
+    /// The program that its variable names, else the first candidate that runs.
     fn native_program(&self, program: Program, python: &Python) -> Result<Tool> {
-        let Description {
-            command,
-            variable,
-            in_wheel,
-            debian,
-            pypi,
-        } = program.description();
-        if let Some((path, args)) = self.command_in(variable)? {
-            return self.describe_program(
-                program,
-                Tool {
-                    args,
-                    ..Tool::at(path)
-                },
-                variable,
-            );
+        let names = program.names();
+        if let Some(tool) = self.command_in(names.variable)? {
+            return self.describe_program(program, tool, names.variable);
         }
-        let installed = in_wheel
-            .iter()
-            .filter_map(|file| python.interpreter.site_dirs.find(file));
-        let beside = Some(python.interpreter.executable.with_file_name(command))
-            .filter(|path| is_executable(path));
-        let candidates = installed
-            .map(|path| (path, "installed for this Python"))
-            .chain(self.all_on_path(command).map(|path| (path, "PATH")))
-            .chain(beside.map(|path| (path, "beside this Python")));
+
         let mut passed_over = Vec::new();
-        for (path, reason) in candidates {
+        for (path, reason) in self.program_candidates(&names, python) {
             match self.describe_program(program, Tool::at(&path), reason) {
-                Ok(tool) => {
-                    return Ok(Tool {
-                        origin: Origin {
-                            reason: reason.into(),
-                            passed_over,
-                        },
-                        ..tool
-                    });
+                Ok(mut tool) => {
+                    tool.origin.passed_over = passed_over;
+                    return Ok(tool);
                 }
                 Err(error) => passed_over.push(PassedOver {
                     path,
@@ -142,127 +139,147 @@ impl Detector {
                 }),
             }
         }
-        if program == Program::Protoc
-            && python
-                .interpreter
-                .site_dirs
-                .find("grpc_tools/protoc.py")
-                .is_some()
-        {
+
+        let site_dirs = &python.interpreter.site_dirs;
+        if program == Program::Protoc && site_dirs.find("grpc_tools/protoc.py").is_some() {
             return self.grpc_protoc(python);
         }
-        let limit = if program == Program::Protoc {
-            " (for Python code only)"
-        } else {
-            ""
-        };
-        let remedy = format!(
-            "install it ({debian} on Debian and Ubuntu), set {variable}, or add {pypi}{limit} to \
-             [build-system].requires and pass --fetch"
-        );
-        Err(not_found(command, with_passed_over(&remedy, &passed_over)))
+        Err(no_program(program, &passed_over))
     }
 
+    /// The files that may be a program, best first, each with what led to it. The list is lazy,
+    /// since a shim on `PATH` costs a process.
+    fn program_candidates(
+        &self,
+        names: &ProgramNames,
+        python: &Python,
+    ) -> impl Iterator<Item = (PathBuf, &'static str)> {
+        let interpreter = &python.interpreter;
+        let installed = names
+            .paths_in_wheel
+            .iter()
+            .filter_map(|file| interpreter.site_dirs.find(file))
+            .map(|path| (path, "installed for this Python"));
+        let on_path = self.all_on_path(names.command).map(|path| (path, "PATH"));
+        let beside_python = Some(interpreter.executable.with_file_name(names.command))
+            .filter(|path| is_executable(path))
+            .map(|path| (path, "beside this Python"));
+        installed.chain(on_path).chain(beside_python)
+    }
+
+    /// Completes `tool` with its version, and the variables and files that go with it.
     fn describe_program(&self, program: Program, mut tool: Tool, reason: &str) -> Result<Tool> {
         let prefix = prefix_of(&tool.path);
-        match program {
-            // The wheel's program has the wrong place for its library compiled in.
-            Program::Swig if prefix.ends_with("swig/data") => {
-                let library = entries(&prefix.join("share/swig"))
-                    .pop()
-                    .unwrap_or_default();
-                tool.env
-                    .push(("SWIG_LIB".into(), library.to_string_lossy().into_owned()));
-            }
-            Program::Swig => tool.env.extend(
-                self.env
-                    .get("SWIG_LIB")
-                    .map(|dir| ("SWIG_LIB".into(), dir.into())),
-            ),
-            Program::Protoc => tool.files.extend(protoc_library(&prefix)),
-            _ => {}
+        if program == Program::Swig
+            && let Some(dir) = self.swig_library(&prefix)
+        {
+            tool.env.push(("SWIG_LIB".into(), dir));
         }
-        tool.version = self.remembered(("version", tool.argv()), &[], |watched| {
+        if program == Program::Protoc {
+            tool.files.extend(protoc_library(&prefix));
+        }
+
+        tool.version = self.cached_on_disk(("version", tool.argv()), &[], |watched| {
             watched.watch_program(&tool.path);
             watched.watch_all(&tool.files);
+            // With arguments, the program may only be a launcher for the real one.
             if !tool.args.is_empty() {
-                watched.give_up();
+                watched.do_not_cache();
             }
-            self.ask_version(
-                &tool,
-                if program == Program::Swig {
-                    "-version"
-                } else {
-                    "--version"
-                },
-            )
+            self.ask_version(&tool, program.version_flag())
         })?;
-        Ok(Tool {
-            origin: Origin::new(reason),
-            ..tool
-        })
+        tool.origin = Origin::new(reason);
+        Ok(tool)
     }
 
-    fn ask_version(&self, tool: &Tool, flag: &str) -> Result<Version> {
+    /// The value of `SWIG_LIB` for the SWIG that is installed in `prefix`, if it needs one.
+    fn swig_library(&self, prefix: &Path) -> Option<String> {
+        if prefix.ends_with("swig/data") {
+            // The wheel's program has the wrong place for its library compiled in.
+            let dir = entries(&prefix.join("share/swig"))
+                .pop()
+                .unwrap_or_default();
+            Some(dir.to_string_lossy().into_owned())
+        } else {
+            self.env.get("SWIG_LIB").map(str::to_owned)
+        }
+    }
+
+    fn ask_version(&self, tool: &Tool, flag: &str) -> Result<LooseVersion> {
         let printed = stdout_of(tool.command(&self.env).arg(flag))?;
-        Version::find(&printed)
+        LooseVersion::find(&printed)
             .with_context(|| format!("`{} {flag}` prints no version", tool.path.display()))
     }
 
-    /// Its identity is its modules. RECORD would not do: it differs between two installs of one release.
+    /// Cython, whose files are its modules. RECORD would not do in their place: it differs between
+    /// two installs of one release.
     fn cython(&self, python: &Python) -> Result<Tool> {
         let package = self.importable_package(&python.interpreter, "Cython")?;
         let dirs = ["", "Compiler", "Plex", "Utility"].map(|name| package.dir.join(name));
-        let files = dirs
-            .iter()
-            .flat_map(|dir| entries(dir))
-            .filter(|path| path.extension().is_some());
         Ok(Tool {
             version: package.version,
-            files: files.collect(),
+            files: dirs.iter().flat_map(|dir| module_files(dir)).collect(),
             ..module_tool(python, "cython")
         })
     }
 
+    /// The protoc inside grpcio-tools, which generates only Python code.
     fn grpc_protoc(&self, python: &Python) -> Result<Tool> {
         let package = self.importable_package(&python.interpreter, "grpc_tools")?;
-        let files = entries(&package.dir)
-            .into_iter()
-            .filter(|path| path.extension().is_some())
-            .collect();
         let tool = Tool {
-            files,
+            files: module_files(&package.dir),
             include_dirs: vec![package.dir.join("_proto")],
             ..module_tool(python, "grpc_tools.protoc")
         };
-        let version = self.remembered_of(&python.interpreter, "grpc_tools", |_| {
+        let version = self.cached_for_interpreter(&python.interpreter, "grpc_tools", |_| {
             self.ask_version(&tool, "--version")
         })?;
         Ok(Tool { version, ..tool })
     }
 }
 
+fn no_program(program: Program, passed_over: &[PassedOver]) -> anyhow::Error {
+    let ProgramNames {
+        command,
+        variable,
+        debian_package,
+        pypi_distribution,
+        ..
+    } = program.names();
+    let caveat = match program {
+        Program::Protoc => " (for Python code only)",
+        _ => "",
+    };
+    let remedy = format!(
+        "install it ({debian_package} on Debian and Ubuntu), set {variable}, \
+         or add {pypi_distribution}{caveat} to [build-system].requires and pass --fetch"
+    );
+    not_found(command, with_passed_over(&remedy, passed_over))
+}
+
+/// The files in one directory of a Python package, told from subdirectories by their extensions.
+fn module_files(dir: &Path) -> Vec<PathBuf> {
+    let mut files = entries(dir);
+    files.retain(|path| path.extension().is_some());
+    files
+}
+
+/// The tool that runs `python -m module`.
 fn module_tool(python: &Python, module: &str) -> Tool {
+    let mut env = python.interpreter.env.clone();
     // The project's own modules must not shadow those that the tool imports.
-    let env = python
-        .interpreter
-        .env
-        .iter()
-        .cloned()
-        .chain([("PYTHONSAFEPATH".into(), "1".into())])
-        .collect();
-    let origin = Origin::new("installed for this Python");
+    env.push(("PYTHONSAFEPATH".into(), "1".into()));
     Tool {
         args: vec!["-m".into(), module.into()],
         env,
-        origin,
+        origin: Origin::new("installed for this Python"),
         ..Tool::at(&python.interpreter.executable)
     }
 }
 
-/// A distribution's protoc is a few lines around libprotoc.
+/// The libprotoc in `prefix`. A Linux distribution's protoc is only a few lines around it.
 fn protoc_library(prefix: &Path) -> Vec<PathBuf> {
-    let dirs = library_candidates(prefix, super::this_machine());
+    let dirs = library_candidates(prefix, this_machine());
     unique(
         dirs.iter()
             .filter_map(|dir| shared_library(dir, "protoc"))

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Detector;
+use super::caching::Watched;
 use super::prefix::entries;
+use super::{Detector, Tool};
 use crate::sys::error::failure;
+
+/// The status with which `pyenv which` says that no version has a command.
+const PYENV_NO_COMMAND: i32 = 127;
 
 pub(super) fn is_executable(path: &Path) -> bool {
     std::fs::metadata(path)
@@ -15,28 +19,25 @@ pub(super) fn is_executable(path: &Path) -> bool {
 }
 
 impl Detector {
-    /// Every program of this name on `PATH`, in order. A shim stands for the program that it would run.
+    /// Every program called `name` on `PATH`, in order. A shim stands for what it would run.
     pub(super) fn all_on_path<'a>(&'a self, name: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-        let found = self
-            .env
+        self.env
             .paths("PATH")
             .into_iter()
-            .map(move |dir| dir.join(name));
-        found
-            .filter(|path| is_executable(path))
-            .filter_map(|path| self.through_shim(path))
+            .filter_map(move |dir| self.program_at(dir.join(name)))
     }
 
-    /// A path, or a command on `PATH`.
+    /// The program that `command` runs, which is a path or a name to look up on `PATH`.
     pub fn locate(&self, command: &str) -> Option<PathBuf> {
-        match command.contains('/') {
-            true => self
-                .through_shim(Some(self.env.absolute(command)).filter(|path| is_executable(path))?),
-            false => self.all_on_path(command).next(),
+        if command.contains('/') {
+            self.program_at(self.env.absolute(command))
+        } else {
+            self.all_on_path(command).next()
         }
     }
 
-    /// The words of a variable such as `CC`. A value that names a file is one word, whatever spaces it holds.
+    /// The words of a variable such as `CC`. A value that names a file is one word, whatever spaces
+    /// it holds.
     pub(super) fn command_words(&self, variable: &str) -> Result<Vec<String>> {
         match self.env.get(variable) {
             Some(value) if value.contains('/') && self.env.absolute(value).is_file() => {
@@ -47,14 +48,19 @@ impl Detector {
     }
 
     /// The program and leading arguments that a variable names, if it is set.
-    pub(super) fn command_in(&self, variable: &str) -> Result<Option<(PathBuf, Vec<String>)>> {
+    pub(super) fn command_in(&self, variable: &str) -> Result<Option<Tool>> {
         let words = self.command_words(variable)?;
         let Some((command, args)) = words.split_first() else {
             return Ok(None);
         };
-        Ok(Some((self.locate_for(variable, command)?, args.to_vec())))
+        let path = self.locate_for(variable, command)?;
+        Ok(Some(Tool {
+            args: args.to_vec(),
+            ..Tool::at(path)
+        }))
     }
 
+    /// As `locate`, but a missing program is an error that blames `variable`.
     pub(super) fn locate_for(&self, variable: &str, command: &str) -> Result<PathBuf> {
         self.locate(command).ok_or_else(|| {
             failure(
@@ -64,47 +70,69 @@ impl Detector {
         })
     }
 
-    /// A shim takes a tenth of a second to choose, so its choice is remembered. `None` means that it passes.
-    fn through_shim(&self, path: PathBuf) -> Option<PathBuf> {
-        let Some(root) = pyenv_root_of(&path) else {
-            return Some(path);
-        };
-        let start = self
-            .env
-            .path("PYENV_DIR")
-            .unwrap_or_else(|| self.env.cwd().to_owned());
-        let nearest = |start: &Path| {
-            start
-                .ancestors()
-                .map(|dir| dir.join(".python-version"))
-                .find(|file| file.is_file())
-        };
-        let choosers = [
-            nearest(&start),
-            nearest(self.env.cwd()),
+    /// `path` if it can be run, or the program behind it if it is a shim.
+    fn program_at(&self, path: PathBuf) -> Option<PathBuf> {
+        if !is_executable(&path) {
+            return None;
+        }
+        match pyenv_root_of(&path) {
+            Some(root) => self.program_behind_shim(&path, root),
+            None => Some(path),
+        }
+    }
+
+    /// The program of pyenv's that a shim runs. `None` if the shim leaves the command to the rest
+    /// of `PATH`. pyenv takes a tenth of a second to choose, so its choice is cached.
+    fn program_behind_shim(&self, shim: &Path, root: &Path) -> Option<PathBuf> {
+        let cwd = self.env.cwd();
+        let pyenv_dir = self.env.path("PYENV_DIR");
+        let version_files = [
+            nearest_version_file(pyenv_dir.as_deref().unwrap_or(cwd)),
+            nearest_version_file(cwd),
             Some(root.join("version")),
         ];
-        let chosen = self.remembered(("pyenv", &path, &choosers), &["PYENV_VERSION"], |watched| {
-            let versions = root.join("versions");
-            watched.watch_all(choosers.iter().flatten().chain([&versions]));
-            watched.watch_all(entries(&versions).iter().map(|version| version.join("bin")));
-            let mut which = self.env.command(root.join("libexec/pyenv"));
-            which
-                .env("PYENV_ROOT", root)
-                .arg("which")
-                .args(path.file_name());
-            let output = which.output()?;
-            // 127 is its way to say that no version has the command. Any other failure may pass.
-            if !matches!(output.status.code(), Some(0 | 127)) {
-                watched.give_up();
-            }
-            let chosen = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim_end());
-            Ok(chosen.starts_with(&versions).then_some(chosen))
+        let question = ("pyenv", shim, &version_files);
+        let program = self.cached_on_disk(question, &["PYENV_VERSION"], |watched| {
+            watched.watch_all(version_files.iter().flatten());
+            self.pyenv_which(shim, root, watched)
         });
-        chosen.ok()?
+        program.ok().flatten()
+    }
+
+    fn pyenv_which(
+        &self,
+        shim: &Path,
+        root: &Path,
+        watched: &mut Watched,
+    ) -> Result<Option<PathBuf>> {
+        let versions = root.join("versions");
+        watched.watch(&versions);
+        watched.watch_all(entries(&versions).iter().map(|version| version.join("bin")));
+
+        let mut which = self.env.command(root.join("libexec/pyenv"));
+        which
+            .env("PYENV_ROOT", root)
+            .arg("which")
+            .args(shim.file_name());
+        let output = which.output()?;
+        // Any other failure may be temporary.
+        if !matches!(output.status.code(), Some(0 | PYENV_NO_COMMAND)) {
+            watched.do_not_cache();
+        }
+
+        let program = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim_end());
+        Ok(program.starts_with(&versions).then_some(program))
     }
 }
 
+fn nearest_version_file(start: &Path) -> Option<PathBuf> {
+    start
+        .ancestors()
+        .map(|dir| dir.join(".python-version"))
+        .find(|file| file.is_file())
+}
+
+/// The root of pyenv, if `program` is one of its shims.
 pub(super) fn pyenv_root_of(program: &Path) -> Option<&Path> {
     let root = program
         .parent()

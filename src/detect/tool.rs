@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Version};
+use super::{LooseVersion, Origin};
 use crate::sys::env::Env;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Tool {
     pub args: Vec<String>,
     /// Variables that it must be run with.
     pub env: Vec<(String, String)>,
-    pub version: Version,
+    pub version: LooseVersion,
     /// Every file whose content decides what it outputs.
     pub files: Vec<PathBuf>,
     /// Where a generator's own importable files are, if it must be told.

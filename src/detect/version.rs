@@ -5,11 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// Dotted numbers, perhaps followed by other text, as in `4.1.4rc1`. It has no local label.
+/// Unlike a Python distribution's version, it is never invalid.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Version(String);
+pub struct LooseVersion(String);
 
-impl Version {
+impl LooseVersion {
     pub fn new(text: &str) -> Self {
         Self(text.trim().split('+').next().unwrap_or_default().to_owned())
     }
@@ -27,6 +28,11 @@ impl Version {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether no version is known.
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The leading numbers, which order versions.
@@ -56,7 +62,7 @@ impl Version {
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for LooseVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }

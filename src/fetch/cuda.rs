@@ -1,11 +1,13 @@
 //! Installs CUDA toolkits and NVIDIA's libraries.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::Toolbox;
 use super::installers::conda_subdir;
 use super::store::group_dir;
-use crate::detect::{CudaRequest, FetchedKind, Python, Toolkit};
+use crate::detect::{CudaRequest, FetchedKind, Python, Toolkit, WantedCuda};
 use crate::spec::nvidia::Component;
 use crate::sys::error::failure;
 use crate::target::{Arch, Platform};
@@ -18,6 +20,7 @@ impl Toolbox<'_> {
     /// Installs a toolkit that runs on this machine.
     pub(super) fn fetch_toolkit(&self, request: &CudaRequest, python: &Python) -> Result<()> {
         let (major, minor) = self.version_to_fetch(request, python);
+        // This fails on a machine that no toolkit is published for.
         conda_subdir(Platform::HOST, "CUDA")?;
         if major < 12 {
             return Err(failure(
@@ -56,15 +59,18 @@ impl Toolbox<'_> {
         let of_torch = self
             .detector
             .torch_cuda_version(python)
-            .map(|version| version.pair());
-        let of_torch = of_torch.filter(|(major, _)| *major >= 12);
-        match self.detector.wanted_cuda(request) {
-            Some((major, Some(minor), _)) => (major, minor),
-            Some((major, None, _)) => of_torch
-                .filter(|version| version.0 == major)
-                .unwrap_or((major, if major == 12 { 9 } else { 0 })),
-            None => of_torch.unwrap_or((13, 0)),
-        }
+            .map(|version| version.pair())
+            .filter(|(major, _)| *major >= 12);
+        let Some(WantedCuda { major, minor, .. }) = self.detector.wanted_cuda(request) else {
+            return of_torch.unwrap_or((13, 0));
+        };
+        let minor = minor.unwrap_or(match of_torch {
+            Some((torch_major, torch_minor)) if torch_major == major => torch_minor,
+            // 12.9 is the last release of CUDA 12.
+            _ if major == 12 => 9,
+            _ => 0,
+        });
+        (major, minor)
     }
 
     /// Installs one of NVIDIA's libraries for the platform. `name` is a component's, or else the
@@ -86,26 +92,17 @@ impl Toolbox<'_> {
         );
 
         let Some(component) = Component::named(name) else {
-            // No wheel has the stub. One from a later minor version only adds names.
-            let packages = [
-                format!("cuda-driver-dev_{}", conda_subdir(platform, "CUDA")?),
-                format!("cuda-version={}", major.max(12)),
-            ];
-            return self.provide(
-                &group.join("driver"),
-                "the CUDA driver's stub from conda-forge",
-                |locked| locked.run(self.conda_create(locked.dir)?.args(packages)),
-            );
+            return self.fetch_driver_stub(&group.join("driver"), major);
         };
 
-        let on = if platform.arch == Arch::HOST {
+        let on_arch = if platform.arch == Arch::HOST {
             String::new()
         } else {
             format!(" on {}", platform.arch)
         };
         self.provide(
             &group.join(name),
-            &format!("{name} for CUDA {major}.{minor}{on} from PyPI"),
+            &format!("{name} for CUDA {major}.{minor}{on_arch} from PyPI"),
             |locked| {
                 let mut pip =
                     self.pip_install(&python.interpreter, Some(platform.arch), locked.dir);
@@ -116,23 +113,34 @@ impl Toolbox<'_> {
             },
         )
     }
+
+    /// Installs the driver's stub from conda-forge, since no wheel has it. Any minor version will
+    /// do: a later one only adds symbols.
+    fn fetch_driver_stub(&self, dir: &Path, major: u32) -> Result<()> {
+        let packages = [
+            format!("cuda-driver-dev_{}", conda_subdir(self.platform(), "CUDA")?),
+            format!("cuda-version={}", major.max(12)),
+        ];
+        self.provide(dir, "the CUDA driver's stub from conda-forge", |locked| {
+            locked.run(self.conda_create(locked.dir)?.args(packages))
+        })
+    }
 }
 
 /// What to ask pip for, to get a component and those that its headers include.
-fn pip_arguments(component: &Component, version: (u32, u32)) -> Vec<String> {
+fn pip_arguments(component: &Component, (major, minor): (u32, u32)) -> Vec<String> {
     if component.is_separate {
         // cuDNN requires cuBLAS with no version, which would not be the toolkit's.
-        return vec!["--no-deps".to_owned(), component.distribution(version.0)];
+        return vec!["--no-deps".to_owned(), component.distribution(major)];
     }
-    let is_in_release = |name: &&str| {
-        Component::named(name).is_some_and(|it| it.soname_version(version.0).is_some())
-    };
+    let is_in_release =
+        |name: &&str| Component::named(name).is_some_and(|it| it.soname_version(major).is_some());
     let extras: Vec<_> = [component.name]
         .into_iter()
         .chain(component.needs.iter().copied())
         .filter(is_in_release)
         .collect();
-    vec![toolkit_requirement(&extras, version)]
+    vec![toolkit_requirement(&extras, (major, minor))]
 }
 
 /// `cuda-toolkit` pins each of its extras to the build that belongs to one release.

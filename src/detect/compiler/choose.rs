@@ -18,7 +18,7 @@ impl Detector {
     pub fn compiler(&self, kind: CompilerKind) -> Result<Arc<Compiler>> {
         let variable = self.variable_in_effect(kind.variable());
         let compiler = if self.seeks_cross_compiler && self.env.get(&variable).is_none() {
-            self.once(("cross", kind), || self.cross_compiler(kind))?
+            self.cached_for_run(("cross", kind), || self.cross_compiler(kind))?
         } else {
             self.users_compiler(kind)?
         };
@@ -28,7 +28,7 @@ impl Detector {
 
     /// The compiler that a variable names, or else the usual one on `PATH`, whatever it builds for.
     pub fn users_compiler(&self, kind: CompilerKind) -> Result<Arc<Compiler>> {
-        self.once(kind, || {
+        self.cached_for_run(kind, || {
             if let Some(compiler) =
                 self.compiler_in(&self.variable_in_effect(kind.variable()), kind)?
             {
@@ -100,7 +100,8 @@ impl Detector {
             )
         } else {
             format!(
-                "set {variable} to a compiler for {}. CC and --python choose the platform, unless --arch does",
+                "set {variable} to a compiler for {}. \
+                 CC and --python choose the platform, unless --arch does",
                 self.platform
             )
         };
@@ -169,7 +170,7 @@ impl Detector {
                 .push(real(path).to_string_lossy().into_owned());
         }
 
-        // `PATH` is searched anew on each run, so that it need not be part of the description's key.
+        // `PATH` is searched anew on each run, so that it need not be part of the cache key.
         let run_by_driver = utilities
             .run_by_driver
             .iter()
@@ -181,7 +182,8 @@ impl Detector {
         Ok(compiler)
     }
 
-    /// A link named `gcc` that leads to ccache stands for the next `gcc` on `PATH`, which this finds.
+    /// The compiler that `path` stands for if it is a link to a launcher. A `gcc` that leads to
+    /// ccache stands for the next `gcc` on `PATH`.
     fn compiler_behind_launcher(&self, path: &Path) -> Option<PathBuf> {
         let is_launcher = |path: &Path| LAUNCHERS.contains(&file_name(&real(path)));
         if !is_launcher(path) {
@@ -199,11 +201,8 @@ impl Detector {
         } else {
             name.to_uppercase()
         };
-        if let Some((path, args)) = self.command_in(&variable)? {
-            return Ok(Some(Tool {
-                args,
-                ..Tool::at(path)
-            }));
+        if let Some(tool) = self.command_in(&variable)? {
+            return Ok(Some(tool));
         }
 
         let args = &compiler.tool.args;

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::platform::platform_of;
-use super::{Compiler, CompilerKind, Family};
+use super::{Compiler, CompilerFamily, CompilerKind};
+use crate::detect::caching::Watched;
 use crate::detect::prefix::{macro_value, real, real_dirs, version_from_macros};
-use crate::detect::remember::Watched;
-use crate::detect::{Detector, Tool, Version};
+use crate::detect::{Detector, LooseVersion, Tool};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::{output_of, stdout_of};
@@ -37,8 +37,8 @@ pub(super) struct Utilities {
 
 /// What one verbose run of the preprocessor on an empty file shows.
 struct Preprocessed {
-    family: Family,
-    version: Version,
+    family: CompilerFamily,
+    version: LooseVersion,
     /// The predefined macros, as `#define` lines.
     macros: String,
     /// What `-v` prints: the triple, the include path and the programs behind the driver.
@@ -52,7 +52,7 @@ impl Detector {
         args: &[String],
         kind: CompilerKind,
     ) -> Result<(Compiler, Utilities)> {
-        self.remembered((path, args, kind), &VARIABLES, |watched| {
+        self.cached_on_disk((path, args, kind), &VARIABLES, |watched| {
             let tool = Tool {
                 args: args.to_vec(),
                 ..Tool::at(path)
@@ -152,12 +152,12 @@ impl Detector {
 
         let defines = |name: &str| macro_value(&macros, name).is_some();
         let family = match (defines("__clang__"), defines("__apple_build_version__")) {
-            (false, _) => Family::Gcc,
-            (true, false) => Family::Clang,
-            (true, true) => Family::AppleClang,
+            (false, _) => CompilerFamily::Gcc,
+            (true, false) => CompilerFamily::Clang,
+            (true, true) => CompilerFamily::AppleClang,
         };
         let version_macros = match family {
-            Family::Gcc => ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"],
+            CompilerFamily::Gcc => ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"],
             _ => ["__clang_major__", "__clang_minor__", "__clang_patchlevel__"],
         };
         Ok(Preprocessed {
@@ -170,11 +170,16 @@ impl Detector {
 
     /// Whether the compiler takes `-ffile-prefix-map`. Vendors add it to older releases than the
     /// first official ones, so those are probed.
-    fn maps_file_names(&self, tool: &Tool, family: Family, kind: CompilerKind) -> Result<bool> {
+    fn maps_file_names(
+        &self,
+        tool: &Tool,
+        family: CompilerFamily,
+        kind: CompilerKind,
+    ) -> Result<bool> {
         let first_official = match family {
-            Family::Gcc => 8,
-            Family::Clang => 10,
-            Family::AppleClang => 12,
+            CompilerFamily::Gcc => 8,
+            CompilerFamily::Clang => 10,
+            CompilerFamily::AppleClang => 12,
         };
         if tool.version.major() >= first_official {
             return Ok(true);
@@ -225,7 +230,7 @@ impl Detector {
         };
         // clang has its assembler built in.
         let run_by_driver = match compiler.family {
-            Family::Gcc => vec![utility("as"), utility("ld")],
+            CompilerFamily::Gcc => vec![utility("as"), utility("ld")],
             _ => vec![utility("ld")],
         };
         Utilities {

@@ -21,9 +21,10 @@ pub enum CompilerKind {
     Cxx,
 }
 
+/// Whose compiler it is, which decides the flags and macros that it knows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Family {
+pub enum CompilerFamily {
     #[default]
     Gcc,
     /// zig counts as this.
@@ -37,7 +38,7 @@ pub struct Compiler {
     pub tool: Tool,
     /// `ccache`, when `CC` is `ccache gcc`.
     pub launcher: Vec<String>,
-    pub family: Family,
+    pub family: CompilerFamily,
     /// What its output runs on.
     #[serde(rename = "target")]
     pub platform: Platform,
@@ -73,7 +74,7 @@ impl CompilerKind {
     }
 }
 
-impl Family {
+impl CompilerFamily {
     pub fn name(self) -> &'static str {
         match self {
             Self::Gcc => "gcc",

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::Toolkit;
 use crate::detect::prefix::{cuda_target_dirs, file_name, real, real_dirs, shared_library};
-use crate::detect::{Detector, FetchedKind, Python, not_found, system_library_dirs, this_machine};
+use crate::detect::{Detector, Python, not_found, system_library_dirs, this_machine};
 use crate::spec::nvidia::Component;
 use crate::sys::error::usage;
 use crate::target::{Arch, Os};
@@ -42,7 +42,8 @@ impl Detector {
             library_dirs: vec![dir],
             ..toolkit.clone()
         };
-        // nvcc looks for its headers and its own parts in `targets/<the host compiler's processor>`.
+        // nvcc looks for its headers and its own parts in the directory below `targets` that is
+        // named for the host compiler's processor.
         let own_target = cuda_target_dirs(&toolkit.root, this_machine())
             .into_iter()
             .find(|dir| dir.is_dir());
@@ -79,25 +80,24 @@ impl Detector {
                 .map(|dir| dir.join("lib")),
         );
 
-        let cuda = toolkit.version.pair();
-        let fetched = (self.fetched)(FetchedKind::CudaLibraries {
-            cuda,
-            platform: self.platform,
-        });
+        let fetched = self.fetched_cuda_libraries(toolkit);
         let cudart = Component::named("cudart").expect("the runtime is a component");
         for site in python
             .site_dirs
             .paths()
             .chain(fetched.iter().map(PathBuf::as_path))
         {
-            dirs.push(site.join(cudart.wheel_dir(cuda.0)).join("lib"));
+            dirs.push(
+                site.join(cudart.wheel_dir(toolkit.version.major()))
+                    .join("lib"),
+            );
         }
         dirs.extend(system_library_dirs(self.platform));
         Ok(dirs)
     }
 
-    /// Whether a directory has the platform's runtime for this toolkit. The shared library tells, and
-    /// the archives come with it.
+    /// Whether a directory has the platform's runtime for this toolkit. The shared library tells,
+    /// and the archives come with it.
     fn holds_runtime(&self, dir: &Path, toolkit: &Toolkit) -> bool {
         let soname = format!("libcudart.so.{}", toolkit.version.major());
         shared_library(dir, "cudart").is_some_and(|library| {

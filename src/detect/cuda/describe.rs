@@ -1,230 +1,285 @@
-//! What one directory holds of a toolkit, in any layout.
+//! Reads the toolkit in one directory, whichever way it was installed.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::nvcc::{DEBIAN_HOME, Nvcc, callable};
+use super::nvcc::{DEBIAN_HOME, Nvcc, callable_path, usr_of_debian_home};
 use super::{Toolkit, ToolkitLayout};
+use crate::detect::caching::Watched;
+use crate::detect::conda::is_conda_prefix;
 use crate::detect::prefix::{
-    file_name, include_candidates, library_candidates, macro_value, real, real_dirs, text_of,
+    file_name, find_file, include_candidates, library_candidates, macro_value, real, real_dirs,
+    text_of,
 };
 use crate::detect::python::site_dirs::installed_version;
-use crate::detect::remember::Watched;
-use crate::detect::{Detector, Version, system_include_dirs, this_machine};
+use crate::detect::{Detector, LooseVersion, Origin, system_include_dirs, this_machine};
 
 const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
 
-/// The site directory that holds one of NVIDIA's wheels, if `root` is such.
+#[derive(Serialize, Deserialize)]
+pub(super) struct DescribedToolkit {
+    pub toolkit: Toolkit,
+    /// Flaws that do not rule the toolkit out. The user hears of them only if it is chosen.
+    pub warnings: Vec<String>,
+}
+
+struct ToolkitHeaders {
+    dirs: Vec<PathBuf>,
+    /// The major and minor version that the runtime's header states.
+    version: LooseVersion,
+    /// `crt/host_config.h`, which refuses host compilers that are too new.
+    host_config: Option<PathBuf>,
+}
+
+struct ToolkitLibraries {
+    dirs: Vec<PathBuf>,
+    stub_dirs: Vec<PathBuf>,
+}
+
+/// The site directory above `root`, if `root` is the directory of one of NVIDIA's wheels.
 pub(super) fn site_of(root: &Path) -> Option<&Path> {
     root.parent()
         .filter(|parent| file_name(parent) == "nvidia")?
         .parent()
 }
 
-/// The nvcc of a place, which is either a toolkit's root or nvcc itself.
-pub(super) fn nvcc_of(place: &Path) -> Option<PathBuf> {
+/// The nvcc that belongs to `path`, which is either a toolkit's root or nvcc itself.
+pub(super) fn nvcc_of(path: &Path) -> Option<PathBuf> {
     // Debian's /usr/lib/cuda is a stand-in for programs that expect a root.
-    let place = place
-        .ancestors()
-        .nth(2)
-        .filter(|usr| place.ends_with("lib/cuda") && usr.join(DEBIAN_HOME).is_dir())
-        .unwrap_or(place);
-    let paths = [
-        place.to_owned(),
-        place.join("bin/nvcc"),
-        place.join(DEBIAN_HOME).join("bin/nvcc"),
+    let path = match path.ancestors().nth(2) {
+        Some(usr) if path.ends_with("lib/cuda") && usr.join(DEBIAN_HOME).is_dir() => usr,
+        _ => path,
+    };
+    let files = [
+        path.to_owned(),
+        path.join("bin/nvcc"),
+        path.join(DEBIAN_HOME).join("bin/nvcc"),
     ];
-    paths
-        .iter()
-        .find(|path| path.is_file())
-        .map(|path| callable(path))
+    let nvcc = files.iter().find(|file| file.is_file())?;
+    Some(callable_path(nvcc))
 }
 
-/// Whether anything of CUDA is there, without running it.
-pub(super) fn may_be_toolkit(place: &Path) -> bool {
-    nvcc_of(place).is_some()
-        || include_candidates(place, this_machine())
-            .iter()
-            .any(|dir| dir.join(RUNTIME_HEADER).is_file())
+/// Whether `path` has an nvcc or the runtime's headers. This runs nothing.
+pub(super) fn may_be_toolkit(path: &Path) -> bool {
+    nvcc_of(path).is_some()
+        || find_file(&include_candidates(path, this_machine()), RUNTIME_HEADER).is_some()
 }
 
 impl Detector {
-    /// The toolkit at a place, and what is doubtful about it. An error says why there is none.
-    pub(super) fn describe_toolkit(&self, place: &Path) -> Result<(Toolkit, Vec<String>)> {
-        ensure!(place.exists(), "it does not exist");
-        let (place, nvcc) = (real(place), nvcc_of(place));
-        self.remembered(("toolkit", &place, &nvcc), &["NVCC_"], |watched| {
-            let nvcc = nvcc
-                .as_ref()
-                .map(|path| self.describe_nvcc(path, watched))
-                .transpose()?;
-            read_toolkit(&place, nvcc, watched)
+    /// The toolkit at `path`, which is its root or its nvcc. An error says why there is none.
+    pub(super) fn describe_toolkit(&self, path: &Path) -> Result<DescribedToolkit> {
+        ensure!(path.exists(), "it does not exist");
+        let real_path = real(path);
+        let nvcc_path = nvcc_of(path);
+        self.cached_on_disk(("toolkit", &real_path, &nvcc_path), &["NVCC_"], |watched| {
+            let nvcc = match &nvcc_path {
+                Some(nvcc_path) => Some(self.describe_nvcc(nvcc_path, watched)?),
+                None => None,
+            };
+            read_toolkit(&real_path, nvcc.as_ref(), watched)
         })
     }
 }
 
 fn read_toolkit(
-    place: &Path,
-    nvcc: Option<Nvcc>,
+    path: &Path,
+    nvcc: Option<&Nvcc>,
     watched: &mut Watched,
-) -> Result<(Toolkit, Vec<String>)> {
-    let home = nvcc.as_ref().map_or(place, |nvcc| &nvcc.home);
-    let (root, layout) = match home.ancestors().nth(2) {
-        Some(usr) if home.ends_with(DEBIAN_HOME) => (usr, ToolkitLayout::Debian),
-        _ if home == Path::new("/usr") => (home, ToolkitLayout::Debian),
-        _ if site_of(home).is_some() => (home, ToolkitLayout::Pip),
-        _ if home.join("conda-meta").is_dir() => (home, ToolkitLayout::Conda),
-        _ => (home, ToolkitLayout::Installer),
-    };
+) -> Result<DescribedToolkit> {
+    let (root, layout) = root_and_layout(nvcc.map_or(path, |nvcc| &nvcc.home));
+    let headers = read_headers(root, layout, nvcc, watched)?;
 
-    let mut includes = nvcc
-        .as_ref()
+    let mut warnings = Vec::new();
+    if let Some(nvcc) = nvcc {
+        check_versions_agree(root, &nvcc.tool.version, &headers.version, &mut warnings)?;
+    }
+    if let Some(site) = site_of(root) {
+        watched.watch(site);
+        ensure!(
+            headers.host_config.is_some(),
+            "it lacks crt/host_config.h, so its headers cannot be compiled"
+        );
+        if let Some(nvcc) = nvcc {
+            check_companion_wheels(site, root, &nvcc.tool.version, &mut warnings)?;
+        }
+    }
+
+    let libraries = read_libraries(root, nvcc, watched);
+    let host_config = headers
+        .host_config
+        .as_deref()
+        .map(text_of)
+        .unwrap_or_default();
+    let toolkit = Toolkit {
+        root: root.to_owned(),
+        layout,
+        version: nvcc.map_or(headers.version, |nvcc| nvcc.tool.version.clone()),
+        nvcc: nvcc.map(|nvcc| nvcc.tool.clone()),
+        archs: nvcc.map(|nvcc| nvcc.archs.clone()).unwrap_or_default(),
+        include_dirs: headers.dirs,
+        static_cudart: find_file(&libraries.dirs, "libcudart_static.a"),
+        device_runtime: find_file(&libraries.dirs, "libcudadevrt.a"),
+        library_dirs: libraries.dirs,
+        stub_dirs: libraries.stub_dirs,
+        max_gcc: newest_accepted(&host_config, "__GNUC__"),
+        max_clang: newest_accepted(&host_config, "__clang_major__"),
+        origin: Origin::default(),
+    };
+    Ok(DescribedToolkit { toolkit, warnings })
+}
+
+/// The root and layout of the toolkit whose `bin` is, or would be, in `home`.
+fn root_and_layout(home: &Path) -> (&Path, ToolkitLayout) {
+    if let Some(usr) = usr_of_debian_home(home) {
+        return (usr, ToolkitLayout::Debian);
+    }
+    let layout = if home == Path::new("/usr") {
+        ToolkitLayout::Debian
+    } else if site_of(home).is_some() {
+        ToolkitLayout::Pip
+    } else if is_conda_prefix(home) {
+        ToolkitLayout::Conda
+    } else {
+        ToolkitLayout::Installer
+    };
+    (home, layout)
+}
+
+fn read_headers(
+    root: &Path,
+    layout: ToolkitLayout,
+    nvcc: Option<&Nvcc>,
+    watched: &mut Watched,
+) -> Result<ToolkitHeaders> {
+    let mut dirs = nvcc
         .map(|nvcc| nvcc.include_dirs.clone())
         .unwrap_or_default();
     let candidates = include_candidates(root, this_machine());
     watched.watch_all(&candidates);
-    includes.extend(
+    dirs.extend(
         candidates
             .into_iter()
             .find(|dir| dir.join(RUNTIME_HEADER).is_file()),
     );
     if layout == ToolkitLayout::Pip && root.ends_with("cuda_runtime") {
         // Before CUDA 13, each wheel has a directory of its own.
-        includes.extend(
-            ["cuda_nvcc", "cuda_cccl"].map(|name| root.with_file_name(name).join("include")),
-        );
+        for wheel in ["cuda_nvcc", "cuda_cccl"] {
+            dirs.push(root.with_file_name(wheel).join("include"));
+        }
     }
-    let header = |name: &str| {
-        includes
-            .iter()
-            .map(|dir| dir.join(name))
-            .find(|path| path.is_file())
-    };
-    let Some(runtime_header) = header(RUNTIME_HEADER) else {
-        bail!("it has no {RUNTIME_HEADER}")
-    };
-    let host_config = header("crt/host_config.h");
-    watched.watch_all(includes.iter().chain([&runtime_header]).chain(&host_config));
-    includes.push(runtime_header.with_file_name("cccl"));
 
-    let number = macro_value(&text_of(&runtime_header), "CUDART_VERSION")
-        .and_then(|text| text.parse::<u32>().ok());
-    let Some(number) = number else {
-        bail!(
-            "{} does not define CUDART_VERSION",
-            runtime_header.display()
-        )
-    };
-    let header_version = Version::new(&format!("{}.{}", number / 1000, number % 1000 / 10));
-    let version = nvcc
-        .as_ref()
-        .map_or(&header_version, |nvcc| &nvcc.tool.version)
-        .clone();
-    let mut doubts = Vec::new();
-    if version.pair() != header_version.pair() {
-        let mixture = format!("its nvcc is {version} but its headers are {header_version}");
-        ensure!(version.major() == header_version.major(), mixture);
-        doubts.push(format!(
-            "the CUDA toolkit in {} is mixed: {mixture}",
+    let runtime_header =
+        find_file(&dirs, RUNTIME_HEADER).with_context(|| format!("it has no {RUNTIME_HEADER}"))?;
+    let host_config = find_file(&dirs, "crt/host_config.h");
+    watched.watch_all(&dirs);
+    watched.watch(&runtime_header);
+    watched.watch_all(&host_config);
+
+    dirs.push(runtime_header.with_file_name("cccl"));
+    let system_dirs = system_include_dirs(this_machine());
+    let mut dirs = real_dirs(dirs);
+    dirs.retain(|dir| !system_dirs.contains(dir));
+    Ok(ToolkitHeaders {
+        dirs,
+        version: runtime_version(&runtime_header)?,
+        host_config,
+    })
+}
+
+/// The version in `CUDART_VERSION`, which is 12080 for 12.8.
+fn runtime_version(header: &Path) -> Result<LooseVersion> {
+    let number: u32 = macro_value(&text_of(header), "CUDART_VERSION")
+        .and_then(|text| text.parse().ok())
+        .with_context(|| format!("{} does not define CUDART_VERSION", header.display()))?;
+    Ok(LooseVersion::new(&format!(
+        "{}.{}",
+        number / 1000,
+        number % 1000 / 10
+    )))
+}
+
+fn read_libraries(root: &Path, nvcc: Option<&Nvcc>, watched: &mut Watched) -> ToolkitLibraries {
+    let mut candidates = nvcc
+        .map(|nvcc| nvcc.library_dirs.clone())
+        .unwrap_or_default();
+    candidates.extend(library_candidates(root, this_machine()));
+
+    let mut dirs = Vec::new();
+    let mut stub_dirs = Vec::new();
+    for dir in candidates {
+        if dir.ends_with("stubs") {
+            stub_dirs.push(dir);
+        } else {
+            stub_dirs.push(dir.join("stubs"));
+            dirs.push(dir);
+        }
+    }
+    watched.watch_all(dirs.iter().chain(&stub_dirs));
+    ToolkitLibraries {
+        dirs: real_dirs(dirs),
+        stub_dirs: real_dirs(stub_dirs),
+    }
+}
+
+/// Fails if nvcc and the headers differ in major version, and warns if they differ in minor.
+fn check_versions_agree(
+    root: &Path,
+    nvcc: &LooseVersion,
+    headers: &LooseVersion,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    if nvcc.pair() != headers.pair() {
+        let mismatch = format!("its nvcc is {nvcc} but its headers are {headers}");
+        ensure!(nvcc.major() == headers.major(), mismatch);
+        warnings.push(format!(
+            "the CUDA toolkit in {} is mixed: {mismatch}",
             root.display()
         ));
     }
-    if let Some(site) = site_of(root) {
-        watched.watch(site);
-        ensure!(
-            host_config.is_some(),
-            "it lacks crt/host_config.h, so its headers cannot be compiled"
-        );
-        doubts.extend(
-            nvcc.as_ref()
-                .map(|nvcc| check_wheels(site, root, &nvcc.tool.version))
-                .transpose()?
-                .flatten(),
-        );
-    }
-
-    let mut libraries = nvcc
-        .as_ref()
-        .map(|nvcc| nvcc.library_dirs.clone())
-        .unwrap_or_default();
-    libraries.extend(library_candidates(root, this_machine()));
-    let stubs: Vec<_> = libraries
-        .iter()
-        .map(|dir| {
-            if dir.ends_with("stubs") {
-                dir.clone()
-            } else {
-                dir.join("stubs")
-            }
-        })
-        .collect();
-    watched.watch_all(libraries.iter().chain(&stubs));
-    let libraries = real_dirs(libraries.into_iter().filter(|dir| !dir.ends_with("stubs")));
-    let library = |name: &str| {
-        libraries
-            .iter()
-            .map(|dir| dir.join(name))
-            .find(|path| path.is_file())
-    };
-    let (max_gcc, max_clang) =
-        host_limits(&host_config.as_deref().map(text_of).unwrap_or_default());
-    let system = system_include_dirs(this_machine());
-    let toolkit = Toolkit {
-        root: root.to_owned(),
-        layout,
-        version,
-        include_dirs: real_dirs(includes)
-            .into_iter()
-            .filter(|dir| !system.contains(dir))
-            .collect(),
-        stub_dirs: real_dirs(stubs),
-        static_cudart: library("libcudart_static.a"),
-        device_runtime: library("libcudadevrt.a"),
-        library_dirs: libraries,
-        max_gcc,
-        max_clang,
-        archs: nvcc
-            .as_ref()
-            .map(|nvcc| nvcc.archs.clone())
-            .unwrap_or_default(),
-        nvcc: nvcc.as_ref().map(|nvcc| nvcc.tool.clone()),
-        ..Toolkit::default()
-    };
-    Ok((toolkit, doubts))
+    Ok(())
 }
 
-/// nvcc's wheel requires its companions with no version, so pip mixes releases unless all are pinned.
-fn check_wheels(site: &Path, root: &Path, nvcc: &Version) -> Result<Option<String>> {
+/// Checks the wheels that nvcc's own needs. It requires them with no version, so pip mixes releases
+/// unless all are pinned.
+fn check_companion_wheels(
+    site: &Path,
+    root: &Path,
+    nvcc: &LooseVersion,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
     let (major, minor) = nvcc.pair();
     let remedy = format!("install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={major}.{minor}.*'");
     if let Some(nvvm) = installed_version(site, "nvidia-nvvm") {
-        let is_readable = Version::new(&nvvm).pair() <= nvcc.pair();
         ensure!(
-            is_readable,
+            LooseVersion::new(&nvvm).pair() <= nvcc.pair(),
             "its nvidia-nvvm {nvvm} writes PTX that its nvcc {nvcc} cannot read; {remedy}"
         );
     }
-    let lacks_cccl =
-        !root.join("include/nv/target").exists() && !root.join("include/cccl").exists();
-    Ok(lacks_cccl.then(|| {
-        format!(
+
+    let has_cccl = root.join("include/nv/target").exists() || root.join("include/cccl").exists();
+    if !has_cccl {
+        warnings.push(format!(
             "{} lacks CCCL, which cuda_fp16.h, CUB and Thrust need; {remedy}",
             root.display()
-        )
-    }))
+        ));
+    }
+    Ok(())
 }
 
-/// The newest gcc and clang that `crt/host_config.h` lets through.
-fn host_limits(header: &str) -> (Option<u32>, Option<u32>) {
-    let limit = |name: &str| {
-        let test = Regex::new(&format!(r"^\s*#if \(?{name} (>=?)\s+(\d+)")).ok()?;
-        let found = header.lines().find_map(|line| test.captures(line))?;
-        found[2]
-            .parse::<u32>()
-            .ok()?
-            .checked_sub(u32::from(&found[1] == ">="))
-    };
-    (limit("__GNUC__"), limit("__clang_major__"))
+/// The newest major version of a host compiler that `crt/host_config.h` lets through. The header
+/// refuses the rest with a line such as `#if __GNUC__ > 14`.
+fn newest_accepted(host_config: &str, version_macro: &str) -> Option<u32> {
+    let refusal = Regex::new(&format!(r"^\s*#if \(?{version_macro} (>=?)\s+(\d+)")).ok()?;
+    let found = host_config
+        .lines()
+        .find_map(|line| refusal.captures(line))?;
+    let bound: u32 = found[2].parse().ok()?;
+    if &found[1] == ">=" {
+        bound.checked_sub(1)
+    } else {
+        Some(bound)
+    }
 }

@@ -2,40 +2,37 @@
 
 use serde::Serialize;
 
-use crate::detect::{Detector, Version};
+use crate::detect::{Detector, LooseVersion};
 use crate::sys::process::stdout_of;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct GpuDevice {
     pub name: String,
-    pub compute_capability: Version,
-    pub driver: Version,
+    pub compute_capability: LooseVersion,
+    pub driver: LooseVersion,
 }
 
 impl Detector {
-    /// Empty without a driver, or with one that does not answer.
+    /// The GPUs that `nvidia-smi` lists. There are none without a driver that answers.
     pub fn gpus(&self) -> Vec<GpuDevice> {
+        let Some(nvidia_smi) = self.locate("nvidia-smi") else {
+            return Vec::new();
+        };
         let query = [
             "--query-gpu=compute_cap,driver_version,name",
             "--format=csv,noheader",
         ];
-        let listing = self
-            .locate("nvidia-smi")
-            .and_then(|path| stdout_of(self.env.command(path).args(query)).ok());
-        let gpu = |line: &str| {
-            let mut fields = line.splitn(3, ',');
-            let (compute_capability, driver) =
-                (Version::find(fields.next()?)?, Version::new(fields.next()?));
-            Some(GpuDevice {
-                name: fields.next()?.trim().to_owned(),
-                compute_capability,
-                driver,
-            })
-        };
-        listing
-            .unwrap_or_default()
-            .lines()
-            .filter_map(gpu)
-            .collect()
+        let listing = stdout_of(self.env.command(nvidia_smi).args(query)).unwrap_or_default();
+        listing.lines().filter_map(parse_gpu).collect()
     }
+}
+
+/// Reads a line such as `9.0, 570.86.15, NVIDIA H100`.
+fn parse_gpu(line: &str) -> Option<GpuDevice> {
+    let mut fields = line.splitn(3, ',');
+    Some(GpuDevice {
+        compute_capability: LooseVersion::find(fields.next()?)?,
+        driver: LooseVersion::new(fields.next()?),
+        name: fields.next()?.trim().to_owned(),
+    })
 }

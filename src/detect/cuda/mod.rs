@@ -1,7 +1,15 @@
 //! CUDA toolkits, NVIDIA's libraries, and GPUs.
+//!
+//! `candidates` lists where a toolkit may be, and `choose` takes the first that suits the request.
+//! `describe` reads each one, with what `nvcc` learns by running the compiler, and `cross` swaps in
+//! another processor's runtime. The rest answers for the chosen toolkit: `host_compiler`, `archs`
+//! (which asks `gpu` for `native`), and `libraries`, which has `components` search for cuBLAS and
+//! its like.
 
 mod archs;
+mod candidates;
 mod choose;
+mod components;
 mod cross;
 mod describe;
 mod gpu;
@@ -13,9 +21,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::choose::WantedCuda;
 pub use self::gpu::GpuDevice;
-use super::{Origin, Tool, Version};
+use super::{LooseVersion, Origin, Tool};
 use crate::spec::cuda_archs::{ArchList, Support};
+use crate::target::Gpu;
 
 /// What `--cuda` was given.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -27,6 +37,7 @@ pub enum CudaRequest {
     Path(PathBuf),
 }
 
+/// How the CUDA runtime is linked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum CudaRuntime {
     #[default]
@@ -36,6 +47,7 @@ pub enum CudaRuntime {
     Either,
 }
 
+/// How a toolkit was installed, which decides where its files are.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolkitLayout {
@@ -47,14 +59,16 @@ pub enum ToolkitLayout {
     Debian,
 }
 
+/// An installed CUDA toolkit. One without nvcc still serves code that only calls the runtime.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Toolkit {
     pub root: PathBuf,
     pub layout: ToolkitLayout,
-    /// nvcc's own, such as 13.0.88. Without nvcc, the headers' major and minor.
-    pub version: Version,
+    /// nvcc's version, such as 13.0.88. Without nvcc, the headers' major and minor.
+    pub version: LooseVersion,
     pub nvcc: Option<Tool>,
-    /// For the host compiler; nvcc knows its own. Directories that every compiler searches are left out.
+    /// The header directories to give the host compiler; nvcc knows its own. Directories that every
+    /// compiler searches are left out.
     pub include_dirs: Vec<PathBuf>,
     pub library_dirs: Vec<PathBuf>,
     /// Where the link-time stand-in for the driver is. Never searched at run time.
@@ -70,6 +84,7 @@ pub struct Toolkit {
     pub origin: Origin,
 }
 
+/// The GPU architectures that a build targets, and what chose them.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ChosenArchs {
     pub list: ArchList,
@@ -79,9 +94,11 @@ pub struct ChosenArchs {
 impl CudaRequest {
     /// Reads the value of `--cuda=`. Anything but a version is a path.
     pub fn parse(text: &str) -> Self {
+        if text.is_empty() {
+            return Self::Any;
+        }
         let numbers: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
         match numbers.as_deref() {
-            _ if text.is_empty() => Self::Any,
             Some([major, rest @ ..]) => Self::Version(*major, rest.first().copied()),
             _ => Self::Path(text.into()),
         }
@@ -90,10 +107,11 @@ impl CudaRequest {
 
 impl Toolkit {
     /// The GPU of a target that is built with this toolkit.
-    pub fn gpu(&self) -> crate::target::Gpu {
-        crate::target::Gpu::Cuda(self.version.major(), self.version.minor())
+    pub fn gpu(&self) -> Gpu {
+        Gpu::Cuda(self.version.major(), self.version.minor())
     }
 
+    /// What a list of architectures is checked against.
     pub fn support(&self) -> Support<'_> {
         Support {
             cuda: self.version.pair(),

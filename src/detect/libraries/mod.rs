@@ -1,23 +1,29 @@
 //! What `uses` can name, apart from a project's own targets.
+//!
+//! [`Detector::dependency`] sends a name to the file that knows it, and any name that none knows to
+//! `pkg_config`. NVIDIA's libraries are in the `cuda` module. Whatever comes back is checked against
+//! the platform and cleared of the system's own directories. Two libraries take a second file:
+//! `mpi_wrapper` gets the flags out of `mpicc`, and `torch_build` reads how torch was built.
 
 mod mpi;
+mod mpi_wrapper;
 mod openmp;
 mod pkg_config;
 mod protobuf;
 mod python_headers;
 mod tensorflow;
 mod torch;
+mod torch_build;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{
-    Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, Version, is_foreign, not_found,
-};
+use super::{Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, is_foreign, not_found};
 use crate::spec::nvidia::{COMPONENTS, Component};
 use crate::sys::error::usage;
 
+/// The names that have code of their own here, apart from NVIDIA's components.
 const BUILT_IN: [&str; 11] = [
     "cuda-driver",
     "mpi",
@@ -51,11 +57,10 @@ pub fn packages_behind(name: &str) -> Vec<&str> {
     match name {
         "jax" => vec!["jaxlib"],
         "numpy" | "pybind11" | "nanobind" | "mpi4py" | "torch" | "tensorflow" => vec![name],
-        _ => name
-            .strip_prefix("python:")
-            .and_then(|module| module.split('.').next())
-            .into_iter()
-            .collect(),
+        _ => match name.strip_prefix("python:") {
+            Some(module) => module.split('.').take(1).collect(),
+            None => Vec::new(),
+        },
     }
 }
 
@@ -68,85 +73,71 @@ pub fn built_in_names() -> impl Iterator<Item = &'static str> {
 }
 
 impl Detector {
-    /// `compiler` is called only for what is part of the C++ compiler.
+    /// What it takes to build against a name in `uses`. `compiler` gives the C++ compiler, and is
+    /// called only for OpenMP, which is part of it.
     pub fn dependency(
         &self,
         name: &str,
         consumer: Consumer,
         compiler: impl FnOnce() -> Result<Arc<Compiler>>,
     ) -> Result<Arc<Dependency>> {
-        let Consumer {
-            python,
-            toolkit,
-            runtime,
-        } = consumer;
-        self.once(
-            (
-                name,
-                python.identity(),
-                toolkit.map(|toolkit| &toolkit.root),
-                runtime,
-            ),
-            || {
-                let found = match name {
-                    _ if is_cuda_library(name) => self.cuda_dependency(name, consumer),
-                    "mpi" => self.mpi(python),
-                    "openmp" => self.openmp(&*compiler()?, python),
-                    "protobuf" => self.protobuf(python),
-                    "numpy" => self.numpy(python),
-                    "pybind11" => self.pybind11(python),
-                    "nanobind" => self.nanobind(python),
-                    "mpi4py" => self.package_headers(python, "mpi4py", &["include"]),
-                    "jax" => self.jax(python),
-                    "torch" => self.torch(consumer),
-                    "tensorflow" => self.tensorflow(consumer),
-                    _ => match name.strip_prefix("python:") {
-                        Some(module) => self.module_headers(python, module),
-                        None => self.pkg_config(name, python, &[]),
-                    },
-                };
-                let found = found?;
-                self.check_libraries(name, &found)?;
-                Ok(Dependency {
-                    name: name.to_owned(),
-                    ..found.tidy(&python.site_dirs, self.platform)
-                })
-            },
-        )
+        let python = consumer.python;
+        let toolkit_root = consumer.toolkit.map(|toolkit| &toolkit.root);
+        let question = (name, python.identity(), toolkit_root, consumer.runtime);
+        self.cached_for_run(question, || {
+            let mut found = self.find_dependency(name, consumer, compiler)?;
+            self.check_libraries(name, &found)?;
+            found.name = name.to_owned();
+            found.normalize_dirs(&python.site_dirs, self.platform);
+            Ok(found)
+        })
     }
 
-    /// As `dependency`, but content with TensorFlow's place and version, since its flags cost an import.
+    /// As `dependency`, but without TensorFlow's flags, which cost an import.
     pub fn dependency_without_import(
         &self,
         name: &str,
         consumer: Consumer,
         compiler: impl FnOnce() -> Result<Arc<Compiler>>,
     ) -> Result<Arc<Dependency>> {
-        if name != "tensorflow" {
-            return self.dependency(name, consumer, compiler);
+        if name == "tensorflow" {
+            self.tensorflow_without_import(&consumer.python.interpreter)
+                .map(Arc::new)
+        } else {
+            self.dependency(name, consumer, compiler)
         }
-        let package = self.importable_package(&consumer.python.interpreter, name)?;
-        let others = || {
-            ["tensorflow-cpu", "tf-nightly"].iter().find_map(|name| {
-                consumer
-                    .python
-                    .interpreter
-                    .site_dirs
-                    .installed_version(name)
-            })
-        };
-        let version = Some(package.version).filter(|version| !version.as_str().is_empty());
-        let version = version
-            .or_else(|| others().as_deref().map(Version::new))
-            .unwrap_or_default();
-        Ok(Arc::new(Dependency {
-            name: name.to_owned(),
-            ..Dependency::of_package(package.dir, version)
-        }))
     }
 
-    /// Fails if a dependency would link a library of another processor, as a search path that was
-    /// set for this machine leads to in a cross build.
+    fn find_dependency(
+        &self,
+        name: &str,
+        consumer: Consumer,
+        compiler: impl FnOnce() -> Result<Arc<Compiler>>,
+    ) -> Result<Dependency> {
+        if is_cuda_library(name) {
+            return self.cuda_dependency(name, consumer);
+        }
+        let python = consumer.python;
+        if let Some(module) = name.strip_prefix("python:") {
+            return self.module_headers(python, module);
+        }
+        match name {
+            "mpi" => self.mpi(python),
+            "openmp" => self.openmp(&*compiler()?, python),
+            "protobuf" => self.protobuf(python),
+            "numpy" => self.numpy(python),
+            "pybind11" => self.pybind11(python),
+            "nanobind" => self.nanobind(python),
+            "mpi4py" => self.package_headers(python, "mpi4py", &["include"]),
+            "jax" => self.jax(python),
+            "torch" => self.torch(consumer),
+            "tensorflow" => self.tensorflow(consumer),
+            _ => self.pkg_config(name, python, &[]),
+        }
+    }
+
+    /// Fails if a dependency would link a library of another processor. That happens in a cross
+    /// build when a search path was set for this machine.
     fn check_libraries(&self, name: &str, found: &Dependency) -> Result<()> {
         if !is_foreign(self.platform) {
             return Ok(());
@@ -156,7 +147,8 @@ impl Detector {
                 return Err(not_found(
                     self.qualified(&format!("the library `{name}`")),
                     format!(
-                        "{} ({}) is for {arch}: install a build for {}, and name that one instead",
+                        "{} ({}) is for {arch}: install a build for {}, \
+                         and name that one instead",
                         library.display(),
                         found.origin.reason,
                         self.platform.arch
@@ -167,6 +159,7 @@ impl Detector {
         Ok(())
     }
 
+    /// The runtime, a component or the driver, for a name that `is_cuda_library`.
     fn cuda_dependency(&self, name: &str, consumer: Consumer) -> Result<Dependency> {
         let Some(toolkit) = consumer.toolkit else {
             return Err(usage(

@@ -3,21 +3,36 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::built_in_names;
-use crate::detect::prefix::{entries, library_candidates, text_of};
-use crate::detect::remember::Watched;
+use crate::detect::caching::Watched;
+use crate::detect::prefix::{entries, file_name, find_file, library_candidates, text_of};
 use crate::detect::{
-    Dependency, Detector, Origin, Program, Python, Tool, Version, is_foreign, not_found,
+    Dependency, Detector, LooseVersion, Origin, Program, Python, Tool, is_foreign, not_found,
     replaced_pkg_config_dirs,
 };
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
+/// The start of the names of variables that change what pkg-config answers.
 const VARIABLES: [&str; 1] = ["PKG_CONFIG"];
 
+/// How alike two names must be, from 0 to 1, for one to be suggested in place of the other.
+const MIN_LIKENESS: f64 = 0.88;
+
+/// What pkg-config prints about one library.
+#[derive(Serialize, Deserialize)]
+struct PkgConfigOutput {
+    version: String,
+    prefix: String,
+    cflags: String,
+    libs: String,
+}
+
 impl Detector {
-    /// `request` is a name, perhaps with a version as in `glog >= 0.5`. `preferred` prefixes are searched early.
+    /// The library that `request` names, perhaps with a version as in `glog >= 0.5`. The
+    /// `preferred` prefixes are searched after the user's and before the rest.
     pub(super) fn pkg_config(
         &self,
         request: &str,
@@ -28,55 +43,75 @@ impl Detector {
             .program(Program::PkgConfig, python)
             .with_context(|| format!("cannot look for `{request}`"))?;
         let dirs = self.pkg_config_dirs(&tool, python, preferred)?;
-        let (name, condition) =
-            request.split_at(request.find([' ', '<', '>', '=']).unwrap_or(request.len()));
-        // An expression spells `-` as `_`.
-        let spellings = [name.to_owned(), name.replace('_', "-")];
-        let found = spellings
-            .iter()
-            .find_map(|name| Some((name, pc_file(&dirs, name)?)));
-        let (name, file) = found.ok_or_else(|| self.unknown_library(name, &dirs))?;
-        let request = format!("{name} {condition}");
 
-        let answers = self.remembered((tool.argv(), &request, &dirs), &VARIABLES, |watched| {
-            watched.watch_program(&tool.path);
-            watched.watch_all(&dirs);
-            watch_with_requirements(&file, &dirs, watched, &mut Vec::new());
-            let ask = |question: &str| {
-                let mut command = tool.command(&self.env);
-                command
-                    .env("PKG_CONFIG_PATH", std::env::join_paths(&dirs)?)
-                    // What the library requires must not come from pkg-config's own directories.
-                    .env("PKG_CONFIG_LIBDIR", std::env::join_paths(&dirs)?)
-                    .args([question, "--print-errors", "--", request.trim()]);
-                stdout_of(&mut command).map(|text| text.trim().to_owned())
-            };
-            let answers: Result<Vec<_>> =
-                ["--modversion", "--variable=prefix", "--cflags", "--libs"]
-                    .into_iter()
-                    .map(ask)
-                    .collect();
-            // The file is there, but a version or something that it requires is not.
-            answers.map_err(|error| {
-                not_found(
-                    format!("a usable `{}`", request.trim()),
-                    format!("{error:#}"),
-                )
-            })
-        })?;
-        let words = |text: &String| {
+        let name_end = request.find([' ', '<', '>', '=']).unwrap_or(request.len());
+        let (name, version_condition) = request.split_at(name_end);
+        // A condition in the manifest has to spell `-` as `_`.
+        let spellings = [name.to_owned(), name.replace('_', "-")];
+        let (name, file) = spellings
+            .iter()
+            .find_map(|spelling| Some((spelling, pc_file(&dirs, spelling)?)))
+            .ok_or_else(|| self.unknown_library(name, &dirs))?;
+        let request = format!("{name} {version_condition}");
+        let output = self.pkg_config_output(&tool, request.trim(), &file, &dirs)?;
+
+        let words = |text: &str| {
             shlex::split(text).with_context(|| format!("{} has an unclosed quote", file.display()))
         };
         let mut library = Dependency {
-            version: Version::new(&answers[0]),
-            root: answers[1].replace("\\ ", " ").into(),
+            version: LooseVersion::new(&output.version),
+            root: output.prefix.replace("\\ ", " ").into(),
             origin: Origin::new(format!("pkg-config, {}", file.display())),
-            ..Dependency::default()
+            ..Dependency::from_flags(&words(&output.cflags)?, &words(&output.libs)?)
         };
-        library.add_compile_flags(&words(&answers[2])?);
-        library.add_link_flags(&words(&answers[3])?);
         library.add_runtime_dirs_of_libraries(self.platform);
         Ok(library)
+    }
+
+    /// Asks pkg-config about `request`, which `file` in one of `dirs` describes.
+    fn pkg_config_output(
+        &self,
+        tool: &Tool,
+        request: &str,
+        file: &Path,
+        dirs: &[PathBuf],
+    ) -> Result<PkgConfigOutput> {
+        self.cached_on_disk((tool.argv(), request, dirs), &VARIABLES, |watched| {
+            watched.watch_program(&tool.path);
+            watched.watch_all(dirs);
+            watch_with_requirements(file, dirs, watched, &mut Vec::new());
+
+            // The file is there, so a failure is about its version or something that it requires.
+            let ask = |option| {
+                self.run_pkg_config(tool, option, request, dirs)
+                    .map_err(|error| {
+                        not_found(format!("a usable `{request}`"), format!("{error:#}"))
+                    })
+            };
+            Ok(PkgConfigOutput {
+                version: ask("--modversion")?,
+                prefix: ask("--variable=prefix")?,
+                cflags: ask("--cflags")?,
+                libs: ask("--libs")?,
+            })
+        })
+    }
+
+    fn run_pkg_config(
+        &self,
+        tool: &Tool,
+        option: &str,
+        request: &str,
+        dirs: &[PathBuf],
+    ) -> Result<String> {
+        let search_path = std::env::join_paths(dirs)?;
+        let mut command = tool.command(&self.env);
+        command
+            .env("PKG_CONFIG_PATH", &search_path)
+            // What the library requires must not come from pkg-config's own directories.
+            .env("PKG_CONFIG_LIBDIR", &search_path)
+            .args([option, "--print-errors", "--", request]);
+        Ok(stdout_of(&mut command)?.trim().to_owned())
     }
 
     /// Every directory to look for `.pc` files in, in order.
@@ -87,58 +122,51 @@ impl Detector {
         preferred: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
         let mut dirs = self.env.paths(&self.variable_in_effect("PKG_CONFIG_PATH"));
-        let prefixes = [
-            self.env.paths("CMAKE_PREFIX_PATH"),
-            preferred.to_vec(),
-            self.library_prefixes(python),
-        ]
-        .concat();
+
+        let mut prefixes = self.env.paths("CMAKE_PREFIX_PATH");
+        prefixes.extend_from_slice(preferred);
+        prefixes.extend(self.linkable_conda_prefixes(python));
         for prefix in prefixes {
-            let parents = library_candidates(&prefix, self.platform)
-                .into_iter()
-                .chain([prefix.join("share")]);
-            dirs.extend(
-                parents
-                    .map(|dir| dir.join("pkgconfig"))
-                    .filter(|dir| dir.is_dir()),
-            );
+            let mut parents = library_candidates(&prefix, self.platform);
+            parents.push(prefix.join("share"));
+            let candidates = parents.iter().map(|parent| parent.join("pkgconfig"));
+            dirs.extend(candidates.filter(|dir| dir.is_dir()));
         }
-        dirs.extend(match replaced_pkg_config_dirs(self.platform, &self.env) {
-            Some(replaced) => replaced,
-            None => self.default_pkg_config_dirs(tool)?,
-        });
+
+        match replaced_pkg_config_dirs(self.platform, &self.env) {
+            Some(replacements) => dirs.extend(replacements),
+            None => dirs.extend(self.default_pkg_config_dirs(tool)?),
+        }
         Ok(unique(dirs))
     }
 
+    /// The directories that are compiled into pkg-config.
     fn default_pkg_config_dirs(&self, tool: &Tool) -> Result<Vec<PathBuf>> {
-        let list: String = self.remembered(("pc_path", tool.argv()), &VARIABLES, |watched| {
-            watched.watch_program(&tool.path);
-            stdout_of(
-                tool.command(&self.env)
-                    .args(["--variable=pc_path", "pkg-config"]),
-            )
-        })?;
+        let list: String =
+            self.cached_on_disk(("pc_path", tool.argv()), &VARIABLES, |watched| {
+                watched.watch_program(&tool.path);
+                stdout_of(
+                    tool.command(&self.env)
+                        .args(["--variable=pc_path", "pkg-config"]),
+                )
+            })?;
         Ok(std::env::split_paths(list.trim()).collect())
     }
 
     fn unknown_library(&self, name: &str, dirs: &[PathBuf]) -> anyhow::Error {
-        let suggestion = nearest_name(name, dirs)
-            .map(|other| format!("did you mean `{other}`? Otherwise "))
-            .unwrap_or_default();
-        not_found(
-            self.qualified(&format!("the library `{name}`")),
-            format!(
-                "{suggestion}{}",
-                self.how_to_install(name, "its development package")
-            ),
-        )
+        let mut remedy = self.how_to_install(name, "its development package");
+        if let Some(other) = nearest_name(name, dirs) {
+            remedy = format!("did you mean `{other}`? Otherwise {remedy}");
+        }
+        not_found(self.qualified(&format!("the library `{name}`")), remedy)
     }
 
     /// The remedy for a library that has no `.pc` file here. `package` says what to install.
     pub(super) fn how_to_install(&self, name: &str, package: &str) -> String {
         if is_foreign(self.platform) {
             format!(
-                "this machine's libraries cannot be linked for {}: install {package} for that platform, \
+                "this machine's libraries cannot be linked for {}: \
+                 install {package} for that platform, \
                  or put the directory that holds its {name}.pc on {}",
                 self.platform,
                 self.platform_variable("PKG_CONFIG_PATH")
@@ -152,11 +180,10 @@ impl Detector {
 }
 
 fn pc_file(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
-    dirs.iter()
-        .map(|dir| dir.join(format!("{name}.pc")))
-        .find(|file| file.is_file())
+    find_file(dirs, &format!("{name}.pc"))
 }
 
+/// Watches a `.pc` file and all that it requires. `seen` holds the files that are watched already.
 fn watch_with_requirements(
     file: &Path,
     dirs: &[PathBuf],
@@ -168,38 +195,41 @@ fn watch_with_requirements(
     }
     seen.push(file.to_owned());
     watched.watch(file);
+
     let text = text_of(file).replace("\\\n", " ");
-    for list in text
+    let requirement_lists = text
         .lines()
         .filter(|line| line.starts_with("Requires"))
-        .filter_map(|line| Some(line.split_once(':')?.1))
-    {
+        .filter_map(|line| line.split_once(':'));
+    for (_, list) in requirement_lists {
+        // Variables are not expanded here, so a file that one names would go unwatched.
         if list.contains("${") {
-            watched.give_up();
+            watched.do_not_cache();
         }
-        for required in list
-            .split([' ', '\t', ',', '<', '>', '='])
-            .filter_map(|name| pc_file(dirs, name))
-        {
-            watch_with_requirements(&required, dirs, watched, seen);
+        for name in list.split([' ', '\t', ',', '<', '>', '=']) {
+            if let Some(required) = pc_file(dirs, name) {
+                watch_with_requirements(&required, dirs, watched, seen);
+            }
         }
     }
 }
 
 /// The built-in or installed library whose name is most like `name`, if any is close.
 fn nearest_name(name: &str, dirs: &[PathBuf]) -> Option<String> {
-    let files = dirs.iter().flat_map(|dir| entries(dir));
-    let installed =
-        files.filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".pc")?.to_owned()));
-    let likeness = |other: &str| {
-        strsim::jaro_winkler(
-            &name.to_lowercase(),
-            other.to_lowercase().trim_start_matches("lib"),
-        )
-    };
-    let known = built_in_names()
+    let files: Vec<_> = dirs.iter().flat_map(|dir| entries(dir)).collect();
+    let mut known: Vec<&str> = built_in_names().collect();
+    known.extend(
+        files
+            .iter()
+            .filter_map(|file| file_name(file).strip_suffix(".pc")),
+    );
+
+    let name = name.to_lowercase();
+    let likeness =
+        |other: &str| strsim::jaro_winkler(&name, other.to_lowercase().trim_start_matches("lib"));
+    known
+        .into_iter()
+        .filter(|other| likeness(other) > MIN_LIKENESS)
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
         .map(str::to_owned)
-        .chain(installed)
-        .filter(|other| likeness(other) > 0.88);
-    known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

@@ -1,22 +1,42 @@
-//! libprotobuf, which must be of the release that protoc is.
+//! libprotobuf, which must be of the same release as protoc.
 
 use anyhow::Result;
 
 use crate::detect::prefix::prefix_of;
 use crate::detect::{
-    Dependency, Detector, Program, Python, Version, is_foreign, is_not_found, not_found,
+    Dependency, Detector, LooseVersion, Program, Python, Tool, is_foreign, is_not_found, not_found,
 };
 use crate::sys::error::failure;
+
+/// A release of protobuf, such as 25.1.
+#[derive(PartialEq)]
+struct ProtobufRelease {
+    major: u32,
+    minor: u32,
+}
+
+impl ProtobufRelease {
+    /// Release 25.1 is also called 4.25.1, and 21.12 is 3.21.12.
+    fn of(version: &LooseVersion) -> Self {
+        match version.numbers()[..] {
+            [..20, major, minor, ..] => Self { major, minor },
+            _ => Self {
+                major: version.major(),
+                minor: version.minor(),
+            },
+        }
+    }
+}
 
 impl Detector {
     pub(super) fn protobuf(&self, python: &Python) -> Result<Dependency> {
         let protoc = self.program(Program::Protoc, python).ok();
         // protoc is this machine's, and so is the library beside it.
-        let prefix = protoc
-            .as_ref()
-            .filter(|_| !is_foreign(self.platform))
-            .map(|protoc| prefix_of(&protoc.path));
-        let mut library = match self.pkg_config("protobuf", python, prefix.as_slice()) {
+        let protoc_prefix = match &protoc {
+            Some(protoc) if !is_foreign(self.platform) => Some(prefix_of(&protoc.path)),
+            _ => None,
+        };
+        let mut library = match self.pkg_config("protobuf", python, protoc_prefix.as_slice()) {
             Err(error) if is_not_found(&error) => {
                 let package = "it (libprotobuf-dev and pkg-config on Debian and Ubuntu)";
                 return Err(not_found(
@@ -26,32 +46,33 @@ impl Detector {
             }
             found => found?,
         };
-        let own = release(&library.version);
-        // Until release 22, code from one patch level compiles with the headers of another.
-        if let Some(protoc) = protoc
-            && let generator = release(&protoc.version)
-            && (generator.0 != own.0 || (own.0 >= 22 && generator != own))
-        {
-            return Err(failure(
-                format!(
-                    "{} is protoc {}, but the libprotobuf in {} is {}, and C++ code needs both from one release",
-                    protoc.path.display(),
-                    protoc.version,
-                    library.root.display(),
-                    library.version
-                ),
-                "choose the matching protoc with PROTOC, or the matching library with PKG_CONFIG_PATH",
-            ));
+
+        if let Some(protoc) = protoc {
+            check_same_release(&protoc, &library)?;
         }
-        library.min_cxx_std = library.min_cxx_std.max((own.0 >= 22).then_some(17));
+        if ProtobufRelease::of(&library.version).major >= 22 {
+            library.min_cxx_std = library.min_cxx_std.max(Some(17));
+        }
         Ok(library)
     }
 }
 
-/// Release 25.1 is also called 4.25.1, and 21.12 is 3.21.12.
-fn release(version: &Version) -> (u32, u32) {
-    match version.numbers()[..] {
-        [..20, release, patch, ..] => (release, patch),
-        _ => version.pair(),
+fn check_same_release(protoc: &Tool, library: &Dependency) -> Result<()> {
+    let of_protoc = ProtobufRelease::of(&protoc.version);
+    let of_library = ProtobufRelease::of(&library.version);
+    // Before release 22, code from one minor version compiles with the headers of another.
+    if of_protoc == of_library || (of_protoc.major == of_library.major && of_library.major < 22) {
+        return Ok(());
     }
+    Err(failure(
+        format!(
+            "{} is protoc {}, but the libprotobuf in {} is {}, \
+             and C++ code needs both from one release",
+            protoc.path.display(),
+            protoc.version,
+            library.root.display(),
+            library.version
+        ),
+        "choose the matching protoc with PROTOC, or the matching library with PKG_CONFIG_PATH",
+    ))
 }

@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use crate::detect::{Dependency, Detector, ExtraSource, Origin, Python, Version, is_not_found};
+use crate::detect::python::packages::InstalledPackage;
+use crate::detect::{
+    Dependency, Detector, ExtraSource, Interpreter, LooseVersion, Python, is_not_found,
+};
 use crate::sys::error::failure;
 
 const GET_INCLUDE: &str = "import importlib, json, os
@@ -14,79 +18,91 @@ if isinstance(dirs, (str, os.PathLike)):
     dirs = [dirs]
 files = [getattr(loaded, '__file__', None) for name, loaded in list(sys.modules.items())
          if name.split('.')[0] == sys.argv[1].split('.')[0]]
-print('\\n' + json.dumps([dirs and [os.path.realpath(dir) for dir in dirs], str(getattr(module, '__version__', '')),
-                         [file for file in files if isinstance(file, str)]]))";
+print('\\n' + json.dumps({
+    'include_dirs': dirs and [os.path.realpath(dir) for dir in dirs],
+    'version': str(getattr(module, '__version__', '')),
+    'files': [file for file in files if isinstance(file, str)],
+}))";
+
+/// What `GET_INCLUDE` prints.
+#[derive(Serialize, Deserialize)]
+struct ImportedModule {
+    /// `None` if the module has no `get_include()`.
+    include_dirs: Option<Vec<PathBuf>>,
+    /// `__version__`, or empty.
+    version: String,
+    /// The files of the module's package that the import loaded.
+    files: Vec<PathBuf>,
+}
 
 impl Detector {
-    /// A package whose headers are in the first of `places` that exists.
+    /// A package whose headers are in the first of `subdirs` that exists. If none does, the package
+    /// is imported and asked.
     pub(super) fn package_headers(
         &self,
         python: &Python,
         name: &str,
-        places: &[&str],
+        subdirs: &[&str],
     ) -> Result<Dependency> {
         let package = self.package(python, name)?;
-        let Some(include) = places
-            .iter()
-            .map(|place| package.dir.join(place))
-            .find(|dir| dir.is_dir())
-        else {
+        let mut candidates = subdirs.iter().map(|subdir| package.dir.join(subdir));
+        let Some(include_dir) = candidates.find(|dir| dir.is_dir()) else {
             return self.module_headers(python, name);
         };
         Ok(Dependency {
-            include_dirs: vec![include],
+            include_dirs: vec![include_dir],
             ..Dependency::of_package(package.dir, package.version)
         })
     }
 
-    /// `python:<module>`. Only an import can tell, so the answer is kept until one of the module's files changes.
+    /// The headers that a module's `get_include()` names, for `python:<module>`.
     pub(super) fn module_headers(&self, python: &Python, module: &str) -> Result<Dependency> {
-        let package = self.importable_package(
-            &python.interpreter,
-            module.split('.').next().unwrap_or_default(),
-        );
-        let package = match package {
-            // A namespace package has no file of its own.
-            Err(error)
-                if is_not_found(&error)
-                    && python.site_dirs.find(module.replace('.', "/")).is_some() =>
-            {
-                None
-            }
-            found => Some(found?),
-        };
-        let (dirs, version) =
-            self.remembered_of(&python.interpreter, (GET_INCLUDE, module), |watched| {
-                let (dirs, version, files): (Option<Vec<PathBuf>>, String, Vec<PathBuf>) =
-                    self.ask(&python.interpreter, GET_INCLUDE, &[module])?;
-                watched.watch_all(files);
-                Ok((dirs, version))
-            })?;
-        let dirs = dirs.ok_or_else(|| {
-            failure(
+        let package = self.top_level_package(python, module)?;
+        let imported = self.import_module(&python.interpreter, module)?;
+        let Some(include_dirs) = imported.include_dirs else {
+            return Err(failure(
                 format!("the module {module} has no get_include()"),
                 "give its headers' place in `include-dirs`",
-            )
-        })?;
-        let include_dirs = dirs
+            ));
+        };
+
+        let include_dirs = include_dirs
             .iter()
             .map(|dir| self.platform_counterpart(python, dir, module))
             .collect::<Result<_>>()?;
-        let (root, installed) = package
-            .map(|package| (package.dir, package.version))
-            .unwrap_or_default();
-        let version = if installed.as_str().is_empty() {
-            Version::new(&version)
+        let root = self.platform_counterpart(python, &package.dir, module)?;
+        let version = if package.version.is_empty() {
+            LooseVersion::new(&imported.version)
         } else {
-            installed
+            package.version
         };
         Ok(Dependency {
             include_dirs,
-            ..Dependency::of_package(self.platform_counterpart(python, &root, module)?, version)
+            ..Dependency::of_package(root, version)
         })
     }
 
-    /// Its static libraries, npymath and npyrandom, can then be named in `libraries`.
+    /// The top-level package above a module. A namespace package has no file of its own, so its
+    /// directory and version are empty.
+    fn top_level_package(&self, python: &Python, module: &str) -> Result<InstalledPackage> {
+        let name = module.split('.').next().unwrap_or_default();
+        let has_dir = || python.site_dirs.find(module.replace('.', "/")).is_some();
+        match self.importable_package(&python.interpreter, name) {
+            Err(error) if is_not_found(&error) && has_dir() => Ok(InstalledPackage::default()),
+            found => found,
+        }
+    }
+
+    /// Imports a module. The answer is cached until one of the files that were loaded changes.
+    fn import_module(&self, interpreter: &Interpreter, module: &str) -> Result<ImportedModule> {
+        self.cached_for_interpreter(interpreter, (GET_INCLUDE, module), |watched| {
+            let imported: ImportedModule = self.ask(interpreter, GET_INCLUDE, &[module])?;
+            watched.watch_all(&imported.files);
+            Ok(imported)
+        })
+    }
+
+    /// numpy's headers, and the directories that let `libraries` name npymath and npyrandom.
     pub(super) fn numpy(&self, python: &Python) -> Result<Dependency> {
         let mut numpy =
             self.package_headers(python, "numpy", &["_core/include", "core/include"])?;
@@ -97,6 +113,7 @@ impl Detector {
         Ok(numpy)
     }
 
+    /// pybind11 from this Python, else from the system.
     pub(super) fn pybind11(&self, python: &Python) -> Result<Dependency> {
         match self.package_headers(python, "pybind11", &["include"]) {
             Err(error) if is_not_found(&error) => {
@@ -109,55 +126,32 @@ impl Detector {
     /// nanobind has a library of its own, which each extension compiles.
     pub(super) fn nanobind(&self, python: &Python) -> Result<Dependency> {
         let mut nanobind = self.package_headers(python, "nanobind", &["include"])?;
-        let root = &nanobind.root;
-        let flags = ["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"]
-            .map(String::from)
-            .into();
         nanobind
             .include_dirs
-            .push(root.join("ext/robin_map/include"));
+            .push(nanobind.root.join("ext/robin_map/include"));
         nanobind.sources.push(ExtraSource {
-            path: root.join("src/nb_combined.cpp"),
-            flags,
+            path: nanobind.root.join("src/nb_combined.cpp"),
+            flags: ["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"]
+                .map(String::from)
+                .into(),
         });
-        nanobind.compile_flags.extend(
-            python
-                .abi
-                .is_free_threaded()
-                .then(|| "-DNB_FREE_THREADED".to_owned()),
-        );
-        Ok(Dependency {
-            min_cxx_std: Some(17),
-            ..nanobind
-        })
+        if python.abi.is_free_threaded() {
+            nanobind.compile_flags.push("-DNB_FREE_THREADED".into());
+        }
+        nanobind.min_cxx_std = Some(17);
+        Ok(nanobind)
     }
 
     /// Newer releases of jaxlib hold the headers of XLA's foreign function interface.
     pub(super) fn jax(&self, python: &Python) -> Result<Dependency> {
-        let (jax, include) = (
-            self.importable_package(&python.interpreter, "jax")?,
-            self.package(python, "jaxlib")?.dir.join("include"),
-        );
-        let found = Dependency::of_package(jax.dir, jax.version);
-        match include.is_dir() {
-            true => Ok(Dependency {
-                include_dirs: vec![include],
-                min_cxx_std: Some(17),
-                ..found
-            }),
-            false => Ok(found),
-        }
-    }
-}
+        let package = self.importable_package(&python.interpreter, "jax")?;
+        let mut jax = Dependency::of_package(package.dir, package.version);
 
-impl Dependency {
-    pub(super) fn of_package(root: PathBuf, version: Version) -> Self {
-        let origin = Origin::new("installed for this Python");
-        Self {
-            version,
-            root,
-            origin,
-            ..Self::default()
+        let include_dir = self.package(python, "jaxlib")?.dir.join("include");
+        if include_dir.is_dir() {
+            jax.include_dirs.push(include_dir);
+            jax.min_cxx_std = Some(17);
         }
+        Ok(jax)
     }
 }

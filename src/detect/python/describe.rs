@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::foreign::cannot_run_here;
 use super::{Interpreter, Python, SiteDir, SiteDirs};
+use crate::detect::caching::Watched;
 use crate::detect::prefix::{entries, real, real_dirs};
-use crate::detect::remember::Watched;
-use crate::detect::{Detector, Origin, Version};
+use crate::detect::{Detector, LooseVersion, Origin};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
@@ -45,7 +45,7 @@ struct Introspection {
 impl Detector {
     /// The Python that the program at `path` runs. `reason` says what led to it.
     pub fn python_at(&self, path: &Path, reason: &str) -> Result<Python> {
-        let found = self.remembered((DESCRIBE, path), &VARIABLES, |watched| {
+        let found = self.cached_on_disk((DESCRIBE, path), &VARIABLES, |watched| {
             let program = Interpreter {
                 executable: path.to_owned(),
                 ..Interpreter::default()
@@ -57,7 +57,7 @@ impl Detector {
             Ok(found)
         })?;
 
-        let version = Version::new(&found.version);
+        let version = LooseVersion::new(&found.version);
         if found.implementation != "cpython" || version.pair() < (3, 8) {
             return Err(failure(
                 format!("{} is {} {version}", path.display(), found.implementation),

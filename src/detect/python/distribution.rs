@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::SiteDirs;
 use super::site_dirs::is_same_name;
-use crate::detect::Version;
+use crate::detect::LooseVersion;
 use crate::detect::prefix::{entries, file_name, text_of};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Distribution {
     pub name: String,
-    pub version: Version,
+    pub version: LooseVersion,
     /// The `.dist-info` or `.egg-info` directory.
     pub metadata_dir: PathBuf,
 }
@@ -24,7 +24,7 @@ impl Distribution {
         let mut parts = stem.split('-');
         Some(Self {
             name: parts.next()?.to_owned(),
-            version: Version::new(parts.next()?),
+            version: LooseVersion::new(parts.next()?),
             metadata_dir,
         })
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{Python, SiteDirs};
 use crate::detect::platform::arch_of_file;
 use crate::detect::prefix::{macro_value, text_of};
-use crate::detect::{Origin, Version, this_machine};
+use crate::detect::{LooseVersion, Origin, this_machine};
 use crate::sys::error::usage;
 use crate::target::{Platform, PythonAbi};
 
@@ -28,7 +28,7 @@ impl Python {
         let include_dir = prefix.join(format!("include/python{}", abi.as_request()));
         let header = include_dir.join("patchlevel.h");
         let version = macro_value(&text_of(&header), "PY_VERSION")
-            .map(Version::new)
+            .map(LooseVersion::new)
             .with_context(|| format!("{} does not define PY_VERSION", header.display()))?;
         Ok(Self {
             interpreter: native.interpreter.clone(),

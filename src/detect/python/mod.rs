@@ -1,16 +1,19 @@
 //! Python installations, and the distributions installed for them.
 //!
-//! `choose` turns the values of `--python` into candidates, and `describe` asks each about itself.
-//! `foreign` reads one for another processor, which cannot be asked. `site_dirs`, `distribution`
-//! and `packages` read what is installed, from files wherever that is possible.
+//! `candidates` lists the programs that may be a Python, `describe` asks each about itself, and
+//! `choose` picks those that `--python` means. `foreign` reads one for another processor, which
+//! cannot be asked. `site_dirs`, `distribution` and `packages` read what is installed, from files
+//! wherever that is possible.
 
+mod candidates;
 mod choose;
 mod describe;
 mod distribution;
 mod foreign;
-mod packages;
+pub(super) mod packages;
 pub(super) mod site_dirs;
 
+use std::hash::Hash;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -18,7 +21,7 @@ use serde::Serialize;
 
 pub use self::distribution::Distribution;
 pub use self::site_dirs::{SiteDir, SiteDirs};
-use super::{Origin, Version};
+use super::{LooseVersion, Origin};
 use crate::sys::error::failure;
 use crate::target::{Platform, PythonAbi};
 
@@ -27,7 +30,7 @@ use crate::target::{Platform, PythonAbi};
 pub struct Python {
     #[serde(flatten)]
     pub interpreter: Interpreter,
-    pub version: Version,
+    pub version: LooseVersion,
     #[serde(flatten)]
     pub abi: PythonAbi,
     /// What `sysconfig` calls the platform, such as `linux_x86_64` or `macosx_11_0_arm64`.
@@ -63,14 +66,14 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// What tells this interpreter from another, as part of a cache key.
-    pub(super) fn identity(&self) -> impl std::hash::Hash + '_ {
+    pub(super) fn identity(&self) -> impl Hash + '_ {
         (&self.executable, &self.site_dirs)
     }
 }
 
 impl Python {
     /// What tells this installation from another, as part of a cache key.
-    pub(super) fn identity(&self) -> impl std::hash::Hash + '_ {
+    pub(super) fn identity(&self) -> impl Hash + '_ {
         (self.interpreter.identity(), &self.site_dirs, self.platform)
     }
 

@@ -1,25 +1,29 @@
 //! Finds the directory of an importable package.
 
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::describe::VARIABLES;
 use super::site_dirs::installed_version;
 use super::{Interpreter, Python};
+use crate::detect::caching::Watched;
 use crate::detect::prefix::real;
-use crate::detect::remember::Watched;
-use crate::detect::{Detector, Version, not_found};
+use crate::detect::{Detector, LooseVersion, not_found};
 use crate::sys::process::shell_line;
 
 const FIND_SPEC: &str = "import importlib.util, json
 spec = importlib.util.find_spec(sys.argv[1])
 print(json.dumps(spec.origin if spec and spec.has_location else None))";
 
+#[derive(Default)]
 pub(in crate::detect) struct InstalledPackage {
     pub dir: PathBuf,
     /// Empty if no distribution has the package's name.
-    pub version: Version,
+    pub version: LooseVersion,
 }
 
 impl Detector {
@@ -51,7 +55,13 @@ impl Detector {
         else {
             return Ok(path.to_owned());
         };
-        python.site_dirs.find(relative).ok_or_else(|| not_found(self.qualified(package), "pass --fetch, which takes the release that is installed here from your package index"))
+        python.site_dirs.find(relative).ok_or_else(|| {
+            not_found(
+                self.qualified(package),
+                "pass --fetch, which takes the release that is installed here \
+                 from your package index",
+            )
+        })
     }
 
     /// A top-level package as the interpreter imports it. Only one in an editable install takes a
@@ -63,7 +73,7 @@ impl Detector {
     ) -> Result<InstalledPackage> {
         let file = match interpreter.site_dirs.find(format!("{name}/__init__.py")) {
             Some(file) => Some(file),
-            None => self.remembered_of(interpreter, (FIND_SPEC, name), |watched| {
+            None => self.cached_for_interpreter(interpreter, (FIND_SPEC, name), |watched| {
                 let file: Option<PathBuf> = self.ask(interpreter, FIND_SPEC, &[name])?;
                 watched.watch_all(&file);
                 Ok(file)
@@ -79,18 +89,18 @@ impl Detector {
             .unwrap_or_default();
         Ok(InstalledPackage {
             dir: real(dir),
-            version: Version::new(&version),
+            version: LooseVersion::new(&version),
         })
     }
 
-    /// Keeps an answer until something is installed for the interpreter or removed from it.
-    pub(in crate::detect) fn remembered_of<T: serde::Serialize + serde::de::DeserializeOwned>(
+    /// Caches an answer until something is installed for the interpreter or removed from it.
+    pub(in crate::detect) fn cached_for_interpreter<T: Serialize + DeserializeOwned>(
         &self,
         interpreter: &Interpreter,
-        question: impl std::hash::Hash,
+        question: impl Hash,
         probe: impl FnOnce(&mut Watched) -> Result<T>,
     ) -> Result<T> {
-        self.remembered((interpreter.identity(), question), &VARIABLES, |watched| {
+        self.cached_on_disk((interpreter.identity(), question), &VARIABLES, |watched| {
             watched.watch(&interpreter.executable);
             watched.watch_all(interpreter.site_dirs.paths());
             probe(watched)
