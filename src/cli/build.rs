@@ -1,7 +1,9 @@
+//! `xbuild build`.
+
 use anyhow::Result;
 
 use super::build_flags::BuildFlags;
-use super::stages::{self, Goal};
+use super::stages::{Goal, Stages};
 use crate::sys::env::Env;
 use crate::ui::Ui;
 
@@ -23,16 +25,15 @@ pub struct Args {
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let goal = if args.dry_run {
-        Goal::Preview
+        Goal::DryRun
     } else {
         Goal::Build
     };
-    stages::run(
+    let stages = Stages {
         goal,
-        &args.flags,
-        args.flags.request(env)?,
-        args.explain,
-        env,
-        ui,
-    )
+        flags: &args.flags,
+        request: args.flags.request(env)?,
+        explain: args.explain,
+    };
+    stages.run(env, ui)
 }

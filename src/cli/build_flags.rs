@@ -1,7 +1,8 @@
-//! The flags that `detect`, `configure`, `build` and `wheel` share, beside those that choose a toolchain.
+//! The flags that `detect`, `configure`, `build` and `wheel` share. Those that choose a toolchain
+//! are in `toolchain_flags`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -66,6 +67,7 @@ pub struct BuildFlags {
 }
 
 impl BuildFlags {
+    /// Opens the cache, and sets up the other services that the stages work with.
     pub fn context<'a>(
         &self,
         env: &'a Env,
@@ -73,12 +75,12 @@ impl BuildFlags {
         progress: &'a dyn Progress,
         timings: Timings,
     ) -> Result<Context<'a>> {
-        let cache = Cache::open(env)?;
-        let cache = Arc::new(if self.no_cache {
-            cache.without_results()
-        } else {
-            cache
-        });
+        let mut cache = Cache::open(env)?;
+        if self.no_cache {
+            cache = cache.without_results();
+        }
+        let cache = Arc::new(cache);
+
         let toolbox = self.toolchain.toolbox(env, cache.clone(), ui);
         Ok(Context {
             env,
@@ -90,19 +92,14 @@ impl BuildFlags {
         })
     }
 
+    /// Checks the flags, and turns them into a request with absolute paths.
     pub fn request(&self, env: &Env) -> Result<Request> {
         self.refuse_toolkit_as_project(env)?;
-        let label = match self.local_version.as_deref() {
-            _ if self.no_local_version => LabelChoice::None,
-            None | Some("auto") => LabelChoice::Auto,
-            Some(label) => LabelChoice::Given(label.to_owned()),
-        };
         Ok(Request {
             project: env.absolute(&self.dir),
             build_dir: self.build_dir.as_ref().map(|dir| env.absolute(dir)),
             axes: self.toolchain.axes(),
             cuda_archs: self.toolchain.cuda_archs.clone(),
-
             features: FeatureFlags {
                 on: self.feature.clone(),
                 off: self.no_feature.clone(),
@@ -110,7 +107,7 @@ impl BuildFlags {
                 debug: self.debug,
             },
             version: VersionFlags {
-                label,
+                label: self.label(),
                 build_number: self.build_number.clone(),
             },
             launcher: self.launcher(env)?,
@@ -118,46 +115,53 @@ impl BuildFlags {
         })
     }
 
-    /// `--cuda 12.9` would be a bare `--cuda` and a project named `12.9`.
+    fn label(&self) -> LabelChoice {
+        if self.no_local_version {
+            return LabelChoice::None;
+        }
+        match self.local_version.as_deref() {
+            None | Some("auto") => LabelChoice::Auto,
+            Some(label) => LabelChoice::Given(label.to_owned()),
+        }
+    }
+
+    /// Refuses `--cuda 12.9`, which parses as a bare `--cuda` and a project named `12.9`.
     fn refuse_toolkit_as_project(&self, env: &Env) -> Result<()> {
-        let (word, dir) = (self.dir.to_string_lossy(), env.absolute(&self.dir));
-        let is_toolkit = match CudaRequest::parse(&word) {
-            CudaRequest::Version(..) => !dir.exists(),
-            _ => {
-                word != "." && dir.join("bin/nvcc").exists() && !dir.join("pyproject.toml").exists()
-            }
-        };
-        if is_toolkit && self.toolchain.axes().cuda.contains(&CudaRequest::Any) {
-            let message = format!("`{word}` would be taken for the project's directory");
+        let word = self.dir.to_string_lossy();
+        let has_bare_cuda_flag = self.toolchain.axes().cuda.contains(&CudaRequest::Any);
+        if has_bare_cuda_flag && names_toolkit(&word, &env.absolute(&self.dir)) {
             return Err(usage(
-                message,
+                format!("`{word}` would be taken for the project's directory"),
                 format!("write --cuda={word}: the `=` is required"),
             ));
         }
         Ok(())
     }
 
+    /// The words of `--launcher`, with its program's full path. Empty without the flag.
     fn launcher(&self, env: &Env) -> Result<Vec<String>> {
         let text = self.launcher.as_deref().unwrap_or_default();
-        let mut words = shlex::split(text).ok_or_else(|| {
-            usage(
-                format!("--launcher has an unclosed quote: {text}"),
-                "close the quote",
-            )
-        })?;
+        let Some(mut words) = shlex::split(text) else {
+            let message = format!("--launcher has an unclosed quote: {text}");
+            return Err(usage(message, "close the quote"));
+        };
+
         if let Some(program) = words.first_mut() {
-            let missing = || {
-                failure(
-                    format!("cannot find the launcher `{program}`"),
-                    "install it, or give --launcher its path",
-                )
+            let Some(path) = env.which(&program) else {
+                let message = format!("cannot find the launcher `{program}`");
+                return Err(failure(message, "install it, or give --launcher its path"));
             };
-            *program = env
-                .which(&program)
-                .ok_or_else(missing)?
-                .display()
-                .to_string();
+            *program = path.display().to_string();
         }
         Ok(words)
+    }
+}
+
+/// Whether the argument `word`, whose absolute path is `dir`, looks like a CUDA toolkit's version
+/// or directory rather than a project.
+fn names_toolkit(word: &str, dir: &Path) -> bool {
+    match CudaRequest::parse(word) {
+        CudaRequest::Version(..) => !dir.exists(),
+        _ => word != "." && dir.join("bin/nvcc").exists() && !dir.join("pyproject.toml").exists(),
     }
 }

@@ -1,3 +1,5 @@
+//! `xbuild cache`.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -38,79 +40,97 @@ enum Action {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let cache = Cache::open(env)?;
     match args.action {
-        Action::Dir if ui.json => return ui.result_json(&json!({ "dir": cache.root() })),
-        Action::Dir => ui.result(cache.root().display()),
-        Action::Size => {
-            let (results, tools, limit) = (
-                size_of(&cache.results_dir()),
-                size_of(&cache.tools_dir()),
-                cache.limit(),
-            );
-            if ui.json {
-                let bytes = results + tools;
-                return ui.result_json(
-                    &json!({ "bytes": bytes, "results": results, "tools": tools, "limit": limit }),
-                );
-            }
-            ui.result(size(results + tools));
-            ui.note(format!(
-                "results: {} of at most {}; fetched tools: {}",
-                size(results),
-                size(limit),
-                size(tools)
-            ));
-        }
-        Action::Clean { keep_tools } => {
-            let mut removed = 0;
-            for directory in removable(&cache, keep_tools, ui) {
-                removed += size_of(&directory);
-                fs_err::remove_dir_all(directory)?;
-            }
-            if ui.json {
-                return ui.result_json(&json!({ "removed": removed }));
-            }
-            ui.note(format!(
-                "Removed {} from {}",
-                size(removed),
-                cache.root().display()
-            ));
-        }
+        Action::Dir => print_dir(&cache, ui),
+        Action::Size => print_size(&cache, ui),
+        Action::Clean { keep_tools } => clean(&cache, keep_tools, ui),
     }
+}
+
+fn print_dir(cache: &Cache, ui: &Ui) -> Result<()> {
+    if ui.json {
+        return ui.result_json(&json!({ "dir": cache.root() }));
+    }
+    ui.result(cache.root().display());
     Ok(())
 }
 
-/// XBUILD_CACHE_DIR may name a directory that holds the user's own files too, even a `tools` of theirs.
-fn removable(cache: &Cache, keep_tools: bool, ui: &Ui) -> Vec<PathBuf> {
-    let (results, tools) = (cache.results_dir(), cache.tools_dir());
-    let is_format = |path: &PathBuf| {
-        file_name(path)
-            .strip_prefix('v')
-            .is_some_and(|rest| rest.parse::<u32>().is_ok())
-    };
-    let mut directories: Vec<_> = entries(&results).into_iter().filter(is_format).collect();
+fn print_size(cache: &Cache, ui: &Ui) -> Result<()> {
+    let results = bytes_below(&cache.results_dir());
+    let tools = bytes_below(&cache.tools_dir());
+    let limit = cache.limit();
+
+    if ui.json {
+        return ui.result_json(&json!({
+            "bytes": results + tools,
+            "results": results,
+            "tools": tools,
+            "limit": limit,
+        }));
+    }
+    ui.result(size(results + tools));
+    ui.note(format!(
+        "results: {} of at most {}; fetched tools: {}",
+        size(results),
+        size(limit),
+        size(tools)
+    ));
+    Ok(())
+}
+
+/// Removes only what is surely xbuild's, since `XBUILD_CACHE_DIR` may name a directory that holds
+/// the user's own files too, even a `tools` of theirs.
+fn clean(cache: &Cache, keep_tools: bool, ui: &Ui) -> Result<()> {
+    let mut dirs = entries(&cache.results_dir());
+    dirs.retain(|dir| is_format_dir(dir));
+
+    let tools = cache.tools_dir();
     if !keep_tools && tools.exists() {
-        match entries(cache.root())
-            .into_iter()
-            .find(|child| ![&results, &tools].contains(&child))
-        {
+        match unknown_entry(cache) {
             Some(other) => ui.warn(format!(
                 "kept {}: it may not be xbuild's, as it stands beside {}",
                 tools.display(),
                 other.display()
             )),
-            None => directories.push(tools),
+            None => dirs.push(tools),
         }
     }
-    directories
+
+    let mut removed = 0;
+    for dir in dirs {
+        removed += bytes_below(&dir);
+        fs_err::remove_dir_all(dir)?;
+    }
+
+    if ui.json {
+        return ui.result_json(&json!({ "removed": removed }));
+    }
+    let root = cache.root().display();
+    ui.note(format!("Removed {} from {root}", size(removed)));
+    Ok(())
 }
 
-fn size_of(directory: &Path) -> u64 {
-    let files = WalkDir::new(directory)
+/// Whether `path` is named like the directory for one version of the cache's format, as `v3`.
+fn is_format_dir(path: &Path) -> bool {
+    file_name(path)
+        .strip_prefix('v')
+        .is_some_and(|version| version.parse::<u32>().is_ok())
+}
+
+/// A file or directory at the top of the cache that xbuild did not put there, if there is one.
+fn unknown_entry(cache: &Cache) -> Option<PathBuf> {
+    let known = [cache.results_dir(), cache.tools_dir()];
+    entries(cache.root())
+        .into_iter()
+        .find(|entry| !known.contains(entry))
+}
+
+/// The total size of the files below `dir`.
+fn bytes_below(dir: &Path) -> u64 {
+    WalkDir::new(dir)
         .into_iter()
         .flatten()
-        .filter(|entry| entry.file_type().is_file());
-    files
+        .filter(|entry| entry.file_type().is_file())
         .filter_map(|entry| entry.metadata().ok())
-        .map(|found| found.len())
+        .map(|metadata| metadata.len())
         .sum()
 }

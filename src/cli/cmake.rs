@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::cmake;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
@@ -20,7 +21,7 @@ pub struct Args {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let job = serde_json::from_slice(&fs_err::read(&args.job)?)?;
     let fingerprints = Fingerprints::new(Arc::new(Cache::open(env)?));
-    let warnings = crate::cmake::run(job, env, &fingerprints)?;
+    let warnings = cmake::run(job, env, &fingerprints)?;
     if !warnings.is_empty() {
         ui.note(warnings);
     }

@@ -1,7 +1,9 @@
+//! `xbuild configure`.
+
 use anyhow::Result;
 
 use super::build_flags::BuildFlags;
-use super::stages::{self, Goal};
+use super::stages::{Goal, Stages};
 use crate::sys::env::Env;
 use crate::ui::Ui;
 
@@ -16,12 +18,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    stages::run(
-        Goal::Configure,
-        &args.flags,
-        args.flags.request(env)?,
-        false,
-        env,
-        ui,
-    )
+    let stages = Stages {
+        goal: Goal::Configure,
+        flags: &args.flags,
+        request: args.flags.request(env)?,
+        explain: false,
+    };
+    stages.run(env, ui)
 }

@@ -1,3 +1,5 @@
+//! `xbuild detect`.
+
 use anyhow::Result;
 
 use super::build_flags::BuildFlags;
@@ -23,11 +25,17 @@ pub fn run(Args { flags }: Args, env: &Env, ui: &Ui) -> Result<()> {
     let context = flags.context(env, ui, &progress, Timings::start())?;
     let report = detect_report(&context, &flags.request(env)?)?;
     context.cache.trim();
+
     if ui.json {
         ui.result_json(&report)?;
     } else {
         ui.result(ui::detect::report(ui, &report));
     }
-    report.warnings.iter().for_each(|warning| ui.warn(warning));
-    report.into_failure().map_or(Ok(()), Err)
+    for warning in &report.warnings {
+        ui.warn(warning);
+    }
+    match report.into_failure() {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }

@@ -1,3 +1,5 @@
+//! `xbuild index`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -18,22 +20,25 @@ pub struct Args {
     /// Where to write the pages and copy the files
     #[arg(short, long, value_name = "SITE")]
     out: PathBuf,
-    /// Where the site will be served, for the landing page's commands [default: the browser fills it in]
+    /// Where the site will be served, for the landing page's commands
+    /// [default: the browser fills it in]
     #[arg(long)]
     url: Option<String>,
 }
 
 pub fn run(args: Args, ui: &Ui) -> Result<()> {
     let site = write_site(&args.inputs, &args.out, args.url.as_deref())?;
-    site.warnings.iter().for_each(|warning| ui.warn(warning));
+    for warning in &site.warnings {
+        ui.warn(warning);
+    }
+
     if ui.json {
         return ui.result_json(&site);
     }
     for index in &site.indexes {
-        index
-            .files
-            .iter()
-            .for_each(|file| ui.detail(format!("{}: {file}", index.label)));
+        for file in &index.files {
+            ui.detail(format!("{}: {file}", index.label));
+        }
         ui.result(index.path.display());
     }
     Ok(())

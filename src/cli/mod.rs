@@ -1,4 +1,10 @@
-//! Arguments, and one thin file per command.
+//! The command line: arguments, and one thin file per command.
+//!
+//! [`main`] parses the arguments, reads the environment once, and calls the command's `run`. Each
+//! command's file holds its `Args`, whose doc comments are the text of `--help`. `build_flags` and
+//! `toolchain_flags` hold the flags that several commands share. `configure`, `build` and `wheel`
+//! differ only in how far they go, so they all hand over to `stages`, and `failures` reports the
+//! variants that did not get there.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -6,8 +12,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ColorChoice, Parser, Subcommand};
 
+use self::failures::is_usage_error;
 use crate::sys::env::Env;
-use crate::sys::error::Problem;
 use crate::sys::owner;
 use crate::ui::{Ui, Verbosity};
 
@@ -18,6 +24,7 @@ mod cmake;
 mod completions;
 mod configure;
 mod detect;
+mod failures;
 mod index;
 mod init;
 mod inspect;
@@ -27,6 +34,9 @@ mod sdist;
 mod stages;
 mod toolchain_flags;
 mod wheel;
+
+/// The exit status when the command line or the manifest is wrong. clap uses the same.
+const USAGE_STATUS: u8 = 2;
 
 /// Builds wheels from Python projects with C, C++, CUDA, SWIG, Cython, protobuf or CMake parts
 #[derive(Parser)]
@@ -99,40 +109,42 @@ impl Command {
 
 impl OutputFlags {
     fn ui(&self, env: &Env) -> Ui {
-        let verbosity = match (self.quiet, self.verbose) {
-            (true, _) => Verbosity::Quiet,
-            (_, 0) => Verbosity::Normal,
-            _ => Verbosity::Verbose,
+        let verbosity = if self.quiet {
+            Verbosity::Quiet
+        } else if self.verbose > 0 {
+            Verbosity::Verbose
+        } else {
+            Verbosity::Normal
         };
         let color = match self.color {
             ColorChoice::Auto => std::io::stderr().is_terminal() && env.get("NO_COLOR").is_none(),
-            choice => choice == ColorChoice::Always,
+            ColorChoice::Always => true,
+            ColorChoice::Never => false,
         };
         Ui::new(verbosity, self.json, color)
     }
 }
 
+/// Runs xbuild with this process's arguments and environment, and returns its exit status.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let env = Env::capture();
+    // An environment that cannot be read is an error, and it takes a `Ui` to print that.
     let ui = cli.output.ui(env.as_ref().unwrap_or(&Env::default()));
-    let run = || {
-        let env = env?;
-        owner::assume_if_asked(&env)?;
-        cli.command.run(&env, &ui)?;
-        ui.check_results()
+
+    let Err(error) = env.and_then(|env| run(cli.command, &env, &ui)) else {
+        return ExitCode::SUCCESS;
     };
-    match run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            ui.error(&error);
-            ExitCode::from(
-                if Problem::of(&error).is_some_and(|problem| problem.is_usage) {
-                    2
-                } else {
-                    1
-                },
-            )
-        }
+    ui.error(&error);
+    if is_usage_error(&error) {
+        ExitCode::from(USAGE_STATUS)
+    } else {
+        ExitCode::FAILURE
     }
+}
+
+fn run(command: Command, env: &Env, ui: &Ui) -> Result<()> {
+    owner::assume_if_asked(env)?;
+    command.run(env, ui)?;
+    ui.check_results()
 }

@@ -1,5 +1,8 @@
+//! `xbuild schema`.
+
 use anyhow::Result;
 
+use crate::manifest::json_schema;
 use crate::ui::Ui;
 
 /// Print the JSON Schema of [tool.xbuild], for editors and validators
@@ -8,5 +11,5 @@ use crate::ui::Ui;
 pub struct Args {}
 
 pub fn run(_args: Args, ui: &Ui) -> Result<()> {
-    ui.result_json(&crate::manifest::json_schema())
+    ui.result_json(&json_schema())
 }

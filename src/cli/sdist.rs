@@ -1,3 +1,5 @@
+//! `xbuild sdist`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -22,18 +24,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
+    let project = env.absolute(args.dir);
     let out = args.out.map(|dir| env.absolute(dir));
-    let sdist = make_sdist(
-        &env.absolute(args.dir),
-        out,
-        Limits::of(None, env)?.jobs,
-        env,
-    )?;
-    sdist.warnings.iter().for_each(|warning| ui.warn(warning));
+    let threads = Limits::of(None, env)?.jobs;
+    let sdist = make_sdist(&project, out, threads, env)?;
+    for warning in &sdist.warnings {
+        ui.warn(warning);
+    }
+
     if ui.json {
         return ui.result_json(&sdist);
     }
-    sdist.files.iter().for_each(|file| ui.detail(file));
+    for file in &sdist.files {
+        ui.detail(file);
+    }
     ui.result(sdist.path.display());
     Ok(())
 }

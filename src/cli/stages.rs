@@ -1,180 +1,175 @@
 //! What `configure`, `build` and `wheel` have in common: each runs the stages up to its own.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::build_flags::BuildFlags;
-use crate::exec::{Jobserver, Limits, Outcome, Slots};
-use crate::pipeline::{Failure, Grid, Packed, Request, Timings};
+use super::failures;
+use crate::exec::{Jobserver, Limits, Outcome, Slots, make_wants_a_dry_run};
+use crate::pipeline::{Grid, Packed, Request, Timings, Variant};
 use crate::sys::env::Env;
-use crate::sys::error::{Problem, failure, usage};
 use crate::sys::process::shell_line;
 use crate::ui::{self, BuildProgress, Ui, Verbosity};
 
+/// The last stage that a command runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
     Configure,
-    Preview,
+    /// Print the commands that `Build` would run.
+    DryRun,
     Build,
     Wheel,
 }
 
-pub fn run(
-    goal: Goal,
-    flags: &BuildFlags,
-    mut request: Request,
-    explains: bool,
-    env: &Env,
-    ui: &Ui,
-) -> Result<()> {
-    let (jobserver, timings) = (Jobserver::inherited(), Timings::start());
-    let goal = if goal != Goal::Configure && crate::exec::make_wants_a_dry_run(env) {
-        Goal::Preview
-    } else {
-        goal
-    };
-    let builds = matches!(goal, Goal::Build | Goal::Wheel) && !request.metadata_only;
-    if builds && matches!(jobserver, Jobserver::Unreachable) {
-        ui.warn(
-            "make keeps its jobserver from this command, so it runs one job at a time; start the recipe line with `+`",
-        );
-    }
-    let mut slots = Slots::new(Limits::of(flags.jobs.map(usize::from), env)?, jobserver)?;
-    request.from_scratch = builds && flags.no_cache;
-    let progress = BuildProgress::new(ui, explains);
-    let context = flags.context(env, ui, &progress, timings)?;
+/// One use of `configure`, `build` or `wheel`.
+pub struct Stages<'a> {
+    pub goal: Goal,
+    pub flags: &'a BuildFlags,
+    pub request: Request,
+    /// Whether `--explain` was given.
+    pub explain: bool,
+}
 
-    if goal != Goal::Wheel {
-        request.resume_editable(&context)?;
+impl Stages<'_> {
+    pub fn run(mut self, env: &Env, ui: &Ui) -> Result<()> {
+        let jobserver = Jobserver::inherited();
+        let timings = Timings::start();
+        if self.goal != Goal::Configure && make_wants_a_dry_run(env) {
+            self.goal = Goal::DryRun;
+        }
+        let mut slots = self.job_slots(jobserver, env, ui)?;
+        let progress = BuildProgress::new(ui, self.explain);
+        let context = self.flags.context(env, ui, &progress, timings)?;
+
+        self.request.from_scratch = self.runs_steps() && self.flags.no_cache;
+        if self.goal != Goal::Wheel {
+            self.request.resume_editable(&context)?;
+        }
+        let mut grid = Grid::configure(&context, &self.request)?;
+        // Both are taken now, because a variant that fails later leaves `grid.variants`.
+        let variant_count = grid.variants.len() + grid.failures.len();
+        let summaries = summaries_as_json(&grid.variants);
+        self.print_variants(&grid.variants, ui);
+        progress.set_variant_count(variant_count);
+
+        let wheels = self.run_after_configure(&mut grid, &mut slots, &progress, ui)?;
+
+        if self.flags.timings {
+            print_timings(&grid, ui)?;
+        }
+        if self.runs_steps() && grid.failures.is_empty() {
+            ui.note(ui::build::tally(&grid.report, context.timings.seconds()));
+        }
+        print_results(&grid, summaries, &wheels, ui)?;
+
+        if variant_count == 1 {
+            return failures::report_single_variant(grid.failures, ui);
+        }
+        let wheel_table =
+            (self.goal == Goal::Wheel).then(|| ui::build::wheels(ui, &wheels, &grid.failures));
+        failures::report_grid(grid.failures, variant_count, wheel_table, ui)
     }
-    let mut grid = Grid::configure(&context, &request)?;
-    let cells = grid.variants.len() + grid.failures.len();
-    let summaries = json!(
-        grid.variants
-            .iter()
-            .map(|variant| variant.summary())
-            .collect::<Vec<_>>()
-    );
-    for summary in grid.variants.iter().map(|variant| variant.summary()) {
-        match goal {
-            Goal::Configure if !ui.json => ui.result(ui::build::summary(&summary)),
-            _ if ui.verbosity == Verbosity::Verbose => ui.note(ui::build::summary(&summary)),
-            Goal::Build | Goal::Wheel => ui.note(ui::build::headline(&summary)),
-            _ => {}
+
+    /// Whether the command runs the build's steps.
+    fn runs_steps(&self) -> bool {
+        matches!(self.goal, Goal::Build | Goal::Wheel) && !self.request.metadata_only
+    }
+
+    fn job_slots(&self, jobserver: Jobserver, env: &Env, ui: &Ui) -> Result<Slots> {
+        if self.runs_steps() && matches!(jobserver, Jobserver::Unreachable) {
+            ui.warn(
+                "make keeps its jobserver from this command, so it runs one job at a time; \
+                 start the recipe line with `+`",
+            );
+        }
+        let limits = Limits::of(self.flags.jobs.map(usize::from), env)?;
+        Slots::new(limits, jobserver)
+    }
+
+    /// Describes each configured variant: in full for `configure` and under `-v`, else in brief.
+    fn print_variants(&self, variants: &[Variant], ui: &Ui) {
+        for variant in variants {
+            let summary = variant.summary();
+            if self.goal == Goal::Configure && !ui.json {
+                ui.result(ui::build::summary(&summary));
+            } else if ui.verbosity == Verbosity::Verbose {
+                ui.note(ui::build::summary(&summary));
+            } else if matches!(self.goal, Goal::Build | Goal::Wheel) {
+                ui.note(ui::build::headline(&summary));
+            }
         }
     }
-    progress.begin(
-        cells,
-        grid.variants
-            .iter()
-            .map(|variant| variant.plan.graph.steps.len())
-            .sum(),
-    );
-    if goal == Goal::Preview {
-        grid.preview()?;
-        for step in grid
-            .report
-            .steps
-            .iter()
-            .filter(|step| step.outcome == Outcome::Pending && !ui.json)
-        {
+
+    /// Takes a configured grid as far as the goal, and returns the wheels that this made.
+    fn run_after_configure(
+        &self,
+        grid: &mut Grid,
+        slots: &mut Slots,
+        progress: &BuildProgress,
+        ui: &Ui,
+    ) -> Result<Vec<Packed>> {
+        if self.goal == Goal::DryRun {
+            grid.preview()?;
+            if !ui.json {
+                print_pending_commands(grid, progress, ui);
+            }
+        }
+        if self.runs_steps() {
+            grid.build(slots)?;
+            progress.end();
+            grid.refresh_editable()?;
+        }
+        let wheels = if self.goal == Goal::Wheel {
+            grid.pack(slots)?
+        } else {
+            Vec::new()
+        };
+        grid.finish()?;
+        Ok(wheels)
+    }
+}
+
+fn summaries_as_json(variants: &[Variant]) -> Value {
+    let summaries: Vec<_> = variants.iter().map(|variant| variant.summary()).collect();
+    json!(summaries)
+}
+
+fn print_pending_commands(grid: &Grid, progress: &BuildProgress, ui: &Ui) {
+    for step in &grid.report.steps {
+        if step.outcome == Outcome::Pending {
             progress.explain(step);
             ui.result(shell_line(&step.command));
         }
     }
-    if builds {
-        grid.build(&mut slots).inspect(|()| progress.end())?;
-        grid.refresh_editable()?;
-    }
-    let packed = if goal == Goal::Wheel {
-        grid.pack(&mut slots)?
-    } else {
-        Vec::new()
-    };
-    grid.finish()?;
-
-    if flags.timings {
-        ui.note(format!(
-            "{}\nTrace: {}",
-            ui::build::critical_path(&grid.report),
-            grid.write_timings()?.display()
-        ));
-    }
-    if builds && grid.failures.is_empty() {
-        ui.note(ui::build::tally(&grid.report, context.timings.seconds()));
-    }
-    print_results(&grid, summaries, &packed, ui)?;
-    let table =
-        (goal == Goal::Wheel && cells > 1).then(|| ui::build::wheels(ui, &packed, &grid.failures));
-    conclude(grid.failures, cells, table, ui)
 }
 
-fn print_results(
-    grid: &Grid,
-    summaries: serde_json::Value,
-    packed: &[Packed],
-    ui: &Ui,
-) -> Result<()> {
+/// Writes the trace of `--timings`, and prints its path and the critical path.
+fn print_timings(grid: &Grid, ui: &Ui) -> Result<()> {
+    let trace = grid.write_timings()?;
+    let critical_path = ui::build::critical_path(&grid.report);
+    ui.note(format!("{critical_path}\nTrace: {}", trace.display()));
+    Ok(())
+}
+
+/// Prints the path of each wheel or, under `--json`, the report of the whole run.
+fn print_results(grid: &Grid, summaries: Value, wheels: &[Packed], ui: &Ui) -> Result<()> {
     if !ui.json {
-        packed
-            .iter()
-            .for_each(|wheel| ui.result(wheel.path.display()));
+        for wheel in wheels {
+            ui.result(wheel.path.display());
+        }
         return Ok(());
     }
-    let failures = grid.failures.iter().map(
-        |failure| json!({"variant": failure.variant, "error": format!("{:#}", failure.error)}),
-    );
+
+    let mut failures = Vec::new();
+    for failure in &grid.failures {
+        let error = format!("{:#}", failure.error);
+        failures.push(json!({ "variant": failure.variant, "error": error }));
+    }
     ui.result_json(&json!({
         "variants": summaries,
         "compile_commands": grid.compile_commands_file(),
         "steps": grid.report.steps,
-        "wheels": packed,
-        "failures": failures.collect::<Vec<_>>(),
+        "wheels": wheels,
+        "failures": failures,
     }))
-}
-
-/// Shows each distinct error once, with the variants that met it.
-fn conclude(failures: Vec<Failure>, cells: usize, table: Option<String>, ui: &Ui) -> Result<()> {
-    let mut groups: Vec<(Vec<String>, anyhow::Error)> = Vec::new();
-    for Failure { variant, error } in failures {
-        match groups
-            .iter_mut()
-            .find(|(_, known)| format!("{known:#}") == format!("{error:#}"))
-        {
-            Some((variants, _)) => variants.push(variant),
-            None => groups.push((vec![variant], error)),
-        }
-    }
-    let is_everywhere = groups.len() == 1 && groups[0].0.len() == cells;
-    let last = groups.pop_if(|_| cells == 1 || is_everywhere);
-    let mut failed: Vec<_> = groups
-        .iter()
-        .flat_map(|(variants, _)| variants.clone())
-        .collect();
-    failed.sort();
-    failed.dedup();
-    let is_usage = groups
-        .iter()
-        .all(|(_, error)| Problem::of(error).is_some_and(|problem| problem.is_usage));
-    for (variants, error) in groups {
-        ui.error(&if cells > 1 {
-            error.context(variants.join(", "))
-        } else {
-            error
-        });
-    }
-    if let Some((_, error)) = last {
-        return Err(error);
-    }
-    table.inspect(|table| ui.note(table));
-    let message = format!(
-        "{} of {cells} variants failed: {}",
-        failed.len(),
-        failed.join(", ")
-    );
-    match failed.len() {
-        0 => Ok(()),
-        count if count == cells && is_usage => Err(usage(message, "")),
-        _ => Err(failure(message, "")),
-    }
 }

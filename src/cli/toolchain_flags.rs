@@ -15,14 +15,16 @@ use crate::ui::Ui;
 #[derive(clap::Args, Debug, Clone, Default)]
 #[command(next_help_heading = "Toolchain")]
 pub struct ToolchainFlags {
-    /// A path, command or version (3.12), or `all`. Repeatable [default: the active environment's, else python3]
+    /// A path, command or version (3.12), or `all`. Repeatable
+    /// [default: the active environment's, else python3]
     #[arg(long, value_name = "PY")]
     pub python: Vec<String>,
     /// The processor to build for. Repeatable [default: this machine's]
     #[arg(long, value_name = "ARCH", value_parser = arch_parser())]
     pub arch: Vec<Arch>,
     /// Turn CUDA on, optionally choosing the toolkit. Repeatable
-    #[arg(long, value_name = "VERSION|PATH", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(long, value_name = "VERSION|PATH")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "")]
     pub cuda: Vec<String>,
     /// Turn CUDA off. Beside --cuda, both are built
     #[arg(long)]
@@ -40,6 +42,7 @@ pub struct ToolchainFlags {
 }
 
 impl ToolchainFlags {
+    /// The axes of the grid of variants that the flags ask for.
     pub fn axes(&self) -> Axes {
         Axes {
             pythons: self.python.clone(),
@@ -54,6 +57,7 @@ impl ToolchainFlags {
         }
     }
 
+    /// The toolbox of this machine, which installs what is missing only under `--fetch`.
     pub fn toolbox<'a>(&self, env: &Env, cache: Arc<Cache>, ui: &'a Ui) -> Toolbox<'a> {
         Toolbox::new(env, cache, self.fetch, |text| ui.note(text))
     }

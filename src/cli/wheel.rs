@@ -1,11 +1,14 @@
+//! `xbuild wheel`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::build_flags::BuildFlags;
-use super::stages::{self, Goal};
+use super::stages::{Goal, Stages};
 use crate::pipeline::Request;
 use crate::sys::env::Env;
+use crate::sys::error::usage;
 use crate::ui::Ui;
 
 /// Build wheels, and print their paths
@@ -43,10 +46,17 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         ..args.flags.request(env)?
     };
     if request.editable && request.axes.has_foreign_arch() {
-        return Err(crate::sys::error::usage(
+        return Err(usage(
             "an editable install stays on this machine, so it cannot be for another processor",
             "leave out `arch`, or build a wheel",
         ));
     }
-    stages::run(Goal::Wheel, &args.flags, request, args.explain, env, ui)
+
+    let stages = Stages {
+        goal: Goal::Wheel,
+        flags: &args.flags,
+        request,
+        explain: args.explain,
+    };
+    stages.run(env, ui)
 }

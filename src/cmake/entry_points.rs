@@ -1,41 +1,61 @@
-//! Search paths that installed packages offer to CMake, through the entry points that scikit-build-core defined.
+//! Search paths that installed packages offer to CMake, through the entry points that
+//! scikit-build-core defined.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
 use crate::plan::cmake_job::CmakeJob;
 
-/// Adds them to the job's defines, and returns the files that declare them.
+/// An entry point that asks for a module's directory to be put into a CMake variable.
+struct CmakeEntryPoint {
+    variable: String,
+    /// The module's dotted name.
+    module: String,
+}
+
+/// Adds the search paths to the job's defines, and returns the files that declare them.
 pub fn add_search_paths(job: &mut CmakeJob) -> Vec<PathBuf> {
-    let mut declaring = Vec::new();
-    for site in &job.site_dirs {
-        let pattern = format!(
-            "{}/*.dist-info/entry_points.txt",
-            Pattern::escape(&site.to_string_lossy())
-        );
-        for file in glob::glob(&pattern).into_iter().flatten().flatten() {
-            for (variable, module) in offers(&std::fs::read_to_string(&file).unwrap_or_default()) {
-                let dir = site.join(module.replace('.', "/")).display().to_string();
-                match job.defines.iter_mut().rfind(|(name, _)| *name == variable) {
-                    Some((_, dirs)) => *dirs = format!("{dirs};{dir}"),
-                    None => job.defines.push((variable, dir)),
-                }
-                declaring.push(file.clone());
+    let mut declaring_files = Vec::new();
+    for site_dir in &job.site_dirs {
+        for file in entry_point_files(site_dir) {
+            let text = std::fs::read_to_string(&file).unwrap_or_default();
+            for entry_point in parse(&text) {
+                let dir = site_dir.join(entry_point.module.replace('.', "/"));
+                append_to_list(&mut job.defines, entry_point.variable, &dir);
+                declaring_files.push(file.clone());
             }
         }
     }
-    declaring
+    declaring_files
 }
 
-/// Each CMake variable, with the module whose directory belongs in it.
-fn offers(entry_points: &str) -> Vec<(String, String)> {
-    let (mut group, mut found) = ("", Vec::new());
-    for line in entry_points
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.starts_with(['#', ';']))
-    {
+/// The `entry_points.txt` of each package in `site_dir` that has one.
+fn entry_point_files(site_dir: &Path) -> Vec<PathBuf> {
+    let site_dir = Pattern::escape(&site_dir.to_string_lossy());
+    match glob::glob(&format!("{site_dir}/*.dist-info/entry_points.txt")) {
+        Ok(files) => files.flatten().collect(),
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Appends `dir` to the last define of `variable`, which is the one that counts, or defines it.
+fn append_to_list(defines: &mut Vec<(String, String)>, variable: String, dir: &Path) {
+    let dir = dir.display().to_string();
+    match defines.iter_mut().rfind(|(name, _)| *name == variable) {
+        Some((_, list)) => *list = format!("{list};{dir}"),
+        None => defines.push((variable, dir)),
+    }
+}
+
+/// The entry points for CMake in the text of an `entry_points.txt`.
+fn parse(text: &str) -> Vec<CmakeEntryPoint> {
+    let mut entry_points = Vec::new();
+    let mut group = "";
+    for line in text.lines().map(str::trim) {
+        if line.starts_with(['#', ';']) {
+            continue;
+        }
         if line.starts_with('[') {
             group = line;
         } else if let Some((name, module)) = line.split_once('=') {
@@ -45,8 +65,9 @@ fn offers(entry_points: &str) -> Vec<(String, String)> {
                 "[cmake.root]" => format!("{}_ROOT", name.trim()),
                 _ => continue,
             };
-            found.push((variable, module.trim().to_owned()));
+            let module = module.trim().to_owned();
+            entry_points.push(CmakeEntryPoint { variable, module });
         }
     }
-    found
+    entry_points
 }

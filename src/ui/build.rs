@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::console::BOLD_RED;
 use super::{Ui, size, table};
 use crate::exec::{BuildReport, Outcome};
 use crate::pipeline::{Failure, Packed, Summary};
@@ -62,7 +63,7 @@ pub fn headline(summary: &Summary) -> String {
         summary.project, summary.version, summary.name
     );
     if let Some(cuda) = summary.tools.get("cuda") {
-        let root = cuda.path.as_deref().unwrap_or("".as_ref()).display();
+        let root = cuda.path.as_deref().unwrap_or(Path::new("")).display();
         text += &format!("\n  with CUDA {} in {root} ({})", cuda.value, cuda.reason);
         if let Some(archs) = summary.tools.get("architectures") {
             text += &format!(" for {}", archs.value);
@@ -122,7 +123,7 @@ pub fn wheels(ui: &Ui, packed: &[Packed], failures: &[Failure]) -> String {
             variant,
             "-".to_owned(),
             "-".to_owned(),
-            ui.paint("1;31", "failed"),
+            ui.paint(BOLD_RED, "failed"),
         ]);
     }
     table(&rows)

@@ -1,180 +1,177 @@
 //! The report of `xbuild detect`.
 
 use std::fmt::Display;
+use std::iter;
 use std::path::Path;
 
 use super::{Ui, Verbosity, table};
-use crate::detect::{Compiler, Dependency, Origin};
+use crate::detect::{Compiler, Dependency, Origin, Python, is_foreign};
 use crate::pipeline::detect_report::{CudaReport, DetectReport, Finding};
 use crate::sys::lists::unique;
 use crate::sys::process::shell_line;
 
-/// Name, version and the rest.
-#[derive(Default)]
-struct Rows(Vec<[String; 3]>);
-
-impl Rows {
-    fn add(&mut self, name: &str, version: impl Display, text: impl Display) {
-        self.0
-            .push([name.to_owned(), version.to_string(), text.to_string()]);
+/// The text of the report. With several platforms, each has a heading.
+pub fn report(ui: &Ui, first: &DetectReport) -> String {
+    let is_verbose = ui.verbosity == Verbosity::Verbose;
+    if first.other_platforms.is_empty() {
+        return platform_report(first, is_verbose);
     }
 
+    let mut sections = Vec::new();
+    for report in iter::once(first).chain(&first.other_platforms) {
+        let text = platform_report(report, is_verbose);
+        sections.push(match report.platform {
+            Some(platform) => format!("For {platform}:\n{text}"),
+            None => text,
+        });
+    }
+    sections.join("\n\n")
+}
+
+/// The table of what was found for one platform, followed by what is missing or unusable.
+fn platform_report(report: &DetectReport, is_verbose: bool) -> String {
+    let mut sections = vec![ToolTable::render(report, is_verbose)];
+
+    // Someone who runs this command most often wants to hear why a CUDA toolkit was passed over.
+    let (explained, only_named): (Vec<_>, Vec<_>) = report
+        .missing
+        .iter()
+        .partition(|finding| finding.is_wanted || finding.name == "cuda" || is_verbose);
+
+    let mut names: Vec<_> = only_named.iter().map(|it| it.name.as_str()).collect();
+    if report.gpus.is_empty() {
+        names.push("a GPU");
+    }
+    if !names.is_empty() {
+        sections.push(format!("Not found: {}", unique(names).join(", ")));
+    }
+
+    // The error that ends the command is printed after the report, and once is enough.
+    let final_error = report.failure.as_ref().map(|error| format!("{error:#}"));
+    let missing = explained.into_iter().map(|finding| ("Missing", finding));
+    let conflicts = report.conflicts.iter().map(|finding| ("Conflict", finding));
+    for (heading, finding) in missing.chain(conflicts) {
+        if Some(&finding.message) != final_error.as_ref() {
+            sections.push(explanation(heading, finding));
+        }
+    }
+    sections.join("\n\n")
+}
+
+/// A finding's message, with its remedy below it.
+fn explanation(heading: &str, finding: &Finding) -> String {
+    let message = finding.message.trim_end_matches(": not found");
+    let text = format!("{heading}: {message}\n  {}", finding.hint);
+    text.trim_end().to_owned()
+}
+
+/// The table of the tools and libraries that were found.
+struct ToolTable {
+    /// Each row holds a name, a version and a description.
+    rows: Vec<[String; 3]>,
+    /// Whether the flags to compile and link with each library are shown.
+    shows_flags: bool,
+}
+
+impl ToolTable {
+    fn render(report: &DetectReport, shows_flags: bool) -> String {
+        let mut tools = Self {
+            rows: Vec::new(),
+            shows_flags,
+        };
+        for python in &report.python {
+            tools.add_python(python);
+        }
+        for (name, compiler) in &report.compilers {
+            tools.add_compiler(name, compiler);
+        }
+        for cuda in &report.cuda {
+            tools.add_cuda(cuda);
+        }
+        for gpu in &report.gpus {
+            let description = format!("{}, driver {}", gpu.name, gpu.driver);
+            tools.add_row("gpu", &gpu.compute_capability, description);
+        }
+        for (name, tool) in &report.programs {
+            tools.add_found(name, &tool.version, &tool.path, &tool.origin);
+        }
+        for (name, library) in &report.libraries {
+            tools.add_library(name, library);
+        }
+        table(&tools.rows)
+    }
+
+    fn add_row(&mut self, name: &str, version: impl Display, description: impl Display) {
+        let row = [name.into(), version.to_string(), description.to_string()];
+        self.rows.push(row);
+    }
+
+    /// Adds an indented line that says more about the row above.
+    fn add_detail(&mut self, text: String) {
+        self.add_row("", "", format!("  {text}"));
+    }
+
+    /// Adds something that was found at `path`, with the reason and the places passed over.
     fn add_found(&mut self, name: &str, version: impl Display, path: &Path, origin: &Origin) {
-        self.add(
-            name,
-            version,
-            format!("{} ({})", path.display(), origin.reason).trim_start(),
-        );
-        origin
-            .passed_over
-            .iter()
-            .for_each(|place| self.add("", "", format_args!("  passed over {place}")));
+        let description = format!("{} ({})", path.display(), origin.reason);
+        self.add_row(name, version, description.trim_start());
+        for place in &origin.passed_over {
+            self.add_detail(format!("passed over {place}"));
+        }
+    }
+
+    fn add_python(&mut self, python: &Python) {
+        let mut version = python.version.to_string();
+        if python.abi.is_free_threaded() {
+            version.push('t');
+        }
+        let executable = &python.interpreter.executable;
+        self.add_found("python", version, executable, &python.origin);
     }
 
     fn add_compiler(&mut self, name: &str, compiler: &Compiler) {
         let tool = &compiler.tool;
-        self.add_found(
-            name,
-            format_args!("{} {}", compiler.family.name(), tool.version),
-            &tool.path,
-            &tool.origin,
-        );
-        if crate::detect::is_foreign(compiler.platform) {
-            self.add("", "", format_args!("  builds for {}", compiler.platform));
+        let version = format!("{} {}", compiler.family.name(), tool.version);
+        self.add_found(name, version, &tool.path, &tool.origin);
+        if is_foreign(compiler.platform) {
+            self.add_detail(format!("builds for {}", compiler.platform));
         }
         if !compiler.launcher.is_empty() {
-            self.add(
-                "",
-                "",
-                format_args!("  runs through {}", compiler.launcher.join(" ")),
-            );
+            self.add_detail(format!("runs through {}", compiler.launcher.join(" ")));
         }
     }
 
-    fn add_library(&mut self, name: &str, library: &Dependency, verbosity: Verbosity) {
+    fn add_library(&mut self, name: &str, library: &Dependency) {
         self.add_found(name, &library.version, &library.root, &library.origin);
         if let Some(cuda) = &library.cuda_version {
-            self.add("", "", format_args!("  built with CUDA {cuda}"));
+            self.add_detail(format!("built with CUDA {cuda}"));
         }
         for flags in [library.cxxflags(), library.ldflags()] {
-            if verbosity == Verbosity::Verbose && !flags.is_empty() {
-                self.add("", "", format_args!("  {}", shell_line(flags)));
+            if self.shows_flags && !flags.is_empty() {
+                self.add_detail(shell_line(flags));
             }
         }
     }
 
-    fn add_cuda(&mut self, cuda: &CudaReport, verbosity: Verbosity) {
+    fn add_cuda(&mut self, cuda: &CudaReport) {
         let toolkit = &cuda.toolkit;
         self.add_found("cuda", &toolkit.version, &toolkit.root, &toolkit.origin);
         match &toolkit.nvcc {
-            Some(nvcc) => self.add("  nvcc", &nvcc.version, nvcc.path.display()),
-            None => self.add("  nvcc", "none", "this toolkit cannot compile .cu files"),
+            Some(nvcc) => self.add_row("  nvcc", &nvcc.version, nvcc.path.display()),
+            None => self.add_row("  nvcc", "none", "this toolkit cannot compile .cu files"),
         }
-        cuda.host_compiler
-            .iter()
-            .for_each(|compiler| self.add_compiler("  host compiler", compiler));
-        if let Some(chosen) = &cuda.architectures {
-            self.add(
-                "  architectures",
-                "",
-                format_args!("{} ({})", chosen.list, chosen.origin.reason),
-            );
+        if let Some(compiler) = &cuda.host_compiler {
+            self.add_compiler("  host compiler", compiler);
         }
-        for (name, library) in cuda.libraries.iter().filter(|(name, _)| *name != "cudart") {
-            self.add_library(&format!("  {name}"), library, verbosity);
+        if let Some(archs) = &cuda.architectures {
+            let description = format!("{} ({})", archs.list, archs.origin.reason);
+            self.add_row("  architectures", "", description);
         }
-    }
-}
-
-/// The text of the report. With several platforms, each has a heading.
-pub fn report(ui: &Ui, first: &DetectReport) -> String {
-    if first.other_platforms.is_empty() {
-        return platform_report(ui, first);
-    }
-    let section = |report: &DetectReport| {
-        let heading = report
-            .platform
-            .map(|platform| format!("For {platform}:\n"))
-            .unwrap_or_default();
-        heading + &platform_report(ui, report)
-    };
-    let sections: Vec<_> = [first]
-        .into_iter()
-        .chain(&first.other_platforms)
-        .map(section)
-        .collect();
-    sections.join("\n\n")
-}
-
-fn platform_report(ui: &Ui, survey: &DetectReport) -> String {
-    let mut rows = Rows::default();
-    for python in &survey.python {
-        let version = format!(
-            "{}{}",
-            python.version,
-            if python.abi.is_free_threaded() {
-                "t"
-            } else {
-                ""
+        for (name, library) in &cuda.libraries {
+            // The toolkit's own row stands for its runtime.
+            if name != "cudart" {
+                self.add_library(&format!("  {name}"), library);
             }
-        );
-        rows.add_found(
-            "python",
-            version,
-            &python.interpreter.executable,
-            &python.origin,
-        );
+        }
     }
-    survey
-        .compilers
-        .iter()
-        .for_each(|(name, compiler)| rows.add_compiler(name, compiler));
-    survey
-        .cuda
-        .iter()
-        .for_each(|cuda| rows.add_cuda(cuda, ui.verbosity));
-    for gpu in &survey.gpus {
-        rows.add(
-            "gpu",
-            &gpu.compute_capability,
-            format_args!("{}, driver {}", gpu.name, gpu.driver),
-        );
-    }
-    survey
-        .programs
-        .iter()
-        .for_each(|(name, tool)| rows.add_found(name, &tool.version, &tool.path, &tool.origin));
-    survey
-        .libraries
-        .iter()
-        .for_each(|(name, library)| rows.add_library(name, library, ui.verbosity));
-
-    // A toolkit that was passed over is what someone who runs this most often wants to hear of.
-    let is_explained = |trouble: &&Finding| {
-        trouble.is_wanted || trouble.name == "cuda" || ui.verbosity == Verbosity::Verbose
-    };
-    let (explained, listed): (Vec<_>, Vec<_>) = survey.missing.iter().partition(is_explained);
-    let names = unique(
-        listed
-            .iter()
-            .map(|it| it.name.as_str())
-            .chain(survey.gpus.is_empty().then_some("a GPU")),
-    );
-    let mut sections = vec![table(&rows.0)];
-    sections.extend((!names.is_empty()).then(|| format!("Not found: {}", names.join(", "))));
-    // The error that ends the command is printed last, and once is enough.
-    let failure = survey.failure.as_ref().map(|error| format!("{error:#}"));
-    let labelled = explained.into_iter().map(|trouble| ("Missing", trouble));
-    let troubles = labelled.chain(survey.conflicts.iter().map(|trouble| ("Conflict", trouble)));
-    for (label, trouble) in
-        troubles.filter(|(_, trouble)| Some(&trouble.message) != failure.as_ref())
-    {
-        let message = trouble.message.trim_end_matches(": not found");
-        sections.push(
-            format!("{label}: {message}\n  {}", trouble.hint)
-                .trim_end()
-                .to_owned(),
-        );
-    }
-    sections.join("\n\n")
 }

@@ -1,4 +1,9 @@
 //! Progress and reports. The only place that prints.
+//!
+//! `console` holds [`Ui`], through which all text goes, and which knows the verbosity, colour and
+//! stream for each kind. `progress` listens to the scheduler and shows a build as it runs. `build`,
+//! `detect`, `inspect` and `repair` turn the results of those commands into text. Under `--json`, a
+//! command serialises its result instead.
 
 pub mod build;
 mod console;

@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
+use super::console::BOLD_RED;
 use super::{Ui, Verbosity};
 use crate::exec::{Outcome, RunProgress, StepListener, StepReport};
 use crate::pipeline::Progress;
+use crate::repair::RepairReport;
 use crate::sys::process::shell_line;
 
 const BAR_TEMPLATE: &str = "[{bar:24}] {pos}/{len}, {elapsed}, {prefix}: {wide_msg}";
 
+/// Prints what the scheduler and the other stages report.
 pub struct BuildProgress<'a> {
     ui: &'a Ui,
     /// Whether `--explain` was given.
     explains: bool,
-    /// Made when the first command starts, so that a run with nothing to do draws nothing.
+    /// The bar is made when the first command starts, so a run with nothing to do draws nothing.
     bar: OnceCell<ProgressBar>,
     /// The descriptions of the steps whose commands are running.
     running: RefCell<Vec<String>>,
@@ -38,11 +41,6 @@ impl<'a> BuildProgress<'a> {
     /// Says how many wheels the run has. Call this before any step is reported.
     pub fn set_variant_count(&self, variants: usize) {
         self.names_variants.set(variants > 1);
-    }
-
-    // TRANSITIONAL: use `set_variant_count`. The scheduler reports the number of steps.
-    pub fn begin(&self, variants: usize, _steps: usize) {
-        self.set_variant_count(variants);
     }
 
     /// Takes the bar off the terminal.
@@ -113,7 +111,7 @@ impl<'a> BuildProgress<'a> {
                 self.ui.detail(line("cached"));
             }
             Outcome::Failed => {
-                let line = line(&self.ui.paint("1;31", "failed"));
+                let line = line(&self.ui.paint(BOLD_RED, "failed"));
                 self.ui.diagnostic(format!("{line}\n{printed}").trim_end());
             }
             Outcome::Ran => {
@@ -127,6 +125,7 @@ impl<'a> BuildProgress<'a> {
         }
     }
 
+    /// Prints a step's remark under `--explain` or `-v`, or if the step asks for that.
     fn print_remark(&self, step: &StepReport) {
         let Some(remark) = &step.remark else { return };
         let line = format!("{}: {remark}", self.title(step));
@@ -167,7 +166,7 @@ impl Progress for BuildProgress<'_> {
         self.ui.note(message);
     }
 
-    fn repaired(&self, report: &crate::repair::RepairReport) {
+    fn repaired(&self, report: &RepairReport) {
         self.ui.repair_report(report);
     }
 

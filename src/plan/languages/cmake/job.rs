@@ -8,45 +8,51 @@ use serde::{Deserialize, Serialize};
 /// The variable through which the scheduler tells a step how many jobs it may run.
 pub const JOBS_VARIABLE: &str = "XBUILD_STEP_JOBS";
 
-/// The directory of `staging` that stands for site-packages. Those beside it are the wheel's other schemes.
+/// The directory of `staging` that stands for site-packages. The directories beside it stand for
+/// the wheel's other schemes.
 pub const PACKAGES_DIR: &str = "platlib";
 
-/// Relative paths start at the project root, which is the working directory of the child.
+/// The contents of a job file. Relative paths start at the project's root, which is the working
+/// directory of the child process.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CmakeJob {
     /// The table's name, for messages.
     pub name: String,
     /// The directory of the top `CMakeLists.txt`.
     pub source: PathBuf,
-    /// Owned by the child and kept between runs. CMake's build tree is `build_tree()`.
+    /// The child's own directory, which is kept between runs. It holds [`Self::build_tree`].
     pub work_dir: PathBuf,
-    /// Emptied, then filled with the stripped results.
+    /// The directory that is emptied, and then filled with the stripped results.
     pub staging: PathBuf,
-    /// Below `staging`.
+    /// `CMAKE_INSTALL_PREFIX`, which lies below `staging`.
     pub install_prefix: PathBuf,
     /// `CMAKE_BUILD_TYPE`, unless a define sets it.
     pub profile: String,
-    /// In order; a later one overrides an earlier one of the same name. They hold the compilers and their flags.
+    /// The `-D` settings, which include the compilers and their flags. A later one overrides an
+    /// earlier one of the same name.
     pub defines: Vec<(String, String)>,
     /// More arguments for the configure step.
     pub args: Vec<String>,
-    /// Set for CMake and all that it runs.
+    /// The variables to set for CMake and all that it runs.
     pub env: BTreeMap<String, String>,
-    /// What to build. None means the default target.
+    /// The targets to build. An empty list means the default target.
     pub targets: Vec<String>,
+    /// The `cmake` program.
     pub cmake: PathBuf,
-    /// Without it, CMake writes Makefiles.
+    /// The `ninja` program. Without one, CMake writes Makefiles.
     pub ninja: Option<PathBuf>,
-    /// Files whose content is the identity of the compilers.
+    /// The files whose content identifies the compilers and other tools.
     pub tools: Vec<PathBuf>,
-    /// The target Python's, whose libraries are reached by relative paths.
+    /// The target Python's site-packages directories, whose libraries are reached by relative
+    /// paths.
     pub site_dirs: Vec<PathBuf>,
-    /// The program and its flags, to which a binary's path is added. Empty leaves binaries as they are.
+    /// The command that strips the binary named after it. Empty if binaries are to stay whole.
     pub strip: Vec<String>,
     pub harvest: Harvest,
     /// The project's files that the build may read.
     pub inputs: Vec<PathBuf>,
-    /// Receives a JSON list of the absolute paths of the files outside `work_dir` that the build read.
+    /// Where the child writes a JSON list of the files outside `work_dir` that the build read, by
+    /// their absolute paths.
     pub deps_file: PathBuf,
 }
 
@@ -57,39 +63,43 @@ pub enum Harvest {
     /// `cmake --install`.
     #[default]
     Install,
-    /// Globs over the build tree, each with the directory below `PACKAGES_DIR` that its matches land in.
+    /// Globs over the build tree, each with the directory below `PACKAGES_DIR` that its matches
+    /// land in.
     Collect(Vec<(String, PathBuf)>),
 }
 
 impl CmakeJob {
-    /// The `cmake` crate always builds in `build` below the directory that it is given.
+    /// CMake's build tree. The `cmake` crate always puts it in `build` below its output directory.
     pub fn build_tree(&self) -> PathBuf {
         self.work_dir.join("build")
     }
 }
 
-/// Whether a variable of the environment steers what CMake finds, or the flags that it starts from.
+/// Whether an environment variable steers what CMake finds, or the flags that it starts from.
 pub fn is_cmake_variable(name: &str) -> bool {
-    let is_setting = ["CMAKE_", "CUDA", "PKG_CONFIG"]
-        .iter()
-        .any(|start| name.starts_with(start))
-        || ["_ROOT", "_DIR", "_HOME", "FLAGS", "LIBRARY_PATH"]
-            .iter()
-            .any(|end| name.ends_with(end))
-        || [
-            "CC",
-            "CXX",
-            "FC",
-            "CONDA_PREFIX",
-            "MACOSX_DEPLOYMENT_TARGET",
-        ]
-        .contains(&name);
-    let is_incidental = [
+    const PREFIXES: [&str; 3] = ["CMAKE_", "CUDA", "PKG_CONFIG"];
+    const SUFFIXES: [&str; 5] = ["_ROOT", "_DIR", "_HOME", "FLAGS", "LIBRARY_PATH"];
+    const NAMES: [&str; 5] = [
+        "CC",
+        "CXX",
+        "FC",
+        "CONDA_PREFIX",
+        "MACOSX_DEPLOYMENT_TARGET",
+    ];
+
+    let looks_like_setting = PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        || NAMES.contains(&name);
+    looks_like_setting && !is_irrelevant_to_output(name)
+}
+
+/// Whether a variable is another tool's, as `UV_CACHE_DIR` is, or only says how many jobs to run.
+fn is_irrelevant_to_output(name: &str) -> bool {
+    const PREFIXES: [&str; 10] = [
         "XBUILD_", "XDG_", "CARGO_", "RUSTUP_", "UV_", "PIP_", "SSL_", "PYENV_", "CCACHE_",
         "SCCACHE_",
-    ]
-    .iter()
-    .any(|start| name.starts_with(start))
-        || ["MAKEFLAGS", "MFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"].contains(&name);
-    is_setting && !is_incidental
+    ];
+    const NAMES: [&str; 3] = ["MAKEFLAGS", "MFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"];
+
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name)
 }
