@@ -70,7 +70,7 @@ impl FileSnapshot {
     fn is_unchanged_since(&self, earlier: &Self, started: SystemTime) -> bool {
         // Configuring may have written the same text again.
         let was_only_rewritten =
-            self.digest == earlier.digest && self.signature.settled_before(started);
+            self.digest == earlier.digest && self.signature.is_reliable_at(started);
         self.signature == earlier.signature || was_only_rewritten
     }
 }
@@ -112,7 +112,7 @@ impl RunRecord {
         for path in reads.all() {
             self.files.entry(path.clone()).or_insert_with(|| {
                 FileSnapshot::of(path, fingerprints)
-                    .filter(|now| now.signature.settled_before(started))
+                    .filter(|now| now.signature.is_reliable_at(started))
             });
         }
 

@@ -64,7 +64,7 @@ impl Watched {
         let mut snapshot = Snapshot::new();
         for path in self.paths {
             let signature = Signature::of(&path).ok();
-            if signature.iter().any(|it| !it.settled_before(started)) {
+            if signature.iter().any(|it| !it.is_reliable_at(started)) {
                 return None;
             }
             snapshot.push((path, signature));
@@ -103,15 +103,6 @@ impl Detector {
         let answer = Arc::new(find()?);
         locked(&self.answers).insert(key, answer.clone());
         Ok(answer)
-    }
-
-    // TRANSITIONAL
-    pub fn once<T: Send + Sync + 'static>(
-        &self,
-        question: impl Hash,
-        find: impl FnOnce() -> Result<T>,
-    ) -> Result<Arc<T>> {
-        self.cached_for_run(question, find)
     }
 
     /// Calls `probe` unless the cache has an answer to `question` whose watched paths are unchanged.

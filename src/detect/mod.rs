@@ -44,9 +44,6 @@ pub use python::{Distribution, Interpreter, Python, SiteDirs};
 pub use tool::Tool;
 pub use version::LooseVersion;
 
-// TRANSITIONAL
-pub use {CompilerFamily as Family, LooseVersion as Version};
-
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;

@@ -26,10 +26,6 @@ impl LooseVersion {
             .map(Self::new)
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
     /// Whether no version is known.
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()

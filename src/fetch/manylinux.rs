@@ -52,27 +52,28 @@ impl Toolbox<'_> {
         gcc: u32,
         kind: CompilerKind,
     ) -> Result<Arc<Compiler>> {
-        self.detector.once(("manylinux", level, gcc, kind), || {
-            let platform = self.platform();
-            let mut flags = format!("--manylinux 2_{}", level.glibc_minor());
-            if platform.arch != Arch::HOST {
-                flags = format!("--arch {} {flags}", platform.arch);
-            }
-            let triple = format!("{}-conda-linux-gnu", platform.arch);
-            let prefix = self.provide_compiler(level, gcc, &triple, &flags)?;
-            show_system_libraries(&prefix, &prefix.join(&triple), platform)?;
+        self.detector
+            .cached_for_run(("manylinux", level, gcc, kind), || {
+                let platform = self.platform();
+                let mut flags = format!("--manylinux 2_{}", level.glibc_minor());
+                if platform.arch != Arch::HOST {
+                    flags = format!("--arch {} {flags}", platform.arch);
+                }
+                let triple = format!("{}-conda-linux-gnu", platform.arch);
+                let prefix = self.provide_compiler(level, gcc, &triple, &flags)?;
+                show_system_libraries(&prefix, &prefix.join(&triple), platform)?;
 
-            let driver = match kind {
-                CompilerKind::C => "gcc",
-                CompilerKind::Cxx => "g++",
-            };
-            let path = prefix.join(format!("bin/{triple}-{driver}"));
-            let mut compiler = self.detector.compiler_at(&path, &[], kind, &flags)?;
-            compiler.link_flags.extend(LINK_FLAGS.map(String::from));
-            compiler.launcher = self.detector.launcher_in(kind.variable())?;
-            self.warn_of_unused_variable(kind.variable(), &flags);
-            Ok(compiler)
-        })
+                let driver = match kind {
+                    CompilerKind::C => "gcc",
+                    CompilerKind::Cxx => "g++",
+                };
+                let path = prefix.join(format!("bin/{triple}-{driver}"));
+                let mut compiler = self.detector.compiler_at(&path, &[], kind, &flags)?;
+                compiler.link_flags.extend(LINK_FLAGS.map(String::from));
+                compiler.launcher = self.detector.launcher_in(kind.variable())?;
+                self.warn_of_unused_variable(kind.variable(), &flags);
+                Ok(compiler)
+            })
     }
 
     /// Says that the compiler in a variable is passed over because of `flags`, if it is set.

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use fs_err::{File, OpenOptions};
 
-use crate::detect::{FetchedKind, Version, entries, file_name};
+use crate::detect::{FetchedKind, LooseVersion, entries, file_name};
 use crate::sys::error::failure;
 use crate::sys::process::command_line;
 use crate::target::Arch;
@@ -107,6 +107,6 @@ pub(super) fn group_dir(tools: &Path, kind: FetchedKind) -> PathBuf {
 pub(super) fn finished_in(group: &Path) -> Vec<PathBuf> {
     let mut dirs = entries(group);
     dirs.retain(|dir| is_finished(dir));
-    dirs.sort_by_key(|dir| std::cmp::Reverse(Version::new(file_name(dir)).numbers()));
+    dirs.sort_by_key(|dir| std::cmp::Reverse(LooseVersion::new(file_name(dir)).numbers()));
     dirs
 }

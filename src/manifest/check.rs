@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 
-use super::expression::{Code, has_expression};
-use super::names::{check_names, suggestion};
-use super::node::{Entry, Node, Value};
+use super::expressions::{JinjaCode, check_names, has_expression};
+use super::node::{TomlEntry, TomlNode, TomlTable, TomlValue};
+use super::place::Place;
 use super::shape::{Key, Shape, TableShape};
+use super::suggest::suggestion;
 use super::tables::RootTable;
 
+/// Whether conditions and expressions apply in the value that is checked.
 #[derive(Clone, Copy)]
 pub enum Syntax<'a> {
     /// Values stand for themselves, as in `[project]`.
@@ -16,84 +18,108 @@ pub enum Syntax<'a> {
     Expressions { features: &'a [String] },
 }
 
-/// `label` is what messages call the value.
-pub fn check(node: &Node, shape: Shape, label: &str, syntax: Syntax) -> Result<()> {
-    if let (Syntax::Expressions { features }, Some(text)) =
-        (syntax, node.text().filter(|text| has_expression(text)))
+/// Checks that `node` has `shape`, at every depth. `subject` is what messages call the value.
+pub fn check(node: &TomlNode, shape: Shape, subject: &str, syntax: Syntax) -> Result<()> {
+    if let Syntax::Expressions { features } = syntax
+        && let Some(text) = node.text()
+        && has_expression(text)
     {
-        let code = Code::of_string(text, &node.place)?;
-        check_names(&code.names(), features, &node.place)?;
-        let is_table = |shape| matches!(shape, Shape::Map(_) | Shape::Table(_));
-        if !is_table(shape) && !shape.item().is_some_and(is_table) {
+        check_string(text, &node.place, features)?;
+        // An expression's type is checked once it is evaluated, but it can never give a table.
+        if !shape.is_table() && !shape.item().is_some_and(Shape::is_table) {
             return Ok(());
         }
     }
-    match shape
-        .fitting(node)
-        .ok_or_else(|| wrong_type(node, shape, label))?
-    {
-        Shape::List(item) => {
-            let label = format!("each item of {label}");
-            node.items()
-                .iter()
-                .try_for_each(|node| check(node, *item, &label, syntax))
+
+    match shape.fitting(node) {
+        None => return Err(wrong_type(node, shape, subject)),
+        Some(Shape::List(item_shape)) => {
+            let subject = format!("each item of {subject}");
+            for item in node.items() {
+                check(item, *item_shape, &subject, syntax)?;
+            }
         }
-        table @ (Shape::Map(_) | Shape::Table(_)) => node
-            .entries()
-            .try_for_each(|(key, entry)| check_entry(key, entry, table, syntax)),
-        _ => Ok(()),
+        Some(table) if table.is_table() => {
+            for (key, entry) in node.entries() {
+                check_entry(key, entry, table, syntax)?;
+            }
+        }
+        Some(_) => {}
     }
+    Ok(())
 }
 
-fn check_entry(key: &str, entry: &Entry, parent: Shape, syntax: Syntax) -> Result<()> {
+/// Checks one entry of a table whose shape is `parent`.
+fn check_entry(key: &str, entry: &TomlEntry, parent: Shape, syntax: Syntax) -> Result<()> {
     if let Syntax::Expressions { features } = syntax {
-        let condition =
-            |text, place| check_names(&Code::of_condition(text, place)?.names(), features, place);
+        // In a map, whose keys the user chooses, `when` is a key like any other, and so is an `if`
+        // that holds no table.
         match (key, parent, &entry.node.value) {
-            ("when", Shape::Table(_), Value::Bool(_)) => return Ok(()),
-            ("when", Shape::Table(_), Value::Text(text)) => {
-                return condition(text, &entry.node.place);
-            }
-            ("when", Shape::Table(_), _) => {
-                return Err(wrong_type(&entry.node, Shape::Text, "`when`"));
-            }
-            ("if", _, Value::Table(branches)) => {
-                return branches.iter().try_for_each(|(text, branch)| {
-                    if branch.node.table().is_none() {
-                        let hint = "write `if.<condition>.<key> = <value>`";
-                        return Err(branch
-                            .key
-                            .error(format!("`if.{text}` must be a table"), hint));
-                    }
-                    condition(text, &branch.key)?;
-                    check(&branch.node, parent, "a branch", syntax)
-                });
+            ("when", Shape::Table(_), _) => return check_when(&entry.node, features),
+            ("if", _, TomlValue::Table(branches)) => {
+                return check_branches(branches, parent, features);
             }
             ("if", Shape::Table(_), _) => {
-                let hint = "to keep or drop the whole table, write `when = \"<condition>\"`";
-                return Err(entry.key.error(
+                return Err(entry.key_place.error(
                     "`if` holds sub-tables, as in `if.cuda.sources = [...]`",
-                    hint,
+                    "to keep or drop the whole table, write `when = \"<condition>\"`",
                 ));
             }
             (_, Shape::Map(_), _) if has_expression(key) => {
-                check_names(
-                    &Code::of_string(key, &entry.key)?.names(),
-                    features,
-                    &entry.key,
-                )?;
+                check_string(key, &entry.key_place, features)?;
             }
             _ => {}
         }
     }
+
     match (parent.child(key), parent) {
         (Some(shape), _) => check(&entry.node, shape, &format!("`{key}`"), syntax),
-        (None, Shape::Table(table)) => Err(unknown_key(key, entry, table, syntax)),
+        (None, Shape::Table(table)) => Err(unknown_key(key, &entry.key_place, table, syntax)),
         (None, _) => Ok(()),
     }
 }
 
-fn unknown_key(key: &str, entry: &Entry, table: &TableShape, syntax: Syntax) -> anyhow::Error {
+fn check_when(when: &TomlNode, features: &[String]) -> Result<()> {
+    match &when.value {
+        TomlValue::Bool(_) => Ok(()),
+        TomlValue::Text(condition) => check_condition(condition, &when.place, features),
+        _ => Err(wrong_type(when, Shape::Text, "`when`")),
+    }
+}
+
+/// Checks the sub-tables of `if`, each of which has the shape of the table that holds it.
+fn check_branches(branches: &TomlTable, shape: Shape, features: &[String]) -> Result<()> {
+    for (condition, branch) in branches {
+        if branch.node.table().is_none() {
+            return Err(branch.key_place.error(
+                format!("`if.{condition}` must be a table"),
+                "write `if.<condition>.<key> = <value>`",
+            ));
+        }
+        check_condition(condition, &branch.key_place, features)?;
+        check(
+            &branch.node,
+            shape,
+            "a branch",
+            Syntax::Expressions { features },
+        )?;
+    }
+    Ok(())
+}
+
+/// Checks the syntax of a condition, and the names that it reads.
+fn check_condition(condition: &str, place: &Place, features: &[String]) -> Result<()> {
+    let code = JinjaCode::of_condition(condition, place)?;
+    check_names(&code.names(), features, place)
+}
+
+/// Checks the syntax of a string that holds `{{ }}`, and the names that it reads.
+fn check_string(text: &str, place: &Place, features: &[String]) -> Result<()> {
+    let code = JinjaCode::of_string(text, place)?;
+    check_names(&code.names(), features, place)
+}
+
+fn unknown_key(key: &str, place: &Place, table: &TableShape, syntax: Syntax) -> anyhow::Error {
     let mut known: Vec<String> = table.keys().map(Key::name).collect();
     let belongs_to_root = RootTable::TABLE.keys().any(|known| known.name() == key);
     let hint = match syntax {
@@ -107,45 +133,48 @@ fn unknown_key(key: &str, entry: &Entry, table: &TableShape, syntax: Syntax) -> 
             suggestion(key, &known, "keys")
         }
     };
-    entry.key.error(
+    place.error(
         format!("unknown key `{key}` in the {} table", table.name),
         hint,
     )
 }
 
-fn wrong_type(node: &Node, shape: Shape, label: &str) -> anyhow::Error {
-    let is_of_tables = matches!(shape, Shape::List(Shape::Table(_)));
-    let found = match (&node.value, shape) {
-        (Value::Text(text), _) if text.len() < 40 => format!("the string \"{text}\""),
-        (Value::Number(number), _) => format!("the number {number}"),
-        _ => node.kind().to_owned(),
+fn wrong_type(node: &TomlNode, shape: Shape, subject: &str) -> anyhow::Error {
+    let expected = shape.describe();
+    let article = if expected.starts_with('"') { "" } else { "a " };
+    let found = match &node.value {
+        TomlValue::Text(text) if text.len() < 40 => format!("the string \"{text}\""),
+        TomlValue::Number(number) => format!("the number {number}"),
+        _ => node.type_name().to_owned(),
     };
-    let hint = match (&node.value, shape) {
-        (Value::Table(_), _) if is_of_tables => {
+    node.error(
+        format!("{subject} must be {article}{expected}, not {found}"),
+        wrong_type_hint(node, shape),
+    )
+}
+
+/// The remedy for writing `found` where `expected` belongs, if that is a common mistake.
+fn wrong_type_hint(found: &TomlValue, expected: Shape) -> &'static str {
+    match (found, expected) {
+        (TomlValue::Table(_), Shape::List(Shape::Table(_))) => {
             "give its header double brackets, as in [[tool.xbuild.extension]]"
         }
-        (Value::List(_), Shape::Table(_)) => "give its header single brackets",
-        (Value::Text(_), Shape::List(Shape::Text)) => {
+        (TomlValue::List(_), Shape::Table(_)) => "give its header single brackets",
+        (TomlValue::Text(_), Shape::List(Shape::Text)) => {
             "write one string per item, as in [\"a\", \"b\"]"
         }
-        (Value::Text(_), Shape::Bool) => {
+        (TomlValue::Text(_), Shape::Bool) => {
             "write true or false without quotes; in an expression, `| bool` reads ON/OFF"
         }
         (
-            Value::Number(_) | Value::Date,
+            TomlValue::Number(_) | TomlValue::Date,
             Shape::Text | Shape::Scalar | Shape::Either(Shape::Text, _),
         ) => "put it in quotes",
-        (Value::List(_), Shape::Map(_)) => "write it as { NAME = value, OTHER = value }",
-        (Value::Table(_), Shape::Text | Shape::Scalar) => "a key that holds a dot needs quotes",
-        (Value::Bool(_), Shape::Table(table)) if table.name == "feature" => {
+        (TomlValue::List(_), Shape::Map(_)) => "write it as { NAME = value, OTHER = value }",
+        (TomlValue::Table(_), Shape::Text | Shape::Scalar) => "a key that holds a dot needs quotes",
+        (TomlValue::Bool(_), Shape::Table(table)) if table.name == "feature" => {
             "write { default = true }"
         }
         _ => "",
-    };
-    let expected = shape.describe();
-    let article = if expected.starts_with('"') { "" } else { "a " };
-    node.error(
-        format!("{label} must be {article}{expected}, not {found}"),
-        hint,
-    )
+    }
 }

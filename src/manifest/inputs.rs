@@ -1,4 +1,5 @@
-//! What resolving a manifest needs from outside: plain facts, and two traits for what is looked up on demand.
+//! What resolving a manifest needs from outside: plain facts, flags, and two traits for what is
+//! looked up on demand.
 
 use std::path::{Path, PathBuf};
 
@@ -11,10 +12,12 @@ use crate::sys::glob::Glob;
 
 /// The project's files and history.
 pub trait ProjectFiles {
+    /// The text of a UTF-8 file.
     fn read_text(&self, path: &Path) -> Result<String>;
-    /// Follows links. `None` if nothing is there.
+    /// What is at `path`, following links. `None` if nothing is there.
     fn kind(&self, path: &Path) -> Option<FileKind>;
-    /// The files under `base` whose path below it matches, in any order, outside the build and output directories.
+    /// The files under `base` whose path below it matches `pattern`, in any order. The build and
+    /// output directories are left out.
     fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>>;
     /// Where the checkout stands among its version tags. `None` outside a repository.
     fn git_description(&self) -> Result<Option<GitDescription>>;
@@ -28,37 +31,42 @@ pub enum FileKind {
     Directory,
 }
 
-/// What is installed on this machine.
+/// Answers questions about the libraries that are installed on this machine.
 pub trait DependencyLookup {
-    /// `deps.<name>`. The name is `cuda` for the toolkit, else spelled as in `uses`.
+    /// The facts of `deps.<name>`. The name is `cuda` for the toolkit, else spelled as in `uses`.
     fn describe(&self, name: &str) -> Result<DependencyFacts>;
-    /// For `auto` features: why this `uses` name cannot be had, or `None` if it can.
-    /// Also asked about `cuda` (any toolkit) and `nvcc` (a toolkit with its compiler).
+    /// Why the library that `uses` calls `name` cannot be had, or `None` if it can. `auto` features
+    /// ask this, and also ask about `cuda` (any toolkit) and `nvcc` (a toolkit with its compiler).
     fn why_missing(&self, name: &str) -> Option<String>;
 }
 
-/// `major` and `minor` are derived from `version`, and a label on it is dropped.
+/// What expressions read as `deps.<name>`.
 #[derive(Debug, Clone, Default)]
 pub struct DependencyFacts {
+    /// The version, from which `major` and `minor` are derived. A label such as `+cu128` is dropped.
     pub version: Option<String>,
     pub root: Option<PathBuf>,
     pub include_dirs: Vec<PathBuf>,
     pub library_dirs: Vec<PathBuf>,
     pub cxxflags: Vec<String>,
     pub ldflags: Vec<String>,
+    /// Whether the library was built with libstdc++'s C++11 ABI, where that is known.
     pub cxx11_abi: Option<bool>,
 }
 
+/// What expressions read as `python`.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct PythonFacts {
     pub executable: PathBuf,
     pub version: String,
     pub major: u32,
     pub minor: u32,
+    /// The ending of an extension module's file, such as `.cpython-312-x86_64-linux-gnu.so`.
     pub ext_suffix: String,
     pub include_dir: PathBuf,
 }
 
+/// What expressions read as `platform`.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct PlatformFacts {
     /// `linux` or `macos`.
@@ -67,24 +75,27 @@ pub struct PlatformFacts {
     pub arch: String,
 }
 
-/// What is known before features settle.
+/// What a manifest can learn about a build before its features are decided.
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
     pub env: &'a Env,
     pub python: &'a PythonFacts,
     pub platform: &'a PlatformFacts,
+    /// The build is for an editable install.
     pub editable: bool,
     pub files: &'a dyn ProjectFiles,
     pub dependencies: &'a dyn DependencyLookup,
 }
 
-/// Absolute directories of one variant.
+/// The absolute directories of one variant, which expressions read as `dirs`.
 #[derive(Debug, Clone, Default)]
 pub struct Dirs {
     pub build: PathBuf,
+    /// Where headers, templates and commands write their files.
     pub generated: PathBuf,
 }
 
+/// The command-line flags that turn features on and off.
 #[derive(Debug, Clone, Default)]
 pub struct FeatureFlags {
     /// `--feature`
@@ -97,6 +108,7 @@ pub struct FeatureFlags {
     pub debug: bool,
 }
 
+/// The command-line flags that bear on a wheel's version.
 #[derive(Debug, Clone, Default)]
 pub struct VersionFlags {
     pub label: LabelChoice,
@@ -104,9 +116,10 @@ pub struct VersionFlags {
     pub build_number: Option<String>,
 }
 
+/// Which label the version gets: its local part, such as the `cu128` of `1.0+cu128`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LabelChoice {
-    /// `version.local` or `cu<major><minor>` with CUDA on, else none.
+    /// With CUDA on, `version.local` or else `cu<major><minor>`. With CUDA off, no label.
     #[default]
     Auto,
     /// `--no-local-version`

@@ -1,136 +1,151 @@
-//! TOML values that remember where they were written.
+//! TOML values that know where they were written.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use toml::Spanned;
-use toml::de::DeValue;
+use toml::de::{DeInteger, DeValue};
 
 use super::place::{Document, Located, Place};
 
-pub type Node = Located<Value>;
-pub type Table = IndexMap<String, Entry>;
+/// A TOML value and its place. A value that an expression computed has the expression's place.
+pub type TomlNode = Located<TomlValue>;
+/// The entries of a table, in file order.
+pub type TomlTable = IndexMap<String, TomlEntry>;
 
 #[derive(Debug, Clone)]
-pub enum Value {
+pub enum TomlValue {
     Text(String),
     Bool(bool),
-    /// In decimal or as written, so that `1.10` stays `1.10`.
+    /// A number's text, so that `1.10` stays `1.10`.
     Number(String),
+    /// A date or time. No key takes one, so its value is not kept.
     Date,
-    List(Vec<Node>),
-    Table(Table),
+    List(Vec<TomlNode>),
+    Table(TomlTable),
 }
 
+/// What a table holds under one key.
 #[derive(Debug, Clone)]
-pub struct Entry {
-    pub key: Place,
-    pub node: Node,
+pub struct TomlEntry {
+    pub key_place: Place,
+    pub node: TomlNode,
 }
 
-impl Node {
+impl TomlNode {
     pub(super) fn from_toml(document: &Arc<Document>, toml: &Spanned<DeValue<'_>>) -> Self {
         let value = match toml.get_ref() {
-            DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Boolean(flag) => Value::Bool(*flag),
-            DeValue::Integer(number) => Value::Number(
-                match u128::from_str_radix(number.as_str(), number.radix()) {
-                    Ok(decimal) if number.radix() != 16 => decimal.to_string(),
-                    _ => number.to_string(),
-                },
-            ),
-            DeValue::Float(number) => Value::Number(number.to_string()),
-            DeValue::Datetime(_) => Value::Date,
-            DeValue::Array(items) => Value::List(
-                items
-                    .iter()
-                    .map(|item| Self::from_toml(document, item))
-                    .collect(),
-            ),
-            DeValue::Table(table) => {
-                let entry = |key: &Spanned<_>, value| Entry {
-                    key: Place::new(document, key.span()),
-                    node: Self::from_toml(document, value),
-                };
-                Value::Table(
-                    table
-                        .iter()
-                        .map(|(key, value)| (key.get_ref().to_string(), entry(key, value)))
-                        .collect(),
-                )
+            DeValue::String(text) => TomlValue::Text(text.to_string()),
+            DeValue::Boolean(flag) => TomlValue::Bool(*flag),
+            DeValue::Integer(number) => TomlValue::Number(integer_text(number)),
+            DeValue::Float(number) => TomlValue::Number(number.to_string()),
+            DeValue::Datetime(_) => TomlValue::Date,
+            DeValue::Array(items) => {
+                let nodes = items.iter().map(|item| Self::from_toml(document, item));
+                TomlValue::List(nodes.collect())
+            }
+            DeValue::Table(entries) => {
+                let mut table = TomlTable::new();
+                for (key, value) in entries {
+                    let entry = TomlEntry {
+                        key_place: Place::new(document, key.span()),
+                        node: Self::from_toml(document, value),
+                    };
+                    table.insert(key.get_ref().to_string(), entry);
+                }
+                TomlValue::Table(table)
             }
         };
         Place::new(document, toml.span()).holding(value)
     }
 
     pub(super) fn empty_table(place: &Place) -> Self {
-        place.holding(Value::Table(Table::new()))
+        place.holding(TomlValue::Table(TomlTable::new()))
     }
 
     pub(super) fn text(&self) -> Option<&str> {
         match &self.value {
-            Value::Text(text) => Some(text),
+            TomlValue::Text(text) => Some(text),
             _ => None,
         }
     }
 
-    /// A list's items. Anything else is a list of itself.
-    pub(super) fn items(&self) -> &[Node] {
+    /// A list's items. Any other value counts as a list of one.
+    pub(super) fn items(&self) -> &[TomlNode] {
         match &self.value {
-            Value::List(items) => items,
+            TomlValue::List(items) => items,
             _ => std::slice::from_ref(self),
         }
     }
 
-    /// A table's entries. Anything else has none.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
+    /// A table's entries. Any other value has none.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &TomlEntry)> {
         self.table().into_iter().flatten()
     }
 
-    pub(super) fn table(&self) -> Option<&Table> {
+    pub(super) fn table(&self) -> Option<&TomlTable> {
         match &self.value {
-            Value::Table(table) => Some(table),
+            TomlValue::Table(table) => Some(table),
             _ => None,
         }
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Node> {
+    /// What this table itself holds under `key`. Its branches are not searched.
+    pub(super) fn get(&self, key: &str) -> Option<&TomlNode> {
         Some(&self.table()?.get(key)?.node)
     }
 
-    /// The sub-tables `if.<expression>`.
-    pub(super) fn branches(&self) -> impl Iterator<Item = (&String, &Entry)> {
-        self.get("if").into_iter().flat_map(Node::entries)
+    /// A table's branches, which are its sub-tables `if.<condition>`, each with its condition.
+    pub(super) fn branches(&self) -> impl Iterator<Item = (&String, &TomlEntry)> {
+        self.get("if").into_iter().flat_map(TomlNode::entries)
     }
 
     /// Every value that this table or a branch of it gives to `key`, whatever the conditions.
-    pub(super) fn in_any_branch(&self, key: &str) -> Vec<&Node> {
+    pub(super) fn in_any_branch(&self, key: &str) -> Vec<&TomlNode> {
         let nested = self
             .branches()
             .flat_map(|(_, branch)| branch.node.in_any_branch(key));
         self.get(key).into_iter().chain(nested).collect()
     }
 
+    /// Every value of `key` in the table or list of tables under `table_key`, whatever the
+    /// conditions at either level.
+    pub(super) fn nested_in_any_branch(&self, table_key: &str, key: &str) -> Vec<&TomlNode> {
+        self.in_any_branch(table_key)
+            .into_iter()
+            .flat_map(TomlNode::items)
+            .flat_map(|table| table.in_any_branch(key))
+            .collect()
+    }
+
     /// Whether a key or a string anywhere in this value satisfies `test`.
     pub(super) fn has_text(&self, test: &impl Fn(&str) -> bool) -> bool {
         match &self.value {
-            Value::Text(text) => test(text),
-            Value::List(items) => items.iter().any(|item| item.has_text(test)),
+            TomlValue::Text(text) => test(text),
+            TomlValue::List(items) => items.iter().any(|item| item.has_text(test)),
             _ => self
                 .entries()
                 .any(|(key, entry)| test(key) || entry.node.has_text(test)),
         }
     }
 
-    /// The kind of value, for "expected X, found Y".
-    pub(super) fn kind(&self) -> &'static str {
+    /// The value's type as messages name it, such as "a string".
+    pub(super) fn type_name(&self) -> &'static str {
         match &self.value {
-            Value::Text(_) => "a string",
-            Value::Bool(_) => "a boolean",
-            Value::Number(_) => "a number",
-            Value::Date => "a date",
-            Value::List(_) => "a list",
-            Value::Table(_) => "a table",
+            TomlValue::Text(_) => "a string",
+            TomlValue::Bool(_) => "a boolean",
+            TomlValue::Number(_) => "a number",
+            TomlValue::Date => "a date",
+            TomlValue::List(_) => "a list",
+            TomlValue::Table(_) => "a table",
         }
+    }
+}
+
+/// An integer as C would read it: hexadecimal stays, while TOML's `0o` and `0b` become decimal.
+fn integer_text(number: &DeInteger<'_>) -> String {
+    match u128::from_str_radix(number.as_str(), number.radix()) {
+        Ok(value) if number.radix() != 16 => value.to_string(),
+        _ => number.to_string(),
     }
 }

@@ -6,10 +6,11 @@ use super::place::Located;
 use crate::sys::glob::{Glob, GlobError, IgnoreList};
 
 /// Compiles `glob`, which is all or part of what the user wrote as `written`.
-pub fn compile(glob: &str, written: &Located) -> Result<Glob> {
+pub fn compile_glob(glob: &str, written: &Located) -> Result<Glob> {
     Glob::new(glob).map_err(|error| invalid(written, &error))
 }
 
+/// Compiles a list of patterns that is read as in `.gitignore`.
 pub fn ignore_list(lines: &[Located]) -> Result<IgnoreList> {
     let mut list = IgnoreList::default();
     for line in lines {

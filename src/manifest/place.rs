@@ -15,7 +15,7 @@ pub(super) struct Document {
     pub text: String,
 }
 
-/// A stretch of a file. The default is nowhere: its errors carry no excerpt.
+/// A range of bytes in a file. The default is nowhere: its errors carry no excerpt.
 #[derive(Clone, Default)]
 pub struct Place {
     document: Option<Arc<Document>>,
@@ -30,12 +30,23 @@ impl Place {
         }
     }
 
+    /// The place that a parser reports. A span that is missing or invalid is the start of the file.
+    pub(super) fn reported(document: &Arc<Document>, span: Option<Range<usize>>) -> Self {
+        let span = span.filter(|span| document.text.get(span.clone()).is_some());
+        Self::new(document, span.unwrap_or_default())
+    }
+
+    /// The offset in the file of the place's first byte.
+    pub(super) fn start(&self) -> usize {
+        self.span.start
+    }
+
     /// A usage error (exit status 2) that shows this place.
     pub fn error(&self, message: impl fmt::Display, hint: impl Into<String>) -> anyhow::Error {
         usage(self.annotate(message), hint)
     }
 
-    /// `message`, then the excerpt: for warnings, and for failures that are not the manifest's fault.
+    /// `message`, followed by an excerpt of the file that marks this place.
     pub fn annotate(&self, message: impl fmt::Display) -> String {
         let Some(document) = &self.document else {
             return message.to_string();
@@ -53,29 +64,25 @@ impl Place {
         format!("{message}\n{}", excerpt.trim_end())
     }
 
-    /// An error from a lower layer, now showing this place.
+    /// `error` as a usage error that shows this place, for when what is written here is wrong.
     pub fn blame(&self, error: anyhow::Error) -> anyhow::Error {
-        self.error(
-            format!("{error:#}"),
-            Problem::of(&error)
-                .map(|problem| problem.hint.clone())
-                .unwrap_or_default(),
-        )
+        let hint = Problem::of(&error).map_or("", |problem| &problem.hint);
+        self.error(format!("{error:#}"), hint)
     }
 
-    /// A failure to find what this place asks for. It keeps its exit status: the manifest is not at fault.
-    pub fn needed(&self, error: anyhow::Error) -> anyhow::Error {
-        let (hint, is_usage) = Problem::of(&error)
-            .map(|found| (found.hint.clone(), found.is_usage))
-            .unwrap_or_default();
+    /// `error` with an excerpt of this place, for when what is asked for here cannot be had. It
+    /// keeps its exit status, because the manifest is not at fault.
+    pub fn annotate_error(&self, error: anyhow::Error) -> anyhow::Error {
+        let problem = Problem::of(&error);
         Problem {
             message: self.annotate(format!("{error:#}")),
-            hint,
-            is_usage,
+            hint: problem.map_or_else(String::new, |problem| problem.hint.clone()),
+            is_usage: problem.is_some_and(|problem| problem.is_usage),
         }
         .into()
     }
 
+    /// `value`, as written at this place.
     pub(super) fn holding<T>(&self, value: T) -> Located<T> {
         Located {
             value,
@@ -84,7 +91,7 @@ impl Place {
     }
 }
 
-/// `path:line`.
+/// Prints as `path:line`.
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(document) = &self.document else {
@@ -109,6 +116,7 @@ pub struct Located<T = String> {
 }
 
 impl<T> Located<T> {
+    /// A usage error (exit status 2) that shows where this value was written.
     pub fn error(&self, message: impl fmt::Display, hint: impl Into<String>) -> anyhow::Error {
         self.place.error(message, hint)
     }
@@ -129,6 +137,13 @@ impl<T> Deref for Located<T> {
     }
 }
 
+impl AsRef<str> for Located {
+    fn as_ref(&self) -> &str {
+        &self.value
+    }
+}
+
+/// A value that comes from no file, such as a flag's.
 impl From<&str> for Located {
     fn from(value: &str) -> Self {
         Place::default().holding(value.to_owned())

@@ -7,11 +7,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::node::Node;
-use super::paths::{Finder, wheel_dir};
+use super::field::{choice, table};
+
+use super::path_resolver::PathResolver;
+use super::paths::wheel_dir;
 use super::place::{Located, Place};
-use super::shape::{Field, Key, Shape, TableShape, choice, table};
-use super::targets::words;
+
+use super::values::non_empty;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 
@@ -55,7 +57,7 @@ macro_rules! repair_options {
                 Ok(Self { $($name: $from_flag(flags.$name, env)?,)* })
             }
 
-            pub(super) fn from_table(table: RepairTable, finder: &Finder) -> Result<Self> {
+            pub(super) fn from_table(table: RepairTable, finder: &PathResolver) -> Result<Self> {
                 let context = TableContext { place: &table.place, finder };
                 let mut options = Self::default();
                 $($(options.$name = $from_key(table.$name, &context)?;)?)*
@@ -196,7 +198,7 @@ repair_options! {
         /// From 0 to 9.
         key: Option<Located<u32>> => key::compression_level,
     }
-    patcher: Patcher {
+    patcher: PatcherChoice {
         /// `none` fails if a file needs an edit; auditwheel's other values change nothing
         /// [env: AUDITWHEEL_PATCHER]
         #[arg(long, display_order = 19, value_name = "NAME")]
@@ -215,7 +217,7 @@ choice!(NvidiaLibraries { "bundle" => Bundle, "depend" => Depend });
 
 /// What edits binaries.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Patcher {
+pub enum PatcherChoice {
     #[default]
     BuiltIn,
     /// `--patcher none`: the repair fails if a file needs an edit.
@@ -254,7 +256,7 @@ impl Unparsed {
 struct TableContext<'a> {
     /// Where `[tool.xbuild.repair]` is written.
     place: &'a Place,
-    finder: &'a Finder<'a>,
+    finder: &'a PathResolver<'a>,
 }
 
 fn as_given<T, C>(value: T, _context: &C) -> Result<T> {
@@ -309,13 +311,13 @@ mod flag {
         given.map(|given| given.parse(parse)).transpose()
     }
 
-    pub fn patcher(flag: Option<String>, env: &Env) -> Result<Patcher> {
+    pub fn patcher(flag: Option<String>, env: &Env) -> Result<PatcherChoice> {
         let Some(given) = Unparsed::from_flag_or(flag, "AUDITWHEEL_PATCHER", env) else {
-            return Ok(Patcher::BuiltIn);
+            return Ok(PatcherChoice::BuiltIn);
         };
         given.parse(|name| match name {
-            "none" => Ok(Patcher::Forbidden),
-            "patchelf" | "lief-patchelf" => Ok(Patcher::BuiltIn),
+            "none" => Ok(PatcherChoice::Forbidden),
+            "patchelf" | "lief-patchelf" => Ok(PatcherChoice::BuiltIn),
             _ => Err(usage(
                 format!("`{name}` is not a known patcher"),
                 "give none, patchelf or lief-patchelf",
@@ -347,12 +349,12 @@ mod key {
     }
 
     pub fn list(key: Vec<String>, _: &TableContext) -> Result<Vec<String>> {
-        Ok(words(key))
+        Ok(non_empty(key))
     }
 
     pub fn libraries(key: Vec<String>, table: &TableContext) -> Result<Vec<String>> {
         let absolute = |path: &str| table.finder.absolute(path);
-        Ok(with_absolute_paths(words(key), absolute))
+        Ok(with_absolute_paths(non_empty(key), absolute))
     }
 
     pub fn directory_in_wheel(key: Option<Located>, _: &TableContext) -> Result<Option<String>> {

@@ -1,6 +1,7 @@
 //! A manifest with every condition and expression applied.
 //!
-//! Paths on disk are absolute. Paths in the wheel are strings with `/`, checked to stay inside it; `""` is its root.
+//! Paths on disk are absolute. Paths in the wheel are strings with `/`, checked to stay inside it;
+//! `""` is its root.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,7 @@ use crate::sys::glob::{Glob, IgnoreList};
 /// Which features are on, and why.
 #[derive(Debug, Clone, Default)]
 pub struct Features {
-    /// `cuda` first, then those declared, in file order. `debug` is not among them.
+    /// Every feature but `debug`: `cuda` first, then the declared ones in file order.
     pub all: Vec<Feature>,
     pub cuda: bool,
     pub debug: bool,
@@ -25,43 +26,47 @@ pub struct Features {
     pub warnings: Vec<String>,
 }
 
+/// The decision on one feature.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Feature {
     pub name: String,
     pub is_on: bool,
-    /// Such as `--feature nccl`, `SINGA_CUDA=OFF` or `default`.
+    /// What decided the feature, such as `--feature nccl`, `SINGA_CUDA=OFF` or `default`.
     pub reason: String,
-    /// A flag or a variable set it.
+    /// A flag or a variable decided the feature.
     #[serde(skip)]
     pub is_explicit: bool,
-    /// Its `env`.
+    /// The environment variable that can decide the feature, from its `env` key.
     #[serde(skip)]
     pub variable: Option<String>,
 }
 
+/// All that the manifest says about one variant.
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// Holds the final version, label included.
+    /// The core metadata. Its version is final, label included.
     pub metadata: Metadata,
     pub entry_points: EntryPoints,
-    /// Such as `project.version` or `git tag v1.2`.
+    /// Where the version came from, such as `project.version` or `git tag v1.2`.
     pub version_origin: String,
+    /// The wheel's build tag.
     pub build_number: Option<String>,
-    /// Directories and `.py` files. Each lands in the wheel's root under its last name.
+    /// Package directories and `.py` files. Each lands in the wheel's root under its file name.
     pub packages: Vec<PathBuf>,
-    /// Filters packages, directories in `files`, and what CMake installs, by their path in the wheel.
+    /// What to leave out of packages, of directories in `files` and of what CMake installs, by path
+    /// in the wheel.
     pub exclude: IgnoreList,
-    /// The oldest Python, as (3, minor).
+    /// The oldest Python, as (3, minor), of a wheel for the stable ABI.
     pub abi3: Option<Located<(u32, u32)>>,
-    /// The default when CUDA is off.
+    /// `[tool.xbuild.cuda]`, or its defaults when CUDA is off.
     pub cuda: CudaSettings,
-    /// Libraries, then extensions, then executables, each in file order.
+    /// The build targets: libraries, then extensions, then executables, each in file order.
     pub targets: Vec<BuildTarget>,
-    /// Headers and templates.
-    pub generated: Vec<Generated>,
+    /// The results of the `header` tables, then of the `template` tables.
+    pub generated: Vec<RenderedFile>,
     pub protos: Vec<Proto>,
     pub cmake: Vec<CmakeProject>,
-    pub files: Vec<Files>,
+    pub files: Vec<FileSet>,
     pub commands: Vec<CustomCommand>,
     pub repair: RepairOptions,
     pub warnings: Vec<String>,
@@ -70,26 +75,29 @@ pub struct Settings {
 /// All that `sdist` needs, which takes no Python, compiler or toolkit to work out.
 #[derive(Debug, Clone)]
 pub struct SdistSettings {
-    /// Holds what every wheel will have. Fields that a wheel may add to are marked dynamic.
+    /// The metadata that every wheel will have. Fields that a wheel may add to are marked dynamic.
     pub metadata: Metadata,
-    /// By path in the project.
+    /// The files to add even if they are ignored, by path in the project.
     pub include: IgnoreList,
+    /// The files to leave out, by path in the project.
     pub exclude: IgnoreList,
-    /// Those of every variant, as far as they can be told without expressions.
+    /// The packages of every variant, as far as they can be told without expressions.
     pub packages: Vec<PathBuf>,
     /// What every variant leaves out of its packages.
     pub wheel_exclude: IgnoreList,
     /// Files that the metadata was read from, which must ship even if ignored.
     pub required: Vec<PathBuf>,
-    /// Path in the sdist and text of files that stand in for the git repository.
+    /// Files that stand in for the git repository, each as its path in the sdist and its text.
     pub remembered: Vec<(String, String)>,
     pub warnings: Vec<String>,
 }
 
+/// The `[tool.xbuild.cuda]` table.
 #[derive(Debug, Clone, Default)]
 pub struct CudaSettings {
-    /// Entries as written; one may hold several, as `8.0;9.0` does. Empty if not given.
+    /// The GPU architectures as written. One entry may hold several, as `8.0;9.0` does.
     pub archs: Vec<Located>,
+    /// How the CUDA runtime is linked.
     pub runtime: Linkage,
 }
 
@@ -106,10 +114,12 @@ pub enum BuildTargetKind {
     Extension,
     Library(Linkage),
     Executable {
+        /// The program also goes on `PATH`.
         script: bool,
     },
 }
 
+/// The language of the code that SWIG and Cython write.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum WrapperLanguage {
     #[default]
@@ -117,30 +127,35 @@ pub enum WrapperLanguage {
     Cxx,
 }
 
+/// An extension module, library or executable to compile and link.
 #[derive(Debug, Clone, Default)]
 pub struct BuildTarget {
     pub place: Place,
     pub kind: BuildTargetKind,
-    /// Dotted for an extension. Unique among targets, protos and CMake projects.
+    /// The name, dotted for an extension. No other build target, proto or CMake project has it.
     pub name: Located,
-    /// Its directory in the wheel: an extension's package, else `dest` or the first package.
+    /// The directory in the wheel: an extension's package, else `dest` or the first package.
     /// `None` only for a static library that was given no `dest`, which does not ship.
     pub dest: Option<Located>,
-    /// Without `.cu` files when CUDA is off.
-    pub sources: Vec<Source>,
-    /// Of SWIG's and Cython's output, with the default applied.
+    /// The files to compile, at least one. `.cu` files are left out when CUDA is off.
+    pub sources: Vec<SourceFile>,
+    /// The language of SWIG's and Cython's output, with the default applied.
     pub language: WrapperLanguage,
+    /// The names of the project's tables and of outside libraries to build against, each once.
     pub uses: Vec<Located>,
     pub include_dirs: Vec<PathBuf>,
     pub library_dirs: Vec<PathBuf>,
+    /// Libraries to link, named as for `-l`.
     pub libraries: Vec<String>,
-    /// Such as `c11` or `gnu99`.
+    /// The C standard, such as `c11` or `gnu99`.
     pub c_std: Option<Located>,
-    /// Such as `c++17` or `gnu++20`.
+    /// The C++ standard, such as `c++17` or `gnu++20`.
     pub cxx_std: Option<Located>,
     pub flags: Flags,
     pub ldflags: Vec<String>,
+    /// Device code is relocatable, and needs a device link.
     pub rdc: bool,
+    /// Whether to precompile headers. `None` leaves that to the plan.
     pub precompile: Option<bool>,
 }
 
@@ -151,9 +166,11 @@ impl BuildTarget {
     }
 }
 
+/// The macros and flags for compiling, of a whole build target or of one of its sources.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Flags {
-    /// `None` occurs only in a source's flags, and takes away the target's definition.
+    /// Each macro's value. `None` occurs only in a source's flags, and takes away the build target's
+    /// definition.
     pub defines: IndexMap<String, Option<String>>,
     pub cflags: Vec<String>,
     pub cxxflags: Vec<String>,
@@ -162,16 +179,18 @@ pub struct Flags {
     pub cythonflags: Vec<String>,
 }
 
+/// A file that a build target compiles.
 #[derive(Debug, Clone, Default)]
-pub struct Source {
+pub struct SourceFile {
     pub path: PathBuf,
     pub kind: SourceKind,
-    /// From every `files` table that matches; they follow the target's.
+    /// The flags of every `files` table that matches the file. They follow the build target's.
     pub flags: Flags,
-    /// Empty unless a `files` table gives them.
+    /// The GPU architectures of this file alone. Empty unless a `files` table gives them.
     pub archs: Vec<Located>,
 }
 
+/// The language that a source file is written in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum SourceKind {
     #[default]
@@ -184,6 +203,7 @@ pub enum SourceKind {
 }
 
 impl SourceKind {
+    /// The kind that the suffix of `path` stands for, if xbuild can compile it.
     pub fn of(path: &Path) -> Option<Self> {
         Some(match path.extension()?.to_str()? {
             "c" => Self::C,
@@ -197,48 +217,54 @@ impl SourceKind {
     }
 }
 
-/// A `header` or a `template`, rendered. It has a `path`, an `output` or both.
+/// The text that a `header` or `template` table gives. It has a `path`, an `output` or both.
 #[derive(Debug, Clone, Default)]
-pub struct Generated {
+pub struct RenderedFile {
     pub place: Place,
     pub text: String,
-    /// Relative to `dirs.generated`.
+    /// The file's path below `dirs.generated`.
     pub path: Option<Located>,
-    /// Its path in the wheel.
+    /// The file's path in the wheel.
     pub output: Option<Located>,
 }
 
+/// A `proto` table: files for protoc, and what to generate from them.
 #[derive(Debug, Clone, Default)]
 pub struct Proto {
     pub place: Place,
-    /// `proto<N>` if not given.
+    /// The name for `uses`, which is `proto<N>` if the table gives none.
     pub name: Located,
+    /// The directory that `import` statements start from.
     pub root: PathBuf,
-    /// All below `root`.
+    /// The `.proto` files, all below `root`.
     pub sources: Vec<PathBuf>,
-    /// The include prefix, with `/`; may be empty.
+    /// The include prefix of the C++ code, which may be empty. `None` generates no C++.
     pub cpp: Option<String>,
-    /// The dotted package; may be empty.
+    /// The dotted package of the Python modules, which may be empty. `None` generates no Python.
     pub python: Option<String>,
 }
 
+/// A `cmake` table: a project to configure and build, and what to take from it.
 #[derive(Debug, Clone, Default)]
 pub struct CmakeProject {
     pub place: Place,
-    /// `cmake<N>` if not given.
+    /// The name for `uses`, which is `cmake<N>` if the table gives none.
     pub name: Located,
-    /// Holds a `CMakeLists.txt`.
+    /// The directory that holds `CMakeLists.txt`.
     pub source: PathBuf,
     /// `dirs.cmake`, which is `<dirs.build>/cmake/<name>/build`.
     pub build_dir: PathBuf,
-    /// In CMake's spelling, with those of `pass-env` that are set.
+    /// The cache variables, in CMake's spelling, followed by the `pass-env` variables that are set.
     pub defines: IndexMap<String, String>,
+    /// More arguments for configuring.
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,
+    /// The CMake targets to build. Empty means all.
     pub targets: Vec<String>,
-    /// `None` whenever there is something to `collect`.
+    /// The directory in the wheel where `cmake --install` lands. `None` if it is not given, or if
+    /// there is something to `collect`.
     pub dest: Option<Located>,
-    /// A glob in the build tree, and the directory in the wheel that gets its files.
+    /// Globs in the build tree, each with the directory in the wheel that gets its files.
     pub collect: Vec<(Located<Glob>, String)>,
 }
 
@@ -249,11 +275,12 @@ impl CmakeProject {
     }
 }
 
+/// A `files` table: prebuilt or other files to ship.
 #[derive(Debug, Clone, Default)]
-pub struct Files {
+pub struct FileSet {
     pub scheme: Scheme,
-    /// Never empty.
-    pub entries: Vec<FileEntry>,
+    /// What to ship: at least one file or directory.
+    pub entries: Vec<FileMapping>,
 }
 
 /// Where an installer puts a file. All but `Packages` are directories of the wheel's `.data`.
@@ -266,20 +293,22 @@ pub enum Scheme {
     Headers,
 }
 
+/// A file or directory to ship, and where it goes.
 #[derive(Debug, Clone, Default)]
-pub struct FileEntry {
+pub struct FileMapping {
     /// A file or directory that exists, or that a command, header or template will write.
     pub from: Located<PathBuf>,
     /// The directory that gets the file, or the directory's contents.
     pub dest: String,
 }
 
+/// A `command` table: a step of the build that the project defines.
 #[derive(Debug, Clone, Default)]
 pub struct CustomCommand {
     pub place: Place,
-    /// Never empty. It runs in the project's directory.
+    /// The program, then its arguments. It runs in the project's directory.
     pub run: Vec<String>,
     pub inputs: Vec<PathBuf>,
-    /// Never empty, and all under `dirs.build` or `dirs.generated`.
+    /// The files that the command writes: at least one, all under `dirs.build` or `dirs.generated`.
     pub outputs: Vec<PathBuf>,
 }

@@ -29,6 +29,3 @@ pub use members::Members;
 pub use project_files::{all_files, project_files};
 pub use sdist::write_sdist;
 pub use wheel::Wheel;
-
-// TRANSITIONAL
-pub use MemberContent as Content;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::{Grid, Variant};
 use crate::detect::Python;
-use crate::manifest::{FileEntry, Scheme};
+use crate::manifest::{FileMapping, Scheme};
 use crate::package::tree::{Exclusions, package_files, prebuilt_files};
 use crate::package::{Member, Members, merge_library_chains};
 use crate::plan::{Artifact, DATA_DIR, DIST_INFO_DIR, Role};
@@ -82,7 +82,7 @@ fn artifact_members(artifact: &Artifact, exclusions: Exclusions) -> Result<Vec<M
 
 /// The members for one file or directory of a `files` table.
 fn entry_members(
-    entry: &FileEntry,
+    entry: &FileMapping,
     scheme: Scheme,
     stem: &str,
     mut exclusions: Exclusions,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::languages::{self, GENERATORS, PrecompiledHeaders, Produces};
 use super::usage::{Usage, Used};
 use super::{Planner, unique};
-use crate::manifest::{BuildTarget, BuildTargetKind, Flags, Source, SourceKind};
+use crate::manifest::{BuildTarget, BuildTargetKind, Flags, SourceFile, SourceKind};
 
 /// What all sources of a build target share.
 pub struct BuildTargetContext<'a> {
@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
 
     /// Adds the steps of languages such as Cython, which translate. Returns the build target's
     /// sources, with each translated one replaced by its translation.
-    fn translate_sources(&mut self, context: &mut BuildTargetContext) -> Result<Vec<Source>> {
+    fn translate_sources(&mut self, context: &mut BuildTargetContext) -> Result<Vec<SourceFile>> {
         let mut sources = Vec::new();
         for source in &context.build_target.sources {
             let language = languages::of(source.kind);
@@ -112,7 +112,7 @@ impl<'a> Planner<'a> {
             {
                 context.include_dirs.push(dir.to_owned());
             }
-            sources.push(Source {
+            sources.push(SourceFile {
                 kind: SourceKind::of(&translation).unwrap_or(SourceKind::C),
                 path: translation,
                 ..source.clone()
@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
 }
 
 /// The sources that come with what is used, such as protoc's output or nanobind's runtime.
-fn sources_from_uses(usage: &Usage) -> Vec<Source> {
+fn sources_from_uses(usage: &Usage) -> Vec<SourceFile> {
     let mut sources = Vec::new();
     for used in &usage.all {
         match used {
@@ -189,8 +189,8 @@ fn sources_from_uses(usage: &Usage) -> Vec<Source> {
     sources
 }
 
-fn source_with_flags(path: &Path, flags: &[String]) -> Source {
-    Source {
+fn source_with_flags(path: &Path, flags: &[String]) -> SourceFile {
+    SourceFile {
         path: path.to_owned(),
         kind: SourceKind::of(path).unwrap_or(SourceKind::Cxx),
         flags: Flags {

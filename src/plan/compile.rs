@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::build_target::{BuildTargetContext, module_name};
 use super::{CompileCommand, Kind, Planner, Step, unique, with_suffix};
 use crate::detect::Compiler;
-use crate::manifest::{BuildTargetKind, Source};
+use crate::manifest::{BuildTargetKind, SourceFile};
 
 /// Variables that change what a compiler makes of the same command.
 pub const COMPILER_VARIABLES: [&str; 8] = [
@@ -29,7 +29,7 @@ impl Planner<'_> {
     pub(super) fn add_compile_step(
         &mut self,
         context: &BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
         compiler: &Compiler,
         mut step: Step,
         editor_command: Vec<String>,
@@ -79,7 +79,7 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn object_path(&self, context: &BuildTargetContext, source: &Source) -> PathBuf {
+    pub(super) fn object_path(&self, context: &BuildTargetContext, source: &SourceFile) -> PathBuf {
         let stem = self.intermediate_path("objects", &context.build_target.name, &source.path);
         with_suffix(&stem, ".o")
     }
@@ -126,7 +126,7 @@ impl Planner<'_> {
     pub(super) fn define_flags(
         &self,
         context: &BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Vec<String> {
         let build_target = context.build_target;
         let mut defines = IndexMap::new();

@@ -229,13 +229,13 @@ impl Planner<'_> {
     /// A tool that the table at `place` needs. If the tool is missing, the error points there.
     fn program(&self, program: Program, place: &Place) -> Result<Arc<Tool>> {
         let found = self.inputs.toolchain.program(program);
-        found.map_err(|error| place.needed(error))
+        found.map_err(|error| place.annotate_error(error))
     }
 
     /// A compiler that the table at `place` needs. If it is missing, the error points there.
     fn compiler(&self, kind: CompilerKind, place: &Place) -> Result<Arc<Compiler>> {
         let found = self.inputs.toolchain.compiler(kind);
-        found.map_err(|error| place.needed(error))
+        found.map_err(|error| place.annotate_error(error))
     }
 
     /// Whether there is a file at `path` now, before any step has run.

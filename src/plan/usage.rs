@@ -155,7 +155,7 @@ impl<'a> Resolver<'_, 'a> {
         }
         match toolchain.dependency(name) {
             Ok(dependency) => Ok(Used::Outside(dependency)),
-            Err(error) => Err(name.place.needed(error)),
+            Err(error) => Err(name.place.annotate_error(error)),
         }
     }
 }

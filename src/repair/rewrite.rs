@@ -15,7 +15,7 @@ use super::placement::{MemberChange, Placement};
 use super::provenance::package_of;
 use super::report::{Copied, RepairReport};
 use crate::binary::elf::Edits;
-use crate::manifest::{Patcher, RepairOptions};
+use crate::manifest::{PatcherChoice, RepairOptions};
 use crate::run_path::{self, Patching, is_nvrtc};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
@@ -205,7 +205,7 @@ impl Rewriter<'_> {
             binary.blob.apply(binary.with_elf(|elf| elf.strip())?);
         }
         let patch = binary.with_elf(|elf| elf.patch(edits))?;
-        if patch.is_some() && self.options.patcher == Patcher::Forbidden {
+        if patch.is_some() && self.options.patcher == PatcherChoice::Forbidden {
             return Err(failure(
                 format!("{} must be patched", binary.path),
                 "leave out --patcher none",

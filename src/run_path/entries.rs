@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::Route;
 use crate::sys::error::failure;
-use crate::sys::paths::{from_origin, normalize};
+use crate::sys::paths::{normalize, relative};
 use crate::target::Os;
 
 /// The directories that one binary must have the loader search, in order.
@@ -107,6 +107,16 @@ impl RunPath {
     }
 }
 
+/// The entry that leads from the directory `from` to `to`, such as `$ORIGIN/../lib`.
+fn from_origin(token: &str, from: &Path, to: &Path) -> String {
+    let path = relative(from, to);
+    if path.as_os_str().is_empty() {
+        token.to_owned()
+    } else {
+        format!("{token}/{}", path.display())
+    }
+}
+
 /// Whether an entry or a needed name starts with `$ORIGIN` or `${ORIGIN}`.
 pub fn starts_at_origin(entry: &str) -> bool {
     after_origin(entry).is_some()
@@ -140,6 +150,14 @@ mod tests {
         let spell = |origin: &str| run_path.spell_for_wheel("/site/pkg".as_ref(), origin.as_ref());
         assert_eq!(spell("/site/pkg").unwrap(), ["${ORIGIN}/./lib", "/opt/lib"]);
         assert_eq!(spell("/site").unwrap(), ["$ORIGIN/pkg/lib", "/opt/lib"]);
+    }
+
+    #[test]
+    fn origin_paths_climb_and_descend() {
+        let way = |from, to| from_origin("$ORIGIN", Path::new(from), Path::new(to));
+        assert_eq!(way("pkg/sub", "torch/lib"), "$ORIGIN/../../torch/lib");
+        assert_eq!(way("", "pkg.libs"), "$ORIGIN/pkg.libs");
+        assert_eq!(way("pkg", "pkg/."), "$ORIGIN");
     }
 
     #[test]

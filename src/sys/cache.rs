@@ -1,8 +1,9 @@
 //! The per-user cache: bounded in size, checked on every read, and safe to share between runs.
 //!
-//! A damaged entry reads as a miss, and a failed write is remembered for one warning. Neither fails a build.
+//! An entry is a file named by its kind and its key. A damaged entry reads as a miss, and a failed
+//! write gives one warning. Neither fails a build.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,53 +23,60 @@ use super::sealed;
 /// Raise this when the meaning of anything in the cache or the build directory changes.
 pub const FORMAT_VERSION: u32 = 2;
 const DEFAULT_LIMIT: u64 = 10 << 30;
+/// The kind of the entries that are raw content, keyed by its own digest.
 const BLOBS: &str = "blobs";
+/// An entry's time of last use is updated at most this often, which spares most of the writes.
+const LAST_USE_RESOLUTION: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Cache {
     root: PathBuf,
-    /// `None` when results are neither read nor written.
+    /// The directory of this format version's results. `None` when they are not read or written.
     store: Option<PathBuf>,
     limit: u64,
-    written: AtomicU64,
+    /// The size of the entries written since the last `trim`.
+    bytes_written: AtomicU64,
     write_error: OnceLock<String>,
 }
 
+/// An entry on disk that eviction may remove.
+struct StoredFile {
+    path: PathBuf,
+    size: u64,
+    last_used: Option<SystemTime>,
+}
+
 impl Cache {
+    /// The user's cache, placed and bounded as the environment says.
     pub fn open(env: &Env) -> Result<Self> {
-        let base = || {
-            env.path("XDG_CACHE_HOME")
-                .or_else(|| Some(env.path("HOME")?.join(".cache")))
-        };
-        let root = env
-            .path("XBUILD_CACHE_DIR")
-            .or_else(|| Some(base()?.join("xbuild")));
-        let root = root.ok_or_else(|| {
-            usage(
+        let Some(root) = root_from(env) else {
+            return Err(usage(
                 "HOME is not set, so the cache has no place",
                 "set XBUILD_CACHE_DIR",
-            )
-        })?;
-        let limit = env
-            .get("XBUILD_CACHE_SIZE")
-            .map_or(Ok(DEFAULT_LIMIT), parse_size)?;
+            ));
+        };
+        let limit = match env.get("XBUILD_CACHE_SIZE") {
+            Some(size) => parse_size(size)?,
+            None => DEFAULT_LIMIT,
+        };
         Ok(Self {
             limit,
             ..Self::at(&root)
         })
     }
 
+    /// The cache in the directory `root`, with the default limit.
     pub fn at(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
             store: Some(root.join("store").join(format!("v{FORMAT_VERSION}"))),
             limit: DEFAULT_LIMIT,
-            written: AtomicU64::new(0),
+            bytes_written: AtomicU64::new(0),
             write_error: OnceLock::new(),
         }
     }
 
-    /// Keeps the place for fetched tools, but neither reads nor writes results.
+    /// A cache that still holds fetched tools, but neither reads nor writes results.
     pub fn without_results(self) -> Self {
         Self {
             store: None,
@@ -84,16 +92,17 @@ impl Cache {
         &self.root
     }
 
-    /// Results of every format version. This is the part that the limit bounds.
+    /// The directory of the results of every format version, which is what the limit bounds.
     pub fn results_dir(&self) -> PathBuf {
         self.root.join("store")
     }
 
-    /// Where `--fetch` installs. Nothing here is evicted.
+    /// The directory that `--fetch` installs into. Nothing in it is evicted.
     pub fn tools_dir(&self) -> PathBuf {
         self.root.join("tools")
     }
 
+    /// The most bytes of results to keep.
     pub fn limit(&self) -> u64 {
         self.limit
     }
@@ -103,6 +112,7 @@ impl Cache {
         self.write_error.get().map(String::as_str)
     }
 
+    /// The value stored under `key`. `kind` names a subdirectory, one for each type of value.
     pub fn get<T: DeserializeOwned>(&self, kind: &str, key: Digest) -> Option<T> {
         let mut bytes = Vec::new();
         self.open_entry(kind, key)?.read_to_end(&mut bytes).ok()?;
@@ -113,16 +123,22 @@ impl Cache {
         self.write_entry(kind, key, |file| file.write_all(&sealed::encode(value)?));
     }
 
-    /// Stores content whose digest the caller knows. Readers check it.
+    /// Stores content whose digest the caller knows. `open_blob` checks that digest.
     pub fn put_blob(&self, digest: Digest, mut content: impl Read) {
-        self.write_entry(BLOBS, digest, |file| io::copy(&mut content, file).map(drop));
+        self.write_entry(BLOBS, digest, |file| {
+            io::copy(&mut content, file)?;
+            Ok(())
+        });
     }
 
     /// Opens a blob, at its start, after checking that it is intact.
     pub fn open_blob(&self, digest: Digest) -> Option<std::fs::File> {
         let mut file = self.open_entry(BLOBS, digest)?;
-        let is_intact = Digest::of_reader(&file).ok()? == digest;
-        (is_intact && io::Seek::rewind(&mut file).is_ok()).then_some(file)
+        if Digest::of_reader(&file).ok()? != digest {
+            return None;
+        }
+        file.rewind().ok()?;
+        Some(file)
     }
 
     fn entry_path(&self, kind: &str, key: Digest) -> Option<PathBuf> {
@@ -130,16 +146,13 @@ impl Cache {
         Some(self.store.as_ref()?.join(kind).join(&name[..1]).join(name))
     }
 
+    /// Opens an entry, and records the use in its modification time, which eviction goes by.
     fn open_entry(&self, kind: &str, key: Digest) -> Option<std::fs::File> {
         let file = std::fs::File::open(self.entry_path(kind, key)?).ok()?;
-        // Eviction goes by modification time. Marking use once a minute spares most of the writes.
-        if file
-            .metadata()
-            .ok()?
-            .modified()
-            .ok()?
+        let last_used = file.metadata().ok()?.modified().ok()?;
+        if last_used
             .elapsed()
-            .is_ok_and(|age| age > Duration::from_secs(60))
+            .is_ok_and(|age| age > LAST_USE_RESOLUTION)
         {
             let _ = file.set_modified(SystemTime::now());
         }
@@ -157,8 +170,8 @@ impl Cache {
         };
         let result = AtomicFile::create(&path).and_then(|mut pending| {
             fill(pending.file())?;
-            self.written
-                .fetch_add(pending.file().metadata()?.len(), Ordering::Relaxed);
+            let size = pending.file().metadata()?.len();
+            self.bytes_written.fetch_add(size, Ordering::Relaxed);
             pending.commit()
         });
         if let Err(error) = result {
@@ -166,58 +179,84 @@ impl Cache {
         }
     }
 
-    /// Evicts the entries used longest ago once the limit is passed. A running total spares most runs the walk.
+    /// Evicts the entries used longest ago, if the limit is passed. A running total, kept in the
+    /// file `size`, spares most runs the walk over all entries.
     pub fn trim(&self) {
-        let written = self.written.swap(0, Ordering::Relaxed);
-        let Some(tally) = self
-            .store
-            .as_ref()
-            .filter(|_| written > 0)
-            .map(|store| store.join("size"))
-        else {
+        let written = self.bytes_written.swap(0, Ordering::Relaxed);
+        let Some(store) = &self.store else {
             return;
         };
-        let Ok(mut pending) = AtomicFile::create(&tally) else {
+        if written == 0 {
+            return;
+        }
+
+        // The lock on the new total also makes concurrent runs trim in turn.
+        let total_path = store.join("size");
+        let Ok(mut new_total) = AtomicFile::create(&total_path) else {
             return;
         };
-        let known = std::fs::read_to_string(&tally)
+        let estimate = std::fs::read_to_string(&total_path)
             .ok()
-            .and_then(|text| text.parse::<u64>().ok());
-        let total = known
-            .map(|size| size.saturating_add(written))
-            .filter(|total| *total <= self.limit);
-        let total = total.unwrap_or_else(|| self.evict(&tally));
-        let _ = write!(pending.file(), "{total}").and_then(|()| pending.commit());
+            .and_then(|text| text.parse::<u64>().ok())
+            .map(|earlier| earlier.saturating_add(written));
+        let total = match estimate {
+            Some(total) if total <= self.limit => total,
+            _ => self.evict(store),
+        };
+        let _ = write!(new_total.file(), "{total}").and_then(|()| new_total.commit());
     }
 
-    fn evict(&self, tally: &Path) -> u64 {
-        let mut entries: Vec<_> = WalkDir::new(self.results_dir())
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_type().is_file() && entry.path().parent() != tally.parent())
-            .filter_map(|entry| {
-                entry
-                    .metadata()
-                    .ok()
-                    .map(|found| (found.modified().ok(), found.len(), entry))
-            })
-            .collect();
-        let mut total: u64 = entries.iter().map(|(_, size, _)| size).sum();
-        let goal = if total > self.limit {
-            self.limit / 10 * 8
-        } else {
-            total
-        };
-        entries.sort_by_key(|(used, ..)| *used);
-        for (_, size, entry) in entries {
-            if total > goal && std::fs::remove_file(entry.path()).is_ok() {
-                total -= size;
+    /// Measures the results and, if they exceed the limit, removes the oldest until a fifth of it
+    /// is free. Returns the size of what is left.
+    fn evict(&self, store: &Path) -> u64 {
+        let mut files = self.stored_files(store);
+        let mut total: u64 = files.iter().map(|file| file.size).sum();
+        if total <= self.limit {
+            return total;
+        }
+
+        let goal = self.limit / 10 * 8;
+        files.sort_by_key(|file| file.last_used);
+        for file in files {
+            if total > goal && std::fs::remove_file(&file.path).is_ok() {
+                total -= file.size;
             }
         }
         total
     }
+
+    /// The entries of every format version. The files directly in `store` are the running total's.
+    fn stored_files(&self, store: &Path) -> Vec<StoredFile> {
+        let mut files = Vec::new();
+        for entry in WalkDir::new(self.results_dir()).into_iter().flatten() {
+            if entry.file_type().is_file()
+                && entry.path().parent() != Some(store)
+                && let Ok(metadata) = entry.metadata()
+            {
+                files.push(StoredFile {
+                    path: entry.into_path(),
+                    size: metadata.len(),
+                    last_used: metadata.modified().ok(),
+                });
+            }
+        }
+        files
+    }
 }
 
+/// The cache's directory: `XBUILD_CACHE_DIR`, else `xbuild` in the user's XDG cache directory.
+fn root_from(env: &Env) -> Option<PathBuf> {
+    if let Some(root) = env.path("XBUILD_CACHE_DIR") {
+        return Some(root);
+    }
+    let caches = match env.path("XDG_CACHE_HOME") {
+        Some(caches) => caches,
+        None => env.path("HOME")?.join(".cache"),
+    };
+    Some(caches.join("xbuild"))
+}
+
+/// Reads a size such as `500M` or `1.5 GiB` as bytes. Every unit is a power of 1024.
 fn parse_size(text: &str) -> Result<u64> {
     let upper = text.trim().to_ascii_uppercase();
     let number = upper.trim_end_matches('B').trim_end_matches('I');
@@ -241,7 +280,8 @@ mod tests {
     #[test]
     fn damaged_entries_read_as_misses() {
         let dir = tempfile::tempdir().unwrap();
-        let (cache, key) = (Cache::at(dir.path()), Digest::of("content"));
+        let cache = Cache::at(dir.path());
+        let key = Digest::of("content");
         cache.put("numbers", key, &123);
         cache.put_blob(key, &b"content"[..]);
         assert_eq!(cache.get("numbers", key), Some(123));

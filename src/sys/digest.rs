@@ -7,6 +7,7 @@ use std::{fmt, hash};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
+/// A SHA-256 digest. It prints as hexadecimal, and is stored so in formats that people read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, hash::Hash)]
 pub struct Digest(pub [u8; 32]);
 
@@ -17,10 +18,8 @@ impl Digest {
 
     pub fn of_reader(reader: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 16, reader),
-            &mut hasher,
-        )?;
+        let mut buffered = io::BufReader::with_capacity(1 << 16, reader);
+        io::copy(&mut buffered, &mut hasher)?;
         Ok(hasher.finish())
     }
 
@@ -28,7 +27,8 @@ impl Digest {
         Self::of_reader(fs_err::File::open(path)?)
     }
 
-    /// A key made of any hashable value. Keys may differ between builds of xbuild, which only costs a miss.
+    /// A cache key made of any hashable value. Keys may differ between builds of xbuild, which only
+    /// costs a miss.
     pub fn of_value(value: &(impl hash::Hash + ?Sized)) -> Self {
         let mut hasher = Hasher::default();
         value.hash(&mut hasher);
@@ -48,12 +48,12 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        if from.is_human_readable() {
-            hex::serde::deserialize(from)
+        let bytes = if from.is_human_readable() {
+            hex::serde::deserialize(from)?
         } else {
-            Deserialize::deserialize(from)
-        }
-        .map(Self)
+            Deserialize::deserialize(from)?
+        };
+        Ok(Self(bytes))
     }
 }
 
@@ -69,6 +69,7 @@ impl fmt::Debug for Digest {
     }
 }
 
+/// Computes a [`Digest`] piece by piece, from bytes, as a writer, or from values that are `Hash`.
 #[derive(Default, Clone)]
 pub struct Hasher(Sha256);
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::error::usage;
 
+/// A process's environment variables and current directory.
 #[derive(Debug, Clone, Default)]
 pub struct Env {
     vars: BTreeMap<OsString, OsString>,
@@ -16,6 +17,7 @@ pub struct Env {
 }
 
 impl Env {
+    /// The environment of this process.
     pub fn capture() -> Result<Self> {
         let cwd = std::env::current_dir().context("cannot read the current directory")?;
         Ok(Self {
@@ -30,7 +32,7 @@ impl Env {
         self
     }
 
-    /// A variable's value. An empty one counts as unset.
+    /// A variable's value. One that is empty or is not UTF-8 counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.get_os(name)?.to_str()
     }
@@ -42,7 +44,7 @@ impl Env {
             .filter(|value| !value.is_empty())
     }
 
-    /// Every variable that is text, empty ones too.
+    /// Every variable that is UTF-8, empty ones too.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.vars
             .iter()
@@ -58,17 +60,14 @@ impl Env {
         super::paths::normalize(&self.cwd.join(path))
     }
 
+    /// A variable that holds one path, made absolute.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.get_os(name).map(|value| self.absolute(value))
     }
 
     /// The entries of a `:`-separated variable, made absolute.
     pub fn paths(&self, name: &str) -> Vec<PathBuf> {
-        let entries = self
-            .get_os(name)
-            .into_iter()
-            .flat_map(std::env::split_paths);
-        entries
+        std::env::split_paths(self.get_os(name).unwrap_or_default())
             .filter(|path| !path.as_os_str().is_empty())
             .map(|path| self.absolute(path))
             .collect()
@@ -99,7 +98,7 @@ impl Env {
         })
     }
 
-    /// Finds a command on `PATH`, or checks a path.
+    /// The executable that `program` names: a bare name on `PATH`, or a path.
     pub fn which(&self, program: impl AsRef<OsStr>) -> Option<PathBuf> {
         which::which_in(program, self.get_os("PATH"), &self.cwd).ok()
     }

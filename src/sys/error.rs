@@ -6,12 +6,14 @@ use std::fmt;
 #[derive(Debug, Clone)]
 pub struct Problem {
     pub message: String,
+    /// What the user can do about it. Empty if there is nothing to suggest.
     pub hint: String,
     /// The command line or the manifest is wrong, rather than the work having failed.
     pub is_usage: bool,
 }
 
 impl Problem {
+    /// The `Problem` inside `error`, beneath any context that was added to it.
     pub fn of(error: &anyhow::Error) -> Option<&Problem> {
         error.downcast_ref()
     }
@@ -25,7 +27,7 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
-/// Bad usage or a bad manifest: exit status 2.
+/// An error for bad usage or a bad manifest, which exits with status 2.
 pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
     Problem {
         message: message.into(),
@@ -35,7 +37,7 @@ pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Err
     .into()
 }
 
-/// The work failed: exit status 1.
+/// An error for work that failed, which exits with status 1.
 pub fn failure(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
     Problem {
         message: message.into(),

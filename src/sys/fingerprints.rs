@@ -1,10 +1,12 @@
 //! Digests of files, without reading again those that cannot have changed.
+//!
+//! As in git's index, a digest is kept under the file's `stat` data, here its [`Signature`].
 
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
@@ -14,141 +16,213 @@ use super::cache::Cache;
 use super::digest::Digest;
 use super::sealed;
 
-/// Files this large, such as compilers, are remembered for every project.
+/// The digests of files this large, such as compilers, go in the user's cache for every project.
 const SHARED_FROM_SIZE: u64 = 1 << 20;
+/// The kind of those entries in the cache.
+const CACHE_KIND: &str = "digests";
 
 /// The longest tick of the clock that Linux stamps files with, doubled.
 pub const CLOCK_TICK: Duration = Duration::from_millis(20);
+/// The tick of file systems that keep only whole seconds, doubled.
+const WHOLE_SECOND_TICK: Duration = Duration::from_secs(2);
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
-/// What the kernel says of a file. No write leaves it the same, because the change time cannot be set.
+/// A file's `stat` data. No write leaves it the same, because the change time cannot be set.
+///
+/// Stored records hold the fields by position, so their order is part of the cache's format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Signature(u64, u64, u64, i64, i64);
+pub struct Signature {
+    device: u64,
+    inode: u64,
+    size: u64,
+    /// The modification time (mtime), in nanoseconds since 1970.
+    modified: i64,
+    /// The change time (ctime), in nanoseconds since 1970.
+    changed: i64,
+}
 
 impl Signature {
+    /// The signature of the file at `path`, following links.
     pub fn of(path: &Path) -> io::Result<Self> {
-        let found = fs_err::metadata(path)?;
-        let nanos =
-            |seconds: i64, nanos: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanos);
-        let (modified, changed) = (
-            nanos(found.mtime(), found.mtime_nsec()),
-            nanos(found.ctime(), found.ctime_nsec()),
-        );
-        Ok(Self(
-            found.dev(),
-            found.ino(),
-            found.len(),
-            modified,
-            changed,
-        ))
+        let metadata = fs_err::metadata(path)?;
+        Ok(Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: to_nanos(metadata.mtime(), metadata.mtime_nsec()),
+            changed: to_nanos(metadata.ctime(), metadata.ctime_nsec()),
+        })
     }
 
     pub fn size(&self) -> u64 {
-        self.2
+        self.size
     }
 
-    pub fn settled_before(&self, time: SystemTime) -> bool {
-        self.settles_at() < time
-    }
-
-    /// The time from which the last change lies safely in the past. File clocks tick coarsely, so a second write
-    /// in the same tick would leave the signature as it is.
-    pub fn settles_at(&self) -> SystemTime {
-        let counts_whole_seconds = self.4 % 1_000_000_000 == 0;
-        let tick = if counts_whole_seconds {
-            Duration::from_secs(2)
+    /// The time after which any write is sure to change the signature. File clocks tick coarsely,
+    /// so a second write in the tick of the first would leave the signature as it is.
+    pub fn reliable_after(&self) -> SystemTime {
+        let tick = if self.changed % NANOS_PER_SECOND == 0 {
+            WHOLE_SECOND_TICK
         } else {
             CLOCK_TICK
         };
-        UNIX_EPOCH + Duration::from_nanos(self.4.max(0) as u64) + tick
+        UNIX_EPOCH + Duration::from_nanos(self.changed.max(0) as u64) + tick
+    }
+
+    /// Whether any write at `time` or later is sure to change the signature.
+    pub fn is_reliable_at(&self, time: SystemTime) -> bool {
+        self.reliable_after() < time
     }
 }
 
-#[derive(Default)]
-struct Known {
-    /// Each with whether this run has used it.
-    digests: HashMap<Signature, (Digest, bool)>,
-    has_news: bool,
+fn to_nanos(seconds: i64, nanos: i64) -> i64 {
+    seconds
+        .saturating_mul(NANOS_PER_SECOND)
+        .saturating_add(nanos)
 }
 
+/// Hashes files, each at most once for as long as its signature stays the same.
 pub struct Fingerprints {
     cache: Arc<Cache>,
-    known: Mutex<Known>,
+    table: Mutex<DigestTable>,
+}
+
+#[derive(Default)]
+struct DigestTable {
+    digests: HashMap<Signature, KnownDigest>,
+    /// This run has added a digest, so the table is worth saving.
+    has_additions: bool,
+}
+
+struct KnownDigest {
+    digest: Digest,
+    /// This run has asked for the digest. The others are not saved, which bounds the table.
+    is_used: bool,
 }
 
 impl Fingerprints {
     pub fn new(cache: Arc<Cache>) -> Self {
         Self {
             cache,
-            known: Mutex::default(),
+            table: Mutex::default(),
         }
     }
 
-    /// Adds what an earlier run saved.
+    /// Adds the digests that an earlier run saved at `path`.
     pub fn load(&self, path: &Path) {
         let saved: Vec<(Signature, Digest)> = sealed::read(path).unwrap_or_default();
-        let digests = &mut self.known().digests;
+        let digests = &mut self.table().digests;
         digests.reserve(saved.len());
         for (signature, digest) in saved {
-            digests.entry(signature).or_insert((digest, false));
+            digests.entry(signature).or_insert(KnownDigest {
+                digest,
+                is_used: false,
+            });
         }
     }
 
-    /// Saves what this run used, if any of it is new.
+    /// Saves the digests that this run used, if any of them is new.
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        let known = self.known();
-        let used = known
+        let table = self.table();
+        if !table.has_additions {
+            return Ok(());
+        }
+        let used: Vec<(&Signature, Digest)> = table
             .digests
             .iter()
-            .filter_map(|(signature, (digest, is_used))| is_used.then_some((signature, digest)));
-        if known.has_news {
-            sealed::write(path, &used.collect::<Vec<_>>())
-        } else {
-            Ok(())
-        }
+            .filter(|(_, known)| known.is_used)
+            .map(|(signature, known)| (signature, known.digest))
+            .collect();
+        sealed::write(path, &used)
     }
 
     /// The digest of the file as it is now.
     pub fn digest(&self, path: &Path) -> io::Result<Digest> {
-        Ok(self.observe(path)?.1)
+        let (_, digest) = self.observe(path)?;
+        Ok(digest)
     }
 
-    /// The digest, and the signature that the file had just before it was read.
+    /// The signature that the file had just before it was read, and its digest.
     pub fn observe(&self, path: &Path) -> io::Result<(Signature, Digest)> {
         let started = SystemTime::now();
         let signature = Signature::of(path)?;
-        if let Some(digest) = self.recall(signature) {
+        if let Some(digest) = self.look_up(signature) {
             return Ok((signature, digest));
         }
-        let shared_key = (signature.size() >= SHARED_FROM_SIZE)
-            .then(|| Digest::of_value(&(OsString::from(path), signature)));
-        let shared = shared_key.and_then(|key| self.cache.get("digests", key));
-        let digest = shared.map_or_else(|| Digest::of_file(path), Ok)?;
-        if signature.settled_before(started) && Signature::of(path)? == signature {
-            if let (Some(key), None) = (shared_key, shared) {
-                self.cache.put("digests", key, &digest);
+
+        let cache_key = cache_key(path, signature);
+        let cached = cache_key.and_then(|key| self.cache.get(CACHE_KIND, key));
+        let digest = match cached {
+            Some(digest) => digest,
+            None => Digest::of_file(path)?,
+        };
+
+        // A digest is kept only if no write, during the read or after it, can hide from the
+        // signature.
+        if signature.is_reliable_at(started) && Signature::of(path)? == signature {
+            if let Some(key) = cache_key
+                && cached.is_none()
+            {
+                self.cache.put(CACHE_KIND, key, &digest);
             }
-            let mut known = self.known();
-            known.digests.insert(signature, (digest, true));
-            known.has_news = true;
+            self.insert(signature, digest);
         }
         Ok((signature, digest))
     }
 
-    fn recall(&self, signature: Signature) -> Option<Digest> {
-        let mut known = self.known();
-        let (digest, is_used) = known.digests.get_mut(&signature)?;
-        *is_used = true;
-        Some(*digest)
+    /// The digest kept under `signature`, which now counts as used.
+    fn look_up(&self, signature: Signature) -> Option<Digest> {
+        let mut table = self.table();
+        let known = table.digests.get_mut(&signature)?;
+        known.is_used = true;
+        Some(known.digest)
     }
 
-    fn known(&self) -> std::sync::MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn insert(&self, signature: Signature, digest: Digest) {
+        let mut table = self.table();
+        table.digests.insert(
+            signature,
+            KnownDigest {
+                digest,
+                is_used: true,
+            },
+        );
+        table.has_additions = true;
     }
+
+    fn table(&self) -> MutexGuard<'_, DigestTable> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The key of a file's digest in the user's cache. `None` for a file too small to be kept there.
+fn cache_key(path: &Path, signature: Signature) -> Option<Digest> {
+    if signature.size() < SHARED_FROM_SIZE {
+        return None;
+    }
+    Some(Digest::of_value(&(OsString::from(path), signature)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_signature_is_stored_and_hashed_as_its_five_numbers() {
+        let signature = Signature {
+            device: 1,
+            inode: 2,
+            size: 3,
+            modified: 4,
+            changed: 5,
+        };
+        let numbers = (1u64, 2u64, 3u64, 4i64, 5i64);
+        assert_eq!(
+            sealed::encode(&signature).unwrap(),
+            sealed::encode(&numbers).unwrap()
+        );
+        assert_eq!(Digest::of_value(&signature), Digest::of_value(&numbers));
+    }
 
     #[test]
     fn an_edit_that_keeps_size_and_time_is_seen() {

@@ -24,19 +24,22 @@ pub struct GitDescription {
     pub tag: Option<String>,
     /// The number of commits since that tag.
     pub distance: u64,
+    /// The commit that is checked out, in full.
     pub hash: String,
+    /// A tracked file differs from that commit.
     pub is_dirty: bool,
 }
 
 /// A directory inside a git repository.
 pub struct Checkout<'a> {
     dir: &'a Path,
+    /// The directory that holds `.git`: `dir` or one above it.
     repository: &'a Path,
     env: &'a Env,
 }
 
 impl<'a> Checkout<'a> {
-    /// `None` if `dir` is in no repository.
+    /// The checkout that `dir` is part of. `None` if it is in no repository.
     pub fn at(dir: &'a Path, env: &'a Env) -> Option<Self> {
         let repository = dir.ancestors().find(|above| above.join(".git").exists())?;
         Some(Self {
@@ -49,11 +52,8 @@ impl<'a> Checkout<'a> {
     /// The commit that is checked out. `None` before the first commit.
     pub fn hash(&self) -> Result<Option<String>> {
         // Unlike `rev-parse HEAD`, this succeeds before the first commit.
-        let listed =
-            stdout_of(
-                self.git()?
-                    .args(["rev-list", "--ignore-missing", "-1", "HEAD", "--"]),
-            )?;
+        let args = ["rev-list", "--ignore-missing", "-1", "HEAD", "--"];
+        let listed = stdout_of(self.git()?.args(args))?;
         Ok(Some(listed.trim().to_owned()).filter(|hash| !hash.is_empty()))
     }
 
@@ -83,13 +83,8 @@ impl<'a> Checkout<'a> {
         if self.env.which("git").is_none() {
             return Ok(Vec::new());
         }
-        let listed = stdout_of(self.git()?.args([
-            "ls-files",
-            "-z",
-            "--cached",
-            "--ignored",
-            "--exclude-standard",
-        ]))?;
+        let options = ["-z", "--cached", "--ignored", "--exclude-standard"];
+        let listed = stdout_of(self.git()?.arg("ls-files").args(options))?;
         Ok(listed
             .split('\0')
             .map(PathBuf::from)
@@ -97,6 +92,7 @@ impl<'a> Checkout<'a> {
             .collect())
     }
 
+    /// A git command that runs in the directory, and still lacks its subcommand.
     fn git(&self) -> Result<Command> {
         let Some(program) = self.env.which("git") else {
             return Err(failure(

@@ -54,7 +54,9 @@ pub struct IgnoreList {
 #[derive(Debug, Clone)]
 struct IgnoreLine {
     glob: Glob,
+    /// The line starts with `!`.
     is_negated: bool,
+    /// The line ends with `/`.
     only_directories: bool,
 }
 

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use indexmap::IndexSet;
 
-/// Each item at its first place only.
+/// `items` without repeats. Each stays where it first occurs.
 pub fn unique<T: Hash + Eq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     IndexSet::<T>::from_iter(items).into_iter().collect()
 }

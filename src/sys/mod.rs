@@ -1,4 +1,10 @@
-//! What every stage needs from the operating system.
+//! What every stage needs from the operating system, and a few helpers that know nothing of wheels.
+//!
+//! [`mod@env`] is read once and passed down; the commands that [`process`] and [`git`] run see only
+//! that environment. State on disk is built up in layers: [`atomic`] makes a file appear whole,
+//! [`sealed`] puts a [`digest`] in front of it so that damage shows, [`cache`] keeps such files per
+//! user within a size limit, and [`fingerprints`] uses them to avoid hashing a file twice.
+//! [`error`] gives errors a remedy and an exit status. The other files stand alone.
 
 pub mod atomic;
 pub mod cache;

@@ -8,16 +8,19 @@ pub fn normalize(path: &Path) -> PathBuf {
     for component in path.components() {
         match (component, result.components().next_back()) {
             (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => drop(result.pop()),
+            (Component::ParentDir, Some(Component::Normal(_))) => {
+                result.pop();
+            }
             _ => result.push(component),
         }
     }
     result
 }
 
-/// The way from the directory `from` to `to`; empty when they are the same.
+/// The relative path from the directory `from` to `to`. It is empty when they are the same.
 pub fn relative(from: &Path, to: &Path) -> PathBuf {
-    let (from, to) = (normalize(from), normalize(to));
+    let from = normalize(from);
+    let to = normalize(to);
     let shared = from
         .components()
         .zip(to.components())
@@ -25,14 +28,6 @@ pub fn relative(from: &Path, to: &Path) -> PathBuf {
         .count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
     up.chain(to.components().skip(shared)).collect()
-}
-
-/// A run-time search path entry that leads from `from` to `to`, such as `$ORIGIN/../lib`.
-pub fn from_origin(origin: &str, from: &Path, to: &Path) -> String {
-    match relative(from, to) {
-        way if way.as_os_str().is_empty() => origin.to_owned(),
-        way => format!("{origin}/{}", way.display()),
-    }
 }
 
 /// The path of `name` in a directory of an archive, where `""` and `"."` are the root.
@@ -58,13 +53,5 @@ mod tests {
         let joined = [("", "a"), (".", "a"), ("a", ""), ("a/", "b")]
             .map(|(dir, name)| member_path(dir, name));
         assert_eq!(joined, ["a", "a", "a", "a/b"]);
-    }
-
-    #[test]
-    fn origin_paths_climb_and_descend() {
-        let way = |from, to| from_origin("$ORIGIN", Path::new(from), Path::new(to));
-        assert_eq!(way("pkg/sub", "torch/lib"), "$ORIGIN/../../torch/lib");
-        assert_eq!(way("", "pkg.libs"), "$ORIGIN/pkg.libs");
-        assert_eq!(way("pkg", "pkg/."), "$ORIGIN");
     }
 }

@@ -1,29 +1,31 @@
-//! Short commands whose output is the answer.
+//! Runs short commands for their output, and shows commands as a shell would take them.
 
 use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-/// Words as one line that can be pasted into a shell.
+/// `words` as one line that can be pasted into a shell.
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_=+/.,:@%".contains(c);
-    let quote = |word: &str| match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    words
+    let quoted: Vec<String> = words
         .into_iter()
-        .map(|word| quote(word.as_ref()))
-        .collect::<Vec<_>>()
-        .join(" ")
+        .map(|word| shell_quote(word.as_ref()))
+        .collect();
+    quoted.join(" ")
 }
 
+fn shell_quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_=+/.,:@%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// The program and arguments of `command`, as a [`shell_line`].
 pub fn command_line(command: &Command) -> String {
-    shell_line(
-        std::iter::once(command.get_program())
-            .chain(command.get_args())
-            .map(|word| word.to_string_lossy()),
-    )
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    shell_line(words.map(|word| word.to_string_lossy()))
 }
 
 /// Runs a command to its end. Unless it succeeds, the error holds the command and all it printed.
@@ -45,6 +47,7 @@ pub fn output_of(command: &mut Command) -> Result<Output> {
     Ok(output)
 }
 
+/// Like [`output_of`], for the standard output alone, as text.
 pub fn stdout_of(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output_of(command)?.stdout).into_owned())
 }

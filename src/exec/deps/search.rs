@@ -35,7 +35,7 @@ impl DirListings {
             return Listing::default();
         };
         // A directory that changed within this tick of the clock could change again unnoticed.
-        if signature.settled_before(now) {
+        if signature.is_reliable_at(now) {
             self.0.get(&signature, || read_listing(dir))
         } else {
             read_listing(dir)

@@ -125,7 +125,7 @@ impl<'a> CommandRunner<'a> {
     /// Sleeps until the file's last change can no longer be mistaken for a new one.
     fn wait_until_settled(&self, path: &Path) {
         let signature = Signature::of(path);
-        sleep_until(signature.map_or(self.earliest_start, |signature| signature.settles_at()));
+        sleep_until(signature.map_or(self.earliest_start, |signature| signature.reliable_after()));
     }
 }
 
@@ -159,7 +159,7 @@ fn changed_since(path: &Path, time: SystemTime) -> bool {
     let Ok(signature) = Signature::of(path) else {
         return true;
     };
-    (time..SystemTime::now() + LONGEST_SETTLING).contains(&signature.settles_at())
+    (time..SystemTime::now() + LONGEST_SETTLING).contains(&signature.reliable_after())
 }
 
 fn sleep_until(time: SystemTime) {

@@ -9,7 +9,7 @@ fn when_keeps_or_drops_a_table_without_reading_the_rest_of_it() {
     let sample = extension("when = 'cuda and not debug'\ncflags = ['{{ deps.cuda.major }}']");
     assert!(sample.settings().targets.is_empty());
     assert!(sample.asked.borrow().is_empty());
-    assert_eq!(sample.on("cuda").target().flags.cflags, ["13"]);
+    assert_eq!(sample.on("cuda").build_target().flags.cflags, ["13"]);
 }
 
 #[test]
@@ -20,7 +20,7 @@ fn branches_merge_in_file_order() {
          if.cuda.cflags = ['-never']\n\
          if.\"platform.os == 'linux'\" = { cflags = '{{ [\"-d\"] }}', defines = { A = false, if.true.C = 0x1F } }",
     )
-    .target();
+    .build_target();
     assert_eq!(target.flags.cflags, ["-a", "-b", "-c", "-d"]);
     assert_eq!(*target.c_std.unwrap(), "c11");
     assert_eq!(
@@ -61,7 +61,7 @@ fn one_expression_keeps_its_type_and_a_list_is_spliced() {
         ..sample
     }
     .has("x-y", "1");
-    let target = sample.target();
+    let target = sample.build_target();
     assert_eq!(
         target.flags.cflags,
         ["-a", "-I/x-y", "-pthread", "11", "v1.2"]
@@ -76,7 +76,11 @@ fn versions_compare_as_versions_and_lose_their_label() {
         r#""{{ deps.torch.version }}", "{{ 'new' if deps.torch.version is version('>=2.9') }}""#,
     );
     assert_eq!(
-        sample.has("torch", "2.11.0+cu130").target().flags.cflags,
+        sample
+            .has("torch", "2.11.0+cu130")
+            .build_target()
+            .flags
+            .cflags,
         ["2.11.0", "new"]
     );
 }
@@ -93,7 +97,7 @@ fn a_variable_is_optional_only_with_a_default() {
         sample()
             .var("B", "{{ x }}")
             .var("C", "OFF")
-            .target()
+            .build_target()
             .flags
             .cflags,
         ["-D{{ x }}"]
@@ -103,7 +107,7 @@ fn a_variable_is_optional_only_with_a_default() {
             .var("A", "a")
             .var("B", "")
             .var("C", "yes")
-            .target()
+            .build_target()
             .flags
             .cflags,
         ["a", "-D", "c"]

@@ -23,7 +23,7 @@ fn template(text: &str) -> Sample {
 
 fn entries(sample: Sample) -> Vec<String> {
     let describe =
-        |entry: &FileEntry| format!("{} > {}", relative([&entry.from.value])[0], entry.dest);
+        |entry: &FileMapping| format!("{} > {}", relative([&entry.from.value])[0], entry.dest);
     sample
         .settings()
         .files

@@ -1,12 +1,12 @@
 //! Manifests resolved against a project that exists only in memory.
 
+mod build_targets;
 mod conditions;
 mod features;
 mod generators;
 mod keys;
 mod metadata;
 mod reference;
-mod targets;
 mod versions;
 
 use std::cell::RefCell;
@@ -23,6 +23,7 @@ use crate::sys::glob::{self, Glob, Wildcards};
 const ROOT: &str = "/home/a [b]*/demo";
 const PROJECT: &str = "[project]\nname = 'demo'\nversion = '1.2'\n";
 
+/// A manifest with the files, environment, flags and installed libraries to resolve it against.
 #[derive(Default)]
 struct Sample {
     text: String,
@@ -43,6 +44,7 @@ fn sample(text: &str) -> Sample {
     whole(&format!("{PROJECT}{text}"))
 }
 
+/// A project with a package, whose whole manifest is `text`.
 fn whole(text: &str) -> Sample {
     Sample {
         text: text.to_owned(),
@@ -110,12 +112,11 @@ impl Sample {
             os: "linux".into(),
             arch: "x86_64".into(),
         };
-        let (env, editable) = (&self.env, self.editable);
         let facts = Facts {
-            env,
+            env: &self.env,
             python: &python,
             platform: &platform,
-            editable,
+            editable: self.editable,
             files: self,
             dependencies: self,
         };
@@ -145,7 +146,7 @@ impl Sample {
     }
 
     #[track_caller]
-    fn target(&self) -> BuildTarget {
+    fn build_target(&self) -> BuildTarget {
         self.settings().targets.remove(0)
     }
 

@@ -1,24 +1,25 @@
 //! docs/manifest.md says what the model says.
 
-use super::super::names::FACTS;
+use super::super::expressions::FACT_TABLES;
+use super::super::field::Field;
 use super::super::shape::{Key, Shape, TableShape};
+use super::super::tables::RootTable;
 use super::*;
 
 const PAGE: &str = include_str!("../../../docs/manifest.md");
 
+/// Adds every table that a value of this shape can hold, each once.
 fn collect(shape: Shape, tables: &mut Vec<&'static TableShape>) {
     match shape {
         Shape::List(inner) | Shape::Map(inner) => collect(*inner, tables),
         Shape::Table(table) if !tables.iter().any(|known| known.name == table.name) => {
             tables.push(table);
-            table
-                .shares
-                .into_iter()
-                .for_each(|shared| collect(Shape::Table(shared), tables));
-            table
-                .own_keys
-                .iter()
-                .for_each(|key| collect(key.shape, tables));
+            if let Some(shared) = table.shares {
+                collect(Shape::Table(shared), tables);
+            }
+            for key in table.own_keys {
+                collect(key.shape, tables);
+            }
         }
         _ => {}
     }
@@ -54,7 +55,7 @@ fn every_table_is_documented_with_exactly_its_keys() {
 
 #[test]
 fn every_name_is_documented() {
-    for (fact, members) in FACTS {
+    for (fact, members) in FACT_TABLES {
         let first_cell = format!("| `{}` |", fact.replace("deps", "deps.<name>"));
         let row = PAGE.lines().find(|line| line.starts_with(&first_cell));
         assert!(

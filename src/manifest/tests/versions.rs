@@ -119,7 +119,10 @@ fn an_sdist_remembers_its_version_and_commit_even_inside_another_repository() {
 fn git_is_not_asked_unless_the_manifest_needs_it() {
     let sample = extension("cflags = ['{{ project.version }}']");
     assert_eq!(
-        (sample.target().flags.cflags, sample.sdist().remembered),
+        (
+            sample.build_target().flags.cflags,
+            sample.sdist().remembered
+        ),
         (vec!["1.2".to_owned()], vec![])
     );
     assert!(sample.asked.borrow().is_empty());
@@ -172,7 +175,7 @@ fn only_cuda_builds_get_a_label_unless_one_is_asked_for() {
 fn the_versions_parts_can_be_read() {
     let list = "cflags = ['{{ project.version }} {{ project.public_version }} {{ project.minor }}.{{ project.patch }}']";
     assert_eq!(
-        extension(list).on("cuda").target().flags.cflags,
+        extension(list).on("cuda").build_target().flags.cflags,
         ["1.2+cu130 1.2 2.0"]
     );
 }

@@ -19,9 +19,6 @@ use super::{Member, merge_library_chains};
 use crate::sys::error::{failure, usage};
 use crate::sys::paths::member_path;
 
-// TRANSITIONAL
-pub use self::{Exclusions as Filter, utf8_part as text_of};
-
 /// What to leave out of a directory.
 #[derive(Clone, Copy)]
 pub struct Exclusions<'a> {

@@ -21,7 +21,7 @@ pub use c::{PRECOMPILED_DIR, PrecompiledHeaders};
 use super::Planner;
 use super::build_target::BuildTargetContext;
 use crate::detect::CompilerKind;
-use crate::manifest::{BuildTarget, Located, Place, Source, SourceKind};
+use crate::manifest::{BuildTarget, Located, Place, SourceFile, SourceKind};
 
 /// The language of each kind of source.
 pub(super) fn of(kind: SourceKind) -> &'static dyn Language {
@@ -40,7 +40,7 @@ pub(super) const GENERATORS: [&dyn Generator; 3] =
 
 /// The languages of `sources`, in the order in which their kinds first appear.
 pub(super) fn among<'s>(
-    sources: impl IntoIterator<Item = &'s Source>,
+    sources: impl IntoIterator<Item = &'s SourceFile>,
 ) -> impl Iterator<Item = &'static dyn Language> {
     let mut kinds = Vec::new();
     for source in sources {
@@ -70,7 +70,7 @@ pub(super) trait Language {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Result<PathBuf>;
 
     /// Adds steps that several sources share. It is called once for each build target, after
@@ -79,7 +79,7 @@ pub(super) trait Language {
         &self,
         _planner: &mut Planner,
         _context: &mut BuildTargetContext,
-        _sources: &[Source],
+        _sources: &[SourceFile],
     ) -> Result<()> {
         Ok(())
     }

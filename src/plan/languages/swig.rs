@@ -8,7 +8,7 @@ use regex_lite::Regex;
 
 use super::{Language, Produces};
 use crate::detect::{Program, Tool};
-use crate::manifest::{BuildTarget, Source, SourceKind, WrapperLanguage};
+use crate::manifest::{BuildTarget, SourceFile, SourceKind, WrapperLanguage};
 use crate::plan::build_target::{BuildTargetContext, module_name};
 use crate::plan::{Cost, ImplicitInputs, InputScanner, Planner, Role, ScanRequest, Step};
 
@@ -26,7 +26,7 @@ impl Language for Swig {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Result<PathBuf> {
         let build_target = context.build_target;
         let swig = planner.program(Program::Swig, &build_target.place)?;
@@ -85,7 +85,7 @@ impl SwigOutputs {
 fn swig_step(
     planner: &Planner,
     context: &BuildTargetContext,
-    source: &Source,
+    source: &SourceFile,
     swig: &Tool,
     outputs: &SwigOutputs,
 ) -> Step {

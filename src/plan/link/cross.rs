@@ -61,7 +61,7 @@ impl Link<'_> {
             }
         }
         let error = self.missing_library(name, passed_over.first());
-        Err(owner.place.needed(error))
+        Err(owner.place.annotate_error(error))
     }
 
     /// The error for a library of which there is at best a file for another processor.

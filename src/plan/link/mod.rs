@@ -19,7 +19,7 @@ use super::languages::{self, LinkInputs};
 use super::usage::Used;
 use super::{Cost, Kind, Lookup, Planner, Role, Step, platform};
 use crate::detect::{Compiler, CompilerKind};
-use crate::manifest::{BuildTarget, BuildTargetKind, Linkage, Source, WrapperLanguage};
+use crate::manifest::{BuildTarget, BuildTargetKind, Linkage, SourceFile, WrapperLanguage};
 use crate::sys::error::failure;
 use crate::sys::paths::member_path;
 
@@ -28,7 +28,7 @@ impl Planner<'_> {
     pub(super) fn add_link_step(
         &mut self,
         context: &BuildTargetContext,
-        sources: &[Source],
+        sources: &[SourceFile],
         objects: Vec<PathBuf>,
     ) -> Result<()> {
         let build_target = context.build_target;
@@ -97,7 +97,7 @@ impl Planner<'_> {
         objects: &[PathBuf],
     ) -> Result<Step> {
         let Some(ar) = &compiler.ar else {
-            return Err(build_target.place.needed(failure(
+            return Err(build_target.place.annotate_error(failure(
                 "a static library needs `ar`, and there is none",
                 "install binutils",
             )));
@@ -178,8 +178,8 @@ fn is_archive(build_target: &BuildTarget) -> bool {
 }
 
 /// The compiler that links: C's, unless some code in the binary needs another's run-time library.
-fn linker_driver(context: &BuildTargetContext, sources: &[Source]) -> CompilerKind {
-    let of_source = |source: &Source| languages::of(source.kind).linker_driver();
+fn linker_driver(context: &BuildTargetContext, sources: &[SourceFile]) -> CompilerKind {
+    let of_source = |source: &SourceFile| languages::of(source.kind).linker_driver();
     let mut needed: Vec<_> = sources.iter().map(of_source).collect();
     for used in &context.usage.all {
         match used {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::PreprocessorScanner;
 use crate::detect::{Compiler, CompilerKind};
-use crate::manifest::{Source, SourceKind};
+use crate::manifest::{SourceFile, SourceKind};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::{Cost, Planner, Step, platform};
 
@@ -17,7 +17,11 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn of(planner: &Planner, context: &BuildTargetContext, source: &Source) -> Result<Self> {
+    pub fn of(
+        planner: &Planner,
+        context: &BuildTargetContext,
+        source: &SourceFile,
+    ) -> Result<Self> {
         let env = planner.inputs.env;
         let options = LanguageOptions::of(context, source);
         let compiler = planner.compiler(options.compiler, &context.build_target.place)?;
@@ -65,7 +69,7 @@ struct LanguageOptions {
 }
 
 impl LanguageOptions {
-    fn of(context: &BuildTargetContext, source: &Source) -> Self {
+    fn of(context: &BuildTargetContext, source: &SourceFile) -> Self {
         let build_target = context.build_target;
         if source.kind == SourceKind::Cxx {
             return Self {
@@ -88,7 +92,7 @@ impl LanguageOptions {
     }
 }
 
-fn guess_cost(planner: &Planner, context: &BuildTargetContext, source: &Source) -> Cost {
+fn guess_cost(planner: &Planner, context: &BuildTargetContext, source: &SourceFile) -> Cost {
     let mut cost = match source.kind {
         SourceKind::Cxx if context.usage.has_framework() => Cost::guess(8.0, 2400),
         SourceKind::Cxx => Cost::guess(2.0, 600),

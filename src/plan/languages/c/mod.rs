@@ -19,7 +19,7 @@ pub use scanner::PreprocessorScanner;
 use self::invocation::Invocation;
 use super::{Language, Produces};
 use crate::detect::CompilerKind;
-use crate::manifest::Source;
+use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::prefix_maps::MapsFor;
 use crate::plan::{Planner, Step, with_suffix};
@@ -36,7 +36,7 @@ impl Language for C {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Result<PathBuf> {
         add_step(planner, context, source)
     }
@@ -53,7 +53,7 @@ impl Language for Cxx {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        sources: &[Source],
+        sources: &[SourceFile],
     ) -> Result<()> {
         context.precompiled_headers = precompile::add_steps(planner, context, sources)?;
         Ok(())
@@ -63,7 +63,7 @@ impl Language for Cxx {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Result<PathBuf> {
         add_step(planner, context, source)
     }
@@ -77,7 +77,7 @@ impl Language for Cxx {
 fn add_step(
     planner: &mut Planner,
     context: &BuildTargetContext,
-    source: &Source,
+    source: &SourceFile,
 ) -> Result<PathBuf> {
     let Invocation { compiler, step } = Invocation::of(planner, context, source)?;
     let object = planner.object_path(context, source);

@@ -9,7 +9,7 @@ use super::flags::{UserFlags, check_compression};
 use super::nvcc::Nvcc;
 use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, survives_nvcc};
 use crate::detect::Compiler;
-use crate::manifest::Source;
+use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
 use crate::plan::languages::c::PreprocessorScanner;
@@ -29,7 +29,7 @@ const LINE_INFO: &[&str] = &["-lineinfo", "--generate-line-info"];
 pub fn add_step(
     planner: &mut Planner,
     context: &BuildTargetContext,
-    source: &Source,
+    source: &SourceFile,
 ) -> Result<PathBuf> {
     let toolchain = planner.inputs.toolchain;
     let nvcc = Nvcc::needed_by(planner, &context.build_target.place)?;
@@ -55,7 +55,7 @@ pub fn add_step(
 pub struct CudaCompile<'c> {
     pub planner: &'c Planner<'c>,
     pub context: &'c BuildTargetContext<'c>,
-    pub source: &'c Source,
+    pub source: &'c SourceFile,
     pub nvcc: Nvcc<'c>,
     /// nvcc's host compiler.
     pub host: &'c Compiler,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::detect::Toolkit;
-use crate::manifest::{BuildTarget, Source};
+use crate::manifest::{BuildTarget, SourceFile};
 use crate::plan::Planner;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
@@ -16,7 +16,7 @@ pub struct UserFlags {
 }
 
 impl UserFlags {
-    pub fn of(build_target: &BuildTarget, source: &Source, env: &Env) -> Result<Self> {
+    pub fn of(build_target: &BuildTarget, source: &SourceFile, env: &Env) -> Result<Self> {
         let mut all = build_target.flags.nvccflags.clone();
         all.extend_from_slice(&source.flags.nvccflags);
         let manifest_count = all.len();

@@ -20,7 +20,7 @@ pub use quoting::for_host_compiler;
 
 use super::{Language, LinkInputs, Produces};
 use crate::detect::CompilerKind;
-use crate::manifest::{BuildTarget, Source, SourceKind};
+use crate::manifest::{BuildTarget, SourceFile, SourceKind};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::{Planner, unique};
 
@@ -35,7 +35,7 @@ impl Language for Cuda {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Result<PathBuf> {
         compile::add_step(planner, context, source)
     }
@@ -70,7 +70,7 @@ impl Language for Cuda {
     }
 }
 
-fn cuda_sources(build_target: &BuildTarget) -> impl Iterator<Item = &Source> {
+fn cuda_sources(build_target: &BuildTarget) -> impl Iterator<Item = &SourceFile> {
     let sources = build_target.sources.iter();
     sources.filter(|source| source.kind == SourceKind::Cuda)
 }

@@ -26,7 +26,7 @@ impl<'a> Nvcc<'a> {
         {
             return Ok(Self { toolkit, tool });
         }
-        Err(place.needed(failure(
+        Err(place.annotate_error(failure(
             "the CUDA toolkit has no nvcc",
             "choose another with --cuda=PATH, or add --fetch",
         )))

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::{Language, Produces};
 use crate::detect::{Program, Tool};
-use crate::manifest::{Source, WrapperLanguage};
+use crate::manifest::{SourceFile, WrapperLanguage};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
 use crate::plan::{Cost, Discovery, Planner, Step, unique, with_suffix};
@@ -34,7 +34,7 @@ impl Language for Cython {
         &self,
         planner: &mut Planner,
         context: &mut BuildTargetContext,
-        source: &Source,
+        source: &SourceFile,
     ) -> Result<PathBuf> {
         let cython = planner.program(Program::Cython, &context.build_target.place)?;
         let runner = add_runner(planner);
@@ -64,14 +64,14 @@ fn add_runner(planner: &mut Planner) -> PathBuf {
 struct CythonModule<'m> {
     planner: &'m Planner<'m>,
     context: &'m BuildTargetContext<'m>,
-    source: &'m Source,
+    source: &'m SourceFile,
     output_dir: PathBuf,
     /// Whether the output is C++ rather than C.
     is_cxx: bool,
 }
 
 impl<'m> CythonModule<'m> {
-    fn new(planner: &'m Planner, context: &'m BuildTargetContext, source: &'m Source) -> Self {
+    fn new(planner: &'m Planner, context: &'m BuildTargetContext, source: &'m SourceFile) -> Self {
         let build_target = context.build_target;
         let text = planner.inputs.files.read_text(&source.path);
         Self {

@@ -21,8 +21,8 @@ use anyhow::Result;
 
 pub use self::step::{PRECOMPILED_DIR, PrecompiledHeaders};
 use super::invocation::Invocation;
-use crate::detect::Family;
-use crate::manifest::{Source, SourceKind};
+use crate::detect::CompilerFamily;
+use crate::manifest::{SourceFile, SourceKind};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::{Planner, starts_with_any};
 
@@ -57,7 +57,7 @@ const INCOMPATIBLE_FLAGS: [&str; 15] = [
 pub fn add_steps(
     planner: &mut Planner,
     context: &BuildTargetContext,
-    sources: &[Source],
+    sources: &[SourceFile],
 ) -> Result<HashMap<PathBuf, PrecompiledHeaders>> {
     let mut by_source = HashMap::new();
     let fewest = match context.build_target.precompile {
@@ -92,8 +92,11 @@ pub fn add_steps(
 }
 
 /// The C++ sources that exist already, in lists that each have the same flags.
-fn candidates_by_flags<'s>(planner: &Planner, sources: &'s [Source]) -> Vec<Vec<&'s Source>> {
-    let mut lists: Vec<Vec<&Source>> = Vec::new();
+fn candidates_by_flags<'s>(
+    planner: &Planner,
+    sources: &'s [SourceFile],
+) -> Vec<Vec<&'s SourceFile>> {
+    let mut lists: Vec<Vec<&SourceFile>> = Vec::new();
     for source in sources {
         if source.kind != SourceKind::Cxx || planner.is_in_build_dir(&source.path) {
             continue;
@@ -110,7 +113,7 @@ fn candidates_by_flags<'s>(planner: &Planner, sources: &'s [Source]) -> Vec<Vec<
 fn can_precompile(planner: &Planner, invocation: &Invocation) -> bool {
     let compiler = &invocation.compiler;
     let flags = &invocation.step.command[1..];
-    compiler.family == Family::Gcc
+    compiler.family == CompilerFamily::Gcc
         // The project's headers are precompiled by their absolute paths, which only a map can hide.
         && compiler.maps_file_names
         // A launcher would not see, or not send along, what was precompiled.

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::absolute_path;
 use super::precheck::{self, Precheck};
-use crate::manifest::Source;
+use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::languages::c::invocation::Invocation;
 use crate::plan::prefix_maps::MapsFor;
@@ -50,7 +50,7 @@ impl PrecompiledHeaders {
 pub fn add(
     planner: &mut Planner,
     context: &BuildTargetContext,
-    sample: &Source,
+    sample: &SourceFile,
     headers: &[String],
 ) -> Result<PrecompiledHeaders> {
     let Invocation { compiler, step } = Invocation::of(planner, context, sample)?;

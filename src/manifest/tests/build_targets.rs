@@ -18,7 +18,14 @@ fn sources(list: &str) -> Sample {
 
 #[track_caller]
 fn paths(sample: &Sample) -> String {
-    relative(sample.target().sources.iter().map(|source| &source.path)).join(" ")
+    relative(
+        sample
+            .build_target()
+            .sources
+            .iter()
+            .map(|source| &source.path),
+    )
+    .join(" ")
 }
 
 #[test]
@@ -53,7 +60,7 @@ fn a_pattern_that_gives_nothing_to_compile_is_an_error() {
 fn cpu_builds_drop_cu_sources_but_keep_the_language() {
     let sample = sources("'a.c', 'n/k.cu'").off("cuda");
     assert_eq!(
-        (paths(&sample).as_str(), sample.target().language),
+        (paths(&sample).as_str(), sample.build_target().language),
         ("a.c", WrapperLanguage::Cxx)
     );
     sources("'n/k.cu'")
@@ -63,7 +70,7 @@ fn cpu_builds_drop_cu_sources_but_keep_the_language() {
 
 #[test]
 fn std_applies_to_its_own_language() {
-    let target = extension("std = ['gnu11', 'c++2a']").target();
+    let target = extension("std = ['gnu11', 'c++2a']").build_target();
     assert_eq!(
         (target.c_std, target.cxx_std, target.language),
         (
@@ -73,7 +80,7 @@ fn std_applies_to_its_own_language() {
         )
     );
     assert_eq!(
-        extension("std = 'c11'").target().language,
+        extension("std = 'c11'").build_target().language,
         WrapperLanguage::C
     );
     extension("std = '17'").refused(&["\"c++17\""]);
@@ -88,7 +95,7 @@ fn per_file_settings_reach_only_their_files() {
     let target = with(
         "files.'*.cu' = { archs = '9.0a', nvccflags = ['-a'] }\nfiles.'n/k.*'.nvccflags = ['-b']",
     )
-    .target();
+    .build_target();
     let settings: Vec<_> = target
         .sources
         .iter()
@@ -97,12 +104,12 @@ fn per_file_settings_reach_only_their_files() {
     assert_eq!(settings, [vec![], vec![], vec!["9.0a", "-a", "-b"]]);
     assert!(
         with("files.'*.cu'.archs = '{{ env.UNSET | default(\"\") }}'")
-            .target()
+            .build_target()
             .sources[2]
             .archs
             .is_empty()
     );
-    with("files.'n/sub/*'.cflags = []").target();
+    with("files.'n/sub/*'.cflags = []").build_target();
     with("files.'*.cpp'.cflags = []").refused(&["matches no file", ":7:7"]);
 }
 
@@ -113,13 +120,13 @@ fn binaries_default_to_the_first_package() {
             "[[tool.xbuild.library]]\nname = 'l'\nsources = ['a.c']\n{keys}"
         ))
     };
-    assert_eq!(library("").target().dest, Some("demo".into()));
-    assert_eq!(library("dest = '.'").target().dest, Some("".into()));
+    assert_eq!(library("").build_target().dest, Some("demo".into()));
+    assert_eq!(library("dest = '.'").build_target().dest, Some("".into()));
     assert_eq!(
-        library("dest = './a//b/'").target().dest,
+        library("dest = './a//b/'").build_target().dest,
         Some("a/b".into())
     );
-    assert_eq!(library("kind = 'static'").target().dest, None);
+    assert_eq!(library("kind = 'static'").build_target().dest, None);
     library("[tool.xbuild]\npackages = []").refused(&["no package to put it in"]);
 }
 

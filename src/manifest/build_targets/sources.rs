@@ -1,0 +1,156 @@
+//! A build target's `sources`, and the `files` tables that give some of them flags of their own.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::manifest::defines;
+use crate::manifest::path_resolver::{PathMatch, PathPattern, PathResolver};
+use crate::manifest::patterns::compile_glob;
+use crate::manifest::place::{Located, Place};
+use crate::manifest::settings::{Flags, SourceFile, SourceKind};
+use crate::manifest::tables::PerFileTable;
+use crate::manifest::values::non_empty;
+use crate::sys::glob::{self, Glob, Wildcards};
+
+/// The suffixes of headers, which a glob such as `native/*` passes over.
+const HEADER_SUFFIXES: [&str; 11] = [
+    "h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "pxd", "pxi", "swg",
+];
+
+/// The files that the `sources` key of the build target at `table` selects: at least one.
+pub fn find(
+    patterns: Vec<Located>,
+    table: &Place,
+    paths: &PathResolver,
+) -> Result<Vec<SourceFile>> {
+    let mut sources = Vec::new();
+    for PathMatch { path, glob_base } in paths.expand_sources(&non_empty(patterns))? {
+        match SourceKind::of(&path) {
+            Some(kind) => sources.push(SourceFile {
+                path: path.value,
+                kind,
+                ..SourceFile::default()
+            }),
+            None if is_header(&path) && glob_base.is_some() => {}
+            None => return Err(not_a_source(&path, paths)),
+        }
+    }
+    if sources.is_empty() {
+        return Err(table.error(
+            "this target has no sources",
+            "list the files to compile in `sources`",
+        ));
+    }
+    Ok(sources)
+}
+
+fn is_header(path: &Path) -> bool {
+    let suffix = path.extension().unwrap_or_default();
+    HEADER_SUFFIXES.iter().any(|header| suffix == *header)
+}
+
+fn not_a_source(path: &Located<PathBuf>, paths: &PathResolver) -> anyhow::Error {
+    let shown = path.strip_prefix(paths.root).unwrap_or(path).display();
+    if is_header(path) {
+        path.error(
+            format!("`{shown}` is a header, not a source"),
+            "remove it: headers are tracked on their own, and found through `include-dirs`",
+        )
+    } else if paths.is_directory(path) {
+        path.error(
+            format!("`{shown}` is a directory"),
+            format!("write `{shown}/*.cc`"),
+        )
+    } else {
+        path.error(
+            format!("xbuild cannot compile `{shown}`"),
+            "sources end in .c, .cc, .cpp, .cxx, .cu, .S, .pyx or .i; `!glob` leaves files out",
+        )
+    }
+}
+
+/// Gives the settings of the table `files.<glob>` to the `sources` that `glob` matches.
+pub fn apply_per_file(
+    glob: &Located,
+    table: PerFileTable,
+    sources: &mut [SourceFile],
+    paths: &PathResolver,
+) -> Result<()> {
+    let pattern = PerFilePattern::new(glob, paths)?;
+    // A match on disk is enough: it may be a source that another set of features compiles.
+    if !sources.iter().any(|source| pattern.matches(&source.path))
+        && !pattern.matches_on_disk(paths)?
+    {
+        let message = format!("`{glob}` matches no file");
+        return Err(glob.error(message, "write it as in `sources`"));
+    }
+
+    let archs = non_empty(table.archs.0);
+    let flags = Flags {
+        defines: defines::for_command_line(table.defines)?,
+        cflags: non_empty(table.cflags),
+        cxxflags: non_empty(table.cxxflags),
+        nvccflags: non_empty(table.nvccflags),
+        swigflags: non_empty(table.swigflags),
+        cythonflags: non_empty(table.cythonflags),
+    };
+    for source in sources {
+        if pattern.matches(&source.path) {
+            append_flags(&mut source.flags, flags.clone());
+            if !archs.is_empty() {
+                source.archs.clone_from(&archs);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn append_flags(flags: &mut Flags, more: Flags) {
+    flags.defines.extend(more.defines);
+    flags.cflags.extend(more.cflags);
+    flags.cxxflags.extend(more.cxxflags);
+    flags.nvccflags.extend(more.nvccflags);
+    flags.swigflags.extend(more.swigflags);
+    flags.cythonflags.extend(more.cythonflags);
+}
+
+/// The key of a `files` table. It matches as in `sources`, and if it has no `/`, it also matches a
+/// file's name in any directory.
+struct PerFilePattern<'a> {
+    written: &'a Located,
+    by_path: PathPattern,
+    by_name: Option<Glob>,
+}
+
+impl<'a> PerFilePattern<'a> {
+    fn new(written: &'a Located, paths: &PathResolver) -> Result<Self> {
+        let by_path = paths.pattern(written, written)?;
+        let by_name = if written.contains('/') {
+            None
+        } else {
+            Some(compile_glob(written, written)?)
+        };
+        Ok(Self {
+            written,
+            by_path,
+            by_name,
+        })
+    }
+
+    fn matches(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        let matches_name = |glob| glob::matches(glob, name, Wildcards::WithinName);
+        self.by_path.matches(path) || self.by_name.as_ref().is_some_and(matches_name)
+    }
+
+    fn matches_on_disk(&self, paths: &PathResolver) -> Result<bool> {
+        let found = if self.by_name.is_some() {
+            let anywhere = compile_glob(&format!("**/{}", self.written), self.written)?;
+            paths.matching(&PathPattern::glob_below(paths.root, anywhere))?
+        } else {
+            paths.matching(&self.by_path)?
+        };
+        Ok(!found.is_empty())
+    }
+}

@@ -1,0 +1,80 @@
+//! What xbuild adds to Jinja: the filters `quote` and `bool`, and the test `version`.
+
+use std::fmt::Write;
+use std::str::FromStr;
+
+use minijinja::value::ValueKind;
+use minijinja::{Error, ErrorKind, Value};
+use pep440_rs::{Version, VersionSpecifiers};
+
+/// The remedy for text that [`parse_switch`] does not accept.
+pub const SWITCH_HINT: &str = "use ON or OFF, 1 or 0, true or false, yes or no";
+
+/// Reads ON/OFF, 1/0, true/false or yes/no, in upper or lower case.
+pub fn parse_switch(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "on" | "1" | "true" | "yes" | "y" => Some(true),
+        "off" | "0" | "false" | "no" | "n" => Some(false),
+        _ => None,
+    }
+}
+
+/// `value | quote`: a string literal that C and Python both read back as the same text.
+pub fn quote(value: &Value) -> Result<String, Error> {
+    check_defined(value)?;
+    let mut literal = String::from('"');
+    for character in value.to_string().chars() {
+        let would_start_trigraph = character == '?' && literal.ends_with('?');
+        match character {
+            '"' => literal.push_str("\\\""),
+            '\\' => literal.push_str("\\\\"),
+            '\n' => literal.push_str("\\n"),
+            '\t' => literal.push_str("\\t"),
+            _ if character.is_ascii_control() || would_start_trigraph => {
+                let _ = write!(literal, "\\{:03o}", u32::from(character));
+            }
+            _ => literal.push(character),
+        }
+    }
+    Ok(literal + "\"")
+}
+
+/// `value | bool`: reads text as a switch, and anything else as Jinja's `if` would.
+pub fn to_bool(value: &Value) -> Result<bool, Error> {
+    check_defined(value)?;
+    match value.as_str() {
+        None | Some("") => Ok(value.is_true()),
+        Some(text) => parse_switch(text)
+            .ok_or_else(|| invalid(format!("`{text}` is not a switch: {SWITCH_HINT}"))),
+    }
+}
+
+/// `value is version('>=12.8')`: compares versions as PEP 440 does.
+pub fn is_version(value: &Value, specifiers: &str) -> Result<bool, Error> {
+    check_defined(value)?;
+    // As a number, 3.10 has already become 3.1.
+    if value.kind() == ValueKind::Number && !value.is_integer() {
+        return Err(invalid(format!("the version {value} needs quotes")));
+    }
+
+    let text = value.to_string();
+    let version =
+        Version::from_str(&text).map_err(|_| invalid(format!("`{text}` is not a version")))?;
+    let specifiers = VersionSpecifiers::from_str(specifiers).map_err(|_| {
+        invalid(format!(
+            "`{specifiers}` is not a comparison such as '>=12.8' or '>=2,<3'"
+        ))
+    })?;
+    Ok(specifiers.contains(&version))
+}
+
+fn check_defined(value: &Value) -> Result<(), Error> {
+    if value.is_undefined() {
+        return Err(ErrorKind::UndefinedError.into());
+    }
+    Ok(())
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message)
+}

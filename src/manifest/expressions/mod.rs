@@ -1,0 +1,28 @@
+//! Conditions (`when`, `if.<condition>`) and expressions (`{{ }}`), which are both Jinja.
+//!
+//! An [`Evaluator`] holds the `names` that can be read at one stage of resolving, and runs `jinja`
+//! code against them; `lazy_table` lets it look up a library or the git hash only when some code
+//! reads it, and `undefined` explains a name that cannot be read. Reading a table takes two passes:
+//! `conditions` drops what is false and `merge`s the true branches into their table, then `render`
+//! replaces each `{{ }}` by its value. So an expression in a false branch is never evaluated.
+
+mod conditions;
+mod convert;
+mod evaluator;
+mod filters;
+mod jinja;
+mod lazy_table;
+mod merge;
+mod names;
+mod read;
+mod render;
+mod undefined;
+
+pub use self::conditions::KeyFilter;
+pub use self::evaluator::Evaluator;
+pub use self::filters::{SWITCH_HINT, parse_switch};
+pub use self::jinja::{JinjaCode, has_expression};
+pub use self::merge::merge;
+#[cfg(test)]
+pub use self::names::FACT_TABLES;
+pub use self::names::{as_identifier, check_names, is_reserved};

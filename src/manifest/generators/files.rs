@@ -1,0 +1,95 @@
+//! `files` tables.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::manifest::path_resolver::{PathMatch, PathResolver};
+use crate::manifest::paths::wheel_dir;
+use crate::manifest::place::Located;
+use crate::manifest::settings::{FileMapping, FileSet, Scheme};
+use crate::manifest::tables::FilesTable;
+use crate::manifest::values::required;
+use crate::sys::glob::Glob;
+
+pub fn read_all(tables: Vec<FilesTable>, paths: &PathResolver) -> Result<Vec<FileSet>> {
+    tables.into_iter().map(|table| read(table, paths)).collect()
+}
+
+fn read(table: FilesTable, paths: &PathResolver) -> Result<FileSet> {
+    let dest = if table.dest.is_none() && table.scheme != Scheme::Packages {
+        String::new()
+    } else {
+        wheel_dir(required(table.dest.as_ref(), &table.place, "dest")?)?.value
+    };
+
+    let mut entries = Vec::new();
+    for PathMatch { path, glob_base } in paths.expand(&table.from.0, table.hint.as_deref())? {
+        if let Some(base) = glob_base {
+            entries.push(file_below(path, &base, &dest));
+        } else if paths.is_directory(&path) {
+            entries.extend(directory_contents(path, &dest, &table, paths)?);
+        } else {
+            let dest = dest.clone();
+            entries.push(FileMapping { from: path, dest });
+        }
+    }
+    required(entries.first(), &table.place, "from")?;
+
+    Ok(FileSet {
+        scheme: table.scheme,
+        entries,
+    })
+}
+
+/// What ships the contents of a directory that `from` spells out.
+fn directory_contents(
+    directory: Located<PathBuf>,
+    dest: &str,
+    table: &FilesTable,
+    paths: &PathResolver,
+) -> Result<Vec<FileMapping>> {
+    if table.from.0.iter().any(|pattern| pattern.starts_with('!')) {
+        return Err(directory.error(
+            "`!` cannot take files out of a whole directory",
+            "write `<directory>/**/*`, or use [tool.xbuild] exclude",
+        ));
+    }
+
+    // Files that the build writes are named one by one, so that leftovers beside them stay out.
+    let outputs: Vec<FileMapping> = paths
+        .build_outputs
+        .iter()
+        .filter(|output| output.starts_with(&directory.value))
+        .map(|output| file_below(directory.place.holding(output.clone()), &directory, dest))
+        .collect();
+    let holds_project = paths.root.starts_with(&directory.value);
+    if !outputs.is_empty() && !holds_project {
+        return Ok(outputs);
+    }
+
+    if paths
+        .files
+        .glob(&directory, &Glob::new("**/*")?)?
+        .is_empty()
+    {
+        return Err(directory.error(
+            format!("{} holds no files", directory.display()),
+            table.hint.as_deref().unwrap_or_default(),
+        ));
+    }
+    Ok(vec![FileMapping {
+        from: directory,
+        dest: dest.to_owned(),
+    }])
+}
+
+/// Ships `file` at the same path below `dest` as it has below `base`.
+fn file_below(file: Located<PathBuf>, base: &Path, dest: &str) -> FileMapping {
+    let subdirectory = file.parent().and_then(|dir| dir.strip_prefix(base).ok());
+    let dest = Path::new(dest).join(subdirectory.unwrap_or(Path::new("")));
+    FileMapping {
+        from: file,
+        dest: dest.to_string_lossy().trim_end_matches('/').to_owned(),
+    }
+}

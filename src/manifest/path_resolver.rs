@@ -1,0 +1,242 @@
+//! Finds the files that a manifest's paths and globs name.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::inputs::{FileKind, ProjectFiles};
+use super::patterns::compile_glob;
+use super::place::Located;
+use crate::sys::glob::{self, Glob, Wildcards};
+use crate::sys::paths::normalize;
+
+/// A path, or a glob below a directory.
+pub struct PathPattern {
+    /// The absolute path up to the first component with a wildcard.
+    base: PathBuf,
+    /// The rest, from that component on. `None` if the path is spelled out.
+    glob: Option<Glob>,
+}
+
+impl PathPattern {
+    pub fn glob_below(base: &Path, glob: Glob) -> Self {
+        Self {
+            base: base.to_owned(),
+            glob: Some(glob),
+        }
+    }
+
+    /// Whether the pattern covers `path`. A directory that is spelled out covers all that is in it.
+    pub fn matches(&self, path: &Path) -> bool {
+        let Ok(below) = path.strip_prefix(&self.base) else {
+            return false;
+        };
+        match &self.glob {
+            Some(glob) => glob::matches(glob, below, Wildcards::SkipHidden),
+            None => true,
+        }
+    }
+}
+
+/// A path that a list of patterns selected.
+pub struct PathMatch {
+    /// The absolute path, at the place of the pattern that selected it.
+    pub path: Located<PathBuf>,
+    /// The directory that the glob started in, or `None` if the path was spelled out.
+    pub glob_base: Option<PathBuf>,
+}
+
+/// Resolves paths and globs against the project's files and those that the build will write.
+pub struct PathResolver<'a> {
+    /// The project's directory, where relative paths start.
+    pub root: &'a Path,
+    pub files: &'a dyn ProjectFiles,
+    /// The files that the build will write. Patterns match them as if they existed already.
+    pub build_outputs: Vec<PathBuf>,
+}
+
+impl<'a> PathResolver<'a> {
+    /// A resolver that knows of no build outputs yet.
+    pub fn new(root: &'a Path, files: &'a dyn ProjectFiles) -> Self {
+        Self {
+            root,
+            files,
+            build_outputs: Vec::new(),
+        }
+    }
+
+    pub fn absolute(&self, written: &str) -> PathBuf {
+        normalize(&self.root.join(written))
+    }
+
+    /// What is at `path` now, or will be once the build has written its outputs.
+    pub fn kind(&self, path: &Path) -> Option<FileKind> {
+        let mut outputs = self.build_outputs.iter();
+        match outputs.find(|output| output.starts_with(path)) {
+            Some(output) if output == path => Some(FileKind::File),
+            Some(_) => Some(FileKind::Directory),
+            None => self.files.kind(path),
+        }
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        self.kind(path).is_some()
+    }
+
+    pub fn is_directory(&self, path: &Path) -> bool {
+        self.kind(path) == Some(FileKind::Directory)
+    }
+
+    /// The absolute path of `written`, checked to be on disk already and to be of this kind.
+    pub fn existing(&self, written: &Located, kind: FileKind) -> Result<PathBuf> {
+        let path = self.absolute(written);
+        match self.files.kind(&path) {
+            Some(found) if found == kind => Ok(path),
+            Some(FileKind::File) => {
+                Err(written.error(format!("`{written}` is a file"), "name a directory"))
+            }
+            Some(FileKind::Directory) => {
+                Err(written.error(format!("`{written}` is a directory"), "name a file"))
+            }
+            None => Err(written.error(
+                format!("`{written}` does not exist"),
+                self.not_found_hint(written),
+            )),
+        }
+    }
+
+    /// The absolute path and the text of the file that `written` names.
+    pub fn read(&self, written: &Located) -> Result<(PathBuf, String)> {
+        let path = self.existing(written, FileKind::File)?;
+        let text = self.files.read_text(&path)?;
+        Ok((path, text))
+    }
+
+    /// Parses `text`, which is `written` or what follows its `!`. A component with a wildcard in it
+    /// is taken literally if something has that very name.
+    pub fn pattern(&self, text: &str, written: &Located) -> Result<PathPattern> {
+        let path = self.absolute(text);
+        let mut base = PathBuf::new();
+        for component in &path {
+            let next = base.join(component);
+            let has_wildcard = component.to_string_lossy().contains(['*', '?', '[']);
+            if has_wildcard && !self.exists(&next) {
+                let rest = path.strip_prefix(&base)?.to_string_lossy();
+                return Ok(PathPattern::glob_below(
+                    &base,
+                    compile_glob(&rest, written)?,
+                ));
+            }
+            base = next;
+        }
+        Ok(PathPattern { base, glob: None })
+    }
+
+    /// The paths that `pattern` matches, sorted. Only one that is spelled out can be a directory.
+    pub fn matching(&self, pattern: &PathPattern) -> Result<Vec<PathBuf>> {
+        match &pattern.glob {
+            Some(glob) => {
+                let mut found = self.files.glob(&pattern.base, glob)?;
+                let outputs = self.build_outputs.iter();
+                found.extend(outputs.filter(|path| pattern.matches(path)).cloned());
+                found.sort();
+                Ok(found)
+            }
+            None if self.exists(&pattern.base) => Ok(vec![pattern.base.clone()]),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// The paths that a list of patterns selects. Each adds its matches, or with `!` removes them.
+    /// One that matches nothing is an error, whose remedy is `hint` if that is given.
+    pub fn expand(&self, patterns: &[Located], hint: Option<&str>) -> Result<Vec<PathMatch>> {
+        let mut selected: IndexMap<PathBuf, PathMatch> = IndexMap::new();
+        for written in patterns {
+            if let Some(removal) = written.strip_prefix('!') {
+                let pattern = self.pattern(removal, written)?;
+                let count_before = selected.len();
+                selected.retain(|path, _| !pattern.matches(path));
+                // Removing nothing is fine if the files exist: another variant may select them.
+                if selected.len() == count_before {
+                    self.at_least_one_match(&pattern, written, hint)?;
+                }
+                continue;
+            }
+
+            let pattern = self.pattern(written, written)?;
+            for path in self.at_least_one_match(&pattern, written, hint)? {
+                selected.entry(path.clone()).or_insert(PathMatch {
+                    path: written.place.holding(path),
+                    glob_base: pattern.glob.as_ref().map(|_| pattern.base.clone()),
+                });
+            }
+        }
+        Ok(selected.into_values().collect())
+    }
+
+    /// Like `expand`, for files that a step must read. It refuses the dangling links that a glob
+    /// can match.
+    pub fn expand_sources(&self, patterns: &[Located]) -> Result<Vec<PathMatch>> {
+        let matches = self.expand(patterns, None)?;
+        for PathMatch { path, .. } in &matches {
+            if !self.exists(path) {
+                return Err(path.error(
+                    format!("{} is a symbolic link that leads nowhere", path.display()),
+                    "mend it, or remove it with a `!` pattern",
+                ));
+            }
+        }
+        Ok(matches)
+    }
+
+    /// Like `expand_sources`, with each directory replaced by the files in it.
+    pub fn expand_to_files(&self, patterns: &[Located]) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for PathMatch { path, glob_base } in self.expand_sources(patterns)? {
+            if glob_base.is_none() && self.is_directory(&path) {
+                let contents = PathPattern::glob_below(&path, Glob::new("**/*")?);
+                files.extend(self.matching(&contents)?);
+            } else {
+                files.push(path.value);
+            }
+        }
+        Ok(files)
+    }
+
+    /// Like `matching`, but finding nothing is an error at `written`.
+    fn at_least_one_match(
+        &self,
+        pattern: &PathPattern,
+        written: &Located,
+        hint: Option<&str>,
+    ) -> Result<Vec<PathBuf>> {
+        // An empty string would otherwise name the whole project.
+        if !written.is_empty() {
+            let found = self.matching(pattern)?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+
+        let problem = match pattern.glob {
+            Some(_) => "matches no file",
+            None => "does not exist",
+        };
+        let hint = hint.map_or_else(|| self.not_found_hint(written), str::to_owned);
+        Err(written.error(format!("`{written}` {problem}"), hint))
+    }
+
+    fn not_found_hint(&self, written: &str) -> String {
+        if written.contains('\\') {
+            "separate directories with `/`".to_owned()
+        } else if written.contains('{') && written.contains(',') {
+            "globs have no {a,b}: write one pattern for each".to_owned()
+        } else {
+            format!(
+                "paths start at {}; a file that a command writes must be in its `outputs`",
+                self.root.display()
+            )
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Resolves a whole manifest: to the settings of one variant here, or to those of the `sdist`.
+//!
+//! Tables are read in the order that their expressions allow. The version comes first, then its
+//! label, since all the rest may read them. The files that the build writes come next, since globs
+//! may match them. `packages` finds the Python code, and once every table is read, `validate`
+//! checks what no table can check alone.
+
+mod packages;
+mod sdist;
+mod validate;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use self::sdist::sdist_settings;
+use super::build_targets::BuildTargetReader;
+use super::expressions::Evaluator;
+use super::generators::{cmake, command, files, proto, rendered};
+use super::inputs::{Dirs, Facts, VersionFlags};
+use super::path_resolver::PathResolver;
+use super::patterns::ignore_list;
+use super::place::Located;
+use super::repair_options::RepairOptions;
+use super::settings::{CudaSettings, Features, RenderedFile, Settings};
+use super::tables::{BUILD_TARGET_KEYS, CommandTable, HeaderTable, TemplateTable};
+use super::values::non_empty;
+use super::{Manifest, metadata, version};
+use crate::target::Target;
+
+/// The keys of `[tool.xbuild]` that are read together, once the version is known. The others are
+/// read earlier, only with CUDA on, or table by table.
+const MAIN_KEYS: [&str; 9] = [
+    "packages", "exclude", "abi3", "header", "template", "command", "proto", "files", "repair",
+];
+
+/// The settings of the variant that has these features and is built for `target`.
+pub fn settings(
+    manifest: &Manifest,
+    facts: &Facts,
+    features: &Features,
+    target: &Target,
+    dirs: &Dirs,
+    flags: &VersionFlags,
+) -> Result<Settings> {
+    let mut paths = PathResolver::new(manifest.root(), facts.files);
+    let too_early_hint = "the version cannot depend on itself";
+    let mut evaluator = evaluator_with_features(manifest, facts, features, too_early_hint);
+    evaluator.define_dir("build", &dirs.build);
+    evaluator.define_dir("generated", &dirs.generated);
+
+    let base = version::base_version(&evaluator, &paths)?;
+    evaluator.define_public_version(&base.version);
+    evaluator.too_early_hint = "the label is part of the version: read `project.public_version`";
+    let version = version::with_label(base.version, &evaluator, target, flags)?;
+    evaluator.define_version(&version);
+    let metadata = metadata::for_wheel(&evaluator, &paths, version)?;
+
+    let root = evaluator.read_root(&MAIN_KEYS)?;
+    let generated = rendered_files(root.header, root.template, &evaluator, &paths)?;
+    paths.build_outputs = build_outputs(&generated, &root.command, &paths, dirs)?;
+
+    let packages = match &root.packages {
+        Some(written) => packages::listed(written, &paths)?,
+        None => Vec::from_iter(packages::by_project_name(manifest, &paths)),
+    };
+    let build_targets = BuildTargetReader {
+        paths: &paths,
+        cuda: features.cuda,
+        default_dest: packages::default_dest(&packages),
+    };
+    let cuda = if features.cuda {
+        read_cuda(&evaluator)?
+    } else {
+        CudaSettings::default()
+    };
+
+    let settings = Settings {
+        metadata: metadata.core,
+        entry_points: metadata.entry_points,
+        version_origin: base.origin,
+        build_number: version::build_number(&evaluator, flags)?,
+        packages,
+        exclude: ignore_list(&root.exclude)?,
+        abi3: abi3(root.abi3)?,
+        cuda,
+        targets: build_targets.read_all(evaluator.read_root(&BUILD_TARGET_KEYS)?)?,
+        generated,
+        protos: proto::read_all(root.proto, &paths)?,
+        cmake: cmake::read_all(&evaluator, &paths, dirs)?,
+        files: files::read_all(root.files, &paths)?,
+        commands: command::read_all(root.command, &paths)?,
+        repair: RepairOptions::from_table(root.repair, &paths)?,
+        warnings: metadata.warnings,
+    };
+    validate::check_names(&settings)?;
+    if root.packages.is_none() {
+        validate::check_not_empty(&settings, manifest)?;
+    }
+    Ok(settings)
+}
+
+/// `[tool.xbuild.cuda]` alone, which needs neither the version nor any source to be there.
+pub fn cuda_settings(
+    manifest: &Manifest,
+    facts: &Facts,
+    features: &Features,
+) -> Result<CudaSettings> {
+    let too_early_hint = "it is known only from `xbuild configure` on";
+    let evaluator = evaluator_with_features(manifest, facts, features, too_early_hint);
+    read_cuda(&evaluator)
+}
+
+/// An evaluator with every name but the version and the build's directories.
+fn evaluator_with_features<'a>(
+    manifest: &'a Manifest,
+    facts: &Facts<'a>,
+    features: &Features,
+    too_early_hint: &'static str,
+) -> Evaluator<'a> {
+    let mut evaluator = Evaluator::with_facts(manifest, facts, too_early_hint);
+    for feature in &features.all {
+        evaluator.define(&feature.name, feature.is_on);
+    }
+    evaluator.define("debug", features.debug);
+    evaluator.define_deps(facts.dependencies);
+    evaluator.define_project();
+    evaluator
+}
+
+fn read_cuda(evaluator: &Evaluator) -> Result<CudaSettings> {
+    let table = evaluator.read_root(&["cuda"])?.cuda;
+    Ok(CudaSettings {
+        archs: non_empty(table.archs.0),
+        runtime: table.runtime,
+    })
+}
+
+fn rendered_files(
+    headers: Vec<HeaderTable>,
+    templates: Vec<TemplateTable>,
+    evaluator: &Evaluator,
+    paths: &PathResolver,
+) -> Result<Vec<RenderedFile>> {
+    let mut files = Vec::new();
+    for table in headers {
+        files.push(rendered::header(table)?);
+    }
+    for table in templates {
+        files.push(rendered::template(table, evaluator, paths)?);
+    }
+    Ok(files)
+}
+
+/// The files that headers, templates and commands write to disk, each checked to have one writer.
+fn build_outputs(
+    rendered: &[RenderedFile],
+    commands: &[CommandTable],
+    paths: &PathResolver,
+    dirs: &Dirs,
+) -> Result<Vec<PathBuf>> {
+    let mut outputs = Vec::new();
+    for path in rendered.iter().filter_map(|file| file.path.as_ref()) {
+        outputs.push(path.place.holding(dirs.generated.join(&path.value)));
+    }
+    for table in commands {
+        outputs.extend(command::outputs(table, paths, dirs)?);
+    }
+    validate::check_written_once(&outputs)?;
+    Ok(outputs.into_iter().map(|output| output.value).collect())
+}
+
+/// The `abi3` key, such as `"3.9"`, as (3, minor). An empty one counts as left out.
+fn abi3(written: Option<Located>) -> Result<Option<Located<(u32, u32)>>> {
+    let Some(written) = written.filter(|version| !version.is_empty()) else {
+        return Ok(None);
+    };
+    let minor = written
+        .strip_prefix("3.")
+        .and_then(|minor| minor.parse().ok());
+    match minor {
+        // The stable ABI began with Python 3.2, and `Py_LIMITED_API` has one byte for the minor.
+        Some(minor @ 2..=255) => Ok(Some(written.place.holding((3, minor)))),
+        _ => Err(written.error(
+            format!("`{written}` is not a version of Python 3"),
+            "write it like \"3.9\"",
+        )),
+    }
+}

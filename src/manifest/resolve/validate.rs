@@ -1,0 +1,90 @@
+//! Checks that concern several tables at once.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::manifest::Manifest;
+use crate::manifest::place::Located;
+use crate::manifest::settings::{BuildTarget, BuildTargetKind, Settings};
+
+/// Checks that no file on disk is among `outputs` twice.
+pub fn check_written_once(outputs: &[Located<PathBuf>]) -> Result<()> {
+    let as_text: Vec<Located> = outputs
+        .iter()
+        .map(|path| path.place.holding(path.to_string_lossy().into_owned()))
+        .collect();
+    check_distinct(&as_text, "is written twice")
+}
+
+/// Checks that no two tables share a name or a path in the wheel, and that `uses` names only what
+/// can be linked.
+pub fn check_names(settings: &Settings) -> Result<()> {
+    let build_targets = settings.targets.iter().map(|table| &table.name);
+    let protos = settings.protos.iter().map(|table| &table.name);
+    let cmake_projects = settings.cmake.iter().map(|table| &table.name);
+    let names = build_targets.chain(protos).chain(cmake_projects);
+    check_distinct(names, "names two tables")?;
+
+    let rendered = settings.generated.iter();
+    let paths_in_wheel = rendered.filter_map(|file| file.output.as_ref());
+    check_distinct(paths_in_wheel, "is written twice")?;
+
+    check_uses_are_linkable(&settings.targets)
+}
+
+fn check_uses_are_linkable(build_targets: &[BuildTarget]) -> Result<()> {
+    for name in build_targets.iter().flat_map(|user| &user.uses) {
+        if let Some(used) = build_targets.iter().find(|other| other.name == *name)
+            && !matches!(used.kind, BuildTargetKind::Library(_))
+        {
+            return Err(name.error(
+                format!(
+                    "`{name}` is an extension or executable of this project, \
+                     which nothing can link to"
+                ),
+                "move the shared code into a [[tool.xbuild.library]]; \
+                 if another library is meant, rename this target",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses the first of `items` that repeats an earlier one. `problem` ends the message.
+fn check_distinct<'a>(items: impl IntoIterator<Item = &'a Located>, problem: &str) -> Result<()> {
+    let mut places = HashMap::new();
+    for item in items {
+        if let Some(first) = places.insert(&item.value, &item.place) {
+            return Err(item.error(
+                format!("`{item}` {problem}"),
+                format!("the other is at {first}: change one"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the wheel will hold something beside its metadata.
+pub fn check_not_empty(settings: &Settings, manifest: &Manifest) -> Result<()> {
+    let is_empty = settings.packages.is_empty()
+        && settings.targets.is_empty()
+        && settings.protos.is_empty()
+        && settings.cmake.is_empty()
+        && settings.files.is_empty()
+        && settings.generated.iter().all(|file| file.output.is_none());
+    if !is_empty {
+        return Ok(());
+    }
+
+    let name = manifest.name.escaped();
+    let name_key = manifest.project.get("name").unwrap_or(&manifest.project);
+    Err(name_key.error(
+        format!(
+            "the wheel would be empty: there is no src/{name}, {name} or python/{name}, \
+             and nothing to build"
+        ),
+        "set `packages` in [tool.xbuild]; `packages = []` makes a wheel of metadata alone",
+    ))
+}

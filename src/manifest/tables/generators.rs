@@ -1,0 +1,110 @@
+//! The tables for generated and prebuilt files.
+
+use crate::manifest::field::{Map, OneOrMore, Scalar, choice, table};
+use crate::manifest::place::Located;
+use crate::manifest::settings::Scheme;
+
+/// What a generated header does with a macro that is set to false.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum FalseMacro {
+    #[default]
+    Undef,
+    Zero,
+}
+choice!(FalseMacro { "undef" => Undef, "zero" => Zero });
+
+table! {
+    "header": struct HeaderTable {
+        /// Where it is written under `dirs.generated`, and so how it is included. Required.
+        path: Option<Located>,
+        /// A path in the wheel, to ship it too.
+        output: Option<Located>,
+        /// Whether a false macro is left undefined or is 0. Default: `"undef"`.
+        off: FalseMacro,
+        /// Macros: true is 1, and anything but a boolean is written as it stands.
+        defines: Map<Located<Scalar>>,
+    }
+}
+
+table! {
+    "template": struct TemplateTable {
+        /// The template, in Jinja's syntax. Required.
+        input: Option<Located>,
+        /// The result's path in the wheel.
+        output: Option<Located>,
+        /// The result's path under `dirs.generated`.
+        path: Option<Located>,
+    }
+}
+
+table! {
+    "proto": struct ProtoTable {
+        /// A target that uses this name links the C++ code and libprotobuf.
+        name: Option<Located>,
+        /// The directory that `import` statements start from. Default: the project's.
+        root: Option<Located>,
+        /// Paths or globs of `.proto` files below `root`. Required.
+        sources: Vec<Located>,
+        /// Generate C++, included under this prefix. `""` adds none.
+        cpp: Option<Located>,
+        /// Generate Python modules in this dotted package. `""` is the wheel's root.
+        python: Option<Located>,
+    }
+}
+
+table! {
+    "cmake": struct CmakeTable {
+        /// A target that uses this name sees the project's installed headers and libraries.
+        name: Option<Located>,
+        /// The directory with `CMakeLists.txt`. Default: the project's.
+        source: Option<Located>,
+        /// Cache variables. Booleans become ON and OFF, and lists join with `;`.
+        defines: Map<OneOrMore<Scalar>>,
+        /// Environment variables that become cache variables when they are set.
+        pass_env: Vec<Located>,
+        /// More arguments for configuring.
+        args: Vec<String>,
+        /// Environment variables for CMake and the build. Booleans become 1 and 0.
+        env: Map<Scalar>,
+        /// The CMake targets to build. Default: all.
+        targets: Vec<String>,
+        /// The directory in the wheel where `cmake --install` lands.
+        dest: Option<Located>,
+        /// Instead of installing: globs in the build tree, each with the directory in the wheel
+        /// that gets its files.
+        collect: Map<Located>,
+    }
+}
+
+choice!(Scheme {
+    "packages" => Packages,
+    "scripts" => Scripts,
+    "data" => Data,
+    "headers" => Headers
+});
+
+table! {
+    "files": struct FilesTable {
+        /// Files, directories or globs; `!glob` removes. Modes are kept. Required.
+        from: OneOrMore<Located>,
+        /// The directory that gets the files, or a directory's contents. Required in the
+        /// `"packages"` scheme.
+        dest: Option<Located>,
+        /// What `dest` is below once installed: site-packages (the default), `bin`, the prefix or
+        /// its `include`.
+        scheme: Scheme,
+        /// The remedy to show if nothing is there.
+        hint: Option<String>,
+    }
+}
+
+table! {
+    "command": struct CommandTable {
+        /// The program and its arguments, run in the project's directory without a shell. Required.
+        run: Vec<String>,
+        /// Paths or globs of all that it reads. It runs again when one changes.
+        inputs: Vec<Located>,
+        /// The files that it writes, under `dirs.generated` or `dirs.build`. Required.
+        outputs: Vec<Located>,
+    }
+}
