@@ -2,7 +2,9 @@
 //!
 //! `format` tells the formats apart. `elf` reads and patches the binaries of Linux, and `macho`
 //! reads those of macOS. Both read through `ReadAt`, so a binary can be a file or a wheel's member.
+//! `archive` looks into static libraries.
 
+pub mod archive;
 pub mod elf;
 mod format;
 pub mod macho;

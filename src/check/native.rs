@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::binary::elf::Elf;
-use crate::binary::{self, Format, SNIFF_LENGTH, macho};
+use crate::binary::{self, Format, SNIFF_LENGTH, archive, macho};
 use crate::package::{MemberContent, Members};
 use crate::target::{Arch, Libc, Os, Platform};
 
@@ -15,8 +15,8 @@ pub struct NativeFile<'a> {
     pub member: &'a str,
     pub path: &'a Path,
     pub format: Format,
-    /// `None` for a file that no system with wheels would load, such as an archive, an object or
-    /// a GPU's code, and for a universal binary.
+    /// `None` for a file that no system with wheels would load or link, such as a GPU's code, and for
+    /// a universal binary.
     pub built_for: Option<BuiltFor>,
     /// The functions that it exports to initialise Python modules, such as `PyInit_demo`.
     pub init_functions: Vec<String>,
@@ -85,7 +85,8 @@ impl<'a> NativeFile<'a> {
                     arch,
                     libc: None,
                 }),
-            Format::Universal | Format::Archive => None,
+            Format::Archive => archive_built_for(&file),
+            Format::Universal => None,
         };
         Ok(Some(Self {
             member,
@@ -125,5 +126,14 @@ fn elf_built_for(file: &fs_err::File) -> Option<BuiltFor> {
         os: Os::Linux,
         arch,
         libc,
+    })
+}
+
+fn archive_built_for(file: &fs_err::File) -> Option<BuiltFor> {
+    let arch = Arch::parse(archive::platform_of_objects(file)?.architecture()?)?;
+    Some(BuiltFor {
+        os: Os::Linux,
+        arch,
+        libc: None,
     })
 }

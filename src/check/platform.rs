@@ -1,14 +1,16 @@
 //! Whether binaries are for the target's processor, system and C library.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 
 use super::Expectation;
-use super::native::NativeFile;
+use super::native::{BuiltFor, NativeFile};
 use crate::binary::{Format, macho};
 use crate::detect::this_machine;
 use crate::manifest::Place;
 use crate::sys::error::failure;
-use crate::target::Target;
+use crate::target::{Arch, Target};
 
 /// A binary that xbuild linked has to be for the target.
 pub fn check_linked(file: &NativeFile, target: &Target, place: &Place) -> Result<()> {
@@ -31,26 +33,28 @@ pub fn check_linked(file: &NativeFile, target: &Target, place: &Place) -> Result
 /// Refuses members that are for another platform, unless they can only be the project's data.
 pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()> {
     let platform = expected.target.platform;
-    let is_built = |file: &NativeFile| file.path.starts_with(expected.build_dir);
-    let fits = |file: &NativeFile| file.built_for.is_some_and(|it| it.runs_on(platform));
-    // Some projects ship a library for each platform, and choose among them when they run.
-    let ships_several = files.iter().any(|file| !is_built(file) && fits(file));
+    let fitting = files
+        .iter()
+        .filter(|file| file.built_for.is_some_and(|it| it.runs_on(platform)));
+    let fitting_names: HashSet<_> = fitting
+        .map(|file| name_on_any_platform(file.member))
+        .collect();
 
     for file in files {
         let Some(built_for) = file.built_for.filter(|it| !it.runs_on(platform)) else {
             check_macos_version(file, expected.target)?;
             continue;
         };
-        let is_named_for_target = file.member.ends_with(expected.ext_suffix);
-        let would_be_imported =
-            file.is_extension_module() && file.module_tag().is_none_or(|tag| tag == "abi3");
-        // In a cross build, a binary for this machine is one that missed the cross compiler.
-        let is_left_over = built_for.runs_on(this_machine());
-        let is_one_of_several = ships_several && !is_built(file);
-        if !is_named_for_target && (is_one_of_several || !(would_be_imported || is_left_over)) {
+        let is_built = file.path.starts_with(expected.build_dir);
+        // Some projects ship a library for each platform, and choose among them when they run.
+        let has_counterpart =
+            !is_built && fitting_names.contains(&name_on_any_platform(file.member));
+        let is_wrong = file.member.ends_with(expected.ext_suffix)
+            || (!has_counterpart && stands_in_for_the_targets(file, built_for));
+        if !is_wrong {
             continue;
         }
-        let remedy = if is_built(file) {
+        let remedy = if is_built {
             "make the CMake project or command that writes it use the compiler that xbuild chose, \
              or exclude it"
         } else {
@@ -67,6 +71,37 @@ pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()>
         ));
     }
     Ok(())
+}
+
+/// Whether a binary for another platform takes the place of one that the wheel needs.
+fn stands_in_for_the_targets(file: &NativeFile, built_for: BuiltFor) -> bool {
+    // In a cross build, a binary for this machine is one that missed the cross compiler.
+    if built_for.runs_on(this_machine()) {
+        return true;
+    }
+    let would_be_imported =
+        file.is_extension_module() && file.module_tag().is_none_or(|tag| tag == "abi3");
+    // A path such as `helpers/arm64/m.so` shows that the project knows what the file is.
+    let arch = built_for.arch;
+    let names_its_arch = [arch.name(), arch.apple_name()]
+        .iter()
+        .any(|name| file.member.contains(name));
+    would_be_imported && !names_its_arch
+}
+
+/// A member's file name without its directory, its suffixes and any words for a platform. So
+/// `x64/libfoo.so.1` and `libfoo-linux-aarch64.so` both give `libfoo`.
+fn name_on_any_platform(member: &str) -> String {
+    const PLATFORM_WORDS: [&str; 11] = [
+        "x86", "64", "x64", "amd64", "armv7", "armv8", "armhf", "linux", "gnu", "glibc", "musl",
+    ];
+    let file_name = member.rsplit('/').next().unwrap_or(member);
+    let stem = file_name.split('.').next().unwrap_or(file_name);
+    let is_platform_word =
+        |word: &&str| PLATFORM_WORDS.contains(word) || Arch::parse(word).is_some();
+    stem.split(['-', '_'])
+        .filter(|word| !is_platform_word(word))
+        .collect()
 }
 
 /// A library that was built elsewhere, such as by Homebrew, often needs the newest macOS.

@@ -8,9 +8,11 @@
 //! cannot be trusted. `invoke` then configures and builds, with the output going to a `log` from
 //! which `transcript` picks what the user sees. `file_api` asks CMake about the project, and
 //! `reads` lists the files that the build read, both for the scheduler and for the next record.
+//! `cross` checks those of a cross build.
 //! Last, `harvest` fills the staging directory and `relink` sets its binaries' search paths.
 
 mod build_tree;
+mod cross;
 mod entry_points;
 mod file_api;
 mod harvest;
@@ -66,9 +68,11 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
     let build_result = cmake.build();
     let reads = FilesRead::collect(&job, &model, env)?;
     write_deps_file(&job, &reads, &entry_point_files)?;
+    let headers_result = cross::check_headers(&job, &reads);
     record.finish_build(reads, started, fingerprints);
     record.save(&job)?;
     build_result?;
+    headers_result?;
 
     harvest::fill_staging(&job, &mut cmake, env)?;
     relink::record_library_dirs(&job, &model)?;

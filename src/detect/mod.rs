@@ -35,12 +35,12 @@ pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{
-    is_foreign, replaced_pkg_config_dirs, system_include_dirs, system_library_dirs, this_machine,
-    variable_in_effect,
+    REPLACEABLE_VARIABLES, is_foreign, replaced_pkg_config_dirs, system_include_dirs,
+    system_library_dirs, this_machine, variable_in_effect,
 };
 pub use prefix::{entries, file_name};
 pub use programs::Program;
-pub use python::{Distribution, Interpreter, Python, SiteDirs};
+pub use python::{Distribution, Interpreter, Python, SiteDir, SiteDirs};
 pub use tool::Tool;
 pub use version::LooseVersion;
 
@@ -103,6 +103,7 @@ impl Detector {
     /// A detector for the platform that the user's compiler or Python implies.
     pub fn for_platform(&self, platform: Platform) -> Self {
         Self {
+            env: Arc::new(platform::platform_env(&self.env, platform)),
             platform,
             seeks_cross_compiler: false,
             ..self.clone()
@@ -112,9 +113,8 @@ impl Detector {
     /// A detector for a platform that `--arch` asks for, which may have to find a cross compiler.
     pub fn for_requested_platform(&self, platform: Platform) -> Self {
         Self {
-            platform,
             seeks_cross_compiler: is_foreign(platform),
-            ..self.clone()
+            ..self.for_platform(platform)
         }
     }
 

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use anyhow::Result;
+
 use super::Detector;
 use crate::binary::elf::Elf;
 use crate::sys::env::Env;
@@ -81,6 +83,28 @@ pub fn variable_in_effect(name: &str, platform: Platform, env: &Env) -> String {
     }
 }
 
+/// Variables that many parts read, and that no message needs to name. A platform's own form of
+/// these simply takes the plain one's place.
+pub const REPLACEABLE_VARIABLES: [&str; 6] = [
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "CMAKE_PREFIX_PATH",
+    "CMAKE_TOOLCHAIN_FILE",
+];
+
+/// The environment as a build for `platform` sees it.
+pub(super) fn platform_env(env: &Env, platform: Platform) -> Env {
+    let mut replaced = env.clone();
+    for name in REPLACEABLE_VARIABLES {
+        if let Some(value) = env.get(&variable_in_effect(name, platform, env)) {
+            replaced = replaced.with(name, value);
+        }
+    }
+    replaced
+}
+
 /// The directories that stand in for pkg-config's own: those of `PKG_CONFIG_LIBDIR`, or in a cross
 /// build the platform's and the one for files that serve every processor.
 pub fn replaced_pkg_config_dirs(platform: Platform, env: &Env) -> Option<Vec<PathBuf>> {
@@ -101,6 +125,13 @@ impl Detector {
 
     pub fn variable_in_effect(&self, name: &str) -> String {
         variable_in_effect(name, self.platform, &self.env)
+    }
+
+    /// The directories that `LDFLAGS` names with `-L`.
+    pub fn ldflags_dirs(&self) -> Result<Vec<PathBuf>> {
+        let words = self.env.words("LDFLAGS")?;
+        let dirs = words.iter().filter_map(|word| word.strip_prefix("-L"));
+        Ok(dirs.map(|dir| self.env.absolute(dir)).collect())
     }
 
     /// What a message calls something that is looked for: "libprotobuf for aarch64 Linux" in a

@@ -10,7 +10,7 @@ use super::axes::{Cell, GpuChoice};
 use super::project_files::DiskFiles;
 use super::variant_tools::VariantTools;
 use super::{Context, Request};
-use crate::detect::{CompilerKind, CudaRequest, Python, is_foreign, is_not_found};
+use crate::detect::{CompilerKind, CudaRequest, Python, is_foreign};
 use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, Features, Manifest};
 use crate::sys::env::Env;
@@ -78,7 +78,7 @@ pub fn choose_target<'a>(
 
 /// The toolbox for a cell's platform, which `--arch` chooses, or else the compiler or the Python.
 pub fn platform_toolbox<'a>(toolbox: &Toolbox<'a>, cell: &Cell) -> Result<Toolbox<'a>> {
-    let implied = implied_platform(toolbox, cell)?;
+    let implied = implied_platform(toolbox, cell);
     let Some(arch) = cell.arch else {
         return Ok(toolbox.for_platform(implied, cell.manylinux));
     };
@@ -99,17 +99,15 @@ pub fn platform_toolbox<'a>(toolbox: &Toolbox<'a>, cell: &Cell) -> Result<Toolbo
 }
 
 /// The platform without `--arch`: that of a cross compiler in `CC`, or else the Python's.
-fn implied_platform(toolbox: &Toolbox, cell: &Cell) -> Result<Platform> {
+fn implied_platform(toolbox: &Toolbox, cell: &Cell) -> Platform {
     let of_python = cell.python.platform;
     if cell.manylinux.is_some() {
-        return Ok(Platform::linux(of_python.arch, Libc::Glibc));
+        return Platform::linux(of_python.arch, Libc::Glibc);
     }
     match toolbox.detector().users_compiler(CompilerKind::C) {
-        Ok(compiler) if is_foreign(compiler.platform) => Ok(compiler.platform),
-        Ok(_) => Ok(of_python),
-        // A project with nothing to compile needs no compiler.
-        Err(error) if is_not_found(&error) => Ok(of_python),
-        Err(error) => Err(error),
+        Ok(compiler) if is_foreign(compiler.platform) => compiler.platform,
+        // A compiler that is missing or unusable is an error only once the plan asks for it.
+        _ => of_python,
     }
 }
 

@@ -212,12 +212,11 @@ impl Reporter<'_> {
                 self.report.platform = Some(toolbox.platform());
                 self.toolbox = toolbox;
             }
-            // Without --arch the cause is the C compiler, whose own row reports it.
-            Some(Err(error)) if arch.is_some() => {
+            Some(Err(error)) => {
                 self.report
                     .record::<()>("platform", Importance::Required, Err(error));
             }
-            _ => {
+            None => {
                 self.toolbox = self
                     .toolbox
                     .for_platform(self.toolbox.platform(), axes.manylinux)

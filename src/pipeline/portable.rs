@@ -90,17 +90,18 @@ impl Grid<'_> {
     }
 
     /// The manifest's options, with what the build decides. The tag is that of `--manylinux`, else
-    /// the manifest's, else that of `AUDITWHEEL_PLAT`.
+    /// the manifest's, else the one that `--arch` implies, else that of `AUDITWHEEL_PLAT`.
     fn repair_options(&self, variant: &Variant) -> Result<RepairOptions> {
         let mut options = variant.settings.repair.clone();
         options.check()?;
         options.cuda_major = variant.toolkit.as_ref().map(|it| it.version.major());
 
+        if options.plat.is_some() && self.request.axes.manylinux.is_none() {
+            return Ok(options);
+        }
         if let Some(level) = variant.target.manylinux() {
             options.plat = Some(Unparsed::Flag(level.policy_name()));
-        } else if options.plat.is_none()
-            && let Some(plat) = self.context.env.get("AUDITWHEEL_PLAT")
-        {
+        } else if let Some(plat) = self.context.env.get("AUDITWHEEL_PLAT") {
             let blame = |error| usage(format!("AUDITWHEEL_PLAT: {error}"), "correct or unset it");
             repair::parse_plat(plat).map_err(blame)?;
             options.plat = Some(Unparsed::Flag(plat.to_owned()));

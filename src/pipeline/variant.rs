@@ -116,7 +116,7 @@ impl Grid<'_> {
             toolchain: &tools,
             files,
             project_files: &self.cmake_inputs(&settings)?,
-            env: self.context.env,
+            env: tools.toolbox.detector().env(),
             debug: features.debug,
             editable: request.editable,
             launcher: &request.launcher,
@@ -125,7 +125,7 @@ impl Grid<'_> {
         Ok(PlannedVariant {
             library_dirs: [
                 plan.library_dirs.clone(),
-                cross_compiler_library_dirs(&tools.toolbox),
+                cross_library_dirs(&tools.toolbox)?,
             ]
             .concat(),
             name,
@@ -158,13 +158,15 @@ impl Grid<'_> {
     }
 }
 
-/// A cross compiler keeps libgomp and its like to itself, where no loader of this machine looks.
-fn cross_compiler_library_dirs(toolbox: &Toolbox) -> Vec<PathBuf> {
+/// The directories that every link of a cross build searches: those of `LDFLAGS`, and the
+/// compiler's, which has libgomp. No loader of this machine knows them.
+fn cross_library_dirs(toolbox: &Toolbox) -> Result<Vec<PathBuf>> {
     if !is_foreign(toolbox.platform()) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    toolbox
-        .compiler(CompilerKind::C)
-        .map(|compiler| compiler.library_dirs.clone())
-        .unwrap_or_default()
+    let mut dirs = toolbox.detector().ldflags_dirs()?;
+    if let Ok(compiler) = toolbox.compiler(CompilerKind::C) {
+        dirs.extend(compiler.library_dirs.iter().cloned());
+    }
+    Ok(dirs)
 }

@@ -26,7 +26,7 @@ impl Env {
         })
     }
 
-    #[cfg(test)]
+    /// This environment with one variable set.
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.vars.insert(name.into(), value.as_ref().into());
         self

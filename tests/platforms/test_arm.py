@@ -278,6 +278,82 @@ def test_a_command_that_runs_this_machines_compiler_is_caught(arm_xbuild, make_p
     assert "is for x86_64 Linux, and the wheel is for aarch64 Linux" in refusal
 
 
+def test_a_prebuilt_file_of_the_target_excuses_only_its_own_counterpart(arm_xbuild, make_project):
+    project = make_project(DEMO_FILES | {"l.c": "int one(void) { return 1; }"})
+    run("gcc", "-shared", "l.c", "-o", "demo/libone.so", cwd=project)
+    run("aarch64-linux-gnu-gcc", "-shared", "l.c", "-o", "demo/libother.so", cwd=project)
+    assert "libone.so, is for x86_64 Linux" in arm_xbuild("wheel", project, *ARM, status=1).stderr
+
+
+def test_a_static_library_of_this_machine_is_caught(arm_xbuild, make_project):
+    project = make_project(extension() | {"l.c": "int one(void) { return 1; }"})
+    run("gcc", "-c", "l.c", cwd=project)
+    run("ar", "rcs", "demo/libone.a", "l.o", cwd=project)
+    assert "libone.a, is for x86_64 Linux" in arm_xbuild("wheel", project, *ARM, status=1).stderr
+
+
+def test_the_manifests_plat_wins_over_the_level_that_arch_implies(arm_xbuild, make_project):
+    project = make_project(extension('[tool.xbuild.repair]\nplat = "manylinux_2_34_aarch64"'))
+    assert "manylinux_2_34_aarch64" in arm_xbuild.wheel(project, *ARM).name
+
+
+def test_the_targets_own_flags_find_a_library_that_is_then_bundled(arm_xbuild, arm_env, make_project):
+    files = extension('libraries = ["one"]', "int one(void);", "one() + EXTRA") | {"l.c": "int one(void) { return 1; }"}
+    project = make_project(files | {"arm/.keep": ""})
+    run("aarch64-linux-gnu-gcc", "-shared", "l.c", "-o", "arm/libone.so", cwd=project)
+    env = {
+        "CFLAGS": "-DEXTRA=0",
+        "CFLAGS_aarch64_unknown_linux_gnu": "-DEXTRA=10",
+        "LDFLAGS_aarch64_unknown_linux_gnu": f"-L{project / 'arm'}",
+    }
+    arm_env.install(arm_xbuild.wheel(project, *ARM, env=env))
+    assert arm_env.run("from demo import m; print(m.answer())") == "11"
+
+
+def test_cmake_reads_the_users_toolchain_file_and_the_targets_prefix_path(arm_xbuild, arm_zlib, make_project):
+    body = """
+        if(NOT FROM_USER)
+          message(FATAL_ERROR "the user's toolchain file was not read")
+        endif()
+        find_package(ZLIB REQUIRED)
+        find_package(Python REQUIRED COMPONENTS Interpreter Development)
+        install(FILES ${ZLIB_INCLUDE_DIR}/zconf.h DESTINATION .)
+    """
+    project = make_project(cmake_project(body) | {"mine.cmake": "set(FROM_USER ON)"})
+    env = {"CMAKE_TOOLCHAIN_FILE": project / "mine.cmake", "CMAKE_PREFIX_PATH_aarch64_unknown_linux_gnu": arm_zlib}
+    assert "demo/zconf.h" in wheels.payload(arm_xbuild.wheel(project, *ARM, env=env))
+
+
+def test_an_external_project_does_not_find_this_machines_library(arm_xbuild, make_project):
+    body = """
+        include(ExternalProject)
+        ExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR}/inner BINARY_DIR inner INSTALL_COMMAND "")
+        install(FILES CMakeLists.txt DESTINATION .)
+    """
+    inner = "cmake_minimum_required(VERSION 3.20)\nproject(inner C)\nfind_path(YAML yaml.h REQUIRED)"
+    project = make_project(cmake_project(body) | {"inner/CMakeLists.txt": inner})
+    assert "Could not find YAML" in arm_xbuild("wheel", project, *ARM, status=1).stderr
+
+
+def test_cmake_may_not_compile_against_the_interpreters_numpy(arm_xbuild, make_project):
+    body = """
+        execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
+                        OUTPUT_VARIABLE numpy OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+        add_library(l SHARED l.c)
+        target_include_directories(l PRIVATE ${numpy})
+        install(TARGETS l DESTINATION .)
+    """
+    files = cmake_project(body) | {"l.c": "#include <numpy/_numpyconfig.h>\nint one(void) { return 1; }"}
+    files["pyproject.toml"] = '[build-system]\nrequires = ["numpy==2.4.6"]\n' + files["pyproject.toml"]
+    refusal = arm_xbuild("wheel", make_project(files), *ARM, status=1).stderr
+    assert "_numpyconfig.h, which is for this machine" in refusal
+
+
+def test_a_missing_compiler_of_cross_compile_names_that_variable(arm_xbuild, make_project):
+    result = arm_xbuild("wheel", make_project(extension()), *ARM, env={"CROSS_COMPILE": "absent-"}, status=1)
+    assert "unset CROSS_COMPILE" in result.stderr
+
+
 @pytest.mark.heavy
 def test_glibc_2_17_can_be_asked_for(arm_xbuild, copy_fixture, tmp_path):
     report = arm_xbuild("wheel", copy_fixture("saxpy"), *ARM, "--cpu", "--manylinux=2_17", "--json").json

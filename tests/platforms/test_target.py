@@ -151,3 +151,8 @@ def test_a_library_for_another_processor_ships_as_data(xbuild, make_project):
     project = make_project(module_project() | {"l.c": "int one(void) { return 1; }"})
     run("aarch64-linux-gnu-gcc", "-shared", "l.c", "-o", "demo/libfirmware.so", cwd=project)
     assert "demo/libfirmware.so" in wheels.payload(xbuild.wheel(project))
+
+
+def test_a_project_with_nothing_to_compile_ignores_an_unusable_compiler(xbuild, make_project):
+    wheel = xbuild.wheel(make_project(DEMO_FILES), env={"CC": "clang --target=x86_64-w64-windows-gnu"})
+    assert wheel.name == "demo-1-py3-none-any.whl"

@@ -10,6 +10,7 @@ use crate::detect::prefix::{file_name, real};
 use crate::detect::search_path::is_executable;
 use crate::detect::{Detector, Origin, Tool, is_foreign, not_found, this_machine};
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 
 const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcache"];
 
@@ -72,10 +73,15 @@ impl Detector {
     fn cross_compiler(&self, kind: CompilerKind) -> Result<Compiler> {
         let name = self.cross_compiler_name(kind)?;
         let Some(path) = self.locate(&name) else {
+            // Nothing is fetched while that variable chooses the compiler.
+            let fetch = match self.env.get("CROSS_COMPILE") {
+                Some(_) => "unset CROSS_COMPILE and pass --fetch",
+                None => "pass --fetch",
+            };
             return Err(not_found(
                 self.qualified(&format!("a {} compiler", kind.name().to_uppercase())),
                 format!(
-                    "pass --fetch, put {name} on PATH, or set {}",
+                    "{fetch}, put {name} on PATH, or set {}",
                     self.platform_variable(kind.variable())
                 ),
             ));
@@ -94,8 +100,9 @@ impl Detector {
         }
         let remedy = if self.seeks_cross_compiler {
             let own = self.platform_variable(variable);
+            let plain = unique(["CC", variable]).join(" and ");
             format!(
-                "name a compiler for {} in {own}, or unset CC and {variable} and pass --fetch",
+                "name a compiler for {} in {own}, or unset {plain} and pass --fetch",
                 self.platform
             )
         } else {

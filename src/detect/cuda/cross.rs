@@ -70,10 +70,7 @@ impl Detector {
 
     /// The directories that may hold the platform's runtime, best first.
     fn runtime_candidates(&self, toolkit: &Toolkit, python: &Python) -> Result<Vec<PathBuf>> {
-        let mut dirs = Vec::new();
-        for word in self.env.words("LDFLAGS")? {
-            dirs.extend(word.strip_prefix("-L").map(|dir| self.env.absolute(dir)));
-        }
+        let mut dirs = self.ldflags_dirs()?;
         dirs.extend(
             cuda_target_dirs(&toolkit.root, self.platform)
                 .iter()

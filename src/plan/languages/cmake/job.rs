@@ -46,6 +46,9 @@ pub struct CmakeJob {
     /// The target Python's site-packages directories, whose libraries are reached by relative
     /// paths.
     pub site_dirs: Vec<PathBuf>,
+    /// In a cross build, those of this machine's interpreter, whose native packages are not for
+    /// the target.
+    pub interpreter_site_dirs: Vec<PathBuf>,
     /// The command that strips the binary named after it. Empty if binaries are to stay whole.
     pub strip: Vec<String>,
     pub harvest: Harvest,

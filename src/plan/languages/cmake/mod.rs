@@ -1,8 +1,10 @@
 //! `[[tool.xbuild.cmake]]`: one step for each project, which runs `xbuild __cmake` on a job file.
 //!
 //! `job` is that file's format. `hints` holds the defines that make CMake choose the tools that
-//! xbuild chose, `cuda` and `platform` those for CUDA and for the target's system.
+//! xbuild chose. `cuda`, `platform` and `cross` add those for CUDA, for the target's system and for
+//! a cross build.
 
+mod cross;
 mod cuda;
 mod hints;
 pub mod job;
@@ -68,7 +70,12 @@ impl Planner<'_> {
         self.plan
             .texts
             .push((job_file.clone(), serde_json::to_string_pretty(&job)?));
-        self.plan.texts.extend(self.toolchain_file(project)?);
+        if self.is_linux_cross_build() {
+            let path = self.job_path(project, "cmake");
+            self.plan
+                .texts
+                .push((path, cross::TOOLCHAIN_FILE.to_owned()));
+        }
 
         self.add(Step {
             kind: Kind::Cmake,
@@ -175,6 +182,7 @@ impl Planner<'_> {
                 .paths()
                 .map(Path::to_owned)
                 .collect(),
+            interpreter_site_dirs: self.interpreter_only_site_dirs(),
             inputs: Vec::new(),
             deps_file: self.job_path(project, "read"),
         })

@@ -1,0 +1,55 @@
+//! Refuses a cross build that compiled against this machine's copy of a native Python package.
+//!
+//! A project may ask the interpreter where numpy's or torch's headers are. The interpreter is this
+//! machine's, and such headers can hold the sizes of its processor's types.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::reads::FilesRead;
+use crate::detect::{SiteDir, SiteDirs};
+use crate::plan::cmake_job::CmakeJob;
+use crate::sys::error::failure;
+
+pub fn check_headers(job: &CmakeJob, reads: &FilesRead) -> Result<()> {
+    let interpreters = site_dirs(&job.interpreter_site_dirs);
+    let targets = site_dirs(&job.site_dirs);
+    for header in &reads.compiled {
+        let Some(relative) = interpreters.relative(header) else {
+            continue;
+        };
+        let is_harmless = match targets.find(&relative) {
+            Some(counterpart) => fs_err::read(counterpart)? == fs_err::read(header)?,
+            None => is_in_pure_distribution(&interpreters, &relative),
+        };
+        if !is_harmless {
+            return Err(failure(
+                format!(
+                    "the CMake project `{}` compiled against {}, which is for this machine and \
+                     not for the wheel's processor",
+                    job.name,
+                    header.display()
+                ),
+                "list its package in [build-system].requires, and take its headers from \
+                 find_package (Python::NumPy, for numpy) instead of asking the interpreter",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn site_dirs(paths: &[PathBuf]) -> SiteDirs {
+    let site_dir = |path: &PathBuf| SiteDir {
+        path: path.clone(),
+        is_temporary: false,
+    };
+    paths.iter().map(site_dir).collect()
+}
+
+fn is_in_pure_distribution(site_dirs: &SiteDirs, relative: &Path) -> bool {
+    let package = relative.iter().next().and_then(|name| name.to_str());
+    package
+        .and_then(|package| site_dirs.distribution_of_package(package))
+        .is_some_and(|distribution| distribution.is_pure())
+}
