@@ -14,6 +14,7 @@ mod detect;
 mod exec;
 mod fetch;
 mod init;
+mod loader;
 mod manifest;
 mod package;
 mod pipeline;

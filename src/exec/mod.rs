@@ -2,6 +2,7 @@
 //!
 //! # The parts
 //!
+//! Each wheel of a command has its own graph, and "variant" is another word for one such wheel.
 //! `graph` joins the graphs of all wheels, and derives the edges from the paths that steps name.
 //! `schedule` moves each step through its states, within `limits` and `slots`, and orders the work
 //! by the costs in `history`. It checks and runs steps through a trait, which `runner` implements:
@@ -15,7 +16,7 @@
 //!   that it read, and which of the names that it looked up exist in which search directories.
 //!
 //! Both use portable paths such as `<source>/a.c`, so a result serves other checkouts and other
-//! Pythons. Files are compared by content, never by age. One key can have several results, and a
+//! Pythons. Inputs are compared by content, never by age. One key can have several results, and a
 //! result is used only while all of its discovered dependencies are unchanged.
 //!
 //! # A rebuild
@@ -34,15 +35,17 @@
 //! **restored**. If there is none the step is **dirty**, and runs. Should it write the same bytes
 //! as before, the steps after it stay clean.
 //!
-//! Dirty steps of different wheels that look set to give the same result are **duplicates**. One
-//! runs, and the others are then checked again, which normally restores its result. An **optional**
-//! step only saves others time, so it is not even checked until a dirty step could use its output.
+//! Dirty steps that look set to give the same result, as those of two wheels often do, are
+//! **duplicates**. One runs, and the others are then checked again, which normally restores its
+//! result. An **optional** step, such as precompiling headers, only saves others time. So it is
+//! not even checked until a dirty step could use its output.
 //!
 //! # What is stored where
 //!
 //! | Place | Content | Module |
 //! |---|---|---|
 //! | `steps/` in the build directory | Each step's last key parts and result | `db` |
+//! | `fingerprints` in the build directory | Files' digests, by inode and times | `build_dir` |
 //! | Memory, for one run | The results that wheels share, even with no cache | `result_cache` |
 //! | The user's cache | Results by key, and their files by digest | `result_cache` |
 //! | The user's cache | The time and memory that each step took | `history` |

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Grid, Variant};
+use crate::loader::policy::parse_plat;
 use crate::manifest::{RepairOptions, Unparsed};
 use crate::package::Wheel;
 use crate::repair::{self, RepairContext, RepairReport};
@@ -103,7 +104,7 @@ impl Grid<'_> {
             options.plat = Some(Unparsed::Flag(level.policy_name()));
         } else if let Some(plat) = self.context.env.get("AUDITWHEEL_PLAT") {
             let blame = |error| usage(format!("AUDITWHEEL_PLAT: {error}"), "correct or unset it");
-            repair::parse_plat(plat).map_err(blame)?;
+            parse_plat(plat).map_err(blame)?;
             options.plat = Some(Unparsed::Flag(plat.to_owned()));
         }
         Ok(options)

@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::link_graph::{LinkGraph, LinkedFile};
-use super::loader::file_name;
-use super::outside::OutsideReason;
-use super::policy::{Level, NEVER, Policy};
 use super::report::abbreviate;
 use crate::binary::elf::Import;
+use crate::loader::file_name;
+use crate::loader::outside::OutsideReason;
+use crate::loader::policy::{Level, NEVER, Policy};
 use crate::manifest::RepairOptions;
 use crate::target::Libc;
 

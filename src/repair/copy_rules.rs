@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::loader::ExternalLibrary;
-use super::outside::{OutsideReason, framework_dir, never_copied};
-use super::policy::{Level, Policy};
+use crate::loader::ExternalLibrary;
+use crate::loader::outside::{OutsideReason, framework_dir, never_copied};
+use crate::loader::policy::{Level, Policy};
 use crate::manifest::{NvidiaLibraries, RepairOptions};
 use crate::spec::nvidia::Component;
 use crate::sys::digest::Digest;

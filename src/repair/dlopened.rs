@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::context::RepairContext;
-use super::loader::Binary;
+use crate::loader::Binary;
 use crate::run_path::is_nvrtc;
 use crate::sys::glob;
 

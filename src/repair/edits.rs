@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::link_graph::{FileSource, LinkGraph, LinkedFile, NeededLibrary, Provider};
-use super::loader::{ExternalLibrary, InstallLayout, file_name};
 use super::nvidia_wheels::NvidiaWheels;
-use super::outside::{OutsideReason, framework_dir};
 use crate::binary::elf::Edits;
+use crate::loader::outside::{OutsideReason, framework_dir};
+use crate::loader::{ExternalLibrary, InstallLayout, file_name};
 use crate::manifest::RepairOptions;
 use crate::run_path::{RunPath, expand_origin, starts_at_origin};
 use crate::sys::paths::normalize;

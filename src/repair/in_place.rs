@@ -11,13 +11,13 @@ use walkdir::WalkDir;
 
 use super::analysis::Analysis;
 use super::context::RepairContext;
-use super::loader::InstallLayout;
 use super::nvidia_wheels::NvidiaWheels;
 use super::provenance::distribution_at;
 use super::report::{Copied, RepairReport, Repaired, left_outside};
 use super::rewrite::Rewriter;
 use super::sbom;
 use super::transaction::{TEMPORARY_PREFIX, Transaction};
+use crate::loader::InstallLayout;
 use crate::manifest::RepairOptions;
 use crate::package::{Member, is_library_name};
 use crate::spec::record::{RecordRow, parse_record, render_record};

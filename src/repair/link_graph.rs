@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::loader::{Binary, ExternalLibrary, file_name};
-use super::outside::OutsideReason;
+use crate::loader::outside::OutsideReason;
+use crate::loader::{Binary, ExternalLibrary, file_name};
 
 /// The binaries of the repaired wheel. They refer to each other by their index in `files`.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::link_graph::LinkGraph;
-use super::loader::ExternalLibrary;
-use super::outside::OutsideReason;
 use super::provenance::python_distribution;
+use crate::loader::ExternalLibrary;
+use crate::loader::outside::OutsideReason;
 use crate::spec::nvidia::{CUDA_MAJORS, Component};
 use crate::sys::error::failure;
 use crate::sys::glob;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::context::RepairContext;
-use super::loader::SearchDirs;
-use super::policy::parse_plat;
+use crate::loader::SearchDirs;
+use crate::loader::policy::parse_plat;
 use crate::manifest::RepairOptions;
 use crate::spec::version::Label;
 use crate::sys::error::usage;

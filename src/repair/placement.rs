@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::loader::InstallLayout;
+use crate::loader::InstallLayout;
 use crate::package::{Member, MemberContent, Members};
 use crate::run_path::RunPath;
 use crate::spec::launcher::launcher_script;

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::loader::{Binary, MemberBinary, file_name, machine_libc};
-use super::policy::Policy;
 use super::report::abbreviate;
+use crate::loader::policy::Policy;
+use crate::loader::{Binary, MemberBinary, file_name, machine_libc};
 use crate::spec::tags::Tags;
 use crate::sys::error::{failure, usage};
 use crate::target::{Arch, Libc, LinuxTag, Platform};

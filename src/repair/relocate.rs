@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use super::context::RepairContext;
 use super::edits::PlannedEdits;
-use super::loader::{
+use super::placement::{MemberChange, Placement};
+use super::platform::{PlatformBinaries, PlatformClaims};
+use crate::loader::outside::{OutsideReason, is_driver, never_copied};
+use crate::loader::{
     Binary, InstallLayout, LibrarySearch, MemberBinary, RunPathDirs, SearchDirs, SearchHit,
     file_name, read_binaries,
 };
-use super::outside::{OutsideReason, is_driver, never_copied};
-use super::placement::{MemberChange, Placement};
-use super::platform::{PlatformBinaries, PlatformClaims};
 use crate::package::Wheel;
 use crate::run_path::{self, LibraryDir, Patching, Route, RunPathRules, starts_at_origin};
 use crate::sys::error::failure;

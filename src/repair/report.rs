@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::compatibility::SystemRequirement;
 use super::link_graph::LinkGraph;
-use super::outside::OutsideReason;
 use super::provenance::PackageId;
+use crate::loader::outside::OutsideReason;
 use crate::sys::digest::Digest;
 
 /// The result of `xbuild repair` for one of its arguments.

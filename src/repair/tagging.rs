@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::compatibility::{Compatibility, SystemFeature};
-use super::policy::{Level, Policy};
 use super::report::{LeftOutside, abbreviate};
+use crate::loader::policy::{Level, Policy};
 use crate::manifest::RepairOptions;
 use crate::sys::error::failure;
 use crate::target::{Libc, LinuxTag};

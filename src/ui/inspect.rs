@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::console::{Ui, Verbosity, size};
 use super::repair::{list_section, outside_row, section};
 use crate::binary::elf::GpuCodeKind;
-use crate::repair::{Inspection, OutsideReason, abbreviate};
+use crate::loader::outside::OutsideReason;
+use crate::repair::{Inspection, abbreviate};
 
 impl Ui {
     /// The report as text.

@@ -1,7 +1,8 @@
 //! What a repair copied, what it left outside and why, and what that costs.
 
 use super::console::{Ui, Verbosity, size, table};
-use crate::repair::{LeftOutside, OutsideReason, RepairReport, Repaired, abbreviate};
+use crate::loader::outside::OutsideReason;
+use crate::repair::{LeftOutside, RepairReport, Repaired, abbreviate};
 
 impl Ui {
     /// Prints the report on standard error, and the output's path as the result.

@@ -156,7 +156,8 @@ def test_an_external_project_is_cross_compiled_too(arm_xbuild, arm_env, make_pro
 
 def test_a_module_that_cmake_names_as_the_interpreter_would_gets_the_targets_suffix(arm_xbuild, arm_env, make_project):
     body = """
-        execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))"
+        execute_process(COMMAND ${Python_EXECUTABLE}
+                        -c "import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))"
                         OUTPUT_VARIABLE suffix OUTPUT_STRIP_TRAILING_WHITESPACE)
         add_library(m MODULE m.c)
         target_include_directories(m PRIVATE ${Python_INCLUDE_DIR})

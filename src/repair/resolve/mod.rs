@@ -15,10 +15,10 @@ use super::context::RepairContext;
 use super::copy_rules::{self, CopyDecision, CopyRules};
 use super::dlopened;
 use super::link_graph::{FileSource, LibraryCopy, LinkGraph, LinkedFile, NeededLibrary, Provider};
-use super::loader::{
+use crate::loader::outside::{OutsideReason, is_driver};
+use crate::loader::{
     Binary, ExternalLibrary, LibrarySearch, MemberBinary, RunPathDirs, SearchHit, file_name,
 };
-use super::outside::{OutsideReason, is_driver};
 use crate::run_path::expand_origin;
 
 #[derive(Default)]

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Requester, Resolver};
+use crate::loader::{RunPathDirs, SearchHit, file_name};
 use crate::repair::copy_rules::{self, CopyDecision};
 use crate::repair::dlopened::{self, Dlopened, Necessity};
 use crate::repair::link_graph::LibraryCopy;
-use crate::repair::loader::{RunPathDirs, SearchHit, file_name};
 use crate::sys::error::failure;
 
 impl Resolver<'_> {

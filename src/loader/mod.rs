@@ -2,11 +2,14 @@
 //!
 //! `binary` reads the facts of ELF files from a `blob` of bytes, `layout` says where a wheel's
 //! members lie once installed, and `search` looks among those and in this machine's `system_dirs`.
-//! This module knows nothing of policies, tags or repair's options.
+//! `policy` says which libraries every system of a tag has, and `outside` which ones come with a
+//! driver or a framework. `check` and `repair` both build on this module.
 
 mod binary;
 mod blob;
 mod layout;
+pub mod outside;
+pub mod policy;
 mod search;
 mod system_dirs;
 
