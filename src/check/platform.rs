@@ -33,8 +33,10 @@ pub fn check_linked(file: &NativeFile, target: &Target, place: &Place) -> Result
 /// Refuses members that are for another platform, unless they can only be the project's data.
 pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()> {
     let platform = expected.target.platform;
+    let is_built = |file: &NativeFile| file.path.starts_with(expected.build_dir);
     let fitting = files
         .iter()
+        .filter(|file| !is_built(file))
         .filter(|file| file.built_for.is_some_and(|it| it.runs_on(platform)));
     let fitting_names: HashSet<_> = fitting
         .map(|file| name_on_any_platform(file.member))
@@ -45,12 +47,12 @@ pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()>
             check_macos_version(file, expected.target)?;
             continue;
         };
-        let is_built = file.path.starts_with(expected.build_dir);
+        let is_built = is_built(file);
         // Some projects ship a library for each platform, and choose among them when they run.
         let has_counterpart =
             !is_built && fitting_names.contains(&name_on_any_platform(file.member));
         let is_wrong = file.member.ends_with(expected.ext_suffix)
-            || (!has_counterpart && stands_in_for_the_targets(file, built_for));
+            || (!has_counterpart && replaces_needed_binary(file, built_for));
         if !is_wrong {
             continue;
         }
@@ -74,7 +76,7 @@ pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()>
 }
 
 /// Whether a binary for another platform takes the place of one that the wheel needs.
-fn stands_in_for_the_targets(file: &NativeFile, built_for: BuiltFor) -> bool {
+fn replaces_needed_binary(file: &NativeFile, built_for: BuiltFor) -> bool {
     // In a cross build, a binary for this machine is one that missed the cross compiler.
     if built_for.runs_on(this_machine()) {
         return true;

@@ -13,15 +13,19 @@ use crate::plan::cmake_job::CmakeJob;
 use crate::sys::error::failure;
 
 pub fn check_headers(job: &CmakeJob, reads: &FilesRead) -> Result<()> {
-    let interpreters = site_dirs(&job.interpreter_site_dirs);
-    let targets = site_dirs(&job.site_dirs);
+    let interpreter_dirs = site_dirs(&job.interpreter_site_dirs);
+    let target_dirs = site_dirs(&job.site_dirs);
     for header in &reads.compiled {
-        let Some(relative) = interpreters.relative(header) else {
+        let Some(relative) = interpreter_dirs.relative(header) else {
             continue;
         };
-        let is_harmless = match targets.find(&relative) {
+        // NVIDIA's headers are the same for every processor.
+        if relative.starts_with("nvidia") {
+            continue;
+        }
+        let is_harmless = match target_dirs.find(&relative) {
             Some(counterpart) => fs_err::read(counterpart)? == fs_err::read(header)?,
-            None => is_in_pure_distribution(&interpreters, &relative),
+            None => is_in_pure_distribution(&interpreter_dirs, &relative),
         };
         if !is_harmless {
             return Err(failure(

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::file_api::Model;
 use super::files_below;
-use super::invoke::Cmake;
+use super::invoke::CmakeRunner;
 use crate::binary::{Format, SNIFF_LENGTH, sniff};
 use crate::plan::cmake_job::{CmakeJob, Harvest, PACKAGES_DIR};
 use crate::sys::env::Env;
@@ -46,7 +46,7 @@ pub fn check_destinations(job: &CmakeJob, model: &Model) -> Result<()> {
 }
 
 /// Runs the project's install rules, or copies what `collect` names.
-pub fn fill_staging(job: &CmakeJob, cmake: &mut Cmake, env: &Env) -> Result<()> {
+pub fn fill_staging(job: &CmakeJob, cmake: &mut CmakeRunner, env: &Env) -> Result<()> {
     if let Harvest::Collect(patterns) = &job.harvest {
         return collect(job, patterns, env);
     }

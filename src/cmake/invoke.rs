@@ -13,7 +13,7 @@ use crate::target::Platform;
 const INSTALL_VARIABLES: [&str; 2] = ["DESTDIR", "CMAKE_INSTALL_MODE"];
 
 /// CMake, set up for one job.
-pub struct Cmake<'a> {
+pub struct CmakeRunner<'a> {
     job: &'a CmakeJob,
     env: &'a Env,
     log: CmakeLog,
@@ -21,7 +21,7 @@ pub struct Cmake<'a> {
     printed: String,
 }
 
-impl<'a> Cmake<'a> {
+impl<'a> CmakeRunner<'a> {
     /// Starts the log, and changes this process's environment to the job's.
     pub fn new(job: &'a CmakeJob, env: &'a Env) -> Result<Self> {
         set_process_environment(job, env);

@@ -31,7 +31,7 @@ use anyhow::Result;
 
 use self::build_tree::files_below;
 use self::file_api::Model;
-use self::invoke::Cmake;
+use self::invoke::CmakeRunner;
 use self::reads::FilesRead;
 use self::record::RunRecord;
 use self::reuse::Reuse;
@@ -58,7 +58,7 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
     remove(&job.staging)?;
     fs_err::create_dir_all(&job.install_prefix)?;
 
-    let mut cmake = Cmake::new(&job, env)?;
+    let mut cmake = CmakeRunner::new(&job, env)?;
     record.outputs = Some(configure(&job, &mut cmake, reuse, previous.as_ref())?);
     let model = Model::read(&job.build_tree())?;
     harvest::check_destinations(&job, &model)?;
@@ -95,7 +95,7 @@ fn make_paths_absolute(job: &mut CmakeJob, env: &Env) {
 /// Configures the project, and returns the digest of the names of the files that it can build.
 fn configure(
     job: &CmakeJob,
-    cmake: &mut Cmake,
+    cmake: &mut CmakeRunner,
     reuse: Reuse,
     previous: Option<&RunRecord>,
 ) -> Result<Digest> {
@@ -111,7 +111,7 @@ fn configure(
 /// One attempt of [`configure`], in a tree that holds only what `reuse` allows.
 fn clear_and_configure(
     job: &CmakeJob,
-    cmake: &mut Cmake,
+    cmake: &mut CmakeRunner,
     reuse: Reuse,
     previous: Option<&RunRecord>,
 ) -> Result<Digest> {

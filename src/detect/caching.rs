@@ -80,7 +80,7 @@ fn is_unchanged(snapshot: &Snapshot) -> bool {
 }
 
 /// Whether a file starts with `#!`.
-pub(super) fn is_script(path: &Path) -> bool {
+pub fn is_script(path: &Path) -> bool {
     let mut start = [0; 2];
     let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start));
     read.is_ok() && start == *b"#!"

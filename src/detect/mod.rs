@@ -13,6 +13,7 @@ mod cuda;
 mod dependency;
 mod flags;
 mod libraries;
+mod link_options;
 mod origin;
 mod platform;
 mod prefix;
@@ -27,12 +28,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use caching::is_script;
 pub use compiler::{Compiler, CompilerFamily, CompilerKind};
 pub use cuda::{
     ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout, WantedCuda,
 };
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
+pub use link_options::LinkSearchOptions;
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{
     REPLACEABLE_VARIABLES, is_foreign, replaced_pkg_config_dirs, system_include_dirs,

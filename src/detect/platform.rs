@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 
-use super::Detector;
+use super::{Detector, LinkSearchOptions};
 use crate::binary::elf::Elf;
 use crate::sys::env::Env;
 use crate::target::{Arch, Libc, Platform};
@@ -127,11 +127,11 @@ impl Detector {
         variable_in_effect(name, self.platform, &self.env)
     }
 
-    /// The directories that `LDFLAGS` names with `-L`.
-    pub fn ldflags_dirs(&self) -> Result<Vec<PathBuf>> {
+    /// The directories that `LDFLAGS` names with `-L`, for a linker that runs in `cwd`.
+    pub fn ldflags_dirs(&self, cwd: &Path) -> Result<Vec<PathBuf>> {
         let words = self.env.words("LDFLAGS")?;
-        let dirs = words.iter().filter_map(|word| word.strip_prefix("-L"));
-        Ok(dirs.map(|dir| self.env.absolute(dir)).collect())
+        let dirs = LinkSearchOptions::in_command(&words).dirs;
+        Ok(dirs.iter().map(|dir| cwd.join(dir)).collect())
     }
 
     /// What a message calls something that is looked for: "libprotobuf for aarch64 Linux" in a

@@ -16,7 +16,7 @@ mod system_dirs;
 pub use binary::{Binary, MemberBinary, read_binaries};
 pub use blob::Blob;
 pub use layout::InstallLayout;
-pub use search::{ExternalLibrary, LibrarySearch, RunPathDirs, SearchDirs, SearchHit};
+pub use search::{ExternalLibrary, LibraryHit, LibrarySearch, RunPathDirs, SearchDirs};
 pub use system_dirs::{is_foreign, machine_libc};
 
 /// The last part of a member's path or of a needed name.

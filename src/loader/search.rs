@@ -47,7 +47,7 @@ impl ExternalLibrary {
 
 /// What a search of this machine found.
 #[derive(Clone)]
-pub enum SearchHit {
+pub enum LibraryHit {
     /// A member of an installed package, by its index among those that the search was given.
     Member(usize),
     External(ExternalLibrary),
@@ -240,7 +240,7 @@ impl<'a> LibrarySearch<'a> {
     }
 
     /// Searches this machine in the loader's order.
-    pub fn find(&self, name: &str, dirs: &RunPathDirs) -> Result<Option<SearchHit>> {
+    pub fn find(&self, name: &str, dirs: &RunPathDirs) -> Result<Option<LibraryHit>> {
         let is_default = |dir: &Path| self.default_dirs.iter().any(|it| dir.starts_with(it));
         let is_allowed = |dir: &&PathBuf| !dirs.skips_defaults || !is_default(dir);
         let given = dirs
@@ -275,7 +275,7 @@ impl<'a> LibrarySearch<'a> {
         &self,
         name: &str,
         dirs: impl IntoIterator<Item = impl AsRef<Path>>,
-    ) -> Result<Option<SearchHit>> {
+    ) -> Result<Option<LibraryHit>> {
         for dir in dirs {
             for path in self.layout.on_this_machine(&dir.as_ref().join(name)) {
                 if let Some(hit) = self.open(&path)? {
@@ -288,19 +288,19 @@ impl<'a> LibrarySearch<'a> {
 
     /// The library at `path`. One for another processor or C library is passed over, and a file
     /// that is no library is an error, as it is to the loader.
-    pub fn open(&self, path: &Path) -> Result<Option<SearchHit>> {
+    pub fn open(&self, path: &Path) -> Result<Option<LibraryHit>> {
         self.count_probes(1)?;
         if !path.is_file() {
             return Ok(None);
         }
         let real_path = fs_err::canonicalize(path)?;
         if let Some(index) = self.member_at(&real_path) {
-            return Ok(Some(SearchHit::Member(index)));
+            return Ok(Some(LibraryHit::Member(index)));
         }
 
         match self.read_once(&real_path)? {
             Some(binary) if !self.is_for_platform(&binary) => Ok(None),
-            Some(binary) if binary.is_dynamic => Ok(Some(SearchHit::External(ExternalLibrary {
+            Some(binary) if binary.is_dynamic => Ok(Some(LibraryHit::External(ExternalLibrary {
                 path: path.into(),
                 real_path,
                 binary,

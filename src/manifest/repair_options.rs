@@ -57,8 +57,8 @@ macro_rules! repair_options {
                 Ok(Self { $($name: $from_flag(flags.$name, env)?,)* })
             }
 
-            pub(super) fn from_table(table: RepairTable, finder: &PathResolver) -> Result<Self> {
-                let context = TableContext { place: &table.place, finder };
+            pub(super) fn from_table(table: RepairTable, paths: &PathResolver) -> Result<Self> {
+                let context = TableContext { place: &table.place, paths };
                 let mut options = Self::default();
                 $($(options.$name = $from_key(table.$name, &context)?;)?)*
                 Ok(options)
@@ -256,7 +256,7 @@ impl Unparsed {
 struct TableContext<'a> {
     /// Where `[tool.xbuild.repair]` is written.
     place: &'a Place,
-    finder: &'a PathResolver<'a>,
+    paths: &'a PathResolver<'a>,
 }
 
 fn as_given<T, C>(value: T, _context: &C) -> Result<T> {
@@ -353,7 +353,7 @@ mod key {
     }
 
     pub fn libraries(key: Vec<String>, table: &TableContext) -> Result<Vec<String>> {
-        let absolute = |path: &str| table.finder.absolute(path);
+        let absolute = |path: &str| table.paths.absolute(path);
         Ok(with_absolute_paths(non_empty(key), absolute))
     }
 
@@ -363,14 +363,14 @@ mod key {
 
     pub fn directory(key: Option<Located>, table: &TableContext) -> Result<Option<PathBuf>> {
         let dir = key.filter(|dir| !dir.is_empty());
-        Ok(dir.map(|dir| table.finder.absolute(&dir)))
+        Ok(dir.map(|dir| table.paths.absolute(&dir)))
     }
 
     pub fn directories(
         key: Option<Vec<Located>>,
         table: &TableContext,
     ) -> Result<Option<Vec<PathBuf>>> {
-        Ok(key.map(|dirs| dirs.iter().map(|dir| table.finder.absolute(dir)).collect()))
+        Ok(key.map(|dirs| dirs.iter().map(|dir| table.paths.absolute(dir)).collect()))
     }
 
     pub fn compression_level(key: Option<Located<u32>>, _: &TableContext) -> Result<Option<u8>> {

@@ -125,7 +125,7 @@ impl Grid<'_> {
         Ok(PlannedVariant {
             library_dirs: [
                 plan.library_dirs.clone(),
-                cross_library_dirs(&tools.toolbox)?,
+                cross_library_dirs(&tools.toolbox, &self.source)?,
             ]
             .concat(),
             name,
@@ -160,11 +160,11 @@ impl Grid<'_> {
 
 /// The directories that every link of a cross build searches: those of `LDFLAGS`, and the
 /// compiler's, which has libgomp. No loader of this machine knows them.
-fn cross_library_dirs(toolbox: &Toolbox) -> Result<Vec<PathBuf>> {
+fn cross_library_dirs(toolbox: &Toolbox, source: &Path) -> Result<Vec<PathBuf>> {
     if !is_foreign(toolbox.platform()) {
         return Ok(Vec::new());
     }
-    let mut dirs = toolbox.detector().ldflags_dirs()?;
+    let mut dirs = toolbox.detector().ldflags_dirs(source)?;
     if let Ok(compiler) = toolbox.compiler(CompilerKind::C) {
         dirs.extend(compiler.library_dirs.iter().cloned());
     }

@@ -11,7 +11,7 @@ use super::placement::{MemberChange, Placement};
 use super::platform::{PlatformBinaries, PlatformClaims};
 use crate::loader::outside::{OutsideReason, is_driver, never_copied};
 use crate::loader::{
-    Binary, InstallLayout, LibrarySearch, MemberBinary, RunPathDirs, SearchDirs, SearchHit,
+    Binary, InstallLayout, LibraryHit, LibrarySearch, MemberBinary, RunPathDirs, SearchDirs,
     file_name, read_binaries,
 };
 use crate::package::Wheel;
@@ -214,12 +214,12 @@ impl<'a> Relocator<'a> {
         draft: &mut RelocationDraft,
     ) -> Result<()> {
         let on_system = match self.search.find(name, &RunPathDirs::default())? {
-            Some(SearchHit::External(library)) => Some(library.real_path),
+            Some(LibraryHit::External(library)) => Some(library.real_path),
             _ => None,
         };
         let mut forbidden = None;
         for dir in candidates {
-            let Some(SearchHit::External(library)) = self.search.find_in(name, [dir])? else {
+            let Some(LibraryHit::External(library)) = self.search.find_in(name, [dir])? else {
                 continue;
             };
             if on_system.as_ref() == Some(&library.real_path) {

@@ -286,6 +286,12 @@ def test_a_prebuilt_file_of_the_target_excuses_only_its_own_counterpart(arm_xbui
     assert "libone.so, is for x86_64 Linux" in arm_xbuild("wheel", project, *ARM, status=1).stderr
 
 
+def test_a_built_module_does_not_excuse_a_prebuilt_namesake(arm_xbuild, make_project):
+    project = make_project(extension() | {"demo/other/__init__.py": "", "l.c": "int one(void) { return 1; }"})
+    run("gcc", "-shared", "l.c", "-o", "demo/other/m.so", cwd=project)
+    assert "other/m.so, is for x86_64 Linux" in arm_xbuild("wheel", project, *ARM, status=1).stderr
+
+
 def test_a_static_library_of_this_machine_is_caught(arm_xbuild, make_project):
     project = make_project(extension() | {"l.c": "int one(void) { return 1; }"})
     run("gcc", "-c", "l.c", cwd=project)
@@ -305,7 +311,7 @@ def test_the_targets_own_flags_find_a_library_that_is_then_bundled(arm_xbuild, a
     env = {
         "CFLAGS": "-DEXTRA=0",
         "CFLAGS_aarch64_unknown_linux_gnu": "-DEXTRA=10",
-        "LDFLAGS_aarch64_unknown_linux_gnu": f"-L{project / 'arm'}",
+        "LDFLAGS_aarch64_unknown_linux_gnu": "-Wl,-L,arm",
     }
     arm_env.install(arm_xbuild.wheel(project, *ARM, env=env))
     assert arm_env.run("from demo import m; print(m.answer())") == "11"

@@ -93,3 +93,13 @@ def test_headers_are_not_precompiled_by_their_absolute_paths(xbuild, make_projec
     project = make_project(DEMO_FILES | sources | {"pyproject.toml": manifest, "where.h": header})
     library = library_in(xbuild.wheel(project, env=gcc7))
     assert b"where.h\0" in library and bytes(project) not in library
+
+
+def test_a_cmake_project_builds_with_one_old_compiler_of_two(xbuild, make_project, gcc7):
+    files = {
+        "pyproject.toml": f'{DEMO_MANIFEST}[[tool.xbuild.cmake]]\nsource = "."\ndest = "demo"',
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(demo C CXX)\n"
+        "add_library(demo SHARED b.cc)\ninstall(TARGETS demo DESTINATION .)",
+        "b.cc": "int b;",
+    }
+    assert WARNING in xbuild("wheel", make_project(DEMO_FILES | files), env={"CXX": gcc7["CXX"]}).stderr

@@ -70,7 +70,7 @@ impl Detector {
 
     /// The directories that may hold the platform's runtime, best first.
     fn runtime_candidates(&self, toolkit: &Toolkit, python: &Python) -> Result<Vec<PathBuf>> {
-        let mut dirs = self.ldflags_dirs()?;
+        let mut dirs = self.ldflags_dirs(self.env.cwd())?;
         dirs.extend(
             cuda_target_dirs(&toolkit.root, self.platform)
                 .iter()

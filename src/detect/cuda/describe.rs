@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::nvcc::{DEBIAN_HOME, Nvcc, callable_path, usr_of_debian_home};
+use super::nvcc::{DEBIAN_HOME, DescribedNvcc, callable_path, usr_of_debian_home};
 use super::{Toolkit, ToolkitLayout};
 use crate::detect::caching::Watched;
 use crate::detect::conda::is_conda_prefix;
@@ -86,7 +86,7 @@ impl Detector {
 
 fn read_toolkit(
     path: &Path,
-    nvcc: Option<&Nvcc>,
+    nvcc: Option<&DescribedNvcc>,
     watched: &mut Watched,
 ) -> Result<DescribedToolkit> {
     let (root, layout) = root_and_layout(nvcc.map_or(path, |nvcc| &nvcc.home));
@@ -151,7 +151,7 @@ fn root_and_layout(home: &Path) -> (&Path, ToolkitLayout) {
 fn read_headers(
     root: &Path,
     layout: ToolkitLayout,
-    nvcc: Option<&Nvcc>,
+    nvcc: Option<&DescribedNvcc>,
     watched: &mut Watched,
 ) -> Result<ToolkitHeaders> {
     let mut dirs = nvcc
@@ -201,7 +201,11 @@ fn runtime_version(header: &Path) -> Result<LooseVersion> {
     )))
 }
 
-fn read_libraries(root: &Path, nvcc: Option<&Nvcc>, watched: &mut Watched) -> ToolkitLibraries {
+fn read_libraries(
+    root: &Path,
+    nvcc: Option<&DescribedNvcc>,
+    watched: &mut Watched,
+) -> ToolkitLibraries {
     let mut candidates = nvcc
         .map(|nvcc| nvcc.library_dirs.clone())
         .unwrap_or_default();

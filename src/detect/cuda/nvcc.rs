@@ -27,7 +27,7 @@ const PARTS: [&str; 7] = [
 /// The most symbolic links that are followed in a row, as in Linux.
 const MAX_LINKS: usize = 40;
 
-pub(super) struct Nvcc {
+pub(super) struct DescribedNvcc {
     pub tool: Tool,
     /// The directory above the `bin` that holds the real program.
     pub home: PathBuf,
@@ -103,7 +103,11 @@ fn in_real_dir(path: &Path) -> PathBuf {
 }
 
 impl Detector {
-    pub(super) fn describe_nvcc(&self, path: &Path, watched: &mut Watched) -> Result<Nvcc> {
+    pub(super) fn describe_nvcc(
+        &self,
+        path: &Path,
+        watched: &mut Watched,
+    ) -> Result<DescribedNvcc> {
         let version = self.nvcc_version(path)?;
         let archs = self.nvcc_archs(path)?;
         let log = self.nvcc_dry_run(path)?;
@@ -129,7 +133,7 @@ impl Detector {
         for paths in [&files, &part_dirs, &include_dirs, &library_dirs] {
             watched.watch_all(paths);
         }
-        Ok(Nvcc {
+        Ok(DescribedNvcc {
             tool: Tool {
                 version,
                 files: unique(files),

@@ -19,7 +19,7 @@ const WHEEL_SUFFIX: &str = ".whl";
 const SDIST_SUFFIX: &str = ".tar.gz";
 
 /// A wheel or an sdist on disk.
-pub struct Distribution {
+pub struct DistributionFile {
     pub path: PathBuf,
     pub file_name: String,
     /// The name of the project.
@@ -38,7 +38,7 @@ pub fn is_distribution(path: &Path) -> bool {
     path.ends_with(WHEEL_SUFFIX) || path.ends_with(SDIST_SUFFIX)
 }
 
-impl Distribution {
+impl DistributionFile {
     pub fn read(path: &Path) -> Result<Self> {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let (name, version, metadata) = if file_name.ends_with(WHEEL_SUFFIX) {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
 use walkdir::{DirEntry, WalkDir};
 
-use super::distribution::{Distribution, is_distribution};
+use super::distribution::{DistributionFile, is_distribution};
 use crate::package::tree::DirectorySet;
 use crate::sys::error::{failure, usage};
 
 /// The wheels and sdists under `inputs`, each once, in the order of their versions.
-pub fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<Distribution>> {
+pub fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<DistributionFile>> {
     let paths = find_distributions(inputs, site)?;
     if paths.is_empty() {
         let inputs: Vec<_> = inputs.iter().map(|input| input.to_string_lossy()).collect();
@@ -23,7 +23,7 @@ pub fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<Distrib
 
     let mut files = paths
         .par_iter()
-        .map(|path| Distribution::read(path))
+        .map(|path| DistributionFile::read(path))
         .collect::<Result<Vec<_>>>()?;
     files.sort_by(|a, b| (&a.version, &a.file_name).cmp(&(&b.version, &b.file_name)));
     files.dedup_by(|a, b| a.file_name == b.file_name && a.digest == b.digest);

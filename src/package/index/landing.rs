@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::distribution::Distribution;
+use super::distribution::DistributionFile;
 use super::{FilesByLabel, FilesByProject};
 use crate::spec::headers::Headers;
 use crate::spec::wheel_name::WheelName;
@@ -54,7 +54,7 @@ fn meaning_of(label: &str) -> Option<String> {
 }
 
 /// Describes a project's newest final release, or else its newest of all.
-fn newest_release_data(name: &str, files: &[&Distribution]) -> Option<Value> {
+fn newest_release_data(name: &str, files: &[&DistributionFile]) -> Option<Value> {
     let newest_final = files.iter().rfind(|file| file.version.is_stable());
     let newest = newest_final.or(files.last())?;
     let wheels: Vec<_> = files

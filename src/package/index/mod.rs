@@ -19,7 +19,7 @@ use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use self::distribution::{Distribution, is_distribution};
+use self::distribution::{DistributionFile, is_distribution};
 use crate::sys::atomic::{self, AtomicFile};
 use crate::sys::digest::Digest;
 
@@ -30,7 +30,7 @@ const PROJECT_DEPTH: usize = 3;
 
 /// The files of one index by normalised project name, each project's in the order of their
 /// versions.
-type FilesByProject<'a> = BTreeMap<String, Vec<&'a Distribution>>;
+type FilesByProject<'a> = BTreeMap<String, Vec<&'a DistributionFile>>;
 type FilesByLabel<'a> = BTreeMap<String, FilesByProject<'a>>;
 
 /// What `write_site` did. This is the command's `--json` output.
@@ -64,7 +64,7 @@ pub fn write_site(inputs: &[PathBuf], site: &Path, url: Option<&str>) -> Result<
         atomic::write_if_changed(&site.join(&page.path), &page.text)?;
     }
 
-    let file_paths = distributions.iter().map(Distribution::path_in_site);
+    let file_paths = distributions.iter().map(DistributionFile::path_in_site);
     let page_paths = pages.into_iter().map(|page| page.path);
     let leftovers = leftovers_in(site, &file_paths.chain(page_paths).collect());
     remove_our_pages(site, &leftovers)?;
@@ -77,7 +77,7 @@ pub fn write_site(inputs: &[PathBuf], site: &Path, url: Option<&str>) -> Result<
     Ok(SiteSummary { indexes, warnings })
 }
 
-fn group_by_label(distributions: &[Distribution]) -> FilesByLabel<'_> {
+fn group_by_label(distributions: &[DistributionFile]) -> FilesByLabel<'_> {
     let mut by_label = FilesByLabel::new();
     for file in distributions {
         let by_project = by_label.entry(file.index_label()).or_default();
@@ -97,7 +97,7 @@ fn summarize_index(site: &Path, label: &str, projects: &FilesByProject) -> Index
 }
 
 /// Copies a file into the site unless it is there already, and puts a wheel's METADATA beside it.
-fn publish(file: &Distribution, site: &Path) -> Result<()> {
+fn publish(file: &DistributionFile, site: &Path) -> Result<()> {
     let destination = site.join(file.path_in_site());
     if Digest::of_file(&destination).ok() != Some(file.digest) {
         let mut pending = AtomicFile::create(&destination)?;

@@ -7,7 +7,7 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::distribution::Distribution;
+use super::distribution::DistributionFile;
 use super::{FilesByLabel, FilesByProject, landing};
 use crate::spec::headers::Headers;
 use crate::sys::digest::Digest;
@@ -77,7 +77,7 @@ fn project_list_data(projects: &FilesByProject) -> Value {
     json!({ "meta": { "api-version": API_VERSION }, "projects": names })
 }
 
-fn project_data(name: &str, files: &[&Distribution]) -> Value {
+fn project_data(name: &str, files: &[&DistributionFile]) -> Value {
     let mut versions: Vec<_> = files.iter().map(|file| &file.version).collect();
     versions.dedup();
     let files: Vec<_> = files.iter().map(|file| file_data(file)).collect();
@@ -89,7 +89,7 @@ fn project_data(name: &str, files: &[&Distribution]) -> Value {
     })
 }
 
-fn file_data(file: &Distribution) -> Value {
+fn file_data(file: &DistributionFile) -> Value {
     // Object stores read a `+` as a space. All else in a valid file name is safe in a URL.
     let url = file.file_name.replace('+', "%2B");
     let mut data = json!({

@@ -3,7 +3,6 @@
 //! The linker's own "cannot find -lyaml" would come last of all, and puzzles someone who has that
 //! library installed. Wherever the linker's search is in doubt, the library is left to it.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,18 +10,12 @@ use anyhow::Result;
 use super::command::Link;
 use super::library_arch::arch_of_library;
 use super::trace::library_file_names;
-use crate::detect::is_foreign;
+use crate::detect::{LinkSearchOptions, is_foreign, is_script};
 use crate::manifest::BuildTarget;
-use crate::plan::{Step, platform, starts_with_any};
+use crate::plan::{Step, platform};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
 use crate::target::{Arch, Os, Platform};
-
-/// The starts of a compiler's options that can add search directories in ways not followed here.
-const OPAQUE_DRIVER_OPTIONS: [&str; 5] = ["-B", "--prefix", "-specs", "--specs", "--gcc-"];
-
-/// The starts of such options that are the linker's, and may also stand inside `-Wl,`.
-const OPAQUE_LINKER_OPTIONS: [&str; 5] = ["@", "-T", "--script", "-script", "-Y"];
 
 impl Link<'_> {
     /// Fails if this is a cross build, and the linker in `step` would not find one of `libraries`.
@@ -87,7 +80,10 @@ impl Link<'_> {
         if !self.compiler_reports_search_path() {
             return None;
         }
-        let options = SearchOptions::in_command(&step.command)?;
+        let options = LinkSearchOptions::in_command(&step.command);
+        if options.has_unknown_dirs {
+            return None;
+        }
         let library_path = self.planner.inputs.env.get("LIBRARY_PATH");
         let absolute = |dir: &str| self.planner.roots.source.join(dir);
 
@@ -119,50 +115,6 @@ impl Link<'_> {
     }
 }
 
-/// What a link's command line says about where libraries are.
-#[derive(Debug, Default, PartialEq)]
-struct SearchOptions<'c> {
-    /// The values of `-L`, whether given to the compiler or through it to the linker.
-    dirs: Vec<&'c str>,
-    sysroots: Vec<&'c str>,
-}
-
-impl<'c> SearchOptions<'c> {
-    /// The options in `command`, or `None` if one moves the search in a way not followed here.
-    fn in_command(command: &'c [String]) -> Option<Self> {
-        let mut words = Vec::new();
-        for word in command {
-            if let Some(for_linker) = word.strip_prefix("-Wl,") {
-                words.extend(for_linker.split(','));
-            } else if starts_with_any(word, &OPAQUE_DRIVER_OPTIONS) {
-                return None;
-            } else if word != "-Xlinker" {
-                words.push(word.as_str());
-            }
-        }
-
-        let mut options = Self::default();
-        let mut words = words.into_iter();
-        while let Some(word) = words.next() {
-            match word.split_once('=').unwrap_or((word, "")) {
-                ("--sysroot", "") => options.sysroots.push(words.next()?),
-                ("--sysroot", sysroot) => options.sysroots.push(sysroot),
-                ("-L" | "--library-path" | "--library-directory", "") => {
-                    options.dirs.push(words.next()?);
-                }
-                ("--library-path" | "--library-directory", dir) => options.dirs.push(dir),
-                _ if word.starts_with("-L") => options.dirs.push(&word["-L".len()..]),
-                _ if starts_with_any(word, &OPAQUE_LINKER_OPTIONS) => return None,
-                _ => {}
-            }
-        }
-
-        // The linker replaces these starts with a sysroot, which it may have built in.
-        let is_in_sysroot = |dir: &&str| starts_with_any(dir, &["=", "$SYSROOT"]);
-        (!options.dirs.iter().any(is_in_sysroot)).then_some(options)
-    }
-}
-
 /// The directories below `sysroot` that GNU ld or its driver may search without being told to.
 fn linker_default_dirs(sysroot: &Path, platform: Platform) -> Vec<PathBuf> {
     let multiarch = platform.multiarch();
@@ -173,47 +125,4 @@ fn linker_default_dirs(sysroot: &Path, platform: Platform) -> Vec<PathBuf> {
         }
     }
     dirs
-}
-
-fn is_script(program: &Path) -> bool {
-    let mut start = [0; 2];
-    let read = fs_err::File::open(program).and_then(|mut file| file.read_exact(&mut start));
-    read.is_ok() && start == *b"#!"
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn words(line: &str) -> Vec<String> {
-        line.split(' ').map(String::from).collect()
-    }
-
-    #[test]
-    fn follows_each_spelling_of_a_search_directory() {
-        let command = words(
-            "cc -La=1 -L b -Wl,-Lc,-L,d,-Bsymbolic -Xlinker -L -Xlinker e -Wl,--library-path=f \
-             --sysroot=g --sysroot h",
-        );
-        let expected = SearchOptions {
-            dirs: vec!["a=1", "b", "c", "d", "e", "f"],
-            sysroots: vec!["g", "h"],
-        };
-        assert_eq!(SearchOptions::in_command(&command), Some(expected));
-    }
-
-    #[test]
-    fn gives_up_on_what_it_cannot_follow() {
-        for flag in [
-            "-Bdir",
-            "@flags",
-            "-Wl,@flags",
-            "-Wl,-T,x.ld",
-            "-specs=x",
-            "-L=/lib",
-        ] {
-            let command = words(&format!("cc {flag} a.o"));
-            assert_eq!(SearchOptions::in_command(&command), None, "{flag}");
-        }
-    }
 }

@@ -17,7 +17,7 @@ use super::dlopened;
 use super::link_graph::{FileSource, LibraryCopy, LinkGraph, LinkedFile, NeededLibrary, Provider};
 use crate::loader::outside::{OutsideReason, is_driver};
 use crate::loader::{
-    Binary, ExternalLibrary, LibrarySearch, MemberBinary, RunPathDirs, SearchHit, file_name,
+    Binary, ExternalLibrary, LibraryHit, LibrarySearch, MemberBinary, RunPathDirs, file_name,
 };
 use crate::run_path::expand_origin;
 
@@ -227,15 +227,15 @@ impl<'a> Resolver<'a> {
 
         if let Some(reason) = self.rules.reason_by_name(name) {
             let library = match self.find(needed, requester) {
-                Ok(Some(SearchHit::External(library))) => Some(library),
+                Ok(Some(LibraryHit::External(library))) => Some(library),
                 // What is never copied may well be absent, or a stub.
                 _ => None,
             };
             return Ok(Provider::Outside(reason, library));
         }
         Ok(match self.find_leniently(needed, requester)? {
-            Some(SearchHit::Member(member)) => self.provide_member(member, requester),
-            Some(SearchHit::External(library)) => self.provide_external(name, library, requester),
+            Some(LibraryHit::Member(member)) => self.provide_member(member, requester),
+            Some(LibraryHit::External(library)) => self.provide_external(name, library, requester),
             None => Provider::Outside(self.rules.reason_when_absent(name), None),
         })
     }
@@ -272,7 +272,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Searches this machine as the loader would.
-    fn find(&self, needed: &str, requester: &Requester) -> Result<Option<SearchHit>> {
+    fn find(&self, needed: &str, requester: &Requester) -> Result<Option<LibraryHit>> {
         let name = file_name(needed);
         // A library without a SONAME is needed by the path that the linker was given.
         if name != needed {
@@ -286,13 +286,17 @@ impl<'a> Resolver<'a> {
     }
 
     /// Like `find`, and then tries the root's RUNPATH with a warning, since auditwheel looks there.
-    fn find_leniently(&mut self, needed: &str, requester: &Requester) -> Result<Option<SearchHit>> {
+    fn find_leniently(
+        &mut self,
+        needed: &str,
+        requester: &Requester,
+    ) -> Result<Option<LibraryHit>> {
         if let Some(hit) = self.find(needed, requester)? {
             return Ok(Some(hit));
         }
         let name = file_name(needed);
         let hit = self.search.find_in(name, &self.root_runpath)?;
-        if let Some(SearchHit::External(library)) = &hit {
+        if let Some(LibraryHit::External(library)) = &hit {
             let warning = format!(
                 "the loader would not find {name} for {}, \
                  since a RUNPATH is not inherited; using {}",

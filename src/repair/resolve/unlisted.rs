@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Requester, Resolver};
-use crate::loader::{RunPathDirs, SearchHit, file_name};
+use crate::loader::{LibraryHit, RunPathDirs, file_name};
 use crate::repair::copy_rules::{self, CopyDecision};
 use crate::repair::dlopened::{self, Dlopened, Necessity};
 use crate::repair::link_graph::LibraryCopy;
@@ -34,13 +34,13 @@ impl Resolver<'_> {
     fn include(&mut self, name_or_path: &str, dirs: &RunPathDirs) -> Result<()> {
         let name = file_name(name_or_path);
         let hit = match self.usable_member(name, &self.search.layout.site_packages, None)? {
-            Some(member) => Some(SearchHit::Member(member)),
+            Some(member) => Some(LibraryHit::Member(member)),
             None if name == name_or_path => self.search.find(name, dirs)?,
             None => self.search.open(name_or_path.as_ref())?,
         };
         let file = match hit {
-            Some(SearchHit::Member(member)) => member,
-            Some(SearchHit::External(library)) => {
+            Some(LibraryHit::Member(member)) => member,
+            Some(LibraryHit::External(library)) => {
                 let why = "named by --include".to_owned();
                 self.add_copy(&library, Some(name), why, dirs.rpath.as_slice().into())
             }
@@ -100,8 +100,8 @@ impl Resolver<'_> {
         }
         let is_optional = necessity == Necessity::Optional;
         match hit {
-            Some(SearchHit::Member(_)) => {}
-            Some(SearchHit::External(library)) => {
+            Some(LibraryHit::Member(_)) => {}
+            Some(LibraryHit::External(library)) => {
                 let spellings = copy_rules::spellings(&library);
                 self.result.spellings.extend(spellings);
                 if !is_optional || self.rules.decide(&name, &library) == CopyDecision::Copy {

@@ -88,9 +88,9 @@ impl Planner<'_> {
     /// The site directories that the interpreter has and the target's Python does not.
     pub(super) fn interpreter_only_site_dirs(&self) -> Vec<PathBuf> {
         let python = self.inputs.python;
-        let is_the_targets = |dir: &&Path| python.site_dirs.paths().any(|own| own == *dir);
+        let belongs_to_target = |dir: &&Path| python.site_dirs.paths().any(|own| own == *dir);
         let dirs = python.interpreter.site_dirs.paths();
-        dirs.filter(|dir| !is_the_targets(dir))
+        dirs.filter(|dir| !belongs_to_target(dir))
             .map(Path::to_owned)
             .collect()
     }
@@ -131,6 +131,7 @@ impl Planner<'_> {
         let prefix = python.include_dirs.first()?.ancestors().nth(2)?;
         let name = format!("libpython{}", python.abi.as_request());
         let dirs = [
+            format!("lib/{}", python.platform.multiarch()),
             "lib".to_owned(),
             "lib64".to_owned(),
             format!("lib/{}", this_machine().multiarch()),

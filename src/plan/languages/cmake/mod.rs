@@ -62,9 +62,10 @@ impl Generator for Cmake {
 impl Planner<'_> {
     fn cmake(&mut self, project: &CmakeProject) -> Result<()> {
         let key = self.cmake_key(project)?;
+        let prefix_maps = self.cmake_prefix_maps()?;
         let job = CmakeJob {
             inputs: self.cmake_inputs(project),
-            ..self.cmake_job(project, &self.cmake_prefix_maps()?)?
+            ..self.cmake_job(project, &prefix_maps)?
         };
         let job_file = job.deps_file.with_extension("json");
         self.plan
@@ -255,14 +256,17 @@ impl Planner<'_> {
 
     /// The flags that keep this machine's directories out of `__FILE__`. CMake gives compilers
     /// absolute paths, so every root needs one.
-    fn cmake_prefix_maps(&self) -> Result<Vec<String>> {
-        if self.inputs.debug
-            || !self
-                .inputs
-                .toolchain
-                .compiler(CompilerKind::C)?
-                .maps_file_names
-        {
+    fn cmake_prefix_maps(&mut self) -> Result<Vec<String>> {
+        let toolchain = self.inputs.toolchain;
+        let mut compilers = vec![toolchain.compiler(CompilerKind::C)?];
+        compilers.extend(toolchain.compiler(CompilerKind::Cxx));
+        if toolchain.toolkit().is_some_and(|it| it.nvcc.is_some()) {
+            compilers.extend(toolchain.cuda_host_compiler(&self.inputs.env.words("CUDAFLAGS")?));
+        }
+        for compiler in &compilers {
+            self.warn_of_unmapped_file_names(compiler);
+        }
+        if self.inputs.debug || !compilers.iter().all(|it| it.maps_file_names) {
             return Ok(Vec::new());
         }
         let flag = |(name, root): (&str, &Path)| {
