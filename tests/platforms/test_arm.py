@@ -342,7 +342,7 @@ def test_an_external_project_does_not_find_this_machines_library(arm_xbuild, mak
     assert "Could not find YAML" in arm_xbuild("wheel", project, *ARM, status=1).stderr
 
 
-def test_cmake_may_not_compile_against_the_interpreters_numpy(arm_xbuild, make_project):
+def test_cmake_may_use_the_interpreters_numpy_only_where_the_headers_are_equal(arm_xbuild, make_project, tmp_path):
     body = """
         execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
                         OUTPUT_VARIABLE numpy OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
@@ -352,7 +352,13 @@ def test_cmake_may_not_compile_against_the_interpreters_numpy(arm_xbuild, make_p
     """
     files = cmake_project(body) | {"l.c": "#include <numpy/_numpyconfig.h>\nint one(void) { return 1; }"}
     files["pyproject.toml"] = '[build-system]\nrequires = ["numpy==2.4.6"]\n' + files["pyproject.toml"]
-    refusal = arm_xbuild("wheel", make_project(files), *ARM, status=1).stderr
+    project = make_project(files)
+    arm_xbuild("wheel", project, *ARM)
+
+    (header,) = tmp_path.glob("xbuild-cache/tools/python/*-linux_x86_64-*/**/_numpyconfig.h")
+    header.unlink()
+    header.write_text("#define NPY_SIZEOF_LONGDOUBLE 12\n")
+    refusal = arm_xbuild("wheel", project, *ARM, status=1).stderr
     assert "_numpyconfig.h, which is for this machine" in refusal
 
 

@@ -34,6 +34,12 @@ def needed_by_demo(wheel, tmp_path):
     return wheels.dynamic(wheels.unpack(wheel, tmp_path / "unpacked") / "demo/libdemo.so", "NEEDED")
 
 
+def needed_after_build(xbuild, project, env):
+    """For a library in the project's directories, to which an unrepaired wheel may not lead."""
+    xbuild("build", project, env=env)
+    return {name for path in project.glob("build/**/libdemo.so") for name in wheels.dynamic(path, "NEEDED")}
+
+
 def test_a_library_that_only_this_machine_has_is_refused_before_anything_compiles(xbuild, make_project):
     project = make_project(project_files('libraries = ["m", "yaml"]'))
     error = xbuild("wheel", project, env=ARM_GCC, status=1).stderr
@@ -79,11 +85,11 @@ def test_only_a_file_for_the_platform_counts(xbuild, make_project, name):
         ("", "@vendor/flags"),
     ],
 )
-def test_a_directory_in_the_linkers_flags_counts(xbuild, make_project, tmp_path, settings, ldflags):
+def test_a_directory_in_the_linkers_flags_counts(xbuild, make_project, settings, ldflags):
     files = project_files(f'libraries = ["answer"]\n{settings}', USES_ANSWER) | {"vendor/flags": "-Lvendor"}
     project = make_project(files)
     answer_library(project / "vendor/libanswer.so")
-    assert "libanswer.so" in needed_by_demo(xbuild.wheel(project, env=ARM_GCC | {"LDFLAGS": ldflags}), tmp_path)
+    assert "libanswer.so" in needed_after_build(xbuild, project, ARM_GCC | {"LDFLAGS": ldflags})
 
 
 def test_a_wrapper_script_may_add_a_directory(xbuild, make_project, tmp_path):
@@ -93,7 +99,7 @@ def test_a_wrapper_script_may_add_a_directory(xbuild, make_project, tmp_path):
     assert "libanswer.so" in needed_by_demo(xbuild.wheel(project, env={"CC": wrapper}), tmp_path)
 
 
-def test_a_library_that_a_command_will_build_is_not_refused(xbuild, make_project, tmp_path):
+def test_a_library_that_a_command_will_build_is_not_refused(xbuild, make_project):
     settings = f"""
         libraries = ["answer"]
         library-dirs = ["{{{{ dirs.build }}}}/made"]
@@ -102,7 +108,7 @@ def test_a_library_that_a_command_will_build_is_not_refused(xbuild, make_project
         outputs = ["{{{{ dirs.build }}}}/made/libanswer.so"]
     """
     project = make_project(project_files(settings, USES_ANSWER) | {"answer.c": ANSWER})
-    assert "libanswer.so" in needed_by_demo(xbuild.wheel(project, env=ARM_GCC), tmp_path)
+    assert "libanswer.so" in needed_after_build(xbuild, project, ARM_GCC)
 
 
 def test_a_library_that_cmake_will_build_is_not_refused(xbuild, make_project, tmp_path):
