@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::sys::env::Env;
-pub use crate::sys::git::GitDescription;
+pub use crate::sys::git::{GitDescription, GitTag, GitTags};
 use crate::sys::glob::Glob;
 
 /// The project's files and history.
@@ -19,9 +19,11 @@ pub trait ProjectFiles {
     /// The files under `base` whose path below it matches `pattern`, in any order. The build and
     /// output directories are left out.
     fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>>;
-    /// Where the checkout stands among its version tags. `None` outside a repository.
-    fn git_description(&self) -> Result<Option<GitDescription>>;
-    /// The commit that is checked out. `None` outside a repository.
+    /// The tags that lead up to the project's commit. `None` if it has no commit.
+    fn git_tags(&self) -> Result<Option<GitTags>>;
+    /// Where the project's commit stands among `tags`, which are one or more of `git_tags`.
+    fn git_description(&self, tags: &[String]) -> Result<GitDescription>;
+    /// The project's commit. `None` if it is in no repository and no archive of one.
     fn git_hash(&self) -> Result<Option<String>>;
 }
 

@@ -44,6 +44,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::build_targets::is_header;
 use self::expressions::as_identifier;
 pub use self::inputs::*;
 use self::node::TomlNode;

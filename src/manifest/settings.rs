@@ -79,10 +79,13 @@ pub struct SdistSettings {
     pub metadata: Metadata,
     /// The files to add even if they are ignored, by path in the project.
     pub include: IgnoreList,
+    /// The directories or files from which to look for those that `include` matches.
+    pub include_starts: Vec<PathBuf>,
     /// The files to leave out, by path in the project.
     pub exclude: IgnoreList,
-    /// The packages of every variant, as far as they can be told without expressions.
-    pub packages: Vec<PathBuf>,
+    /// The files that a build may read and the sdist may lack, by path in the project.
+    pub allow_missing: IgnoreList,
+    pub named: NamedPaths,
     /// What every variant leaves out of its packages.
     pub wheel_exclude: IgnoreList,
     /// Files that the metadata was read from, which must ship even if ignored.
@@ -90,6 +93,46 @@ pub struct SdistSettings {
     /// Files that stand in for the git repository, each as its path in the sdist and its text.
     pub remembered: Vec<(String, String)>,
     pub warnings: Vec<String>,
+}
+
+/// The paths that the manifest names for any variant.
+#[derive(Debug, Clone)]
+pub struct NamedPaths {
+    pub paths: Vec<NamedPath>,
+    /// The highest directory that their `..` lead through, or else the project's.
+    pub top: PathBuf,
+}
+
+impl NamedPaths {
+    pub fn packages(&self) -> impl Iterator<Item = &Path> {
+        let packages = self.paths.iter().filter(|it| it.role == PathRole::Package);
+        packages.map(|it| it.path.as_path())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct NamedPath {
+    pub path: Located<PathBuf>,
+    pub role: PathRole,
+}
+
+/// What a build does with a path that the manifest names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PathRole {
+    Package,
+    /// A file that is compiled, and may refer to others.
+    Source,
+    /// Any other file that is read, or a directory that is used whole.
+    Input,
+    IncludeDir,
+    /// The directory of a CMake project.
+    CmakeDir,
+    /// Something that exists and may be read, such as a file that a tool's argument seems to name.
+    Mentioned,
+    /// A path or glob that matches nothing.
+    Missing,
+    /// The same in a `files` table with a `hint`, which tells the builder how to make it.
+    NotBuiltYet,
 }
 
 /// The `[tool.xbuild.cuda]` table.

@@ -78,7 +78,8 @@ fn is_skipped(entry: &DirEntry, own_dirs: &DirectorySet) -> bool {
     is_directory && (own_dirs.contains(entry.path()) || is_foreign_dir(entry.path()))
 }
 
-fn is_foreign_dir(directory: &Path) -> bool {
+/// Whether `directory` is an environment or another tool's build tree.
+pub fn is_foreign_dir(directory: &Path) -> bool {
     FOREIGN_DIR_MARKERS
         .iter()
         .any(|marker| directory.join(marker).exists())

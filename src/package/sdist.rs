@@ -1,5 +1,6 @@
 //! Writes a source distribution: a reproducible `.tar.gz`.
 
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -63,10 +64,11 @@ impl SdistTar<'_> {
 
     fn write(&self, output: impl Write) -> Result<()> {
         let mut builder = tar::Builder::new(io::BufWriter::with_capacity(64 << 10, output));
+        let links = library_links(self.members)?;
         for member in self.members.iter() {
             let header = self.start_entry(member, &mut builder)?;
-            match self.link_target(member) {
-                Some(target) => append_link(header, &target, &mut builder)?,
+            match links.get(member.path.as_str()) {
+                Some(target) => append_link(header, target, &mut builder)?,
                 None => append_file(header, &member.content, &mut builder)?,
             }
         }
@@ -97,24 +99,33 @@ impl SdistTar<'_> {
         header.set_mtime(self.timestamp);
         Ok(header)
     }
+}
 
-    /// The target of `member`, if it is a link to a shared library that the sdist holds beside it.
-    ///
-    /// Such a link stays one, so that a wheel built from the sdist ships the library once. Other
-    /// links become copies, which unpack everywhere.
-    fn link_target(&self, member: &Member) -> Option<PathBuf> {
-        let MemberContent::File { path, .. } = &member.content else {
-            return None;
-        };
-        if !is_library_name(&member.path) {
-            return None;
+/// The members that are further names of a shared library in their directory, each with the file
+/// name of the member that holds the library.
+///
+/// They stay links, so that a wheel built from the sdist ships the library once. Other links become
+/// copies, which unpack everywhere.
+fn library_links(members: &Members) -> Result<HashMap<&str, &Path>> {
+    let mut libraries = Vec::new();
+    for member in members.iter().filter(|it| is_library_name(&it.path)) {
+        if let MemberContent::File { path, .. } = &member.content {
+            libraries.push((member.path.as_str(), path));
         }
-        let target = std::fs::read_link(path).ok()?;
-        let is_bare_name = target.file_name() == Some(target.as_os_str());
-        let target_member = Path::new(&member.path).with_file_name(&target);
-        let is_in_sdist = self.members.get(target_member.to_str()?).is_some();
-        (is_bare_name && is_in_sdist).then_some(target)
     }
+    libraries.sort_by_cached_key(|(_, file)| file.is_symlink());
+
+    let mut holders = HashMap::new();
+    let mut links = HashMap::new();
+    for (member, file) in libraries {
+        let (directory, name) = member.rsplit_once('/').unwrap_or(("", member));
+        let library = (directory, fs_err::canonicalize(file)?);
+        let holder = *holders.entry(library).or_insert(name);
+        if holder != name {
+            links.insert(member, Path::new(holder));
+        }
+    }
+    Ok(links)
 }
 
 fn append_link(

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::sdist::nested_project;
 use super::variant::PlannedVariant;
 use super::{Context, Grid, Request, Variant};
 use crate::detect::is_foreign;
@@ -21,8 +22,18 @@ pub(super) const BUILD_DIR: &str = "build/xbuild";
 /// The default output directory, within the project.
 pub(super) const OUT_DIR: &str = "dist";
 
-/// The project's manifest. Its root is a real path, as compilers will report it.
+/// The project's manifest. Its root is a real path, as compilers will report it. In an unpacked
+/// sdist, that may be a directory below `project`.
 pub fn read_manifest(project: &Path) -> Result<Manifest> {
+    let (path, text) = manifest_text(project)?;
+    Manifest::parse(&path, &text).or_else(|error| {
+        let (path, text) = manifest_text(&project.join(nested_project(&text).ok_or(error)?))?;
+        Manifest::parse(&path, &text)
+    })
+}
+
+/// The real path and the text of the `pyproject.toml` in `project`.
+fn manifest_text(project: &Path) -> Result<(PathBuf, String)> {
     if !project.join("pyproject.toml").is_file() {
         return Err(usage(
             format!("there is no pyproject.toml in {}", project.display()),
@@ -36,7 +47,8 @@ pub fn read_manifest(project: &Path) -> Result<Manifest> {
             "rename the directory",
         ));
     }
-    Manifest::parse(&path, &read_text(&path)?)
+    let text = read_text(&path)?;
+    Ok((path, text))
 }
 
 impl<'a> Grid<'a> {
@@ -80,11 +92,12 @@ impl<'a> Grid<'a> {
 
     /// A grid with no variants yet. `source` is the real path of the project's directory.
     fn empty(context: &'a Context<'a>, request: &'a Request, source: &Path) -> Result<Self> {
+        let project = fs_err::canonicalize(&request.project)?;
         let directory = |given: &Option<PathBuf>, default: &str| match given {
             Some(path) => path
                 .strip_prefix(&request.project)
-                .map_or(path.clone(), |inside| source.join(inside)),
-            None => source.join(default),
+                .map_or(path.clone(), |inside| project.join(inside)),
+            None => project.join(default),
         };
         let build_dir = directory(&request.build_dir, BUILD_DIR);
         if source.starts_with(&build_dir) {

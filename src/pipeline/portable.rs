@@ -31,7 +31,9 @@ impl Grid<'_> {
         wheel: &mut Wheel,
     ) -> Result<Option<RepairReport>> {
         if !self.repairs(variant) {
-            self.relocate(variant, wheel, &[&self.source, &self.build_dir])?;
+            // An unpacked sdist may hold the project below its top, and is transient as a whole.
+            let top = fs_err::canonicalize(&self.request.project)?;
+            self.relocate(variant, wheel, &[&top, &self.build_dir])?;
             return Ok(None);
         }
         let options = self.repair_options(variant)?;

@@ -1,24 +1,26 @@
 //! A project's files and git history, as its manifest sees them.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::manifest::{FileKind, GitDescription, ProjectFiles};
+use crate::manifest::{FileKind, GitDescription, GitTags, ProjectFiles};
 use crate::sys::env::Env;
-use crate::sys::git::Checkout;
+use crate::sys::git::History;
 use crate::sys::glob::{self, Glob, Wildcards};
+use crate::sys::memo::Memo;
 use crate::sys::text::read_text;
 
-/// The project as it is on disk. git is asked at most once.
+/// The project as it is on disk. git is asked each question at most once.
 pub struct DiskFiles {
     root: PathBuf,
     env: Env,
     skipped: Vec<PathBuf>,
     hash: OnceLock<Option<String>>,
-    description: OnceLock<Option<GitDescription>>,
+    tags: OnceLock<Option<GitTags>>,
+    descriptions: Memo<Vec<String>, Arc<OnceLock<GitDescription>>>,
 }
 
 impl DiskFiles {
@@ -32,8 +34,13 @@ impl DiskFiles {
             env: env.clone(),
             skipped,
             hash: OnceLock::new(),
-            description: OnceLock::new(),
+            tags: OnceLock::new(),
+            descriptions: Memo::default(),
         }
+    }
+
+    fn history(&self) -> Result<Option<History<'_>>> {
+        History::of(&self.root, &self.env)
     }
 }
 
@@ -129,19 +136,23 @@ impl ProjectFiles for DiskFiles {
         Ok(found)
     }
 
-    fn git_description(&self) -> Result<Option<GitDescription>> {
-        once(&self.description, || {
-            let checkout = Checkout::at(&self.root, &self.env);
-            match checkout.zip(self.git_hash()?) {
-                Some((checkout, hash)) => checkout.describe(hash).map(Some),
-                None => Ok(None),
-            }
+    fn git_tags(&self) -> Result<Option<GitTags>> {
+        once(&self.tags, || match self.git_hash()? {
+            Some(_) => self.history()?.map(|history| history.tags()).transpose(),
+            None => Ok(None),
+        })
+    }
+
+    fn git_description(&self, tags: &[String]) -> Result<GitDescription> {
+        once(&self.descriptions.get(tags, Arc::default), || {
+            let history = self.history()?.context("the git repository is gone")?;
+            history.describe(tags)
         })
     }
 
     fn git_hash(&self) -> Result<Option<String>> {
         once(&self.hash, || {
-            Checkout::at(&self.root, &self.env).map_or(Ok(None), |checkout| checkout.hash())
+            self.history()?.map_or(Ok(None), |history| history.hash())
         })
     }
 }

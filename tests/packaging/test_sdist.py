@@ -7,26 +7,12 @@ import tarfile
 
 import pytest
 
-from support import calc, installs, projects
+from support import calc, installs, projects, wheels
 from support.commands import run
+from support.frontends import BUILD_SYSTEM
+from support.sdists import make_sdist, names, unpack
 
 PLAIN = {"pyproject.toml": '[project]\nname = "Demo.Pkg"\nversion = "1.0"\n', "demo_pkg/__init__.py": ""}
-
-
-def make_sdist(xbuild, project, *args, **options):
-    (path,) = xbuild("sdist", project, *args, **options).lines
-    return xbuild.cwd / path
-
-
-def names(sdist):
-    with tarfile.open(sdist) as archive:
-        return sorted(name.partition("/")[2] for name in archive.getnames())
-
-
-def unpack(sdist, directory):
-    with tarfile.open(sdist) as archive:
-        archive.extractall(directory, filter="data")
-    return directory / sdist.name.removesuffix(".tar.gz")
 
 
 def test_it_holds_all_that_is_not_ignored_or_an_output(xbuild, make_project):
@@ -92,9 +78,44 @@ def test_it_needs_no_tools_and_marks_what_a_wheel_may_add_to(xbuild, copy_fixtur
     assert {"Classifier", "Keywords"} <= set(metadata.get_all("Dynamic"))
 
 
-def test_a_readme_outside_the_project_is_refused(xbuild, make_project, tmp_path):
+@pytest.mark.parametrize("links", ["beside it", "elsewhere"])
+def test_an_ignored_chain_gives_the_same_wheel(xbuild, make_project, tmp_path, links):
+    project = make_project(PLAIN | {".gitignore": "*.so*\n", "vendor/notes": ""})
+    library = project / ("demo_pkg" if links == "beside it" else "vendor") / "libdep.so.1.2.3"
+    run("cc", "-shared", "-xc", "/dev/null", "-Wl,-soname,libdep.so.1", "-o", library)
+    (project / "demo_pkg/libdep.so.1").symlink_to(os.path.relpath(library, project / "demo_pkg"))
+    (project / "demo_pkg/libdep.so").symlink_to("libdep.so.1")
+    rebuilt = xbuild.wheel(unpack(make_sdist(xbuild, project), tmp_path / "elsewhere"))
+    assert wheels.payload(rebuilt) == ["demo_pkg/__init__.py", "demo_pkg/libdep.so.1"]
+    assert rebuilt.read_bytes() == xbuild.wheel(project).read_bytes()
+
+
+@pytest.mark.parametrize("setting", ['nvidia = "depend"', 'if.cuda.nvidia = "depend"'])
+@pytest.mark.parametrize("fields", ["", 'dependencies = ["six"]\n'])
+def test_dependencies_are_dynamic_if_repair_adds_to_them(xbuild, make_project, tmp_path, setting, fields):
+    for dynamic in ("", 'dynamic = ["dependencies"]\n'):
+        manifest = f"{PLAIN['pyproject.toml']}{fields}{dynamic}[tool.xbuild.repair]\n{setting}\n"
+        result = xbuild("sdist", make_project(PLAIN | {"pyproject.toml": manifest}))
+        assert ('add "dependencies" to `dynamic`' in result.stderr) == (not dynamic)
+        metadata = email.message_from_string((unpack(tmp_path / result.lines[0], tmp_path) / "PKG-INFO").read_text())
+        assert metadata.get_all("Dynamic") == ["Requires-Dist"]
+        assert metadata.get_all("Requires-Dist") == (["six"] if fields else None)
+
+
+@pytest.mark.heavy
+def test_uv_installs_the_runtime_that_a_wheel_from_the_sdist_depends_on(xbuild, frontends, venv, tmp_path, cuda13):
+    manifest = calc.MANIFEST.replace("\n\n", '\ndynamic = ["dependencies"]\n\n') + 'uses = ["cudart"]\n'
+    manifest += '[tool.xbuild.cuda]\nruntime = "shared"\n[tool.xbuild.repair]\nnvidia = "depend"\n' + BUILD_SYSTEM
+    left = "#include <cuda_runtime_api.h>\nint left(void) { int v; cudaRuntimeGetVersion(&v); return v / 1000; }\n"
+    project = calc.create(tmp_path / "calc", {"pyproject.toml": manifest, "native/left.c": left})
+    frontends.uv_pip(venv, "--no-cache", f"-Ccuda={cuda13}", "-Crepair=true", make_sdist(xbuild, project))
+    assert list(venv.site_packages.glob("nvidia_cuda_runtime-*"))
+    assert venv.run("import calc; print(calc.answer())") == "15"
+
+
+def test_a_readme_at_an_absolute_path_is_refused(xbuild, make_project, tmp_path):
     (tmp_path / "README.md").write_text("")
-    project = make_project(PLAIN | {"pyproject.toml": PLAIN["pyproject.toml"] + 'readme = "../README.md"\n'})
+    project = make_project(PLAIN | {"pyproject.toml": PLAIN["pyproject.toml"] + f'readme = "{tmp_path}/README.md"\n'})
     assert "outside the project" in xbuild("sdist", project, status=2).stderr
     assert not (project / "dist").exists()
 

@@ -36,6 +36,7 @@ PATCHELF = "patchelf==0.19.3.0"
 PYTEST = "pytest==9.2.0"
 NUMPY = "numpy==2.4.6"
 MPI4PY = "mpi4py==4.1.2"
+SETUPTOOLS_SCM = "setuptools-scm==10.3.4"
 PROTOBUF = "protobuf==7.37.1"
 
 # The environment that runs pytest.

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub use self::sources::is_header;
 use super::defines;
 use super::path_resolver::PathResolver;
 use super::paths::wheel_dir;

@@ -45,7 +45,7 @@ pub fn find(
     Ok(sources)
 }
 
-fn is_header(path: &Path) -> bool {
+pub fn is_header(path: &Path) -> bool {
     let suffix = path.extension().unwrap_or_default();
     HEADER_SUFFIXES.iter().any(|header| suffix == *header)
 }

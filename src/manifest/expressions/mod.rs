@@ -5,6 +5,7 @@
 //! reads it, and `undefined` explains a name that cannot be read. Reading a table takes two passes:
 //! `conditions` drops what is false and `merge`s the true branches into their table, then `render`
 //! replaces each `{{ }}` by its value. So an expression in a false branch is never evaluated.
+//! An sdist has no variant to evaluate for, and asks for an expression's `possible_values`.
 
 mod conditions;
 mod convert;
@@ -14,6 +15,7 @@ mod jinja;
 mod lazy_table;
 mod merge;
 mod names;
+mod possible_values;
 mod read;
 mod render;
 mod undefined;
@@ -26,3 +28,4 @@ pub use self::merge::merge;
 #[cfg(test)]
 pub use self::names::FACT_TABLES;
 pub use self::names::{as_identifier, check_names, is_reserved};
+pub use self::possible_values::possible_values;

@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 
+use crate::manifest::Manifest;
 use crate::manifest::expressions::has_expression;
 use crate::manifest::field::Field;
 use crate::manifest::node::TomlNode;
@@ -38,6 +39,8 @@ pub fn check_dynamic(project: &TomlNode, tool: &TomlNode) -> Result<()> {
         }
         added_to.push(field.to_owned());
     }
+
+    added_to.extend(nvidia_depend(tool).map(|_| "dependencies".to_owned()));
 
     let listed: Vec<Located> = project.get("dynamic").map(Vec::read).unwrap_or_default();
     for field in &listed {
@@ -108,6 +111,26 @@ pub fn may_vary(tool: &TomlNode, key: &str) -> bool {
         Some(value) => values.len() > 1 || value.has_text(&is_logic),
         None => !values.is_empty(),
     }
+}
+
+/// The `nvidia` key of `[tool.xbuild.repair]`, if it may be `"depend"` in some variant. Repair then
+/// adds to the wheel's dependencies.
+pub fn nvidia_depend(tool: &TomlNode) -> Option<&TomlNode> {
+    let mut values = tool.nested_in_any_branch("repair", "nvidia").into_iter();
+    values.find(|value| value.text() != Some("bundle"))
+}
+
+/// A warning if repair may add to `dependencies`, though `[project]` tells installers that they are
+/// static.
+pub fn static_dependencies_warning(manifest: &Manifest) -> Option<String> {
+    let place = &nvidia_depend(&manifest.tool)?.place;
+    (!is_dynamic(&manifest.project, "dependencies")).then(|| {
+        format!(
+            "{place}: `nvidia = \"depend\"` adds to the wheel's dependencies, but [project] has \
+             them as static, so an installer that reads the sources may leave NVIDIA's wheels \
+             out; add \"dependencies\" to `dynamic` in [project]"
+        )
+    })
 }
 
 /// The headers of core metadata that a key of `[tool.xbuild.metadata]` bears on.

@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use self::dynamic::{check_dynamic, is_dynamic};
+pub use self::requirements_file::RequirementsFile;
 use super::expressions::{Evaluator, KeyFilter, merge};
 use super::field::Field;
 use super::path_resolver::PathResolver;
@@ -61,7 +62,11 @@ pub fn for_sdist(
         .partition(|key| dynamic::may_vary(&evaluator.manifest.tool, key));
 
     let mut metadata = read(evaluator, paths, version, KeyFilter::Only(&fixed))?;
-    let headers = varying.into_iter().flat_map(dynamic::headers_of);
+    let from_repair = dynamic::nvidia_depend(&evaluator.manifest.tool).map(|_| "dependencies");
+    let headers = varying
+        .into_iter()
+        .chain(from_repair)
+        .flat_map(dynamic::headers_of);
     metadata.core.dynamic = unique(headers.map(ToString::to_string));
     Ok(metadata)
 }
@@ -80,7 +85,7 @@ fn read(
     let mut reader = MetadataReader {
         paths,
         files: Vec::new(),
-        warnings: Vec::new(),
+        warnings: Vec::from_iter(dynamic::static_dependencies_warning(evaluator.manifest)),
     };
     let mut core = Metadata::new(evaluator.manifest.name.clone(), version);
     core.summary = fields::optional_line(given.description.as_ref())?;

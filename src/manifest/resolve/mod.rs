@@ -3,8 +3,11 @@
 //! Tables are read in the order that their expressions allow. The version comes first, then its
 //! label, since all the rest may read them. The files that the build writes come next, since globs
 //! may match them. `packages` finds the Python code, and once every table is read, `validate`
-//! checks what no table can check alone.
+//! checks what no table can check alone, and `importable` that Python will reach each extension.
+//! For the sdist, `named_paths` lists the files of all variants at once.
 
+mod importable;
+mod named_paths;
 mod packages;
 mod sdist;
 mod validate;
@@ -60,14 +63,17 @@ pub fn settings(
     let generated = rendered_files(root.header, root.template, &evaluator, &paths)?;
     paths.build_outputs = build_outputs(&generated, &root.command, &paths, dirs)?;
 
+    let target_tables = evaluator.read_root(&BUILD_TARGET_KEYS)?;
+    let extensions = target_tables.extension.iter();
+    let extensions: Vec<Located> = extensions.filter_map(|it| it.name.clone()).collect();
     let packages = match &root.packages {
         Some(written) => packages::listed(written, &paths)?,
-        None => Vec::from_iter(packages::by_project_name(manifest, &paths)),
+        None => packages::by_default(manifest, &extensions, &paths)?,
     };
     let build_targets = BuildTargetReader {
         paths: &paths,
         cuda: features.cuda,
-        default_dest: packages::default_dest(&packages),
+        default_dest: packages.default_dest,
     };
     let cuda = if features.cuda {
         read_cuda(&evaluator)?
@@ -75,25 +81,27 @@ pub fn settings(
         CudaSettings::default()
     };
 
-    let settings = Settings {
+    let mut settings = Settings {
         metadata: metadata.core,
         entry_points: metadata.entry_points,
         version_origin: base.origin,
         build_number: version::build_number(&evaluator, flags)?,
-        packages,
+        packages: packages.paths,
         exclude: ignore_list(&root.exclude)?,
         abi3: abi3(root.abi3)?,
         cuda,
-        targets: build_targets.read_all(evaluator.read_root(&BUILD_TARGET_KEYS)?)?,
+        targets: build_targets.read_all(target_tables)?,
         generated,
         protos: proto::read_all(root.proto, &paths)?,
         cmake: cmake::read_all(&evaluator, &paths, dirs)?,
         files: files::read_all(root.files, &paths)?,
         commands: command::read_all(root.command, &paths)?,
         repair: RepairOptions::from_table(root.repair, &paths)?,
-        warnings: metadata.warnings,
+        warnings: metadata.warnings.into_iter().chain(base.warning).collect(),
     };
     validate::check_names(&settings)?;
+    let hidden_modules = importable::check(&extensions, &settings, &paths)?;
+    settings.warnings.extend(hidden_modules);
     if root.packages.is_none() {
         validate::check_not_empty(&settings, manifest)?;
     }

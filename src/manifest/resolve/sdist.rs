@@ -1,11 +1,11 @@
 //! The settings of the sdist. It serves every variant, so no feature or fact of a build is defined,
 //! and where a condition has a say, every branch counts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::packages;
+use super::named_paths;
 use crate::manifest::expressions::{Evaluator, has_expression};
 use crate::manifest::field::Field;
 use crate::manifest::inputs::ProjectFiles;
@@ -16,11 +16,12 @@ use crate::manifest::place::Located;
 use crate::manifest::settings::SdistSettings;
 use crate::manifest::{Manifest, metadata, version};
 use crate::sys::env::Env;
+use crate::sys::error::usage;
+use crate::sys::lists::unique;
+use crate::sys::paths::normalize;
 
 const TOO_EARLY_HINT: &str = "an sdist serves every variant, \
     so its version and contents can depend only on env and project";
-const OUTSIDE_PATH_WARNING: &str = "[tool.xbuild] names a path that begins with `../`, \
-    and an sdist holds nothing outside the project";
 
 pub fn sdist_settings(
     manifest: &Manifest,
@@ -44,38 +45,55 @@ pub fn sdist_settings(
         git_stand_ins.push((version::GIT_HASH_FILE.to_owned(), hash + "\n"));
     }
 
-    let mut warnings = metadata.warnings;
-    if manifest.tool.has_text(&|text| text.starts_with("../")) {
-        warnings.push(OUTSIDE_PATH_WARNING.to_owned());
-    }
+    let required: Vec<PathBuf> = metadata.files.into_iter().chain(base.file).collect();
+    check_not_absolute(&required, manifest)?;
 
     let always_excluded = manifest.tool.get("exclude").map(literal_items);
+    let allow_missing = ignore_list(&table.allow_missing)?;
     Ok(SdistSettings {
         metadata: metadata.core,
-        packages: packages_of_any_variant(manifest, &paths)?,
+        named: named_paths::of_any_variant(manifest, &paths, &allow_missing)?,
         wheel_exclude: ignore_list(&always_excluded.unwrap_or_default())?,
         include: ignore_list(&table.include)?,
+        include_starts: include_starts(&table.include, &paths),
         exclude: ignore_list(&table.exclude)?,
-        required: metadata.files.into_iter().chain(base.file).collect(),
+        allow_missing,
+        required,
         remembered: git_stand_ins,
-        warnings,
+        warnings: metadata.warnings.into_iter().chain(base.warning).collect(),
     })
 }
 
-/// The packages that any branch lists, and the default one if some variant may list none.
-fn packages_of_any_variant(manifest: &Manifest, paths: &PathResolver) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for list in manifest.tool.in_any_branch("packages") {
-        for written in literal_items(list) {
-            found.extend(paths.matching(&paths.pattern(&written, &written)?)?);
+/// Refuses a file of the metadata that is written as an absolute path, which no sdist can serve.
+fn check_not_absolute(files: &[PathBuf], manifest: &Manifest) -> Result<()> {
+    for file in files
+        .iter()
+        .filter(|file| !file.starts_with(manifest.root()))
+    {
+        let is_file = |text: &str| Path::new(text) == file;
+        if manifest.project.has_text(&is_file) || manifest.tool.has_text(&is_file) {
+            let file = file.display();
+            return Err(usage(
+                format!("an sdist cannot hold {file}, which is outside the project"),
+                "write the path from the project's directory, as in `../README.md`",
+            ));
         }
     }
-    if manifest.tool.get("packages").is_none()
-        && let Some(default) = packages::by_project_name(manifest, paths)
-    {
-        found.push(default);
-    }
-    Ok(found)
+    Ok(())
+}
+
+/// Where the patterns of `include` can match: the project, and what those with `../` start at.
+fn include_starts(include: &[Located], paths: &PathResolver) -> Vec<PathBuf> {
+    let start = |pattern: &Located| {
+        if !pattern.starts_with("../") {
+            return paths.root.to_owned();
+        }
+        let literal = pattern
+            .split('/')
+            .take_while(|it| !it.contains(['*', '?', '[']));
+        normalize(&paths.root.join(PathBuf::from_iter(literal)))
+    };
+    unique(include.iter().map(start))
 }
 
 /// The strings of `list` that hold no expression.

@@ -24,7 +24,7 @@ pub const NAMED_TABLE_KEYS: [&str; 5] = ["library", "extension", "executable", "
 table! {
     "tool.xbuild": struct RootTable {
         /// Package directories or `.py` files. Default: `src/<name>`, `<name>` or `python/<name>`,
-        /// or such a `.py` file.
+        /// or such a `.py` file, and the packages of the extensions.
         packages: Option<Vec<Located>>,
         /// Patterns of files to keep out of the wheel, by their path in it.
         exclude: Vec<Located>,
@@ -74,6 +74,8 @@ table! {
         pattern: Option<Located>,
         /// Derive the version from git tags.
         git: bool,
+        /// What precedes the version in this project's tags, such as `"core-"`. No others count.
+        tag_prefix: Option<Located>,
         /// The version when no other source answers.
         default: Option<Located>,
         /// The wheel's build tag, which starts with a digit. Empty means none.
@@ -129,5 +131,7 @@ table! {
         include: Vec<Located>,
         /// Patterns of files to leave out.
         exclude: Vec<Located>,
+        /// Patterns of files that some build reads, and that the sdist may lack.
+        allow_missing: Vec<Located>,
     }
 }

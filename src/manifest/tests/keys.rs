@@ -27,7 +27,8 @@ fn unknown_keys_are_found_wherever_they_are() {
     sample("if.cuda.dependencies = []").refused(&["see [tool.xbuild.metadata]"]);
     sample("[build-system]\nrequire = []").refused(&["`requires`?"]);
     sample("[[tool.xbuild.extensions]]").refused(&["`extension`?"]);
-    sample("[tool.xbuild.sdist]\nzzz = 1").refused(&["the keys are: include, exclude"]);
+    sample("[tool.xbuild.sdist]\nzzz = 1")
+        .refused(&["the keys are: include, exclude, allow-missing"]);
     sample("[[tool.xbiuld.extension]]").refused(&["[tool.xbuild]?"]);
     sample("[tools.xbuild]").refused(&["[tool.xbuild]?"]);
 }

@@ -32,6 +32,7 @@ struct Sample {
     flags: FeatureFlags,
     version_flags: VersionFlags,
     editable: bool,
+    /// The description of the commit, whose tag is the only one.
     git: Option<GitDescription>,
     /// Each installed library with its version.
     installed: BTreeMap<String, String>,
@@ -210,13 +211,23 @@ impl ProjectFiles for Sample {
             .collect())
     }
 
-    fn git_description(&self) -> Result<Option<GitDescription>> {
+    fn git_tags(&self) -> Result<Option<GitTags>> {
         self.asked.borrow_mut().push("git".to_owned());
-        Ok(self.git.clone())
+        Ok(self.git.as_ref().map(|description| GitTags {
+            tags: vec![GitTag {
+                name: description.tag.clone(),
+                ..GitTag::default()
+            }],
+            ..GitTags::default()
+        }))
+    }
+
+    fn git_description(&self, _: &[String]) -> Result<GitDescription> {
+        Ok(self.git.clone().unwrap())
     }
 
     fn git_hash(&self) -> Result<Option<String>> {
-        Ok(self.git_description()?.map(|description| description.hash))
+        Ok(self.git_tags()?.map(|_| "abc123def4567".to_owned()))
     }
 }
 

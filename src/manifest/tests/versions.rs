@@ -7,12 +7,10 @@ fn dynamic(keys: &str) -> Sample {
 }
 
 fn tagged(sample: Sample, tag: &str, distance: u64, is_dirty: bool) -> Sample {
-    let hash = "abc123def4567".to_owned();
     Sample {
         git: Some(GitDescription {
-            tag: Some(tag.to_owned()),
+            tag: tag.to_owned(),
             distance,
-            hash,
             is_dirty,
         }),
         ..sample
@@ -88,7 +86,7 @@ fn commits_after_a_tag_lead_to_the_next_version() {
             expected
         );
     }
-    tagged(dynamic("git = true"), "1st", 0, false).refused(&["`1st` is not a valid version"]);
+    tagged(dynamic("git = true"), "1st", 0, false).refused(&["only others, such as 1st"]);
 }
 
 #[test]

@@ -1,41 +1,49 @@
 //! Derives a version from the nearest git tag, much as setuptools-scm does.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use pep440_rs::{Prerelease, Version};
 
-use crate::manifest::inputs::GitDescription;
-use crate::spec::version::{Label, parse_version};
-use crate::sys::error::usage;
+use super::own_tags::VersionTag;
+use crate::manifest::inputs::{GitDescription, ProjectFiles};
+use crate::spec::version::Label;
 
-/// The version of a checkout whose nearest tag is `tag`. A clean checkout of the tag has the tag's
-/// version. Any other has a development release of the next one, labelled with its commit.
-pub fn version(tag: &str, checkout: &GitDescription) -> Result<Version> {
-    let tagged = parse_tag(tag)?;
+/// The nearest of `tags`, of which there is at least one, and the project's version after it. Of
+/// several tags on one commit, the highest counts.
+pub fn nearest<'t>(
+    tags: &'t [VersionTag<'t>],
+    files: &dyn ProjectFiles,
+) -> Result<(&'t str, Version)> {
+    let names: Vec<String> = tags.iter().map(|it| it.tag.name.clone()).collect();
+    let description = files.git_description(&names)?;
+    let described = tags.iter().find(|it| it.tag.name == description.tag);
+    let described = described
+        .or_else(|| {
+            tags.iter()
+                .find(|it| it.tag.original_name == description.tag)
+        })
+        .with_context(|| format!("git describes an unknown tag, `{}`", description.tag))?;
+
+    let on_commit = tags
+        .iter()
+        .filter(|it| it.tag.commit == described.tag.commit);
+    let highest = on_commit.max_by_key(|it| &it.version).unwrap_or(described);
+    let hash = files.git_hash()?.unwrap_or_default();
+    let version = version_after(highest.version.clone(), &description, &hash)?;
+    Ok((&highest.tag.name, version))
+}
+
+/// The version of the commit `hash`, whose nearest tag states `tagged`. A clean checkout of the tag
+/// has that version. Any other has a development release of the next one, labelled with its commit.
+fn version_after(tagged: Version, checkout: &GitDescription, hash: &str) -> Result<Version> {
     if checkout.distance == 0 && !checkout.is_dirty {
         return Ok(tagged);
     }
 
     let dev_number = checkout.distance.saturating_add(tagged.dev().unwrap_or(0));
     let version = next_version(&tagged).with_dev(Some(dev_number));
-    let short_hash: String = checkout.hash.chars().take(9).collect();
+    let short_hash: String = hash.chars().take(9).collect();
     let dirty = if checkout.is_dirty { ".dirty" } else { "" };
     Ok(Label::parse(&format!("g{short_hash}{dirty}"))?.join_to(&version))
-}
-
-/// The version that ends `tag`, after any prefix such as `demo-` or `release/`.
-fn parse_tag(tag: &str) -> Result<Version> {
-    let suffixes = tag
-        .match_indices(['-', '_', '/'])
-        .map(|(separator, _)| &tag[separator + 1..]);
-    std::iter::once(tag)
-        .chain(suffixes)
-        .find_map(|text| parse_version(text).ok())
-        .ok_or_else(|| {
-            usage(
-                format!("the git tag `{tag}` is not a valid version"),
-                "tag releases like v1.2.3 or v1.2.3rc1",
-            )
-        })
 }
 
 /// The version that work after `tagged` leads to: `tagged` with its last number raised. A

@@ -1,11 +1,13 @@
 //! The version, its label and the build number.
 //!
 //! `sources` finds the base version, which all of a project's variants share. It may come from a
-//! `file`, from a `git_tag`, or from what an `unpacked_sdist` records. This file then adds what
-//! belongs to one wheel: the label, which is PEP 440's local version, and the build number.
+//! `file`, from a `git_tag` among the project's `own_tags`, or from what an `unpacked_sdist`
+//! records. This file then adds what belongs to one wheel: the label, which is PEP 440's local
+//! version, and the build number.
 
 mod file;
 mod git_tag;
+mod own_tags;
 mod sources;
 mod unpacked_sdist;
 

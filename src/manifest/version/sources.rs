@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use pep440_rs::Version;
 
 use super::unpacked_sdist::{has_own_repository, sdist_version};
-use super::{file, git_tag};
+use super::{file, git_tag, own_tags};
 use crate::manifest::expressions::{Evaluator, KeyFilter};
 use crate::manifest::field::Field;
 use crate::manifest::metadata::is_dynamic;
@@ -18,7 +18,7 @@ use crate::manifest::tables::VersionTable;
 use crate::spec::version::parse_version;
 
 /// The keys of `[tool.xbuild.version]` that say where the base version comes from.
-const SOURCE_KEYS: [&str; 5] = ["env", "file", "pattern", "git", "default"];
+const SOURCE_KEYS: [&str; 6] = ["env", "file", "pattern", "git", "tag-prefix", "default"];
 
 /// The project's version, before a variant adds its label.
 pub struct BaseVersion {
@@ -27,6 +27,7 @@ pub struct BaseVersion {
     pub origin: String,
     /// The file that the `file` key named, if the version was read from it. An sdist must hold it.
     pub file: Option<PathBuf>,
+    pub warning: Option<String>,
 }
 
 impl BaseVersion {
@@ -35,6 +36,7 @@ impl BaseVersion {
             version,
             origin: origin.to_owned(),
             file: None,
+            warning: None,
         }
     }
 }
@@ -78,11 +80,15 @@ pub fn base_version(evaluator: &Evaluator, paths: &PathResolver) -> Result<BaseV
     if let (Some(pattern), None) = (&table.pattern, &table.file) {
         return Err(pattern.error("`pattern` has no `file` to search", "add `file`"));
     }
+    if let (Some(prefix), false) = (&table.tag_prefix, table.git) {
+        return Err(prefix.error("`tag-prefix` is read only with git", "add `git = true`"));
+    }
     let search = VersionSearch {
         evaluator,
         paths,
         table: &table,
         misses: Vec::new(),
+        has_other_tags: false,
     };
     search.run()
 }
@@ -95,6 +101,8 @@ struct VersionSearch<'a> {
     table: &'a VersionTable,
     /// Why each configured source so far had no answer.
     misses: Vec<String>,
+    /// git has tags, but none is a version of this project.
+    has_other_tags: bool,
 }
 
 impl VersionSearch<'_> {
@@ -130,10 +138,16 @@ impl VersionSearch<'_> {
             return Ok(BaseVersion::new(version, "PKG-INFO"));
         }
         match &self.table.default {
-            Some(default) => Ok(BaseVersion::new(
-                default.parse(parse_version)?,
-                "version.default",
-            )),
+            Some(default) => Ok(BaseVersion {
+                warning: self.has_other_tags.then(|| {
+                    format!(
+                        "the version is the default, because {}; \
+                         `tag-prefix` in [tool.xbuild.version] says which tags count",
+                        self.misses.join("; ")
+                    )
+                }),
+                ..BaseVersion::new(default.parse(parse_version)?, "version.default")
+            }),
             None => Err(self.no_version_error()),
         }
     }
@@ -171,26 +185,50 @@ impl VersionSearch<'_> {
             version,
             origin: written.value.clone(),
             file: Some(path),
+            warning: None,
         }))
     }
 
     fn try_git(&mut self) -> Result<Option<BaseVersion>> {
-        let Some(description) = self.evaluator.files.git_description()? else {
-            self.misses.push("this is not a git checkout".to_owned());
-            return Ok(None);
-        };
-        let Some(tag) = &description.tag else {
-            let miss = "git has no tag such as v1.0 (a shallow clone lacks them)";
+        let files = self.evaluator.files;
+        let Some(all) = files.git_tags()? else {
+            let miss = "this is not a git checkout, or git tracks none of its files";
             self.misses.push(miss.to_owned());
             return Ok(None);
         };
-        let version =
-            git_tag::version(tag, &description).map_err(|error| self.table.place.blame(error))?;
-        Ok(Some(BaseVersion::new(version, &format!("git tag {tag}"))))
+        let prefix = self.table.tag_prefix.as_ref();
+        let own = match prefix {
+            Some(prefix) => own_tags::with_prefix(&all, prefix),
+            None => own_tags::by_name(&all, &self.evaluator.manifest.name),
+        };
+        if own.tags.is_empty() {
+            let example = prefix.map_or("v", |prefix| prefix.as_str());
+            let cause = match all.tags.last() {
+                Some(other) => format!("only others, such as {}", other.name),
+                None => "a shallow clone lacks them".to_owned(),
+            };
+            let miss = format!("git has no tag such as {example}1.0 ({cause})");
+            self.misses.push(miss);
+            self.has_other_tags = !all.tags.is_empty();
+            return Ok(None);
+        }
+
+        let (tag, version) = git_tag::nearest(&own.tags, files)?;
+        let warning = format!(
+            "the version comes from the git tag {tag}, which does not bear this project's name; \
+             say which tags count with `tag-prefix` in [tool.xbuild.version]"
+        );
+        Ok(Some(BaseVersion {
+            warning: own.is_guess.then_some(warning),
+            ..BaseVersion::new(version, &format!("git tag {tag}"))
+        }))
     }
 
     fn no_version_error(&self) -> anyhow::Error {
-        let hint = if self.table.git {
+        let hint = if self.has_other_tags {
+            "run `git fetch --tags --unshallow` or `git tag v0.1.0`, \
+             or say with `tag-prefix` how this project's tags begin"
+        } else if self.table.git {
             "run `git fetch --tags --unshallow` or `git tag v0.1.0`, or add a `default` here"
         } else {
             "provide one of them, or add a `default` here"

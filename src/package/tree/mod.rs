@@ -15,7 +15,7 @@ use walkdir::{DirEntry, WalkDir};
 pub(super) use self::directory_set::DirectorySet;
 pub use self::leftovers::is_build_product;
 pub(super) use self::leftovers::is_tool_state;
-use super::{Member, merge_library_chains};
+use super::{Member, MemberContent, merge_library_chains};
 use crate::sys::error::{failure, usage};
 use crate::sys::paths::member_path;
 
@@ -42,6 +42,22 @@ pub fn package_files(package: &Path, exclusions: Exclusions) -> Result<Vec<Membe
 
 /// The members for a file, or for the contents of a directory, in the wheel's directory `dest`.
 pub fn prebuilt_files(source: &Path, dest: &str, exclusions: Exclusions) -> Result<Vec<Member>> {
+    merge_library_chains(walk(source, dest, exclusions)?)
+}
+
+/// The files of a package or a directory, with every name that links give a library. `exclusions`
+/// sees paths that begin with the name of `source`.
+pub fn files_on_disk(source: &Path, exclusions: Exclusions) -> Result<Vec<PathBuf>> {
+    let name = utf8_file_name(source)?;
+    let members = walk(source, if source.is_dir() { name } else { "" }, exclusions)?;
+    let files = members.into_iter().filter_map(|it| match it.content {
+        MemberContent::File { path, .. } => Some(path),
+        _ => None,
+    });
+    Ok(files.collect())
+}
+
+fn walk(source: &Path, dest: &str, exclusions: Exclusions) -> Result<Vec<Member>> {
     let own_dirs = DirectorySet::new(exclusions.own_dirs);
     let is_skipped = |entry: &DirEntry| {
         is_tool_state(&entry.file_name().to_string_lossy())
@@ -73,7 +89,7 @@ pub fn prebuilt_files(source: &Path, dest: &str, exclusions: Exclusions) -> Resu
             Err(error) => return Err(unreadable(file, error)),
         }
     }
-    merge_library_chains(members)
+    Ok(members)
 }
 
 /// The path in the wheel of `file`, which is `source` or lies in it.

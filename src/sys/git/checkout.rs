@@ -5,29 +5,14 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::env::Env;
-use super::error::failure;
-use super::process::stdout_of;
+use super::{GitDescription, GitTag, GitTags};
+use crate::sys::env::Env;
+use crate::sys::error::failure;
+use crate::sys::process::stdout_of;
 
-/// Tags that may be versions: `1.2`, `v1.2`, `demo-1.2`, `release/v1.2`.
-const VERSION_TAGS: [&str; 4] = [
-    "[0-9]*",
-    "[vV][0-9]*",
-    "*[-_/][0-9]*.[0-9]*",
-    "*[-_/]v[0-9]*",
-];
-
-/// Where a checkout stands among its version tags, as `git describe` tells.
-#[derive(Debug, Clone, Default)]
-pub struct GitDescription {
-    /// The nearest tag that looks like a version.
-    pub tag: Option<String>,
-    /// The number of commits since that tag.
-    pub distance: u64,
-    /// The commit that is checked out, in full.
-    pub hash: String,
-    /// A tracked file differs from that commit.
-    pub is_dirty: bool,
+/// The directory that holds `.git`: `dir` or the closest one above it.
+pub fn repository_of(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|above| above.join(".git").exists())
 }
 
 /// A directory inside a git repository.
@@ -41,7 +26,7 @@ pub struct Checkout<'a> {
 impl<'a> Checkout<'a> {
     /// The checkout that `dir` is part of. `None` if it is in no repository.
     pub fn at(dir: &'a Path, env: &'a Env) -> Option<Self> {
-        let repository = dir.ancestors().find(|above| above.join(".git").exists())?;
+        let repository = repository_of(dir)?;
         Some(Self {
             dir,
             repository,
@@ -49,32 +34,50 @@ impl<'a> Checkout<'a> {
         })
     }
 
+    /// Whether the directory is the repository's top, or holds a file that it tracks.
+    pub(super) fn tracks_directory(&self) -> Result<bool> {
+        Ok(self.dir == self.repository || !stdout_of(self.git()?.arg("ls-files"))?.is_empty())
+    }
+
     /// The commit that is checked out. `None` before the first commit.
-    pub fn hash(&self) -> Result<Option<String>> {
+    pub(super) fn hash(&self) -> Result<Option<String>> {
         // Unlike `rev-parse HEAD`, this succeeds before the first commit.
         let args = ["rev-list", "--ignore-missing", "-1", "HEAD", "--"];
         let listed = stdout_of(self.git()?.args(args))?;
         Ok(Some(listed.trim().to_owned()).filter(|hash| !hash.is_empty()))
     }
 
-    /// Describes the checkout, whose commit is `hash`.
-    pub fn describe(&self, hash: String) -> Result<GitDescription> {
+    pub(super) fn tags(&self) -> Result<GitTags> {
+        // `%(*objectname)` is what an annotated tag points to, and is empty for a plain one.
+        let format = "--format=%(refname:strip=2) %(objectname) %(*objectname) %(tag)";
+        let args = ["for-each-ref", "--merged=HEAD", format, "refs/tags"];
+        let mut tags = Vec::new();
+        for line in stdout_of(self.git()?.args(args))?.lines() {
+            let fields: Vec<&str> = line.split(' ').collect();
+            if let [name, commit, "", original_name] | [name, _, commit, original_name] = fields[..]
+            {
+                tags.push(GitTag {
+                    name: name.to_owned(),
+                    commit: commit.to_owned(),
+                    original_name: original_name.to_owned(),
+                });
+            }
+        }
+        Ok(GitTags {
+            tags,
+            is_complete: true,
+            project_dir: self.dir.strip_prefix(self.repository)?.to_owned(),
+        })
+    }
+
+    pub(super) fn describe(&self, names: &[String]) -> Result<GitDescription> {
+        // A tag's name cannot hold a wildcard, so each pattern matches just itself.
         let described = stdout_of(
             self.git()?
-                .args(["describe", "--tags", "--long", "--always", "--dirty"])
-                .args(VERSION_TAGS.map(|glob| format!("--match={glob}"))),
+                .args(["describe", "--tags", "--long", "--abbrev=40", "--dirty"])
+                .args(names.iter().map(|name| format!("--match={name}"))),
         )?;
-        // git prints `<tag>-<distance>-g<hash>[-dirty]`, or with no tag `<hash>[-dirty]`.
-        let clean = described.trim().trim_end_matches("-dirty");
-        let tagged = clean
-            .rsplit_once("-g")
-            .and_then(|(rest, _)| rest.rsplit_once('-'));
-        Ok(GitDescription {
-            tag: tagged.map(|(tag, _)| tag.to_owned()),
-            distance: tagged.map_or(Ok(0), |(_, distance)| distance.parse())?,
-            hash,
-            is_dirty: clean != described.trim(),
-        })
+        Ok(GitDescription::parse(described.trim()))
     }
 
     /// The files that match `.gitignore` but were added by force, relative to the directory.
@@ -106,6 +109,10 @@ impl<'a> Checkout<'a> {
         command
             .current_dir(self.dir)
             .env("LC_ALL", "C")
+            // A hook of git, or a packager's tool, sets these for a repository of its own.
+            .env_remove("GIT_DIR")
+            .env_remove("GIT_WORK_TREE")
+            .env_remove("GIT_INDEX_FILE")
             .args(["--no-optional-locks", "-c"])
             .arg(format!("safe.directory={}", self.repository.display()));
         Ok(command)

@@ -1,0 +1,112 @@
+//! What a string with `{{ }}` may come to in any variant, found without knowing any variant.
+//!
+//! The code is run with stand-ins for the names that it reads, in every combination.
+
+use anyhow::Result;
+use minijinja::Value;
+use minijinja::value::Serde;
+use serde_json::{Value as Json, json};
+
+use super::convert::to_node;
+use super::jinja::JinjaCode;
+use crate::manifest::node::TomlNode;
+use crate::manifest::place::Located;
+
+/// The most combinations of stand-ins that one string is run with.
+const MAX_COMBINATIONS: usize = 4096;
+
+/// The strings that `written` may give. They have `*` where a part cannot be known, such as a
+/// library's version. `dirs.source` is `.`, and the build's own directories are absolute.
+pub fn possible_values(written: &Located, project_name: &str) -> Result<Vec<Located>> {
+    let code = JinjaCode::of_string(written, &written.place)?;
+    let mut contexts = vec![json!({})];
+    for name in code.names() {
+        let values = stand_ins(&name, written, project_name);
+        let combinations = values.iter().flat_map(|value| {
+            let contexts = contexts.iter();
+            contexts.map(|context| with_value(context.clone(), &name, value))
+        });
+        contexts = combinations.take(MAX_COMBINATIONS).collect();
+    }
+
+    let mut texts = Vec::new();
+    for context in &contexts {
+        // A stand-in of the wrong type fails, where another one fits.
+        if let Ok(value) = code.run(&Value::from(Serde(context)))
+            && let Ok(Some(node)) = to_node(&value, &written.place)
+        {
+            let items = node.items().iter().filter_map(TomlNode::text);
+            texts.extend(items.map(str::to_owned));
+        }
+    }
+    // A path that begins with something unknown, such as a library's root, may be anywhere.
+    texts.retain(|text| !text.starts_with('*') || written.starts_with('*'));
+    texts.sort();
+    texts.dedup();
+    let located = texts.into_iter().map(|text| written.place.holding(text));
+    Ok(located.collect())
+}
+
+/// The values to try for the dotted `name`, which `code` reads. Null leaves the name undefined.
+fn stand_ins(name: &str, code: &str, project_name: &str) -> Vec<Json> {
+    match name {
+        "dirs.source" => vec![json!(".")],
+        "dirs.build" | "dirs.generated" | "dirs.cmake" => vec![json!("/build")],
+        "project.name" => vec![json!(project_name)],
+        "platform.os" => vec![json!("linux"), json!("macos")],
+        "platform.arch" => vec![json!("x86_64"), json!("aarch64")],
+        _ if !name.contains('.') => vec![Json::Null, json!(true), json!(false)],
+        _ => {
+            // The code's own literals, and a value on either side of them, reach each branch of a
+            // comparison.
+            let mut values = vec![Json::Null, json!("*"), json!(0), json!(9999), json!("1")];
+            let strings = code.split(['\'', '"']).skip(1).step_by(2);
+            values.extend(strings.map(Json::from));
+            let numbers = code.split(|c: char| !c.is_ascii_digit());
+            values.extend(numbers.flat_map(str::parse::<u32>).map(Json::from));
+            values
+        }
+    }
+}
+
+/// `context` with `value` under the dotted `name`.
+fn with_value(mut context: Json, name: &str, value: &Json) -> Json {
+    let mut table = &mut context;
+    let mut parts = name.split('.').peekable();
+    while let Some(part) = parts.next() {
+        if !table.is_object() {
+            *table = json!({});
+        }
+        if parts.peek().is_some() {
+            table = &mut table[part];
+        } else if !value.is_null() {
+            table[part] = value.clone();
+        }
+    }
+    context
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_branch_of_an_expression_is_reached() {
+        for (written, expected) in [
+            ("{{ 'a.c' if cuda and not debug else 'b.c' }}", "a.c b.c"),
+            ("{% if mpi %}a{% else %}b{% endif %}.c", "a.c b.c"),
+            ("{{ ['a.c', 'b.c'] if deps.cuda.major == 12 }}", "a.c b.c"),
+            ("{{ 'a.c' if env.FAST | bool else 'b.c' }}", "a.c b.c"),
+            (
+                "{{ 'src/' ~ platform.os ~ '.c' }}",
+                "src/linux.c src/macos.c",
+            ),
+            ("{{ dirs.source }}/../{{ project.name }}", "./../demo"),
+            ("py{{ python.minor }}.c", "py*.c py0.c py1.c py9999.c"),
+        ] {
+            let values = possible_values(&written.into(), "demo").unwrap();
+            let values: Vec<&str> = values.iter().map(|value| value.as_str()).collect();
+            assert_eq!(values.join(" "), expected, "{written}");
+        }
+    }
+}
