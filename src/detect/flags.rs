@@ -16,6 +16,9 @@ const TAKE_VALUE: [&str; 6] = ["-L", "-Xlinker", "-framework", "-I", "-isystem",
 /// How the words that are meant for the linker start.
 const LINK_PREFIXES: [&str; 6] = ["-L", "-l", "-Wl,", "-Xlinker", "-framework", "/"];
 
+/// Parts of the C library, for which newer glibc and musl keep only an empty archive.
+const EMPTY_ARCHIVES: [&str; 6] = ["-lpthread", "-ldl", "-lrt", "-lutil", "-lanl", "-lm"];
+
 impl Dependency {
     pub(super) fn from_flags(compile_flags: &[String], link_flags: &[String]) -> Self {
         let mut dependency = Self::default();
@@ -127,6 +130,24 @@ impl Dependency {
             .filter_map(|arg| self.library_named_by(arg))
             .filter(|path| path.extension().is_none_or(|extension| extension != "a"))
             .collect()
+    }
+
+    /// Whether the link arguments name a static library, or a library that is there only as one.
+    /// `default_dirs` are searched after `library_dirs`.
+    pub(super) fn links_an_archive(&self, default_dirs: &[PathBuf]) -> bool {
+        let file_for = |name: &str| {
+            let names = ["so", "dylib", "a"].map(|extension| format!("lib{name}.{extension}"));
+            let dirs = self.library_dirs.iter().chain(default_dirs);
+            dirs.flat_map(|dir| names.iter().map(|name| dir.join(name)))
+                .find(|path| path.is_file())
+        };
+        let args = self.link_args.iter();
+        args.filter(|arg| !EMPTY_ARCHIVES.contains(&arg.as_str()))
+            .any(|arg| {
+                let file = arg.strip_prefix("-l").and_then(file_for);
+                let file = file.as_deref().unwrap_or(Path::new(arg));
+                file.extension().is_some_and(|extension| extension == "a")
+            })
     }
 
     fn library_named_by(&self, link_arg: &str) -> Option<PathBuf> {

@@ -10,7 +10,7 @@ use crate::detect::caching::Watched;
 use crate::detect::prefix::{entries, file_name, find_file, library_candidates, text_of};
 use crate::detect::{
     Dependency, Detector, LooseVersion, Origin, Program, Python, Tool, is_foreign, not_found,
-    replaced_pkg_config_dirs,
+    replaced_pkg_config_dirs, system_library_dirs,
 };
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
@@ -28,6 +28,8 @@ struct PkgConfigOutput {
     prefix: String,
     cflags: String,
     libs: String,
+    /// The flags for linking archives, or `None` if pkg-config cannot work them out.
+    static_libs: Option<String>,
 }
 
 impl Detector {
@@ -58,14 +60,30 @@ impl Detector {
         let words = |text: &str| {
             shlex::split(text).with_context(|| format!("{} has an unclosed quote", file.display()))
         };
+        let cflags = words(&output.cflags)?;
+        let mut flags = Dependency::from_flags(&cflags, &words(&output.libs)?);
+        // An archive cannot record what it needs, so `Libs.private` and `Requires.private` count.
+        if let Some(static_libs) = &output.static_libs
+            && flags.links_an_archive(&self.default_library_dirs())
+        {
+            flags = Dependency::from_flags(&cflags, &words(static_libs)?);
+        }
+
         let mut library = Dependency {
             version: LooseVersion::new(&output.version),
             root: output.prefix.replace("\\ ", " ").into(),
             origin: Origin::new(format!("pkg-config, {}", file.display())),
-            ..Dependency::from_flags(&words(&output.cflags)?, &words(&output.libs)?)
+            ..flags
         };
         library.add_runtime_dirs_of_libraries(self.platform);
         Ok(library)
+    }
+
+    /// The directories in which a link finds libraries without `-L`.
+    fn default_library_dirs(&self) -> Vec<PathBuf> {
+        let mut dirs = self.env.paths("LIBRARY_PATH");
+        dirs.extend(system_library_dirs(self.platform));
+        dirs
     }
 
     /// Asks pkg-config about `request`, which `file` in one of `dirs` describes.
@@ -76,23 +94,25 @@ impl Detector {
         file: &Path,
         dirs: &[PathBuf],
     ) -> Result<PkgConfigOutput> {
-        self.cached_on_disk((tool.argv(), request, dirs), &VARIABLES, |watched| {
+        let question = ("pkg-config", tool.argv(), request, dirs);
+        self.cached_on_disk(question, &VARIABLES, |watched| {
             watched.watch_program(&tool.path);
             watched.watch_all(dirs);
             watch_with_requirements(file, dirs, watched, &mut Vec::new());
 
             // The file is there, so a failure is about its version or something that it requires.
-            let ask = |option| {
-                self.run_pkg_config(tool, option, request, dirs)
+            let ask = |options: &[&str]| {
+                self.run_pkg_config(tool, options, request, dirs)
                     .map_err(|error| {
                         not_found(format!("a usable `{request}`"), format!("{error:#}"))
                     })
             };
             Ok(PkgConfigOutput {
-                version: ask("--modversion")?,
-                prefix: ask("--variable=prefix")?,
-                cflags: ask("--cflags")?,
-                libs: ask("--libs")?,
+                version: ask(&["--modversion"])?,
+                prefix: ask(&["--variable=prefix"])?,
+                cflags: ask(&["--cflags"])?,
+                libs: ask(&["--libs"])?,
+                static_libs: ask(&["--static", "--libs"]).ok(),
             })
         })
     }
@@ -100,7 +120,7 @@ impl Detector {
     fn run_pkg_config(
         &self,
         tool: &Tool,
-        option: &str,
+        options: &[&str],
         request: &str,
         dirs: &[PathBuf],
     ) -> Result<String> {
@@ -110,7 +130,8 @@ impl Detector {
             .env("PKG_CONFIG_PATH", &search_path)
             // What the library requires must not come from pkg-config's own directories.
             .env("PKG_CONFIG_LIBDIR", &search_path)
-            .args([option, "--print-errors", "--", request]);
+            .args(options)
+            .args(["--print-errors", "--", request]);
         Ok(stdout_of(&mut command)?.trim().to_owned())
     }
 
