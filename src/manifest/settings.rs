@@ -180,7 +180,8 @@ pub struct BuildTarget {
     /// The directory in the wheel: an extension's package, else `dest` or the first package.
     /// `None` only for a static library that was given no `dest`, which does not ship.
     pub dest: Option<Located>,
-    /// The files to compile, at least one. `.cu` files are left out when CUDA is off.
+    /// The files to compile: at least one, except in the library that holds protoc's code. `.cu`
+    /// files are left out when CUDA is off.
     pub sources: Vec<SourceFile>,
     /// The language of SWIG's and Cython's output, with the default applied.
     pub language: WrapperLanguage,

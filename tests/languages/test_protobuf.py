@@ -1,9 +1,11 @@
 """protoc: generated Python modules, version checks, and what regenerates them."""
 
+import ast
+
 import pytest
 
-from support import pins, projects, wheels
-from support.builds import steps_run
+from support import calc, pins, projects, wheels
+from support.builds import UNOPTIMISED, steps_run
 from support.odd_projects import ODD, ODD_NAME, OddProject, from_windows, table
 from support.projects import DEMO_MANIFEST, edit, write_files
 
@@ -85,3 +87,54 @@ def test_protoc_follows_imported_and_shadowing_files(xbuild):
     assert len(demo.steps_run()) == 3 and demo.value(code) == "2 2"
     write_files(demo.root, {f"{root}/google/protobuf/empty.proto": 'syntax = "proto2";'})
     assert '"google.protobuf.Empty" is not defined' in xbuild("build", demo.root, *demo.flags, status=1).stderr
+
+
+@pytest.mark.parametrize("package", ["demo.wire", ""])
+def test_a_directory_may_be_named_like_a_keyword(xbuild, make_project, venv, package):
+    files = {
+        "pyproject.toml": DEMO_MANIFEST + table("proto", root="proto", sources=["proto/**/*.proto"], python=package),
+        "demo/__init__.py": "",
+        "proto/lambda/a.proto": 'syntax = "proto3"; message A { int32 x = 1; }',
+        "proto/lambda/b.proto": 'syntax = "proto3"; import public "lambda/a.proto"; message B { A a = 1; }',
+        "proto/c.proto": 'syntax = "proto3"; import "lambda/b.proto"; message C { A a = 1; B b = 2; }',
+    }
+    wheel = xbuild.wheel(make_project(files))
+    prefix = package and f"{package}."
+    code = f"""
+        import importlib, pickle
+        from {prefix}c_pb2 import C
+        b_pb2 = importlib.import_module("{prefix}lambda.b_pb2")
+        print(pickle.loads(pickle.dumps(C(b=b_pb2.B(a=b_pb2.A(x=7))).b)).a.x)
+    """
+    assert venv.install(wheel, pins.PROTOBUF).run(code) == "7"
+    stubs = [name for name in wheels.members(wheel) if name.endswith(".pyi")]
+    assert len([ast.parse(wheels.read(wheel, name)) for name in stubs]) == 3
+
+
+def test_two_extensions_share_the_code_of_one_table(xbuild, make_project, venv):
+    source = """
+        #include "outer.pb.h"
+        extern "C" int left() { Outer outer; outer.mutable_inner()->set_x(NUMBER); return outer.inner().x(); }
+        extern "C" int right() { return Outer::descriptor()->field_count(); }
+    """
+    tables = [
+        table("proto", name="inner", sources=["inner.proto"], cpp=""),
+        table("proto", name="outer", sources=["outer.proto"], cpp=""),
+        table("library", name="helper", kind="static", sources=["second.cc"], uses=["outer", "inner"]),
+        table("extension", name="demo.first._core", sources=["module.c", "first.cc"], uses=["outer", "inner"]),
+        'cxxflags = ["-fvisibility=hidden"]\n',
+        table("extension", name="demo.second._core", sources=["module.c"], uses=["helper"]),
+    ]
+    files = {
+        "pyproject.toml": DEMO_MANIFEST + "".join(tables),
+        "demo/__init__.py": "",
+        "inner.proto": 'syntax = "proto3"; message Inner { int32 x = 1; }',
+        "outer.proto": 'syntax = "proto3"; import "inner.proto"; message Outer { Inner inner = 1; }',
+        "module.c": calc.MODULE,
+        "first.cc": source.replace("NUMBER", "10"),
+        "second.cc": source.replace("NUMBER", "20"),
+    }
+    wheel = xbuild.wheel(make_project(files), env=UNOPTIMISED)
+    code = "import demo.second._core as b, demo.first._core as a; print(a.answer(), b.answer())"
+    assert venv.install(wheel).run(code) == "11 21"
+    assert "demo/first/libdemo_protos.so" in wheels.members(wheel)

@@ -5,11 +5,13 @@
 //! may match them. `packages` finds the Python code, and once every table is read, `validate`
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
+//! `shared_protos` may add one library to the build targets.
 
 mod importable;
 mod named_paths;
 mod packages;
 mod sdist;
+mod shared_protos;
 mod validate;
 
 use std::path::PathBuf;
@@ -105,6 +107,7 @@ pub fn settings(
     if root.packages.is_none() {
         validate::check_not_empty(&settings, manifest)?;
     }
+    shared_protos::add_library_if_needed(&mut settings);
     Ok(settings)
 }
 

@@ -73,9 +73,7 @@ fn importable_modules(planner: &Planner, proto: &Proto) -> Packages {
 
     let mut packages = Packages::new();
     for table in with_same_root.chain([proto]) {
-        if let Some(package) = &table.python
-            && !package.is_empty()
-        {
+        if let Some(package) = &table.python {
             for source in &table.sources {
                 packages.insert(pb2_module(table, source), package.clone());
             }
