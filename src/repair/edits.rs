@@ -163,7 +163,10 @@ impl<'a> EditPlanner<'a> {
         {
             draft.edits.run_path.keep(dir);
         }
-        draft.rename(needed, name);
+        // A framework may have its copy of a library under another name.
+        let in_framework = found.filter(|_| reason == OutsideReason::Framework);
+        let file = in_framework.and_then(|library| library.path.file_name()?.to_str());
+        draft.rename(needed, file.unwrap_or(name));
     }
 
     /// The installed directory of a library that stays outside, if it has a fixed place beside the

@@ -1,8 +1,10 @@
 //! Builds the link graph: follows each member's needed libraries breadth first, as the loader does.
 //!
 //! `Resolver::provider` decides what serves for each name, and queues the members and copies that
-//! this brings in. `unlisted` adds the libraries that are wanted although nothing lists them.
+//! this brings in. `unlisted` adds the libraries that are wanted although nothing lists them, and
+//! `torch_openmp` finds the libgomp that comes with torch.
 
+mod torch_openmp;
 mod unlisted;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -37,7 +39,8 @@ pub fn resolve(
     rules: &CopyRules,
     context: &RepairContext,
 ) -> Result<Resolution> {
-    let roots = load_order(&members);
+    let needs_torch = torch_openmp::members_that_need_torch(&members);
+    let roots = load_order(&members, &needs_torch);
     let mut resolver = Resolver::new(members, search, rules, context);
 
     // Included libraries are registered first, since they serve for their names everywhere. Their
@@ -46,8 +49,10 @@ pub fn resolve(
     let included = std::mem::take(&mut resolver.queue);
     for root in roots {
         resolver.enqueue_member(root, Rc::from([]));
+        resolver.root_needs_torch = needs_torch[root];
         resolver.load_queued()?;
     }
+    resolver.root_needs_torch = false;
     resolver.queue = included;
     resolver.load_queued()?;
 
@@ -56,15 +61,19 @@ pub fn resolve(
 }
 
 /// The indices of the members. Those that nothing needs go first, so that the others inherit their
-/// RPATH as they do when loaded.
-fn load_order(members: &[MemberBinary]) -> Vec<usize> {
+/// RPATH as they do when loaded. Of those, the ones that load without torch go first, so that nothing
+/// that they need is made to depend on it.
+fn load_order(members: &[MemberBinary], needs_torch: &[bool]) -> Vec<usize> {
     let needed: HashSet<&str> = members
         .iter()
         .flat_map(|it| &it.binary.linking.needed)
         .map(String::as_str)
         .collect();
     let mut order: Vec<_> = (0..members.len()).collect();
-    order.sort_by_key(|index| needed.contains(file_name(&members[*index].binary.path)));
+    order.sort_by_key(|&index| {
+        let is_needed = needed.contains(file_name(&members[index].binary.path));
+        (is_needed, needs_torch[index])
+    });
     order
 }
 
@@ -118,6 +127,9 @@ struct Resolver<'a> {
     loaded: HashMap<String, Provider>,
     /// The RUNPATH of the present root, which the loader does not pass on and auditwheel does.
     root_runpath: Vec<PathBuf>,
+    root_needs_torch: bool,
+    /// The libgomp that comes with torch, once a root has led to it.
+    torch_libgomp: Option<ExternalLibrary>,
 }
 
 impl<'a> Resolver<'a> {
@@ -145,6 +157,8 @@ impl<'a> Resolver<'a> {
             included: HashMap::new(),
             loaded: HashMap::new(),
             root_runpath: Vec::new(),
+            root_needs_torch: false,
+            torch_libgomp: None,
         }
     }
 
@@ -161,6 +175,9 @@ impl<'a> Resolver<'a> {
             if is_root {
                 self.root_runpath = requester.dirs.runpath.clone();
                 is_root = false;
+            }
+            if self.root_needs_torch && self.torch_libgomp.is_none() {
+                self.torch_libgomp = self.libgomp_of_torch(&requester)?;
             }
             self.link_needed(&requester)?;
             self.add_all_dlopened(&requester)?;
@@ -215,6 +232,9 @@ impl<'a> Resolver<'a> {
         let on_run_path = self.search.member_on_run_path(name, &requester.dirs)?;
         if let Some(member) = by_path.or(on_run_path) {
             return Ok(self.provide_member(member, requester));
+        }
+        if let Some(provider) = self.torch_as_provider(name, requester)? {
+            return Ok(provider);
         }
         if let Some(provider) = self.loaded.get(needed) {
             return Ok(provider.clone());
