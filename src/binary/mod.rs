@@ -7,6 +7,7 @@
 pub mod archive;
 pub mod elf;
 mod format;
+pub mod link_inputs;
 pub mod macho;
 mod read_at;
 

@@ -11,6 +11,7 @@ use super::toolchain_flags::ToolchainFlags;
 use crate::detect::CudaRequest;
 use crate::manifest::{FeatureFlags, LabelChoice, VersionFlags};
 use crate::pipeline::{Context, Progress, Request, Timings};
+use crate::plan::DebugInfo;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
@@ -48,6 +49,9 @@ pub struct BuildFlags {
     /// Build with debug information and without optimisation
     #[arg(long, help_heading = "Variant")]
     pub debug: bool,
+    /// Build with debug information and with optimisation
+    #[arg(long, value_name = "WHERE", help_heading = "Variant")]
+    pub debug_info: Option<DebugInfo>,
 
     /// Jobs to run at once [default: MAX_JOBS, CMAKE_BUILD_PARALLEL_LEVEL, or the cores at hand]
     #[arg(short, long, value_name = "N", help_heading = "Running")]
@@ -106,6 +110,7 @@ impl BuildFlags {
                 cuda: None,
                 debug: self.debug,
             },
+            debug_info: self.debug_info,
             version: VersionFlags {
                 label: self.label(),
                 build_number: self.build_number.clone(),

@@ -17,19 +17,14 @@ pub struct LinkSearchOptions<'c> {
 
 impl<'c> LinkSearchOptions<'c> {
     pub fn in_command(command: &'c [String]) -> Self {
-        let mut options = Self::default();
-        let mut words = Vec::new();
-        for word in command {
-            if let Some(for_linker) = word.strip_prefix("-Wl,") {
-                words.extend(for_linker.split(','));
-            } else if starts_with_any(word, &OPAQUE_DRIVER_OPTIONS) {
-                options.has_unknown_dirs = true;
-            } else if word != "-Xlinker" {
-                words.push(word.as_str());
-            }
-        }
+        let mut options = Self {
+            has_unknown_dirs: command
+                .iter()
+                .any(|word| starts_with_any(word, &OPAQUE_DRIVER_OPTIONS)),
+            ..Self::default()
+        };
 
-        let mut words = words.into_iter();
+        let mut words = linker_words(command);
         while let Some(word) = words.next() {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("--sysroot", "") => options.sysroots.extend(words.next()),
@@ -48,6 +43,17 @@ impl<'c> LinkSearchOptions<'c> {
         options.has_unknown_dirs |= options.dirs.iter().any(is_in_sysroot);
         options
     }
+}
+
+/// The words of a link's `flags`, with those for the linker itself taken out of `-Wl,` and `-Xlinker`.
+pub fn linker_words(flags: &[String]) -> impl Iterator<Item = &str> {
+    flags
+        .iter()
+        .filter(|flag| *flag != "-Xlinker")
+        .flat_map(|flag| match flag.strip_prefix("-Wl,") {
+            Some(for_linker) => for_linker.split(',').collect(),
+            None => vec![flag.as_str()],
+        })
 }
 
 fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {

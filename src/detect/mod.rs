@@ -29,13 +29,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use caching::is_script;
-pub use compiler::{Compiler, CompilerFamily, CompilerKind};
+pub use compiler::{Compiler, CompilerFamily, CompilerKind, SharedCxxRuntime};
 pub use cuda::{
     ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout, WantedCuda,
 };
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
-pub use link_options::LinkSearchOptions;
+pub use link_options::{LinkSearchOptions, linker_words};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{
     REPLACEABLE_VARIABLES, is_foreign, replaced_pkg_config_dirs, system_include_dirs,

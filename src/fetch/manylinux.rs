@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Toolbox;
+use super::cxx_runtime::Gcc;
 use super::installers::conda_subdir;
 use super::system_view::show_system_libraries;
 use crate::detect::{Compiler, CompilerKind, entries};
@@ -23,8 +24,9 @@ const CROSS_GCC: u32 = 14;
 /// The glibc of another processor's wheels, unless `--manylinux` names one.
 const CROSS_DEFAULT: Manylinux = Manylinux::Glibc2_28;
 
-/// conda has no libstdc++ for old systems, so it is linked in and hidden. The unwinder stays
-/// shared, because two copies of it cannot pass an exception to each other.
+/// An old system's libstdc++ lacks much, so a binary that is alone gets a hidden copy. Others get
+/// the one of `cxx_runtime`. The unwinder stays shared, because two copies of it cannot pass an
+/// exception to each other.
 const LINK_FLAGS: [&str; 2] = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"];
 
 impl Toolbox<'_> {
@@ -70,6 +72,13 @@ impl Toolbox<'_> {
                 let path = prefix.join(format!("bin/{triple}-{driver}"));
                 let mut compiler = self.detector.compiler_at(&path, &[], kind, &flags)?;
                 compiler.link_flags.extend(LINK_FLAGS.map(String::from));
+                let fetched = Gcc {
+                    prefix: &prefix,
+                    triple: &triple,
+                    level,
+                    env: self.detector.env(),
+                };
+                compiler.shared_cxx_runtime = Some(fetched.shared_cxx_runtime()?);
                 compiler.launcher = self.detector.launcher_in(kind.variable())?;
                 self.warn_of_unused_variable(kind.variable(), &flags);
                 Ok(compiler)

@@ -7,6 +7,7 @@
 
 mod cross_packages;
 mod cuda;
+mod cxx_runtime;
 mod installers;
 mod manylinux;
 mod python;

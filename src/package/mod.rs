@@ -21,7 +21,7 @@ mod tests;
 pub mod tree;
 mod wheel;
 
-pub use archive::{ArchiveCache, WriteOptions};
+pub use archive::{ArchiveCache, WriteOptions, write_zip};
 pub use editable::Editable;
 pub use library_chains::{is_library_name, merge_library_chains};
 pub use member::{ContentStream, Member, MemberContent};

@@ -9,8 +9,9 @@ use super::{Grid, Variant};
 use crate::detect::Python;
 use crate::manifest::{FileMapping, Scheme};
 use crate::package::tree::{Exclusions, package_files, prebuilt_files};
-use crate::package::{Member, Members, merge_library_chains};
+use crate::package::{Member, MemberContent, Members, merge_library_chains};
 use crate::plan::{Artifact, DATA_DIR, DIST_INFO_DIR, Role};
+use crate::repair::BuiltMembers;
 use crate::spec::wheel_name::release_stem;
 use crate::sys::paths::member_path;
 
@@ -65,6 +66,24 @@ impl Grid<'_> {
             members.replace(member.clone())?;
         }
         members.extend(prebuilt)
+    }
+}
+
+/// The paths of those among freshly gathered `members` that the variant's steps made.
+pub(super) fn built_members(variant: &Variant, members: &Members) -> BuiltMembers {
+    let is_built = |member: &&Member| match &member.content {
+        MemberContent::File { path, .. } => path.starts_with(&variant.dirs.build),
+        _ => false,
+    };
+    let artifacts = variant.plan.artifacts.iter();
+    let linked = artifacts.filter(|it| matches!(it.role, Role::Linked { .. }));
+    BuiltMembers {
+        all: members
+            .iter()
+            .filter(is_built)
+            .map(|it| it.path.clone())
+            .collect(),
+        linked: linked.map(|artifact| artifact.to.clone()).collect(),
     }
 }
 

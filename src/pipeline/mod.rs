@@ -11,6 +11,7 @@ mod axes;
 mod build;
 mod choose;
 mod configure;
+mod debug_archive;
 pub mod detect_report;
 mod editable;
 mod grid;
@@ -35,6 +36,7 @@ pub use variant::{Summary, Variant};
 use crate::exec::{BuildReport, StepListener};
 use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, VersionFlags};
+use crate::plan::DebugInfo;
 use crate::repair::RepairReport;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -50,6 +52,7 @@ pub struct Request {
     pub cuda_archs: Option<String>,
     /// The feature flags. Their `cuda` is filled in for each cell of the grid.
     pub features: FeatureFlags,
+    pub debug_info: Option<DebugInfo>,
     pub version: VersionFlags,
     pub launcher: Vec<String>,
     pub editable: bool,

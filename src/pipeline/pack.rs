@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::grid::same_file_name;
+use super::members::built_members;
 use super::{Failure, Grid, Variant};
 use crate::check::{self, Expectation};
 use crate::exec::Slots;
@@ -26,6 +27,8 @@ pub struct Packed {
     /// Whether the file was right already, and so was left alone.
     pub up_to_date: bool,
     pub repair: Option<RepairReport>,
+    /// The archive of `--debug-info split`.
+    pub debug_archive: Option<PathBuf>,
 }
 
 /// A wheel that this command has written, and the name of its variant.
@@ -79,7 +82,10 @@ impl Grid<'_> {
         if self.request.editable && !self.request.metadata_only {
             self.make_editable(variant, &mut wheel)?;
         }
+        let built = built_members(variant, &wheel.members);
+        let debug_archive = self.split_debug_info(variant, &mut wheel, &built)?;
         let repair = self.repair_or_relocate(variant, &mut wheel)?;
+        self.isolate(variant, &mut wheel, &built)?;
 
         let name = wheel.name().to_string();
         if let Some(namesake) = earlier
@@ -98,12 +104,20 @@ impl Grid<'_> {
 
         let level = self.compression_level(variant);
         let written = wheel.write(&self.out, WriteOptions { level, ..options })?;
+        let debug_archive = debug_archive
+            .map(|archive| archive.write(&wheel, &self.out, options))
+            .transpose()?;
+        if let Some(path) = &debug_archive {
+            let message = format!("The debug information is in {}", path.display());
+            self.context.progress.note(&message);
+        }
         Ok(Some(Packed {
             variant: variant.name.clone(),
             path: written.path,
             size: written.size,
             up_to_date: written.was_up_to_date,
             repair,
+            debug_archive,
         }))
     }
 

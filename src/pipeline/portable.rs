@@ -9,7 +9,8 @@ use super::{Grid, Variant};
 use crate::loader::policy::parse_plat;
 use crate::manifest::{RepairOptions, Unparsed};
 use crate::package::Wheel;
-use crate::repair::{self, RepairContext, RepairReport};
+use crate::plan::DebugInfo;
+use crate::repair::{self, BuiltMembers, RepairContext, RepairReport};
 use crate::sys::error::usage;
 
 impl Grid<'_> {
@@ -75,6 +76,18 @@ impl Grid<'_> {
         Ok(())
     }
 
+    /// Keeps the rest of the process from standing in for the symbols and libraries that were built.
+    pub(super) fn isolate(
+        &self,
+        variant: &Variant,
+        wheel: &mut Wheel,
+        built: &BuiltMembers,
+    ) -> Result<()> {
+        self.with_repair_context(variant, |context| {
+            repair::isolate(wheel, built, variant.target.platform, context)
+        })
+    }
+
     fn with_repair_context<T>(
         &self,
         variant: &Variant,
@@ -97,6 +110,7 @@ impl Grid<'_> {
     fn repair_options(&self, variant: &Variant) -> Result<RepairOptions> {
         let mut options = variant.settings.repair.clone();
         options.check()?;
+        options.strip &= variant.debug_info != Some(DebugInfo::Keep);
         options.cuda_major = variant.toolkit.as_ref().map(|it| it.version.major());
 
         if options.plat.is_some() && self.request.axes.manylinux.is_none() {

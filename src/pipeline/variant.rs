@@ -7,16 +7,16 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::Grid;
 use super::choose::ChosenTarget;
 use super::project_files::DiskFiles;
 use super::variant_tools::{Choice, Choices};
+use super::{Grid, debug_archive};
 use crate::detect::{CompilerKind, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
 use crate::fetch::Toolbox;
 use crate::manifest::{Dirs, Feature, Features, Manifest, Settings};
 use crate::package::project_files;
-use crate::plan::{self, Plan, PlanInputs};
+use crate::plan::{self, DebugInfo, Plan, PlanInputs};
 use crate::target::Target;
 
 /// A variant that has been planned, and has written nothing yet.
@@ -28,6 +28,7 @@ pub struct PlannedVariant {
     pub toolkit: Option<Arc<Toolkit>>,
     pub dirs: Dirs,
     pub features: Features,
+    pub debug_info: Option<DebugInfo>,
     pub settings: Settings,
     pub plan: Plan,
     /// Where repair looks for the libraries that the binaries need, before the system's directories.
@@ -58,6 +59,7 @@ pub struct Summary<'a> {
     pub version: String,
     pub version_origin: &'a str,
     pub debug: bool,
+    pub debug_info: Option<DebugInfo>,
     pub features: &'a [Feature],
     pub tools: &'a IndexMap<String, Choice>,
     pub build_dir: &'a Path,
@@ -73,6 +75,7 @@ impl PlannedVariant {
             version: self.settings.metadata.version.to_string(),
             version_origin: &self.settings.version_origin,
             debug: self.features.debug,
+            debug_info: self.debug_info,
             features: &self.features.all,
             tools: &self.choices.rows,
             build_dir: &self.dirs.build,
@@ -118,6 +121,7 @@ impl Grid<'_> {
             project_files: &self.cmake_inputs(&settings)?,
             env: tools.toolbox.detector().env(),
             debug: features.debug,
+            debug_info: request.debug_info,
             editable: request.editable,
             launcher: &request.launcher,
             xbuild: &std::env::current_exe()?,
@@ -135,6 +139,7 @@ impl Grid<'_> {
             toolkit: tools.toolkit,
             dirs,
             features,
+            debug_info: request.debug_info,
             settings,
             plan,
         })
@@ -149,8 +154,9 @@ impl Grid<'_> {
         }
         // Wheels lie about in any directory that was once given to `-o`.
         files.retain(|file| {
-            file.extension()
-                .is_none_or(|suffix| suffix != "whl" && suffix != "partial")
+            let name = file.to_string_lossy();
+            let suffixes = [".whl", ".partial", debug_archive::SUFFIX];
+            !suffixes.iter().any(|suffix| name.ends_with(suffix))
         });
         files.sort();
         files.dedup();

@@ -85,11 +85,13 @@ impl Planner<'_> {
     }
 
     /// The flags that tell a debug build from a release build.
-    pub(super) fn profile_flags(&self) -> [&'static str; 2] {
+    pub(super) fn profile_flags(&self) -> Vec<&'static str> {
         if self.inputs.debug {
-            ["-O0", "-g"]
+            vec!["-O0", "-g"]
+        } else if self.strips() {
+            vec!["-O3", "-DNDEBUG"]
         } else {
-            ["-O3", "-DNDEBUG"]
+            vec!["-O3", "-DNDEBUG", "-g"]
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::hooks::{InputScanner, OptionalInput, OptionalStep, RewriteOutput};
+use super::hooks::{AdjustCommand, InputScanner, OptionalInput, OptionalStep, RewriteOutput};
 use super::roots::Roots;
 
 /// The steps of one wheel.
@@ -32,6 +32,7 @@ pub struct Step {
     /// Words in front of the command, such as `ccache`. They do not change the result.
     pub launcher: Vec<String>,
     pub command: Vec<String>,
+    pub adjust_command: Option<AdjustCommand>,
     /// The command as far as it decides the result, with portable paths.
     pub key: Vec<String>,
     /// Variables that the command is given and that decide the result.

@@ -13,6 +13,10 @@ use super::graph::Step;
 use super::roots::Roots;
 use crate::sys::digest::Digest;
 
+/// Changes a step's command line just before it runs. It may go only by files that the step depends
+/// on, since the change is not in the cache key.
+pub type AdjustCommand = fn(&Step, &mut Vec<String>);
+
 /// Rewrites the text of each output after the command has run.
 pub type RewriteOutput = Arc<dyn Fn(&str) -> String + Send + Sync>;
 

@@ -7,11 +7,12 @@
 //! `graph` and `hooks` are the interface to `exec`.
 //!
 //! Planning writes nothing. It asks for tools through [`Toolchain`], and for files through
-//! [`ProjectFiles`]. Only the check of a cross build's libraries, in `link`, opens files itself.
+//! [`ProjectFiles`]. Only `link` opens files itself, to look at the libraries that a link names.
 
 mod build_target;
 mod command_builder;
 mod compile;
+mod debug_info;
 mod generated;
 mod graph;
 mod hooks;
@@ -31,6 +32,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
+pub use debug_info::DebugInfo;
 pub use graph::{Cost, Discovery, Graph, Kind, Lookup, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
@@ -87,6 +89,7 @@ pub struct PlanInputs<'a> {
     pub project_files: &'a [PathBuf],
     pub env: &'a Env,
     pub debug: bool,
+    pub debug_info: Option<DebugInfo>,
     pub editable: bool,
     /// The words of `--launcher`.
     pub launcher: &'a [String],
@@ -157,6 +160,7 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
         plan: Plan::default(),
     };
 
+    planner.check_debug_info()?;
     planner.add_generated_files();
     for generator in languages::GENERATORS {
         generator.add_steps(&mut planner)?;

@@ -77,7 +77,15 @@ pub fn target_flags(compiler: &Compiler, target: &Target) -> Vec<String> {
     flags
 }
 
-/// Whether the linker lists the files that it reads when given `-t`. zig's does not.
+/// The flag that makes the linker list the files that it reads. mold knows only the long name.
+pub fn trace_flag(os: Os) -> &'static str {
+    match os {
+        Os::Linux => "-Wl,--trace",
+        Os::Macos => "-Wl,-t",
+    }
+}
+
+/// Whether the linker takes the [`trace_flag`]. zig's does not.
 pub fn traces_links(compiler: &Compiler) -> bool {
     !is_zig(compiler)
 }

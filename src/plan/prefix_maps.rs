@@ -89,8 +89,10 @@ impl Planner<'_> {
         let root = self.roots.source.to_string_lossy();
         let is_named = step.command.iter().any(|word| word.contains(&*root));
         // Debug information records the working directory.
-        let has_debug_info =
-            user != MapsFor::Nvcc && step.command.iter().any(|word| word.starts_with("-g"));
+        let has_debug_info = match user {
+            MapsFor::Nvcc => step.command.iter().any(|word| word == "-g"),
+            _ => step.command.iter().any(|word| word.starts_with("-g")),
+        };
 
         let mut maps = Vec::new();
         if is_named || has_debug_info {

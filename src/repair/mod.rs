@@ -10,6 +10,8 @@
 //! 2. `compatibility` holds the graph against the `policy`, and `tagging` chooses the tags.
 //! 3. `rewrite` names the copies and lays each file's `edits` over its old bytes as a patch.
 //!    `placement` says where each file goes, and `nvidia_wheels` and `sbom` add the metadata.
+//!
+//! A wheel that xbuild has built then goes through `isolate`, repaired or not.
 
 mod analysis;
 mod compatibility;
@@ -19,6 +21,7 @@ mod dlopened;
 mod edits;
 mod in_place;
 mod inspect;
+mod isolate;
 mod link_graph;
 mod nvidia_wheels;
 mod options;
@@ -38,6 +41,7 @@ mod wheel;
 pub use context::{RepairContext, active_site_packages};
 pub use in_place::repair_in_place;
 pub use inspect::{Inspection, inspect};
+pub use isolate::{BuiltMembers, isolate};
 pub use relocate::relocate;
 pub use report::{LeftOutside, RepairReport, Repaired, abbreviate};
 pub use wheel::{WheelOutput, repair, repair_file};

@@ -11,6 +11,8 @@ use crate::pipeline::{Failure, Packed, Summary};
 pub fn summary(summary: &Summary) -> String {
     let profile = if summary.debug {
         "debug"
+    } else if summary.debug_info.is_some() {
+        "optimised, with debug information"
     } else {
         "optimised, stripped"
     };

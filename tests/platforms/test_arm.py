@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from support import arm, installs, wheels
+from support import arm, cxx_peers, installs, wheels
 from support.builds import UNOPTIMISED, checked_wheel
 from support.commands import run
 from support.projects import DEMO_FILES, DEMO_MANIFEST
@@ -87,6 +87,12 @@ def test_pybind11_nanobind_and_openmp_compute(arm_xbuild, arm_env, copy_fixture)
         assert (
             arm_env.run(f"from bindings import {module} as m; print(m.sum_to(1000), m.threads_used(3))") == "500500 3"
         )
+
+
+@pytest.mark.heavy
+def test_a_module_and_its_library_have_one_cxx_runtime(arm_xbuild, arm_env, make_project):
+    project = make_project(cxx_peers.FILES | {"pyproject.toml": DEMO_MANIFEST + cxx_peers.TABLES})
+    assert arm_env.install(arm_xbuild.wheel(project, *ARM)).run(cxx_peers.CODE) == cxx_peers.EXPECTED
 
 
 def test_two_processors_share_what_cython_and_swig_generate(arm_xbuild, arm_env, make_project, make_venv):

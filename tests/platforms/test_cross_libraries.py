@@ -127,4 +127,5 @@ def test_a_library_that_cmake_will_build_is_not_refused(xbuild, make_project, tm
         install(TARGETS answer)
     """
     files = project_files(settings, USES_ANSWER) | {"vendor/CMakeLists.txt": cmake_lists, "vendor/answer.c": ANSWER}
-    assert "libanswer.so" in needed_by_demo(xbuild.wheel(make_project(files), env=ARM_GCC), tmp_path)
+    needed = needed_by_demo(xbuild.wheel(make_project(files), env=ARM_GCC), tmp_path)
+    assert "$ORIGIN/../demo/lib/libanswer.so" in needed

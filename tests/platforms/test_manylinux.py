@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from support import frameworks, installs, projects, wheels
+from support import cxx_peers, frameworks, installs, projects, wheels
+from support.builds import UNOPTIMISED
 from support.commands import run
 from support.repairs import patchelf
 
@@ -74,6 +75,46 @@ def test_cxx_for_manylinux_runs_under_that_glibcs_own_loader(module_xbuild, make
     assert "GCC_7" not in run("readelf", "--version-info", binary).stdout
 
 
+def project_with_peers(make_project, tables):
+    return make_project(cxx_peers.FILES | {"pyproject.toml": projects.DEMO_MANIFEST + tables})
+
+
+@pytest.mark.parametrize(
+    ("level", "tables"),
+    [
+        pytest.param("2_17", cxx_peers.TABLES, id="2_17"),
+        pytest.param("2_28", cxx_peers.TABLES, id="2_28", marks=pytest.mark.heavy),
+        pytest.param("2_17", cxx_peers.CMAKE_TABLE, id="2_17-cmake", marks=pytest.mark.heavy),
+        pytest.param("2_28", cxx_peers.CMAKE_TABLE, id="2_28-cmake", marks=pytest.mark.heavy),
+    ],
+)
+def test_a_module_and_its_library_have_one_cxx_runtime(module_xbuild, make_project, make_venv, tmp_path, level, tables):
+    flags = ["--manylinux", level, "--fetch", "--python", old_python()]
+    wheel = module_xbuild.wheel(project_with_peers(make_project, tables), *flags, env=UNOPTIMISED)
+    assert f"manylinux_{level}" in wheel.name or (level == "2_28" and "manylinux_2_2" in wheel.name)
+    assert make_venv(old_python()).install(wheel).run(cxx_peers.CODE) == cxx_peers.EXPECTED
+
+    # This is the libstdc++ that 2_28 promises, and the oldest that conda-forge has.
+    old_runtime = installs.conda("libstdcxx-7", ["libstdcxx-ng=7.3.0"]) / "lib/libstdc++.so.6"
+    code = f"import ctypes; ctypes.CDLL('{old_runtime}'); {cxx_peers.CODE}"
+    assert run_on_old_glibc(module_xbuild, level, wheel, code, tmp_path / "out") == cxx_peers.EXPECTED
+
+
+def test_a_module_shares_the_cxx_runtime_of_a_library_from_outside(module_xbuild, make_project, venv, tmp_path):
+    source = 'extern "C" void fail() { throw 1; }'
+    run("c++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "libfail.so", input=source)
+    preamble = """
+        #include <exception>
+        extern "C" void fail();
+        static int drift() { try { fail(); } catch (int) {} return std::uncaught_exceptions(); }
+        #define EXTRA drift()
+    """
+    project = cxx_project(make_project, preamble=preamble)
+    projects.edit(project / "pyproject.toml", "uses = []", f'libraries = ["fail"]\nlibrary-dirs = ["{tmp_path}"]')
+    wheel = module_xbuild.wheel(project, "--manylinux", "2_17", "--fetch", env=UNOPTIMISED)
+    assert venv.install(wheel).run("import demo; print(demo.report())").endswith(" 43")
+
+
 def test_a_system_library_that_is_too_new_for_manylinux_is_named(module_xbuild, make_project):
     project = cxx_project(make_project, ["openblas"], "#include <cblas.h>\n#define EXTRA openblas_get_num_procs()\n")
     error = module_xbuild("wheel", project, "--manylinux", "2_17", "--fetch", status=1).stderr
@@ -94,7 +135,6 @@ def test_openmp_for_manylinux_ships_a_runtime_that_is_old_enough(module_xbuild, 
 
 @pytest.mark.heavy
 def test_debians_python_whose_headers_need_usr_include_builds_for_manylinux(module_xbuild, make_project, make_venv):
-    installs.debian(["python3-dev"])
     wheel = module_xbuild.wheel(
         cxx_project(make_project), "--manylinux", "2_17", "--fetch", "--python", "/usr/bin/python3"
     )
@@ -121,7 +161,7 @@ def test_cuda_for_manylinux_runs_under_that_glibcs_own_loader(module_xbuild, tmp
 
 
 @pytest.mark.heavy
-def test_a_static_libstdcxx_shares_streams_and_exceptions_with_torch(module_xbuild, make_project, tmp_path):
+def test_a_module_shares_streams_and_exceptions_with_torch(module_xbuild, make_project, tmp_path):
     source = """
         #include <ATen/core/Formatting.h>
         #include <torch/csrc/utils/pybind.h>
@@ -134,6 +174,7 @@ def test_a_static_libstdcxx_shares_streams_and_exceptions_with_torch(module_xbui
                 } catch (const std::exception &error) {
                     text << tensor << error.what();
                 }
+                text << "uncaught: " << std::uncaught_exceptions();
                 return text.str();
             });
         }
@@ -144,4 +185,25 @@ def test_a_static_libstdcxx_shares_streams_and_exceptions_with_torch(module_xbui
     printed = run(
         frameworks.torch(), "-c", "import torch, demo; print(demo.report(torch.ones(2)))", cwd=directory
     ).stdout
-    assert "CPUFloatType{2}" in printed and "shape '[7]' is invalid" in printed
+    assert "CPUFloatType{2}" in printed and "shape '[7]' is invalid" in printed and "uncaught: 0" in printed
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("uses", [["openmp", "torch"], ["torch", "openmp"]])
+def test_openmp_beside_torch_is_torchs(module_xbuild, make_project, venv, uses):
+    preamble = """
+        #include <omp.h>
+        namespace at { int get_num_threads(); }
+        #define EXTRA at::get_num_threads() * 0
+        extern "C" int threads() { return omp_get_max_threads(); }
+    """
+    args = ("--manylinux", "2_28", "--fetch", "--python", frameworks.torch())
+    wheel = module_xbuild.wheel(cxx_project(make_project, uses, preamble), *args, env=UNOPTIMISED)
+    assert not [name for name in wheels.members(wheel) if "libgomp" in name]
+    code = """
+        import ctypes, torch, demo
+        torch.set_num_threads(5)
+        runtimes = {line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}
+        print(ctypes.CDLL(demo.__file__).threads(), len(runtimes))
+    """
+    assert frameworks.link_packages(frameworks.torch(), venv.install("--no-deps", wheel)).run(code) == "5 1"

@@ -8,6 +8,7 @@
 //! No ELF file is held in memory whole, and nothing trusts a count or an offset that a file states.
 //! An error's text speaks of the file as "it", since the caller adds the file's name.
 
+mod build_id;
 mod edits;
 mod encoding;
 mod fatbin;
@@ -23,6 +24,7 @@ mod structs;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod visibility;
 
 pub use edits::{Edits, SearchPath};
 pub use encoding::Encoding;
@@ -32,3 +34,4 @@ pub use linking::{Linking, VersionNeed};
 pub use patched::{Patch, Patched};
 pub use platform::ElfPlatform;
 pub use symbols::Import;
+pub(crate) use visibility::SymbolKind;

@@ -121,7 +121,7 @@ impl Elf<'_> {
     }
 
     /// Calls `visit` with each dynamic symbol, in order.
-    fn scan_symbols(&self, visit: impl FnMut(Symbol) -> Result<()>) -> Result<()> {
+    pub(super) fn scan_symbols(&self, visit: impl FnMut(Symbol) -> Result<()>) -> Result<()> {
         const WHAT: &str = "symbol table";
         let Some(address) = self.dynamic_value(DT_SYMTAB) else {
             return Ok(());
@@ -217,7 +217,7 @@ impl Elf<'_> {
     }
 }
 
-fn is_exported(symbol: &Symbol) -> bool {
+pub(super) fn is_exported(symbol: &Symbol) -> bool {
     symbol.section != SHN_UNDEF
         && symbol.info.st_bind() != STB_LOCAL
         && !matches!(symbol.other.visibility(), STV_HIDDEN | STV_INTERNAL)

@@ -130,6 +130,7 @@ impl Detector {
             include_dirs,
             compile_flags: Vec::new(),
             link_flags: Vec::new(),
+            shared_cxx_runtime: None,
             ar: None,
             strip: None,
         })

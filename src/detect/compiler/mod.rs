@@ -50,10 +50,22 @@ pub struct Compiler {
     pub compile_flags: Vec<String>,
     /// What the toolchain itself needs in every link.
     pub link_flags: Vec<String>,
+    /// Set if `link_flags` give each binary a C++ runtime of its own.
+    #[serde(skip)]
+    pub shared_cxx_runtime: Option<SharedCxxRuntime>,
     /// Whether it takes `-ffile-prefix-map`, which keeps directories out of `__FILE__`.
     pub maps_file_names: bool,
     pub ar: Option<Tool>,
     pub strip: Option<Tool>,
+}
+
+/// How binaries are linked so that they have one C++ runtime between them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SharedCxxRuntime {
+    /// These take the place of the compiler's `link_flags`.
+    pub link_flags: Vec<String>,
+    /// The directory of a part of the runtime that has to ship in the wheel.
+    pub library_dir: Option<PathBuf>,
 }
 
 impl CompilerKind {

@@ -111,10 +111,13 @@ impl<'a> StepRun<'a> {
             outputs::make_room_for(path)?;
         }
 
-        let argv = match self.optional_input {
+        let mut argv = match self.optional_input {
             Some(_) => step.argv(self.threads),
             None => step.plain_argv(self.threads),
         };
+        if let Some(adjust) = step.adjust_command {
+            adjust(step, &mut argv);
+        }
         let output = self.precheck_and_execute(&argv)?;
         self.result.printed.clone_from(&output.printed);
         if !output.status.success() {

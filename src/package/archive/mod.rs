@@ -21,7 +21,7 @@ pub use deflate::{CHUNK_SIZE, Deflater};
 use file_slice::FileSlice;
 pub use gzip::write_gzip;
 pub use reader::{VerifiedEntry, ZipEntry, list_entries, verify_entries};
-pub use writer::{ArchiveWriter, WriteOptions};
+pub use writer::{ArchiveWriter, WriteOptions, write_zip};
 
 use crate::sys::digest::{Digest, Hasher};
 

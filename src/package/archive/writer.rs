@@ -10,7 +10,7 @@ use super::cache::{ArchiveCache, member_key};
 use super::chunks::{ChunkReader, MemberChunk};
 use super::zip_output::{OpenEntry, ZipOutput};
 use super::{CHUNK_SIZE, DeflatedData, Deflater, FileSlice};
-use crate::package::{Member, MemberContent};
+use crate::package::{Member, MemberContent, Members};
 use crate::sys::atomic::AtomicFile;
 use crate::sys::digest::{Digest, Hasher};
 use crate::sys::in_order::map_in_order;
@@ -163,6 +163,14 @@ impl<'a> ArchiveWriter<'a> {
             blob_hasher: Hasher::default(),
         })
     }
+}
+
+/// Writes a plain ZIP file of `members`, whole or not at all.
+pub fn write_zip(path: &Path, members: &Members, mut options: WriteOptions) -> Result<()> {
+    options.reuse = options.reuse.filter(|reuse| reuse.cache.keeps_results());
+    let mut writer = ArchiveWriter::create(path, options)?;
+    writer.add(&members.iter().collect::<Vec<_>>())?;
+    writer.commit().map(drop)
 }
 
 /// The tasks that together give a member's data. A large member is read as they are taken.

@@ -14,6 +14,7 @@ use anyhow::Result;
 
 use self::record::InstalledVariant;
 use super::configure::BUILD_DIR;
+use super::members::built_members;
 use super::{Context, Grid, Request, Variant};
 use crate::package::{Editable, Member, Members, Wheel};
 use crate::sys::atomic;
@@ -133,7 +134,9 @@ impl Grid<'_> {
         // A binary may need a library among the packages' files, so all are relocated together.
         let mut wheel = self.assemble(variant)?;
         wheel.members.retain(|member| !needs_installer(member));
+        let built = built_members(variant, &wheel.members);
         self.relocate(variant, &mut wheel, &[])?;
+        self.isolate(variant, &mut wheel, &built)?;
 
         let mut members = wheel.members;
         members.retain(|member| in_tree.get(&member.path).is_some());

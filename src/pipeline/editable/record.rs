@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::detect::{CudaRequest, Toolkit};
 use crate::manifest::LabelChoice;
 use crate::pipeline::{Request, Variant};
+use crate::plan::DebugInfo;
 use crate::sys::env::Env;
 use crate::sys::{atomic, sealed};
 
@@ -28,6 +29,8 @@ pub struct InstalledVariant {
     /// `cuda`, and the features that a flag or a variable set.
     features: Vec<InstalledFeature>,
     debug: bool,
+    #[serde(default)]
+    debug_info: Option<DebugInfo>,
     label: LabelChoice,
 }
 
@@ -57,6 +60,7 @@ impl InstalledVariant {
             cuda_archs: request.cuda_archs.clone(),
             features: features.collect(),
             debug: variant.features.debug,
+            debug_info: variant.debug_info,
             label: request.version.label.clone(),
         }
     }
@@ -97,6 +101,7 @@ impl InstalledVariant {
             request.cuda_archs = self.cuda_archs;
         }
         request.features.debug |= self.debug;
+        request.debug_info = request.debug_info.or(self.debug_info);
     }
 }
 

@@ -104,6 +104,16 @@ pub(super) trait Language {
         Ok(LinkInputs::default())
     }
 
+    /// The user's flags for `source` that the language's tool passes on to a C or C++ compiler.
+    fn host_compiler_flags(
+        &self,
+        _planner: &Planner,
+        _build_target: &BuildTarget,
+        _source: &SourceFile,
+    ) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The name of the binary module, if the language does not leave it at the `declared` one.
     fn module_name(&self, _declared: &str) -> Option<String> {
         None

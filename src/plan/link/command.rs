@@ -1,10 +1,12 @@
 //! The command that links an extension, a shared library or an executable.
 
-use std::iter;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::positional::Enclosure;
+use super::runtime_flags::runtime_flags;
+use super::stack;
 use super::trace::{library_file_names, traced_paths};
 use crate::detect::Compiler;
 use crate::manifest::{BuildTarget, BuildTargetKind};
@@ -13,20 +15,8 @@ use crate::plan::command_builder::CommandBuilder;
 use crate::plan::compile::COMPILER_VARIABLES;
 use crate::plan::languages::LinkInputs;
 use crate::plan::usage::Used;
-use crate::plan::{Discovery, Planner, Step, platform, starts_with_any, unique};
-
-/// The starts of compiler flags whose code needs a run-time library or a linker pass, which the
-/// same flag brings in when it is given to the link.
-const NEEDED_AT_LINK: [&str; 8] = [
-    "-stdlib=",
-    "-fopenmp",
-    "-fsanitize",
-    "-flto",
-    "--coverage",
-    "-fprofile-arcs",
-    "-fprofile-generate",
-    "--sysroot=",
-];
+use crate::plan::{Discovery, Planner, Step, platform, unique};
+use crate::target::Os;
 
 /// Variables that change what a linker makes of the same command.
 const LINKER_VARIABLES: [&str; 2] = ["LIBRARY_PATH", "LD_RUN_PATH"];
@@ -37,6 +27,8 @@ pub struct Link<'l> {
     pub context: &'l BuildTargetContext<'l>,
     /// The compiler that drives the linker.
     pub compiler: &'l Compiler,
+    /// What the toolchain itself needs in the link.
+    pub toolchain_flags: &'l [String],
 }
 
 impl Link<'_> {
@@ -48,16 +40,25 @@ impl Link<'_> {
         for dir in library_dirs(self.context) {
             builder.search_dir("-L", &dir);
         }
+        let enclosure = self.enclosure()?;
+        builder.args(&enclosure.before);
         self.add_libraries(&mut builder, &inputs.archives);
+        builder.args(&enclosure.after);
         self.add_run_path(&mut builder);
-        builder.flags(&build_target.ldflags);
-        builder.flags(&self.planner.inputs.env.words("LDFLAGS")?);
+        for flags in [
+            &build_target.ldflags,
+            &self.planner.inputs.env.words("LDFLAGS")?,
+        ] {
+            builder.flags(flags);
+            builder.args(Enclosure::closing(flags));
+        }
         builder.arg("-lm");
         builder.path_option("-o", &self.planner.binary_path(build_target));
 
         self.track_dependencies(&mut builder);
         Ok(Step {
             after: self.context.after.clone(),
+            adjust_command: Some(stack::allow_if_asked),
             ..builder.finish()
         })
     }
@@ -72,27 +73,29 @@ impl Link<'_> {
         builder.args(platform::kind_flags(os, build_target.kind, &file_name));
         builder.arg("-pthread");
         builder.args(platform::target_flags(self.compiler, inputs.target));
-        builder.flags(&self.compiler.link_flags);
-        if !inputs.debug {
+        builder.flags(self.toolchain_flags);
+        if os == Os::Linux {
+            builder.arg(stack::NO_EXECUTABLE_STACK);
+        }
+        builder.args(self.planner.debug_info_link_flags());
+        if self.planner.strips() {
             builder.args(platform::strip_link_flags(os).iter().copied());
         }
-        builder.args(needed_at_link(&self.compile_flags()?));
+        builder.args(runtime_flags(self.planner, self.context)?);
         Ok(())
     }
 
-    /// Every C and C++ flag that the user gave for any object in the binary.
-    fn compile_flags(&self) -> Result<Vec<String>> {
-        let mut all = Vec::new();
-        for owner in self.context.linked_in() {
-            let of_sources = owner.sources.iter().map(|source| &source.flags);
-            for flags in iter::once(&owner.flags).chain(of_sources) {
-                all.extend_from_slice(&flags.cflags);
-                all.extend_from_slice(&flags.cxxflags);
-            }
+    /// The user's positional options. The manifest's come last and so win: it knows which libraries
+    /// the code needs, while `LDFLAGS` is set for many projects at once.
+    fn enclosure(&self) -> Result<Enclosure> {
+        let of_environment = self.planner.inputs.env.words("LDFLAGS")?;
+        let mut enclosure = Enclosure::default();
+        enclosure.add(&of_environment);
+        for library in self.context.usage.static_libraries() {
+            enclosure.add_modes(&library.ldflags);
         }
-        all.extend(self.planner.inputs.env.words("CFLAGS")?);
-        all.extend(self.planner.inputs.env.words("CXXFLAGS")?);
-        Ok(all)
+        enclosure.add(&self.context.build_target.ldflags);
+        Ok(enclosure)
     }
 
     /// Adds each library before those that it needs. `archives` are what languages add.
@@ -138,7 +141,7 @@ impl Link<'_> {
         }
         builder.implicit_search_dirs(&self.compiler.library_dirs);
         if platform::traces_links(self.compiler) {
-            builder.unkeyed("-Wl,-t");
+            builder.unkeyed(platform::trace_flag(self.planner.inputs.target.platform.os));
             builder.discovery(Discovery::Stdout(traced_paths));
         } else {
             let files = self.files_possibly_read(builder.step());
@@ -148,11 +151,15 @@ impl Link<'_> {
         builder.inherited_env(&LINKER_VARIABLES);
     }
 
-    /// The linker that the last `-fuse-ld=` in `command` chooses.
+    /// The linker that the last `--ld-path=`, or else the last `-fuse-ld=`, in `command` chooses.
     fn chosen_linker(&self, command: &[String]) -> Option<PathBuf> {
-        let mut words = command.iter().rev();
-        let name = words.find_map(|word| word.strip_prefix("-fuse-ld="))?;
-        self.planner.inputs.toolchain.which(&format!("ld.{name}"))
+        let last = |option| command.iter().rev().find_map(|it| it.strip_prefix(option));
+        let program = match (last("--ld-path="), last("-fuse-ld=")) {
+            (Some(path), _) => path.to_owned(),
+            (None, Some(path)) if path.contains('/') => path.to_owned(),
+            (None, name) => format!("ld.{}", name?),
+        };
+        self.planner.inputs.toolchain.which(&program)
     }
 
     /// Every existing file outside the build directory that a word of the link could stand for.
@@ -197,18 +204,4 @@ pub fn library_dirs(context: &BuildTargetContext) -> Vec<PathBuf> {
 fn library_flags(build_target: &BuildTarget) -> impl Iterator<Item = String> {
     let names = build_target.libraries.iter();
     names.map(|name| format!("-l{name}"))
-}
-
-/// The flags among `compile_flags` that the link needs too, each once.
-fn needed_at_link(compile_flags: &[String]) -> Vec<&String> {
-    let mut needed = Vec::new();
-    let mut previous = "";
-    for flag in compile_flags {
-        // What follows `-Xpreprocessor` or `-Xclang` is hidden from the driver on purpose.
-        if !previous.starts_with("-X") && starts_with_any(flag, &NEEDED_AT_LINK) {
-            needed.push(flag);
-        }
-        previous = flag;
-    }
-    unique(needed)
 }

@@ -1,12 +1,17 @@
 //! Links or archives a build target's objects, and puts the result in the wheel.
 //!
 //! This file chooses between the two, and names the output. `command` writes the linker's command
-//! line, and `trace` reads which files the linker took. In a cross build, `cross` checks beforehand
-//! that each library exists for the platform, with `library_arch` to tell whose a file is.
+//! line, with the flags that `runtime_flags`, `positional`, `stack` and `cxx_runtime` decide on.
+//! `trace` reads which files the linker took. In a cross build, `cross` checks beforehand that each
+//! library exists for the platform, with `library_arch` to tell whose a file is.
 
 mod command;
 mod cross;
+mod cxx_runtime;
 mod library_arch;
+mod positional;
+mod runtime_flags;
+mod stack;
 mod trace;
 
 use std::path::PathBuf;
@@ -36,16 +41,7 @@ impl Planner<'_> {
         let step = if is_archive(build_target) {
             self.archive_step(build_target, &compiler, &objects)?
         } else {
-            let inputs = self.link_inputs(context, objects)?;
-            self.record_library_dirs(context);
-            let link = Link {
-                planner: self,
-                context,
-                compiler: &compiler,
-            };
-            let step = link.step(&inputs)?;
-            link.refuse_missing_libraries(&step)?;
-            step
+            self.link_step(context, &compiler, objects)?
         };
 
         self.add(Step {
@@ -88,6 +84,31 @@ impl Planner<'_> {
             }
             BuildTargetKind::Executable { .. } => name.to_string(),
         }
+    }
+
+    fn link_step(
+        &mut self,
+        context: &BuildTargetContext,
+        compiler: &Compiler,
+        objects: Vec<PathBuf>,
+    ) -> Result<Step> {
+        let inputs = self.link_inputs(context, objects)?;
+        self.record_library_dirs(context);
+        let mut link = Link {
+            planner: self,
+            context,
+            compiler,
+            toolchain_flags: &compiler.link_flags,
+        };
+        let mut step = link.step(&inputs)?;
+        link.refuse_missing_libraries(&step)?;
+
+        if let Some(runtime) = self.cxx_runtime_to_share(compiler, &step) {
+            link.toolchain_flags = &runtime.link_flags;
+            step = link.step(&inputs)?;
+            self.record_cxx_runtime(runtime);
+        }
+        Ok(step)
     }
 
     fn archive_step(

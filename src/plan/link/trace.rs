@@ -1,12 +1,18 @@
 //! Which files a linker read, and which others it would have taken in their place.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// The extensions of the files that `-lname` can stand for.
-const LIBRARY_EXTENSIONS: [&str; 3] = ["a", "so", "dylib"];
+use crate::detect::linker_words;
+use crate::plan::Step;
 
-/// The paths that a line of a linker's `-t` output may stand for, most likely first.
+/// The extensions of the files that `-lname` can stand for, in the linker's order of preference.
+const LIBRARY_EXTENSIONS: [&str; 3] = ["so", "dylib", "a"];
+
+const MOLD_PREFIX: &str = "trace: ";
+
+/// The paths that a line of a linker's trace may stand for, most likely first.
 pub fn traced_paths(line: &str) -> Vec<&str> {
+    let line = line.strip_prefix(MOLD_PREFIX).unwrap_or(line);
     let mut paths = vec![line];
     // Most linkers print an archive's member as `/lib/libc.a(member.o)`.
     if let Some((archive, _)) = line.rsplit_once('(') {
@@ -47,6 +53,20 @@ pub fn library_file_names(name: &str) -> Vec<String> {
     }
 }
 
+/// The files that a link names with `-l` or by an absolute path, as far as they exist now.
+pub fn named_libraries(step: &Step) -> Vec<PathBuf> {
+    let file_for = |word: &str| {
+        let Some(name) = word.strip_prefix("-l") else {
+            return Some(PathBuf::from(word)).filter(|path| path.is_absolute() && path.is_file());
+        };
+        let names = library_file_names(name);
+        let dirs = step.search.iter();
+        dirs.flat_map(|dir| names.iter().map(|name| dir.join(name)))
+            .find(|path| path.is_file())
+    };
+    linker_words(&step.command).filter_map(file_for).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,6 +78,7 @@ mod tests {
             "/l/libz.a(crc.o)",
             "(/l/libz.a)crc.o",
             "-lz (/l/libz.a)",
+            "trace: /l/libz.a(crc.o)",
         ] {
             assert!(traced_paths(line).contains(&"/l/libz.a"), "{line}");
         }

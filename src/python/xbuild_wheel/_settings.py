@@ -9,7 +9,18 @@ from typing import Mapping, NoReturn, Sequence, Union
 ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
 SWITCHES = ["cpu", "debug", "explain", "fetch", "no-cache", "no-local-version", "quiet", "repair", "timings", "verbose"]
-OPTIONS = ["arch", "build-dir", "build-number", "color", "cuda-archs", "jobs", "launcher", "local-version", "manylinux"]
+OPTIONS = [
+    "arch",
+    "build-dir",
+    "build-number",
+    "color",
+    "cuda-archs",
+    "debug-info",
+    "jobs",
+    "launcher",
+    "local-version",
+    "manylinux",
+]
 LISTS = ["feature", "no-feature"]
 KEYS = ["cuda", *SWITCHES, *OPTIONS, *LISTS]
 

@@ -96,6 +96,7 @@ impl Planner<'_> {
         } else {
             hints.set("CMAKE_CUDA_ARCHITECTURES", archs.cmake());
         }
+        flags.extend(self.debug_info_compile_flags());
         flags.extend(users_flags);
         hints.set("TORCH_CUDA_ARCH_LIST", &archs);
         hints.set("CMAKE_CUDA_FLAGS", shell_line(flags));

@@ -10,6 +10,7 @@ use super::{DATA_SCHEMES, METADATA_DIR};
 use crate::detect::{Compiler, CompilerKind, is_foreign, is_not_found};
 use crate::plan::{Planner, platform};
 use crate::sys::process::shell_line;
+use crate::target::Os;
 
 /// What CMake is given beside the table's own settings.
 #[derive(Default)]
@@ -58,7 +59,8 @@ impl Planner<'_> {
         }
 
         let link_flags = [
-            c_compiler.link_flags.clone(),
+            self.hint_cxx_runtime(hints, &c_compiler),
+            self.debug_info_link_flags(),
             self.inputs.env.words("LDFLAGS")?,
         ]
         .concat();
@@ -68,9 +70,29 @@ impl Planner<'_> {
                 shell_line(&link_flags),
             );
         }
+        if platform.os == Os::Linux {
+            // Assembly that says nothing of the stack would make it executable.
+            hints.set("CMAKE_ASM_FLAGS", "-Wa,--noexecstack");
+        }
         hints.set("CMAKE_POSITION_INDEPENDENT_CODE", "ON");
         hints.set("CMAKE_INSTALL_LIBDIR", "lib");
         Ok(())
+    }
+
+    /// Returns the toolchain's own link flags. A CMake project may build any number of binaries, so
+    /// they always share their C++ runtime.
+    fn hint_cxx_runtime(&self, hints: &mut Hints, compiler: &Compiler) -> Vec<String> {
+        let Some(runtime) = &compiler.shared_cxx_runtime else {
+            return compiler.link_flags.clone();
+        };
+        // The project may run the programs that it builds.
+        if let Some(dir) = &runtime.library_dir {
+            const VARIABLE: &str = "LD_LIBRARY_PATH";
+            let mut dirs = vec![dir.display().to_string()];
+            dirs.extend(self.inputs.env.get(VARIABLE).map(str::to_owned));
+            hints.env.insert(VARIABLE.to_owned(), dirs.join(":"));
+        }
+        runtime.link_flags.clone()
     }
 
     /// `language` is CMake's name for it: `C` or `CXX`.
@@ -85,6 +107,7 @@ impl Planner<'_> {
         let flags = [
             compiler.compile_flags.clone(),
             platform::target_flags(compiler, self.inputs.target),
+            self.debug_info_compile_flags(),
             prefix_maps.to_vec(),
             env.words("CPPFLAGS")?,
             env.words(&format!("{language}FLAGS"))?,

@@ -67,6 +67,10 @@ impl Planner<'_> {
             inputs: self.cmake_inputs(project),
             ..self.cmake_job(project, &prefix_maps)?
         };
+        let compiler = self.inputs.toolchain.compiler(CompilerKind::C)?;
+        if let Some(runtime) = &compiler.shared_cxx_runtime {
+            self.record_cxx_runtime(runtime);
+        }
         let job_file = job.deps_file.with_extension("json");
         self.plan
             .texts
@@ -200,7 +204,7 @@ impl Planner<'_> {
     /// The command that strips the binary named after it. Empty if binaries are to stay whole.
     fn strip_command(&self) -> Result<Vec<String>> {
         let compiler = self.inputs.toolchain.compiler(CompilerKind::C)?;
-        let Some(strip) = compiler.strip.as_ref().filter(|_| !self.inputs.debug) else {
+        let Some(strip) = compiler.strip.as_ref().filter(|_| self.strips()) else {
             return Ok(Vec::new());
         };
         let flags = strip_tool_flags(self.inputs.target.platform.os)

@@ -3,12 +3,13 @@
 //! `compile` plans nvcc's run on one source, and `editor` the command that editors are shown in its
 //! place. `device_link` joins relocatable device code before the host compiler links the binary.
 //! Both start their commands with `nvcc`, and read the user's flags through `flags`. `quoting` gets
-//! words safely through nvcc to the host compiler.
+//! words safely through nvcc to the host compiler, and `host_flags` finds those that the user sends.
 
 mod compile;
 mod device_link;
 mod editor;
 mod flags;
+mod host_flags;
 mod nvcc;
 mod quoting;
 
@@ -54,6 +55,21 @@ impl Language for Cuda {
         context: &BuildTargetContext,
     ) -> Result<LinkInputs> {
         device_link::add_step(planner, context)
+    }
+
+    fn host_compiler_flags(
+        &self,
+        planner: &Planner,
+        build_target: &BuildTarget,
+        source: &SourceFile,
+    ) -> Result<Vec<String>> {
+        let env = planner.inputs.env;
+        let flags = flags::UserFlags::of(build_target, source, env)?;
+        let prepended = env.words("NVCC_PREPEND_FLAGS")?;
+        let appended = env.words("NVCC_APPEND_FLAGS")?;
+        Ok(host_flags::among(
+            &[&prepended, flags.all(), &appended].concat(),
+        ))
     }
 
     fn gpu_code(&self, planner: &Planner, build_target: &BuildTarget) -> Result<Vec<String>> {
