@@ -1,6 +1,7 @@
 //! Permission to use cores: our own limit, and make's jobserver when there is one.
 
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +9,7 @@ use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
 use super::limits::Limits;
 use crate::sys::env::Env;
+use crate::sys::signals::Cleanup;
 
 /// How long a request for tokens waits before work goes ahead with those that have come.
 pub const TOKEN_WAIT: Duration = Duration::from_millis(20);
@@ -91,11 +93,35 @@ impl JobserverTokens {
     }
 }
 
+/// Tokens that go back to make even if a signal ends xbuild. make would otherwise run its other
+/// jobs with fewer, and report the loss at its end.
+struct SharedTokens {
+    /// `None` once they have gone back.
+    tokens: Arc<Mutex<Option<JobserverTokens>>>,
+    _giving_back: Cleanup,
+}
+
+impl SharedTokens {
+    fn new(client: Client) -> Result<Self> {
+        let tokens = Arc::new(Mutex::new(Some(JobserverTokens::new(client)?)));
+        let shared = tokens.clone();
+        let give_back = move || *shared.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        Ok(Self {
+            tokens,
+            _giving_back: Cleanup::new(give_back)?,
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<JobserverTokens>> {
+        self.tokens.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// Hands out slots, each of which allows one busy thread.
 pub struct Slots {
     pub limits: Limits,
     /// `None` without a jobserver, when only `limits` counts.
-    tokens: Option<JobserverTokens>,
+    tokens: Option<SharedTokens>,
 }
 
 impl Slots {
@@ -106,7 +132,7 @@ impl Slots {
                 limits.jobs = 1;
                 None
             }
-            Jobserver::Joined(client) => Some(JobserverTokens::new(client)?),
+            Jobserver::Joined(client) => Some(SharedTokens::new(client)?),
         };
         Ok(Self { limits, tokens })
     }
@@ -115,8 +141,8 @@ impl Slots {
     /// holds. The first needs no token, as for every job that make starts.
     pub fn hold(&mut self, wanted: usize) -> usize {
         let wanted = wanted.clamp(1, self.limits.jobs);
-        match &mut self.tokens {
-            Some(tokens) => 1 + tokens.hold(wanted - 1),
+        match &self.tokens {
+            Some(tokens) => 1 + tokens.lock().as_mut().map_or(0, |it| it.hold(wanted - 1)),
             None => wanted,
         }
     }
@@ -125,6 +151,6 @@ impl Slots {
     pub fn expects_tokens(&self) -> bool {
         self.tokens
             .as_ref()
-            .is_some_and(|tokens| tokens.requested > 0)
+            .is_some_and(|tokens| tokens.lock().as_ref().is_some_and(|it| it.requested > 0))
     }
 }

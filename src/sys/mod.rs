@@ -21,4 +21,5 @@ pub mod owner;
 pub mod paths;
 pub mod process;
 pub mod sealed;
+pub mod signals;
 pub mod text;

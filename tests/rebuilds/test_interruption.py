@@ -15,6 +15,7 @@ import pytest
 from support import calc
 from support.commands import clean_env
 from support.projects import edit, write_files
+from support.waiting import wait_until
 
 
 @pytest.fixture
@@ -26,13 +27,6 @@ def start(xbuild, *args, env=None, **options):
     command = [xbuild.path, *args]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return subprocess.Popen(command, env=clean_env(xbuild.env | (env or {})), **(quiet | options))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_running(pid):
