@@ -31,13 +31,8 @@ impl Shortfall {
             if name == env!("CARGO_PKG_NAME") {
                 continue;
             }
-            let fits = |version: &str| {
-                version
-                    .parse()
-                    .is_ok_and(|version| requirement.specifiers.contains(&version))
-            };
             match (installed.installed_version(&name), &requirement.marker) {
-                (Some(version), marker) if fits(&version) => {
+                (Some(version), marker) if requirement.accepts(&version) => {
                     // The installer judges markers, so a requirement that is met may not apply.
                     let marker = marker
                         .as_ref()

@@ -3,11 +3,10 @@
 use anyhow::Result;
 
 use crate::sys::error::failure;
+use crate::sys::text::MAX_TEXT_SIZE;
 
 const MAX_MEMBERS: usize = 250_000;
 pub const MAX_UNPACKED_SIZE: u64 = 64 << 30;
-/// The largest file that is held in memory whole, as those of `.dist-info` are.
-const MAX_IN_MEMORY_SIZE: u64 = 64 << 20;
 /// The longest path of a member, in bytes. The kernel's own limit is four times this, which leaves
 /// room for the place of installation.
 pub const MAX_PATH_LENGTH: usize = 1024;
@@ -34,10 +33,10 @@ pub fn check_unpacked_size(member_sizes: impl Iterator<Item = u64>) -> Result<()
 }
 
 pub fn check_fits_in_memory(path: &str, size: u64) -> Result<()> {
-    if size > MAX_IN_MEMORY_SIZE {
+    if size > MAX_TEXT_SIZE {
         return Err(too_large(format!(
             "{path} is larger than the limit of {} MiB",
-            MAX_IN_MEMORY_SIZE >> 20
+            MAX_TEXT_SIZE >> 20
         )));
     }
     Ok(())

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Member, limits};
 use crate::sys::error::{failure, usage};
+use crate::sys::text::breaks_lines;
 
 const CLASH_HINT: &str = "exclude or rename one, or give it another `dest`";
 
@@ -116,8 +117,8 @@ pub(super) fn check_member_path(path: &str) -> Result<()> {
         "it escapes the directory that it is unpacked into"
     } else if path.split('/').any(|part| part.is_empty() || part == ".") {
         "one of its parts is empty or `.`"
-    } else if path.contains(|c: char| c == '\\' || c.is_control()) {
-        "it holds a backslash or a control character"
+    } else if path.contains(|c: char| c == '\\' || c == '\t' || breaks_lines(c)) {
+        "it holds a backslash, a line break or a control character"
     } else if path.len() > max_length {
         &format!("it is longer than the limit of {max_length} bytes")
     } else {

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::name::{Name, is_name_char};
 use crate::sys::error::usage;
+use crate::sys::text::breaks_lines;
 
 /// The group whose entry points an installer turns into commands.
 pub const CONSOLE_SCRIPTS: &str = "console_scripts";
@@ -26,7 +27,7 @@ impl EntryPoints {
         }
         let is_script = [CONSOLE_SCRIPTS, GUI_SCRIPTS].contains(&group);
         if !is_ini_key(name) || (is_script && !is_file_name(name)) {
-            let message = format!("`{name}` is not a valid entry point name");
+            let message = format!("`{}` is not a valid entry point name", name.escape_debug());
             return Err(usage(message, NAME_HINT));
         }
         let names_a_function = reference.contains(':');
@@ -59,6 +60,48 @@ impl EntryPoints {
     }
 }
 
+/// A command that an installer makes of an entry point.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Script<'a> {
+    pub name: &'a str,
+    pub module: &'a str,
+    /// The function's name in the module, which may be dotted.
+    pub function: &'a str,
+}
+
+/// The name and the object reference of each command in the text of an `entry_points.txt`.
+pub(crate) fn script_entries(text: &str) -> Vec<(&str, &str)> {
+    let mut group = "";
+    let mut entries = Vec::new();
+    for line in text.lines().map(str::trim) {
+        if let Some(header) = line.strip_prefix('[') {
+            group = header.trim_end_matches(']').trim();
+        } else if [CONSOLE_SCRIPTS, GUI_SCRIPTS].contains(&group)
+            && !line.starts_with(['#', ';'])
+            && let Some((name, reference)) = line.split_once('=')
+        {
+            entries.push((name.trim(), reference.trim()));
+        }
+    }
+    entries
+}
+
+/// Those of the [`script_entries`] that an installer can make a command of.
+pub(crate) fn scripts_in(text: &str) -> Vec<Script<'_>> {
+    let entries = script_entries(text).into_iter();
+    entries
+        .filter(|(name, reference)| is_file_name(name) && is_object_reference(reference))
+        .filter_map(|(name, reference)| {
+            let (module, function) = reference.split_once(':')?;
+            Some(Script {
+                name,
+                module: module.trim(),
+                function: function.split('[').next()?.trim(),
+            })
+        })
+        .collect()
+}
+
 fn is_group_name(text: &str) -> bool {
     text.chars().all(is_name_char) && !text.split('.').any(str::is_empty)
 }
@@ -68,7 +111,7 @@ fn is_ini_key(text: &str) -> bool {
     !text.is_empty()
         && text == text.trim()
         && !text.starts_with(['[', '#', ';'])
-        && !text.contains(|c: char| c == '=' || c.is_control())
+        && !text.contains(|c: char| c == '=' || c == '\t' || breaks_lines(c))
 }
 
 /// Whether a script called `text` would land in the directory of scripts.
@@ -78,7 +121,7 @@ fn is_file_name(text: &str) -> bool {
 
 /// Whether `text` is `module` or `module:attribute`, either with optional `[extras]`.
 fn is_object_reference(text: &str) -> bool {
-    if text.contains(char::is_control) {
+    if text.contains(|c| c == '\t' || breaks_lines(c)) {
         return false;
     }
     let mut object = text;
@@ -121,6 +164,12 @@ mod tests {
         let expected = "[console_scripts]\ndemo-run = demo.cli:App.main [gpu]\n\n\
                         [demo.plugins]\na b = demo.a\n";
         assert_eq!(points.render(), expected);
+        let script = Script {
+            name: "demo-run",
+            module: "demo.cli",
+            function: "App.main",
+        };
+        assert_eq!(scripts_in(expected), [script]);
     }
 
     #[test]
@@ -129,6 +178,8 @@ mod tests {
             ("a]\n[b", "x", "m"),
             ("a..b", "x", "m"),
             ("g", "x=y", "m"),
+            ("g", "x\u{2028}y", "m"),
+            ("g", "x", "m\u{2029}:f"),
             ("g", "x", "m:f\ny = n:g"),
             ("g", "x", "my-module:f"),
             (CONSOLE_SCRIPTS, "x", "module"),

@@ -1,7 +1,7 @@
 //! The names and text formats of Python packaging, as plain values. Nothing here touches the disk.
 //!
-//! `name`, `version`, `tags` and `requirement` are the basic values, each checked when it is
-//! parsed. `wheel_name` joins the first three into a wheel's file name. `metadata`, `entry_points`,
+//! `name`, `version`, `tags`, `requirement` and `license` are the basic values, each checked when it
+//! is parsed. `wheel_name` joins the first three into a wheel's file name. `metadata`, `entry_points`,
 //! `record` and `launcher` render the files that a wheel holds, and `headers` is the format that
 //! METADATA and WHEEL share. `cuda_archs` and `nvidia` hold the like for CUDA: lists of GPU
 //! architectures, and the names of NVIDIA's libraries on PyPI.
@@ -12,6 +12,7 @@ pub mod cuda_archs;
 pub mod entry_points;
 pub mod headers;
 pub mod launcher;
+pub(crate) mod license;
 pub mod metadata;
 pub mod name;
 pub mod nvidia;

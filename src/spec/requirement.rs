@@ -5,10 +5,10 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::name::{Name, is_name_char};
-use super::version::{VersionSpecifiers, parse_specifiers};
+use super::version::{Version, VersionSpecifiers, parse_specifiers};
 use crate::sys::error::usage;
 
-const MARKER_VARIABLES: [&str; 12] = [
+const MARKER_VARIABLES: [&str; 18] = [
     "python_version",
     "python_full_version",
     "os_name",
@@ -21,6 +21,13 @@ const MARKER_VARIABLES: [&str; 12] = [
     "implementation_name",
     "implementation_version",
     "extra",
+    // The spellings from before PEP 508, which installers still take.
+    "os.name",
+    "sys.platform",
+    "platform.version",
+    "platform.machine",
+    "platform.python_implementation",
+    "python_implementation",
 ];
 /// The comparison operators, each before any that is its prefix.
 const OPERATORS: [&str; 8] = ["===", "==", "~=", "!=", "<=", ">=", "<", ">"];
@@ -31,7 +38,8 @@ const OPERATORS: [&str; 8] = ["===", "==", "~=", "!=", "<=", ">=", "<", ">"];
 pub struct Requirement {
     text: String,
     pub name: Name,
-    /// The versions that are accepted. The list is empty if all are.
+    /// The versions that are accepted. The list is empty if all are. It cannot hold a clause such
+    /// as `===foo`, whose text is no version; [`Self::accepts`] heeds those too.
     pub specifiers: VersionSpecifiers,
     pub url: Option<String>,
     /// The condition after the `;`, as typed.
@@ -52,23 +60,37 @@ impl Requirement {
 
     fn parse_trimmed(text: &str) -> Result<Self> {
         check_characters(text)?;
-        let (name, rest) = split_word(text);
-        ensure!(!name.is_empty(), "it does not begin with a name");
-        let (url, rest) = split_url(skip_extras(rest)?)?;
-        let (range, marker) = match rest.split_once(';') {
-            Some((range, marker)) => (range, Some(marker.trim())),
-            None => (rest, None),
-        };
+        let Parts {
+            name,
+            url,
+            range,
+            marker,
+        } = Parts::of(text)?;
         if let Some(marker) = marker {
             check_marker(marker)?;
         }
+        let version_clauses: Vec<_> = range
+            .split(',')
+            .filter(|clause| arbitrary_text(clause).is_none())
+            .collect();
         Ok(Self {
             text: text.to_owned(),
             name: Name::parse(name)?,
-            specifiers: parse_specifiers(without_parentheses(range.trim()))?,
+            specifiers: parse_specifiers(&version_clauses.join(","))?,
             url: url.map(str::to_owned),
             marker: marker.map(str::to_owned),
         })
+    }
+
+    /// Whether the release `version` meets the requirement.
+    pub fn accepts(&self, version: &str) -> bool {
+        let range = Parts::of(&self.text).map_or("", |parts| parts.range);
+        let mut texts = range.split(',').filter_map(arbitrary_text);
+        let is_in_range = match version.parse() {
+            Ok(version) => self.specifiers.contains(&version),
+            Err(_) => self.specifiers.is_empty(),
+        };
+        is_in_range && texts.all(|text| text.eq_ignore_ascii_case(version))
     }
 
     /// The requirement as a `Requires-Dist` that applies only with `extra`.
@@ -90,6 +112,39 @@ impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
+}
+
+/// The parts of a requirement's text, which are not checked yet.
+struct Parts<'a> {
+    name: &'a str,
+    url: Option<&'a str>,
+    range: &'a str,
+    marker: Option<&'a str>,
+}
+
+impl<'a> Parts<'a> {
+    fn of(text: &'a str) -> Result<Self> {
+        let (name, rest) = split_word(text);
+        ensure!(!name.is_empty(), "it does not begin with a name");
+        let (url, rest) = split_url(skip_extras(rest)?)?;
+        let (range, marker) = match rest.split_once(';') {
+            Some((range, marker)) => (range, Some(marker.trim())),
+            None => (rest, None),
+        };
+        Ok(Self {
+            name,
+            url,
+            range: without_parentheses(range.trim()),
+            marker,
+        })
+    }
+}
+
+/// The text that a clause such as `===foo` asks for, if that is not a version.
+fn arbitrary_text(clause: &str) -> Option<&str> {
+    let text = clause.trim().strip_prefix("===")?.trim_start();
+    let is_one_word = !text.is_empty() && !text.contains([' ', '\t', ')']);
+    (is_one_word && text.parse::<Version>().is_err()).then_some(text)
 }
 
 fn check_characters(text: &str) -> Result<()> {
@@ -241,6 +296,13 @@ mod tests {
         ] {
             assert!(Requirement::parse(text).is_err(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn arbitrary_equality_accepts_only_its_own_text() {
+        let accepts = |text, version| Requirement::parse(text).unwrap().accepts(version);
+        assert!(accepts("a===foo", "Foo") && !accepts("a===foo", "1.0"));
+        assert!(accepts("a>=1", "1.0") && !accepts("a>=1", "foo"));
     }
 
     #[test]

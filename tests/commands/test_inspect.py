@@ -3,6 +3,8 @@
 import io
 import zipfile
 
+import pytest
+
 from support import wheels
 from support.repairs import write_wheel
 
@@ -76,3 +78,53 @@ def test_inspect_knows_pypis_limits_on_size_labels_and_classifiers(xbuild, tmp_p
     (found,) = xbuild("inspect", "--json", stored).json
     causes = ["local label", "Private :: Mine", "over 32 characters", "over 100 MiB"]
     assert all(cause in it for cause, it in zip(causes, found["pypi_rejects"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [
+        ("Project-URL: Home, example.org/demo", "`example.org/demo` does not begin with https://"),
+        ("Project-URL: Source, git+https://example.org/demo", "does not begin with https://"),
+        ("Home-page: www.example.org", "does not begin with https://"),
+        ("Project-URL: https://example.org", "has no label"),
+        ("Project-URL: A, https://example.org\nProject-URL: A, https://example.com", "two links"),
+        ("Project-URL: Bugs, https://example.org?label[]=bug", "square bracket"),
+        ("Project-URL: Home, https://[2001:db8::1]/a#[b]", None),
+        ("Dynamic: Version", "may not be dynamic"),
+        ("Import-Name: demo", "needs Metadata-Version 2.5"),
+        ("Project-URL: Home, HTTPS://example.org/a,b", None),
+        ("Author-email: me@localhost", "`me@localhost` is not an email address"),
+        ('Maintainer-email: "Demo, Inc." <me@box.local>', "`me@box.local` is not an email address"),
+        ("Author-email: a..b@example.org", "not an email address"),
+        ("Author-email: me@10.0.0.1", "not an email address"),
+        ("Author-email: me at example.org", "not an email address"),
+        ('Author-email: "Demo, Inc." <é+tag@mail.example.org>', None),
+        ("Author-email: A <a@example.org>, b@example.org", None),
+        ("Description-Content-Type: text/html", "readme's type"),
+        ("Description-Content-Type: text/markdown; variant=Original", "readme's type"),
+        ("Description-Content-Type: text/markdown; charset=UTF-8; variant=GFM", None),
+        ("Provides-Dist: a @ https://example.org/a.whl", "by URL"),
+        ("Requires-Python: three", "Requires-Python"),
+        ("Requires-Dist: a===foo; sys.platform == 'linux'", None),
+        ("License-Expression: BSD", "not an SPDX"),
+        ("License-Expression: DocumentRef-a:LicenseRef-b", "neither a listed licence"),
+        ("License-Expression: NOASSERTION", "neither a listed licence"),
+        ("License-Expression: MIT\nLicense: MIT", "both a License and"),
+    ],
+)
+def test_inspect_knows_pypis_rules_for_each_field(harness, field, cause):
+    rejects = inspect(harness, harness.wheel(tag="py3-none-any", metadata=f"{field}\n"))["pypi_rejects"]
+    assert [cause in it for it in rejects] == ([True] if cause else []), rejects
+
+
+def test_inspect_knows_pypis_rules_for_scripts_and_macos_tags(harness):
+    entry_points = "[console_scripts]\na+b = m:f\né-1.x_y = m:f\n[plugins]\nc+d = m\n"
+    wheel = harness.wheel(tag="py3-none-macosx_11_3_arm64", files={"demo-1.0.dist-info/entry_points.txt": entry_points})
+    tag, script = inspect(harness, wheel)["pypi_rejects"]
+    assert "point release" in tag and "the script `a+b`" in script
+
+
+@pytest.mark.parametrize(("size", "is_refused"), [(60 << 20, False), (65 << 20, True)])
+def test_inspect_knows_pypis_limit_on_compression(harness, size, is_refused):
+    wheel = harness.wheel(tag="py3-none-any", files={"demo/zeros": bytes(size)})
+    assert ["50 times" in it for it in inspect(harness, wheel)["pypi_rejects"]] == [True] * is_refused

@@ -1,7 +1,11 @@
 """A project's metadata, from the manifest and the files that it names to the wheel and to templates."""
 
+import json
+
 import pytest
+from packaging.licenses import canonicalize_license_expression
 from packaging.metadata import Metadata
+from packaging.requirements import Requirement
 
 from support import installs, wheels
 from support.commands import run
@@ -134,3 +138,25 @@ def test_the_version_follows_git_and_an_sdist_remembers_it(xbuild, make_project,
 def test_a_no_break_space_in_a_requirement_is_named(xbuild, make_project):
     project = make_project(DEMO_FILES | {"pyproject.toml": f'{DEMO_MANIFEST}dependencies = ["numpy\u00a0>=1"]\n'})
     assert "U+00A0" in xbuild("wheel", project, status=2).stderr
+
+
+def test_old_and_rare_requirements_are_taken_as_packaging_takes_them(xbuild, make_project):
+    variables = ["os.name", "sys.platform", "platform.version", "platform.machine", "python_implementation"]
+    written = [f"a; {name} == 'x'" for name in [*variables, "platform.python_implementation"]]
+    written += ["a===foo", "b (>=1, === 1.0-custom_build) ; os.name == 'posix'", "c===1.0"]
+    manifest = f"{DEMO_MANIFEST}dependencies = {json.dumps(written)}"
+    wheel = xbuild.wheel(make_project(DEMO_FILES | {"pyproject.toml": manifest}))
+    metadata = Metadata.from_email(wheels.read(wheel, "demo-1.dist-info/METADATA"), validate=True)
+    assert metadata.requires_dist == [Requirement(text) for text in written]
+
+
+@pytest.mark.parametrize("written", ["licenseref-x", "mit OR (LICENSEREF-My.Own-1 with llvm-exception)", "gpl-2.0+"])
+def test_a_licence_is_spelled_as_packaging_spells_it(xbuild, make_project, written):
+    wheel = xbuild.wheel(make_project(DEMO_FILES | {"pyproject.toml": f'{DEMO_MANIFEST}license = "{written}"'}))
+    assert wheels.metadata(wheel)["License-Expression"] == canonicalize_license_expression(written)
+
+
+@pytest.mark.parametrize("entry", [r'"a\u2028b" = "demo"', r'a = "demo\u2029:main"', r'"a\u0085b" = "demo"'])
+def test_an_entry_point_that_python_would_read_as_two_lines_is_refused(xbuild, make_project, entry):
+    manifest = f"{DEMO_MANIFEST}[project.entry-points.plugins]\n{entry}"
+    assert "is not a valid" in xbuild("wheel", make_project(DEMO_FILES | {"pyproject.toml": manifest}), status=2).stderr

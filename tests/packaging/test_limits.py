@@ -2,7 +2,11 @@
 
 import struct
 
+import pytest
+
+from support import wheels
 from support.commands import run
+from support.projects import DEMO_FILES, DEMO_MANIFEST
 from support.repairs import write_wheel
 
 
@@ -40,3 +44,50 @@ def test_too_long_a_computed_list(xbuild, make_project):
     items = "range(60000) | list"
     manifest = f'[project]\nname = "a"\nversion = "1"\n[tool.xbuild]\nexclude = "{{{{ {items} + {items} }}}}"'
     assert "more than 100000 items" in xbuild("configure", make_project({"pyproject.toml": manifest}), status=2).stderr
+
+
+CHAINS = {
+    "elif": lambda count: "{% if false %}" + "{% elif false %}" * count + "{% else %}1{% endif %}",
+    "nested-elif": lambda count: ("{% if false %}" + "{% elif true %}" * (count // 20)) * 20 + "{% endif %}" * 20,
+    "sum": lambda count: "{{ 1" + " + python.minor" * (count // 2) + " }}",
+    "not": lambda count: "{{ " + "not " * count + "debug }}",
+    "filter": lambda count: "{{ 1" + " | abs" * count + " }}",
+    "else": lambda count: "{{ " + "1 if debug else " * count + "1 }}",
+    "unpacking": lambda count: "{% for " + "(" * count + "a" + ")" * count + " in [] %}{% endfor %}",
+}
+
+
+def with_template(make_project, text):
+    table = '[[tool.xbuild.template]]\ninput = "a.in"\noutput = "demo/a.txt"'
+    return make_project(DEMO_FILES | {"pyproject.toml": DEMO_MANIFEST + table, "a.in": text})
+
+
+@pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
+def test_too_long_a_chain_in_a_template(xbuild, make_project, chain):
+    xbuild("configure", with_template(make_project, chain(1990)))
+    refusal = xbuild("configure", with_template(make_project, chain(20_000)), status=2).stderr
+    assert "the limit of 2000" in refusal and "a.in" in refusal and len(refusal) < 2000
+
+
+def test_too_long_a_chain_in_the_manifest(xbuild, make_project):
+    manifest = f'{DEMO_MANIFEST}[tool.xbuild]\nif."{"not " * 20_000}debug".exclude = ["a"]'
+    assert "the limit of 2000" in xbuild("configure", make_project({"pyproject.toml": manifest}), status=2).stderr
+
+
+def test_long_lists_and_many_blocks_are_no_chain(xbuild, make_project):
+    text = "{% if false %}{% elif true %}{% endif %}" * 3000 + "{{ [" + "1 + 1, " * 3000 + "] | sum }}"
+    assert wheels.read(xbuild.wheel(with_template(make_project, text)), "demo/a.txt") == b"6000"
+
+
+@pytest.mark.parametrize("command", ["wheel", "sdist"])
+@pytest.mark.parametrize(("size", "what"), [(70_000_000, "README.md"), (64 << 20, "metadata")])
+def test_too_large_a_readme(xbuild, make_project, command, size, what):
+    files = {"pyproject.toml": f'{DEMO_MANIFEST}readme = "README.md"', "README.md": b"x" * size}
+    project = make_project(DEMO_FILES | files)
+    refusal = xbuild(command, project, status=2).stderr
+    assert what in refusal and "limit of 64 MiB" in refusal and not (project / "dist").exists()
+
+
+def test_a_file_name_that_would_be_two_lines_of_record(xbuild, make_project):
+    project = make_project(DEMO_FILES | {"demo/a\u2028b.txt": ""})
+    assert "a line break" in xbuild("wheel", project, status=1).stderr

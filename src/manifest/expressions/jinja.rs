@@ -9,7 +9,7 @@ use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, Expression, Template, UndefinedBehavior, Value,
 };
 
-use super::filters;
+use super::{depth, filters};
 use crate::manifest::place::Place;
 
 /// The most steps that one expression or template may take.
@@ -73,10 +73,12 @@ impl<'a> JinjaCode<'a> {
     }
 
     pub(super) fn of_template(text: &'a str) -> Result<Self, Error> {
+        depth::check_template(text)?;
         JINJA.template_from_str(text).map(Self::Template)
     }
 
     fn of_expression(source: &'a str) -> Result<Self, Error> {
+        depth::check_expression(source)?;
         let compiled = JINJA.compile_expression_owned(source.to_owned())?;
         Ok(Self::Expression { compiled, source })
     }

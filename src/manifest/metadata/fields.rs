@@ -10,11 +10,10 @@ use crate::spec::entry_points::is_dotted_identifier;
 use crate::spec::metadata::{Metadata, Person};
 use crate::spec::version::parse_specifiers;
 use crate::sys::lists::unique;
+use crate::sys::text::breaks_lines;
 
 /// `text`, trimmed and checked to be one line. A line break would start another header.
 pub fn one_line(text: &Located) -> Result<String> {
-    let breaks_lines =
-        |c: char| (c.is_control() && c != '\t') || c == '\u{2028}' || c == '\u{2029}';
     let line = text.trim();
     if line.contains(breaks_lines) {
         return Err(text.error("this must be one line", "remove the line break"));

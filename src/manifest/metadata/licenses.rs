@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indexmap::IndexSet;
-use spdx::identifiers::{EXCEPTIONS, LICENSES};
-use spdx::{Expression, ParseMode};
 
 use super::MetadataReader;
 use crate::manifest::field::Either;
@@ -14,6 +12,7 @@ use crate::manifest::path_resolver::{PathPattern, PathResolver};
 use crate::manifest::paths::confined_file;
 use crate::manifest::place::Located;
 use crate::manifest::tables::{LicenseTable, ProjectFields};
+use crate::spec::license;
 use crate::spec::metadata::{License, Metadata};
 use crate::sys::glob::Glob;
 
@@ -31,7 +30,7 @@ impl MetadataReader<'_> {
             None => None,
             Some(Either::First(expression)) => {
                 self.warn_of_license_classifier(&fields.classifiers);
-                Some(License::Expression(spdx_expression(expression)?))
+                Some(License::Expression(expression.parse(license::normalize)?))
             }
             Some(Either::Second(table)) if fields.license_files.is_some() => {
                 return Err(table.place.error(
@@ -127,45 +126,4 @@ fn has_usual_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_backup = name.ends_with('~');
     USUAL_NAMES.iter().any(|usual| name.starts_with(usual)) && !is_backup
-}
-
-/// `written`, checked to be an SPDX expression, with its spacing and case made standard.
-fn spdx_expression(written: &Located) -> Result<String> {
-    let spaced = written.replace('(', " ( ").replace(')', " ) ");
-    let words: Vec<String> = spaced.split_whitespace().map(in_standard_case).collect();
-    let text = words.join(" ").replace("( ", "(").replace(" )", ")");
-
-    let mode = ParseMode {
-        allow_deprecated: true,
-        allow_postfix_plus_on_gpl: true,
-        ..ParseMode::STRICT
-    };
-    if let Err(error) = Expression::parse_mode(&text, mode) {
-        let reason = error.reason;
-        let message = format!("`{written}` is not an SPDX licence expression: {reason}");
-        return Err(written.error(message, spdx_hint(written)));
-    }
-    Ok(text)
-}
-
-fn spdx_hint(written: &str) -> String {
-    if let Ok(Some(near)) = Expression::canonicalize(written)
-        && Expression::parse(&near).is_ok()
-    {
-        return format!("did you mean \"{near}\"?");
-    }
-    "write one such as \"MIT\", \"Apache-2.0 OR BSD-3-Clause\" or \"LicenseRef-Proprietary\""
-        .to_owned()
-}
-
-/// An SPDX operator or identifier in its standard case. Any other word stays as it is.
-fn in_standard_case(word: &str) -> String {
-    let name = word.strip_suffix('+').unwrap_or(word);
-    let plus = &word[name.len()..];
-    let standard = ["AND", "OR", "WITH"]
-        .into_iter()
-        .chain(LICENSES.iter().map(|license| license.name))
-        .chain(EXCEPTIONS.iter().map(|exception| exception.name))
-        .find(|known| known.eq_ignore_ascii_case(name));
-    format!("{}{plus}", standard.unwrap_or(name))
 }

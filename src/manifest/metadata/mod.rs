@@ -29,6 +29,7 @@ use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
 use crate::spec::version::Version;
 use crate::sys::lists::unique;
+use crate::sys::text::check_text_size;
 
 /// What a manifest says about the project itself.
 pub struct ProjectMetadata {
@@ -102,6 +103,10 @@ fn read(
     core.dependencies = reader.requirements(&given.dependencies, &table.dependencies_file.0)?;
     core.optional_dependencies = reader.extras(&table)?;
     fields::add_import_names(given, &mut core)?;
+    check_text_size(
+        "the project's metadata, with its readme and licence,",
+        core.render().len(),
+    )?;
 
     Ok(ProjectMetadata {
         core,

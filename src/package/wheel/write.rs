@@ -142,7 +142,9 @@ impl Wheel {
             .zip(&digests)
             .map(|(member, digest)| RecordRow::new(&member.path, *digest, member.content.size()))
             .chain([RecordRow::unhashed(&record_path)]);
-        writer.add(&[&Member::bytes(record_path, render_record(rows)?)])?;
+        let record = Member::bytes(&record_path, render_record(rows)?);
+        limits::check_fits_in_memory(&record_path, record.content.size())?;
+        writer.add(&[&record])?;
         Ok(PendingWheel { writer, digests })
     }
 }

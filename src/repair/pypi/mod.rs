@@ -1,4 +1,6 @@
-//! Why PyPI would refuse a wheel that installers accept.
+//! Why PyPI would refuse a wheel that installers accept. The rules for METADATA are in `metadata`.
+
+mod metadata;
 
 use std::io::BufReader;
 use std::path::Path;
@@ -8,19 +10,21 @@ use zip::ZipArchive;
 
 use crate::binary::ReadAt;
 use crate::package::Wheel;
+use crate::spec::entry_points::script_entries;
 use crate::spec::headers::Headers;
-use crate::spec::requirement::Requirement;
 
 const LARGEST_FILE: u64 = 100 << 20;
-const LONGEST_SUMMARY: usize = 512;
-const LONGEST_LINK_LABEL: usize = 32;
+/// A wheel that unpacks to more than this size may not be compressed by more than that ratio.
+const SIZE_WITH_ANY_RATIO: u64 = 64 << 20;
+const HIGHEST_RATIO: u64 = 50;
 
 /// One sentence for each reason to refuse `wheel`, which was read from `path`.
 pub fn objections(path: &Path, wheel: &Wheel) -> Result<Vec<String>> {
     let metadata = wheel.headers("METADATA")?;
     let mut found = name_objections(wheel);
-    found.extend(metadata_objections(&metadata));
-    found.extend(license_objections(wheel, &metadata));
+    found.extend(metadata::objections(&metadata));
+    found.extend(script_objections(wheel)?);
+    found.extend(license_file_objections(wheel, &metadata));
     found.extend(archive_objections(path)?);
     Ok(found)
 }
@@ -40,6 +44,10 @@ fn name_objections(wheel: &Wheel) -> Vec<String> {
             found.push(format!(
                 "the tag {tag} is not portable; run `xbuild repair`"
             ));
+        } else if is_macos_point_release(tag) {
+            found.push(format!(
+                "the tag {tag} names a point release; from macOS 11 on, only .0 is taken"
+            ));
         }
     }
     let escaped = name.name.escaped();
@@ -52,41 +60,30 @@ fn name_objections(wheel: &Wheel) -> Vec<String> {
     found
 }
 
-fn metadata_objections(metadata: &Headers) -> Vec<String> {
+fn is_macos_point_release(tag: &str) -> bool {
+    let parts: Vec<_> = tag.split('_').collect();
+    matches!(parts[..], ["macosx", major, minor, ..] if major != "10" && minor != "0")
+}
+
+fn script_objections(wheel: &Wheel) -> Result<Vec<String>> {
+    let Some(member) = wheel.members.get(&wheel.dist_info("entry_points.txt")) else {
+        return Ok(Vec::new());
+    };
+    let is_allowed = |c: char| c.is_alphanumeric() || "_.-".contains(c);
     let mut found = Vec::new();
-    for requirement in metadata.get_all("Requires-Dist") {
-        match Requirement::parse(&requirement) {
-            Ok(parsed) if parsed.url.is_none() => {}
-            Ok(_) => found.push(format!("the dependency `{requirement}` is given by URL")),
-            Err(error) => found.push(error.to_string()),
-        }
-    }
-    for classifier in metadata.get_all("Classifier") {
-        if classifier.starts_with("Private ::") {
-            found.push(format!("the classifier `{classifier}` forbids uploading"));
-        }
-    }
-    if metadata.get("Summary").unwrap_or_default().chars().count() > LONGEST_SUMMARY {
-        found.push(format!(
-            "the summary is longer than {LONGEST_SUMMARY} characters"
-        ));
-    }
-    for link in metadata.get_all("Project-URL") {
-        let label = link.split_once(',').map_or("", |(label, _)| label.trim());
-        if label.chars().count() > LONGEST_LINK_LABEL {
+    for (name, _) in script_entries(&member.read_text()?) {
+        if !name.chars().all(is_allowed) {
             found.push(format!(
-                "the link label `{label}` is over {LONGEST_LINK_LABEL} characters"
+                "the script `{name}` has more in its name than letters, digits, `_`, `.` and `-`"
             ));
         }
     }
-    found
+    Ok(found)
 }
 
-fn license_objections(wheel: &Wheel, metadata: &Headers) -> Vec<String> {
+fn license_file_objections(wheel: &Wheel, metadata: &Headers) -> Vec<String> {
     // Before 2.4, `License-File` had no defined place for its files.
-    let format = metadata.get("Metadata-Version").unwrap_or_default();
-    let format = format.split('.').map_while(|part| part.parse::<u32>().ok());
-    if format.lt([2, 4]) {
+    if metadata::is_older_than(metadata, [2, 4]) {
         return Vec::new();
     }
 
@@ -109,11 +106,13 @@ fn archive_objections(path: &Path) -> Result<Vec<String>> {
     let mut has_descriptors = false;
     let mut has_comments = !archive.comment().is_empty();
     let mut first_member = u64::MAX;
+    let mut unpacked_size = 0;
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index)?;
         has_descriptors |= member.flags().is_using_data_descriptor();
         has_comments |= !member.comment_raw().is_empty();
         first_member = first_member.min(member.header_start());
+        unpacked_size += member.size();
     }
     let end_record = size.saturating_sub(END_RECORD_SIZE + archive.comment().len() as u64);
     let mut signature = [0; 4];
@@ -124,6 +123,9 @@ fn archive_objections(path: &Path) -> Result<Vec<String>> {
         found.push(
             "the file is over 100 MiB, which is the limit unless PyPI has raised the project's",
         );
+    }
+    if unpacked_size > SIZE_WITH_ANY_RATIO.max(size * HIGHEST_RATIO) {
+        found.push("the archive unpacks to over 64 MiB and over 50 times its size");
     }
     if has_descriptors {
         found.push("the archive has data descriptors; `xbuild repair` writes it without");
