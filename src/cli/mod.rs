@@ -132,7 +132,7 @@ pub fn main() -> ExitCode {
     // An environment that cannot be read is an error, and it takes a `Ui` to print that.
     let ui = cli.output.ui(env.as_ref().unwrap_or(&Env::default()));
 
-    let Err(error) = env.and_then(|env| run(cli.command, &env, &ui)) else {
+    let Err(error) = env.and_then(|env| run(cli.command, env, &ui)) else {
         return ExitCode::SUCCESS;
     };
     ui.error(&error);
@@ -143,8 +143,30 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command, env: &Env, ui: &Ui) -> Result<()> {
-    owner::assume_if_asked(env)?;
-    command.run(env, ui)?;
+fn run(command: Command, env: Env, ui: &Ui) -> Result<()> {
+    owner::assume_if_asked(&env)?;
+    let env = with_usable_temp_dir(env, ui);
+    // This fails only for a second call of `main`, which then keeps the first one's directory.
+    let _ = tempfile::env::override_temp_dir(&env.temp_dir());
+    command.run(&env, ui)?;
     ui.check_results()
+}
+
+/// gcc and Python pass over a `TMPDIR` that cannot be written, while clang and nvcc fail in ways that
+/// do not name it. This makes all of them pass over it, and says so.
+fn with_usable_temp_dir(env: Env, ui: &Ui) -> Env {
+    let Some(dir) = env.path("TMPDIR") else {
+        return env;
+    };
+    match tempfile::tempfile_in(&dir) {
+        // Commands run in other directories, where a relative path would lead elsewhere.
+        Ok(_) => env.with("TMPDIR", dir),
+        Err(error) => {
+            let (dir, cause) = (dir.display(), error.kind());
+            ui.warn(format!(
+                "TMPDIR is {dir}, which cannot be written ({cause}); using /tmp"
+            ));
+            env.without("TMPDIR")
+        }
+    }
 }

@@ -44,7 +44,7 @@ pub struct Spool {
 impl Spool {
     pub fn new(env: &Env) -> Self {
         Self {
-            directory: env.path("TMPDIR").unwrap_or("/tmp".into()),
+            directory: env.temp_dir(),
             file: OnceLock::new(),
             end: AtomicU64::new(0),
         }

@@ -51,7 +51,7 @@ impl Cache {
     pub fn open(env: &Env) -> Result<Self> {
         let Some(root) = root_from(env) else {
             return Err(usage(
-                "HOME is not set, so the cache has no place",
+                "HOME is not set and the user has no home directory, so the cache has no place",
                 "set XBUILD_CACHE_DIR",
             ));
         };
@@ -251,7 +251,7 @@ fn root_from(env: &Env) -> Option<PathBuf> {
     }
     let caches = match env.path("XDG_CACHE_HOME") {
         Some(caches) => caches,
-        None => env.path("HOME")?.join(".cache"),
+        None => env.home()?.join(".cache"),
     };
     Some(caches.join("xbuild"))
 }

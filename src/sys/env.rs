@@ -32,6 +32,12 @@ impl Env {
         self
     }
 
+    /// This environment with one variable unset.
+    pub fn without(mut self, name: &str) -> Self {
+        self.vars.remove(OsStr::new(name));
+        self
+    }
+
     /// A variable's value. One that is empty or is not UTF-8 counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.get_os(name)?.to_str()
@@ -63,6 +69,18 @@ impl Env {
     /// A variable that holds one path, made absolute.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.get_os(name).map(|value| self.absolute(value))
+    }
+
+    /// The user's home directory: `HOME`, else the one in the system's list of users.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.path("HOME")
+            .or_else(std::env::home_dir)
+            .filter(|home| home.is_absolute())
+    }
+
+    /// The directory for temporary files.
+    pub fn temp_dir(&self) -> PathBuf {
+        self.path("TMPDIR").unwrap_or("/tmp".into())
     }
 
     /// The entries of a `:`-separated variable, made absolute.

@@ -1,6 +1,6 @@
 //! Errors that carry a remedy and an exit status.
 
-use std::fmt;
+use std::{fmt, io};
 
 /// An error addressed to the user. It travels inside `anyhow::Error`.
 #[derive(Debug, Clone)]
@@ -45,4 +45,13 @@ pub fn failure(message: impl Into<String>, hint: impl Into<String>) -> anyhow::E
         is_usage: false,
     }
     .into()
+}
+
+/// `error` with `remedy` as its hint, if it comes from a place that may not be written.
+pub fn with_remedy_if_read_only(error: anyhow::Error, remedy: &str) -> anyhow::Error {
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+    match error.downcast_ref().map(io::Error::kind) {
+        Some(PermissionDenied | ReadOnlyFilesystem) => failure(format!("{error:#}"), remedy),
+        _ => error,
+    }
 }

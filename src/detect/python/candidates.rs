@@ -112,7 +112,7 @@ impl Detector {
     }
 
     fn in_home(&self, relative: &str) -> Option<PathBuf> {
-        Some(self.env.path("HOME")?.join(relative))
+        Some(self.env.home()?.join(relative))
     }
 }
 
