@@ -119,11 +119,14 @@ impl Stages<'_> {
             progress.end();
             grid.refresh_editable()?;
         }
-        let wheels = if self.goal == Goal::Wheel {
-            grid.pack(slots)?
-        } else {
-            Vec::new()
-        };
+        let mut wheels = Vec::new();
+        if self.goal == Goal::Wheel {
+            wheels = grid.pack(slots)?;
+        }
+        if self.goal == Goal::Wheel && self.request.test {
+            wheels = grid.test(wheels, slots)?;
+        }
+        grid.note_debug_archives(&wheels);
         grid.finish()?;
         Ok(wheels)
     }

@@ -24,6 +24,9 @@ pub struct Args {
     /// Make the wheels portable, as `xbuild repair` does
     #[arg(long)]
     repair: bool,
+    /// Install each wheel, import its modules and run its tests, and write only those that pass
+    #[arg(long, conflicts_with_all = ["editable", "metadata_only"])]
+    test: bool,
     /// Say why each step runs again
     #[arg(long)]
     explain: bool,
@@ -41,6 +44,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let request = Request {
         out: args.out.map(|dir| env.absolute(dir)),
         repair: args.repair,
+        test: args.test,
         editable: args.editable,
         metadata_only: args.metadata_only,
         ..args.flags.request(env)?

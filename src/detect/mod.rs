@@ -38,7 +38,7 @@ pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use link_options::{LinkSearchOptions, linker_words};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{
-    REPLACEABLE_VARIABLES, is_foreign, replaced_pkg_config_dirs, system_include_dirs,
+    REPLACEABLE_VARIABLES, arch_of_file, is_foreign, replaced_pkg_config_dirs, system_include_dirs,
     system_library_dirs, this_machine, variable_in_effect,
 };
 pub use prefix::{entries, file_name};

@@ -35,7 +35,7 @@ fn loader_of(program: &Path) -> Option<String> {
 }
 
 /// The processor of an ELF file. `None` for anything else, such as a script or an archive.
-pub(super) fn arch_of_file(path: &Path) -> Option<Arch> {
+pub fn arch_of_file(path: &Path) -> Option<Arch> {
     let file = fs_err::File::open(path).ok()?;
     Arch::parse(Elf::parse(&file).ok()?.target.architecture()?)
 }

@@ -87,6 +87,7 @@ pub use deps::{locate, prerequisites};
 pub use dry_run::preview;
 pub use limits::Limits;
 pub use outputs::remove;
+pub use process::{CommandOutput, ProcessGroup, StdoutUse};
 pub use report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
 pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::Toolbox;
 use crate::detect::Interpreter;
 use crate::sys::error::failure;
-use crate::target::{Arch, Os, Platform};
+use crate::target::{Arch, Manylinux, Os, Platform};
 
 /// Runs the pip that CPython bundles, for an environment that was made without one.
 const BUNDLED_PIP: &str = "import ensurepip, glob, os, runpy, sys
@@ -18,8 +18,33 @@ wheels = [wheel for place in places for wheel in glob.glob(os.path.join(place, '
 sys.path[:1] = wheels[:1]
 runpy.run_module('pip', run_name='__main__', alter_sys=True)";
 
-/// The newest glibc that another processor's wheels may need. NVIDIA's and torch's need this one.
-const NEWEST_FOREIGN_GLIBC: u32 = 28;
+/// Runs the environment's own pip.
+const OWN_PIP: &str = "import runpy, sys
+sys.path[:] = filter(None, sys.path)
+runpy.run_module('pip', run_name='__main__', alter_sys=True)";
+
+/// The newest glibc that another processor's packages may need, as its minor version. NVIDIA's and
+/// torch's wheels need 2.28.
+pub(super) fn foreign_glibc_minor(level: Option<Manylinux>) -> u32 {
+    level.unwrap_or(Manylinux::Glibc2_28).glibc_minor()
+}
+
+/// The wheels to choose for a processor that is not this machine's.
+#[derive(Clone, Copy)]
+pub(super) struct ForeignWheels {
+    arch: Arch,
+    pub glibc_minor: u32,
+}
+
+impl ForeignWheels {
+    /// `None` for this machine's processor.
+    pub fn of(arch: Arch, level: Option<Manylinux>) -> Option<Self> {
+        (arch != Arch::HOST).then(|| Self {
+            arch,
+            glibc_minor: foreign_glibc_minor(level),
+        })
+    }
+}
 
 impl Toolbox<'_> {
     /// A command that installs the requirements given after it into `dir`, for the processor
@@ -30,9 +55,19 @@ impl Toolbox<'_> {
         arch: Option<Arch>,
         dir: &Path,
     ) -> Command {
+        let foreign = arch.and_then(|arch| ForeignWheels::of(arch, None));
+        self.pip_install_for(interpreter, foreign, dir)
+    }
+
+    /// Like `pip_install`, with a say in the glibc of another processor's wheels.
+    pub(super) fn pip_install_for(
+        &self,
+        interpreter: &Interpreter,
+        foreign: Option<ForeignWheels>,
+        dir: &Path,
+    ) -> Command {
         let env = self.detector.env();
         let has_pip = interpreter.site_dirs.find("pip/__main__.py").is_some();
-        let foreign_arch = arch.filter(|arch| *arch != Arch::HOST);
 
         let mut command;
         if let Some(uv) = self.detector.locate("uv").filter(|_| !has_pip) {
@@ -42,19 +77,20 @@ impl Toolbox<'_> {
                 .arg(&interpreter.executable);
             // Links into uv's cache would break when that is cleaned.
             command.env_remove("UV_LINK_MODE");
-            if let Some(arch) = foreign_arch {
+            if let Some(ForeignWheels { arch, glibc_minor }) = foreign {
                 command.arg(format!(
-                    "--python-platform={arch}-manylinux_2_{NEWEST_FOREIGN_GLIBC}"
+                    "--python-platform={arch}-manylinux_2_{glibc_minor}"
                 ));
             }
         } else {
+            let mut code = if has_pip { OWN_PIP } else { BUNDLED_PIP }.to_owned();
+            if let Some(ForeignWheels { arch, .. }) = foreign {
+                // pip judges markers by the machine that it runs on, whatever `--platform` says.
+                code = format!("import platform\nplatform.machine = lambda: '{arch}'\n{code}");
+            }
             command = env.command(&interpreter.executable);
             command
-                .args(if has_pip {
-                    ["-m", "pip"]
-                } else {
-                    ["-c", BUNDLED_PIP]
-                })
+                .args(["-c", &code])
                 .args([
                     "install",
                     "--no-user",
@@ -66,11 +102,11 @@ impl Toolbox<'_> {
                 .env("PYTHONSAFEPATH", "1")
                 .env_remove("PIP_PREFIX")
                 .env_remove("PIP_ROOT");
-            if let Some(arch) = foreign_arch {
+            if let Some(ForeignWheels { arch, glibc_minor }) = foreign {
                 // pip takes each platform tag literally.
                 command.arg(format!("--platform=manylinux2014_{arch}"));
                 command.args(
-                    (17..=NEWEST_FOREIGN_GLIBC)
+                    (17..=glibc_minor)
                         .map(|minor| format!("--platform=manylinux_2_{minor}_{arch}")),
                 );
             }

@@ -3,24 +3,29 @@
 //! [`Toolbox`] asks `detect` first. If that finds nothing, it has `cuda`, `manylinux`, `python` or
 //! `requirements` install the thing, and asks again. They run pip, uv or micromamba through
 //! `installers`, each into a directory of `store` that is either complete or absent. What was
-//! fetched once is used by later runs without `--fetch`.
+//! fetched once is used by later runs without `--fetch`. `emulation` and `test_requirements` do
+//! the same for what `wheel --test` needs.
 
 mod cross_packages;
 mod cuda;
 mod cxx_runtime;
+mod emulation;
 mod installers;
 mod manylinux;
 mod python;
 mod requirements;
 mod store;
 mod system_view;
+mod test_requirements;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+pub use self::emulation::EmulatedPython;
 use self::store::LockedDir;
+pub use self::test_requirements::TestRequirements;
 use crate::detect::{
     Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, Python, Toolkit,
     is_cuda_library, is_not_found,
@@ -87,6 +92,10 @@ impl<'a> Toolbox<'a> {
             may_fetch: false,
             ..self.clone()
         }
+    }
+
+    pub fn may_fetch(&self) -> bool {
+        self.may_fetch
     }
 
     /// Detection alone, for what is never fetched.

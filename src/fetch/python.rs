@@ -86,7 +86,7 @@ impl Toolbox<'_> {
 }
 
 /// conda-forge's CPython with this ABI. Its build string tells it from the others of its version.
-fn conda_package(abi: &PythonAbi) -> String {
+pub(super) fn conda_package(abi: &PythonAbi) -> String {
     let (major, minor) = abi.version;
     let build = match (abi.version >= (3, 13), abi.is_free_threaded()) {
         (false, _) => "cpython".to_owned(),

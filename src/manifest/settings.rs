@@ -12,6 +12,7 @@ use super::place::{Located, Place};
 use super::repair_options::RepairOptions;
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
+use crate::spec::requirement::Requirement;
 use crate::sys::glob::{Glob, IgnoreList};
 
 /// Which features are on, and why.
@@ -69,7 +70,10 @@ pub struct Settings {
     pub files: Vec<FileSet>,
     pub commands: Vec<CustomCommand>,
     pub repair: RepairOptions,
+    pub test: TestSettings,
     pub warnings: Vec<String>,
+    /// What the user may not expect, and need not change.
+    pub notes: Vec<String>,
 }
 
 /// All that `sdist` needs, which takes no Python, compiler or toolkit to work out.
@@ -133,6 +137,14 @@ pub enum PathRole {
     Missing,
     /// The same in a `files` table with a `hint`, which tells the builder how to make it.
     NotBuiltYet,
+}
+
+/// The `[tool.xbuild.test]` table.
+#[derive(Debug, Clone, Default)]
+pub struct TestSettings {
+    pub requires: Vec<Requirement>,
+    /// The program, then its arguments. Empty if there is none.
+    pub command: Vec<String>,
 }
 
 /// The `[tool.xbuild.cuda]` table.

@@ -13,7 +13,7 @@ use crate::exec::{BuildDir, BuildReport};
 use crate::manifest::Manifest;
 use crate::plan::PRECOMPILED_DIR;
 use crate::sys::atomic;
-use crate::sys::error::usage;
+use crate::sys::error::{usage, with_remedy_if_read_only};
 use crate::sys::lists::unique;
 use crate::sys::text::read_text;
 
@@ -21,6 +21,8 @@ use crate::sys::text::read_text;
 pub(super) const BUILD_DIR: &str = "build/xbuild";
 /// The default output directory, within the project.
 pub(super) const OUT_DIR: &str = "dist";
+const BUILD_DIR_REMEDY: &str = "name directories that can be written with --build-dir and -o; \
+                                under pip or uv, pass -C build-dir=DIR";
 
 /// The project's manifest. Its root is a real path, as compilers will report it. In an unpacked
 /// sdist, that may be a directory below `project`.
@@ -73,9 +75,13 @@ impl<'a> Grid<'a> {
             for warning in unique(warnings.flatten()) {
                 context.progress.warn(warning);
             }
+            for note in unique(planned.iter().flat_map(|it| &it.settings.notes)) {
+                context.progress.note(note);
+            }
 
-            grid.variants = grid.open_all(planned)?;
-            grid.write_shared_files()?;
+            let explain = |error| with_remedy_if_read_only(error, BUILD_DIR_REMEDY);
+            grid.variants = grid.open_all(planned).map_err(explain)?;
+            grid.write_shared_files().map_err(explain)?;
             Ok(grid)
         })
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Grid, Variant};
+use super::{Grid, Packed, Variant};
 use crate::loader::{MemberBinary, read_binaries};
 use crate::package::{Member, Members, Wheel, WriteOptions, write_zip};
 use crate::plan::DebugInfo;
@@ -71,6 +71,14 @@ impl Grid<'_> {
             wheel.members.replace(member)?;
         }
         Ok(Some(DebugArchive(archive)))
+    }
+
+    /// Says where the archives of `wheels` are. Standard output lists only the wheels.
+    pub fn note_debug_archives(&self, wheels: &[Packed]) {
+        for path in wheels.iter().filter_map(|it| it.debug_archive.as_ref()) {
+            let message = format!("The debug information is in {}", path.display());
+            self.context.progress.note(&message);
+        }
     }
 }
 

@@ -68,27 +68,24 @@ impl<'a> Grid<'a> {
                 .require_headers()
                 .map_err(CellError::UnsuitablePython)?;
         }
-        let variant = choose_target(self.context, self.request, manifest, files, cell)
+        choose_target(self.context, self.request, manifest, files, cell)
             .and_then(|chosen| self.plan_variant(manifest, files, chosen))
-            .map_err(CellError::Failed)?;
-        check_abi3(&variant).map_err(CellError::UnsuitablePython)?;
-        Ok(variant)
+            .map_err(CellError::Failed)
     }
 }
 
 /// Adds a variant, unless one abi3 wheel serves both it and an earlier one. Of those two, the one
 /// with the older Python is kept: only its headers are sure to give code that runs on both.
 fn add_unless_served(variants: &mut Vec<PlannedVariant>, new: PlannedVariant) {
-    match variants
-        .iter_mut()
-        .find(|earlier| is_same_abi3_wheel(earlier, &new))
-    {
-        Some(earlier) if new.target.python.version < earlier.target.python.version => {
-            *earlier = new
-        }
-        Some(_) => {}
-        None => variants.push(new),
-    }
+    let Some(kept) = variants.iter_mut().find(|it| is_same_abi3_wheel(it, &new)) else {
+        return variants.push(new);
+    };
+    let served = if new.target.python.version < kept.target.python.version {
+        std::mem::replace(kept, new)
+    } else {
+        new
+    };
+    kept.testers.extend(served.testers);
 }
 
 /// Whether two variants differ only in their Python, in no way that an abi3 wheel shows.
@@ -155,28 +152,4 @@ fn check_requires_python(manifest: &Manifest, python: &Python) -> Result<()> {
         ),
         "choose another with --python",
     ))
-}
-
-/// Fails if the manifest sets `abi3` and the variant's Python cannot build for that.
-fn check_abi3(variant: &PlannedVariant) -> Result<()> {
-    let Some(oldest) = &variant.settings.abi3 else {
-        return Ok(());
-    };
-    let python = &variant.python;
-    if python.abi.is_free_threaded() {
-        return Err(oldest.error(
-            format!(
-                "{} is free-threaded, and has no stable ABI",
-                python.interpreter.executable.display()
-            ),
-            "choose another with --python, or drop `abi3` for this build",
-        ));
-    }
-    if python.abi.version < oldest.value {
-        return Err(oldest.error(
-            format!("Python {} is older than `abi3`", python.version),
-            "choose a later one with --python",
-        ));
-    }
-    Ok(())
 }

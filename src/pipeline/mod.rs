@@ -5,7 +5,7 @@
 //! carries the variants through `configure`, `build` and `pack`, and one that fails leaves the
 //! others going. Packing gathers `members`, has them checked against the target, and lets
 //! `portable` repair or relocate them. `editable`, `sdist` and `detect_report` serve the commands
-//! of those names.
+//! of those names. Under `--test`, `wheel_test` comes last.
 
 mod axes;
 mod build;
@@ -23,6 +23,7 @@ mod sdist;
 mod timings;
 mod variant;
 mod variant_tools;
+mod wheel_test;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -59,6 +60,8 @@ pub struct Request {
     /// Build nothing, and put only `.dist-info` in the wheel.
     pub metadata_only: bool,
     pub repair: bool,
+    /// Hold each wheel back until it has passed its tests.
+    pub test: bool,
     /// Take nothing from an earlier build in the same directory.
     pub from_scratch: bool,
 }

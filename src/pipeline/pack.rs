@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::grid::same_file_name;
 use super::members::built_members;
+use super::wheel_test::TestReport;
 use super::{Failure, Grid, Variant};
 use crate::check::{self, Expectation};
 use crate::exec::Slots;
@@ -29,6 +30,7 @@ pub struct Packed {
     pub repair: Option<RepairReport>,
     /// The archive of `--debug-info split`.
     pub debug_archive: Option<PathBuf>,
+    pub tests: Vec<TestReport>,
 }
 
 /// A wheel that this command has written, and the name of its variant.
@@ -95,7 +97,10 @@ impl Grid<'_> {
             if member_digests(&namesake.wheel)? != member_digests(&wheel)? {
                 return Err(same_file_name(namesake.variant, &variant.name, &name));
             }
-            return Ok(None);
+            // Each Python that shares the wheel tests a copy, and only one is published.
+            if !self.request.test {
+                return Ok(None);
+            }
         }
         earlier.push(Earlier {
             wheel: wheel.clone(),
@@ -103,14 +108,11 @@ impl Grid<'_> {
         });
 
         let level = self.compression_level(variant);
-        let written = wheel.write(&self.out, WriteOptions { level, ..options })?;
+        let directory = self.packing_dir(variant);
+        let written = wheel.write(&directory, WriteOptions { level, ..options })?;
         let debug_archive = debug_archive
-            .map(|archive| archive.write(&wheel, &self.out, options))
+            .map(|archive| archive.write(&wheel, &directory, options))
             .transpose()?;
-        if let Some(path) = &debug_archive {
-            let message = format!("The debug information is in {}", path.display());
-            self.context.progress.note(&message);
-        }
         Ok(Some(Packed {
             variant: variant.name.clone(),
             path: written.path,
@@ -118,6 +120,7 @@ impl Grid<'_> {
             up_to_date: written.was_up_to_date,
             repair,
             debug_archive,
+            tests: Vec::new(),
         }))
     }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::choose::ChosenTarget;
 use super::project_files::DiskFiles;
 use super::variant_tools::{Choice, Choices};
+use super::wheel_test::Tester;
 use super::{Grid, debug_archive};
 use crate::detect::{CompilerKind, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
@@ -34,6 +35,8 @@ pub struct PlannedVariant {
     /// Where repair looks for the libraries that the binaries need, before the system's directories.
     pub library_dirs: Vec<PathBuf>,
     pub choices: Choices,
+    /// Under `--test`, one for each Python that the wheel is to serve.
+    pub testers: Vec<Tester>,
 }
 
 /// A planned variant that holds the lock of its build directory.
@@ -126,7 +129,18 @@ impl Grid<'_> {
             launcher: &request.launcher,
             xbuild: &std::env::current_exe()?,
         })?;
+        let mut testers = Vec::new();
+        if request.test {
+            testers.push(Tester::new(
+                &name,
+                &target,
+                &tools.python,
+                &settings,
+                &tools.toolbox,
+            )?);
+        }
         Ok(PlannedVariant {
+            testers,
             library_dirs: [
                 plan.library_dirs.clone(),
                 cross_library_dirs(&tools.toolbox, &self.source)?,

@@ -17,12 +17,18 @@ pub struct Framework {
 }
 
 impl FrameworkKind {
+    /// Its name in `uses`, which is also that of its package.
+    pub fn package(self) -> &'static str {
+        match self {
+            Self::Torch => "torch",
+            Self::Tensorflow => "tensorflow",
+        }
+    }
+
     /// The framework that a name in `uses` stands for, if any.
     pub fn named(name: &str) -> Option<Self> {
-        match name {
-            "torch" => Some(Self::Torch),
-            "tensorflow" => Some(Self::Tensorflow),
-            _ => None,
-        }
+        [Self::Torch, Self::Tensorflow]
+            .into_iter()
+            .find(|kind| kind.package() == name)
     }
 }

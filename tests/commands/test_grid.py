@@ -89,4 +89,15 @@ def test_free_threaded_python_gets_its_own_tag_and_no_abi3(xbuild, tmp_path, mak
     assert "-cp313-cp313t-" in wheel.name
     assert calc.answer(make_venv(python), wheel) == 42
     calc.create(project, manifest='[tool.xbuild]\nabi3 = "3.9"')
-    assert "free-threaded" in xbuild("wheel", project, "--python", python, status=2).stderr
+    result = xbuild("wheel", project, "--python", python)
+    assert "free-threaded" in result.stderr and result.lines[0].endswith(wheel.name)
+    assert calc.answer(make_venv(python), wheel) == 42
+
+
+def test_a_python_older_than_abi3_gets_an_ordinary_wheel(xbuild, tmp_path, other_python, venv):
+    project = calc.create(tmp_path / "calc", manifest='[tool.xbuild]\nabi3 = "3.13"')
+    result = xbuild("wheel", project, "--python", installs.BASE_PYTHON, "--python", other_python)
+    ordinary, stable = result.lines
+    assert 'is older than abi3 = "3.13", so it gets an ordinary wheel' in result.stderr
+    assert "-cp313-abi3-" in stable and not any("abi3" in name for name in wheels.members(ordinary))
+    assert calc.answer(venv, ordinary) == 42

@@ -18,7 +18,7 @@ FLAGS = {
     "detect": STAGES,
     "configure": STAGES,
     "build": f"{STAGES} --dry-run --explain",
-    "wheel": f"{STAGES} -o --out --repair --explain",
+    "wheel": f"{STAGES} -o --out --repair --test --explain",
     "repair": """
         -w --wheel-dir --plat --only-plat --no-update-tags --exclude --include --only --nvidia --cuda-major --lib-dir
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level

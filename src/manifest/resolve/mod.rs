@@ -7,11 +7,13 @@
 //! For the sdist, `named_paths` lists the files of all variants at once.
 //! `shared_protos` may add one library to the build targets.
 
+mod abi3;
 mod importable;
 mod named_paths;
 mod packages;
 mod sdist;
 mod shared_protos;
+mod test_table;
 mod validate;
 
 use std::path::PathBuf;
@@ -83,6 +85,7 @@ pub fn settings(
         CudaSettings::default()
     };
 
+    let mut notes = Vec::new();
     let mut settings = Settings {
         metadata: metadata.core,
         entry_points: metadata.entry_points,
@@ -90,7 +93,7 @@ pub fn settings(
         build_number: version::build_number(&evaluator, flags)?,
         packages: packages.paths,
         exclude: ignore_list(&root.exclude)?,
-        abi3: abi3(root.abi3)?,
+        abi3: abi3::read(root.abi3, &target.python, &mut notes)?,
         cuda,
         targets: build_targets.read_all(target_tables)?,
         generated,
@@ -99,7 +102,9 @@ pub fn settings(
         files: files::read_all(root.files, &paths)?,
         commands: command::read_all(root.command, &paths)?,
         repair: RepairOptions::from_table(root.repair, &paths)?,
+        test: test_table::read(evaluator.read_root(&["test"])?.test)?,
         warnings: metadata.warnings.into_iter().chain(base.warning).collect(),
+        notes,
     };
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;
@@ -179,22 +184,4 @@ fn build_outputs(
     }
     validate::check_written_once(&outputs)?;
     Ok(outputs.into_iter().map(|output| output.value).collect())
-}
-
-/// The `abi3` key, such as `"3.9"`, as (3, minor). An empty one counts as left out.
-fn abi3(written: Option<Located>) -> Result<Option<Located<(u32, u32)>>> {
-    let Some(written) = written.filter(|version| !version.is_empty()) else {
-        return Ok(None);
-    };
-    let minor = written
-        .strip_prefix("3.")
-        .and_then(|minor| minor.parse().ok());
-    match minor {
-        // The stable ABI began with Python 3.2, and `Py_LIMITED_API` has one byte for the minor.
-        Some(minor @ 2..=255) => Ok(Some(written.place.holding((3, minor)))),
-        _ => Err(written.error(
-            format!("`{written}` is not a version of Python 3"),
-            "write it like \"3.9\"",
-        )),
-    }
 }

@@ -28,7 +28,8 @@ table! {
         packages: Option<Vec<Located>>,
         /// Patterns of files to keep out of the wheel, by their path in it.
         exclude: Vec<Located>,
-        /// Build one wheel for this Python and all later ones, such as `"3.9"`.
+        /// Build one wheel for this Python and all later ones, such as `"3.9"`. An older or
+        /// free-threaded Python gets an ordinary wheel.
         abi3: Option<Located>,
         /// Where the version comes from, its label and the build number.
         version: VersionTable,
@@ -58,6 +59,8 @@ table! {
         command: Vec<CommandTable>,
         /// Options for `wheel --repair`.
         repair: RepairTable,
+        /// What `wheel --test` runs.
+        test: TestTable,
         /// What the source distribution holds.
         sdist: SdistTable,
     }
@@ -122,6 +125,15 @@ table! {
         archs: OneOrMore<Located>,
         /// How the CUDA runtime is linked. Default: `"static"`.
         runtime: Linkage,
+    }
+}
+
+table! {
+    "test": struct TestTable {
+        /// What the tests need besides the wheel's dependencies, such as `"pytest"`.
+        requires: Vec<Located>,
+        /// The program and its arguments. It runs in an empty directory, with no shell.
+        command: Vec<Located>,
     }
 }
 

@@ -66,6 +66,8 @@ def _editable_flags(config_settings: ConfigSettings | None) -> list[str]:
     flags = _wheel_flags(config_settings)
     if _repairs(flags):
         sys.exit("error: an editable install stays on this machine, so it takes neither `repair` nor `manylinux`")
+    if "--test" in flags:
+        sys.exit("error: `test` is for a wheel's own files, and an editable install uses the source tree's")
     return ["--editable", *flags]
 
 
@@ -78,6 +80,7 @@ def _names_arch(flags: list[str]) -> bool:
 
 
 def _prepare_metadata(directory: str, flags: list[str]) -> str:
+    flags = [flag for flag in flags if flag != "--test"]
     # Repair may add requirements, which only the finished binaries tell. Another processor implies repair.
     flags = flags if _repairs(flags) or _names_arch(flags) else ["--metadata-only", *flags]
     with tempfile.TemporaryDirectory() as out, zipfile.ZipFile(

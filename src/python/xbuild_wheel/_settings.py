@@ -8,7 +8,19 @@ from typing import Mapping, NoReturn, Sequence, Union
 
 ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
-SWITCHES = ["cpu", "debug", "explain", "fetch", "no-cache", "no-local-version", "quiet", "repair", "timings", "verbose"]
+SWITCHES = [
+    "cpu",
+    "debug",
+    "explain",
+    "fetch",
+    "no-cache",
+    "no-local-version",
+    "quiet",
+    "repair",
+    "test",
+    "timings",
+    "verbose",
+]
 OPTIONS = [
     "arch",
     "build-dir",
