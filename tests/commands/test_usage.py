@@ -11,7 +11,7 @@ from support.commands import run
 OUTPUT = "--json -v --verbose -q --quiet --color -h --help"
 STAGES = """
     --python --arch --cuda --cpu --cuda-archs --fetch --manylinux --feature --no-feature --local-version
-    --no-local-version --build-number --debug -j --jobs --build-dir --launcher --no-cache --timings
+    --no-local-version --build-number --debug --debug-info -j --jobs --build-dir --launcher --no-cache --timings
 """
 # Scripts are written against these, so none may come or go by accident.
 FLAGS = {
