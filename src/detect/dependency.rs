@@ -33,6 +33,16 @@ pub struct Dependency {
     pub cuda_version: Option<LooseVersion>,
     /// Files to compile into each target that uses it.
     pub sources: Vec<ExtraSource>,
+    /// More `compile_flags`, for when `sources` are in a shared library of their own.
+    pub shared_runtime_flags: Vec<String>,
+    /// A function that a shared library has to call before it uses the runtime in `sources`.
+    pub library_setup_function: Option<String>,
+    /// More `compile_flags`, for when the manifest says that its modules need no GIL.
+    pub free_threaded_flags: Vec<String>,
+    /// Its own build code compiles modules with `-fvisibility=hidden`.
+    pub hides_symbols: bool,
+    /// Its own build code gives nvcc no `-DNDEBUG`, so kernels check their arguments with `assert`.
+    pub keeps_cuda_asserts: bool,
     /// A macro to define as the last part of the extension's name.
     pub extension_name_macro: Option<String>,
     /// What an extension links as well, unless it is built for abi3.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::prefix::{find_file, find_shared_library, real};
 use super::{
-    Dependency, RuntimeDir, SiteDirs, system_include_dirs, system_library_dirs, this_machine,
+    Dependency, RuntimeDir, SiteDirs, Standard, system_include_dirs, system_library_dirs,
+    this_machine,
 };
 use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
@@ -218,10 +219,10 @@ fn dir_argument<'a>(
     Some(normalize(Path::new(dir)))
 }
 
-/// The 17 of `c++17` or `gnu++17`. C++98 gives `None`, since its number would outrank later ones.
-fn cxx_year(standard: &str) -> Option<u32> {
-    let (_, year) = standard.split_once("++")?;
-    year.parse().ok().filter(|year| *year < 98)
+/// The 17 of `c++17` or `gnu++1z`. C++98 gives `None`, since its number would outrank later ones.
+fn cxx_year(name: &str) -> Option<u32> {
+    let standard = Standard::parse(name).filter(|it| it.is_cxx)?;
+    standard.year.checked_sub(2000)
 }
 
 /// Whether a flag is one of a distribution's own optimisation flags, which leak into wrappers.

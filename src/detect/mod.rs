@@ -29,7 +29,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use caching::is_script;
-pub use compiler::{Compiler, CompilerFamily, CompilerKind, SharedCxxRuntime};
+pub use compiler::{Compiler, CompilerFamily, CompilerKind, SharedCxxRuntime, Standard};
 pub use cuda::{
     ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout, WantedCuda,
 };

@@ -14,6 +14,8 @@ use crate::sys::glob::Glob;
 pub trait ProjectFiles {
     /// The text of a UTF-8 file.
     fn read_text(&self, path: &Path) -> Result<String>;
+    /// The content of a file in any encoding.
+    fn read_bytes(&self, path: &Path) -> Result<Vec<u8>>;
     /// What is at `path`, following links. `None` if nothing is there.
     fn kind(&self, path: &Path) -> Option<FileKind>;
     /// The files under `base` whose path below it matches `pattern`, in any order. The build and

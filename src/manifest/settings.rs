@@ -59,6 +59,8 @@ pub struct Settings {
     pub exclude: IgnoreList,
     /// The oldest Python, as (3, minor), of a wheel for the stable ABI.
     pub abi3: Option<Located<(u32, u32)>>,
+    /// The extension modules are safe to run without the GIL.
+    pub free_threaded: bool,
     /// `[tool.xbuild.cuda]`, or its defaults when CUDA is off.
     pub cuda: CudaSettings,
     /// The build targets: libraries, then extensions, then executables, each in file order.
@@ -213,6 +215,9 @@ pub struct BuildTarget {
     pub rdc: bool,
     /// Whether to precompile headers. `None` leaves that to the plan.
     pub precompile: Option<bool>,
+    /// Set for a library that the plan adds, to hold the runtime of the dependency so named. It has
+    /// no sources of its own.
+    pub runtime_of: Option<String>,
 }
 
 impl BuildTarget {

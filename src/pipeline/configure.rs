@@ -159,6 +159,9 @@ impl<'a> Grid<'a> {
         for (path, text) in &plan.texts {
             atomic::write_if_changed(path, text)?;
         }
+        for (link, target) in &plan.symlinks {
+            write_symlink(link, target)?;
+        }
         Ok(Variant { planned, dir })
     }
 
@@ -183,4 +186,13 @@ impl<'a> Grid<'a> {
             commands,
         )?)
     }
+}
+
+/// Makes `link` a symbolic link to `target`, in place of whatever it was.
+fn write_symlink(link: &Path, target: &Path) -> Result<()> {
+    if link.symlink_metadata().is_ok() {
+        fs_err::remove_file(link)?;
+    }
+    fs_err::create_dir_all(link.parent().unwrap_or(link))?;
+    Ok(fs_err::os::unix::fs::symlink(target, link)?)
 }

@@ -96,6 +96,10 @@ impl ProjectFiles for DiskFiles {
         read_text(path)
     }
 
+    fn read_bytes(&self, path: &Path) -> Result<Vec<u8>> {
+        Ok(fs_err::read(path)?)
+    }
+
     fn kind(&self, path: &Path) -> Option<FileKind> {
         if path.metadata().ok()?.is_dir() {
             Some(FileKind::Directory)

@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::languages::{self, GENERATORS, PrecompiledHeaders, Produces};
+use super::linked_into::LinkedInto;
 use super::usage::{Usage, Used};
 use super::{Planner, unique};
+use crate::detect::Standard;
 use crate::manifest::{BuildTarget, BuildTargetKind, Flags, SourceFile, SourceKind};
 
 /// What all sources of a build target share.
 pub struct BuildTargetContext<'a> {
     pub build_target: &'a BuildTarget,
     pub usage: Usage<'a>,
+    pub linked_into: LinkedInto,
     /// The include path, in order, without the compiler's and the CUDA toolkit's directories.
     pub include_dirs: Vec<PathBuf>,
     /// Generated files that must be there before anything compiles.
@@ -29,30 +32,31 @@ impl<'a> BuildTargetContext<'a> {
         iter::once(self.build_target).chain(self.usage.static_libraries())
     }
 
-    /// The C++ standard as written, raised to what `uses` needs. `None` leaves it to the compiler.
+    /// The value of `-std=` for C++. `None` leaves it to the compiler.
     pub fn cxx_standard(&self) -> Option<String> {
-        let needed = self.needed_cxx_year();
-        let Some(written) = &self.build_target.cxx_std else {
+        let oldest = self.oldest_cxx_standard();
+        match &self.build_target.cxx_std {
+            // A name that only the compiler knows stays as it is.
+            Some(written) if Standard::parse(written).is_none() => Some(written.to_string()),
+            Some(_) => Some(oldest?.to_string()),
             // Current compilers default to gnu++17, and a library's minimum must not lower that.
-            return needed.map(|year| format!("gnu++{}", year.max(17)));
-        };
-        if let Some(year) = needed
-            && cxx_year(written) < needed
-            && let Some((dialect, _)) = written.split_once("++")
-        {
-            return Some(format!("{dialect}++{year}"));
+            None => Some(format!("gnu++{}", oldest?.year.max(2017) % 100)),
         }
-        Some(written.to_string())
     }
 
-    /// The newest C++ standard that anything in `uses` needs, as 17 for C++17.
-    fn needed_cxx_year(&self) -> Option<u32> {
-        let of_libraries = self
-            .usage
-            .libraries()
-            .filter_map(|library| cxx_year(library.cxx_std.as_ref()?));
+    /// The C++ standard as written, raised to what `uses` needs. `None` if neither has a say.
+    pub fn oldest_cxx_standard(&self) -> Option<Standard> {
+        let written_for = |it: &BuildTarget| Standard::parse(it.cxx_std.as_ref()?);
+        let of_libraries = self.usage.libraries().filter_map(written_for);
         let of_dependencies = self.usage.outside().filter_map(|it| it.min_cxx_std);
-        of_libraries.chain(of_dependencies).max()
+        let written = written_for(self.build_target);
+        let is_gnu = written.as_ref().is_some_and(|it| it.is_gnu);
+        let newest = of_dependencies
+            .map(Standard::iso_cxx)
+            .chain(of_libraries.filter(|it| it.year >= 2011))
+            .chain(written)
+            .max_by_key(|it| it.year)?;
+        Some(newest.with_gnu(is_gnu))
     }
 }
 
@@ -66,7 +70,11 @@ pub fn module_name(build_target: &BuildTarget) -> String {
 
 impl<'a> Planner<'a> {
     /// Adds every step of one build target.
-    pub(super) fn add_build_target(&mut self, build_target: &'a BuildTarget) -> Result<()> {
+    pub(super) fn add_build_target(
+        &mut self,
+        build_target: &'a BuildTarget,
+        linked_into: LinkedInto,
+    ) -> Result<()> {
         if build_target.kind == BuildTargetKind::Extension {
             self.inputs.python.require_headers()?;
             self.warn_of_immortal_none();
@@ -77,6 +85,7 @@ impl<'a> Planner<'a> {
             include_dirs: self.include_dirs(build_target, &usage),
             after: self.generated_prerequisites(&usage),
             usage,
+            linked_into,
             precompiled_headers: HashMap::new(),
         };
         self.refuse_shadowed_headers(&context)?;
@@ -122,7 +131,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The include path of a build target. The project's headers come first, so that they win.
-    fn include_dirs(&self, build_target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
+    pub(super) fn include_dirs(&self, build_target: &BuildTarget, usage: &Usage) -> Vec<PathBuf> {
         let mut dirs = vec![self.inputs.dirs.generated.clone()];
         dirs.extend_from_slice(&build_target.include_dirs);
         for used in &usage.all {
@@ -200,19 +209,4 @@ fn source_with_flags(path: &Path, flags: &[String]) -> SourceFile {
         },
         archs: Vec::new(),
     }
-}
-
-/// The year of a C++ standard: 17 for `c++17` and for `gnu++1z`. `None` before 2011.
-fn cxx_year(standard: &str) -> Option<u32> {
-    let (_, name) = standard.split_once("++")?;
-    let year = match name {
-        "0x" => 11,
-        "1y" => 14,
-        "1z" => 17,
-        "2a" => 20,
-        "2b" => 23,
-        "2c" => 26,
-        number => number.parse().ok()?,
-    };
-    (11..98).contains(&year).then_some(year)
 }

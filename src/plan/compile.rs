@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::build_target::{BuildTargetContext, module_name};
-use super::{CompileCommand, Kind, Planner, Step, unique, with_suffix};
-use crate::detect::Compiler;
+use super::{CompileCommand, Kind, Planner, Step, languages, unique, with_suffix};
+use crate::detect::{Compiler, CompilerKind};
 use crate::manifest::{BuildTargetKind, SourceFile};
 
 /// Variables that change what a compiler makes of the same command.
@@ -20,6 +20,9 @@ pub const COMPILER_VARIABLES: [&str; 8] = [
     "SDKROOT",
     "MACOSX_DEPLOYMENT_TARGET",
 ];
+
+/// The macro that restricts Python's headers to the stable ABI.
+pub const LIMITED_API_MACRO: &str = "Py_LIMITED_API";
 
 impl Planner<'_> {
     /// Completes and adds the step that compiles `source`, and returns the object.
@@ -123,6 +126,38 @@ impl Planner<'_> {
             .collect()
     }
 
+    /// The value of `Py_LIMITED_API`. In an abi3 wheel it holds for all code that Python loads,
+    /// since a macro of the full API builds one version's layouts into a library too.
+    pub(super) fn limited_api(&self, context: &BuildTargetContext) -> Option<String> {
+        let (major, minor) = self.inputs.settings.abi3.as_ref()?.value;
+        (!context.linked_into.only_executables).then(|| format!("0x{major:02X}{minor:02X}0000"))
+    }
+
+    /// The host compiler's flags that come with the installed libraries in `uses`.
+    pub(super) fn dependency_flags(
+        &self,
+        context: &BuildTargetContext,
+        source: &SourceFile,
+    ) -> Vec<String> {
+        let mut flags = Vec::new();
+        let is_cxx = languages::of(source.kind).linker_driver() == CompilerKind::Cxx;
+        if is_cxx && context.linked_into.only_hiding_modules {
+            flags.push("-fvisibility=hidden".to_owned());
+        }
+        for dependency in context.usage.outside() {
+            flags.extend_from_slice(&dependency.compile_flags);
+            if self.inputs.settings.free_threaded {
+                flags.extend_from_slice(&dependency.free_threaded_flags);
+            }
+            if context.usage.has_shared_runtime(dependency)
+                || context.build_target.runtime_of.as_ref() == Some(&dependency.name)
+            {
+                flags.extend_from_slice(&dependency.shared_runtime_flags);
+            }
+        }
+        flags
+    }
+
     /// The `-DNAME=value` flags for `source`. A later table overrides an earlier one, so no macro
     /// is defined twice.
     pub(super) fn define_flags(
@@ -132,12 +167,10 @@ impl Planner<'_> {
     ) -> Vec<String> {
         let build_target = context.build_target;
         let mut defines = IndexMap::new();
+        if let Some(version) = self.limited_api(context) {
+            defines.insert(LIMITED_API_MACRO.to_owned(), Some(version));
+        }
         if build_target.kind == BuildTargetKind::Extension {
-            if let Some(oldest) = &self.inputs.settings.abi3 {
-                let (major, minor) = oldest.value;
-                let hex_version = format!("0x{major:02X}{minor:02X}0000");
-                defines.insert("Py_LIMITED_API".to_owned(), Some(hex_version));
-            }
             for dependency in context.usage.outside() {
                 if let Some(name) = &dependency.extension_name_macro {
                     defines.insert(name.clone(), Some(module_name(build_target)));

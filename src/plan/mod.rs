@@ -1,6 +1,7 @@
 //! Turns a resolved manifest and a toolchain into a graph of steps, and runs none of them.
 //!
-//! [`plan`] first adds the steps of the generators, and then those of each build target. For a
+//! [`plan`] first completes the build targets with what their sources and `shared_runtime` ask for.
+//! It then adds the steps of the generators, and then those of each build target. For a
 //! build target, `usage` resolves its `uses`, `build_target` hands each source to its language in
 //! `languages`, and `link` joins the objects. `command_builder` writes each command together with
 //! its cache key, in which `roots` replaces this machine's directories with portable names.
@@ -13,16 +14,19 @@ mod build_target;
 mod command_builder;
 mod compile;
 mod debug_info;
+mod env_flags;
 mod generated;
 mod graph;
 mod hooks;
 mod languages;
 mod launcher;
 mod link;
+mod linked_into;
 mod platform;
 mod prefix_maps;
 mod roots;
 mod run_path;
+mod shared_runtime;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -103,6 +107,8 @@ pub struct Plan {
     pub graph: Graph,
     /// The path and text of each file that `configure` writes before any step runs.
     pub texts: Vec<(PathBuf, String)>,
+    /// The path and target of each symbolic link that `configure` makes.
+    pub symlinks: Vec<(PathBuf, PathBuf)>,
     pub artifacts: Vec<Artifact>,
     pub compile_commands: Vec<CompileCommand>,
     /// The directories in which repair should look for the libraries that were linked.
@@ -154,10 +160,15 @@ struct Planner<'a> {
 
 /// Plans the build of one wheel.
 pub fn plan(inputs: PlanInputs) -> Result<Plan> {
-    let mut planner = Planner {
+    let mut as_written = Planner {
         inputs,
         roots: roots_of(&inputs),
         plan: Plan::default(),
+    };
+    let settings = &as_written.completed_settings()?;
+    let mut planner = Planner {
+        inputs: PlanInputs { settings, ..inputs },
+        ..as_written
     };
 
     planner.check_debug_info()?;
@@ -165,8 +176,10 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
     for generator in languages::GENERATORS {
         generator.add_steps(&mut planner)?;
     }
-    for build_target in &inputs.settings.targets {
-        planner.add_build_target(build_target)?;
+    let linked_into = planner.linked_into()?;
+    for build_target in &settings.targets {
+        let linked_into = linked_into.get(build_target.name.as_str());
+        planner.add_build_target(build_target, linked_into.copied().unwrap_or_default())?;
     }
 
     let mut plan = planner.plan;
@@ -197,6 +210,17 @@ fn roots_of(inputs: &PlanInputs) -> Roots {
 }
 
 impl Planner<'_> {
+    /// The settings, with what the manifest leaves to the sources and the dependencies.
+    fn completed_settings(&mut self) -> Result<Settings> {
+        let written = self.inputs.settings;
+        let mut settings = written.clone();
+        for language in languages::among(written.targets.iter().flat_map(|it| &it.sources)) {
+            language.complete(self, &mut settings.targets)?;
+        }
+        self.add_shared_runtimes(&mut settings.targets)?;
+        Ok(settings)
+    }
+
     fn add(&mut self, mut step: Step) {
         // `-march=native` means something else on each machine that shares the cache.
         if step.key.iter().any(|word| word.contains("=native")) {

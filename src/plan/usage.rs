@@ -53,6 +53,12 @@ impl<'a> Usage<'a> {
         self.outside().any(Dependency::is_framework)
     }
 
+    /// Whether the sources that come with `dependency` are in a shared library of their own.
+    pub fn has_shared_runtime(&self, dependency: &Dependency) -> bool {
+        self.libraries()
+            .any(|library| library.runtime_of.as_ref() == Some(&dependency.name))
+    }
+
     /// Whether one of the project's libraries uses `name` too, and so holds its code already.
     pub fn is_compiled_into_library(&self, name: &str) -> bool {
         self.libraries()

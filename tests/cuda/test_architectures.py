@@ -1,7 +1,10 @@
 """Which GPU architectures are built, and which are refused."""
 
+import shlex
+
 import pytest
 
+from support import wheels
 from support.commands import clean_env
 from support.cuda import detected_toolkit, nvcc_line
 from support.projects import DEMO_FILES, DEMO_MANIFEST
@@ -84,3 +87,36 @@ def test_a_binary_that_lacks_an_architecture_that_was_asked_for_is_refused(xbuil
     swap.chmod(0o755)
     result = xbuild("wheel", project, f"--cuda={cuda13}", "--cuda-archs=9.0", "--launcher", swap, status=1)
     assert "demo/libk.so has no code for sm_90" in result.stderr and not list(project.glob("dist/*"))
+
+
+def test_gencode_in_the_manifest_replaces_the_list(xbuild, library, cuda13, tmp_path):
+    hopper_only = '__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }'
+    project = library('nvccflags = ["-gencode", "arch=compute_90a,code=sm_90a"]', {"k.cu": hopper_only})
+    result = xbuild("wheel", project, f"--cuda={cuda13}")
+    assert "`archs`" in result.stderr
+    assert wheels.gpu_code(wheels.unpack(result.lines[0], tmp_path / "unpacked") / "demo/libk.so") == {"sm_90a"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "variable", "expected"),
+    [
+        ('nvccflags = ["-arch=sm_86"]', "", ["compute_86,code=[sm_86,compute_86]"]),
+        ('nvccflags = ["--gpu-architecture", "compute_80", "-code=sm_86"]', "", ["compute_80,code=sm_86"]),
+        ('nvccflags = ["-arch=sm_86"]\nfiles."k.cu".archs = "9.0a"', "-arch=sm_75", ["compute_90a,code=sm_90a"]),
+        (
+            'nvccflags = ["-arch=sm_86"]\nfiles."k.cu".nvccflags = ["-arch=compute_90"]',
+            "",
+            ["compute_90,code=compute_90"],
+        ),
+        ('nvccflags = ["-Xptxas", "-arch=sm_80"]', "", ["compute_80,code=sm_80"]),
+        ("", "--generate-code=arch=compute_90,code=sm_90", ["compute_80,code=sm_80", "compute_90,code=sm_90"]),
+    ],
+)
+def test_the_nearest_setting_chooses_a_files_architectures(module_xbuild, library, cuda13, keys, variable, expected):
+    line = nvcc_line(module_xbuild, library(keys), f"--cuda={cuda13}", "--cuda-archs=8.0", env={"CUDAFLAGS": variable})
+    assert [word.removeprefix("-gencode=arch=") for word in shlex.split(line) if "code=" in word] == expected
+
+
+def test_a_gencode_that_names_no_architecture_is_refused(xbuild, library, cuda13):
+    result = xbuild("build", library('nvccflags = ["-gencode", "90"]'), f"--cuda={cuda13}", status=2)
+    assert "`-gencode 90`" in result.stderr and "`archs`" in result.stderr and "pyproject.toml" in result.stderr

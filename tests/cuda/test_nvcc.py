@@ -3,6 +3,8 @@
 import pytest
 
 from support import installs, projects, wheels
+from support.builds import checked_wheel
+from support.commands import run
 from support.cuda import KERNEL, nvcc_line
 from support.toolchains import script
 
@@ -70,3 +72,36 @@ def test_a_host_compiler_that_is_too_new_is_reported_with_one_that_would_do(xbui
     error = xbuild("detect", f"--cuda={cuda12}", env=env, status=1).stderr
     assert "accepts gcc up to 14" in error and "set CUDAHOSTCXX=/usr/bin/g++" in error
     xbuild("detect", f"--cuda={cuda12}", env=env | {"CUDAFLAGS": "-allow-unsupported-compiler"})
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "keys"),
+    [
+        ("cuda13", 'rdc = true\nnvccflags = ["-dlto"]'),
+        ("cuda12", 'nvccflags = ["--dlink-time-opt", "-arch=sm_90"]'),
+    ],
+)
+def test_device_code_is_optimised_across_files(xbuild, library, cuda13, venv, request, toolkit, keys):
+    files = {
+        "k.cu": "__device__ int value();\n" + KERNEL.replace("= 1", "= value()") + 'extern "C" int one() { return 1; }',
+        "value.cu": "__device__ int value() { return 1; }",
+    }
+    args = (f"--cuda={request.getfixturevalue(toolkit)}", "--cuda-archs", "9.0+PTX")
+    assert call(venv, checked_wheel(xbuild, library(keys, files), *args), "one") == "1"
+    binary = venv.site_packages / "demo/libk.so"
+    assert wheels.gpu_code(binary) == {"sm_90"}
+    machine_code = run(cuda13 / "bin/cuobjdump", "--dump-sass", "--function", "_Z4fillPi", binary).stdout
+    assert "_Z4fillPi" in machine_code and "CALL" not in machine_code
+
+
+def test_link_time_optimisation_of_ptx_alone_is_refused(xbuild, library, cuda13):
+    project = library('nvccflags = ["-dlto"]')
+    result = xbuild("build", project, f"--cuda={cuda13}", env={"CUDAARCHS": "90-virtual"}, status=2)
+    assert "PTX alone" in result.stderr
+
+
+def test_a_draft_standard_reaches_nvcc_by_its_year_whatever_the_environment_says(xbuild, library, cuda13, venv):
+    project = library('std = "gnu++2a"', {"k.cu": 'extern "C" int year() { return __cplusplus / 100; }'})
+    env = {"CUDAFLAGS": "--std c++14 -Xcompiler -fPIE"}
+    wheel = xbuild.wheel(project, f"--cuda={cuda13}", "--cuda-archs", "8.0", env=env)
+    assert call(venv, wheel, "year") == "2020"

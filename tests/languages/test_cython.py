@@ -2,6 +2,7 @@
 
 from support import projects
 from support.builds import UNOPTIMISED
+from support.flags import compiling, linking, planned_commands
 from support.odd_projects import ODD, ODD_NAME, OddProject, from_windows, table
 from support.projects import DEMO_MANIFEST, edit, write_files
 
@@ -83,3 +84,51 @@ def test_cython_sees_a_file_that_hides_another(xbuild):
         assert why_stale(demo) != [], shadow
         (demo.root / shadow).unlink()
     assert why_stale(demo) == []
+
+
+def test_distutils_comments_apply_from_the_module_and_what_it_imports(xbuild):
+    files = {
+        "demo/calc.pyx": "# coding: latin-1\n# é\n".encode("latin-1")
+        + b'# distutils: sources = "native code/one.c"\r\n# distutils: define_macros = ONE=1\r\n'
+        + b"from libcpp.vector cimport vector\nfrom demo.zip cimport checks\n"
+        + b"cdef vector[int] items = [checks.one(), checks.adler32(0, NULL, 0)]\ntotal = sum(items)\n",
+        "demo/calc.pxd": from_windows("# distutils: language = c++\n"),
+        "demo/zip/__init__.pxd": "",
+        "demo/zip/checks.pxd": """
+            # distutils: libraries = z
+            cdef extern from "checks.h":
+                int one()
+                int adler32(int, unsigned char *, int)
+        """,
+        "demo/zip/checks.h": '#include <zlib.h>\nextern "C" int one();\n',
+        "native code/one.c": "int one(void) { return ONE; }\n",
+    }
+    demo = OddProject(xbuild, table("extension", name="demo.calc", sources=["demo/calc.pyx"]), files)
+    assert demo.value("from demo.calc import total; print(total)") == "2" and demo.steps_run() == []
+
+
+def test_the_manifest_wins_over_distutils_comments_and_nothing_is_added_twice(xbuild, make_project):
+    source = """
+        # distutils: sources = one.c gone.c
+        # distutils: define_macros = SIZE=1
+        # distutils: extra_compile_args = -std=c99 -include a.h
+        # distutils: extra_link_args = -Wl,--version-script=exports.map
+        # distutils: libraries = GSL_LIBRARIES
+        # distutils: colour = blue
+    """
+    keys = {"std": "c11", "cflags": ["-include", "b.h"], "ldflags": ["-Wl,--version-script=exports.map"]}
+    extension = table("extension", name="demo.m", sources=["m.pyx", "one.c"], **keys) + "defines = { SIZE = 2 }"
+    project = make_project({"pyproject.toml": DEMO_MANIFEST + extension, "m.pyx": source, "one.c": ""})
+    commands = planned_commands(xbuild, project)
+    one = " ".join(compiling(commands, "one.c"))
+    assert "-DSIZE=2 -include a.h -include b.h" in one and "-std=c11" in one and "c99" not in one
+    assert " ".join(linking(commands)).count("exports.map") == 1 and "-lGSL_LIBRARIES" not in linking(commands)
+    warnings = xbuild("configure", project).stderr
+    assert all(word in warnings for word in ("m.pyx", "gone.c", "GSL_LIBRARIES", "colour"))
+
+
+def test_signed_arithmetic_wraps_as_under_cythonize(xbuild, make_project, venv):
+    extension = table("extension", name="wraps", sources=["wraps.pyx"])
+    source = "def grows(int x):\n    cdef int more = x + <int>1\n    return more > x\n"
+    project = make_project({"pyproject.toml": DEMO_MANIFEST + extension, "wraps.pyx": source})
+    assert venv.install(xbuild.wheel(project)).run("import wraps; print(wraps.grows(2**31 - 1))") == "False"

@@ -60,3 +60,11 @@ def test_swig_follows_included_inserted_and_shadowing_files(xbuild):
     assert demo.value(code) == "222"
     write_files(demo.root, {"early/outer.i": "#define OUTER 3\n#define INNER 30\n"})
     assert demo.value(code) == "233"
+
+
+def test_swigs_own_flag_for_cxx_gives_a_cxx_wrapper(xbuild, make_project, venv):
+    extension = table("extension", name="demo._calc", sources=["calc.i"], swigflags=["-c++"])
+    interface = "%module calc\n%inline %{\nclass Box { public: int size() { return 3; } };\n%}\n"
+    project = make_project({"pyproject.toml": DEMO_MANIFEST + extension, "demo/__init__.py": "", "calc.i": interface})
+    venv.install(xbuild.wheel(project, env={"CXXFLAGS": "-O0"}))
+    assert venv.run("from demo import calc; print(calc.Box().size())") == "3"

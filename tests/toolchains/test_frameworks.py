@@ -4,6 +4,8 @@ import pytest
 
 from support import frameworks, gpu, installs, wheels
 from support.builds import UNOPTIMISED, checked_wheel
+from support.odd_projects import table
+from support.projects import DEMO_FILES, DEMO_MANIFEST
 
 
 def test_pybind11_and_nanobind_call_a_library_that_uses_openmp(xbuild, copy_fixture, venv):
@@ -53,6 +55,23 @@ def test_torchs_headers_are_precompiled_if_that_is_asked_for(xbuild, make_projec
     assert "precompile <torch/extension.h>" in result.stderr and "since" not in result.stderr
     frameworks.link_packages(python, venv.install("--no-deps", result.lines[0]))
     assert venv.run("import torch, twice; print(twice.twice(torch.ones(1)).item())") == "2.0"
+
+
+@pytest.mark.heavy
+def test_a_torch_kernel_keeps_its_asserts_unless_the_manifest_removes_them(xbuild, make_project):
+    kernel = '#include <cassert>\n__global__ void k(int size) { assert(size > 0 && "an empty tensor"); }\n'
+    for flags, is_kept in [([], True), (["-DNDEBUG"], False)]:
+        library = table("library", name="k", sources=["k.cu"], uses=["torch"], nvccflags=flags)
+        project = make_project(DEMO_FILES | {"pyproject.toml": DEMO_MANIFEST + library, "k.cu": kernel})
+        wheel = xbuild.wheel(project, "--python", frameworks.torch(), "--cuda-archs", "8.0")
+        assert (b"an empty tensor" in wheels.read(wheel, "demo/libk.so")) == is_kept
+
+
+@pytest.mark.heavy
+def test_the_environment_cannot_change_torchs_string_abi(xbuild, copy_fixture):
+    env = {"CPPFLAGS": "-D_GLIBCXX_USE_CXX11_ABI=0"}
+    result = xbuild("build", copy_fixture("torchop"), "--dry-run", "--python", frameworks.torch(), env=env)
+    assert "_ABI=1" in result.stdout and "_ABI=0" not in result.stdout and "_ABI=0 in CPPFLAGS" in result.stderr
 
 
 @pytest.mark.heavy

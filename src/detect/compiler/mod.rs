@@ -2,16 +2,19 @@
 //!
 //! `choose` settles which program to use and holds it against the platform. `describe` asks that
 //! program about itself, `platform` reads what it builds for, and `cc_crate` asks the `cc` crate.
+//! `standard` reads the values of `-std=`.
 
 mod cc_crate;
 mod choose;
 pub(super) mod describe;
 mod platform;
+mod standard;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::standard::Standard;
 use super::Tool;
 use crate::target::Platform;
 

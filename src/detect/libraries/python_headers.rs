@@ -10,6 +10,7 @@ use crate::detect::{
     Dependency, Detector, ExtraSource, Interpreter, LooseVersion, Python, is_not_found,
 };
 use crate::sys::error::failure;
+use crate::target::Os;
 
 const GET_INCLUDE: &str = "import importlib, json, os
 module = importlib.import_module(sys.argv[1])
@@ -115,12 +116,16 @@ impl Detector {
 
     /// pybind11 from this Python, else from the system.
     pub(super) fn pybind11(&self, python: &Python) -> Result<Dependency> {
-        match self.package_headers(python, "pybind11", &["include"]) {
+        let found = match self.package_headers(python, "pybind11", &["include"]) {
             Err(error) if is_not_found(&error) => {
                 self.pkg_config("pybind11", python, &[]).map_err(|_| error)
             }
             found => found,
-        }
+        };
+        Ok(Dependency {
+            hides_symbols: true,
+            ..found?
+        })
     }
 
     /// nanobind has a library of its own, which each extension compiles.
@@ -129,15 +134,27 @@ impl Detector {
         nanobind
             .include_dirs
             .push(nanobind.root.join("ext/robin_map/include"));
+        let mut runtime_flags = vec!["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"];
+        // These let the linker drop the parts of the runtime that a module does not call.
+        if python.platform.os == Os::Linux {
+            runtime_flags.extend(["-ffunction-sections", "-fdata-sections"]);
+            nanobind.link_args.push("-Wl,--gc-sections".into());
+        }
         nanobind.sources.push(ExtraSource {
             path: nanobind.root.join("src/nb_combined.cpp"),
-            flags: ["-DNB_BUILD", "-fno-strict-aliasing", "-fvisibility=hidden"]
-                .map(String::from)
-                .into(),
+            flags: runtime_flags.into_iter().map(String::from).collect(),
         });
-        if python.abi.is_free_threaded() {
-            nanobind.compile_flags.push("-DNB_FREE_THREADED".into());
+        nanobind.shared_runtime_flags.push("-DNB_SHARED".into());
+        // Since nanobind 3, each binary has a pointer to the runtime's state, which starts as null.
+        if nanobind.version.major() >= 3 {
+            nanobind.library_setup_function = Some("register_module".into());
         }
+        if python.abi.is_free_threaded() {
+            nanobind
+                .free_threaded_flags
+                .push("-DNB_FREE_THREADED".into());
+        }
+        nanobind.hides_symbols = true;
         nanobind.min_cxx_std = Some(17);
         Ok(nanobind)
     }

@@ -31,6 +31,7 @@ impl Detector {
             link_args: ["-lc10", "-ltorch", "-ltorch_cpu"].map(String::from).into(),
             full_api_link_args: vec!["-ltorch_python".into()],
             extension_name_macro: Some("TORCH_EXTENSION_NAME".into()),
+            keeps_cuda_asserts: true,
             min_cxx_std: Some(build.cxx_std),
             cxx11_abi: Some(build.cxx11_abi),
             cuda_version: build.cuda_version,

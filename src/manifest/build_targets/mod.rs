@@ -133,6 +133,7 @@ impl BuildTargetReader<'_> {
             ldflags: non_empty(table.ldflags),
             rdc: table.rdc,
             precompile: table.precompile,
+            runtime_of: None,
         })
     }
 

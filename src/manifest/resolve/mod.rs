@@ -37,8 +37,17 @@ use crate::target::Target;
 
 /// The keys of `[tool.xbuild]` that are read together, once the version is known. The others are
 /// read earlier, only with CUDA on, or table by table.
-const MAIN_KEYS: [&str; 9] = [
-    "packages", "exclude", "abi3", "header", "template", "command", "proto", "files", "repair",
+const MAIN_KEYS: [&str; 10] = [
+    "packages",
+    "exclude",
+    "abi3",
+    "free-threaded",
+    "header",
+    "template",
+    "command",
+    "proto",
+    "files",
+    "repair",
 ];
 
 /// The settings of the variant that has these features and is built for `target`.
@@ -94,6 +103,7 @@ pub fn settings(
         packages: packages.paths,
         exclude: ignore_list(&root.exclude)?,
         abi3: abi3::read(root.abi3, &target.python, &mut notes)?,
+        free_threaded: root.free_threaded,
         cuda,
         targets: build_targets.read_all(target_tables)?,
         generated,

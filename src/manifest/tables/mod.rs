@@ -31,6 +31,8 @@ table! {
         /// Build one wheel for this Python and all later ones, such as `"3.9"`. An older or
         /// free-threaded Python gets an ordinary wheel.
         abi3: Option<Located>,
+        /// Declare nanobind's and Cython's modules safe to run without the GIL.
+        free_threaded: bool,
         /// Where the version comes from, its label and the build number.
         version: VersionTable,
         /// Additions to the fields that `[project]` lists as dynamic.

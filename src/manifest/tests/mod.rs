@@ -191,6 +191,10 @@ impl ProjectFiles for Sample {
         Ok(self.files[path].clone())
     }
 
+    fn read_bytes(&self, path: &Path) -> Result<Vec<u8>> {
+        Ok(self.files[path].clone().into())
+    }
+
     fn kind(&self, path: &Path) -> Option<FileKind> {
         let file = self.files.keys().find(|file| file.starts_with(path))?;
         Some(if file == path {

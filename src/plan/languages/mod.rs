@@ -73,6 +73,12 @@ pub(super) trait Language {
         source: &SourceFile,
     ) -> Result<PathBuf>;
 
+    /// Adds what the language's sources say of themselves to `build_targets`, which are copies of
+    /// the planner's. It is called once, before any step is added.
+    fn complete(&self, _planner: &mut Planner, _build_targets: &mut [BuildTarget]) -> Result<()> {
+        Ok(())
+    }
+
     /// Adds steps that several sources share. It is called once for each build target, after
     /// translating and before compiling, with the sources of every language.
     fn prepare(

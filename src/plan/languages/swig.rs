@@ -30,7 +30,7 @@ impl Language for Swig {
     ) -> Result<PathBuf> {
         let build_target = context.build_target;
         let swig = planner.program(Program::Swig, &build_target.place)?;
-        let outputs = SwigOutputs::new(planner, build_target, &source.path);
+        let outputs = SwigOutputs::new(planner, build_target, source);
         let step = swig_step(planner, context, source, &swig, &outputs);
         warn_of_double_quote(planner, &step.search);
         planner.add(step);
@@ -65,13 +65,15 @@ struct SwigOutputs {
 }
 
 impl SwigOutputs {
-    fn new(planner: &Planner, build_target: &BuildTarget, interface: &Path) -> Self {
+    fn new(planner: &Planner, build_target: &BuildTarget, source: &SourceFile) -> Self {
+        let interface = &source.path;
         let dir = planner.intermediate_path("swig", &build_target.name, interface);
         let code_dir = dir.join("code");
         let stem = interface.file_stem().unwrap_or_default().to_string_lossy();
-        let extension = match build_target.language {
-            WrapperLanguage::C => "c",
-            WrapperLanguage::Cxx => "cc",
+        let extension = if writes_cxx(planner, build_target, source) {
+            "cc"
+        } else {
+            "c"
         };
         Self {
             wrapper: code_dir.join(format!("{stem}_wrap.{extension}")),
@@ -80,6 +82,15 @@ impl SwigOutputs {
             depfile: dir.join("read.d"),
         }
     }
+}
+
+/// Whether the wrapper is C++, because of `language` or because SWIG gets `-c++` some other way.
+fn writes_cxx(planner: &Planner, build_target: &BuildTarget, source: &SourceFile) -> bool {
+    let features = planner.inputs.env.get("SWIG_FEATURES").unwrap_or_default();
+    let flags = [&build_target.flags.swigflags, &source.flags.swigflags];
+    build_target.language == WrapperLanguage::Cxx
+        || flags.into_iter().flatten().any(|flag| flag == "-c++")
+        || features.split_whitespace().any(|flag| flag == "-c++")
 }
 
 fn swig_step(

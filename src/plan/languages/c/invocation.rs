@@ -5,15 +5,17 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::PreprocessorScanner;
-use crate::detect::{Compiler, CompilerKind};
+use crate::detect::{Compiler, CompilerKind, Standard};
 use crate::manifest::{SourceFile, SourceKind};
 use crate::plan::build_target::BuildTargetContext;
+use crate::plan::env_flags::EnvFlags;
 use crate::plan::{Cost, Planner, Step, platform};
 
 /// The start of a command, which compiling a source and precompiling its headers share.
 pub struct Invocation {
     pub compiler: Arc<Compiler>,
     pub step: Step,
+    pub warnings: Vec<String>,
 }
 
 impl Invocation {
@@ -22,7 +24,6 @@ impl Invocation {
         context: &BuildTargetContext,
         source: &SourceFile,
     ) -> Result<Self> {
-        let env = planner.inputs.env;
         let options = LanguageOptions::of(context, source);
         let compiler = planner.compiler(options.compiler, &context.build_target.place)?;
 
@@ -39,13 +40,12 @@ impl Invocation {
         }
 
         // The last flag wins, so the manifest overrides dependencies, and the environment both.
-        for dependency in context.usage.outside() {
-            builder.flags(&dependency.compile_flags);
-        }
+        builder.flags(&planner.dependency_flags(context, source));
         builder.args(planner.define_flags(context, source));
         builder.flags(&options.manifest_flags);
-        builder.flags(&env.words("CPPFLAGS")?);
-        builder.flags(&env.words(options.flags_variable)?);
+        let mut env = EnvFlags::new(planner, context, options.oldest, &options.manifest_flags);
+        builder.flags(&env.read("CPPFLAGS")?);
+        builder.flags(&env.read(options.flags_variable)?);
 
         let step = Step {
             scanner: Some(&PreprocessorScanner),
@@ -53,7 +53,11 @@ impl Invocation {
             cost: guess_cost(planner, context, source),
             ..builder.finish()
         };
-        Ok(Self { compiler, step })
+        Ok(Self {
+            compiler,
+            step,
+            warnings: env.warnings,
+        })
     }
 }
 
@@ -62,6 +66,8 @@ struct LanguageOptions {
     compiler: CompilerKind,
     /// The value for `-std=`, or `None` for the compiler's default.
     standard: Option<String>,
+    /// The oldest standard that the source compiles with, if the manifest says.
+    oldest: Option<Standard>,
     /// The build target's flags, and then the source's own.
     manifest_flags: Vec<String>,
     /// The variable in which the environment gives flags.
@@ -75,6 +81,7 @@ impl LanguageOptions {
             return Self {
                 compiler: CompilerKind::Cxx,
                 standard: context.cxx_standard(),
+                oldest: context.oldest_cxx_standard(),
                 manifest_flags: [&build_target.flags.cxxflags[..], &source.flags.cxxflags].concat(),
                 flags_variable: "CXXFLAGS",
             };
@@ -85,6 +92,7 @@ impl LanguageOptions {
         };
         Self {
             compiler: CompilerKind::C,
+            oldest: standard.as_deref().and_then(Standard::parse),
             standard,
             manifest_flags: [&build_target.flags.cflags[..], &source.flags.cflags].concat(),
             flags_variable: "CFLAGS",

@@ -79,7 +79,14 @@ fn add_step(
     context: &BuildTargetContext,
     source: &SourceFile,
 ) -> Result<PathBuf> {
-    let Invocation { compiler, step } = Invocation::of(planner, context, source)?;
+    let Invocation {
+        compiler,
+        step,
+        warnings,
+    } = Invocation::of(planner, context, source)?;
+    for warning in warnings {
+        planner.warn(warning);
+    }
     let object = planner.object_path(context, source);
     let precompiled = context.precompiled_headers.get(&source.path);
 

@@ -5,22 +5,22 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::editor::editor_command;
-use super::flags::{UserFlags, check_compression};
+use super::flags::{FLAG_VARIABLES, UserFlags, check_compression};
+use super::gencode::Gencode;
 use super::nvcc::Nvcc;
 use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, survives_nvcc};
-use crate::detect::Compiler;
+use crate::detect::{Compiler, Standard};
 use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
+use crate::plan::env_flags::EnvFlags;
 use crate::plan::languages::c::PreprocessorScanner;
 use crate::plan::launcher::Launcher;
 use crate::plan::prefix_maps::MapsFor;
-use crate::plan::{Cost, Planner, Step, Threads, with_suffix};
-use crate::spec::cuda_archs::ArchList;
+use crate::plan::{Cost, Planner, Step, Threads, unique, with_suffix};
 
 // The spellings of options that change what the plan adds, if the user gives them.
 const OPTIMIZE: &[&str] = &["-O", "--optimize"];
-const STANDARD: &[&str] = &["-std", "--std"];
 const THREADS: &[&str] = &["-t", "--threads"];
 const DEVICE_DEBUG: &[&str] = &["-G", "--device-debug"];
 const LINE_INFO: &[&str] = &["-lineinfo", "--generate-line-info"];
@@ -33,7 +33,9 @@ pub fn add_step(
 ) -> Result<PathBuf> {
     let toolchain = planner.inputs.toolchain;
     let nvcc = Nvcc::needed_by(planner, &context.build_target.place)?;
-    let flags = UserFlags::of(context.build_target, source, planner.inputs.env)?;
+    let (flags, cppflags) = user_flags(planner, context, source)?;
+    let gencodes = Gencode::for_source(planner, context.build_target, source, &flags)?;
+    warn_of_arch_flags(planner, context, source, &flags);
     check_compression(planner, nvcc.toolkit, &flags)?;
     let host = toolchain.cuda_host_compiler(flags.all())?;
 
@@ -44,11 +46,59 @@ pub fn add_step(
         nvcc,
         host: &host,
         flags,
-        archs: toolchain.cuda_archs(&source.archs)?,
+        cppflags,
+        gencodes,
     };
     let step = compile.step()?;
-    let for_editors = editor_command(&compile)?;
+    let for_editors = editor_command(&compile);
     Ok(planner.add_compile_step(context, source, &host, step, for_editors))
+}
+
+/// The user's flags for nvcc, and those in `CPPFLAGS`, without what would undo the source's needs.
+fn user_flags(
+    planner: &mut Planner,
+    context: &BuildTargetContext,
+    source: &SourceFile,
+) -> Result<(UserFlags, Vec<String>)> {
+    let in_manifest = UserFlags::with(context.build_target, source, Vec::new());
+    let standard = in_manifest.standard.as_deref().and_then(Standard::parse);
+    let standard = standard.or_else(|| context.oldest_cxx_standard());
+    let mut env = EnvFlags::new(planner, context, standard, &[]);
+    let cppflags = env.read("CPPFLAGS")?;
+    let mut in_environment = Vec::new();
+    for variable in FLAG_VARIABLES {
+        in_environment.extend(env.read(variable)?);
+    }
+    for warning in env.warnings {
+        planner.warn(warning);
+    }
+    let flags = UserFlags::with(context.build_target, source, in_environment);
+    Ok((flags, cppflags))
+}
+
+/// Says what flags such as `-gencode` do to the wheel's list of architectures.
+fn warn_of_arch_flags(
+    planner: &mut Planner,
+    context: &BuildTargetContext,
+    source: &SourceFile,
+    flags: &UserFlags,
+) {
+    if !source.archs.is_empty() {
+        return;
+    }
+    if !flags.archs_in_manifest.is_empty() {
+        planner.warn(format!(
+            "the -gencode or -arch in the `nvccflags` of `{}` replaces the wheel's list of \
+             architectures; name them in `archs` instead",
+            context.build_target.name
+        ));
+    } else if !flags.archs_in_environment.is_empty() {
+        planner.warn(
+            "the -gencode or -arch in CUDAFLAGS or TORCH_NVCC_FLAGS adds to the wheel's list of \
+             architectures; --cuda-archs or `archs` replaces the list"
+                .to_owned(),
+        );
+    }
 }
 
 /// All that decides how one source is compiled.
@@ -60,7 +110,9 @@ pub struct CudaCompile<'c> {
     /// nvcc's host compiler.
     pub host: &'c Compiler,
     pub flags: UserFlags,
-    archs: ArchList,
+    /// The flags of `CPPFLAGS`.
+    pub cppflags: Vec<String>,
+    gencodes: Vec<Gencode>,
 }
 
 impl CudaCompile<'_> {
@@ -73,12 +125,18 @@ impl CudaCompile<'_> {
 
         let mut builder = self.nvcc.command(self.planner, self.host);
         self.add_default_flags(&mut builder);
-        builder.args(self.archs.gencode_flags());
-        if self.context.build_target.rdc {
+        let is_lto = self.flags.lto || self.gencodes.iter().any(|it| it.lto);
+        let spell = if is_lto {
+            Gencode::lto_flag
+        } else {
+            Gencode::flag
+        };
+        builder.args(unique(self.gencodes.iter().map(spell)));
+        if self.context.build_target.rdc || is_lto {
             builder.arg("-rdc=true");
         }
         self.add_include_dirs(&mut builder);
-        self.add_project_flags(&mut builder)?;
+        self.add_project_flags(&mut builder);
         builder.path_option("-o", &object).arg("-c");
 
         // sccache hashes the source's absolute path, so no other checkout would ever hit. It does
@@ -100,11 +158,25 @@ impl CudaCompile<'_> {
         })
     }
 
-    /// Adds the profile's flags and the C++ standard, except where the user gives the same option:
+    /// The C++ standard as nvcc names it. `None` leaves it to nvcc.
+    pub fn standard(&self) -> Option<String> {
+        let name = self
+            .flags
+            .standard
+            .clone()
+            .or(self.context.cxx_standard())?;
+        Some(Standard::parse(&name).map_or(name, |known| known.for_nvcc()))
+    }
+
+    /// Adds the C++ standard and the profile's flags, except where the user gives the same option:
     /// nvcc warns if it gets one twice.
     fn add_default_flags(&self, builder: &mut CommandBuilder) {
+        let keeps_asserts = self.context.usage.outside().any(|it| it.keeps_cuda_asserts);
         for flag in self.planner.profile_flags() {
-            let is_overridden = flag.starts_with("-O") && self.flags.has_option(OPTIMIZE);
+            let is_overridden = match flag {
+                "-DNDEBUG" => keeps_asserts,
+                _ => flag.starts_with("-O") && self.flags.has_option(OPTIMIZE),
+            };
             if !is_overridden {
                 builder.arg(flag);
             }
@@ -112,11 +184,8 @@ impl CudaCompile<'_> {
         if self.planner.inputs.debug && !self.flags.has_option(DEVICE_DEBUG) {
             builder.arg("-lineinfo");
         }
-        if let Some(standard) = self.context.cxx_standard()
-            && !self.flags.has_option(STANDARD)
-        {
-            // nvcc has no GNU dialects.
-            builder.arg(format!("-std={}", standard.replace("gnu", "c")));
+        if let Some(standard) = self.standard() {
+            builder.arg(format!("-std={standard}"));
         }
     }
 
@@ -135,19 +204,18 @@ impl CudaCompile<'_> {
     }
 
     /// Adds the flags of dependencies, of the manifest and of the environment. The last one wins.
-    fn add_project_flags(&self, builder: &mut CommandBuilder) -> Result<()> {
+    fn add_project_flags(&self, builder: &mut CommandBuilder) {
+        let host_flags = self.planner.dependency_flags(self.context, self.source);
+        builder.flags_quoted(&host_flags, quote_host_flag);
         for dependency in self.context.usage.outside() {
-            builder.flags_quoted(&dependency.compile_flags, quote_host_flag);
             builder.flags(&dependency.nvcc_flags);
         }
         let defines = self.planner.define_flags(self.context, self.source);
         builder.flags_quoted(&defines, quote_host_flag);
         builder.flags(self.flags.in_manifest());
 
-        let cppflags = self.planner.inputs.env.words("CPPFLAGS")?;
-        builder.flags_quoted(&cppflags, quote_host_flag);
+        builder.flags_quoted(&self.cppflags, quote_host_flag);
         builder.flags(self.flags.in_environment());
-        Ok(())
     }
 
     /// Adds the flags that keep directories, temporary names and random numbers out of the object.
@@ -192,7 +260,7 @@ impl CudaCompile<'_> {
         }
         Threads::Flag {
             name: "--threads",
-            most: self.archs.iter().len(),
+            most: self.gencodes.len(),
         }
     }
 
@@ -202,7 +270,7 @@ impl CudaCompile<'_> {
         } else {
             1
         };
-        let arch_count = self.archs.iter().len() as u64;
+        let arch_count = self.gencodes.len() as u64;
         let seconds = 2 + 2 * arch_count * weight;
         Cost::guess(seconds as f64, 1500 * weight)
     }

@@ -1,8 +1,6 @@
 //! How `compile_commands.json` describes a CUDA source. Editors parse with clang, which refuses
 //! nvcc's flags.
 
-use anyhow::Result;
-
 use super::compile::CudaCompile;
 use super::quoting::is_preprocessor_flag;
 
@@ -24,7 +22,7 @@ const IMITATE_NVCC: [&str; 10] = [
 ];
 
 /// The command that editors are shown in place of nvcc's.
-pub fn editor_command(compile: &CudaCompile) -> Result<Vec<String>> {
+pub fn editor_command(compile: &CudaCompile) -> Vec<String> {
     let planner = compile.planner;
     let context = compile.context;
     let mut words = compile.host.tool.argv();
@@ -33,26 +31,24 @@ pub fn editor_command(compile: &CudaCompile) -> Result<Vec<String>> {
     let (major, minor) = compile.nvcc.toolkit.version.pair();
     words.push(format!("-D__CUDACC_VER_MAJOR__={major}"));
     words.push(format!("-D__CUDACC_VER_MINOR__={minor}"));
-    let standard = context.cxx_standard();
+    let standard = compile.flags.standard.clone().or(context.cxx_standard());
     words.push(format!("-std={}", standard.as_deref().unwrap_or("gnu++17")));
 
     for dir in planner.compiler_include_dirs(context, compile.host) {
         words.push(format!("-I{}", planner.roots.spell(&dir)));
     }
-    for dependency in context.usage.outside() {
-        words.extend_from_slice(&dependency.compile_flags);
-    }
+    words.extend(planner.dependency_flags(context, compile.source));
     words.extend(planner.define_flags(context, compile.source));
-    words.extend(planner.inputs.env.words("CPPFLAGS")?);
+    words.extend_from_slice(&compile.cppflags);
 
     let of_dependencies = context.usage.outside().flat_map(|it| &it.nvcc_flags);
     for flag in of_dependencies.chain(compile.flags.all()) {
-        if is_preprocessor_flag(flag) || flag.starts_with("-std=") {
+        if is_preprocessor_flag(flag) {
             words.push(flag.clone());
         }
     }
 
     words.push("-c".to_owned());
     words.push(planner.roots.spell(&compile.source.path));
-    Ok(words)
+    words
 }

@@ -2,13 +2,15 @@
 //!
 //! `compile` plans nvcc's run on one source, and `editor` the command that editors are shown in its
 //! place. `device_link` joins relocatable device code before the host compiler links the binary.
-//! Both start their commands with `nvcc`, and read the user's flags through `flags`. `quoting` gets
-//! words safely through nvcc to the host compiler, and `host_flags` finds those that the user sends.
+//! Both start their commands with `nvcc`, and read the user's flags through `flags`. `gencode` says
+//! which GPU code a source gets. `quoting` gets words safely through nvcc to the host compiler, and
+//! `host_flags` finds those that the user sends.
 
 mod compile;
 mod device_link;
 mod editor;
 mod flags;
+mod gencode;
 mod host_flags;
 mod nvcc;
 mod quoting;
@@ -19,6 +21,8 @@ use anyhow::Result;
 
 pub use quoting::for_host_compiler;
 
+use self::flags::UserFlags;
+use self::gencode::Gencode;
 use super::{Language, LinkInputs, Produces};
 use crate::detect::CompilerKind;
 use crate::manifest::{BuildTarget, SourceFile, SourceKind};
@@ -75,11 +79,9 @@ impl Language for Cuda {
     fn gpu_code(&self, planner: &Planner, build_target: &BuildTarget) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for source in cuda_sources(build_target) {
-            let archs = planner.inputs.toolchain.cuda_archs(&source.archs)?;
-            for (arch, code) in archs.iter() {
-                if code.machine {
-                    names.push(format!("sm_{}", arch.nvcc_name()));
-                }
+            let flags = UserFlags::of(build_target, source, planner.inputs.env)?;
+            for gencode in Gencode::for_source(planner, build_target, source, &flags)? {
+                names.extend(gencode.machine.iter().map(|name| format!("sm_{name}")));
             }
         }
         Ok(unique(names))

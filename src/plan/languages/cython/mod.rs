@@ -2,6 +2,15 @@
 //!
 //! Cython runs under `run_cython.py`, which lists the files that it opens. This file adds what that
 //! list cannot show: the files that would change the result by appearing.
+//!
+//! Cython leaves `# distutils:` comments to the build system, which needs them before it has run.
+//! So `imports` finds the files of a module, `statements` and `directives` read each one, and
+//! `cythonize` adds what they ask for to the build target.
+
+mod cythonize;
+mod directives;
+mod imports;
+mod statements;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,12 +19,13 @@ use anyhow::Result;
 
 use super::{Language, Produces};
 use crate::detect::{Program, Tool};
-use crate::manifest::{SourceFile, WrapperLanguage};
+use crate::manifest::{BuildTarget, SourceFile, SourceKind, WrapperLanguage};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
 use crate::plan::{Cost, Discovery, Planner, Step, unique, with_suffix};
 use crate::sys::digest::Digest;
 use crate::sys::glob::Glob;
+use crate::sys::paths::normalize;
 
 /// The text of the script that runs Cython.
 const RUNNER: &str = include_str!("run_cython.py");
@@ -23,11 +33,22 @@ const RUNNER: &str = include_str!("run_cython.py");
 /// The files that make a directory a package to Cython.
 const PACKAGE_MARKERS: [&str; 3] = ["__init__.py", "__init__.pyx", "__init__.pxd"];
 
+/// The flag that makes Cython write C++.
+const CXX_FLAG: &str = "--cplus";
+
 pub struct Cython;
 
 impl Language for Cython {
     fn produces(&self) -> Produces {
         Produces::Source
+    }
+
+    fn complete(&self, planner: &mut Planner, build_targets: &mut [BuildTarget]) -> Result<()> {
+        for warning in cythonize::apply_directives(planner, build_targets)? {
+            planner.warn(warning);
+        }
+        build_targets.iter_mut().for_each(make_overflow_wrap);
+        Ok(())
     }
 
     fn add_steps(
@@ -48,6 +69,25 @@ impl Language for Cython {
         context.after.push(output_dir.clone());
         context.include_dirs.push(output_dir);
         Ok(generated)
+    }
+}
+
+/// Compiles the modules with `-fwrapv`. Under cythonize they get it among Python's own flags, so
+/// their `cdef int` arithmetic wraps around.
+fn make_overflow_wrap(build_target: &mut BuildTarget) {
+    let mut written = build_target
+        .flags
+        .cflags
+        .iter()
+        .chain(&build_target.flags.cxxflags);
+    if written.any(|flag| flag == "-fno-wrapv" || flag == "-ftrapv") {
+        return;
+    }
+    for source in &mut build_target.sources {
+        if source.kind == SourceKind::Cython {
+            source.flags.cflags.insert(0, "-fwrapv".to_owned());
+            source.flags.cxxflags.insert(0, "-fwrapv".to_owned());
+        }
     }
 }
 
@@ -73,14 +113,13 @@ struct CythonModule<'m> {
 impl<'m> CythonModule<'m> {
     fn new(planner: &'m Planner, context: &'m BuildTargetContext, source: &'m SourceFile) -> Self {
         let build_target = context.build_target;
-        let text = planner.inputs.files.read_text(&source.path);
         Self {
             planner,
             context,
             source,
             output_dir: planner.intermediate_path("cython", &build_target.name, &source.path),
             is_cxx: build_target.language == WrapperLanguage::Cxx
-                || text.is_ok_and(|text| asks_for_cxx(&text)),
+                || flags_of(build_target, source).any(|flag| flag == CXX_FLAG || flag == "-+"),
         }
     }
 
@@ -105,15 +144,20 @@ impl<'m> CythonModule<'m> {
         builder.discovery(Discovery::JsonList(list_of_reads));
 
         if self.is_cxx {
-            builder.arg("--cplus");
+            builder.arg(CXX_FLAG);
+        }
+        if self.planner.inputs.settings.free_threaded && cython.version.pair() >= (3, 1) {
+            builder.arg("-Xfreethreading_compatible=True");
         }
         builder.args(["--module-name", &build_target.name]);
-        builder.implicit_search_dirs(self.package_root());
+        builder.implicit_search_dirs([package_root(self.planner, &self.source.path)]);
         for dir in self.include_dirs(cython) {
             builder.include_dir(dir);
         }
         builder.flags(&build_target.flags.cythonflags);
         builder.flags(&self.source.flags.cythonflags);
+        // cythonize searches the project's directory too.
+        builder.include_dir(&roots.source);
         builder.path_option("-o", &self.generated_source());
         builder.input(&self.source.path);
 
@@ -130,7 +174,7 @@ impl<'m> CythonModule<'m> {
 
     /// The directories to give Cython with `-I`.
     fn include_dirs<'d>(&'d self, cython: &'d Tool) -> Vec<&'d Path> {
-        let mut dirs: Vec<_> = self.import_roots().collect();
+        let mut dirs: Vec<_> = import_roots(self.planner).collect();
         dirs.extend(self.planner.translator_include_dirs(self.context));
         dirs.extend(cython.include_dirs.iter().map(PathBuf::as_path));
         unique(dirs)
@@ -154,49 +198,83 @@ impl<'m> CythonModule<'m> {
             builder.implicit_search_dirs([site.to_owned(), site.join("Cython/Includes")]);
         }
 
-        for path in self.own_declarations() {
-            if planner.exists(&path) {
-                builder.implicit_input(&path);
-            }
+        for path in own_declarations(planner, self.context.build_target, self.source) {
+            builder.implicit_input(&path);
         }
         Ok(())
     }
-
-    /// The places of the module's own `.pxd`, which Cython reads without a `cimport`: under the
-    /// module's dotted name, and beside the source.
-    fn own_declarations(&self) -> Vec<PathBuf> {
-        let module_path = self.context.build_target.name.replace('.', "/");
-        let mut paths: Vec<_> = self
-            .import_roots()
-            .map(|root| root.join(&module_path))
-            .collect();
-        paths.push(self.source.path.clone());
-        unique(paths.iter().map(|path| path.with_extension("pxd")))
-    }
-
-    /// The directories that hold the project's top-level packages.
-    fn import_roots(&self) -> impl Iterator<Item = &Path> {
-        let packages = &self.planner.inputs.settings.packages;
-        packages.iter().filter_map(|package| package.parent())
-    }
-
-    /// The directory above the source's outermost package, which Cython searches first.
-    fn package_root(&self) -> Option<&Path> {
-        let is_package = |dir: &Path| {
-            PACKAGE_MARKERS
-                .iter()
-                .any(|marker| self.planner.exists(&dir.join(marker)))
-        };
-        let mut parents = self.source.path.ancestors().skip(1);
-        parents.find(|dir| !is_package(dir))
-    }
 }
 
-/// Whether the comments at the top of a module hold `# distutils: language = c++`, which Cython
-/// leaves to the build system.
-fn asks_for_cxx(text: &str) -> bool {
-    text.lines()
-        .map(str::trim)
-        .take_while(|line| line.is_empty() || line.starts_with('#'))
-        .any(|line| line.replace([' ', '\t'], "") == "#distutils:language=c++")
+/// The flags that Cython is given for `source`.
+fn flags_of<'f>(
+    build_target: &'f BuildTarget,
+    source: &'f SourceFile,
+) -> impl Iterator<Item = &'f String> {
+    build_target
+        .flags
+        .cythonflags
+        .iter()
+        .chain(&source.flags.cythonflags)
+}
+
+/// The directories in which Cython looks for what `source` imports, after its package's root.
+/// Cython's own declarations are left out.
+fn search_path(
+    planner: &Planner,
+    build_target: &BuildTarget,
+    source: &SourceFile,
+    include_dirs: &[PathBuf],
+) -> Vec<PathBuf> {
+    let project = &planner.roots.source;
+    let mut dirs: Vec<_> = import_roots(planner).map(Path::to_owned).collect();
+    dirs.extend_from_slice(include_dirs);
+    let mut flags = flags_of(build_target, source).map(String::as_str);
+    while let Some(flag) = flags.next() {
+        let dir = match flag {
+            "-I" | "--include-dir" => flags.next(),
+            _ => flag
+                .strip_prefix("-I")
+                .or(flag.strip_prefix("--include-dir=")),
+        };
+        dirs.extend(dir.map(|dir| normalize(&project.join(dir))));
+    }
+    dirs.push(project.clone());
+    let site_dirs = planner.inputs.python.interpreter.site_dirs.paths();
+    dirs.extend(site_dirs.map(Path::to_owned));
+    unique(dirs)
+}
+
+/// The module's own `.pxd` files, which Cython reads without a `cimport`: under the module's dotted
+/// name, and beside the source.
+fn own_declarations(
+    planner: &Planner,
+    build_target: &BuildTarget,
+    source: &SourceFile,
+) -> Vec<PathBuf> {
+    let module_path = build_target.name.replace('.', "/");
+    let mut paths: Vec<_> = import_roots(planner)
+        .map(|root| root.join(&module_path))
+        .collect();
+    paths.push(source.path.clone());
+    let declarations = paths.iter().map(|path| path.with_extension("pxd"));
+    unique(declarations.filter(|path| planner.exists(path)))
+}
+
+/// The directories that hold the project's top-level packages.
+fn import_roots<'p>(planner: &Planner<'p>) -> impl Iterator<Item = &'p Path> + use<'p> {
+    let packages = &planner.inputs.settings.packages;
+    packages.iter().filter_map(|package| package.parent())
+}
+
+/// The directory above the outermost package of `file`, which Cython searches first.
+fn package_root<'f>(planner: &Planner, file: &'f Path) -> &'f Path {
+    let is_package = |dir: &Path| {
+        PACKAGE_MARKERS
+            .iter()
+            .any(|marker| planner.exists(&dir.join(marker)))
+    };
+    let mut parents = file.ancestors().skip(1);
+    parents
+        .find(|dir| !is_package(dir))
+        .unwrap_or(Path::new("/"))
 }

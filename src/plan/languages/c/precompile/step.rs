@@ -53,7 +53,7 @@ pub fn add(
     sample: &SourceFile,
     headers: &[String],
 ) -> Result<PrecompiledHeaders> {
-    let Invocation { compiler, step } = Invocation::of(planner, context, sample)?;
+    let Invocation { compiler, step, .. } = Invocation::of(planner, context, sample)?;
     let is_requested = context.build_target.precompile == Some(true);
     let identity = identity(&planner.roots, headers, is_requested);
     let dir_name = Digest::of_value(&(context.build_target.name.as_str(), &step.key, &identity));
