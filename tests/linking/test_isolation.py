@@ -166,3 +166,9 @@ def test_a_library_with_symbol_versions_loads(xbuild, tmp_path, venv):
     files = {"native/right.c": "", "core/core.c": "int right(void) { return 2; }", "core.map": "CORE_1 { right; };"}
     project = calc.create(tmp_path / "calc", files, f'{LIBRARY}ldflags = ["-Wl,--version-script=core.map"]')
     assert calc.answer(venv, xbuild.wheel(project)) == 42
+
+
+def test_a_module_outside_any_package_gets_its_own_library(xbuild, tmp_path, venv):
+    venv.install(xbuild.wheel(project_with_core(tmp_path, "one", 1, TABLES)))
+    project = project_with_core(tmp_path, "two", 2, TABLES.replace("{name}._core", "_core"))
+    assert venv.install(xbuild.wheel(project)).run("import one, _core; print(_core.answer())") == "22"
