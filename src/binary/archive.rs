@@ -1,5 +1,8 @@
 //! Static libraries.
 
+use std::path::Path;
+
+use anyhow::Result;
 use fs_err::File;
 use object::ReadCache;
 use object::read::archive::ArchiveFile;
@@ -16,4 +19,14 @@ pub fn platform_of_objects(file: &File) -> Option<ElfPlatform> {
     let mut header = [0; 64];
     file.fill(offset, &mut header).ok()?;
     Some(Elf::parse(&header.as_slice()).ok()?.target)
+}
+
+/// The symbols that a static library's index lists.
+pub fn defined_symbols(path: &Path) -> Result<Vec<String>> {
+    let cache = ReadCache::new(File::open(path)?.into_file());
+    let mut names = Vec::new();
+    for symbol in ArchiveFile::parse(&cache)?.symbols()?.into_iter().flatten() {
+        names.push(String::from_utf8_lossy(symbol?.name()).into_owned());
+    }
+    Ok(names)
 }

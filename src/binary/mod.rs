@@ -2,13 +2,16 @@
 //!
 //! `format` tells the formats apart. `elf` reads and patches the binaries of Linux, and `macho`
 //! reads those of macOS. Both read through `ReadAt`, so a binary can be a file or a wheel's member.
-//! `archive` looks into static libraries.
+//! `archive` looks into static libraries, `objects` into object files, and `demangle` spells C++
+//! symbols for people.
 
 pub mod archive;
+pub mod demangle;
 pub mod elf;
 mod format;
 pub mod link_inputs;
 pub mod macho;
+pub mod objects;
 mod read_at;
 
 use anyhow::{Result, bail};

@@ -4,8 +4,11 @@
 //! prebuilt files can still yield anything. So the binaries themselves have the last word. `native`
 //! reads each one once. `platform` checks its processor and system, and `modules` that Python can
 //! import it. `gpu_code` checks the output of a link for the architectures that were asked for.
+//!
+//! `load` needs no target, and takes any tool's finished wheel. It follows the dynamic loader.
 
 mod gpu_code;
+pub mod load;
 mod modules;
 mod native;
 mod platform;

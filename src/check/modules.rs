@@ -76,7 +76,7 @@ pub fn check_member(file: &NativeFile, expected: &Expectation) -> Result<()> {
 }
 
 /// The last part of the module's dotted name. `demo/__init__.abi3.so` is the module `demo`.
-fn module_name(member: &str) -> &str {
+pub fn module_name(member: &str) -> &str {
     member
         .rsplit('/')
         .filter_map(|part| part.split('.').next())
@@ -85,9 +85,12 @@ fn module_name(member: &str) -> &str {
 }
 
 fn exports_its_init_function(file: &NativeFile) -> bool {
-    let module = module_name(file.member);
-    let mut exports = file
-        .init_functions
+    initialises(&file.init_functions, module_name(file.member))
+}
+
+/// Whether one of `init_functions` is the one that Python calls for `module`.
+pub fn initialises(init_functions: &[String], module: &str) -> bool {
+    let mut exports = init_functions
         .iter()
         .filter_map(|export| export.split_once('_'));
     // A name outside ASCII is exported in Punycode, behind a `U`.

@@ -109,7 +109,7 @@ impl<'a> NativeFile<'a> {
     }
 }
 
-fn is_init_function(name: &str) -> bool {
+pub fn is_init_function(name: &str) -> bool {
     (name.starts_with("PyInit") && name.contains('_')) || name.starts_with("PyModExport")
 }
 

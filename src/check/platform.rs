@@ -83,17 +83,18 @@ fn replaces_needed_binary(file: &NativeFile, built_for: BuiltFor) -> bool {
     }
     let would_be_imported =
         file.is_extension_module() && file.module_tag().is_none_or(|tag| tag == "abi3");
-    // A path such as `helpers/arm64/m.so` shows that the project knows what the file is.
-    let arch = built_for.arch;
-    let names_its_arch = [arch.name(), arch.apple_name()]
-        .iter()
-        .any(|name| file.member.contains(name));
-    would_be_imported && !names_its_arch
+    would_be_imported && !names_arch(file.member, built_for.arch)
+}
+
+/// Whether a path such as `helpers/arm64/m.so` shows that the project knows what the file is.
+pub fn names_arch(member: &str, arch: Arch) -> bool {
+    let names = [arch.name(), arch.apple_name()];
+    names.iter().any(|name| member.contains(name))
 }
 
 /// A member's file name without its directory, its suffixes and any words for a platform. So
 /// `x64/libfoo.so.1` and `libfoo-linux-aarch64.so` both give `libfoo`.
-fn name_on_any_platform(member: &str) -> String {
+pub fn name_on_any_platform(member: &str) -> String {
     const PLATFORM_WORDS: [&str; 11] = [
         "x86", "64", "x64", "amd64", "armv7", "armv8", "armhf", "linux", "gnu", "glibc", "musl",
     ];

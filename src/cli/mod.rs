@@ -20,6 +20,7 @@ use crate::ui::{Ui, Verbosity};
 mod build;
 mod build_flags;
 mod cache;
+mod check;
 mod cmake;
 mod completions;
 mod configure;
@@ -77,6 +78,7 @@ enum Command {
     Wheel(wheel::Args),
     Repair(repair::Args),
     Sdist(sdist::Args),
+    Check(check::Args),
     Inspect(inspect::Args),
     Index(index::Args),
     Cache(cache::Args),
@@ -95,6 +97,7 @@ impl Command {
             Self::Cmake(args) => cmake::run(args, env, ui),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
+            Self::Check(args) => check::run(args, env, ui),
             Self::Inspect(args) => inspect::run(args, env, ui),
             Self::Repair(args) => repair::run(args, env, ui),
             Self::Sdist(args) => sdist::run(args, env, ui),

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::build_flags::BuildFlags;
 use super::stages::{Goal, Stages};
-use crate::pipeline::Request;
+use crate::pipeline::{LoadCheck, Request};
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 use crate::ui::Ui;
@@ -27,6 +27,9 @@ pub struct Args {
     /// Install each wheel, import its modules and run its tests, and write only those that pass
     #[arg(long, conflicts_with_all = ["editable", "metadata_only"])]
     test: bool,
+    /// Write the wheels without checking that their binaries will load
+    #[arg(long)]
+    no_check: bool,
     /// Say why each step runs again
     #[arg(long)]
     explain: bool,
@@ -45,6 +48,11 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         out: args.out.map(|dir| env.absolute(dir)),
         repair: args.repair,
         test: args.test,
+        load_check: if args.no_check {
+            LoadCheck::Skip
+        } else {
+            LoadCheck::Refuse
+        },
         editable: args.editable,
         metadata_only: args.metadata_only,
         ..args.flags.request(env)?

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::caching::Watched;
 use super::prefix::entries;
 use super::{Detector, Tool};
 use crate::sys::error::failure;
+use crate::sys::watched::Watched;
 
 /// The status with which `pyenv which` says that no version has a command.
 const PYENV_NO_COMMAND: i32 = 127;

@@ -1,5 +1,6 @@
 //! ELF libraries and executables, with the facts that every step needs.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use rayon::prelude::*;
 use super::blob::{Blob, Spool};
 use super::file_name;
 use crate::binary::elf::{Elf, Linking};
-use crate::binary::{Format, sniff};
+use crate::binary::{Format, SNIFF_LENGTH, sniff};
 use crate::package::Member;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -55,8 +56,16 @@ impl Binary {
     }
 
     /// `None` for an ELF file that is never loaded.
-    pub(super) fn of_file(path: &Path) -> Result<Option<Self>> {
+    pub fn of_file(path: &Path) -> Result<Option<Self>> {
         Self::read(&path.to_string_lossy(), Blob::of_file(path)?)
+    }
+
+    /// Whether there is a file at `path` that starts like an ELF file.
+    pub fn is_elf_file(path: &Path) -> bool {
+        let mut start = Vec::new();
+        let read = |file: std::fs::File| file.take(SNIFF_LENGTH as u64).read_to_end(&mut start);
+        let is_readable = path.is_file() && std::fs::File::open(path).and_then(read).is_ok();
+        is_readable && sniff(&start) == Some(Format::Elf)
     }
 
     /// Reads more of the file. An error names the file.
@@ -100,8 +109,8 @@ fn with_elf<T>(path: &str, blob: &Blob, read: impl FnOnce(&Elf) -> Result<T>) ->
 #[derive(Default)]
 pub struct ElfMembers<'a> {
     pub binaries: Vec<MemberBinary<'a>>,
-    /// The paths of the malformed files that the caller accepted as data.
-    pub malformed: Vec<&'a str>,
+    /// The malformed files that the caller accepted as data: each one's path, and what is wrong.
+    pub malformed: Vec<(&'a str, anyhow::Error)>,
 }
 
 /// Reads the members that are libraries or executables, whatever their names. A malformed one is
@@ -118,7 +127,7 @@ pub fn read_binaries<'a>(
         match Binary::read(&member.path, blob) {
             Ok(Some(binary)) => Ok(ElfKind::Loadable(Box::new(binary))),
             Ok(None) => Ok(ElfKind::NeverLoaded),
-            Err(_) if is_data(&member.path) => Ok(ElfKind::MalformedData),
+            Err(error) if is_data(&member.path) => Ok(ElfKind::MalformedData(error)),
             Err(error) => Err(error),
         }
     };
@@ -136,7 +145,7 @@ pub fn read_binaries<'a>(
                     found.binaries.push(MemberBinary { member, binary });
                 }
                 ElfKind::NeverLoaded => {}
-                ElfKind::MalformedData => found.malformed.push(&member.path),
+                ElfKind::MalformedData(error) => found.malformed.push((&member.path, error)),
             }
         }
         budget.check()?;
@@ -148,7 +157,7 @@ pub fn read_binaries<'a>(
 enum ElfKind {
     Loadable(Box<Binary>),
     NeverLoaded,
-    MalformedData,
+    MalformedData(anyhow::Error),
 }
 
 fn starting_like_elf<'a>(members: impl Iterator<Item = &'a Member>) -> Result<Vec<&'a Member>> {

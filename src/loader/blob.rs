@@ -24,6 +24,7 @@ enum Storage {
     Bytes(Arc<[u8]>),
     /// A [`Spool`]'s file, and the offset in it.
     Spooled(Arc<std::fs::File>, u64),
+    Stream(Arc<dyn package::ContentStream>),
 }
 
 /// A file's bytes and the patches that are to be laid over them, in order. Cheap to clone.
@@ -89,14 +90,13 @@ impl Blob {
         let storage = match content {
             MemberContent::File { path, .. } => return Self::of_file(path),
             MemberContent::Bytes(bytes) => Storage::Bytes(bytes.clone()),
-            MemberContent::Archived(_) | MemberContent::Stream(_) => {
-                spool.add(content).with_context(|| {
-                    format!(
-                        "cannot unpack {content} into {} (set TMPDIR to choose another)",
-                        spool.directory.display()
-                    )
-                })?
-            }
+            MemberContent::Stream(stream) => Storage::Stream(stream.clone()),
+            MemberContent::Archived(_) => spool.add(content).with_context(|| {
+                format!(
+                    "cannot unpack {content} into {} (set TMPDIR to choose another)",
+                    spool.directory.display()
+                )
+            })?,
         };
         Ok(Self {
             original: content.clone(),
@@ -124,6 +124,7 @@ impl Blob {
         let bytes: Box<dyn ReadAt + Send> = match &self.storage {
             Storage::File(path, _) => Box::new(fs_err::File::open(path)?),
             Storage::Bytes(bytes) => Box::new(InMemory(bytes.clone())),
+            Storage::Stream(stream) => stream.open_at()?,
             Storage::Spooled(file, start) => Box::new(SpoolRange {
                 file: file.clone(),
                 start: *start,
@@ -138,15 +139,9 @@ impl Blob {
 
     /// A digest that changes whenever the bytes under the patches do. For a file, their SHA-256.
     pub fn original_digest(&self, fingerprints: &Fingerprints) -> io::Result<Digest> {
-        match &self.original {
-            MemberContent::File { path, .. } => {
-                let digest = fingerprints.digest(path)?;
-                self.check_unchanged()?;
-                Ok(digest)
-            }
-            MemberContent::Stream(source) => Ok(source.identity()),
-            content => content.digest(),
-        }
+        let digest = self.original.identity(fingerprints)?;
+        self.check_unchanged()?;
+        Ok(digest)
     }
 
     /// The patched bytes as a member's content. They are made only when that is read.
@@ -227,6 +222,10 @@ impl package::ContentStream for PatchedBlob {
             bytes: Patch::whole(self.blob.size()).over(self.blob.open()?),
             left: self.blob.size(),
         }))
+    }
+
+    fn open_at(&self) -> io::Result<Box<dyn ReadAt + Send>> {
+        self.blob.open()
     }
 }
 

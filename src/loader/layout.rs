@@ -88,6 +88,22 @@ impl InstallLayout {
         path.parent().unwrap_or(&self.site_packages).to_owned()
     }
 
+    /// Whether a member is installed as a command on `PATH`.
+    pub fn is_on_path(&self, member: &str) -> bool {
+        self.dir_of(member) == Path::new(IMAGINARY_PREFIX).join("bin")
+    }
+
+    /// The path of a member below site-packages, if it is installed there.
+    pub fn in_site_packages(&self, member: &str) -> Option<String> {
+        let path = self.path_of(member);
+        Some(
+            path.strip_prefix(&self.site_packages)
+                .ok()?
+                .to_str()?
+                .to_owned(),
+        )
+    }
+
     /// Whether the relative path from one directory to another is the same in every installation.
     /// The path down from the prefix to site-packages is not, since it holds Python's version.
     pub fn has_fixed_path(&self, from: &Path, to: &Path) -> bool {

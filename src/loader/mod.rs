@@ -13,7 +13,7 @@ pub mod policy;
 mod search;
 mod system_dirs;
 
-pub use binary::{Binary, MemberBinary, read_binaries};
+pub use binary::{Binary, ElfMembers, MemberBinary, read_binaries};
 pub use blob::Blob;
 pub use layout::InstallLayout;
 pub use search::{ExternalLibrary, LibraryHit, LibrarySearch, RunPathDirs, SearchDirs};

@@ -101,7 +101,7 @@ static NEVER_COPIED_GLOBS: LazyLock<Vec<(Glob, OutsideReason)>> = LazyLock::new(
 });
 
 /// Where the frameworks keep their libraries, under site-packages.
-const FRAMEWORK_DIRS: [&str; 3] = ["torch/lib", "tensorflow", "tensorflow/python"];
+pub const FRAMEWORK_DIRS: [&str; 3] = ["torch/lib", "tensorflow", "tensorflow/python"];
 
 /// Why a library of this name stays outside whatever the options are, `--include` apart.
 pub fn never_copied(name: &str) -> Option<OutsideReason> {

@@ -1,8 +1,8 @@
 //! Finds a library by name as the loader does: among the members, and on this machine.
 
 use std::cell::{Cell, LazyCell, RefCell};
-use std::collections::HashMap;
-use std::io::Read;
+use std::collections::{HashMap, HashSet};
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::binary::{Binary, MemberBinary};
 use super::layout::InstallLayout;
 use super::{file_name, system_dirs};
-use crate::binary::{Format, SNIFF_LENGTH, sniff};
+
 use crate::run_path::expand_origin;
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
@@ -102,7 +102,10 @@ pub struct LibrarySearch<'a> {
     cached_dirs: LazyCell<HashMap<String, Vec<PathBuf>>>,
     /// The files read so far, by real path. `None` for one that is never loaded.
     files: RefCell<HashMap<PathBuf, Option<Arc<Binary>>>>,
+    /// Files of this machine that will not be there when the members are installed.
+    absent_files: HashSet<PathBuf>,
     probes: Cell<usize>,
+    probed_paths: RefCell<HashSet<PathBuf>>,
 }
 
 impl<'a> LibrarySearch<'a> {
@@ -137,8 +140,37 @@ impl<'a> LibrarySearch<'a> {
             default_dirs,
             cached_dirs: LazyCell::new(|| system_dirs::cached_dirs(ETC.as_ref())),
             files: RefCell::default(),
+            absent_files: HashSet::new(),
             probes: Cell::new(0),
+            probed_paths: RefCell::default(),
         }
+    }
+
+    /// Makes the search pass over these files of this machine, given by their real paths.
+    pub fn without(self, absent_files: HashSet<PathBuf>) -> Self {
+        Self {
+            absent_files,
+            ..self
+        }
+    }
+
+    /// The paths that the answers so far depend on: each place that was tried, and the loader's
+    /// configuration.
+    pub fn paths_consulted(&self) -> Vec<PathBuf> {
+        let configuration = ["ld.so.cache", "ld.so.conf", "ld.so.conf.d"];
+        let configuration = configuration.map(|name| Path::new(ETC).join(name));
+        let probed = self.probed_paths.borrow();
+        probed.iter().cloned().chain(configuration).collect()
+    }
+
+    /// Every library that this machine's loader has in its cache, in the order of their names.
+    pub fn system_libraries(&self) -> Vec<PathBuf> {
+        let mut libraries = Vec::new();
+        for (name, dirs) in self.cached_dirs.iter() {
+            libraries.extend(dirs.iter().map(|dir| dir.join(name)));
+        }
+        libraries.sort_by(|a, b| (a.file_name(), a).cmp(&(b.file_name(), b)));
+        libraries
     }
 
     fn is_musl(&self) -> bool {
@@ -254,8 +286,9 @@ impl<'a> LibrarySearch<'a> {
         }
 
         // The host's linker scripts, such as its `libc.so`, are no fault of a foreign binary.
-        let may_hold_it =
-            |dir: &&PathBuf| is_allowed(dir) && (!self.is_foreign || is_elf(&dir.join(name)));
+        let may_hold_it = |dir: &&PathBuf| {
+            is_allowed(dir) && (!self.is_foreign || Binary::is_elf_file(&dir.join(name)))
+        };
         if let Some(hit) = self.find_in(name, self.configured_dirs.iter().filter(may_hold_it))? {
             return Ok(Some(hit));
         }
@@ -290,12 +323,17 @@ impl<'a> LibrarySearch<'a> {
     /// that is no library is an error, as it is to the loader.
     pub fn open(&self, path: &Path) -> Result<Option<LibraryHit>> {
         self.count_probes(1)?;
+        self.probed_paths.borrow_mut().insert(path.to_owned());
         if !path.is_file() {
             return Ok(None);
         }
         let real_path = fs_err::canonicalize(path)?;
         if let Some(index) = self.member_at(&real_path) {
             return Ok(Some(LibraryHit::Member(index)));
+        }
+
+        if self.absent_files.contains(&real_path) {
+            return Ok(None);
         }
 
         match self.read_once(&real_path)? {
@@ -356,11 +394,4 @@ fn substitute(entry: &str, name: &str, value: &str) -> String {
     entry
         .replace(&format!("${{{name}}}"), value)
         .replace(&format!("${name}"), value)
-}
-
-fn is_elf(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let read = |file: std::fs::File| file.take(SNIFF_LENGTH as u64).read_to_end(&mut start);
-    let is_readable = path.is_file() && std::fs::File::open(path).and_then(read).is_ok();
-    is_readable && sniff(&start) == Some(Format::Elf)
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::place::Located;
+use super::values::non_empty;
 use crate::sys::glob::{Glob, GlobError, IgnoreList};
 
 /// Compiles `glob`, which is all or part of what the user wrote as `written`.
@@ -17,6 +18,15 @@ pub fn ignore_list(lines: &[Located]) -> Result<IgnoreList> {
         list.push(line).map_err(|error| invalid(line, &error))?;
     }
     Ok(list)
+}
+
+/// The patterns of `allow-undefined`, checked to be globs.
+pub fn symbol_patterns(written: Vec<Located>) -> Result<Vec<String>> {
+    let check = |pattern: Located| match Glob::new(&pattern) {
+        Ok(_) => Ok(pattern.to_string()),
+        Err(error) => Err(invalid(&pattern, &error)),
+    };
+    non_empty(written).into_iter().map(check).collect()
 }
 
 fn invalid(written: &Located, error: &GlobError) -> anyhow::Error {

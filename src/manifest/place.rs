@@ -22,6 +22,13 @@ pub struct Place {
     span: Range<usize>,
 }
 
+/// Two places in the one manifest are equal if they span the same text.
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        self.span == other.span
+    }
+}
+
 impl Place {
     pub(super) fn new(document: &Arc<Document>, span: Range<usize>) -> Self {
         Self {

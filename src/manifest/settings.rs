@@ -61,6 +61,8 @@ pub struct Settings {
     pub abi3: Option<Located<(u32, u32)>>,
     /// The extension modules are safe to run without the GIL.
     pub free_threaded: bool,
+    /// Patterns of symbols that any binary of the wheel may leave undefined.
+    pub allow_undefined: Vec<String>,
     /// `[tool.xbuild.cuda]`, or its defaults when CUDA is off.
     pub cuda: CudaSettings,
     /// The build targets: libraries, then extensions, then executables, each in file order.
@@ -211,6 +213,8 @@ pub struct BuildTarget {
     pub cxx_std: Option<Located>,
     pub flags: Flags,
     pub ldflags: Vec<String>,
+    /// Patterns of symbols that the process will supply.
+    pub allow_undefined: Vec<String>,
     /// Device code is relocatable, and needs a device link.
     pub rdc: bool,
     /// Whether to precompile headers. `None` leaves that to the plan.

@@ -10,9 +10,10 @@ use anyhow::{Context, Result};
 
 use super::archive::VerifiedEntry;
 use super::limits;
-use crate::binary::{self, Format, SNIFF_LENGTH};
+use crate::binary::{self, Format, ReadAt, SNIFF_LENGTH};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
+use crate::sys::fingerprints::Fingerprints;
 
 /// One file of a wheel or an sdist.
 #[derive(Clone)]
@@ -48,6 +49,9 @@ pub trait ContentStream: fmt::Display + Send + Sync {
     fn identity(&self) -> Digest;
 
     fn open(&self) -> io::Result<Box<dyn Read + Send + '_>>;
+
+    /// The same bytes, for a reader that wants only some of them.
+    fn open_at(&self) -> io::Result<Box<dyn ReadAt + Send>>;
 }
 
 impl Member {
@@ -133,6 +137,16 @@ impl MemberContent {
         match self {
             Self::Archived(entry) => Ok(entry.digest()),
             _ => Digest::of_reader(self.open()?),
+        }
+    }
+
+    /// A digest that changes whenever the bytes do, and costs little. Except for a stream, it is
+    /// their SHA-256.
+    pub fn identity(&self, fingerprints: &Fingerprints) -> io::Result<Digest> {
+        match self {
+            Self::File { path, .. } => fingerprints.digest(path),
+            Self::Stream(stream) => Ok(stream.identity()),
+            Self::Bytes(_) | Self::Archived(_) => self.digest(),
         }
     }
 

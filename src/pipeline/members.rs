@@ -42,7 +42,8 @@ impl Grid<'_> {
         for artifact in &variant.plan.artifacts {
             for member in artifact_members(artifact, exclusions)? {
                 let member = with_target_suffix(member, &variant.python);
-                generated.insert(with_release_stem(member, &stem))?;
+                let path = with_release_stem(&member.path, &stem);
+                generated.insert(Member { path, ..member })?;
             }
         }
 
@@ -132,11 +133,11 @@ fn scheme_dir(scheme: Scheme, stem: &str) -> String {
 }
 
 /// Gives the plan's `.data` and `.dist-info` directories their full names, as `demo-1.0.data`.
-fn with_release_stem(mut member: Member, stem: &str) -> Member {
-    if let Some((DATA_DIR | DIST_INFO_DIR, _)) = member.path.split_once('/') {
-        member.path.insert_str(0, stem);
+pub(super) fn with_release_stem(path: &str, stem: &str) -> String {
+    match path.split_once('/') {
+        Some((DATA_DIR | DIST_INFO_DIR, _)) => format!("{stem}{path}"),
+        _ => path.to_owned(),
     }
-    member
 }
 
 /// Gives an extension module the target's suffix in place of this machine's.

@@ -3,9 +3,9 @@
 //! `axes` spans the cells that the flags ask for, `choose` settles each as a `Target`, `variant`
 //! resolves the manifest and plans for it, and `grid` gathers the results. From then on a [`Grid`]
 //! carries the variants through `configure`, `build` and `pack`, and one that fails leaves the
-//! others going. Packing gathers `members`, has them checked against the target, and lets
-//! `portable` repair or relocate them. `editable`, `sdist` and `detect_report` serve the commands
-//! of those names. Under `--test`, `wheel_test` comes last.
+//! others going. Packing gathers `members`, has them checked against the target, lets `portable`
+//! repair or relocate them, and ends with `load_check`. Under `--test`, `wheel_test` follows.
+//! `editable`, `sdist` and `detect_report` serve the commands of those names.
 
 mod axes;
 mod build;
@@ -15,6 +15,7 @@ mod debug_archive;
 pub mod detect_report;
 mod editable;
 mod grid;
+mod load_check;
 mod members;
 mod pack;
 mod portable;
@@ -29,11 +30,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use axes::Axes;
+pub use load_check::LoadCheck;
 pub use pack::Packed;
 pub use sdist::make_sdist;
 pub use timings::Timings;
 pub use variant::{Summary, Variant};
 
+use crate::check::load::Finding;
 use crate::exec::{BuildReport, StepListener};
 use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, VersionFlags};
@@ -62,6 +65,7 @@ pub struct Request {
     pub repair: bool,
     /// Hold each wheel back until it has passed its tests.
     pub test: bool,
+    pub load_check: LoadCheck,
     /// Take nothing from an earlier build in the same directory.
     pub from_scratch: bool,
 }
@@ -70,6 +74,8 @@ pub struct Request {
 pub trait Progress: StepListener {
     fn note(&self, message: &str);
     fn repaired(&self, report: &RepairReport);
+    /// The findings of a load check that did not stop the wheel.
+    fn checked(&self, findings: &[Finding]);
     fn wants_color(&self) -> bool;
 }
 

@@ -9,7 +9,9 @@ use serde_json::json;
 use super::grid::same_file_name;
 use super::members::built_members;
 use super::wheel_test::TestReport;
+use super::load_check::allowed_symbols;
 use super::{Failure, Grid, Variant};
+use crate::check::load::{ALLOWED_SYMBOLS_KEY, Finding};
 use crate::check::{self, Expectation};
 use crate::exec::Slots;
 use crate::package::{ArchiveCache, Member, Members, Wheel, WriteOptions};
@@ -31,6 +33,8 @@ pub struct Packed {
     /// The archive of `--debug-info split`.
     pub debug_archive: Option<PathBuf>,
     pub tests: Vec<TestReport>,
+    /// What the load check warns of, and what it could not tell.
+    pub findings: Vec<Finding>,
 }
 
 /// A wheel that this command has written, and the name of its variant.
@@ -88,6 +92,12 @@ impl Grid<'_> {
         let debug_archive = self.split_debug_info(variant, &mut wheel, &built)?;
         let repair = self.repair_or_relocate(variant, &mut wheel)?;
         self.isolate(variant, &mut wheel, &built)?;
+        // An editable install's binaries are in its tree, and were checked when that was refreshed.
+        let findings = if self.request.editable {
+            Vec::new()
+        } else {
+            self.check_loading(variant, &wheel)?
+        };
 
         let name = wheel.name().to_string();
         if let Some(namesake) = earlier
@@ -121,6 +131,7 @@ impl Grid<'_> {
             repair,
             debug_archive,
             tests: Vec::new(),
+            findings,
         }))
     }
 
@@ -202,11 +213,15 @@ fn variant_record(variant: &Variant) -> String {
         .iter()
         .map(|feature| (feature.name.clone(), feature.is_on.into()))
         .collect();
-    let record = json!({
+    let mut record = json!({
         "features": features,
         "debug": variant.features.debug,
         "cuda": variant.toolkit.as_ref().map(|toolkit| &toolkit.version),
         "cuda_archs": variant.choices.gpu_archs.as_ref().map(ToString::to_string),
     });
+    let allowed = allowed_symbols(variant);
+    if !allowed.is_empty() {
+        record[ALLOWED_SYMBOLS_KEY] = json!(allowed);
+    }
     format!("{record:#}\n")
 }

@@ -6,7 +6,6 @@ use super::context::RepairContext;
 use super::copy_rules::{CopyRules, LibraryGlobs};
 use super::link_graph::LinkGraph;
 use super::platform::{PlatformBinaries, PlatformClaims, libc_contradiction};
-use super::report::abbreviate;
 use super::resolve::resolve;
 use crate::loader::outside::OutsideReason;
 use crate::loader::policy::Policy;
@@ -15,6 +14,7 @@ use crate::manifest::RepairOptions;
 use crate::package::Member;
 use crate::spec::tags::Tags;
 use crate::sys::error::{failure, usage};
+use crate::sys::lists::abbreviate;
 use crate::target::{LinuxTag, Platform};
 
 /// What the binaries of a wheel or an installed package need, and where that is.
@@ -39,7 +39,8 @@ impl Analysis {
     ) -> Result<Option<Self>> {
         let exclude = LibraryGlobs::new("--exclude", &options.exclude)?;
         let elf = read_binaries(members, context.env, |path| exclude.matches(path))?;
-        let mut data: Vec<_> = elf.malformed.into_iter().map(str::to_owned).collect();
+        let malformed = elf.malformed.iter();
+        let mut data: Vec<_> = malformed.map(|(path, _)| (*path).to_owned()).collect();
         let mut misnamed_modules = Vec::new();
         for binary in elf.binaries.iter().map(|it| &it.binary) {
             match libc_contradiction(binary) {

@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::link_graph::{LinkGraph, LinkedFile};
-use super::report::abbreviate;
 use crate::binary::elf::Import;
 use crate::loader::file_name;
 use crate::loader::outside::OutsideReason;
 use crate::loader::policy::{Level, NEVER, Policy};
 use crate::manifest::RepairOptions;
+use crate::sys::lists::abbreviate;
 use crate::target::Libc;
 
 /// How many symbols a requirement keeps as examples of where to look.

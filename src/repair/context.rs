@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::check::load::{self, Finding, LoadContext};
+use crate::detect::SiteDir;
+use crate::package::Wheel;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
@@ -20,6 +23,26 @@ pub struct RepairContext<'a> {
     pub library_dirs: &'a [PathBuf],
     /// Where the distributions are that `$ORIGIN/../torch/lib` and the like lead to.
     pub site_packages: &'a [PathBuf],
+}
+
+impl RepairContext<'_> {
+    /// The load check's findings, as far as they can be had without running a Python. A check that
+    /// fails becomes a finding too, since it must not fail the command.
+    pub(super) fn load_findings(&self, wheel: &Wheel) -> Vec<Finding> {
+        let site_dir = |path: &PathBuf| SiteDir {
+            path: path.clone(),
+            is_temporary: false,
+        };
+        let context = LoadContext {
+            env: self.env,
+            python: None,
+            site_dirs: &self.site_packages.iter().map(site_dir).collect(),
+            allow_undefined: &[],
+            build: None,
+        };
+        load::check_wheel(wheel, context)
+            .unwrap_or_else(|error| vec![Finding::unchecked(wheel, format!("{error:#}"))])
+    }
 }
 
 /// The site-packages of the active environment and of `python3`, found without running Python.

@@ -39,6 +39,7 @@ pub fn repair_in_place(
         input_size: None,
         output_size: None,
         report,
+        findings: Vec::new(),
     })
 }
 

@@ -14,6 +14,7 @@ use super::pypi;
 use super::report::{LeftOutside, left_outside};
 use super::tagging::review_tags;
 use crate::binary::elf::GpuCode;
+use crate::check::load::Finding;
 use crate::loader::InstallLayout;
 use crate::loader::outside::OutsideReason;
 use crate::manifest::RepairOptions;
@@ -47,6 +48,8 @@ pub struct Inspection {
     /// PyPI's reasons to refuse the wheel.
     pub pypi_rejects: Vec<String>,
     pub warnings: Vec<String>,
+    /// What stands in the way of loading the wheel.
+    pub findings: Vec<Finding>,
 }
 
 /// A library that a repair would copy.
@@ -92,6 +95,7 @@ pub fn inspect(
         tags: name.tags.expand(),
         largest: largest_members(&wheel),
         pypi_rejects: pypi::objections(path, &wheel)?,
+        findings: context.load_findings(&wheel),
         ..Inspection::default()
     };
 

@@ -43,5 +43,5 @@ pub use in_place::repair_in_place;
 pub use inspect::{Inspection, inspect};
 pub use isolate::{BuiltMembers, isolate};
 pub use relocate::relocate;
-pub use report::{LeftOutside, RepairReport, Repaired, abbreviate};
+pub use report::{LeftOutside, RepairReport, Repaired};
 pub use wheel::{WheelOutput, repair, repair_file};

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::report::abbreviate;
 use crate::loader::policy::Policy;
 use crate::loader::{Binary, MemberBinary, file_name, machine_libc};
 use crate::spec::tags::Tags;
 use crate::sys::error::{failure, usage};
+use crate::sys::lists::abbreviate;
 use crate::target::{Arch, Libc, LinuxTag, Platform};
 
 const CHECK_TAGS: &str = "check the wheel's platform tag, --plat and AUDITWHEEL_PLAT";

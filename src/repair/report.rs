@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::compatibility::SystemRequirement;
 use super::link_graph::LinkGraph;
 use super::provenance::PackageId;
+use crate::check::load::Finding;
 use crate::loader::outside::OutsideReason;
 use crate::sys::digest::Digest;
 
@@ -21,6 +22,8 @@ pub struct Repaired {
     pub output_size: Option<u64>,
     #[serde(flatten)]
     pub report: RepairReport,
+    /// What stands in the way of loading the repaired wheel. An installed package is not checked.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -84,14 +87,4 @@ pub fn left_outside(graph: &LinkGraph) -> Vec<LeftOutside> {
         library.needed_by.push(outside.needed_by.path.clone());
     }
     libraries.into_values().collect()
-}
-
-/// Joins the first `most` items, and says how many more there are.
-pub fn abbreviate<S: AsRef<str>>(items: &[S], most: usize, separator: &str) -> String {
-    let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();
-    let shown = shown.join(separator);
-    match items.len().saturating_sub(most) {
-        0 => shown,
-        more => format!("{shown}{separator}and {more} more"),
-    }
 }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::compatibility::{Compatibility, SystemFeature};
-use super::report::{LeftOutside, abbreviate};
+use super::report::LeftOutside;
 use crate::loader::policy::{Level, Policy};
 use crate::manifest::RepairOptions;
 use crate::sys::error::failure;
+use crate::sys::lists::abbreviate;
 use crate::target::{Libc, LinuxTag};
 
 #[derive(Default)]

@@ -222,6 +222,8 @@ pub fn repair_file(
         _ => output.directory.join(wheel.name().to_string()),
     };
 
+    // The output may replace the input, from which the members are read.
+    let findings = context.load_findings(&wheel);
     let is_in_place_already = keeps_name && !report.changes_files() && is_same_file(input, &path);
     if !is_in_place_already {
         output.check_unprotected(&path, input)?;
@@ -242,6 +244,7 @@ pub fn repair_file(
         output_size: size_of(&path),
         output: path,
         report,
+        findings,
     })
 }
 

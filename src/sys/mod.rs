@@ -4,7 +4,8 @@
 //! that environment. State on disk is built up in layers: [`atomic`] makes a file appear whole,
 //! [`sealed`] puts a [`digest`] in front of it so that damage shows, [`cache`] keeps such files per
 //! user within a size limit, and [`fingerprints`] uses them to avoid hashing a file twice.
-//! [`error`] gives errors a remedy and an exit status. The other files stand alone.
+//! [`watched`] keeps an answer until the files behind it change. [`error`] gives errors a remedy
+//! and an exit status. The other files stand alone.
 
 pub mod atomic;
 pub mod cache;
@@ -23,3 +24,4 @@ pub mod process;
 pub mod sealed;
 pub mod signals;
 pub mod text;
+pub mod watched;

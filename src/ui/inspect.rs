@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::console::{Ui, Verbosity, size};
+use super::findings::labelled;
 use super::repair::{list_section, outside_row, section};
 use crate::binary::elf::GpuCodeKind;
 use crate::loader::outside::OutsideReason;
-use crate::repair::{Inspection, abbreviate};
+use crate::repair::Inspection;
+use crate::sys::lists::abbreviate;
 
 impl Ui {
     /// The report as text.
@@ -22,6 +24,7 @@ impl Ui {
             system_libraries(wheel),
             section("GPU code", gpu_rows(wheel)),
             largest_members(wheel),
+            load_findings(wheel, is_verbose),
             Some(rejects),
             list_section("Warnings", &wheel.warnings),
         ];
@@ -85,6 +88,16 @@ fn system_libraries(wheel: &Inspection) -> Option<String> {
         .map(|library| library.name.as_str())
         .collect();
     (!names.is_empty()).then(|| format!("System libraries: {}", names.join(", ")))
+}
+
+/// What is only unknown repeats the list of external libraries, and is for `-v`.
+fn load_findings(wheel: &Inspection, is_verbose: bool) -> Option<String> {
+    let shown = wheel
+        .findings
+        .iter()
+        .filter(|it| is_verbose || it.is_fault());
+    let lines: Vec<_> = shown.map(labelled).collect();
+    list_section("Loading", &lines)
 }
 
 fn largest_members(wheel: &Inspection) -> Option<String> {

@@ -2,12 +2,13 @@
 //!
 //! `console` holds [`Ui`], through which all text goes, and which knows the verbosity, colour and
 //! stream for each kind. `progress` listens to the scheduler and shows a build as it runs. `build`,
-//! `detect`, `inspect` and `repair` turn the results of those commands into text. Under `--json`, a
-//! command serialises its result instead.
+//! `detect`, `inspect` and `repair` turn the results of those commands into text, and `findings`
+//! those of the load check. Under `--json`, a command serialises its result instead.
 
 pub mod build;
 mod console;
 pub mod detect;
+pub mod findings;
 mod inspect;
 mod progress;
 mod repair;

@@ -7,6 +7,7 @@ use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
 use super::console::BOLD_RED;
 use super::{Ui, Verbosity};
+use crate::check::load::Finding;
 use crate::exec::{Outcome, RunProgress, StepListener, StepReport};
 use crate::pipeline::Progress;
 use crate::repair::RepairReport;
@@ -168,6 +169,10 @@ impl Progress for BuildProgress<'_> {
 
     fn repaired(&self, report: &RepairReport) {
         self.ui.repair_report(report);
+    }
+
+    fn checked(&self, findings: &[Finding]) {
+        self.ui.findings(findings);
     }
 
     fn wants_color(&self) -> bool {

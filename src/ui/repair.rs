@@ -2,7 +2,8 @@
 
 use super::console::{Ui, Verbosity, size, table};
 use crate::loader::outside::OutsideReason;
-use crate::repair::{LeftOutside, RepairReport, Repaired, abbreviate};
+use crate::repair::{LeftOutside, RepairReport, Repaired};
+use crate::sys::lists::abbreviate;
 
 impl Ui {
     /// Prints the report on standard error, and the output's path as the result.
@@ -13,6 +14,7 @@ impl Ui {
             repaired.input.display()
         ));
         self.repair_report(&repaired.report);
+        self.findings(&repaired.findings);
         if let (Some(before), Some(after)) = (repaired.input_size, repaired.output_size) {
             self.note(format!("Size: {}, from {}", size(after), size(before)));
         }

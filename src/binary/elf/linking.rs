@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use object::elf::{
     DF_1_NODEFLIB, DT_FLAGS_1, DT_NEEDED, DT_RELR, DT_RPATH, DT_RUNPATH, DT_SONAME, DT_STRSZ,
-    DT_STRTAB, DT_VERNEED, DynamicFlags1, DynamicTag, PT_INTERP, VER_NEED_CURRENT,
+    DT_STRTAB, DT_VERNEED, DynamicFlags1, DynamicTag, EM_386, EM_X86_64, PF_X, PT_GNU_STACK,
+    PT_INTERP, VER_NEED_CURRENT,
 };
 
 use super::file::Elf;
@@ -96,6 +97,23 @@ impl Elf<'_> {
             skips_default_dirs: flags.contains(DF_1_NODEFLIB),
             has_packed_relocations: self.dynamic_value(DT_RELR).is_some(),
         })
+    }
+
+    /// Whether a segment lies at another place within its page in the file than in memory, so that it
+    /// cannot be mapped. An old `strip` leaves that in a file that patchelf has edited.
+    pub(crate) fn has_misaligned_segment(&self) -> bool {
+        const SMALLEST_PAGE: u64 = 4096;
+        let mut loads = self.load_segments();
+        loads.any(|load| load.address % SMALLEST_PAGE != load.offset % SMALLEST_PAGE)
+    }
+
+    /// Whether loading the file makes the stack executable. Only on x86 does a file that says
+    /// nothing of the stack ask for that.
+    pub(crate) fn wants_executable_stack(&self) -> bool {
+        match self.segment(PT_GNU_STACK) {
+            Some(stack) => stack.flags.contains(PF_X),
+            None => [EM_386.0, EM_X86_64.0].contains(&self.target.machine),
+        }
     }
 
     fn interpreter(&self) -> Result<Option<String>> {

@@ -9,7 +9,7 @@ use super::file::Elf;
 
 const MAX_STRING_LENGTH: u64 = 1 << 20;
 /// How much is read at first for one string. The window doubles until the string ends in it.
-const FIRST_WINDOW_SIZE: u64 = 512;
+const FIRST_WINDOW_SIZE: u64 = 4096;
 /// The largest table that `preloaded` reads at once.
 const MAX_PRELOAD_SIZE: u64 = 4 << 20;
 
@@ -52,6 +52,20 @@ impl<'a> StringTable<'a> {
             self.move_window(0, self.size)?;
         }
         Ok(self)
+    }
+
+    /// Whether `text` occurs anywhere in the table. Much faster than reading each string.
+    pub fn holds(&mut self, text: &str) -> Result<bool> {
+        let finder = memchr::memmem::Finder::new(text);
+        for start in (0..self.size).step_by(MAX_PRELOAD_SIZE as usize) {
+            // Windows overlap, so that a match across two is seen.
+            let length = (MAX_PRELOAD_SIZE + text.len() as u64).min(self.size - start);
+            self.move_window(start, length)?;
+            if finder.find(&self.window).is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The bytes of the file that the table takes up.

@@ -153,6 +153,41 @@ elf_struct! {
 }
 
 elf_struct! {
+    /// `Elf_Verdef`: a symbol version that the file defines.
+    struct Verdef {
+        revision: u16 = Half,
+        flags: u64 = Half,
+        /// The number by which symbols refer to this version.
+        index: u16 = Half,
+        name_count: u64 = Half,
+        hash: u64 = Word,
+        /// The distance from this structure to its first `Elf_Verdaux`, which starts with the
+        /// offset of the version's name in the string table.
+        first_name: u64 = Word,
+        /// The distance to the next `Verdef`, or 0 in the last.
+        next: u64 = Word,
+    }
+}
+
+elf_struct! {
+    /// `Elf_Rel`: a place that the loader fills in.
+    struct Relocation {
+        address: u64 = Address,
+        /// The symbol's index, above the relocation's type.
+        info: u64 = Address,
+    }
+}
+
+elf_struct! {
+    /// `Elf_Rela`
+    struct RelocationWithAddend {
+        address: u64 = Address,
+        info: u64 = Address,
+        addend: u64 = Address,
+    }
+}
+
+elf_struct! {
     /// `Elf_Nhdr`: the start of a note, which the note's name and content follow.
     struct NoteHeader {
         name_size: u64 = Word,

@@ -36,10 +36,15 @@ pub(super) struct VersymTable {
 }
 
 impl VersymTable {
+    /// The entry of the symbol at `symbol_index`.
+    pub fn entry(&self, symbol_index: usize, encoding: Encoding) -> Option<VersymIndex> {
+        let bytes = self.bytes.chunks_exact(VERSYM_SIZE).nth(symbol_index)?;
+        Some(encoding.decode(bytes))
+    }
+
     /// The version index of the symbol at `symbol_index`, unless that symbol is unversioned.
-    fn version_of(&self, symbol_index: usize, encoding: Encoding) -> Option<u16> {
-        let entry = self.bytes.chunks_exact(VERSYM_SIZE).nth(symbol_index)?;
-        let version: VersymIndex = encoding.decode(entry);
+    pub fn version_of(&self, symbol_index: usize, encoding: Encoding) -> Option<u16> {
+        let version = self.entry(symbol_index, encoding)?;
         if version.is_local() || version.is_global() {
             return None;
         }
@@ -103,7 +108,7 @@ impl Elf<'_> {
     }
 
     /// The named symbols that the file does not define, each with its index in the symbol table.
-    fn undefined_symbols(&self) -> Result<Vec<(usize, Symbol)>> {
+    pub(super) fn undefined_symbols(&self) -> Result<Vec<(usize, Symbol)>> {
         let mut undefined = Vec::new();
         let mut index = 0;
         self.scan_symbols(|symbol| {

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::platform::platform_of;
 use super::{Compiler, CompilerFamily, CompilerKind};
-use crate::detect::caching::Watched;
 use crate::detect::prefix::{macro_value, real, real_dirs, version_from_macros};
 use crate::detect::{Detector, LooseVersion, Tool};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::{output_of, stdout_of};
+use crate::sys::watched::Watched;
 
 /// The variables that change where a compiler looks.
 pub(in crate::detect) const VARIABLES: [&str; 8] = [

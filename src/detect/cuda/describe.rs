@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::nvcc::{DEBIAN_HOME, DescribedNvcc, callable_path, usr_of_debian_home};
 use super::{Toolkit, ToolkitLayout};
-use crate::detect::caching::Watched;
 use crate::detect::conda::is_conda_prefix;
 use crate::detect::prefix::{
     file_name, find_file, include_candidates, library_candidates, macro_value, real, real_dirs,
@@ -16,6 +15,7 @@ use crate::detect::prefix::{
 };
 use crate::detect::python::site_dirs::installed_version;
 use crate::detect::{Detector, LooseVersion, Origin, system_include_dirs, this_machine};
+use crate::sys::watched::Watched;
 
 const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
 

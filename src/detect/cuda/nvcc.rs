@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::detect::caching::{Watched, is_script};
 use crate::detect::prefix::{find_file, real, real_dirs};
 use crate::detect::{Detector, LooseVersion, Tool};
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
+use crate::sys::watched::{Watched, is_script};
 
 /// Where Debian keeps the program that its `/usr/bin/nvcc` wraps, below `/usr`.
 pub(super) const DEBIAN_HOME: &str = "lib/nvidia-cuda-toolkit";

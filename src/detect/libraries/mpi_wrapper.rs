@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::detect::caching::{Watched, is_script};
 use crate::detect::compiler::describe::include_path;
 use crate::detect::prefix::{prefix_of, text_of};
 use crate::detect::{CompilerKind, Dependency, Detector, Tool};
 use crate::sys::error::failure;
 use crate::sys::process::{output_of, stdout_of};
+use crate::sys::watched::{Watched, is_script};
 
 /// The starts of the names of variables that change what a wrapper adds.
 const VARIABLES: [&str; 5] = ["OMPI_", "OPAL_", "MPICH_", "MPICC_", "I_MPI_"];

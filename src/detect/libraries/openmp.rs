@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::detect::caching::Watched;
 use crate::detect::compiler::describe::VARIABLES;
 use crate::detect::prefix::{find_shared_library, macro_value, prefix_of, real};
 use crate::detect::{
     Compiler, CompilerFamily, Dependency, Detector, LooseVersion, Origin, Python, not_found,
 };
 use crate::sys::process::stdout_of;
+use crate::sys::watched::Watched;
 
 /// A program that builds only if both the header and the runtime are installed.
 const PROBE: &str = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n";

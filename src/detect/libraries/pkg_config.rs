@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::built_in_names;
-use crate::detect::caching::Watched;
 use crate::detect::prefix::{entries, file_name, find_file, library_candidates, text_of};
 use crate::detect::{
     Dependency, Detector, LooseVersion, Origin, Program, Python, Tool, is_foreign, not_found,
@@ -14,6 +13,7 @@ use crate::detect::{
 };
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
+use crate::sys::watched::Watched;
 
 /// The start of the names of variables that change what pkg-config answers.
 const VARIABLES: [&str; 1] = ["PKG_CONFIG"];

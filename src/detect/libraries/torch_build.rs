@@ -8,9 +8,9 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::detect::LooseVersion;
-use crate::detect::caching::Watched;
 use crate::detect::prefix::{shared_library, text_of};
 use crate::sys::error::failure;
+use crate::sys::watched::Watched;
 
 const QUOTES: [char; 2] = ['\'', '"'];
 

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::foreign::cannot_run_here;
 use super::{Interpreter, Python, SiteDir, SiteDirs};
-use crate::detect::caching::Watched;
 use crate::detect::prefix::{entries, real, real_dirs};
 use crate::detect::{Detector, LooseVersion, Origin};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
+use crate::sys::watched::Watched;
 use crate::target::{Arch, Libc, Platform, PythonAbi};
 
 const DESCRIBE: &str = include_str!("describe.py");

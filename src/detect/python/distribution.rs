@@ -120,7 +120,7 @@ impl SiteDirs {
             .or_else(|| self.distributions().find(has_package))
     }
 
-    fn distributions(&self) -> impl Iterator<Item = Distribution> {
+    pub fn distributions(&self) -> impl Iterator<Item = Distribution> {
         self.paths().flat_map(Distribution::all_in)
     }
 }

@@ -10,10 +10,10 @@ use serde::de::DeserializeOwned;
 use super::describe::VARIABLES;
 use super::site_dirs::installed_version;
 use super::{Interpreter, Python};
-use crate::detect::caching::Watched;
 use crate::detect::prefix::real;
 use crate::detect::{Detector, LooseVersion, not_found};
 use crate::sys::process::shell_line;
+use crate::sys::watched::Watched;
 
 const FIND_SPEC: &str = "import importlib.util, json
 spec = importlib.util.find_spec(sys.argv[1])

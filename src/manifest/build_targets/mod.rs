@@ -14,6 +14,7 @@ pub use self::sources::is_header;
 use super::defines;
 use super::path_resolver::PathResolver;
 use super::paths::wheel_dir;
+use super::patterns::symbol_patterns;
 use super::place::Located;
 use super::settings::{
     BuildTarget, BuildTargetKind, Flags, Linkage, SourceFile, SourceKind, WrapperLanguage,
@@ -131,6 +132,7 @@ impl BuildTargetReader<'_> {
                 cythonflags: non_empty(table.cythonflags),
             },
             ldflags: non_empty(table.ldflags),
+            allow_undefined: symbol_patterns(table.allow_undefined)?,
             rdc: table.rdc,
             precompile: table.precompile,
             runtime_of: None,

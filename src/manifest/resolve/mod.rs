@@ -26,7 +26,7 @@ use super::expressions::Evaluator;
 use super::generators::{cmake, command, files, proto, rendered};
 use super::inputs::{Dirs, Facts, VersionFlags};
 use super::path_resolver::PathResolver;
-use super::patterns::ignore_list;
+use super::patterns::{ignore_list, symbol_patterns};
 use super::place::Located;
 use super::repair_options::RepairOptions;
 use super::settings::{CudaSettings, Features, RenderedFile, Settings};
@@ -37,11 +37,11 @@ use crate::target::Target;
 
 /// The keys of `[tool.xbuild]` that are read together, once the version is known. The others are
 /// read earlier, only with CUDA on, or table by table.
-const MAIN_KEYS: [&str; 10] = [
+const MAIN_KEYS: [&str; 11] = [
     "packages",
     "exclude",
     "abi3",
-    "free-threaded",
+    "free-threaded", "allow-undefined",
     "header",
     "template",
     "command",
@@ -103,7 +103,7 @@ pub fn settings(
         packages: packages.paths,
         exclude: ignore_list(&root.exclude)?,
         abi3: abi3::read(root.abi3, &target.python, &mut notes)?,
-        free_threaded: root.free_threaded,
+        free_threaded: root.free_threaded, allow_undefined: symbol_patterns(root.allow_undefined)?,
         cuda,
         targets: build_targets.read_all(target_tables)?,
         generated,

@@ -66,6 +66,8 @@ table! {
         nvccflags: Vec<String>,
         /// Flags for the link.
         ldflags: Vec<String>,
+        /// Patterns of symbols that the process will supply, such as `"host_*"`.
+        allow_undefined: Vec<Located>,
         /// Flags for SWIG.
         swigflags: Vec<String>,
         /// Flags for Cython.

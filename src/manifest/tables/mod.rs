@@ -33,6 +33,8 @@ table! {
         abi3: Option<Located>,
         /// Declare nanobind's and Cython's modules safe to run without the GIL.
         free_threaded: bool,
+        /// Patterns of symbols that the process will supply, for every binary of the wheel.
+        allow_undefined: Vec<Located>,
         /// Where the version comes from, its label and the build number.
         version: VersionTable,
         /// Additions to the fields that `[project]` lists as dynamic.

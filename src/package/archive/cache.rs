@@ -5,7 +5,6 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::{Checksums, DeflatedData, FileSlice};
-use crate::package::MemberContent;
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
@@ -28,16 +27,6 @@ struct CachedMember {
 }
 
 impl ArchiveCache<'_> {
-    /// A digest that changes whenever the bytes of `content` do. Except for a stream, it is their
-    /// SHA-256.
-    pub(in crate::package) fn identity(&self, content: &MemberContent) -> io::Result<Digest> {
-        match content {
-            MemberContent::File { path, .. } => self.fingerprints.digest(path),
-            MemberContent::Stream(stream) => Ok(stream.identity()),
-            MemberContent::Bytes(_) | MemberContent::Archived(_) => content.digest(),
-        }
-    }
-
     pub(super) fn get_member(&self, key: Digest) -> Option<DeflatedData> {
         let CachedMember { checksums, blob } = self.cache.get(CACHE_KIND, key)?;
         let slice = FileSlice::whole(self.cache.open_blob(blob)?).ok()?;

@@ -190,7 +190,7 @@ fn tasks_for<'m>(member: &'m Member, options: &WriteOptions) -> Result<CompressT
 
     let mut reader = match options.reuse {
         Some(cache) => {
-            let identity = cache.identity(&member.content)?;
+            let identity = member.content.identity(cache.fingerprints)?;
             if let Some(data) = cache.get_member(member_key(identity, size, options.level)) {
                 return Ok(single(CompressTask::Copy(member, data)));
             }

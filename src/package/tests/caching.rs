@@ -34,6 +34,10 @@ impl ContentStream for CountedStream {
         self.opened.fetch_add(1, Ordering::Relaxed);
         Ok(Box::new(&self.bytes[..]))
     }
+
+    fn open_at(&self) -> io::Result<Box<dyn crate::binary::ReadAt + Send>> {
+        Ok(Box::new(self.bytes.clone()))
+    }
 }
 
 #[test]

@@ -70,7 +70,7 @@ impl Wheel {
     ) -> Result<WriteOutcome> {
         let identities = members
             .iter()
-            .map(|member| reuse.identity(&member.content))
+            .map(|member| member.content.identity(reuse.fingerprints))
             .collect::<Result<Vec<_>, _>>()?;
         let key = inputs_digest(members, &identities, options);
         if let Some(expected) = reuse.cache.get::<Digest>(CACHE_KIND, key)

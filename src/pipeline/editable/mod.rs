@@ -133,10 +133,12 @@ impl Grid<'_> {
 
         // A binary may need a library among the packages' files, so all are relocated together.
         let mut wheel = self.assemble(variant)?;
-        wheel.members.retain(|member| !needs_installer(member));
-        let built = built_members(variant, &wheel.members);
-        self.relocate(variant, &mut wheel, &[])?;
-        self.isolate(variant, &mut wheel, &built)?;
+        let dist_info = wheel.dist_info("");
+        wheel
+            .members
+            .retain(|member| !needs_installer(member) || member.path.starts_with(&dist_info));
+        let built = built_members(variant, &wheel.members); self.relocate(variant, &mut wheel, &[])?; self.isolate(variant, &mut wheel, &built)?;
+        self.check_loading(variant, &wheel)?;
 
         let mut members = wheel.members;
         members.retain(|member| in_tree.get(&member.path).is_some());

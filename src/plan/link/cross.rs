@@ -10,11 +10,12 @@ use anyhow::Result;
 use super::command::Link;
 use super::library_arch::arch_of_library;
 use super::trace::library_file_names;
-use crate::detect::{LinkSearchOptions, is_foreign, is_script};
+use crate::detect::{LinkSearchOptions, is_foreign};
 use crate::manifest::BuildTarget;
 use crate::plan::{Step, platform};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
+use crate::sys::watched::is_script;
 use crate::target::{Arch, Os, Platform};
 
 impl Link<'_> {

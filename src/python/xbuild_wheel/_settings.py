@@ -14,6 +14,7 @@ SWITCHES = [
     "explain",
     "fetch",
     "no-cache",
+    "no-check",
     "no-local-version",
     "quiet",
     "repair",
