@@ -68,7 +68,7 @@ def test_a_missing_extern_c_within_one_module_is_found_in_its_objects(xbuild, ma
 
 
 def test_a_symbol_that_a_library_hides_is_explained(xbuild, make_project):
-    files = extension(f'uses = ["one"]\n{library("shared", "cflags = [%r]" % "-fvisibility=hidden")}')
+    files = extension('uses = ["one"]\n' + library("shared", 'cflags = ["-fvisibility=hidden"]'))
     error = refusal(xbuild, make_project(files | {"one.c": HELPER}))
     assert "one.c defines it, and demo/libone.so does not export it" in error
 
@@ -96,7 +96,7 @@ def test_a_cmake_projects_module_is_checked_too(xbuild, make_project):
     [
         extension('allow-undefined = ["help*"]'),
         extension(root='[tool.xbuild]\nallow-undefined = ["helper"]\n'),
-        extension(f'uses = ["one"]\n{library("static", "allow-undefined = [%r]" % "helper")}') | {"one.c": "int x;"},
+        extension('uses = ["one"]\n' + library("static", 'allow-undefined = ["helper"]')) | {"one.c": "int x;"},
     ],
 )
 def test_allowed_symbols_may_come_from_the_process(xbuild, make_project, harness, files):

@@ -2,7 +2,6 @@
 
 import pytest
 
-
 from support.loading import PYTHON_TAG, TAG, assert_loads, findings, only_finding, proven_error, really_imports
 
 ORIGIN = "-Wl,-rpath,$ORIGIN"

@@ -311,13 +311,15 @@ fn search_sources(inquiry: &mut Inquiry, build: &BuildFacts) -> Result<()> {
     }
     for source in build.uncompiled_sources()? {
         inquiry.explain(|sought| {
+            if !source.seems_to_define(&sought.identifier) {
+                return None;
+            }
             let name = source.name.clone();
-            source
-                .seems_to_define(&sought.identifier)
-                .then(|| match source.needs_cuda_turned_on {
-                    true => Cause::CudaIsOff { source: name },
-                    false => Cause::SourceNotCompiled { source: name },
-                })
+            Some(if source.needs_cuda_turned_on {
+                Cause::CudaIsOff { source: name }
+            } else {
+                Cause::SourceNotCompiled { source: name }
+            })
         });
     }
     Ok(())
