@@ -28,7 +28,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-
 pub use compiler::{Compiler, CompilerFamily, CompilerKind, SharedCxxRuntime, Standard};
 pub use cuda::{
     ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout, WantedCuda,

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::grid::same_file_name;
+use super::load_check::allowed_symbols;
 use super::members::built_members;
 use super::wheel_test::TestReport;
-use super::load_check::allowed_symbols;
 use super::{Failure, Grid, Variant};
 use crate::check::load::{ALLOWED_SYMBOLS_KEY, Finding};
 use crate::check::{self, Expectation};

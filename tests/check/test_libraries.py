@@ -61,6 +61,13 @@ def test_a_repairs_copy_that_was_removed_is_an_error(xbuild, harness):
     assert "no longer in the wheel" in proven_error(xbuild, harness.wheel(module, tag=MANYLINUX))
 
 
+def test_a_library_that_is_needed_by_its_path_must_be_there(xbuild, harness):
+    library = harness.link("lib/libone.so", HELPER, "-shared", "-Wl,-soname,$ORIGIN/../demo/libone.so")
+    module = module_needing(harness, "libone.so")
+    assert_loads(xbuild, harness.wheel(module, library, tag=TAG))
+    assert "the wheel has no such file" in proven_error(xbuild, harness.wheel(module, tag=TAG))
+
+
 def test_a_link_that_became_a_text_file_is_an_error(xbuild, harness):
     harness.library("libone.so.1", HELPER)
     module = module_needing(harness, "libone.so.1", "-Wl,-rpath,$ORIGIN")

@@ -18,13 +18,14 @@ FLAGS = {
     "detect": STAGES,
     "configure": STAGES,
     "build": f"{STAGES} --dry-run --explain",
-    "wheel": f"{STAGES} -o --out --repair --test --explain",
+    "wheel": f"{STAGES} -o --out --repair --test --no-check --explain",
     "repair": """
         -w --wheel-dir --plat --only-plat --no-update-tags --exclude --include --only --nvidia --cuda-major --lib-dir
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level
         --disable-isa-ext-check --allow-pure-python-wheel --patcher -j --jobs
     """,
     "sdist": "-o --out",
+    "check": "--python --allow-undefined",
     "inspect": "--exclude --ldpaths --disable-isa-ext-check",
     "index": "-o --out --url",
     "cache": "",

@@ -361,9 +361,9 @@ def test_cmake_may_use_the_interpreters_numpy_only_where_the_headers_are_equal(a
     project = make_project(files)
     arm_xbuild("wheel", project, *ARM)
 
-    (header,) = tmp_path.glob("xbuild-cache/tools/python/*-linux_x86_64-*/**/_numpyconfig.h")
-    header.unlink()
-    header.write_text("#define NPY_SIZEOF_LONGDOUBLE 12\n")
+    for header in tmp_path.glob("xbuild-cache/tools/python/*-linux_x86_64-*/**/_numpyconfig.h"):
+        header.unlink()
+        header.write_text("#define NPY_SIZEOF_LONGDOUBLE 12\n")
     refusal = arm_xbuild("wheel", project, *ARM, status=1).stderr
     assert "_numpyconfig.h, which is for this machine" in refusal
 

@@ -20,6 +20,7 @@ use crate::binary::demangle::{
     demangle, identifier, is_mangled, qualified_name, spelled_for_any_abi,
 };
 use crate::loader::Binary;
+use crate::sys::glob;
 
 /// How many symbols of one file, and of how many files, are looked into.
 const MAX_SYMBOLS: usize = 30;
@@ -121,6 +122,16 @@ impl fmt::Display for Cause {
             ),
         }
     }
+}
+
+/// The link beside `library` through which the linker finds it: `libyaml.so` for `libyaml-0.so.2`.
+fn as_linked(library: &Path) -> PathBuf {
+    let real_path = library.canonicalize().ok();
+    let links = glob::expand(library.parent().unwrap_or(library), "lib*.so");
+    let link = links
+        .into_iter()
+        .find(|it| it.canonicalize().ok() == real_path);
+    link.unwrap_or_else(|| library.to_owned())
 }
 
 /// What `-l` takes for a library: `z` for `libz.so.1`.
@@ -283,15 +294,9 @@ impl<'a> Diagnosis<'a> {
         }
         inquiry.explain(|sought| is_python_symbol(sought.symbol).then_some(Cause::NotInThisPython));
 
-        // `-l` takes only a name that ends in `.so`. Several libraries may export a copy of one
-        // function, and its own has the shortest name.
+        // Several libraries may export a copy of one function. Its own has the shortest name.
         let mut libraries = process.locator.system_libraries();
-        libraries.sort_by_key(|path| {
-            (
-                path.extension().is_none_or(|it| it != "so"),
-                link_name(path).len(),
-            )
-        });
+        libraries.sort_by_key(|path| link_name(path).len());
         // The sanitizers' runtimes wrap functions of many libraries.
         for library in libraries
             .iter()
@@ -299,7 +304,7 @@ impl<'a> Diagnosis<'a> {
         {
             let definitions = definitions_in(inquiry, library);
             inquiry.take_exact(&definitions, || Cause::LibraryNotLinked {
-                library: library.clone(),
+                library: as_linked(library),
             });
         }
     }

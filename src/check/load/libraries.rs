@@ -12,6 +12,8 @@ use super::promise::Pythons;
 use super::python_code::Habit;
 use crate::loader::file_name;
 use crate::loader::outside::{OutsideReason, never_copied};
+use crate::run_path::expand_origin;
+use crate::sys::paths::normalize;
 
 /// What is wrong with a needed name, apart from who needs it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -154,6 +156,11 @@ fn judge_need(
             format!("{name}, a copy that a repair made and that is no longer in the wheel"),
             "repair the original wheel again",
         ),
+        (Found::Absent, _) if names_place_in_wheel(evidence, need) => trouble(
+            Severity::error_if(load.is_essential()),
+            format!("{name}, and the wheel has no such file"),
+            "ship the library, and see that `exclude` does not match it",
+        ),
         // A loader has only versioned symbols, which need no checking.
         (Found::Absent, _) if name.starts_with("ld") && promise.is_system_library(name) => Ok(None),
         (Found::Absent, _) => trouble(
@@ -162,6 +169,26 @@ fn judge_need(
             "",
         ),
     }
+}
+
+/// Whether a name such as `$ORIGIN/lib/libfoo.so` leads into one of the wheel's regular packages.
+fn names_place_in_wheel(evidence: &Evidence, need: &Need) -> bool {
+    let locator = &evidence.process.locator;
+    let layout = locator.layout();
+    let origin = layout.dir_of(&evidence.process.binary(need.by).path);
+    let package = expand_origin(&need.name, &origin).and_then(|path| {
+        let path = normalize(&path);
+        Some(
+            path.strip_prefix(&layout.site_packages)
+                .ok()?
+                .iter()
+                .next()?
+                .to_str()?
+                .to_owned(),
+        )
+    });
+    let members = &locator.binaries.wheel.members;
+    package.is_some_and(|it| members.get(&format!("{it}/__init__.py")).is_some())
 }
 
 /// Whether a name has the digest that auditwheel and xbuild give a copy: `libz-1a2b3c4d.so.1`.

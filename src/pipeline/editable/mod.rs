@@ -137,7 +137,9 @@ impl Grid<'_> {
         wheel
             .members
             .retain(|member| !needs_installer(member) || member.path.starts_with(&dist_info));
-        let built = built_members(variant, &wheel.members); self.relocate(variant, &mut wheel, &[])?; self.isolate(variant, &mut wheel, &built)?;
+        let built = built_members(variant, &wheel.members);
+        self.relocate(variant, &mut wheel, &[])?;
+        self.isolate(variant, &mut wheel, &built)?;
         self.check_loading(variant, &wheel)?;
 
         let mut members = wheel.members;
