@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from support import installs, projects
+from support import cmake, installs, projects
 from support.commands import Xbuild
 from support.frontends import Frontends, package_xbuild
 from support.repairs import RepairHarness
@@ -36,6 +36,12 @@ def module_xbuild(tmp_path_factory):
 def make_project(tmp_path):
     """`make_project({"pyproject.toml": "...", "src/a.c": "..."})` writes a project and returns its directory."""
     return lambda files, name="project": projects.write_files(tmp_path / name, files)
+
+
+@pytest.fixture
+def cmake_project(make_project):
+    """`cmake_project(rules, table, languages, files)` writes a project with one `cmake` table, named `native`."""
+    return lambda *args, **options: make_project(cmake.project_files(*args, **options))
 
 
 @pytest.fixture

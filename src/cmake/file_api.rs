@@ -27,8 +27,19 @@ pub struct Model {
     pub standard_dirs: Vec<PathBuf>,
     /// The files and directories that are installed as they are.
     pub copied: BTreeSet<PathBuf>,
-    /// The `DESTINATION` of each install rule.
-    pub destinations: BTreeSet<PathBuf>,
+    pub install_rules: Vec<InstallRule>,
+    /// The files of the project's targets, each with its kind as CMake's `*_OUTPUT_DIRECTORY`
+    /// variables spell it.
+    pub outputs: Vec<(&'static str, PathBuf)>,
+}
+
+/// One `install()` command, or one part of it.
+pub struct InstallRule {
+    pub component: String,
+    /// `None` for a script.
+    pub destination: Option<PathBuf>,
+    /// The rule runs only when its component is asked for.
+    pub is_excluded_from_all: bool,
 }
 
 /// Asks the next configure run to write the replies that [`Model::read`] needs.
@@ -63,6 +74,7 @@ impl Model {
         for reply in &replies {
             model.add_standard_dirs(reply);
             model.add_install_rules(reply, &source);
+            model.add_outputs(reply, tree);
         }
 
         let link_args: Vec<_> = replies.iter().flat_map(link_arguments).collect();
@@ -81,14 +93,25 @@ impl Model {
         }
     }
 
+    fn add_outputs(&mut self, reply: &Value, tree: &Path) {
+        let kind = match reply["type"].as_str() {
+            _ if reply["imported"] == true => return,
+            Some("SHARED_LIBRARY" | "MODULE_LIBRARY") => "LIBRARY",
+            Some("STATIC_LIBRARY") => "ARCHIVE",
+            Some("EXECUTABLE") => "RUNTIME",
+            _ => return,
+        };
+        let paths = items(&reply["artifacts"]).filter_map(|it| path_from(tree, &it["path"]));
+        self.outputs.extend(paths.map(|path| (kind, path)));
+    }
+
     fn add_install_rules(&mut self, reply: &Value, source: &Path) {
         for rule in items(&reply["installers"]) {
-            if rule["isExcludeFromAll"] == true {
-                continue;
-            }
-            if let Some(destination) = as_path(&rule["destination"]) {
-                self.destinations.insert(destination);
-            }
+            self.install_rules.push(InstallRule {
+                component: rule["component"].as_str().unwrap_or_default().to_owned(),
+                destination: as_path(&rule["destination"]),
+                is_excluded_from_all: rule["isExcludeFromAll"] == true,
+            });
             if rule["type"] != "target" {
                 // An entry is a path, or an object with `from` and `to`.
                 let paths = items(&rule["paths"])

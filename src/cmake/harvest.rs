@@ -8,60 +8,82 @@ use anyhow::Result;
 
 use super::file_api::Model;
 use super::files_below;
+use super::install::Installation;
 use super::invoke::CmakeRunner;
 use crate::binary::{Format, SNIFF_LENGTH, sniff};
-use crate::plan::cmake_job::{CmakeJob, Harvest, PACKAGES_DIR};
+use crate::plan::cmake_job::{CmakeJob, Harvest};
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
 use crate::sys::glob::{self, Glob, Wildcards};
-use crate::sys::paths::normalize;
 use crate::sys::process::output_of;
 
-/// Refuses install rules that would write into the source tree, a Python environment or the system.
+/// Refuses install rules that would write into a Python environment or the system.
 pub fn check_destinations(job: &CmakeJob, model: &Model) -> Result<()> {
-    if job.harvest != Harvest::Install {
-        return Ok(());
+    match job.harvest {
+        Harvest::Install => Installation::new(job).check_rules(model),
+        Harvest::Collect(_) => Ok(()),
     }
-    let mut allowed = vec![job.staging.as_path()];
-    // scikit-build-core's projects send here what they do not want in the wheel.
-    if let Some((_, dir)) = job.defines.iter().find(|it| it.0 == "SKBUILD_NULL_DIR") {
-        allowed.push(Path::new(dir));
-    }
-
-    for destination in &model.destinations {
-        let path = normalize(&job.install_prefix.join(destination));
-        if !allowed.iter().any(|dir| path.starts_with(dir)) {
-            return Err(failure(
-                format!(
-                    "the CMake project `{}` installs into {}, which is outside the wheel",
-                    job.name,
-                    destination.display()
-                ),
-                "give install() a relative DESTINATION, \
-                 or take the files from the build tree with `collect`",
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// Runs the project's install rules, or copies what `collect` names.
-pub fn fill_staging(job: &CmakeJob, cmake: &mut CmakeRunner, env: &Env) -> Result<()> {
-    if let Harvest::Collect(patterns) = &job.harvest {
-        return collect(job, patterns, env);
+pub fn fill_staging(
+    job: &CmakeJob,
+    model: &Model,
+    cmake: &mut CmakeRunner,
+    env: &Env,
+) -> Result<()> {
+    let misplaced = misplaced_output(job, model);
+    if let Some(advice) = &misplaced {
+        cmake.warn(advice);
     }
-    cmake.install()?;
+    if let Harvest::Collect(patterns) = &job.harvest {
+        cmake.warn_of_caught_files(&cmake.caught_files());
+        return collect(job, patterns, misplaced.as_deref(), env);
+    }
+
+    Installation::new(job).run(cmake)?;
     if files_below(&job.staging).next().is_none() {
+        let remedy =
+            "add install() rules to it, or take the files from the build tree with `collect`";
         return Err(failure(
             format!("the CMake project `{}` installs nothing", job.name),
-            "add install() rules to it, or take the files from the build tree with `collect`",
+            with_advice(remedy, misplaced.as_deref()),
         ));
     }
     Ok(())
 }
 
+/// What to do if a CMake target is written outside the build directory, where variants overwrite
+/// each other's files and `collect` does not look.
+fn misplaced_output(job: &CmakeJob, model: &Model) -> Option<String> {
+    let (kind, path) = model
+        .outputs
+        .iter()
+        .find(|(_, path)| !path.starts_with(&job.build_dir) && path.exists())?;
+    // The property for one profile outranks the general one, which is what projects set.
+    Some(format!(
+        "`{}` writes {} outside the build directory; to keep it there, define \
+         CMAKE_{kind}_OUTPUT_DIRECTORY_{} as \"{{{{ dirs.cmake }}}}/out\"",
+        job.name,
+        path.display(),
+        job.profile.to_uppercase()
+    ))
+}
+
+fn with_advice(remedy: &str, advice: Option<&str>) -> String {
+    match advice {
+        Some(advice) => format!("{remedy}. {advice}"),
+        None => remedy.to_owned(),
+    }
+}
+
 /// `patterns` are globs over the build tree, each with the directory that gets its files.
-fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<()> {
+fn collect(
+    job: &CmakeJob,
+    patterns: &[(String, PathBuf)],
+    advice: Option<&str>,
+    env: &Env,
+) -> Result<()> {
     let tree = job.build_tree();
     let built: Vec<_> = files_below(&tree)
         .filter_map(|path| Some(path.strip_prefix(&tree).ok()?.to_owned()))
@@ -74,8 +96,8 @@ fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<
         sources: HashMap::new(),
     };
     for (pattern, dir) in patterns {
-        let files = matching(pattern, &built, job)?;
-        let dir = job.staging.join(PACKAGES_DIR).join(dir);
+        let files = matching(pattern, &built, job, advice)?;
+        let dir = job.staging.join(dir);
         fs_err::create_dir_all(&dir)?;
         for file in files {
             collector.stage(&tree.join(file), &dir)?;
@@ -85,7 +107,12 @@ fn collect(job: &CmakeJob, patterns: &[(String, PathBuf)], env: &Env) -> Result<
 }
 
 /// The files among `built` that `pattern` matches. It is an error if there are none.
-fn matching<'a>(pattern: &str, built: &'a [PathBuf], job: &CmakeJob) -> Result<Vec<&'a PathBuf>> {
+fn matching<'a>(
+    pattern: &str,
+    built: &'a [PathBuf],
+    job: &CmakeJob,
+    advice: Option<&str>,
+) -> Result<Vec<&'a PathBuf>> {
     let glob = Glob::new(pattern).map_err(|error| {
         usage(
             format!("`{pattern}` in `collect` is not a glob: {error}"),
@@ -97,15 +124,16 @@ fn matching<'a>(pattern: &str, built: &'a [PathBuf], job: &CmakeJob) -> Result<V
         .filter(|path| glob::matches(&glob, path, Wildcards::WithinName))
         .collect();
     if files.is_empty() {
+        let remedy = format!(
+            "patterns start at {}; begin one with `**/` to match at any depth",
+            job.build_tree().display()
+        );
         return Err(failure(
             format!(
                 "`{pattern}` in `collect` matches nothing that the CMake project `{}` built",
                 job.name
             ),
-            format!(
-                "patterns start at {}; begin one with `**/` to match at any depth",
-                job.build_tree().display()
-            ),
+            with_advice(&remedy, advice),
         ));
     }
     Ok(files)

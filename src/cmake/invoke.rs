@@ -1,7 +1,10 @@
 //! Runs CMake's stages through the `cmake` crate, and turns its panics into errors.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
+use super::destdir::{CaughtFile, Destdir};
 use super::log::{Captured, CmakeLog};
 use super::transcript;
 use crate::plan::cmake_job::{CmakeJob, JOBS_VARIABLE};
@@ -9,14 +12,15 @@ use crate::sys::env::Env;
 use crate::sys::error::failure;
 use crate::target::Platform;
 
-/// Variables with which `cmake --install` would write elsewhere, or make links in place of copies.
-const INSTALL_VARIABLES: [&str; 2] = ["DESTDIR", "CMAKE_INSTALL_MODE"];
+/// The variable with which `cmake --install` would make links in place of copies.
+const INSTALL_MODE_VARIABLE: &str = "CMAKE_INSTALL_MODE";
 
 /// CMake, set up for one job.
 pub struct CmakeRunner<'a> {
     job: &'a CmakeJob,
     env: &'a Env,
     log: CmakeLog,
+    destdir: Destdir,
     /// The output of the last configure stage, and of the stages that succeeded after it.
     printed: String,
 }
@@ -24,11 +28,19 @@ pub struct CmakeRunner<'a> {
 impl<'a> CmakeRunner<'a> {
     /// Starts the log, and changes this process's environment to the job's.
     pub fn new(job: &'a CmakeJob, env: &'a Env) -> Result<Self> {
-        set_process_environment(job, env);
+        // Projects build their dependencies into their own tree, and then link them from there.
+        let destdir = Destdir::in_dir(&job.work_dir);
+        destdir.reset(&[
+            job.build_dir.clone(),
+            job.source.clone(),
+            env.cwd().to_owned(),
+        ])?;
+        set_process_environment(job, env, &destdir);
         Ok(Self {
             job,
             env,
             log: CmakeLog::create(&job.work_dir)?,
+            destdir,
             printed: String::new(),
         })
     }
@@ -66,23 +78,51 @@ impl<'a> CmakeRunner<'a> {
         })
     }
 
-    /// Runs `cmake --install`, which the crate has no call for.
-    pub fn install(&mut self) -> Result<()> {
+    /// Runs `cmake --install`, which the crate has no call for. Only `writable` is installed into
+    /// directly.
+    pub fn install(&mut self, prefix: &Path, writable: &[PathBuf]) -> Result<()> {
+        self.destdir.reset(writable)?;
         let job = self.job;
-        let mut command = self.env.command(&job.cmake);
-        for name in INSTALL_VARIABLES {
-            command.env_remove(name);
+        let mut components: Vec<_> = job.components.iter().map(Some).collect();
+        if components.is_empty() {
+            components.push(None);
         }
-        command.envs(&job.env);
-        command.arg("--install").arg(job.build_tree());
-        if !job.strip.is_empty() {
-            // CMake strips only what it built. A library that the project merely copies might not
-            // survive stripping.
-            command.arg("--strip");
+        for component in components {
+            let mut command = self.env.command(&job.cmake);
+            command.envs(&job.env);
+            command.env("DESTDIR", &self.destdir.path);
+            command.env_remove(INSTALL_MODE_VARIABLE);
+            command.arg("--install").arg(job.build_tree());
+            command.arg("--prefix").arg(prefix);
+            if let Some(name) = component {
+                command.arg("--component").arg(name);
+            }
+            if !job.strip.is_empty() {
+                // CMake strips only what it built. A library that the project merely copies might
+                // not survive stripping.
+                command.arg("--strip");
+            }
+            self.run_stage("install", || {
+                assert!(command.status().is_ok_and(|status| status.success()));
+            })?;
         }
-        self.run_stage("install", || {
-            assert!(command.status().is_ok_and(|status| status.success()));
-        })
+        Ok(())
+    }
+
+    /// The files that the last stages would have installed where they may not.
+    pub fn caught_files(&self) -> Vec<CaughtFile> {
+        self.destdir.caught()
+    }
+
+    pub fn warn_of_caught_files(&mut self, files: &[CaughtFile]) {
+        if let Some(file) = files.first() {
+            self.warn(&not_installed(file));
+        }
+    }
+
+    /// Adds a message of xbuild's own to [`Self::warnings`].
+    pub fn warn(&mut self, message: &str) {
+        self.printed.push_str(&format!("warning: {message}\n"));
     }
 
     /// The part of the output so far that is worth showing after a success.
@@ -107,17 +147,28 @@ impl<'a> CmakeRunner<'a> {
             // The tool did not start, and only the crate knows why.
             details = panic_reason;
         }
-        let hint = match transcript::hint(printed, &self.job.source) {
+        let mut hint = match transcript::hint(printed, &self.job.source) {
             Some(hint) => hint.to_owned(),
             None => format!("the whole log is {}", self.log.path.display()),
         };
+        if let Some(file) = self.caught_files().first().filter(|_| verb != "install") {
+            hint = format!("{}; {hint}", not_installed(file));
+        }
         let message = format!("CMake could not {verb} `{}`\n{details}", self.job.name);
         failure(message, hint)
     }
 }
 
+fn not_installed(file: &CaughtFile) -> String {
+    format!(
+        "{} was not installed, because it is outside the project: \
+         give the ExternalProject an install prefix in CMake's build tree",
+        file.destination.display()
+    )
+}
+
 /// Sets what the crate takes from nowhere but the environment, and what CMake has to inherit.
-fn set_process_environment(job: &CmakeJob, env: &Env) {
+fn set_process_environment(job: &CmakeJob, env: &Env, destdir: &Destdir) {
     let jobs = env.get(JOBS_VARIABLE).unwrap_or("1");
     let program_variable = format!("CMAKE_{}", Platform::HOST.rust_triple());
 
@@ -131,9 +182,8 @@ fn set_process_environment(job: &CmakeJob, env: &Env) {
             std::env::set_var(name, value);
         }
         std::env::remove_var("CARGO_MAKEFLAGS");
-        for name in INSTALL_VARIABLES {
-            std::env::remove_var(name);
-        }
+        std::env::remove_var(INSTALL_MODE_VARIABLE);
+        std::env::set_var("DESTDIR", &destdir.path);
     }
 }
 

@@ -10,12 +10,15 @@
 //! `reads` lists the files that the build read, both for the scheduler and for the next record.
 //! `cross` checks those of a cross build.
 //! Last, `harvest` fills the staging directory and `relink` sets its binaries' search paths.
+//! `install` decides where install rules lead, and `destdir` keeps them from the user's files.
 
 mod build_tree;
 mod cross;
+mod destdir;
 mod entry_points;
 mod file_api;
 mod harvest;
+mod install;
 mod invoke;
 mod log;
 mod reads;
@@ -74,7 +77,7 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
     build_result?;
     headers_result?;
 
-    harvest::fill_staging(&job, &mut cmake, env)?;
+    harvest::fill_staging(&job, &model, &mut cmake, env)?;
     relink::record_library_dirs(&job, &model)?;
     Ok(cmake.warnings())
 }

@@ -67,7 +67,12 @@ pub fn hint(printed: &str, source: &Path) -> Option<&'static str> {
             "nvcc misreads the paths that CMake gives it if they hold a comma or a quote: \
              move the project",
         )
-    } else if lacks_libpython(printed) {
+    } else if missing_python_parts(printed).any(|part| part == "Development.SABIModule") {
+        Some(
+            "the component `Development.SABIModule`, which `abi3` asks for, needs CMake 3.26 or \
+             later: install one with `pip install cmake`, or list it in [build-system].requires",
+        )
+    } else if missing_python_parts(printed).any(is_libpython) {
         Some(
             "this Python has no libpython, and an extension must not link one: \
              ask find_package(Python) for the component `Development.Module` \
@@ -78,14 +83,17 @@ pub fn hint(printed: &str, source: &Path) -> Option<&'static str> {
     }
 }
 
-/// Whether libpython is among the parts in `Could NOT find Python (missing: ...)`.
-fn lacks_libpython(printed: &str) -> bool {
+/// The parts in `Could NOT find Python (missing: ...)`.
+fn missing_python_parts(printed: &str) -> impl Iterator<Item = &str> {
     printed
         .split("Could NOT find Python")
         .skip(1)
         .filter_map(|rest| rest.split(')').next())
         .flat_map(str::split_whitespace)
-        .any(|part| part == "Development.Embed" || part.ends_with("_LIBRARIES"))
+}
+
+fn is_libpython(part: &str) -> bool {
+    part == "Development.Embed" || part.ends_with("_LIBRARIES")
 }
 
 #[cfg(test)]

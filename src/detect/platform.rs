@@ -85,11 +85,12 @@ pub fn variable_in_effect(name: &str, platform: Platform, env: &Env) -> String {
 
 /// Variables that many parts read, and that no message needs to name. A platform's own form of
 /// these simply takes the plain one's place.
-pub const REPLACEABLE_VARIABLES: [&str; 6] = [
+pub const REPLACEABLE_VARIABLES: [&str; 7] = [
     "CFLAGS",
     "CXXFLAGS",
     "CPPFLAGS",
     "LDFLAGS",
+    "CMAKE_ARGS",
     "CMAKE_PREFIX_PATH",
     "CMAKE_TOOLCHAIN_FILE",
 ];

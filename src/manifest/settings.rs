@@ -80,6 +80,16 @@ pub struct Settings {
     pub notes: Vec<String>,
 }
 
+impl Settings {
+    /// The names of the tables that `uses` can name.
+    pub fn table_names(&self) -> impl Iterator<Item = &Located> {
+        let build_targets = self.targets.iter().map(|table| &table.name);
+        let protos = self.protos.iter().map(|table| &table.name);
+        let cmake_projects = self.cmake.iter().map(|table| &table.name);
+        build_targets.chain(protos).chain(cmake_projects)
+    }
+}
+
 /// All that `sdist` needs, which takes no Python, compiler or toolkit to work out.
 #[derive(Debug, Clone)]
 pub struct SdistSettings {
@@ -324,6 +334,15 @@ pub struct CmakeProject {
     /// More arguments for configuring.
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,
+    /// The names of the project's tables and of outside libraries to build against.
+    pub uses: Vec<Located>,
+    /// `cflags`, `cxxflags` and `nvccflags`.
+    pub flags: Flags,
+    pub ldflags: Vec<String>,
+    /// The components to install. Empty means all.
+    pub components: Vec<String>,
+    /// What `dest` and the directories of `collect` are below.
+    pub scheme: Scheme,
     /// The CMake targets to build. Empty means all.
     pub targets: Vec<String>,
     /// The directory in the wheel where `cmake --install` lands. `None` if it is not given, or if

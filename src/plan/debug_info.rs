@@ -69,6 +69,13 @@ impl Planner<'_> {
                 }
             }
         }
+        for project in &settings.cmake {
+            let flags = &project.flags;
+            let lists = [&flags.cflags, &flags.cxxflags, &flags.nvccflags];
+            if let Some(flag) = lists.into_iter().find_map(|list| debug_flag(list)) {
+                return Ok(Some(format!("{flag} in `{}`", project.name)));
+            }
+        }
         if !settings.targets.is_empty() || !settings.cmake.is_empty() {
             for variable in ["CFLAGS", "CXXFLAGS"] {
                 if let Some(flag) = debug_flag(&self.inputs.env.words(variable)?) {

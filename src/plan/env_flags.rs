@@ -10,6 +10,7 @@ use super::build_target::BuildTargetContext;
 use super::compile::LIMITED_API_MACRO;
 use crate::detect::Standard;
 use crate::manifest::BuildTargetKind;
+use crate::sys::env::Env;
 
 /// The options that choose which instructions a source may use.
 const PROCESSOR_OPTIONS: [&str; 2] = ["-march=", "-mcpu="];
@@ -22,7 +23,7 @@ const FORWARD_TO_COMPILER: [&str; 3] = ["-Xcompiler", "--compiler-options", "-Xp
 
 /// Reads the environment's flags for one source.
 pub struct EnvFlags<'e> {
-    planner: &'e Planner<'e>,
+    env: &'e Env,
     /// The oldest language standard that the source compiles with, if anything says so.
     standard: Option<Standard>,
     manifest_flags: &'e [String],
@@ -48,17 +49,27 @@ impl<'e> EnvFlags<'e> {
         if let Some(abi) = context.usage.outside().find_map(|it| it.cxx11_abi) {
             abi_macros.push(("_GLIBCXX_USE_CXX11_ABI", u8::from(abi).to_string()));
         }
-        let mut last_first = manifest_flags.iter().rev();
-        let in_flags = last_first.find_map(|flag| Standard::in_flag(flag));
+        let plain = Self::beside(planner.inputs.env, manifest_flags);
         Self {
-            planner,
-            standard: in_flags.or(standard),
-            manifest_flags,
+            standard: plain.standard.or(standard),
             needs_pic: !matches!(
                 context.build_target.kind,
                 BuildTargetKind::Executable { .. }
             ),
             abi_macros,
+            ..plain
+        }
+    }
+
+    /// For sources of which nothing is known but the manifest's flags, as with CMake's.
+    pub fn beside(env: &'e Env, manifest_flags: &'e [String]) -> Self {
+        let mut last_first = manifest_flags.iter().rev();
+        Self {
+            env,
+            standard: last_first.find_map(|flag| Standard::in_flag(flag)),
+            manifest_flags,
+            needs_pic: false,
+            abi_macros: Vec::new(),
             warnings: Vec::new(),
         }
     }
@@ -66,7 +77,7 @@ impl<'e> EnvFlags<'e> {
     /// The flags of `variable` that the source can be compiled with.
     pub fn read(&mut self, variable: &str) -> Result<Vec<String>> {
         let mut kept: Vec<String> = Vec::new();
-        for flag in with_values_joined(self.planner.inputs.env.words(variable)?) {
+        for flag in with_values_joined(self.env.words(variable)?) {
             let previous = kept.last().map_or("", String::as_str);
             let is_forwarded = FORWARD_TO_COMPILER.contains(&previous);
             if !is_forwarded && previous.starts_with("-X") && !previous.contains('=') {

@@ -69,14 +69,23 @@ impl<'a> Usage<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn resolve_uses(&self, build_target: &'a BuildTarget) -> Result<Usage<'a>> {
-        let mut resolver = Resolver {
-            planner: self,
-            ancestors: Vec::new(),
-            resolved: IndexMap::new(),
-        };
+        let mut resolver = Resolver::new(self);
         resolver.visit(build_target)?;
-        let all = resolver.resolved.into_values().rev().collect();
-        Ok(Usage { all })
+        Ok(resolver.finish())
+    }
+
+    /// Resolves the `uses` of a table that is no build target.
+    pub(super) fn resolve_names(&self, names: &[Located]) -> Result<Usage<'a>> {
+        let mut resolver = Resolver::new(self);
+        resolver.visit_names(names)?;
+        Ok(resolver.finish())
+    }
+
+    /// Those of `names` that stand for no table of the project.
+    pub(super) fn outside_names(&self, names: &[Located]) -> Vec<Located> {
+        let settings = self.inputs.settings;
+        let is_outside = |name: &&Located| !settings.table_names().any(|own| own == *name);
+        names.iter().filter(is_outside).cloned().collect()
     }
 }
 
@@ -89,11 +98,30 @@ struct Resolver<'p, 'a> {
     resolved: IndexMap<String, Used<'a>>,
 }
 
-impl<'a> Resolver<'_, 'a> {
+impl<'p, 'a> Resolver<'p, 'a> {
+    fn new(planner: &'p Planner<'a>) -> Self {
+        Self {
+            planner,
+            ancestors: Vec::new(),
+            resolved: IndexMap::new(),
+        }
+    }
+
+    fn finish(self) -> Usage<'a> {
+        let all = self.resolved.into_values().rev().collect();
+        Usage { all }
+    }
+
     fn visit(&mut self, build_target: &'a BuildTarget) -> Result<()> {
         self.ancestors.push(&build_target.name);
+        self.visit_names(&direct_uses(build_target))?;
+        self.ancestors.pop();
+        Ok(())
+    }
+
+    fn visit_names(&mut self, names: &[Located]) -> Result<()> {
         // The result is reversed in the end, so going backwards keeps the order as written.
-        for name in direct_uses(build_target).iter().rev() {
+        for name in names.iter().rev() {
             self.refuse_cycle(name)?;
             if self.resolved.contains_key(name.as_str()) {
                 continue;
@@ -106,7 +134,6 @@ impl<'a> Resolver<'_, 'a> {
             }
             self.resolved.insert(name.to_string(), used);
         }
-        self.ancestors.pop();
         Ok(())
     }
 

@@ -7,6 +7,7 @@ import pytest
 
 from support import gpu, installs, projects, wheels
 from support.builds import checked_wheel, steps_run
+from support.cmake import cmake_release
 from support.commands import run
 
 PEER = """
@@ -80,7 +81,7 @@ def test_another_directory_gives_the_same_wheel_from_the_cache_and_without_it(xb
 
 @pytest.fixture
 def newest_cmake():
-    return {"CMAKE": installs.site_packages(installs.venv("cmake", ["cmake==4.5.1"])) / "cmake/data/bin/cmake"}
+    return cmake_release("4.5.1")
 
 
 @pytest.mark.heavy

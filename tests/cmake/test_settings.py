@@ -5,37 +5,7 @@ import re
 import pytest
 
 from support import installs, projects, wheels
-
-MANIFEST = '[project]\nname = "demo"\nversion = "1.2.3rc1"\n[[tool.xbuild.cmake]]\nname = "native"\nsource = "."\n'
-
-
-@pytest.fixture
-def cmake_project(make_project):
-    def make(rules, table='dest = "demo"', languages="NONE", files=None):
-        manifest = MANIFEST + table
-        rules = f"cmake_minimum_required(VERSION 3.18)\nproject(demo {languages})\n{rules}\n"
-        return make_project(
-            {"pyproject.toml": manifest, "CMakeLists.txt": rules, "demo/__init__.py": ""} | (files or {})
-        )
-
-    return make
-
-
-def report(*names):
-    """CMake code that installs the values of variables, one a line."""
-    values = "".join(f"${{{name}}}\\n" for name in names)
-    return f'file(WRITE ${{CMAKE_BINARY_DIR}}/seen "{values}")\ninstall(FILES ${{CMAKE_BINARY_DIR}}/seen DESTINATION .)'
-
-
-def seen(wheel):
-    return wheels.read(wheel, "demo/seen").decode().splitlines()
-
-
-def failure(xbuild, project, *args):
-    result = xbuild("wheel", project, *args, status=1)
-    assert result.stdout == "" and not list(project.glob("dist/*"))
-    assert not re.search(r"cargo:|running: | = None|build script|__cmake", result.stderr), result.stderr
-    return result.stderr
+from support.cmake import cmake_release, failure, report, seen
 
 
 def test_defines_arguments_and_variables_arrive_as_written(xbuild, cmake_project):
@@ -58,6 +28,33 @@ def test_the_variables_of_scikit_build_core_are_set(xbuild, cmake_project, build
     *values, python = seen(xbuild.wheel(project))
     assert values == ["2", "1.2.3", "1.2.3rc1", "wheel", "Release"]
     assert python.startswith(str(build_python))
+
+
+def test_the_project_name_keeps_its_case(xbuild, make_project):
+    files = {
+        "pyproject.toml": '[project]\nname = "My.Pkg"\nversion = "1"\n[tool.xbuild]\npackages = ["My_Pkg"]\n'
+        "[[tool.xbuild.cmake]]",
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(${SKBUILD_PROJECT_NAME} NONE)\n"
+        "install(FILES a.txt DESTINATION ${SKBUILD_PROJECT_NAME})",
+        "My_Pkg/__init__.py": "",
+        "a.txt": "",
+    }
+    assert wheels.payload(xbuild.wheel(make_project(files))) == ["My_Pkg/__init__.py", "My_Pkg/a.txt"]
+
+
+def test_the_variable_cmake_args_has_the_last_word(xbuild, cmake_project):
+    table = 'dest = "demo"\ndefines = { FAST = false }\nargs = ["-DTEXT=a"]'
+    project = cmake_project(report("FAST", "TEXT", "CMAKE_GENERATOR", "CMAKE_BUILD_TYPE"), table)
+    assert seen(xbuild.wheel(project)) == ["OFF", "a", "Ninja", "Release"]
+    env = {"CMAKE_ARGS": "-DFAST=ON -D 'TEXT=b c' -G 'Unix Makefiles' -DCMAKE_BUILD_TYPE=MinSizeRel"}
+    assert seen(xbuild.wheel(project, env=env)) == ["ON", "b c", "Unix Makefiles", "MinSizeRel"]
+    assert seen(xbuild.wheel(project, "--debug", env=env))[-1] == "Debug"
+
+
+def test_a_prefix_path_of_the_users_comes_before_site_packages(xbuild, cmake_project):
+    project = cmake_project(report("CMAKE_PREFIX_PATH"), 'dest = "demo"\ndefines = { CMAKE_PREFIX_PATH = "/opt/a" }')
+    first, second, *_ = seen(xbuild.wheel(project))[0].split(";")
+    assert first == "/opt/a" and second.endswith("site-packages")
 
 
 def test_packages_of_the_target_python_are_found(xbuild, cmake_project):
@@ -133,10 +130,20 @@ def test_a_pattern_that_collects_nothing_is_an_error(xbuild, cmake_project):
     )
 
 
-def test_nothing_is_installed_outside_the_wheel(xbuild, cmake_project, tmp_path):
-    project = cmake_project(f"install(FILES CMakeLists.txt DESTINATION {tmp_path}/elsewhere)")
-    assert "outside the wheel" in failure(xbuild, project)
-    assert not (tmp_path / "elsewhere").exists()
+def test_the_stable_abi_component_names_the_cmake_that_has_it(xbuild, cmake_project):
+    rules = "find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})"
+    project = cmake_project(rules + "\n" + report("Python_FOUND"), 'dest = "demo"\n[tool.xbuild]\nabi3 = "3.9"', "C")
+    assert "CMake 3.26" in failure(xbuild, project, env=cmake_release("3.25.2"))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("release", ["3.25.2", "3.31.6", "4.1.0", "4.1.2", "4.5.1"])
+def test_a_free_threaded_python_is_found_without_its_interpreter(xbuild, copy_fixture, make_venv, release):
+    python = installs.python("3.13t")
+    project = copy_fixture("cmakemod")
+    projects.edit(project / "CMakeLists.txt", "Interpreter Development.Module", "Development.Module")
+    wheel = xbuild.wheel(project, "--python", python, env=cmake_release(release))
+    assert make_venv(python).install(wheel).run("import cmakemod; print(cmakemod.cube(2))") == "8"
 
 
 def test_asking_for_libpython_where_there_is_none_points_to_the_module_component(xbuild, cmake_project):

@@ -1,4 +1,4 @@
-//! What xbuild adds to Jinja: the filters `quote` and `bool`, and the test `version`.
+//! What xbuild adds to Jinja: the filters `quote`, `shell` and `bool`, and the test `version`.
 
 use std::fmt::Write;
 use std::str::FromStr;
@@ -6,6 +6,8 @@ use std::str::FromStr;
 use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 use pep440_rs::{Version, VersionSpecifiers};
+
+use crate::sys::process::shell_line;
 
 /// The remedy for text that [`parse_switch`] does not accept.
 pub const SWITCH_HINT: &str = "use ON or OFF, 1 or 0, true or false, yes or no";
@@ -37,6 +39,15 @@ pub fn quote(value: &Value) -> Result<String, Error> {
         }
     }
     Ok(literal + "\"")
+}
+
+/// `list | shell`: the items as one command line, each quoted if a shell would misread it.
+pub fn shell(value: &Value) -> Result<String, Error> {
+    check_defined(value)?;
+    if value.kind() == ValueKind::String {
+        return Ok(shell_line([value.to_string()]));
+    }
+    Ok(shell_line(value.try_iter()?.map(|item| item.to_string())))
 }
 
 /// `value | bool`: reads text as a switch, and anything else as Jinja's `if` would.

@@ -29,6 +29,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     // Jinja's `debug` function would pass for the `debug` switch wherever that is not set.
     jinja.remove_global("debug");
     jinja.add_filter("quote", filters::quote);
+    jinja.add_filter("shell", filters::shell);
     jinja.add_filter("bool", filters::to_bool);
     jinja.add_test("version", filters::is_version);
     jinja

@@ -12,7 +12,7 @@ use crate::manifest::path_resolver::PathResolver;
 use crate::manifest::paths::{confined, wheel_dir};
 use crate::manifest::patterns::compile_glob;
 use crate::manifest::place::Located;
-use crate::manifest::settings::CmakeProject;
+use crate::manifest::settings::{CmakeProject, Flags};
 use crate::manifest::tables::CmakeTable;
 use crate::manifest::values::non_empty;
 use crate::sys::env::Env;
@@ -68,6 +68,14 @@ fn read(
         collect.push((glob_in_build_tree(glob, &build_dir)?, wheel_dir(dir)?.value));
     }
 
+    let components = non_empty(table.components);
+    if !components.is_empty() && !collect.is_empty() {
+        return Err(table.place.error(
+            "`components` chooses what to install, and with `collect` nothing is installed",
+            "remove one of the two",
+        ));
+    }
+
     Ok(CmakeProject {
         place: table.place,
         name,
@@ -76,6 +84,16 @@ fn read(
         defines,
         args: non_empty(table.args),
         env: build_env,
+        uses: non_empty(table.uses),
+        flags: Flags {
+            cflags: non_empty(table.cflags),
+            cxxflags: non_empty(table.cxxflags),
+            nvccflags: non_empty(table.nvccflags),
+            ..Flags::default()
+        },
+        ldflags: non_empty(table.ldflags),
+        components,
+        scheme: table.scheme,
         targets: non_empty(table.targets),
         dest: if collect.is_empty() { dest } else { None },
         collect,
@@ -117,7 +135,14 @@ fn cache_variables(table: &CmakeTable, env: &Env) -> IndexMap<String, String> {
             .iter()
             .map(|value| value.to_text("ON", "OFF"))
             .collect();
-        variables.insert(name.value.clone(), items.join(";"));
+        // CMake pastes its own variables for flags into commands, where `;` would end them.
+        let is_flags = name.starts_with("CMAKE_") && name.contains("_FLAGS");
+        let text = if is_flags && items.len() > 1 {
+            items.join(" ")
+        } else {
+            items.join(";")
+        };
+        variables.insert(name.value.clone(), text);
     }
     for name in &table.pass_env {
         if let Some(value) = env.get(name) {

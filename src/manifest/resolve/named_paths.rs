@@ -202,7 +202,7 @@ impl PathLister<'_> {
                 self.add(&list, self.paths.absolute(&list), PathRole::Missing);
             }
         }
-        for key in ["defines", "args", "env"] {
+        for key in ["defines", "args", "env"].into_iter().chain(FLAG_KEYS) {
             let mut words = self.texts(values(table, key))?;
             // A bare word is a switch or a name, whatever the project may hold under that name.
             words.retain(|word| word.contains(['/', '.']));

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::manifest::Manifest;
 use crate::manifest::place::Located;
-use crate::manifest::settings::{BuildTarget, BuildTargetKind, Settings};
+use crate::manifest::settings::{BuildTarget, BuildTargetKind, CmakeProject, Settings};
 
 /// Checks that no file on disk is among `outputs` twice.
 pub fn check_written_once(outputs: &[Located<PathBuf>]) -> Result<()> {
@@ -21,17 +21,47 @@ pub fn check_written_once(outputs: &[Located<PathBuf>]) -> Result<()> {
 /// Checks that no two tables share a name or a path in the wheel, and that `uses` names only what
 /// can be linked.
 pub fn check_names(settings: &Settings) -> Result<()> {
-    let build_targets = settings.targets.iter().map(|table| &table.name);
-    let protos = settings.protos.iter().map(|table| &table.name);
-    let cmake_projects = settings.cmake.iter().map(|table| &table.name);
-    let names = build_targets.chain(protos).chain(cmake_projects);
-    check_distinct(names, "names two tables")?;
+    check_distinct(settings.table_names(), "names two tables")?;
 
     let rendered = settings.generated.iter();
     let paths_in_wheel = rendered.filter_map(|file| file.output.as_ref());
     check_distinct(paths_in_wheel, "is written twice")?;
 
+    for project in &settings.cmake {
+        check_cmake_uses(project, settings)?;
+    }
     check_uses_are_linkable(&settings.targets)
+}
+
+/// Checks that a CMake project uses no `proto` table, and nothing that waits for the project itself.
+fn check_cmake_uses(project: &CmakeProject, settings: &Settings) -> Result<()> {
+    let is_proto = |name: &&Located| settings.protos.iter().any(|it| it.name == **name);
+    if let Some(name) = project.uses.iter().find(is_proto) {
+        return Err(name.error(
+            format!("CMake cannot compile the code of the proto table `{name}`"),
+            "use it in a [[tool.xbuild.library]], and name that library here",
+        ));
+    }
+
+    let mut seen = Vec::new();
+    let mut pending: Vec<_> = project.uses.iter().collect();
+    while let Some(name) = pending.pop() {
+        if *name == project.name {
+            return Err(name.error(
+                format!("the CMake project `{name}` uses itself, directly or through other tables"),
+                "move what they share into a third table; if an installed library is meant, \
+                 rename this one",
+            ));
+        }
+        if !seen.contains(&name) {
+            seen.push(name);
+            let build_targets = settings.targets.iter().map(|it| (&it.name, &it.uses));
+            let projects = settings.cmake.iter().map(|it| (&it.name, &it.uses));
+            let used = build_targets.chain(projects).find(|(own, _)| *own == name);
+            pending.extend(used.into_iter().flat_map(|(_, uses)| uses));
+        }
+    }
+    Ok(())
 }
 
 fn check_uses_are_linkable(build_targets: &[BuildTarget]) -> Result<()> {

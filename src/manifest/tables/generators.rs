@@ -66,13 +66,28 @@ table! {
         args: Vec<String>,
         /// Environment variables for CMake and the build. Booleans become 1 and 0.
         env: Map<Scalar>,
+        /// Libraries, and `library` or `cmake` tables, for CMake to find and for all its targets to
+        /// build against.
+        uses: Vec<Located>,
+        /// Flags for C.
+        cflags: Vec<String>,
+        /// Flags for C++.
+        cxxflags: Vec<String>,
+        /// Flags for nvcc.
+        nvccflags: Vec<String>,
+        /// Flags for linking.
+        ldflags: Vec<String>,
         /// The CMake targets to build. Default: all.
         targets: Vec<String>,
+        /// The components to install. Default: all.
+        components: Vec<String>,
         /// The directory in the wheel where `cmake --install` lands.
         dest: Option<Located>,
         /// Instead of installing: globs in the build tree, each with the directory in the wheel
         /// that gets its files.
         collect: Map<Located>,
+        /// What `dest` or the directories of `collect` are below once installed, as in `files`.
+        scheme: Scheme,
     }
 }
 

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::command::Link;
+pub(super) use self::positional::split_libraries;
 use super::build_target::{BuildTargetContext, module_name};
 use super::languages::{self, LinkInputs};
 use super::usage::Used;

@@ -84,6 +84,39 @@ impl Enclosure {
     }
 }
 
+/// Splits link flags for a build system that puts options before the objects. Returns the options,
+/// and then the libraries among the options that act on them.
+pub fn split_libraries(flags: &[String]) -> (Vec<String>, Vec<String>) {
+    let is_bracket = |word: &str| {
+        let has = |it: &Bracket| it.open.contains(&word) || it.close.contains(&word);
+        BRACKETS.iter().any(has) || ["-push-state", "-pop-state"].contains(&word)
+    };
+    let is_mode = |word: &&str| MODES.as_flattened().contains(word);
+
+    let mut options = Vec::new();
+    let mut libraries = Vec::new();
+    let mut rest = flags;
+    while let [first, ..] = rest {
+        let length = if first == "-Xlinker" { 2 } else { 1 };
+        let (flag, later) = rest.split_at(length.min(rest.len()));
+        rest = later;
+
+        let words = Words::of(flag).0;
+        // A file after `-Xlinker` may be the value of an option, such as `-soname`.
+        let is_library = names_library(first) || words.iter().any(|word| word.starts_with("-l"));
+        if is_library || words.iter().any(|word| is_bracket(word)) {
+            libraries.extend_from_slice(flag);
+            continue;
+        }
+        if words.iter().all(is_mode) && !words.is_empty() {
+            libraries.extend_from_slice(flag);
+        }
+        options.extend_from_slice(flag);
+    }
+    libraries.extend(Enclosure::closing(flags));
+    (options, libraries)
+}
+
 /// What the linker gets of a list of flags.
 struct Words<'f>(Vec<&'f str>);
 

@@ -97,10 +97,6 @@ impl Planner<'_> {
 
     fn hint_cross_python(&self, hints: &mut Hints) {
         let python = self.inputs.python;
-        let soabi = python
-            .ext_suffix
-            .trim_start_matches('.')
-            .trim_end_matches(".so");
         let numpy = ["numpy/_core/include", "numpy/core/include"]
             .iter()
             .find_map(|dir| python.site_dirs.find(dir));
@@ -109,8 +105,6 @@ impl Planner<'_> {
         hints.set("CMAKE_POLICY_DEFAULT_CMP0190", "OLD");
         for module in ["Python", "Python3"] {
             hints.set(format!("{module}_CROSSCOMPILING_EMULATOR"), RUN_DIRECTLY);
-            // FindPython does not ask the interpreter for this in a cross build.
-            hints.set(format!("{module}_SOABI"), soabi);
             // The interpreter would name this machine's numpy.
             if let Some(dir) = &numpy {
                 hints.set(format!("{module}_NumPy_INCLUDE_DIR"), dir.display());

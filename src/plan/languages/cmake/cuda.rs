@@ -50,6 +50,7 @@ impl Planner<'_> {
         &self,
         hints: &mut Hints,
         cmake: &Tool,
+        users_flags: &[String],
         prefix_maps: &[String],
     ) -> Result<()> {
         let toolchain = self.inputs.toolchain;
@@ -60,9 +61,7 @@ impl Planner<'_> {
             return Ok(());
         };
         let archs = toolchain.cuda_archs(&[])?;
-        let env = self.inputs.env;
-        let users_flags = [env.words("CUDAFLAGS")?, env.words("TORCH_NVCC_FLAGS")?].concat();
-        let host = toolchain.cuda_host_compiler(&users_flags)?;
+        let host = toolchain.cuda_host_compiler(users_flags)?;
         hints.set("CMAKE_CUDA_COMPILER", nvcc.path.display());
         hints.set("CMAKE_CUDA_HOST_COMPILER", host.tool.path.display());
         hints.set(
@@ -97,15 +96,12 @@ impl Planner<'_> {
             hints.set("CMAKE_CUDA_ARCHITECTURES", archs.cmake());
         }
         flags.extend(self.debug_info_compile_flags());
-        flags.extend(users_flags);
         hints.set("TORCH_CUDA_ARCH_LIST", &archs);
         hints.set("CMAKE_CUDA_FLAGS", shell_line(flags));
 
         // To identify nvcc, CMake splits the general flags at every blank, even in a quoted path.
         let maps = shell_line(prefix_maps.iter().map(|map| for_host_compiler(map)));
-        for profile in ["RELEASE", "RELWITHDEBINFO", "MINSIZEREL"] {
-            hints.set(format!("CMAKE_CUDA_FLAGS_{profile}_INIT"), &maps);
-        }
+        hints.set_prefix_maps("CUDA", &maps);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::job::PACKAGES_DIR;
 use super::{DATA_SCHEMES, METADATA_DIR};
-use crate::detect::{Compiler, CompilerKind, is_foreign, is_not_found};
+use crate::detect::{Compiler, CompilerKind, Tool, is_foreign, is_not_found};
 use crate::plan::{Planner, platform};
 use crate::sys::process::shell_line;
 use crate::target::Os;
@@ -26,6 +26,33 @@ impl Hints {
     pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
         self.defines.push((name.into(), value.to_string()));
     }
+
+    /// The value that `name` has so far, which is empty if it is not set.
+    pub fn get(&self, name: &str) -> &str {
+        let define = self.defines.iter().rfind(|(known, _)| known == name);
+        define.map_or("", |(_, value)| value)
+    }
+
+    /// Sets `name` to those of `parts` that are not empty, if there are any.
+    pub fn set_parts<const N: usize>(&mut self, name: &str, separator: &str, parts: [String; N]) {
+        let parts: Vec<_> = parts.into_iter().filter(|it| !it.is_empty()).collect();
+        if !parts.is_empty() {
+            self.defines.retain(|(known, _)| known != name);
+            self.set(name, parts.join(separator));
+        }
+    }
+
+    pub fn append(&mut self, name: &str, separator: &str, more: String) {
+        self.set_parts(name, separator, [self.get(name).to_owned(), more]);
+    }
+
+    /// Gives the prefix maps to each optimised profile, whose flags outlast a CMakeLists that sets
+    /// `CMAKE_<LANG>_FLAGS` anew.
+    pub fn set_prefix_maps(&mut self, language: &str, maps: &str) {
+        for profile in ["RELEASE", "RELWITHDEBINFO", "MINSIZEREL"] {
+            self.set(format!("CMAKE_{language}_FLAGS_{profile}_INIT"), maps);
+        }
+    }
 }
 
 /// Paths as one of CMake's lists.
@@ -42,11 +69,11 @@ impl Planner<'_> {
         let toolchain = self.inputs.toolchain;
         let platform = self.inputs.target.platform;
         let c_compiler = toolchain.compiler(CompilerKind::C)?;
-        self.hint_compiler(hints, "C", &c_compiler, prefix_maps)?;
+        self.hint_compiler(hints, "C", &c_compiler, prefix_maps);
 
         // Only CMake knows whether the project needs C++, so it is left to complain.
         match toolchain.compiler(CompilerKind::Cxx) {
-            Ok(compiler) => self.hint_compiler(hints, "CXX", &compiler, prefix_maps)?,
+            Ok(compiler) => self.hint_compiler(hints, "CXX", &compiler, prefix_maps),
             // Left to itself it would take this machine's. Its error quotes this name.
             Err(_) if is_foreign(platform) => {
                 hints.set(
@@ -61,7 +88,6 @@ impl Planner<'_> {
         let link_flags = [
             self.hint_cxx_runtime(hints, &c_compiler),
             self.debug_info_link_flags(),
-            self.inputs.env.words("LDFLAGS")?,
         ]
         .concat();
         for kind in ["EXE", "SHARED", "MODULE"] {
@@ -102,15 +128,12 @@ impl Planner<'_> {
         language: &str,
         compiler: &Compiler,
         prefix_maps: &[String],
-    ) -> Result<()> {
-        let env = self.inputs.env;
+    ) {
         let flags = [
             compiler.compile_flags.clone(),
             platform::target_flags(compiler, self.inputs.target),
             self.debug_info_compile_flags(),
             prefix_maps.to_vec(),
-            env.words("CPPFLAGS")?,
-            env.words(&format!("{language}FLAGS"))?,
         ];
         hints.set(
             format!("CMAKE_{language}_COMPILER"),
@@ -124,11 +147,11 @@ impl Planner<'_> {
             format!("CMAKE_{language}_FLAGS"),
             shell_line(flags.concat()),
         );
+        hints.set_prefix_maps(language, &shell_line(prefix_maps));
         hints.tools.extend(compiler.tool.files.iter().cloned());
-        Ok(())
     }
 
-    pub(super) fn hint_python(&self, hints: &mut Hints) {
+    pub(super) fn hint_python(&self, hints: &mut Hints, cmake: &Tool) {
         let python = self.inputs.python;
         // FindPython, FindPython3 and the older FindPythonInterp each have a prefix of their own.
         for module in ["Python", "Python3", "PYTHON"] {
@@ -138,6 +161,19 @@ impl Planner<'_> {
             );
             if let Some(dir) = python.include_dirs.first() {
                 hints.set(format!("{module}_INCLUDE_DIR"), dir.display());
+            }
+        }
+        // Without the component `Interpreter`, and in a cross build, FindPython would take this from
+        // the first `python3.X-config` on `PATH`.
+        let soabi = python.ext_suffix.trim_start_matches('.');
+        for module in ["Python", "Python3"] {
+            hints.set(format!("{module}_SOABI"), soabi.trim_end_matches(".so"));
+        }
+        // Without that component, FindPython takes a free-threaded Python only on request. Before
+        // CMake 4.1.2, the request makes it fail.
+        if python.abi.is_free_threaded() && cmake.version.numbers() >= vec![4, 1, 2] {
+            for module in ["Python", "Python3"] {
+                hints.set(format!("{module}_FIND_ABI"), "ANY;ANY;ANY;ON");
             }
         }
         hints.set("CMAKE_PREFIX_PATH", path_list(python.site_dirs.paths()));
@@ -160,7 +196,9 @@ impl Planner<'_> {
             "SKBUILD_STATE",
             if inputs.editable { "editable" } else { "wheel" },
         );
-        hints.set("SKBUILD_PROJECT_NAME", metadata.name.escaped());
+        // Unlike a wheel's name, this keeps its case and each of its separators.
+        let name = metadata.name.as_str().replace(['-', '.'], "_");
+        hints.set("SKBUILD_PROJECT_NAME", name);
         hints.set("SKBUILD_PROJECT_VERSION", release.join("."));
         hints.set("SKBUILD_PROJECT_VERSION_FULL", &metadata.version);
 
@@ -188,9 +226,6 @@ impl Planner<'_> {
         }
         hints.set("SKBUILD_PLATLIB_DIR", staging.join(PACKAGES_DIR).display());
         hints.set("SKBUILD_METADATA_DIR", staging.join(METADATA_DIR).display());
-        hints.set(
-            "SKBUILD_NULL_DIR",
-            self.roots.build.join("discarded").display(),
-        );
+        hints.set("SKBUILD_NULL_DIR", self.discarded_dir().display());
     }
 }

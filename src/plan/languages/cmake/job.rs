@@ -20,12 +20,18 @@ pub struct CmakeJob {
     pub name: String,
     /// The directory of the top `CMakeLists.txt`.
     pub source: PathBuf,
+    /// The variant's build directory. Nothing is installed outside it.
+    pub build_dir: PathBuf,
     /// The child's own directory, which is kept between runs. It holds [`Self::build_tree`].
     pub work_dir: PathBuf,
     /// The directory that is emptied, and then filled with the stripped results.
     pub staging: PathBuf,
     /// `CMAKE_INSTALL_PREFIX`, which lies below `staging`.
     pub install_prefix: PathBuf,
+    /// `SKBUILD_NULL_DIR`, where projects install what they do not want in the wheel.
+    pub discarded: PathBuf,
+    /// The directories of the project's Python packages.
+    pub packages: Vec<PathBuf>,
     /// `CMAKE_BUILD_TYPE`, unless a define sets it.
     pub profile: String,
     /// The `-D` settings, which include the compilers and their flags. A later one overrides an
@@ -37,6 +43,8 @@ pub struct CmakeJob {
     pub env: BTreeMap<String, String>,
     /// The targets to build. An empty list means the default target.
     pub targets: Vec<String>,
+    /// The components to install. An empty list means all.
+    pub components: Vec<String>,
     /// The `cmake` program.
     pub cmake: PathBuf,
     /// The `ninja` program. Without one, CMake writes Makefiles.
@@ -66,8 +74,7 @@ pub enum Harvest {
     /// `cmake --install`.
     #[default]
     Install,
-    /// Globs over the build tree, each with the directory below `PACKAGES_DIR` that its matches
-    /// land in.
+    /// Globs over the build tree, each with the directory below `staging` that its matches land in.
     Collect(Vec<(String, PathBuf)>),
 }
 

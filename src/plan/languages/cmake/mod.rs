@@ -2,13 +2,17 @@
 //!
 //! `job` is that file's format. `hints` holds the defines that make CMake choose the tools that
 //! xbuild chose. `cuda`, `platform` and `cross` add those for CUDA, for the target's system and for
-//! a cross build.
+//! a cross build, and `uses` those for libraries. `overrides` holds the user's own settings, from
+//! which `flags` takes the ones that add to xbuild's.
 
 mod cross;
 mod cuda;
+mod flags;
 mod hints;
 pub mod job;
+mod overrides;
 mod platform;
+mod uses;
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +22,7 @@ use self::hints::Hints;
 use self::job::{CmakeJob, Harvest, JOBS_VARIABLE, PACKAGES_DIR, is_cmake_variable};
 use super::{Exports, Generator};
 use crate::detect::{CompilerKind, Program};
-use crate::manifest::{CmakeProject, Located};
+use crate::manifest::{CmakeProject, Located, Scheme};
 use crate::plan::compile::COMPILER_VARIABLES;
 use crate::plan::platform::strip_tool_flags;
 use crate::plan::{Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads};
@@ -52,7 +56,7 @@ impl Generator for Cmake {
             after: vec![prefix],
             sources: Vec::new(),
             library_dirs: planner.cmake_library_dirs(project),
-            uses: Vec::new(),
+            uses: planner.outside_names(&project.uses),
             // Whether its static libraries need the C++ runtime is not known until they are built.
             linker_driver: CompilerKind::Cxx,
         }))
@@ -61,6 +65,9 @@ impl Generator for Cmake {
 
 impl Planner<'_> {
     fn cmake(&mut self, project: &CmakeProject) -> Result<()> {
+        for warning in self.cmake_overrides(project)?.warnings {
+            self.warn(warning);
+        }
         let key = self.cmake_key(project)?;
         let prefix_maps = self.cmake_prefix_maps()?;
         let job = CmakeJob {
@@ -95,6 +102,7 @@ impl Planner<'_> {
             env: self.variables(&COMPILER_VARIABLES),
             tools: job.tools,
             inputs: job.inputs,
+            after: self.cmake_prerequisites(project)?,
             trees: vec![job.staging],
             discovery: Discovery::JsonList(job.deps_file),
             // Some projects write the same text into their sources whenever they are configured.
@@ -140,6 +148,7 @@ impl Planner<'_> {
         let inputs = self.inputs;
         let cmake = self.program(Program::CMake, &project.place)?;
         let staging = self.cmake_staging(project);
+        let mut overrides = self.cmake_overrides(project)?;
 
         let mut hints = Hints {
             tools: cmake.files.clone(),
@@ -156,26 +165,39 @@ impl Planner<'_> {
         );
         self.hint_compilers(&mut hints, prefix_maps)?;
         self.hint_cuda_libraries(&mut hints)?;
-        self.hint_nvcc(&mut hints, &cmake, prefix_maps)?;
-        self.hint_python(&mut hints);
+        let nvcc_flags = &overrides.compile_flags["CUDA"];
+        self.hint_nvcc(&mut hints, &cmake, nvcc_flags, prefix_maps)?;
+        self.hint_python(&mut hints, &cmake);
         self.hint_platform(&mut hints, project)?;
         self.hint_project(&mut hints, &staging);
-        // The table has the last word.
-        hints.defines.extend(project.defines.clone());
+        self.hint_uses(&mut hints, project)?;
+
+        // The user has the last word.
         hints.env.extend(project.env.clone());
+        flags::add_users_flags(&mut hints, &mut overrides, project)?;
+        if let Some(users) = overrides.take("CMAKE_PREFIX_PATH") {
+            let ours = hints.get("CMAKE_PREFIX_PATH").to_owned();
+            hints.set_parts("CMAKE_PREFIX_PATH", ";", [users, ours]);
+        }
+        hints.defines.extend(overrides.defines);
 
         let ninja = inputs.toolchain.program(Program::Ninja).ok();
+        let ninja = ninja.filter(|_| !overrides.wants_make);
         Ok(CmakeJob {
             name: project.name.to_string(),
             source: project.source.clone(),
+            build_dir: self.roots.build.clone(),
             work_dir: work_dir(project).to_owned(),
             staging,
             install_prefix: self.cmake_prefix(project),
+            discarded: self.discarded_dir(),
+            packages: inputs.settings.packages.clone(),
             profile: if inputs.debug { "Debug" } else { "Release" }.to_owned(),
             defines: hints.defines,
-            args: project.args.clone(),
+            args: overrides.args,
             env: hints.env,
             targets: project.targets.clone(),
+            components: project.components.clone(),
             cmake: cmake.path.clone(),
             ninja: ninja.map(|ninja| ninja.path.clone()),
             strip: self.strip_command()?,
@@ -237,10 +259,15 @@ impl Planner<'_> {
             .join(project.name.as_str())
     }
 
+    /// The directory for what is installed and does not ship.
+    fn discarded_dir(&self) -> PathBuf {
+        self.roots.build.join("discarded")
+    }
+
     /// The project's `CMAKE_INSTALL_PREFIX`.
     fn cmake_prefix(&self, project: &CmakeProject) -> PathBuf {
         self.cmake_staging(project)
-            .join(member_path(PACKAGES_DIR, project.dest_dir()))
+            .join(staged_path(project, project.dest_dir()))
     }
 
     /// Where a project's libraries may be: on disk, and in the wheel.
@@ -254,7 +281,7 @@ impl Planner<'_> {
         let staging = self.cmake_staging(project);
         in_wheel
             .into_iter()
-            .map(|dir| (staging.join(member_path(PACKAGES_DIR, &dir)), dir))
+            .map(|dir| (staging.join(staged_path(project, &dir)), dir))
             .collect()
     }
 
@@ -289,6 +316,17 @@ fn work_dir(project: &CmakeProject) -> &Path {
     project.build_dir.parent().unwrap_or(&project.build_dir)
 }
 
+/// The path in the staging directory of `dir`, a directory of the project's scheme.
+fn staged_path(project: &CmakeProject, dir: &str) -> String {
+    let scheme_dir = match project.scheme {
+        Scheme::Packages => PACKAGES_DIR,
+        Scheme::Scripts => "scripts",
+        Scheme::Data => "data",
+        Scheme::Headers => "headers",
+    };
+    member_path(scheme_dir, dir)
+}
+
 fn harvest(project: &CmakeProject) -> Harvest {
     if project.collect.is_empty() {
         return Harvest::Install;
@@ -296,6 +334,6 @@ fn harvest(project: &CmakeProject) -> Harvest {
     let patterns = project
         .collect
         .iter()
-        .map(|(glob, dir)| (glob.as_str().to_owned(), PathBuf::from(dir)));
+        .map(|(glob, dir)| (glob.as_str().to_owned(), staged_path(project, dir).into()));
     Harvest::Collect(patterns.collect())
 }

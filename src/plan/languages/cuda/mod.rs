@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use quoting::for_host_compiler;
+pub use quoting::{for_host_compiler, quote_host_flag};
 
 use self::flags::UserFlags;
 use self::gencode::Gencode;
