@@ -8,6 +8,7 @@ pub mod cli;
 pub mod spec;
 
 mod binary;
+mod cc;
 mod check;
 mod cmake;
 mod detect;

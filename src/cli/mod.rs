@@ -20,6 +20,7 @@ use crate::ui::{Ui, Verbosity};
 mod build;
 mod build_flags;
 mod cache;
+mod cc;
 mod check;
 mod cmake;
 mod completions;
@@ -53,7 +54,7 @@ struct Cli {
     output: OutputFlags,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Output")]
 struct OutputFlags {
     /// Print the result as JSON
@@ -81,6 +82,7 @@ enum Command {
     Check(check::Args),
     Inspect(inspect::Args),
     Index(index::Args),
+    Cc(cc::Args),
     Cache(cache::Args),
     Completions(completions::Args),
     Init(init::Args),
@@ -90,8 +92,9 @@ enum Command {
 }
 
 impl Command {
-    fn run(self, env: &Env, ui: &Ui) -> Result<()> {
+    fn run(self, env: &Env, ui: &Ui) -> Result<ExitCode> {
         match self {
+            Self::Cc(args) => return cc::run(args, env, ui),
             Self::Detect(args) => detect::run(args, env, ui),
             Self::Configure(args) => configure::run(args, env, ui),
             Self::Cmake(args) => cmake::run(args, env, ui),
@@ -106,7 +109,9 @@ impl Command {
             Self::Completions(args) => completions::run(args, ui),
             Self::Init(args) => init::run(args, env, ui),
             Self::Schema(args) => schema::run(args, ui),
-        }
+        }?;
+        ui.check_results()?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -130,13 +135,17 @@ impl OutputFlags {
 
 /// Runs xbuild with this process's arguments and environment, and returns its exit status.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = cc::Args::without_flags().map_or_else(Cli::parse, |args| Cli {
+        command: Command::Cc(args),
+        output: OutputFlags::default(),
+    });
     let env = Env::capture();
     // An environment that cannot be read is an error, and it takes a `Ui` to print that.
     let ui = cli.output.ui(env.as_ref().unwrap_or(&Env::default()));
 
-    let Err(error) = env.and_then(|env| run(cli.command, env, &ui)) else {
-        return ExitCode::SUCCESS;
+    let error = match env.and_then(|env| run(cli.command, env, &ui)) {
+        Ok(status) => return status,
+        Err(error) => error,
     };
     ui.error(&error);
     if is_usage_error(&error) {
@@ -146,13 +155,16 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command, env: Env, ui: &Ui) -> Result<()> {
+fn run(command: Command, env: Env, ui: &Ui) -> Result<ExitCode> {
+    // `xbuild cc` stands in for a compiler, which must get its user and its variables unchanged.
+    if matches!(command, Command::Cc(_)) {
+        return command.run(&env, ui);
+    }
     owner::assume_if_asked(&env)?;
     let env = with_usable_temp_dir(env, ui);
     // This fails only for a second call of `main`, which then keeps the first one's directory.
     let _ = tempfile::env::override_temp_dir(&env.temp_dir());
-    command.run(&env, ui)?;
-    ui.check_results()
+    command.run(&env, ui)
 }
 
 /// gcc and Python pass over a `TMPDIR` that cannot be written, while clang and nvcc fail in ways that

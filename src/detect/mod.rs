@@ -28,19 +28,22 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use compiler::{Compiler, CompilerFamily, CompilerKind, SharedCxxRuntime, Standard};
+pub use compiler::{
+    Compiler, CompilerFamily, CompilerKind, SharedCxxRuntime, Standard, compiler_part_named_in,
+};
 pub use cuda::{
-    ChosenArchs, CudaRequest, CudaRuntime, GpuDevice, Toolkit, ToolkitLayout, WantedCuda,
+    ChosenArchs, CudaRequest, CudaRuntime, DryRunLog, GpuDevice, Toolkit, ToolkitLayout,
+    WantedCuda, callable_nvcc,
 };
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
 pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use link_options::{LinkSearchOptions, linker_words};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{
-    REPLACEABLE_VARIABLES, arch_of_file, is_foreign, replaced_pkg_config_dirs, system_include_dirs,
-    system_library_dirs, this_machine, variable_in_effect,
+    REPLACEABLE_VARIABLES, arch_of_file, is_foreign, processor_traits, replaced_pkg_config_dirs,
+    system_include_dirs, system_library_dirs, this_machine, variable_in_effect,
 };
-pub use prefix::{entries, file_name};
+pub use prefix::{entries, file_name, macro_value};
 pub use programs::Program;
 pub use python::{Distribution, Interpreter, Python, SiteDir, SiteDirs};
 pub use tool::Tool;

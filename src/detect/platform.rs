@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::{Detector, LinkSearchOptions};
 use crate::binary::elf::Elf;
+use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::target::{Arch, Libc, Platform};
 
@@ -149,4 +150,15 @@ impl Detector {
     pub(super) fn wrong_arch(&self, library: &Path) -> Option<Arch> {
         arch_of_file(library).filter(|arch| *arch != self.platform.arch)
     }
+}
+
+/// Text that differs between processors with different instructions.
+pub fn processor_traits() -> String {
+    const FIELDS: [&str; 4] = ["model", "flags", "Features", "CPU part"];
+    let listing = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let first_core = listing.lines().take_while(|line| !line.is_empty());
+    let traits: String = first_core
+        .filter(|line| FIELDS.iter().any(|name| line.starts_with(name)))
+        .collect();
+    format!("processor {:.8}", Digest::of(traits).to_string())
 }

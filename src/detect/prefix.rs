@@ -131,7 +131,7 @@ pub(super) fn text_of(path: &Path) -> String {
 }
 
 /// The first word that a header gives as a macro's value, without quotes.
-pub(super) fn macro_value<'a>(header: &'a str, name: &str) -> Option<&'a str> {
+pub fn macro_value<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     memchr::memmem::find_iter(header.as_bytes(), name).find_map(|at| {
         let before = header[..at].strip_suffix([' ', '\t'])?;
         let after = header[at + name.len()..].strip_prefix([' ', '\t'])?;

@@ -28,10 +28,15 @@ impl Limits {
             Some(jobs) => jobs,
             None => default_jobs(env)?,
         };
-        let available = available_memory(Path::new("/"));
-        let memory = available.map_or(u64::MAX, |bytes| bytes / 100 * MEMORY_PERCENT);
+        let memory = memory_budget();
         Ok(Self { jobs, memory })
     }
+}
+
+/// The bytes that steps which start now may need together.
+pub fn memory_budget() -> u64 {
+    let available = available_memory(Path::new("/"));
+    available.map_or(u64::MAX, |bytes| bytes / 100 * MEMORY_PERCENT)
 }
 
 fn default_jobs(env: &Env) -> Result<usize> {

@@ -83,11 +83,11 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
-pub use deps::{locate, prerequisites};
+pub use deps::{DepsTracker, DirListings, NameSet, locate, prerequisites};
 pub use dry_run::preview;
-pub use limits::Limits;
+pub use limits::{Limits, memory_budget};
 pub use outputs::remove;
-pub use process::{CommandOutput, ProcessGroup, StdoutUse};
+pub use process::{CommandOutput, ProcessGroup, StdoutUse, wait_and_measure};
 pub use report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
 pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
 

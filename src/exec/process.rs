@@ -156,7 +156,7 @@ impl Drop for ProcessGroup<'_> {
 
 /// Waits as `Child::wait` does, and also learns the processor time of the child and its
 /// descendants, and the peak memory of the largest among them.
-fn wait_and_measure(child: Child) -> io::Result<(ExitStatus, Cost)> {
+pub fn wait_and_measure(child: Child) -> io::Result<(ExitStatus, Cost)> {
     let mut status = 0;
     // SAFETY: `rusage` is plain data, and both pointers outlive the call.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::detect::{
     Compiler, CompilerKind, Consumer, CudaRequest, CudaRuntime, Dependency, Detector, Origin,
-    Program, Python, Tool, Toolkit, is_cuda_library,
+    Program, Python, Tool, Toolkit, is_cuda_library, processor_traits,
 };
 use crate::fetch::Toolbox;
 use crate::manifest::{
@@ -20,7 +20,6 @@ use crate::manifest::{
 };
 use crate::plan::Toolchain;
 use crate::spec::cuda_archs::{ArchList, Spelling};
-use crate::sys::digest::Digest;
 use crate::sys::error::usage;
 
 /// A tool or library that a variant uses, and why that one.
@@ -277,13 +276,7 @@ impl Toolchain for VariantTools<'_> {
     }
 
     fn processor(&self) -> String {
-        const FIELDS: [&str; 4] = ["model", "flags", "Features", "CPU part"];
-        let listing = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let first_core = listing.lines().take_while(|line| !line.is_empty());
-        let traits: String = first_core
-            .filter(|line| FIELDS.iter().any(|name| line.starts_with(name)))
-            .collect();
-        format!("processor {:.8}", Digest::of(traits).to_string())
+        processor_traits()
     }
 
     fn which(&self, name: &str) -> Option<PathBuf> {

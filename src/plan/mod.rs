@@ -13,6 +13,7 @@
 mod build_target;
 mod command_builder;
 mod compile;
+pub mod compiler_cache;
 mod debug_info;
 mod env_flags;
 mod generated;
@@ -41,8 +42,9 @@ pub use graph::{Cost, Discovery, Graph, Kind, Lookup, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
 };
-pub use languages::PRECOMPILED_DIR;
 pub use languages::cmake::job as cmake_job;
+pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
+pub use launcher::Launcher;
 pub use roots::Roots;
 
 use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};

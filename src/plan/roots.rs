@@ -6,13 +6,15 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 /// The name of the project's root directory.
 pub const SOURCE: &str = "<source>";
 /// The name of the wheel's build directory.
 const BUILD: &str = "<build>";
 
 /// The roots of one wheel's build.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Roots {
     pub source: PathBuf,
     pub build: PathBuf,

@@ -123,6 +123,13 @@ impl Cache {
         self.write_entry(kind, key, |file| file.write_all(&sealed::encode(value)?));
     }
 
+    /// Removes an entry, if there is one.
+    pub fn remove(&self, kind: &str, key: Digest) {
+        if let Some(path) = self.entry_path(kind, key) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+
     /// Stores content whose digest the caller knows. `open_blob` checks that digest.
     pub fn put_blob(&self, digest: Digest, mut content: impl Read) {
         self.write_entry(BLOBS, digest, |file| {

@@ -75,6 +75,52 @@ impl Signature {
     }
 }
 
+/// A reading of the clock that files are stamped with, which lags behind the real one.
+#[derive(Clone, Copy)]
+pub struct FileClock {
+    nanos: i64,
+}
+
+impl FileClock {
+    /// Waits until that clock has passed `time`, which takes one of its ticks at most. Files that
+    /// were written before `time` can then be told from those that are written from now on.
+    pub fn after(time: SystemTime) -> Self {
+        let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let give_up = std::time::Instant::now() + CLOCK_TICK;
+        loop {
+            let clock = Self::now();
+            if clock.nanos > since_1970.as_nanos() as i64 || std::time::Instant::now() > give_up {
+                return clock;
+            }
+            std::thread::sleep(Duration::from_micros(250));
+        }
+    }
+
+    fn now() -> Self {
+        #[cfg(target_os = "linux")]
+        let clock = libc::CLOCK_REALTIME_COARSE;
+        #[cfg(not(target_os = "linux"))]
+        let clock = libc::CLOCK_REALTIME;
+        // SAFETY: `timespec` is plain data, and the pointer outlives the call.
+        let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+        unsafe { libc::clock_gettime(clock, &mut time) };
+        Self {
+            nanos: to_nanos(time.tv_sec, time.tv_nsec),
+        }
+    }
+
+    /// Whether the file with this signature may have been written since the reading.
+    pub fn may_precede_change_of(self, signature: Signature) -> bool {
+        let counts_whole_seconds = signature.changed % NANOS_PER_SECOND == 0;
+        let slack = if counts_whole_seconds {
+            WHOLE_SECOND_TICK
+        } else {
+            Duration::ZERO
+        };
+        signature.changed.saturating_add(slack.as_nanos() as i64) >= self.nanos
+    }
+}
+
 fn to_nanos(seconds: i64, nanos: i64) -> i64 {
     seconds
         .saturating_mul(NANOS_PER_SECOND)

@@ -76,6 +76,14 @@ impl Ui {
         Ok(())
     }
 
+    /// Prints what another program has printed, byte for byte. Its failure to do so would be its own.
+    pub fn pass_on(&self, stdout: &[u8], stderr: &[u8]) {
+        let _ = io::stdout()
+            .write_all(stdout)
+            .and_then(|()| io::stdout().flush());
+        let _ = io::stderr().write_all(stderr);
+    }
+
     /// Prints progress that `-q` hides.
     pub fn note(&self, text: impl Display) {
         if self.verbosity >= Verbosity::Normal {

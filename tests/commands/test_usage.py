@@ -28,6 +28,7 @@ FLAGS = {
     "check": "--python --allow-undefined",
     "inspect": "--exclude --ldpaths --disable-isa-ext-check",
     "index": "-o --out --url",
+    "cc": "--no-cache",
     "cache": "",
     "completions": "",
     "init": "--cuda --name --python --fetch --dry-run",

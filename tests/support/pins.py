@@ -28,6 +28,7 @@ DEBIAN = [
     "protobuf-compiler",
     "python3-dev",
     "qemu-user",
+    "strace",
     "swig",
     "zlib1g-dev",
 ]

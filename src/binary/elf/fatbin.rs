@@ -30,19 +30,24 @@ mod container {
 }
 
 /// The layout of an entry's header. A range gives the bytes of a field.
-mod entry {
+pub(super) mod entry {
     use std::ops::Range;
 
     pub const MIN_HEADER_SIZE: u64 = 48;
     pub const KIND: Range<usize> = 0..2;
     pub const HEADER_SIZE: Range<usize> = 4..8;
     pub const PAYLOAD_SIZE: Range<usize> = 8..16;
+    /// Zero unless the payload is compressed.
+    pub const PACKED_SIZE: Range<usize> = 16..20;
     pub const ARCHITECTURE: Range<usize> = 28..32;
     pub const FLAGS: Range<usize> = 40..48;
+    pub const UNPACKED_SIZE: Range<usize> = 56..64;
 
     pub const KIND_PTX: u64 = 1;
     pub const KIND_CUBIN: u64 = 2;
     pub const KIND_LTO: u64 = 8;
+    pub const FLAG_LZ4: u64 = 0x2000;
+    pub const FLAG_ZSTD: u64 = 0x8000;
     pub const FLAG_ARCHITECTURE_SPECIFIC: u64 = 0x10_0000;
     pub const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
 }
@@ -88,6 +93,15 @@ impl fmt::Display for GpuCode {
 impl Elf<'_> {
     /// The GPU code of a library or executable, ordered by kind and architecture.
     pub fn gpu_code(&self) -> Result<Vec<GpuCode>> {
+        Ok(self.read_fatbins()?.totals.into_values().collect())
+    }
+
+    /// Where each entry is in the file, with its header.
+    pub(super) fn fatbin_entries(&self) -> Result<Vec<Range<u64>>> {
+        Ok(self.read_fatbins()?.entries)
+    }
+
+    fn read_fatbins(&self) -> Result<FatbinReader<'_>> {
         let mut is_fatbin = self.section_names_matching(|name| name == ".nv_fatbin")?;
         // Relocatable code is only an input to the device link, whose result is in `.nv_fatbin`.
         if !is_fatbin.contains(&true) {
@@ -102,7 +116,7 @@ impl Elf<'_> {
                 reader.read_section(range)?;
             }
         }
-        Ok(reader.totals.into_values().collect())
+        Ok(reader)
     }
 }
 
@@ -111,6 +125,7 @@ struct FatbinReader<'a> {
     elf: &'a Elf<'a>,
     /// The code found so far, by kind, architecture and variant.
     totals: BTreeMap<(GpuCodeKind, u32, Option<char>), GpuCode>,
+    entries: Vec<Range<u64>>,
     headers_read: u64,
 }
 
@@ -119,6 +134,7 @@ impl<'a> FatbinReader<'a> {
         Self {
             elf,
             totals: BTreeMap::new(),
+            entries: Vec::new(),
             headers_read: 0,
         }
     }
@@ -159,6 +175,7 @@ impl<'a> FatbinReader<'a> {
                 field(&header, entry::PAYLOAD_SIZE),
             )?;
             self.add_entry(&header, payload.end - start)?;
+            self.entries.push(start..payload.end);
         }
         Ok(())
     }
@@ -202,7 +219,7 @@ impl<'a> FatbinReader<'a> {
 }
 
 /// A number in a fatbin header. These are little-endian whatever the ELF file is.
-fn field(header: &[u8], bytes: Range<usize>) -> u64 {
+pub(super) fn field(header: &[u8], bytes: Range<usize>) -> u64 {
     const LITTLE_ENDIAN: Encoding = Encoding {
         is_64_bit: true,
         is_big_endian: false,

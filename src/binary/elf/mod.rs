@@ -13,6 +13,7 @@ mod definitions;
 mod edits;
 mod encoding;
 mod fatbin;
+mod fatbin_payloads;
 mod file;
 mod isa_level;
 mod linking;

@@ -262,7 +262,7 @@ pub(in crate::detect) fn include_path(log: &str) -> Vec<PathBuf> {
 }
 
 /// The compiler proper, or a file of settings, if this line of `-v` names one.
-fn part_named_in(line: &str) -> Option<PathBuf> {
+pub fn part_named_in(line: &str) -> Option<PathBuf> {
     let settings = line
         .strip_prefix("Reading specs from ")
         .or(line.strip_prefix("Configuration file: "));

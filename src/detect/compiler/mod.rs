@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::describe::part_named_in as compiler_part_named_in;
 pub use self::standard::Standard;
 use super::Tool;
 use crate::target::Platform;

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::choose::WantedCuda;
 pub use self::gpu::GpuDevice;
+pub use self::nvcc::{DryRunLog, callable_path as callable_nvcc};
 use super::{LooseVersion, Origin, Tool};
 use crate::spec::cuda_archs::{ArchList, Support};
 use crate::target::Gpu;

@@ -38,11 +38,34 @@ pub(super) struct DescribedNvcc {
 }
 
 /// What `nvcc --dryrun` prints, which starts with its settings as `#$ NAME=value` lines.
-struct DryRunLog(String);
+pub struct DryRunLog(String);
 
 impl DryRunLog {
+    pub fn new(stderr: &[u8]) -> Self {
+        Self(String::from_utf8_lossy(stderr).into_owned())
+    }
+
+    /// The host compiler's commands that preprocess the source, one for each pass.
+    pub fn preprocessor_commands(&self) -> Vec<Vec<String>> {
+        let lines = self.0.lines().filter_map(|line| line.strip_prefix("#$ "));
+        lines
+            .filter_map(shlex::split)
+            .filter(|words| words.windows(2).any(|pair| pair == ["-E", "-x"]))
+            .collect()
+    }
+
+    /// The files that decide the output of the nvcc at `path`, whose real program is in `bin_dir`,
+    /// and the directories in which they were looked for.
+    pub fn parts(&self, path: &Path, bin_dir: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let dirs = part_dirs(bin_dir, self);
+        let mut files = vec![path.to_owned()];
+        files.extend(PARTS.iter().filter_map(|name| find_file(&dirs, name)));
+        files.extend(self.libdevice());
+        (files, dirs)
+    }
+
     /// The last value that is given to a setting.
-    fn setting(&self, name: &str) -> Option<&str> {
+    pub fn setting(&self, name: &str) -> Option<&str> {
         let start = format!("#$ {name}=");
         self.0
             .lines()
@@ -51,7 +74,7 @@ impl DryRunLog {
     }
 
     /// The absolute directories in the settings `names`, which list them with `flag`.
-    fn dirs(&self, names: &[&str], flag: &str) -> Vec<PathBuf> {
+    pub fn dirs(&self, names: &[&str], flag: &str) -> Vec<PathBuf> {
         names
             .iter()
             .filter_map(|name| shlex::split(self.setting(name)?))
@@ -77,7 +100,7 @@ pub(super) fn usr_of_debian_home(home: &Path) -> Option<&Path> {
 
 /// The path to run an nvcc by. It looks for `nvcc.profile` beside the name that it is called by, so
 /// links are followed until there is one. Debian's wrapper script gives way to the real program.
-pub(super) fn callable_path(path: &Path) -> PathBuf {
+pub fn callable_path(path: &Path) -> PathBuf {
     let mut path = in_real_dir(path);
     for _ in 0..MAX_LINKS {
         match path.read_link() {
@@ -121,11 +144,7 @@ impl Detector {
             }
         };
         let home = bin_dir.parent().unwrap_or(&bin_dir).to_owned();
-        let part_dirs = part_dirs(bin_dir, &home, &log);
-
-        let mut files = vec![path.to_owned()];
-        files.extend(PARTS.iter().filter_map(|name| find_file(&part_dirs, name)));
-        files.extend(log.libdevice());
+        let (files, part_dirs) = log.parts(path, &bin_dir);
         let include_dirs = log.dirs(&["INCLUDES", "SYSTEM_INCLUDES"], "-I");
         let library_dirs = log.dirs(&["LIBRARIES"], "-L");
 
@@ -168,15 +187,14 @@ impl Detector {
         // nvcc prints its settings before it looks for a host compiler, so its status is ignored.
         let args = ["--dryrun", "-E", "-x", "cu", "/dev/null"];
         let output = self.env.command(path).args(args).output()?;
-        Ok(DryRunLog(
-            String::from_utf8_lossy(&output.stderr).into_owned(),
-        ))
+        Ok(DryRunLog::new(&output.stderr))
     }
 }
 
 /// The directories that may hold the `PARTS` of the nvcc in `bin_dir`.
-fn part_dirs(bin_dir: PathBuf, home: &Path, log: &DryRunLog) -> Vec<PathBuf> {
-    let mut dirs = vec![bin_dir, home.join("nvvm/bin")];
+fn part_dirs(bin_dir: &Path, log: &DryRunLog) -> Vec<PathBuf> {
+    let home = bin_dir.parent().unwrap_or(bin_dir);
+    let mut dirs = vec![bin_dir.to_owned(), home.join("nvvm/bin")];
     if let Some(dir) = log.setting("CICC_PATH") {
         dirs.push(dir.into());
     }

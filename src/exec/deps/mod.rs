@@ -11,15 +11,16 @@ mod search;
 mod verify;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use collect::CollectedDeps;
 pub use depfile::prerequisites;
 pub use reported::locate;
+pub use search::{DirListings, NameSet};
 pub use verify::DepsChecker;
 
-use self::search::{DirListings, NameSet};
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
 
@@ -49,7 +50,7 @@ pub struct DiscoveredDeps {
 /// at that moment: its caches are keyed by what the kernel says of each file and directory.
 pub struct DepsTracker<'a> {
     fingerprints: &'a Fingerprints,
-    listings: DirListings,
+    listings: Arc<DirListings>,
     source_date_epoch: u64,
 }
 
@@ -57,8 +58,16 @@ impl<'a> DepsTracker<'a> {
     pub fn new(fingerprints: &'a Fingerprints, source_date_epoch: u64) -> Self {
         Self {
             fingerprints,
-            listings: DirListings::default(),
+            listings: Arc::default(),
             source_date_epoch,
+        }
+    }
+
+    /// A tracker that only answers a scanner's questions, for a command that is no step.
+    pub fn with_listings(fingerprints: &'a Fingerprints, listings: Arc<DirListings>) -> Self {
+        Self {
+            listings,
+            ..Self::new(fingerprints, 0)
         }
     }
 

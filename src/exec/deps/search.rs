@@ -20,23 +20,53 @@ use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Signature;
 use crate::sys::memo::Memo;
 
-/// The names of a directory's entries.
-pub type Listing = Arc<HashSet<OsString>>;
+/// Says which names a directory has.
+#[derive(Clone)]
+pub enum Listing {
+    Entries(Arc<HashSet<OsString>>),
+    /// The directory has not been read, and is asked for each name.
+    Unread(PathBuf),
+}
+
+impl Listing {
+    fn contains(&self, name: &OsStr) -> bool {
+        match self {
+            Self::Entries(names) => names.contains(name),
+            Self::Unread(dir) => dir.join(name).symlink_metadata().is_ok(),
+        }
+    }
+}
 
 /// Lists directories, and reads one again only if it has changed.
 #[derive(Default)]
-pub struct DirListings(Memo<Signature, Listing>);
+pub struct DirListings {
+    known: Memo<Signature, Listing>,
+    /// If set, no directory outside these is read.
+    scope: Option<Vec<PathBuf>>,
+}
 
 impl DirListings {
+    pub fn only_below(dirs: Vec<PathBuf>) -> Self {
+        Self {
+            scope: Some(dirs),
+            ..Self::default()
+        }
+    }
+
     /// The entries of `dir`. A directory that cannot be read has none.
     pub fn of(&self, dir: &Path) -> Listing {
+        if let Some(scope) = &self.scope
+            && !scope.iter().any(|top| dir.starts_with(top))
+        {
+            return Listing::Unread(dir.to_owned());
+        }
         let now = SystemTime::now();
         let Ok(signature) = Signature::of(dir) else {
-            return Listing::default();
+            return Listing::Entries(Arc::default());
         };
         // A directory that changed within this tick of the clock could change again unnoticed.
         if signature.is_reliable_at(now) {
-            self.0.get(&signature, || read_listing(dir))
+            self.known.get(&signature, || read_listing(dir))
         } else {
             read_listing(dir)
         }
@@ -44,10 +74,8 @@ impl DirListings {
 }
 
 fn read_listing(dir: &Path) -> Listing {
-    let Ok(entries) = std::fs::read_dir(dir) else {
-        return Listing::default();
-    };
-    Arc::new(entries.flatten().map(|entry| entry.file_name()).collect())
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    Listing::Entries(Arc::new(entries.map(|entry| entry.file_name()).collect()))
 }
 
 /// Names such as `sys/types.h`. They are grouped by their first component, so that one listing of a

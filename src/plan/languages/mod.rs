@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use c::{PRECOMPILED_DIR, PrecompiledHeaders};
+pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
 
 use super::Planner;
 use super::build_target::BuildTargetContext;

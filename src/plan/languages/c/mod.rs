@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use precompile::{PRECOMPILED_DIR, PrecompiledHeaders};
-pub use scanner::PreprocessorScanner;
+pub use scanner::{Directives, PreprocessorScanner};
 
 use self::invocation::Invocation;
 use super::{Language, Produces};

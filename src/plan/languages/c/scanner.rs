@@ -98,7 +98,7 @@ pub struct Directives {
 
 impl Directives {
     /// The directives of `file`. Most sources read the same headers, so each is scanned once.
-    fn in_file(file: &Path, files: &dyn FileQueries) -> Result<Arc<Self>> {
+    pub fn in_file(file: &Path, files: &dyn FileQueries) -> Result<Arc<Self>> {
         static BY_CONTENT: LazyLock<Mutex<HashMap<Digest, Arc<Directives>>>> =
             LazyLock::new(Mutex::default);
 
