@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Evidence;
 use super::finding::{Finding, FindingKind, Severity};
 use super::locate::{FileId, Found, Home};
-use super::process::{Load, Need};
+use super::process::{Load, Need, RootKind};
 use super::promise::Pythons;
 use super::python_code::Habit;
 use crate::loader::file_name;
@@ -21,7 +21,21 @@ struct Trouble {
     severity: Severity,
     /// Follows "`file` needs".
     what: String,
-    hint: String,
+    hint: &'static str,
+}
+
+impl Trouble {
+    fn new(severity: Severity, what: String, hint: &'static str) -> Self {
+        Self {
+            severity,
+            what,
+            hint,
+        }
+    }
+
+    fn unknown(what: String) -> Self {
+        Self::new(Severity::Unknown, what, "")
+    }
 }
 
 pub fn findings(evidence: &Evidence) -> Result<Vec<Finding>> {
@@ -70,105 +84,122 @@ fn judge_need(
     need: &Need,
     loaded_somehow: &HashSet<FileId>,
 ) -> Result<Option<Trouble>> {
-    let Evidence {
-        process,
-        promise,
-        code,
-        ..
-    } = evidence;
     let name = &need.name;
-    let trouble = |severity, what: String, hint: &str| {
-        let hint = hint.to_owned();
-        Ok(Some(Trouble {
-            severity,
-            what,
-            hint,
-        }))
-    };
-    let certain_unless_preloaded = || -> Result<_> {
-        Ok(Severity::error_if(
-            load.is_essential() && !code.has(Habit::LoadsFilesItself)?,
-        ))
-    };
-    if never_copied(file_name(name)) == Some(OutsideReason::Python) && load.is_in_python() {
-        let is_in_wheel = need
-            .found
-            .file()
-            .is_some_and(|id| process.files()[id].home == Home::Wheel);
-        let is_for_many = promise.baseline.is_some() || !matches!(promise.pythons, Pythons::One(_));
-        if is_for_many && load.is_essential() && !is_in_wheel {
-            return trouble(
-                Severity::Warning,
-                format!("{name}, which many Pythons do not have"),
-                "do not link libpython: the interpreter supplies its symbols",
-            );
-        }
+    if is_unportable_libpython(evidence, load, need) {
+        return Ok(Some(Trouble::new(
+            Severity::Warning,
+            format!("{name}, which many Pythons do not have"),
+            "do not link libpython: the interpreter supplies its symbols",
+        )));
     }
-
-    let home = need.found.file().map(|id| process.files()[id].home);
-    let path = need.found.file().map_or("", |id| &process.binary(id).path);
-    match (&need.found, home) {
-        (Found::Reachable(_), Some(Home::Machine))
-            if promise.baseline.is_some() && process.files()[need.by].home == Home::Wheel =>
-        {
-            trouble(
-                Severity::Unknown,
-                format!("{name}, which this machine has and the wheel's tag does not promise"),
-                "",
-            )
+    Ok(match &need.found {
+        Found::Reachable(id) => judge_reachable(evidence, need, *id),
+        Found::OffPath(id) if evidence.process.files()[*id].home == Home::Wheel => {
+            judge_member_off_path(evidence, load, name, *id, loaded_somehow)?
         }
-        (Found::Reachable(_), _) | (_, Some(Home::Python)) => Ok(None),
-
-        (Found::OffPath(id), Some(Home::Wheel)) => {
-            // The loader takes a library that is loaded already, wherever it lies.
-            let severity = match loaded_somehow.contains(id) && !name.contains('/') {
-                true if load.is_essential() && load.is_in_python() => Severity::Warning,
-                true if load.is_in_python() => return Ok(None),
-                _ => certain_unless_preloaded()?,
-            };
-            trouble(
-                severity,
-                format!("{name}, and no run path leads to {path}"),
-                "add that directory to the run path, relative to $ORIGIN, as `xbuild repair` does",
-            )
+        Found::OffPath(id) => judge_other_off_path(evidence, name, *id),
+        Found::Unusable(member) => {
+            let why = evidence.process.locator.binaries.why_unusable(member);
+            Some(Trouble::new(
+                error_unless_preloaded(evidence, load)?,
+                format!("{name}, and {member} {why}"),
+                "ship the library itself, built for the wheel's platform; a wheel cannot hold links",
+            ))
         }
-        (Found::OffPath(_), Some(Home::Distribution)) => trouble(
-            Severity::Unknown,
-            format!("{name}, which is found only if something has loaded {path} before"),
-            "",
-        ),
-        (Found::OffPath(_), _) => trouble(
-            Severity::Unknown,
-            format!("{name}, which was linked from {path}, where the loader does not look"),
-            "",
-        ),
+        Found::Absent => judge_absent(evidence, load, need),
+    })
+}
 
-        (Found::Unusable(member), _) => trouble(
-            certain_unless_preloaded()?,
-            format!(
-                "{name}, and {member} {}",
-                process.locator.binaries.why_unusable(member)
-            ),
-            "ship the library itself, built for the wheel's platform; a wheel cannot hold links",
-        ),
-        (Found::Absent, _) if is_renamed_copy(name) && is_own_copy(evidence, need) => trouble(
-            Severity::error_if(load.is_essential()),
+/// Whether a module needs a libpython that some of the wheel's Pythons will lack.
+fn is_unportable_libpython(evidence: &Evidence, load: &Load, need: &Need) -> bool {
+    let promise = evidence.promise;
+    let home = need
+        .found
+        .file()
+        .map(|id| evidence.process.files()[id].home);
+    never_copied(file_name(&need.name)) == Some(OutsideReason::Python)
+        && load.kind == RootKind::Module
+        && home != Some(Home::Wheel)
+        && (promise.baseline.is_some() || !matches!(promise.pythons, Pythons::One(_)))
+}
+
+fn error_unless_preloaded(evidence: &Evidence, load: &Load) -> Result<Severity> {
+    Ok(Severity::error_if(
+        load.is_essential() && !evidence.code.has(Habit::LoadsFilesItself)?,
+    ))
+}
+
+fn judge_reachable(evidence: &Evidence, need: &Need, id: FileId) -> Option<Trouble> {
+    let files = evidence.process.files();
+    let is_unpromised = evidence.promise.baseline.is_some()
+        && files[id].home == Home::Machine
+        && files[need.by].home == Home::Wheel;
+    is_unpromised.then(|| {
+        Trouble::unknown(format!(
+            "{}, which this machine has and the wheel's tag does not promise",
+            need.name
+        ))
+    })
+}
+
+fn judge_member_off_path(
+    evidence: &Evidence,
+    load: &Load,
+    name: &str,
+    id: FileId,
+    loaded_somehow: &HashSet<FileId>,
+) -> Result<Option<Trouble>> {
+    // The loader takes a library that is loaded already, wherever it lies.
+    let may_be_loaded = loaded_somehow.contains(&id) && !name.contains('/');
+    let severity = match load.kind {
+        RootKind::OtherLibrary if may_be_loaded => return Ok(None),
+        RootKind::Module if may_be_loaded => Severity::Warning,
+        _ => error_unless_preloaded(evidence, load)?,
+    };
+    let path = &evidence.process.binary(id).path;
+    Ok(Some(Trouble::new(
+        severity,
+        format!("{name}, and no run path leads to {path}"),
+        "add that directory to the run path, relative to $ORIGIN, as `xbuild repair` does",
+    )))
+}
+
+fn judge_other_off_path(evidence: &Evidence, name: &str, id: FileId) -> Option<Trouble> {
+    let path = &evidence.process.binary(id).path;
+    let what = match evidence.process.files()[id].home {
+        Home::Python => return None,
+        Home::Distribution => {
+            format!("{name}, which is found only if something has loaded {path} before")
+        }
+        _ => format!("{name}, which was linked from {path}, where the loader does not look"),
+    };
+    Some(Trouble::unknown(what))
+}
+
+fn judge_absent(evidence: &Evidence, load: &Load, need: &Need) -> Option<Trouble> {
+    let name = &need.name;
+    let severity = Severity::error_if(load.is_essential());
+    if is_renamed_copy(name) && is_own_copy(evidence, need) {
+        return Some(Trouble::new(
+            severity,
             format!("{name}, a copy that a repair made and that is no longer in the wheel"),
             "repair the original wheel again",
-        ),
-        (Found::Absent, _) if names_place_in_wheel(evidence, need) => trouble(
-            Severity::error_if(load.is_essential()),
+        ));
+    }
+    if names_place_in_wheel(evidence, need) {
+        return Some(Trouble::new(
+            severity,
             format!("{name}, and the wheel has no such file"),
             "ship the library, and see that `exclude` does not match it",
-        ),
-        // A loader has only versioned symbols, which need no checking.
-        (Found::Absent, _) if name.starts_with("ld") && promise.is_system_library(name) => Ok(None),
-        (Found::Absent, _) => trouble(
-            Severity::Unknown,
-            format!("{name}, which is neither in the wheel nor found on this machine"),
-            "",
-        ),
+        ));
     }
+    // A loader has only versioned symbols, which need no checking.
+    if name.starts_with("ld") && evidence.promise.is_system_library(name) {
+        return None;
+    }
+    Some(Trouble::unknown(format!(
+        "{name}, which is neither in the wheel nor found on this machine"
+    )))
 }
 
 /// Whether a name such as `$ORIGIN/lib/libfoo.so` leads into one of the wheel's regular packages.

@@ -9,15 +9,16 @@
 //! its symbols are looked up. `locate` finds each needed library for it, among `distributions` too.
 //! Then `libraries` and `versions` judge what is needed, `segments` what is mapped, and `symbols`
 //! the imports. That asks `lookup` for definitions, `stable_abi` for an abi3 wheel, and `allowed`
-//! for what the project exempts. `symbol_findings` words the result, `causes` says why a symbol is
-//! missing, and in a build `build_facts` lets both name sources.
+//! for what the project exempts. `symbol_findings` words the result. `diagnosis` looks for the
+//! `cause` of a missing symbol among `near_misses`, and in a build `build_facts` lets both name sources.
 //!
 //! A `finding` is an error only if loading is sure to fail. Where the package's Python code may put
 //! things right, as `python_code` tells, it is a warning.
 
 mod allowed;
 mod build_facts;
-mod causes;
+mod cause;
+mod diagnosis;
 mod distributions;
 mod finding;
 mod libraries;
@@ -25,6 +26,7 @@ mod locate;
 mod lookup;
 mod members;
 mod modules;
+mod near_misses;
 mod process;
 mod promise;
 mod python_code;

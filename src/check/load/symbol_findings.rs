@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::Evidence;
-use super::causes::{Cause, Diagnosis};
+use super::cause::Cause;
+use super::diagnosis::Diagnosis;
 use super::finding::{Finding, FindingKind, Severity};
 use super::locate::{FileId, Home};
 use super::python_code::Habit;
