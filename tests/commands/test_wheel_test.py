@@ -9,7 +9,7 @@ import pytest
 from support import calc, installs, pins, projects
 from support.commands import clean_env, run
 from support.projects import DEMO_FILES, DEMO_MANIFEST, edit, write_files
-from support.repairs import write_wheel
+from support.repairs import EXTENSION, write_wheel
 from support.waiting import wait_until
 
 
@@ -100,6 +100,15 @@ def test_pytest_sees_the_wheel_and_not_the_source_tree(xbuild, tmp_path):
     assert "No module named 'calc.extra'" in failure(xbuild, project, *python)
     calc.create(project, files, manifest)
     assert "1 passed" in xbuild("wheel", "--test", project, *python).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("trace", "trace.py, which hides the wheel's trace."), ("trace._core", "hides the package")]
+)
+def test_the_standard_library_hides_a_module_as_it_will_for_users(xbuild, tmp_path, name, said):
+    manifest = f'[[tool.xbuild.extension]]\nname = "{name}"\nsources = ["module.c"]\n'
+    source = (EXTENSION % ("", "1")).replace("_core", name.rpartition(".")[2])
+    assert said in failure(xbuild, pure_project(tmp_path, manifest, {"module.c": source}))
 
 
 def test_an_older_install_of_the_project_is_not_seen_or_changed(xbuild, tmp_path, venv):

@@ -23,7 +23,14 @@ def is_in_source_tree(directory: str) -> bool:
     return any(os.path.commonpath([root, directory]) == root for root in roots)
 
 
+def is_standard_library(directory: str) -> bool:
+    return directory == os.path.dirname(os.__file__) or os.path.basename(directory) == "lib-dynload"
+
+
 def may_answer(directory: str, module: str) -> bool:
+    # The standard library hides a package of the same name for the wheel's users too.
+    if is_standard_library(directory):
+        return True
     if module in SETTINGS["packages"]:
         return os.path.realpath(directory) == SITE
     if module in SETTINGS["namespaces"]:

@@ -213,6 +213,9 @@ impl TestRun<'_> {
         let message = format!("{}: {what}\n{printed}", self.subject);
         let hint = if printed.contains("libcuda.so.1: cannot open") {
             "the wheel needs NVIDIA's driver to load, so test it on a machine with a GPU".to_owned()
+        } else if printed.contains("' is not a package") {
+            "a module of that name, perhaps the standard library's, hides the package; rename one"
+                .to_owned()
         } else if let Some(hint) = self.missing_hint() {
             hint
         } else if printed.contains("ModuleNotFoundError") {
