@@ -125,6 +125,18 @@ def test_an_executable_stack_is_an_error(xbuild, harness):
     assert "executable stack" in only_finding(xbuild, wheel, "error")
 
 
+@pytest.mark.parametrize(
+    ("model", "size", "loads"),
+    [("initial-exec", 2049, False), ("initial-exec", 64, True), ("global-dynamic", 9999, True)],
+)
+def test_static_thread_local_storage_must_fit(xbuild, harness, model, size, loads):
+    wheel = harness.wheel(harness.extension(f"__thread char own[{size}];", "own[0]", f"-ftls-model={model}"), tag=TAG)
+    if loads:
+        assert_loads(xbuild, wheel)
+    else:
+        assert f"{size} bytes of static thread-local storage" in proven_error(xbuild, wheel)
+
+
 def test_a_segment_that_cannot_be_mapped_is_an_error(xbuild, harness):
     data = bytearray(harness.extension("", "1").read_bytes())
     second_segments_offset = 64 + 56 + 8

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.loading import SUFFIX, TAG, assert_loads, findings, only_finding, proven_error
+from support.loading import SUFFIX, TAG, assert_loads, findings, only_finding, proven_error, really_imports
 
 
 @pytest.fixture
@@ -51,3 +51,25 @@ def test_a_directory_that_is_no_package_does_not(xbuild, harness, module):
 def test_a_module_apart_from_its_package_is_an_error(xbuild, harness, module):
     wheel = harness.wheel(files={"one/__init__.py": "", "acme/one/_core.so": module}, tag=TAG)
     assert "lies apart from its package, whose Python files are in one/" in only_finding(xbuild, wheel, "error")
+
+
+def test_inside_its_package_it_is_not_though_another_has_its_directorys_name(xbuild, harness, module):
+    wheel = harness.wheel(files={"utils/__init__.py": "", "demo/utils/_core.so": module}, tag=TAG)
+    assert really_imports(wheel, "demo.utils._core")
+    assert findings(xbuild, wheel, loads=True) == []
+
+
+def test_a_module_that_is_named_like_a_library_draws_a_warning(xbuild, harness, module):
+    wheel = harness.wheel(files={"demo/lib_core.so": module}, tag=TAG)
+    assert not really_imports(wheel) and not really_imports(wheel, "demo.lib_core")
+    assert "it exports PyInit__core" in only_finding(xbuild, wheel, "warning")
+
+
+def test_a_library_may_have_modules_inside_it(xbuild, harness, module):
+    assert findings(xbuild, harness.wheel(files={"demo/libcommon.so": module}, tag=TAG), loads=True) == []
+
+
+def test_a_warning_names_a_library_that_hides_a_python_file(xbuild, harness):
+    wheel = harness.wheel(harness.plugin("int answer;"), files={"demo/plugin.py": "__file__ = 'plugin.so'"}, tag=TAG)
+    assert not really_imports(wheel, "demo.plugin")
+    assert "in place of demo/plugin.py" in only_finding(xbuild, wheel, "warning")

@@ -1,8 +1,11 @@
 """`xbuild check` on imports, in wheels that another tool made. The real loader confirms each verdict."""
 
+import sysconfig
+
 import pytest
 
 from support.loading import PYTHON_TAG, TAG, assert_loads, findings, only_finding, proven_error, really_imports
+from support.repairs import EXTENSION, write_wheel
 
 ORIGIN = "-Wl,-rpath,$ORIGIN"
 USES_HELPER = ("int helper(void);", "helper()")
@@ -108,6 +111,43 @@ def test_in_a_package_that_loads_with_rtld_global_it_is_a_warning(xbuild, harnes
     wheel = harness.wheel(*binaries, files={"demo/__init__.py": init}, tag=TAG)
     assert really_imports(wheel) == (severity == "warning")
     assert "`helper`" in only_finding(xbuild, wheel, severity)
+
+
+def test_so_it_is_if_another_module_may_open_the_library(xbuild, harness):
+    source = EXTENSION % ("#include <dlfcn.h>", '!dlopen("$ORIGIN/libone.so", RTLD_NOW | RTLD_GLOBAL)')
+    opener = harness.link("_base.so", source.replace("_core", "_base"), "-shared", f"-I{sysconfig.get_path('include')}")
+    binaries = harness.extension(*USES_HELPER), harness.library("libone.so", HELPER), opener
+    wheel = harness.wheel(*binaries, files={"demo/__init__.py": "from . import _base"}, tag=TAG)
+    assert really_imports(wheel)
+    assert "if demo/_base.so opens it with RTLD_GLOBAL" in only_finding(xbuild, wheel, "warning")
+
+
+def test_a_modules_own_dlopen_comes_too_late(xbuild, harness):
+    module = harness.extension("#include <dlfcn.h>\nint helper(void);", "helper() + !dlopen(0, RTLD_NOW)")
+    assert "`helper`" in proven_error(xbuild, harness.wheel(module, harness.library("libone.so", HELPER), tag=TAG))
+
+
+@pytest.mark.parametrize(("library", "sharing", "severity"), [("host", "GLOBAL", "warning"), ("c10", "LOCAL", "error")])
+def test_a_required_distribution_may_supply_any_number_of_symbols(xbuild, harness, venv, library, sharing, severity):
+    calls = [f"host_{number}()" for number in range(40)]
+    files = {
+        "host/__init__.py": f"import ctypes; ctypes.CDLL(__path__[0] + '/lib{library}.so', ctypes.RTLD_{sharing})",
+        f"host/lib{library}.so": harness.library("libhost.so", "".join(f"int {it} {{ return 1; }}" for it in calls)),
+    }
+    venv.install(write_wheel(harness.root / "host", files, "host"))
+    module = harness.extension(f"int {', '.join(calls)};", " + ".join(calls))
+    wheel = harness.wheel(module, files={"demo/__init__.py": "import host"}, tag=TAG, metadata="Requires-Dist: host\n")
+    assert really_imports(wheel, python=venv.prefix / "bin/python") == (severity == "warning")
+    found = findings(xbuild, wheel, "--python", venv.prefix, loads=severity == "warning")
+    assert {finding["severity"] for finding in found} == {severity}
+    assert any(f"lib{library}.so has it" in finding["hint"] for finding in found)
+
+
+def test_a_sanitizers_runtime_may_be_preloaded(xbuild, harness):
+    module = harness.extension("void __ubsan_handle_add_overflow();", "(long) __ubsan_handle_add_overflow")
+    wheel = harness.wheel(module, tag=TAG)
+    assert really_imports(wheel, env={"LD_PRELOAD": "libubsan.so.1"})
+    assert "LD_PRELOAD" in only_finding(xbuild, wheel, "warning")
 
 
 def test_a_symbol_that_only_one_python_happens_to_have_is_a_warning(xbuild, harness):

@@ -1,12 +1,13 @@
 //! Which imports the loader has to resolve, and when. An import that no relocation uses, as
 //! `--gc-sections` can leave behind, is never looked up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use object::elf::{
     DF_1_NOW, DF_BIND_NOW, DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1, DT_JMPREL, DT_PLTREL, DT_PLTRELSZ,
-    DT_REL, DT_RELA, DT_RELASZ, DT_RELSZ, DynamicFlags, DynamicFlags1, DynamicTag,
+    DT_REL, DT_RELA, DT_RELASZ, DT_RELSZ, DynamicFlags, DynamicFlags1, DynamicTag, EM_AARCH64,
+    EM_X86_64, PT_TLS, R_AARCH64_TLS_TPREL, R_X86_64_TPOFF64,
 };
 
 use super::file::Elf;
@@ -36,7 +37,7 @@ impl Elf<'_> {
         let mut by_index: HashMap<u64, Option<Binding>> = HashMap::new();
         by_index.extend(undefined.iter().map(|(index, _)| (*index as u64, None)));
         for table in self.relocation_tables() {
-            self.scan_relocated_symbols(&table, |index| {
+            self.scan_relocations(&table, |_kind, index| {
                 if let Some(binding) = by_index.get_mut(&index) {
                     *binding = Some(table.binding);
                 }
@@ -52,6 +53,29 @@ impl Elf<'_> {
             }
         }
         Ok(bindings)
+    }
+
+    /// How many bytes of the file's thread-local variables must lie at a fixed distance from the
+    /// thread pointer. One variable with the initial-exec model makes that so for all of them.
+    pub(crate) fn static_tls_size(&self) -> Result<u64> {
+        let offset_from_thread_pointer = match self.target.machine {
+            machine if machine == EM_X86_64.0 => R_X86_64_TPOFF64,
+            machine if machine == EM_AARCH64.0 => R_AARCH64_TLS_TPREL,
+            _ => return Ok(0),
+        };
+        let Some(variables) = self.segment(PT_TLS) else {
+            return Ok(0);
+        };
+        let imports = self.undefined_symbols()?;
+        let imports: HashSet<_> = imports.iter().map(|(index, _)| *index as u64).collect();
+        let mut is_static = false;
+        for table in self.relocation_tables() {
+            self.scan_relocations(&table, |kind, index| {
+                is_static |=
+                    kind == u64::from(offset_from_thread_pointer.0) && !imports.contains(&index);
+            })?;
+        }
+        Ok(if is_static { variables.memory_size } else { 0 })
     }
 
     /// The table of calls comes first, so that any other use of a function overrides its binding.
@@ -83,11 +107,11 @@ impl Elf<'_> {
         ]
     }
 
-    /// Calls `visit` with the symbol index of each relocation in `table`.
-    fn scan_relocated_symbols(
+    /// Calls `visit` with the kind and the symbol index of each relocation in `table`.
+    fn scan_relocations(
         &self,
         table: &RelocationTable,
-        mut visit: impl FnMut(u64),
+        mut visit: impl FnMut(u64, u64),
     ) -> Result<()> {
         let size = self.dynamic_value(table.size).unwrap_or(0);
         let Some(address) = self.dynamic_value(table.address).filter(|_| size > 0) else {
@@ -96,7 +120,7 @@ impl Elf<'_> {
         let offset = self.offset_of(address, size, TABLE)?;
         let type_bits = if self.encoding().is_64_bit { 32 } else { 8 };
         let mut visit_info = |info: u64| {
-            visit(info >> type_bits);
+            visit(info & ((1 << type_bits) - 1), info >> type_bits);
             Ok(())
         };
         if table.has_addends {

@@ -36,8 +36,14 @@ pub enum Cause {
     },
     /// Importing that distribution may put the symbol into the process.
     InRequiredDistribution {
-        library: PathBuf,
+        library: String,
     },
+    /// The module `opener` may open `library` with `RTLD_GLOBAL`.
+    MayBeOpened {
+        library: String,
+        opener: String,
+    },
+    InSanitizerRuntime,
     SourceNotCompiled {
         source: String,
     },
@@ -77,9 +83,13 @@ impl fmt::Display for Cause {
             ),
             Self::InRequiredDistribution { library } => write!(
                 f,
-                "{} has it; link that, or list the symbol in `allow-undefined` if importing that package supplies it",
-                library.display()
+                "{library} has it; link that, or list the symbol in `allow-undefined` if importing that package supplies it"
             ),
+            Self::MayBeOpened { library, opener } => write!(
+                f,
+                "{library} has it; link that, or list the symbol in `allow-undefined` if {opener} opens it with RTLD_GLOBAL first"
+            ),
+            Self::InSanitizerRuntime => f.write_str("it was compiled with -fsanitize, so import it with that sanitizer's runtime in LD_PRELOAD"),
             Self::SourceNotCompiled { source } => write!(
                 f,
                 "{source} seems to define it; add that to `sources`, or see which condition leaves it out"

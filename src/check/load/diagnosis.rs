@@ -147,7 +147,7 @@ impl<'a> Diagnosis<'a> {
         }
         for library in process.locator.distributions.required_libraries() {
             let definitions = definitions_in(inquiry, &library);
-            inquiry.take_exact(&definitions, || Cause::InRequiredDistribution {
+            inquiry.take_exact(&definitions, || Cause::LibraryNotLinked {
                 library: library.clone(),
             });
         }

@@ -41,6 +41,7 @@ pub enum FindingKind {
     Symbol,
     StableAbi,
     ExecutableStack,
+    StaticTls,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -13,7 +13,7 @@
 //! `cause` of a missing symbol among `near_misses`, and in a build `build_facts` lets both name sources.
 //!
 //! A `finding` is an error only if loading is sure to fail. Where the package's Python code may put
-//! things right, as `python_code` tells, it is a warning.
+//! things right, as `python_code` tells, or one of `suppliers` may, it is a warning.
 
 mod allowed;
 mod build_facts;
@@ -32,6 +32,7 @@ mod promise;
 mod python_code;
 mod segments;
 mod stable_abi;
+mod suppliers;
 mod symbol_findings;
 mod symbols;
 mod versions;

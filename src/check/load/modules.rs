@@ -164,8 +164,30 @@ impl ModuleFinder<'_> {
         if initialises(&exported, name) {
             self.modules.imported.insert(index);
             self.review_place(module, candidate.member)?;
-        } else if candidate.is_tagged() {
-            self.review_missing_init(binary, name, &exported)?;
+            return Ok(());
+        }
+
+        // A `lib*.so` may have modules inside it. One that has its own got the prefix from CMake.
+        let unprefixed = name.strip_prefix("lib");
+        let may_be_meant_as_module =
+            candidate.is_tagged() || unprefixed.is_none_or(|it| initialises(&exported, it));
+        if may_be_meant_as_module && let Some(hint) = why_init_is_missing(binary, name, &exported)?
+        {
+            self.report(
+                Severity::error_if(
+                    candidate.is_tagged() && !self.code.has(Habit::LoadsFilesItself)?,
+                ),
+                candidate.member,
+                format!("does not export PyInit_{name}, so Python cannot import it"),
+                &hint,
+            );
+        } else if self.python_files.contains(module) && file_name(module) != "__init__" {
+            self.report(
+                Severity::Warning,
+                candidate.member,
+                format!("is no module, and Python tries to import it in place of {module}.py"),
+                "give the library or the Python file another name",
+            );
         }
         Ok(())
     }
@@ -191,41 +213,6 @@ impl ModuleFinder<'_> {
                 "build it with a compiler for the wheel's platform, or correct the wheel's tag",
             );
         }
-    }
-
-    /// Judges a file that has a module's suffix and not its function. It may be a plain library:
-    /// setuptools gives those such a suffix too.
-    fn review_missing_init(
-        &mut self,
-        binary: &Binary,
-        name: &str,
-        others: &[String],
-    ) -> Result<()> {
-        let function = format!("PyInit_{name}");
-        let mangled = binary.with_elf(|elf| {
-            elf.exports(|it| is_mangled(it) && it.contains(&function) && identifier(it) == function)
-        })?;
-        let imports = binary.with_elf(|elf| elf.imports())?;
-        let hint = if !mangled.is_empty() {
-            "it has C++ linkage; declare it with PyMODINIT_FUNC, which says `extern \"C\"`"
-                .to_owned()
-        } else if let Some(other) = others.first() {
-            format!("it exports {other}; rename the file or the module")
-        } else if imports
-            .iter()
-            .any(|it| MODULE_MAKERS.contains(&it.name.as_str()))
-        {
-            "declare it with PyMODINIT_FUNC, and let no version script hide it".to_owned()
-        } else {
-            return Ok(());
-        };
-        self.report(
-            Severity::error_if(!self.code.has(Habit::LoadsFilesItself)?),
-            &binary.path,
-            format!("does not export {function}, so Python cannot import it"),
-            &hint,
-        );
-        Ok(())
     }
 
     /// Reports a module that other files hide, or that lies apart from its package.
@@ -266,6 +253,11 @@ impl ModuleFinder<'_> {
     /// or another case: `one/` for `acme/one/_core`.
     fn package_apart_from(&self, module: &str) -> Option<&str> {
         let (directory, _) = module.rsplit_once('/')?;
+        // Inside a package of the wheel, a directory of nothing but modules is in its right place.
+        let (top_level, _) = module.split_once('/')?;
+        if self.python_files.contains(&format!("{top_level}/__init__")) {
+            return None;
+        }
         let prefix = format!("{directory}/");
         let next = self.python_files.range(prefix.clone()..).next();
         if next.is_some_and(|file| file.starts_with(&prefix)) {
@@ -280,6 +272,33 @@ impl ModuleFinder<'_> {
                 own.ends_with(&other) || other.ends_with(&own)
             })
     }
+}
+
+/// The hint for a file that has a module's suffix and not its function, only `others`. `None` if it
+/// seems to be a plain library: setuptools gives those such a suffix too.
+fn why_init_is_missing(binary: &Binary, name: &str, others: &[String]) -> Result<Option<String>> {
+    if let Some(other) = others.first() {
+        return Ok(Some(format!(
+            "it exports {other}; rename the file or the module"
+        )));
+    }
+    let function = format!("PyInit_{name}");
+    let hint = binary.with_elf(|elf| {
+        let is_mangled_form =
+            |it: &str| is_mangled(it) && it.contains(&function) && identifier(it) == function;
+        if elf.mentions(&function)? && !elf.exports(is_mangled_form)?.is_empty() {
+            return Ok(Some(
+                "it has C++ linkage; declare it with PyMODINIT_FUNC, which says `extern \"C\"`",
+            ));
+        }
+        let makes_module = elf
+            .imports()?
+            .iter()
+            .any(|it| MODULE_MAKERS.contains(&it.name.as_str()));
+        Ok(makes_module
+            .then_some("declare it with PyMODINIT_FUNC, and let no version script hide it"))
+    })?;
+    Ok(hint.map(str::to_owned))
 }
 
 fn init_functions(binary: &Binary) -> Result<Vec<String>> {

@@ -1,4 +1,5 @@
-//! Judges what a wheel's binaries ask the loader to map: their segments, and the stack.
+//! Judges what a wheel's binaries ask the loader to map: their segments, the stack, and
+//! thread-local storage (TLS).
 
 use std::collections::BTreeMap;
 
@@ -7,13 +8,17 @@ use anyhow::Result;
 use super::Evidence;
 use super::finding::{Finding, FindingKind, Severity};
 use super::locate::FileId;
-use super::process::{Load, Process};
+use super::process::{Load, Process, RootKind};
 use crate::target::Libc;
+
+/// glibc keeps about 1,700 bytes of static TLS for all the files that a process opens later.
+const MAX_STATIC_TLS: u64 = 2048;
 
 pub fn findings(evidence: &Evidence) -> Result<Vec<Finding>> {
     let mut findings = misaligned_segments(evidence.process)?;
     if evidence.promise.platform.libc == Some(Libc::Glibc) {
         findings.extend(executable_stacks(evidence)?);
+        findings.extend(oversized_static_tls(evidence.process)?);
     }
     Ok(findings)
 }
@@ -60,6 +65,29 @@ fn executable_stacks(evidence: &Evidence) -> Result<Vec<Finding>> {
                 &binary.path,
                 format!("{} asks for an executable stack, so glibc 2.41 and later will not load it", binary.path),
                 "link it with -Wl,-z,noexecstack; an assembly file without a .note.GNU-stack section is the usual cause",
+            ));
+        }
+    }
+    Ok(findings)
+}
+
+fn oversized_static_tls(process: &Process) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for id in loaded_files(process, |load| load.kind == RootKind::Module).into_keys() {
+        let binary = process.binary(id);
+        let size = binary.with_elf(|elf| elf.static_tls_size())?;
+        if size > MAX_STATIC_TLS {
+            // Allocators and the sanitizers' runtimes are like that, and are meant for LD_PRELOAD.
+            let is_module = process
+                .loads
+                .iter()
+                .any(|it| it.root == id && it.kind == RootKind::Module);
+            findings.push(Finding::new(
+                Severity::error_if(is_module),
+                FindingKind::StaticTls,
+                &binary.path,
+                format!("{} needs {size} bytes of static thread-local storage, more than glibc has left for an import", binary.path),
+                "compile it without the initial-exec TLS model, or name it in LD_PRELOAD",
             ));
         }
     }

@@ -10,6 +10,7 @@ use super::diagnosis::Diagnosis;
 use super::finding::{Finding, FindingKind, Severity};
 use super::locate::{FileId, Home};
 use super::python_code::Habit;
+use super::suppliers::Suppliers;
 use super::symbols::{Lack, Unresolved};
 use crate::binary::demangle::demangle;
 use crate::sys::lists::abbreviate;
@@ -23,6 +24,8 @@ pub fn findings(
     evidence: &Evidence,
     unresolved: BTreeMap<FileId, Vec<Unresolved>>,
 ) -> Result<Vec<Finding>> {
+    let suppliers = Suppliers::new(evidence, unresolved.values().flatten())?;
+    let supplier_of = |import: &Unresolved| suppliers.of(evidence.process, import);
     let mut diagnosis = Diagnosis::new(evidence);
     // The diagnosis has a limit, which the files that matter most should not run into.
     let mut by_file = Vec::from_iter(unresolved);
@@ -32,13 +35,18 @@ pub fn findings(
     for (id, imports) in by_file {
         let undefined: Vec<_> = imports
             .iter()
-            .filter(|it| it.lack == Lack::Undefined)
+            .filter(|it| it.lack == Lack::Undefined && supplier_of(it).is_none())
             .collect();
         let mut causes = diagnosis.causes(id, &undefined)?;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for import in &imports {
-            let cause = causes.remove(import.symbol);
-            let severity = severity(evidence, id, import, cause.as_ref())?;
+            let (severity, cause) = match supplier_of(import) {
+                Some(supplier) => (Severity::Warning, Some(supplier)),
+                None => (
+                    severity(evidence, id, import)?,
+                    causes.remove(import.symbol),
+                ),
+            };
             groups
                 .entry((severity, import.lack, cause))
                 .or_default()
@@ -51,12 +59,7 @@ pub fn findings(
     Ok(findings)
 }
 
-fn severity(
-    evidence: &Evidence,
-    id: FileId,
-    import: &Unresolved,
-    cause: Option<&Cause>,
-) -> Result<Severity> {
+fn severity(evidence: &Evidence, id: FileId, import: &Unresolved) -> Result<Severity> {
     // Users of a portable wheel have their own copy of a library that it leaves outside.
     let may_differ =
         evidence.process.files()[id].home == Home::Machine && evidence.promise.baseline.is_some();
@@ -66,7 +69,6 @@ fn severity(
         Lack::OutsideStableAbi | Lack::StableSince(_) => is_certain,
         Lack::Undefined => {
             is_certain
-                && !matches!(cause, Some(Cause::InRequiredDistribution { .. }))
                 && !(import.load.is_in_python() && evidence.code.has(Habit::SharesSymbols)?)
         }
     }))
