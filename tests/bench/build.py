@@ -53,21 +53,31 @@ SCENARIOS = {
     "Fresh clone, warm cache": ("clone", False, 10),
     "4 Pythons, repaired, cold": ("grid", True, 1.7),
 }
+# The same for xbuild with a `cmake` table, where both tools run the same CMakeLists.
+CMAKE_SCENARIOS = {
+    "Cold": ("cold", True, 1),
+    "No change": ("unchanged", False, 10),
+    "One file edited": ("edited", False, 1),
+    "Fresh clone, warm cache": ("clone", False, 10),
+    "4 Pythons, repaired, cold": ("grid", True, 1.5),
+}
+BUILDS = ["native", "cmake"]
 XBUILD = Path(os.environ.get("XBUILD_BINARY") or TARGET / "release/xbuild")
 
 
 class Tool:
     """One build tool, with caches of its own."""
 
-    def __init__(self, name, scratch, pythons):
+    def __init__(self, name, scratch, pythons, through_cmake=False):
         self.name, self.scratch, self.pythons = name, scratch, pythons
+        self.through_cmake = through_cmake
         self.start_over()
 
     def start_over(self, scale=1):
         self.caches, self.project, self.offset = Path(tempfile.mkdtemp(dir=self.scratch)), self.new_project(scale), 0
 
     def new_project(self, scale=1):
-        return sample_project.create(Path(tempfile.mkdtemp(dir=self.scratch)), scale)
+        return sample_project.create(Path(tempfile.mkdtemp(dir=self.scratch)), scale, self.through_cmake)
 
     def env(self, project, python):
         cuda = installs.cuda13()
@@ -199,11 +209,11 @@ def measure(tools, method, rounds, is_cold):
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def compare(tools, cold_rounds, warm_rounds):
+def compare(tools, scenarios, cold_rounds, warm_rounds):
     """Prints the table, and returns the goals that were missed."""
     missed = []
     print("| Scenario |", " | ".join(tool.name for tool in tools), "|\n|---|" + "--:|" * len(tools))
-    for scenario, (method, is_cold, goal) in SCENARIOS.items():
+    for scenario, (method, is_cold, goal) in scenarios.items():
         seconds = measure(tools, method, cold_rounds if is_cold else warm_rounds, is_cold)
         speeds = {name: seconds[name] / seconds["xbuild"] for name in seconds if name in BACKENDS}
         cells = {
@@ -212,7 +222,7 @@ def compare(tools, cold_rounds, warm_rounds):
         print(f"| {scenario} |", " | ".join(cells.get(tool.name, "") for tool in tools), "|", flush=True)
         if speeds.get(RIVAL, goal) < goal:
             missed.append(f"{scenario}: {goal} times the speed of {RIVAL}")
-        if method == "cold" and seconds["xbuild"] > 1.05 * seconds[ALONE]:
+        if method == "cold" and ALONE in seconds and seconds["xbuild"] > 1.05 * seconds[ALONE]:
             missed.append(f"{scenario}: within 5% of the compilers alone")
     return missed
 
@@ -252,6 +262,9 @@ def scaling(tool):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--builds", nargs="+", choices=BUILDS, default=BUILDS, help="xbuild's own compiles, or the project's CMakeLists"
+    )
     parser.add_argument("--peers", nargs="*", choices=BACKENDS, default=list(BACKENDS))
     parser.add_argument("--cold-rounds", type=int, default=3, help="runs of each scenario that starts with no cache")
     parser.add_argument("--warm-rounds", type=int, default=9, help="runs of each of the others")
@@ -261,10 +274,17 @@ def main():
     options = parser.parse_args()
     installs.debian()
     pythons = [installs.venv(f"peers{version}", PEERS, installs.python(version)) / "bin/python" for version in PYTHONS]
+    rounds = options.cold_rounds, options.warm_rounds
+    missed = []
     with tempfile.TemporaryDirectory() as scratch:
-        xbuild, *peers = (Tool(name, scratch, pythons) for name in ["xbuild", *options.peers])
-        missed = compare([CompilersAlone(xbuild), xbuild, *peers], options.cold_rounds, options.warm_rounds)
-        missed += scaling(xbuild) if options.scaling else []
+        if "native" in options.builds:
+            xbuild, *peers = (Tool(name, scratch, pythons) for name in ["xbuild", *options.peers])
+            missed += compare([CompilersAlone(xbuild), xbuild, *peers], SCENARIOS, *rounds)
+            missed += scaling(xbuild) if options.scaling else []
+        if "cmake" in options.builds:
+            print("\nThrough CMake:\n")
+            tools = [Tool(name, scratch, pythons, through_cmake=True) for name in ["xbuild", RIVAL]]
+            missed += [f"Through CMake, {goal}" for goal in compare(tools, CMAKE_SCENARIOS, *rounds)]
     sys.exit("\n".join(f"Missed: {goal}" for goal in missed) or 0)
 
 

@@ -84,17 +84,21 @@ version = "1.0"
 [tool.xbuild.cuda]
 archs = ARCH_LIST
 
-[[tool.xbuild.extension]]
-name = "sample._core"
-sources = ["native/*.cc", "native/*.cu"]
-std = "c++17"
-libraries = ["openblas"]
+XBUILD_TABLE
 
 [tool.scikit-build]
 build-dir = "build/{wheel_tag}"
 wheel.packages = ["sample"]
 cmake.define = { CMAKE_CXX_COMPILER_LAUNCHER = "ccache", CMAKE_CUDA_COMPILER_LAUNCHER = "ccache" }
 """
+
+EXTENSION_TABLE = """[[tool.xbuild.extension]]
+name = "sample._core"
+sources = ["native/*.cc", "native/*.cu"]
+std = "c++17"
+libraries = ["openblas"]"""
+
+CMAKE_TABLE = '[[tool.xbuild.cmake]]\ndest = "."'
 
 CMAKE = """
 cmake_minimum_required(VERSION 3.24)
@@ -166,8 +170,8 @@ def expected_answer(parts=PARTS, offset=0):
     return 14 + parts * 2 * sum(range(1, 101)) + offset
 
 
-def create(root, scale=1):
-    """`scale` multiplies the number of C++ and Python files."""
+def create(root, scale=1, through_cmake=False):
+    """`scale` multiplies the number of C++ and Python files. `through_cmake` has xbuild use the CMakeLists."""
     numbers = range(PARTS * scale)
     gencodes = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in ARCHS]
     native = {f"native/part{number}.cc": fill(PART, NUMBER=number) for number in numbers}
@@ -182,7 +186,11 @@ def create(root, scale=1):
             DECLARATIONS="".join(f"long part_{number}(int);\n" for number in numbers),
             CALLS=" + ".join(f"part_{number}(100)" for number in numbers),
         ),
-        "pyproject.toml": fill(MANIFEST, ARCH_LIST=[f"{arch // 10}.{arch % 10}" for arch in ARCHS]),
+        "pyproject.toml": fill(
+            MANIFEST,
+            XBUILD_TABLE=CMAKE_TABLE if through_cmake else EXTENSION_TABLE,
+            ARCH_LIST=[f"{arch // 10}.{arch % 10}" for arch in ARCHS],
+        ),
         "CMakeLists.txt": fill(CMAKE, ARCH_LIST=" ".join(f"{arch}-real" for arch in ARCHS)),
         "meson.build": fill(MESON, PART_LIST=list(native), GENCODES=gencodes),
         "setup.py": fill(SETUP, GENCODES=gencodes),
