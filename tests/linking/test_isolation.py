@@ -1,5 +1,8 @@
 """A wheel's own symbols and libraries win over others of the same names in the process."""
 
+import subprocess
+import zipfile
+
 import pytest
 
 from support import calc, wheels
@@ -97,6 +100,22 @@ def test_a_module_still_overrides_its_library_and_shares_types_and_statics_with_
     assert calc.answer(venv, xbuild.wheel(cxx_calc(tmp_path / "calc", files, LIBRARY))) == 1142
 
 
+def test_a_module_shares_state_with_a_library_that_is_loaded_globally_before_it(xbuild, tmp_path, venv):
+    counter = "static int count; int bump(void) { return ++count; }"
+    files = {
+        "core/counter.c": counter,
+        "core/core.c": "int bump(void); int core(void) { return bump(); }",
+        "native/counter.c": counter,
+        "native/right.c": "int bump(void), core(void); int right(void) { core(); return bump(); }",
+        "calc/__init__.py": """
+            import ctypes
+            ctypes.CDLL(__path__[0] + "/libcore.so", ctypes.RTLD_GLOBAL)
+            from ._core import answer
+        """,
+    }
+    assert calc.answer(venv, xbuild.wheel(calc.create(tmp_path / "calc", files, LIBRARY))) == 42
+
+
 TABLES = """
     [[tool.xbuild.extension]]
     name = "{name}._core"
@@ -160,6 +179,15 @@ def test_auditwheel_and_repair_find_a_library_that_is_needed_by_its_path(xbuild,
     for repaired in [auditwheel(wheel, tmp_path / "by-auditwheel"), by_xbuild]:
         assert wheels.payload(wheel) == [name for name in wheels.payload(repaired) if not name.endswith("/")]
         assert venv.install("--reinstall", repaired).run("import one, two; print(two.answer())") == "22"
+
+
+def test_a_program_links_an_installed_library_without_naming_those_that_it_needs(xbuild, tmp_path):
+    with zipfile.ZipFile(xbuild.wheel(project_with_core(tmp_path, "two", 2, TABLES))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    write_files(tmp_path, {"main.c": "int right(void); int main(void) { return right(); }"})
+    package = tmp_path / "site/two"
+    subprocess.run(["cc", "main.c", f"-L{package}", "-lcore", f"-Wl,-rpath,{package}"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"], check=False).returncode == 2
 
 
 def test_a_library_with_symbol_versions_loads(xbuild, tmp_path, venv):

@@ -42,6 +42,18 @@ pub fn pin(binary: &Binary, parts: &[Part], platform: Platform) -> Edits {
     edits
 }
 
+/// The names that `part` must still need after `pin`, behind the paths.
+///
+/// GNU ld links a program with a library only if it finds all that the library needs, and it does
+/// not follow a path from `$ORIGIN`. The loader has read the path by then, so the name adds nothing
+/// that could come before it.
+pub fn names_for_linker(part: &Part, pinned: &Edits) -> Vec<String> {
+    if part.is_module() {
+        return Vec::new();
+    }
+    pinned.rename.keys().cloned().collect()
+}
+
 /// The library that is meant by `name`, if it is the project's own and can be needed by its path.
 fn own_library<'p>(binary: &Binary, name: &str, parts: &'p [Part]) -> Option<&'p Binary> {
     // glibc looks for the library of a symbol version by the unexpanded name, and aborts.

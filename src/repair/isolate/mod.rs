@@ -47,6 +47,10 @@ impl Part {
         let hooks = ["PyInit_", "PyModExport_"].map(|prefix| format!("{prefix}{module}"));
         self.exports.iter().any(|export| hooks.contains(export))
     }
+
+    fn is_library(&self) -> bool {
+        !self.is_module() && !self.binary.is_executable()
+    }
 }
 
 /// Patches the wheel's own binaries. Their run paths must be final.
@@ -87,7 +91,9 @@ pub fn isolate(
         binary.blob.apply(definitions.protect(part)?);
         if part.is_module() || built.linked.contains(&binary.path) {
             let edits = libraries::pin(&binary, &parts, platform);
-            binary.blob.apply(binary.with_elf(|elf| elf.patch(&edits))?);
+            let names = libraries::names_for_linker(part, &edits);
+            let patch = binary.with_elf(|elf| elf.patch_and_need(&edits, &names))?;
+            binary.blob.apply(patch);
         }
 
         if binary.blob.is_patched() {

@@ -3,7 +3,7 @@
 //! Weak symbols never do. They are hooks that are meant to be overridden, or C++'s inline
 //! functions, templates and type information, of which a program must see one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -39,8 +39,12 @@ const PROCESS_WIDE: [&str; 8] = [
 /// A binary that exports this holds a copy of the C++ runtime.
 const OF_CXX_RUNTIME: &str = "__cxa_throw";
 
-/// How many of the wheel's binaries define each symbol.
-pub struct Definitions<'p>(HashMap<&'p str, usize>);
+/// What the wheel's binaries define.
+pub struct Definitions<'p> {
+    /// How many of them define each symbol.
+    counts: HashMap<&'p str, usize>,
+    of_libraries: HashSet<&'p str>,
+}
 
 impl<'p> Definitions<'p> {
     pub fn of(parts: &'p [Part]) -> Self {
@@ -48,7 +52,12 @@ impl<'p> Definitions<'p> {
         for name in parts.iter().flat_map(|part| &part.exports) {
             *counts.entry(name.as_str()).or_default() += 1;
         }
-        Self(counts)
+        let libraries = parts.iter().filter(|part| part.is_library());
+        let exports = libraries.flat_map(|part| &part.exports);
+        Self {
+            counts,
+            of_libraries: exports.map(String::as_str).collect(),
+        }
     }
 
     /// The patch that binds the uses in `part` to its own definitions.
@@ -62,10 +71,11 @@ impl<'p> Definitions<'p> {
             if is_process_wide(name) || (is_cxx && has_cxx_runtime) {
                 return false;
             }
-            let is_only_definition = self.0.get(name) == Some(&1);
+            let is_only_definition = self.counts.get(name) == Some(&1);
             if is_module {
-                // Modules that load with RTLD_GLOBAL may count on sharing one C++ object.
-                is_only_definition || !is_cxx
+                // Modules that load with RTLD_GLOBAL may count on sharing one C++ object. A library
+                // that the package loads so beforehand must share its state with the module.
+                is_only_definition || !(is_cxx || self.of_libraries.contains(name))
             } else {
                 // A library's users may override its functions, and a program that is linked with
                 // it later moves its variables into itself.

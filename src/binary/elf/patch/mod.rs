@@ -29,8 +29,18 @@ impl Elf<'_> {
     /// The patch that makes `edits`, or `None` if the file already is as they ask. The patched file
     /// is read back and checked.
     pub fn patch(&self, edits: &Edits) -> Result<Option<Patch>> {
+        self.patch_and_need(edits, &[])
+    }
+
+    /// Like [`Self::patch`], and the file also needs `libraries`, after all others.
+    pub(crate) fn patch_and_need(
+        &self,
+        edits: &Edits,
+        libraries: &[String],
+    ) -> Result<Option<Patch>> {
         let before = self.linking()?;
-        let after = edits.applied_to(&before);
+        let mut after = edits.applied_to(&before);
+        after.needed.extend_from_slice(libraries);
         if after == before {
             return Ok(None);
         }
