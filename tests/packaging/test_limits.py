@@ -69,6 +69,12 @@ def test_too_long_a_chain_in_a_template(xbuild, make_project, chain):
     assert "the limit of 2000" in refusal and "a.in" in refusal and len(refusal) < 2000
 
 
+def test_a_template_may_nest_a_list_in_a_long_loop(xbuild, make_project):
+    loop = "{% set ns = namespace(x=[]) %}{% for _ in range(100000) %}{% set ns.x = [ns.x] %}{% endfor %}"
+    assert wheels.read(xbuild.wheel(with_template(make_project, loop + "{{ ns.x | length }}")), "demo/a.txt") == b"1"
+    assert "a.in" in xbuild("configure", with_template(make_project, loop + "{{ ns.x + 1 }}"), status=2).stderr
+
+
 def test_too_long_a_chain_in_the_manifest(xbuild, make_project):
     manifest = f'{DEMO_MANIFEST}[tool.xbuild]\nif."{"not " * 20_000}debug".exclude = ["a"]'
     assert "the limit of 2000" in xbuild("configure", make_project({"pyproject.toml": manifest}), status=2).stderr

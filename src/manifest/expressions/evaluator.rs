@@ -164,22 +164,25 @@ impl<'a> Evaluator<'a> {
         place_of: impl Fn(Option<&minijinja::Error>) -> Place,
     ) -> Result<Value> {
         let context = Value::from_pairs(self.globals.clone());
-        loop {
-            let result = code.run(&context);
-            let missing_member = self.project.take_first_miss();
-            let missing_dependency = self.deps.take_first_miss();
+        code.with_enough_stack(|| {
+            loop {
+                let result = code.run(&context);
+                let missing_member = self.project.take_first_miss();
+                let missing_dependency = self.deps.take_first_miss();
 
-            if missing_member.as_deref() == Some("git_hash") {
-                let hash = version::git_hash(self.manifest, self.files)?;
-                self.project.insert("git_hash", hash.unwrap_or_default());
-            } else if let Some(name) = missing_dependency {
-                self.load_dependency(&name)
-                    .with_context(|| format!("cannot read `deps.{name}`"))
-                    .map_err(|error| place_of(result.as_ref().err()).annotate_error(error))?;
-            } else {
-                return result.map_err(|error| self.explain(&error, code, &place_of(Some(&error))));
+                if missing_member.as_deref() == Some("git_hash") {
+                    let hash = version::git_hash(self.manifest, self.files)?;
+                    self.project.insert("git_hash", hash.unwrap_or_default());
+                } else if let Some(name) = missing_dependency {
+                    self.load_dependency(&name)
+                        .with_context(|| format!("cannot read `deps.{name}`"))
+                        .map_err(|error| place_of(result.as_ref().err()).annotate_error(error))?;
+                } else {
+                    return result
+                        .map_err(|error| self.explain(&error, code, &place_of(Some(&error))));
+                }
             }
-        }
+        })
     }
 
     /// Looks a library up, and defines `deps.<identifier>`.

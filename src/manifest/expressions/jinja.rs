@@ -17,6 +17,9 @@ const FUEL: u64 = 5_000_000;
 const RECURSION_LIMIT: usize = 100;
 /// The most bytes that one template may write.
 const OUTPUT_LIMIT: usize = 64 << 20;
+/// The stack for a template that can nest a value once more in each round of a loop. minijinja
+/// prints, compares and drops values by recursion. Only the pages that are used take memory.
+const STACK_FOR_LOOPS: usize = 512 << 20;
 
 static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let syntax = SyntaxConfig::builder().keep_trailing_newline(true).build();
@@ -92,6 +95,17 @@ impl<'a> JinjaCode<'a> {
         });
         names.sort();
         names
+    }
+
+    /// Calls `work`, which runs this code. It must not return Jinja's error, which holds values.
+    pub(super) fn with_enough_stack<T>(&self, work: impl FnOnce() -> T) -> T {
+        match self {
+            // Only a namespace carries a value from one round to the next.
+            Self::Template(template) if template.source().contains("namespace(") => {
+                stacker::grow(STACK_FOR_LOOPS, work)
+            }
+            _ => work(),
+        }
     }
 
     pub(super) fn run(&self, context: &Value) -> Result<Value, Error> {

@@ -32,7 +32,7 @@ pub fn possible_values(written: &Located, project_name: &str) -> Result<Vec<Loca
     let mut texts = Vec::new();
     for context in &contexts {
         // A stand-in of the wrong type fails, where another one fits.
-        if let Ok(value) = code.run(&Value::from(Serde(context)))
+        if let Some(value) = code.with_enough_stack(|| code.run(&Value::from(Serde(context))).ok())
             && let Ok(Some(node)) = to_node(&value, &written.place)
         {
             let items = node.items().iter().filter_map(TomlNode::text);
