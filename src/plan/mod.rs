@@ -43,6 +43,7 @@ pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
 };
 pub use languages::cmake::job as cmake_job;
+pub use languages::{CythonDirectives, CythonReferences};
 pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
 pub use launcher::Launcher;
 pub use roots::Roots;

@@ -132,3 +132,14 @@ def test_signed_arithmetic_wraps_as_under_cythonize(xbuild, make_project, venv):
     source = "def grows(int x):\n    cdef int more = x + <int>1\n    return more > x\n"
     project = make_project({"pyproject.toml": DEMO_MANIFEST + extension, "wraps.pyx": source})
     assert venv.install(xbuild.wheel(project)).run("import wraps; print(wraps.grows(2**31 - 1))") == "False"
+
+
+def test_a_static_library_whose_only_cxx_is_cython_gets_the_cxx_runtime(xbuild, make_project, venv):
+    tables = table("extension", name="outer", sources=["outer.c"], uses=["inner"])
+    tables += table("library", name="inner", kind="static", sources=["inner.pyx"])
+    files = {
+        "inner.pyx": "# distutils: language = c++\nfrom libcpp.vector cimport vector\nitems = <vector[int]>[1, 2]\n",
+        "outer.c": "void *PyInit_inner(void); void *PyInit_outer(void) { return PyInit_inner(); }",
+    }
+    project = make_project(files | {"pyproject.toml": DEMO_MANIFEST + tables})
+    assert venv.install(xbuild.wheel(project)).run("import outer; print(outer.items)") == "[1, 2]"

@@ -192,6 +192,16 @@ def test_it_fails_if_it_would_lack_a_file_unless_that_is_allowed(xbuild, tmp_pat
     assert lacking not in names(make_sdist(xbuild, project))
 
 
+def test_an_excluded_header_that_a_build_can_do_without_only_draws_a_warning(xbuild, tmp_path, venv):
+    files = {
+        "native/tuning.c": '#if __has_include("local.h")\n#include "local.h"\n#endif\n',
+        "native/local.h": "",
+    }
+    project = calc.create(tmp_path / "calc", files, '[tool.xbuild.sdist]\nexclude = ["local.h"]\n')
+    assert "lacks `native/local.h`" in xbuild("sdist", project).stderr
+    assert calc.answer(venv, xbuild.wheel(unpack(make_sdist(xbuild, project), tmp_path / "unpacked"))) == 42
+
+
 def test_files_that_the_builder_is_told_to_make_only_draw_a_warning(xbuild, tmp_path):
     table = '[[tool.xbuild.files]]\nfrom = "out"\ndest = "calc"\nhint = "run make"\n'
     assert "lacks `out`" in xbuild("sdist", calc.create(tmp_path / "calc", manifest=table)).stderr

@@ -51,6 +51,8 @@ struct Input {
     place: Place,
     /// Some variant needs it. Otherwise that is a guess, which `exclude` overrules.
     is_needed: bool,
+    /// A compiler reads it, if perhaps only under some `#if`.
+    is_compiled: bool,
 }
 
 impl Input {
@@ -60,6 +62,7 @@ impl Input {
             on_disk: path.to_owned(),
             place: place.clone(),
             is_needed,
+            is_compiled: false,
         }
     }
 }
@@ -71,8 +74,8 @@ struct InputSearch<'s, 'a> {
     empty_submodules: Vec<PathBuf>,
     /// The files whose references have yet to be followed.
     unread: Vec<Input>,
-    /// The path and `is_needed` of every file that has been in `unread`.
-    queued: HashSet<(PathBuf, bool)>,
+    /// The path, `is_needed` and `is_compiled` of every file that has been in `unread`.
+    queued: HashSet<(PathBuf, bool, bool)>,
     /// The directories that have been added, each with whether only its headers were.
     listed_dirs: HashSet<(PathBuf, bool)>,
 }
@@ -101,7 +104,10 @@ impl InputSearch<'_, '_> {
             PathRole::Mentioned => self.add_mentioned(path, place),
             PathRole::Package => self.add_contents(path, place, true),
             _ if path.is_dir() => self.add_contents(path, place, false),
-            PathRole::Source => self.add_source(Input::new(path, place, true)),
+            PathRole::Source => self.add_source(Input {
+                is_compiled: true,
+                ..Input::new(path, place, true)
+            }),
             PathRole::Input => self.add(&Input::new(path, place, true)).map(drop),
         }
     }
@@ -113,7 +119,18 @@ impl InputSearch<'_, '_> {
         if selection.files.contains_key(path) {
             return Ok(true);
         }
-        if selection.may_be_missing(path) || (selection.is_excluded(path) && !input.is_needed) {
+        if selection.may_be_missing(path) {
+            return Ok(false);
+        }
+        if selection.is_excluded(path) && !input.is_needed {
+            if input.is_compiled {
+                selection.warnings.push(format!(
+                    "{}: the sdist lacks `{}`, which is included under some `#if`: `exclude` \
+                     matches it; {ALLOW_MISSING_HINT}",
+                    input.place,
+                    selection.shown(path).display()
+                ));
+            }
             return Ok(false);
         }
         if selection.is_excluded(path) {
@@ -144,7 +161,8 @@ impl InputSearch<'_, '_> {
 
     /// Adds a file that may refer to others.
     fn add_source(&mut self, input: Input) -> Result<()> {
-        if self.add(&input)? && self.queued.insert((input.path.clone(), input.is_needed)) {
+        let key = (input.path.clone(), input.is_needed, input.is_compiled);
+        if self.add(&input)? && self.queued.insert(key) {
             self.unread.push(input);
         }
         Ok(())
@@ -225,9 +243,16 @@ impl InputSearch<'_, '_> {
 
     fn follow_references(&mut self, input: &Input) -> Result<()> {
         let dir = input.path.parent().unwrap_or(&input.path);
-        for reference in references::in_file(&input.on_disk, input.is_needed)? {
+        for reference in references::in_file(&input.on_disk, input.is_compiled)? {
             match reference {
                 Reference::Included(name) => self.add_included(&name, input)?,
+                Reference::IncludedIf(name) => {
+                    let optional = Input {
+                        is_needed: false,
+                        ..input.clone()
+                    };
+                    self.add_included(&name, &optional)?;
+                }
                 Reference::FromProject(name) => {
                     let root = self.selection.root;
                     self.add_if_present(root, root, &name, input)?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::manifest::{SourceKind, is_header};
+use crate::plan::{CythonDirectives, CythonReferences};
 
 /// The directives of the preprocessor, the assembler and SWIG that read a file. Where one begins
 /// another, the longer comes first.
@@ -24,6 +25,8 @@ const CMAKE_DIR_VARIABLES: [&str; 4] = [
 pub enum Reference {
     /// A file to look for beside the source, and in the include directories.
     Included(PathBuf),
+    /// The like of it inside an `#if`, so that a build may do without.
+    IncludedIf(PathBuf),
     /// A file's path from the project's directory.
     FromProject(PathBuf),
     /// A header whose name a macro gives.
@@ -35,23 +38,20 @@ pub enum Reference {
 /// The references in `file`. One with an unknown suffix is read as C if it `is_compiled`.
 pub fn in_file(file: &Path, is_compiled: bool) -> Result<Vec<Reference>> {
     let suffix = file.extension().unwrap_or_default().to_string_lossy();
-    let mut references = Vec::new();
-    let in_line: fn(&str, &Path) -> Vec<Reference> = match &*suffix {
-        "pyx" | "pxd" | "pxi" => {
-            let declarations = file.with_extension("pxd");
-            references.extend(declarations.file_name().map(included));
-            in_cython_line
+    let in_text: fn(&str, &Path) -> Vec<Reference> = match &*suffix {
+        "pyx" | "pxd" | "pxi" => in_cython,
+        "proto" => |text, _| text.lines().flat_map(in_proto_line).collect(),
+        _ if suffix == "cmake" || file.ends_with("CMakeLists.txt") => {
+            |text, _| text.lines().flat_map(in_cmake_line).collect()
         }
-        "proto" => in_proto_line,
-        _ if suffix == "cmake" || file.ends_with("CMakeLists.txt") => in_cmake_line,
-        _ if is_compiled || is_header(file) || SourceKind::of(file).is_some() => in_c_line,
-        _ => return Ok(references),
+        _ if is_compiled || is_header(file) || SourceKind::of(file).is_some() => {
+            |text, _| in_c(text)
+        }
+        _ => return Ok(Vec::new()),
     };
     let bytes = fs_err::read(file)?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    references.extend(lines.flat_map(|line| in_line(line.trim(), file)));
-    Ok(references)
+    Ok(in_text(text.trim_start_matches('\u{feff}'), file))
 }
 
 fn included(name: impl AsRef<Path>) -> Reference {
@@ -65,7 +65,33 @@ fn quoted(text: &str) -> Option<&str> {
 }
 
 /// For C, C++, CUDA, assembly and SWIG.
-fn in_c_line(line: &str, _: &Path) -> Vec<Reference> {
+fn in_c(text: &str) -> Vec<Reference> {
+    let mut references = Vec::new();
+    // For each `#if` that is open, whether it is an include guard, which is no real condition.
+    let mut open = Vec::new();
+    let mut previous = Vec::new();
+    for line in text.lines().map(str::trim) {
+        let directive = line.strip_prefix('#').unwrap_or_default();
+        let is_outside_name = |c: char| !c.is_alphanumeric() && c != '_';
+        let words = directive.split(is_outside_name).filter(|it| !it.is_empty());
+        let words: Vec<&str> = words.collect();
+        match words[..] {
+            ["if" | "ifdef" | "ifndef", ..] => open.push(false),
+            ["define", name] if previous == ["ifndef", name] && open.len() == 1 => open[0] = true,
+            ["endif", ..] => drop(open.pop()),
+            _ => references.extend(in_c_line(line).into_iter().map(|it| match it {
+                Reference::Included(name) if open.contains(&false) => Reference::IncludedIf(name),
+                other => other,
+            })),
+        }
+        if !words.is_empty() {
+            previous = words;
+        }
+    }
+    references
+}
+
+fn in_c_line(line: &str) -> Vec<Reference> {
     let directive = line.strip_prefix(['#', '%', '.']).unwrap_or_default();
     let mut known = INCLUDE_DIRECTIVES.iter();
     let Some(mut operand) = known.find_map(|it| directive.trim_start().strip_prefix(it)) else {
@@ -87,48 +113,30 @@ fn in_c_line(line: &str, _: &Path) -> Vec<Reference> {
     }
 }
 
-fn in_proto_line(line: &str, _: &Path) -> Vec<Reference> {
-    let operand = line.strip_prefix("import").unwrap_or_default();
+fn in_proto_line(line: &str) -> Vec<Reference> {
+    let operand = line.trim().strip_prefix("import").unwrap_or_default();
     let name = quoted(operand.trim_start_matches(|c: char| c.is_alphabetic() || c == ' '));
     Vec::from_iter(name.map(included))
 }
 
-fn in_cython_line(line: &str, file: &Path) -> Vec<Reference> {
-    if let Some(operand) = ["include ", "cdef extern from "]
-        .iter()
-        .find_map(|it| line.strip_prefix(it))
-    {
-        return Vec::from_iter(quoted(operand).map(|name| included(name.trim_matches('<'))));
-    }
-    if let Some(comment) = line.strip_prefix('#')
-        && let Some(setting) = comment.trim_start().strip_prefix("distutils:")
-    {
-        let words = setting.split([' ', ',', '=', '[', ']', '"', '\'']);
-        let both = |word: &str| [Reference::FromProject(word.into()), included(word)];
-        return words
-            .filter(|word| word.contains('.'))
-            .flat_map(both)
-            .collect();
-    }
+fn in_cython(text: &str, file: &Path) -> Vec<Reference> {
+    let own_declarations = file.with_extension("pxd");
+    let mut references = Vec::from_iter(own_declarations.file_name().map(included));
 
-    let code = line.split('#').next().unwrap_or_default();
-    let words: Vec<&str> = code
-        .split([' ', '\t', ',', '(', ')'])
-        .filter(|it| !it.is_empty())
-        .collect();
-    let modules = match words[..] {
-        ["cimport", ref modules @ ..] => modules.iter().map(|it| it.to_string()).collect(),
-        ["from", package, "cimport", ref names @ ..] => {
-            let dot = if package.ends_with('.') { "" } else { "." };
-            let members = names.iter().map(|name| format!("{package}{dot}{name}"));
-            members.chain([package.to_owned()]).collect()
+    let statements = CythonReferences::parse(text);
+    for name in statements.includes.iter().chain(&statements.headers) {
+        references.push(included(name.trim_matches(['<', '>'])));
+    }
+    for module in &statements.cimports {
+        references.extend(declarations_of(module, file));
+    }
+    for value in CythonDirectives::parse(text).values() {
+        let words = value.split([' ', ',', '=', '[', ']', '"', '\'']);
+        for word in words.filter(|word| word.contains('.')) {
+            references.extend([Reference::FromProject(word.into()), included(word)]);
         }
-        _ => Vec::new(),
-    };
-    modules
-        .iter()
-        .flat_map(|it| declarations_of(it, file))
-        .collect()
+    }
+    references
 }
 
 /// The `.pxd` files that `importer` may mean by the dotted `module`.
@@ -155,7 +163,7 @@ fn declarations_of(module: &str, importer: &Path) -> Vec<Reference> {
 }
 
 /// The paths that lead up, and those of sources and headers, which git may ignore.
-fn in_cmake_line(line: &str, _: &Path) -> Vec<Reference> {
+fn in_cmake_line(line: &str) -> Vec<Reference> {
     let code = line.split('#').next().unwrap_or_default();
     // What follows this word is a place to install to.
     let code = code.split("DESTINATION").next().unwrap_or_default();
@@ -205,13 +213,22 @@ mod tests {
             ("a.pyx", "include 'b.pxi'", "b.pxi"),
             ("a.pxd", "cdef extern from \"<b.h>\" nogil:", "b.h"),
             ("a.pyx", "cimport x.y as z", "x/y.pxd"),
-            ("a.pyx", "from .. cimport (b, c)", "../c.pxd"),
+            ("a.pyx", "from .. cimport (b,\n c)", "../c.pxd"),
+            ("a.pyx", "from cython.cimports.b import c", "b.pxd"),
             ("a.pyx", "# distutils: sources = [one.c, two.c]", "two.c"),
         ] {
             assert!(found(file, text).contains(&included(name)), "{text}");
         }
         assert_eq!(found("a.c", "#include CONFIG_H"), [Reference::AnyHeader]);
         assert_eq!(found("a.md", "# include <a.h>"), []);
+    }
+
+    #[test]
+    fn an_include_guard_is_no_condition() {
+        let text =
+            "#ifndef A_H\n#define A_H\n#if(X)\n#include <b.h>\n#endif\n#include <c.h>\n#endif";
+        let expected = [Reference::IncludedIf("b.h".into()), included("c.h")];
+        assert_eq!(found("a.h", text), expected);
     }
 
     #[test]

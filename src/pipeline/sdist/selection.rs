@@ -151,7 +151,8 @@ impl<'a> FileSelection<'a> {
             };
             self.warnings.push(format!(
                 "the sdist holds {amount} that git ignores, such as {}, because a build may \
-                 read it; `include` in [tool.xbuild.sdist] says that this is meant",
+                 read it; `include` in [tool.xbuild.sdist] says that this is meant, and \
+                 `exclude` leaves it out",
                 example.display()
             ));
         }

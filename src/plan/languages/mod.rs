@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
+pub use cython::{Directives as CythonDirectives, References as CythonReferences};
 
 use super::Planner;
 use super::build_target::BuildTargetContext;
@@ -93,6 +94,16 @@ pub(super) trait Language {
     /// The compiler that has to link the language's objects. Every driver can link those of C.
     fn linker_driver(&self) -> CompilerKind {
         CompilerKind::C
+    }
+
+    /// Whether the language translates `source` into C++.
+    fn writes_cxx(
+        &self,
+        _planner: &Planner,
+        _build_target: &BuildTarget,
+        _source: &SourceFile,
+    ) -> bool {
+        false
     }
 
     /// Names that a build target with such sources has in its `uses` without writing them.

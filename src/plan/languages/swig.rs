@@ -40,6 +40,20 @@ impl Language for Swig {
         Ok(outputs.wrapper)
     }
 
+    /// SWIG may get `-c++` in other ways than through `language`.
+    fn writes_cxx(
+        &self,
+        planner: &Planner,
+        build_target: &BuildTarget,
+        source: &SourceFile,
+    ) -> bool {
+        let features = planner.inputs.env.get("SWIG_FEATURES").unwrap_or_default();
+        let flags = [&build_target.flags.swigflags, &source.flags.swigflags];
+        build_target.language == WrapperLanguage::Cxx
+            || flags.into_iter().flatten().any(|flag| flag == "-c++")
+            || features.split_whitespace().any(|flag| flag == "-c++")
+    }
+
     /// The proxy module takes the plain name, so the binary gets an underscore.
     fn module_name(&self, declared: &str) -> Option<String> {
         (!declared.starts_with('_')).then(|| format!("_{declared}"))
@@ -70,7 +84,7 @@ impl SwigOutputs {
         let dir = planner.intermediate_path("swig", &build_target.name, interface);
         let code_dir = dir.join("code");
         let stem = interface.file_stem().unwrap_or_default().to_string_lossy();
-        let extension = if writes_cxx(planner, build_target, source) {
+        let extension = if Swig.writes_cxx(planner, build_target, source) {
             "cc"
         } else {
             "c"
@@ -82,15 +96,6 @@ impl SwigOutputs {
             depfile: dir.join("read.d"),
         }
     }
-}
-
-/// Whether the wrapper is C++, because of `language` or because SWIG gets `-c++` some other way.
-fn writes_cxx(planner: &Planner, build_target: &BuildTarget, source: &SourceFile) -> bool {
-    let features = planner.inputs.env.get("SWIG_FEATURES").unwrap_or_default();
-    let flags = [&build_target.flags.swigflags, &source.flags.swigflags];
-    build_target.language == WrapperLanguage::Cxx
-        || flags.into_iter().flatten().any(|flag| flag == "-c++")
-        || features.split_whitespace().any(|flag| flag == "-c++")
 }
 
 fn swig_step(

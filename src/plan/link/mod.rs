@@ -38,7 +38,7 @@ impl Planner<'_> {
         objects: Vec<PathBuf>,
     ) -> Result<()> {
         let build_target = context.build_target;
-        let compiler = self.compiler(linker_driver(context, sources), &build_target.place)?;
+        let compiler = self.compiler(linker_driver(self, context, sources), &build_target.place)?;
         let step = if is_archive(build_target) {
             self.archive_step(build_target, &compiler, &objects)?
         } else {
@@ -200,14 +200,22 @@ fn is_archive(build_target: &BuildTarget) -> bool {
 }
 
 /// The compiler that links: C's, unless some code in the binary needs another's run-time library.
-fn linker_driver(context: &BuildTargetContext, sources: &[SourceFile]) -> CompilerKind {
+fn linker_driver(
+    planner: &Planner,
+    context: &BuildTargetContext,
+    sources: &[SourceFile],
+) -> CompilerKind {
     let of_source = |source: &SourceFile| languages::of(source.kind).linker_driver();
     let mut needed: Vec<_> = sources.iter().map(of_source).collect();
     for used in &context.usage.all {
         match used {
             Used::Library(library) => {
                 needed.extend(library.sources.iter().map(of_source));
-                if library.language == WrapperLanguage::Cxx {
+                let becomes_cxx =
+                    |it: &SourceFile| languages::of(it.kind).writes_cxx(planner, library, it);
+                if library.language == WrapperLanguage::Cxx
+                    || library.sources.iter().any(becomes_cxx)
+                {
                     needed.push(CompilerKind::Cxx);
                 }
             }

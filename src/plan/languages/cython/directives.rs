@@ -72,6 +72,10 @@ impl Directives {
             .collect()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.0.values().map(String::as_str)
+    }
+
     pub fn unknown_keys(&self) -> impl Iterator<Item = &str> {
         let keys = self.0.keys().map(String::as_str);
         keys.filter(|key| !KNOWN_KEYS.contains(key))

@@ -17,6 +17,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+pub use self::directives::Directives;
+pub use self::statements::References;
 use super::{Language, Produces};
 use crate::detect::{Program, Tool};
 use crate::manifest::{BuildTarget, SourceFile, SourceKind, WrapperLanguage};
@@ -49,6 +51,11 @@ impl Language for Cython {
         }
         build_targets.iter_mut().for_each(make_overflow_wrap);
         Ok(())
+    }
+
+    fn writes_cxx(&self, _: &Planner, build_target: &BuildTarget, source: &SourceFile) -> bool {
+        build_target.language == WrapperLanguage::Cxx
+            || flags_of(build_target, source).any(|flag| flag == CXX_FLAG || flag == "-+")
     }
 
     fn add_steps(
@@ -118,8 +125,7 @@ impl<'m> CythonModule<'m> {
             context,
             source,
             output_dir: planner.intermediate_path("cython", &build_target.name, &source.path),
-            is_cxx: build_target.language == WrapperLanguage::Cxx
-                || flags_of(build_target, source).any(|flag| flag == CXX_FLAG || flag == "-+"),
+            is_cxx: Cython.writes_cxx(planner, build_target, source),
         }
     }
 
