@@ -91,7 +91,7 @@ impl Grid<'_> {
         let built = built_members(variant, &wheel.members);
         let debug_archive = self.split_debug_info(variant, &mut wheel, &built)?;
         let repair = self.repair_or_relocate(variant, &mut wheel)?;
-        self.isolate(variant, &mut wheel, &built)?;
+        self.isolate(variant, &mut wheel, &built, repair.is_some())?;
         // An editable install's binaries are in its tree, and were checked when that was refreshed.
         let findings = if self.request.editable {
             Vec::new()

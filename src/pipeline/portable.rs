@@ -82,9 +82,10 @@ impl Grid<'_> {
         variant: &Variant,
         wheel: &mut Wheel,
         built: &BuiltMembers,
+        is_repaired: bool,
     ) -> Result<()> {
         self.with_repair_context(variant, |context| {
-            repair::isolate(wheel, built, variant.target.platform, context)
+            repair::isolate(wheel, built, is_repaired, variant.target.platform, context)
         })
     }
 

@@ -196,7 +196,13 @@ def test_a_library_with_symbol_versions_loads(xbuild, tmp_path, venv):
     assert calc.answer(venv, xbuild.wheel(project)) == 42
 
 
-def test_a_module_outside_any_package_gets_its_own_library(xbuild, tmp_path, venv):
+def test_a_module_outside_any_package_gets_its_own_library_if_repaired(xbuild, tmp_path, venv):
     venv.install(xbuild.wheel(project_with_core(tmp_path, "one", 1, TABLES)))
     project = project_with_core(tmp_path, "two", 2, TABLES.replace("{name}._core", "_core"))
-    assert venv.install(xbuild.wheel(project)).run("import one, _core; print(_core.answer())") == "22"
+    assert venv.install(xbuild.wheel(project, "--repair")).run("import one, _core; print(_core.answer())") == "22"
+
+
+def test_auditwheel_repairs_a_module_outside_any_package(xbuild, tmp_path, venv):
+    project = project_with_core(tmp_path, "two", 2, TABLES.replace("{name}._core", "_core"))
+    repaired = auditwheel(xbuild.wheel(project), tmp_path / "repaired")
+    assert venv.install(repaired).run("import _core; print(_core.answer())") == "22"

@@ -139,7 +139,7 @@ impl Grid<'_> {
             .retain(|member| !needs_installer(member) || member.path.starts_with(&dist_info));
         let built = built_members(variant, &wheel.members);
         self.relocate(variant, &mut wheel, &[])?;
-        self.isolate(variant, &mut wheel, &built)?;
+        self.isolate(variant, &mut wheel, &built, false)?;
         self.check_loading(variant, &wheel)?;
 
         let mut members = wheel.members;

@@ -57,6 +57,7 @@ impl Part {
 pub fn isolate(
     wheel: &mut Wheel,
     built: &BuiltMembers,
+    is_repaired: bool,
     platform: Platform,
     context: &RepairContext,
 ) -> Result<()> {
@@ -89,7 +90,9 @@ pub fn isolate(
     {
         let mut binary = part.binary.clone();
         binary.blob.apply(definitions.protect(part)?);
-        if part.is_module() || built.linked.contains(&binary.path) {
+        // auditwheel cannot follow a path from the wheel's root, and may still have to repair it.
+        let may_pin = is_repaired || binary.path.contains('/');
+        if may_pin && (part.is_module() || built.linked.contains(&binary.path)) {
             let edits = libraries::pin(&binary, &parts, platform);
             let names = libraries::names_for_linker(part, &edits);
             let patch = binary.with_elf(|elf| elf.patch_and_need(&edits, &names))?;
