@@ -14,7 +14,7 @@ use clap::{ColorChoice, Parser, Subcommand};
 
 use self::failures::is_usage_error;
 use crate::sys::env::Env;
-use crate::sys::owner;
+use crate::sys::{observe, owner};
 use crate::ui::{Ui, Verbosity};
 
 mod build;
@@ -89,6 +89,8 @@ enum Command {
     Schema(schema::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake(cmake::Args),
+    #[command(name = observe::KEEPER_COMMAND, hide = true)]
+    Keeper,
 }
 
 impl Command {
@@ -98,6 +100,7 @@ impl Command {
             Self::Detect(args) => detect::run(args, env, ui),
             Self::Configure(args) => configure::run(args, env, ui),
             Self::Cmake(args) => cmake::run(args, env, ui),
+            Self::Keeper => Ok(observe::answer_after_xbuild()?),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
             Self::Check(args) => check::run(args, env, ui),

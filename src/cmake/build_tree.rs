@@ -1,81 +1,118 @@
-//! Lists and clears the files of CMake's build tree.
+//! Keeps CMake's build tree as configuring left it, for as long as configuring would give the same.
+//!
+//! Nothing that was built is ever kept: ninja and make go by times and by what a project declares.
+//! Each run builds everything, and `xbuild cc` makes that cheap.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
-use super::reuse::Reuse;
-use crate::exec::remove;
-use crate::sys::digest::{Digest, Hasher};
+use crate::exec::{Observation, Observer, remove};
+use crate::plan::cmake_job::CmakeJob;
+use crate::sys::digest::Digest;
+use crate::sys::fingerprints::Signature;
+use crate::sys::sealed;
 
-/// The logs in which ninja keeps each object's command and headers.
+/// The record's name in the job's `work_dir`.
+const RECORD_FILE: &str = "configured";
+/// What the idle build that follows configuring leaves, and every later build changes.
 const NINJA_LOGS: [&str; 2] = [".ninja_log", ".ninja_deps"];
 
-/// Removes from the build tree what may not be reused.
-pub fn clear(tree: &Path, reuse: Reuse) -> Result<()> {
-    match reuse {
-        Reuse::Everything => {}
-        Reuse::Objects => remove_all_but_objects(tree)?,
-        Reuse::Nothing => remove(tree)?,
-    }
-    Ok(())
+/// The record of a build tree that has just been configured.
+#[derive(Serialize, Deserialize)]
+pub struct ConfiguredTree {
+    /// The digest of the job and the environment.
+    settings: Digest,
+    /// What configuring touched outside the tree.
+    pub observation: Observation,
+    /// The warnings that configuring printed, to show again.
+    pub printed: String,
+    entries: BTreeMap<PathBuf, TreeEntry>,
 }
 
-/// Leaves the objects, and what ninja needs to tell which of them are still up to date.
-fn remove_all_but_objects(tree: &Path) -> Result<()> {
-    let logs = NINJA_LOGS.map(|name| tree.join(name));
-    for entry in WalkDir::new(tree).min_depth(1).contents_first(true) {
+#[derive(PartialEq, Serialize, Deserialize)]
+enum TreeEntry {
+    Dir,
+    /// A file or a link.
+    File(Signature),
+}
+
+impl ConfiguredTree {
+    /// Records the tree as it is now.
+    pub fn save(
+        job: &CmakeJob,
+        observer: &Observer,
+        observation: &Observation,
+        printed: &str,
+    ) -> Result<()> {
+        for log in NINJA_LOGS {
+            remove(&job.build_tree().join(log))?;
+        }
+        let record = Self {
+            settings: settings(job, observer),
+            observation: observation.clone(),
+            printed: printed.to_owned(),
+            entries: entries(&job.build_tree())?,
+        };
+        // Only a name that is not UTF-8 or a full disk fails this, and the next run then configures.
+        let _ = sealed::write(&job.work_dir.join(RECORD_FILE), &record);
+        Ok(())
+    }
+
+    /// Takes the tree back to how configuring left it. If a new configure might give anything else,
+    /// it removes the tree instead and returns `None`.
+    pub fn restore(job: &CmakeJob, observer: &Observer) -> Result<Option<Self>> {
+        let path = job.work_dir.join(RECORD_FILE);
+        let record = sealed::read::<Self>(&path).filter(|record| {
+            record.settings == settings(job, observer) && observer.still_holds(&record.observation)
+        });
+        if let Some(record) = record
+            && record.remove_what_was_built(&job.build_tree())?
+        {
+            return Ok(Some(record));
+        }
+        remove(&path)?;
+        remove(&job.build_tree())?;
+        Ok(None)
+    }
+
+    /// Returns false if the build has changed or removed something that configuring made.
+    fn remove_what_was_built(&self, tree: &Path) -> Result<bool> {
+        let now = entries(tree).unwrap_or_default();
+        if self
+            .entries
+            .iter()
+            .any(|(path, entry)| now.get(path) != Some(entry))
+        {
+            return Ok(false);
+        }
+        for path in now.keys().filter(|path| !self.entries.contains_key(*path)) {
+            remove(path)?;
+        }
+        Ok(true)
+    }
+}
+
+fn settings(job: &CmakeJob, observer: &Observer) -> Digest {
+    let variables: Vec<_> = observer.env.significant().collect();
+    Digest::of_value(&(env!("CARGO_PKG_VERSION"), job, variables))
+}
+
+fn entries(tree: &Path) -> Result<BTreeMap<PathBuf, TreeEntry>> {
+    let mut entries = BTreeMap::new();
+    for entry in WalkDir::new(tree) {
         let entry = entry?;
-        let path = entry.path();
-        if entry.file_type().is_dir() {
-            // This fails for a directory that still holds objects, which has to stay.
-            let _ = std::fs::remove_dir(path);
-        } else if !is_compiler_output(path) && !logs.iter().any(|log| log == path) {
-            fs_err::remove_file(path)?;
-        }
+        let kind = if entry.file_type().is_dir() {
+            TreeEntry::Dir
+        } else {
+            TreeEntry::File(Signature::from(&fs_err::symlink_metadata(entry.path())?))
+        };
+        entries.insert(entry.into_path(), kind);
     }
-    Ok(())
-}
-
-/// Whether `path` is an object or a depfile from one of CMake's own compile rules.
-fn is_compiler_output(path: &Path) -> bool {
-    let is_object = path.extension().is_some_and(|extension| extension == "o");
-    (is_object || is_depfile(path)) && path.iter().any(|part| part == "CMakeFiles")
-}
-
-/// Whether `path` is a compiler's list of the headers of one object.
-pub fn is_depfile(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().ends_with(b".o.d")
-}
-
-/// The digest of the names of all files that the tree's ninja or make rules can build.
-pub fn digest_of_output_names(tree: &Path) -> Result<Digest> {
-    let ninja_file = tree.join("build.ninja");
-    let rule_files =
-        files_below(tree).filter(|path| *path == ninja_file || path.ends_with("build.make"));
-
-    let mut hasher = Hasher::default();
-    for file in rule_files {
-        for outputs in read_lossy(&file)?.lines().filter_map(outputs_of_rule) {
-            hasher.update(outputs.as_bytes());
-        }
-    }
-    Ok(hasher.finish())
-}
-
-/// The text before the colon, if `line` starts a ninja or make rule that builds files.
-fn outputs_of_rule(line: &str) -> Option<&str> {
-    if line.starts_with([' ', '\t', '#']) || line.ends_with(": phony") {
-        return None;
-    }
-    let (outputs, _inputs) = line.split_once(": ")?;
-    Some(outputs)
-}
-
-/// The text of a generated file, which may name paths that are not UTF-8.
-pub fn read_lossy(path: &Path) -> Result<String> {
-    Ok(String::from_utf8_lossy(&fs_err::read(path)?).into_owned())
+    Ok(entries)
 }
 
 /// The files and symbolic links below a directory, in a fixed order.

@@ -3,19 +3,24 @@
 //! A project may ask the interpreter where numpy's or torch's headers are. The interpreter is this
 //! machine's, and such headers can hold the sizes of its processor's types.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::reads::FilesRead;
+use super::files_below;
 use crate::detect::{SiteDir, SiteDirs};
+use crate::exec::{locate, prerequisites};
 use crate::plan::cmake_job::CmakeJob;
 use crate::sys::error::failure;
 
-pub fn check_headers(job: &CmakeJob, reads: &FilesRead) -> Result<()> {
+pub fn check_headers(job: &CmakeJob) -> Result<()> {
+    if job.interpreter_site_dirs.is_empty() {
+        return Ok(());
+    }
     let interpreter_dirs = site_dirs(&job.interpreter_site_dirs);
     let target_dirs = site_dirs(&job.site_dirs);
-    for header in &reads.compiled {
+    for header in &compiled_files(&job.build_tree())? {
         let Some(relative) = interpreter_dirs.relative(header) else {
             continue;
         };
@@ -41,6 +46,22 @@ pub fn check_headers(job: &CmakeJob, reads: &FilesRead) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The sources and headers that the depfiles in the build tree name.
+fn compiled_files(tree: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut names = BTreeSet::new();
+    for file in files_below(tree) {
+        if file.to_string_lossy().ends_with(".o.d") || file.ends_with("depend.make") {
+            names.extend(prerequisites(&String::from_utf8_lossy(&fs_err::read(
+                file,
+            )?)));
+        }
+    }
+    Ok(names
+        .iter()
+        .filter_map(|name| locate(&tree.join(name)))
+        .collect())
 }
 
 fn site_dirs(paths: &[PathBuf]) -> SiteDirs {

@@ -14,20 +14,17 @@ struct CmakeEntryPoint {
     module: String,
 }
 
-/// Adds the search paths to the job's defines, and returns the files that declare them.
-pub fn add_search_paths(job: &mut CmakeJob) -> Vec<PathBuf> {
-    let mut declaring_files = Vec::new();
+/// Adds the search paths to the job's defines.
+pub fn add_search_paths(job: &mut CmakeJob) {
     for site_dir in &job.site_dirs {
         for file in entry_point_files(site_dir) {
             let text = std::fs::read_to_string(&file).unwrap_or_default();
             for entry_point in parse(&text) {
                 let dir = site_dir.join(entry_point.module.replace('.', "/"));
                 append_to_list(&mut job.defines, entry_point.variable, &dir);
-                declaring_files.push(file.clone());
             }
         }
     }
-    declaring_files
 }
 
 /// The `entry_points.txt` of each package in `site_dir` that has one.

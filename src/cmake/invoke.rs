@@ -21,8 +21,8 @@ pub struct CmakeRunner<'a> {
     env: &'a Env,
     log: CmakeLog,
     destdir: Destdir,
-    /// The output of the last configure stage, and of the stages that succeeded after it.
-    printed: String,
+    /// The output of the stages that have succeeded.
+    pub printed: String,
 }
 
 impl<'a> CmakeRunner<'a> {
@@ -46,28 +46,24 @@ impl<'a> CmakeRunner<'a> {
     }
 
     pub fn configure(&mut self) -> Result<()> {
-        // A project that is configured twice should show its warnings once.
-        self.printed.clear();
+        // The crate always goes on to build, so it is given a target that builds nothing.
 
-        // The crate always goes on to build, so it is given a target that has nothing to do.
-        let idle_target = if self.job.ninja.is_some() {
-            "build.ninja"
-        } else {
-            "cmake_check_build_system"
-        };
         let mut config = crate_config(self.job);
-        config.build_target(idle_target);
+        config.build_target("help");
         self.run_stage("configure", || {
             config.build();
-        })
+        })?;
+        // The crate announces each command so, and the last one only listed the targets.
+        self.printed
+            .truncate(self.printed.rfind("running: ").unwrap_or_default());
+        Ok(())
     }
 
     pub fn build(&mut self) -> Result<()> {
         let mut config = crate_config(self.job);
         config.always_configure(false).no_build_target(true);
         if self.job.ninja.is_some() {
-            // ninja's own log of headers is not enough: it misreads names that hold a quote or an
-            // ampersand.
+            // `cross` reads the depfiles, which ninja would delete.
             config.build_arg("-d").build_arg("keepdepfile");
         }
         for target in &self.job.targets {
@@ -207,6 +203,8 @@ fn crate_config(job: &CmakeJob) -> cmake::Config {
         .init_cxx_cfg(quiet_compiler())
         .generator(generator)
         .configure_arg("--no-warn-unused-cli")
+        // The build tool must not configure again by the files' times.
+        .define("CMAKE_SUPPRESS_REGENERATION", "ON")
         .define("CMAKE_INSTALL_PREFIX", &job.install_prefix);
     if let Some(ninja) = &job.ninja {
         config.define("CMAKE_MAKE_PROGRAM", ninja);

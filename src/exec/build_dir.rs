@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::outputs;
+use super::{outputs, side_outputs};
+use crate::plan::Graph;
 use crate::sys::atomic;
 use crate::sys::cache::FORMAT_VERSION;
 
@@ -46,14 +47,40 @@ impl BuildDir {
         Ok(dir)
     }
 
+    /// Whether `path` is the build directory of some variant.
+    pub(super) fn is_at(path: &Path) -> bool {
+        [LOCK_FILE, FORMAT_FILE]
+            .iter()
+            .all(|name| path.join(name).is_file())
+    }
+
     /// Where the digests of the files that this build reads are kept between runs.
     pub fn fingerprints_file(&self) -> PathBuf {
         self.path.join("fingerprints")
     }
 
-    /// Deletes the files under `dir` that are neither in `keep` nor below a directory in it. A
-    /// header that an earlier manifest generated could otherwise still be included.
-    pub fn sweep(&self, dir: &Path, keep: &HashSet<&Path>) -> Result<()> {
+    /// Deletes what an earlier plan made and `graph` does not, which a compiler could otherwise
+    /// still find. The files of `swept_dirs` go unless a step wrote them or they are among `texts`.
+    pub fn remove_leftovers<'p>(
+        &self,
+        graph: &Graph,
+        texts: impl Iterator<Item = &'p Path>,
+        swept_dirs: &[&Path],
+    ) -> Result<()> {
+        let side_outputs = side_outputs::of_graph(graph);
+        let outputs = graph.steps.iter().flat_map(|step| step.all_outputs());
+        let mut expected: HashSet<_> = outputs.chain(&side_outputs).map(PathBuf::as_path).collect();
+        for text in texts {
+            expected.insert(text);
+        }
+        side_outputs::remove_orphans(graph, &expected)?;
+        swept_dirs
+            .iter()
+            .try_for_each(|dir| Self::sweep(dir, &expected))
+    }
+
+    /// Deletes the files under `dir` that are neither in `keep` nor below a directory in it.
+    fn sweep(dir: &Path, keep: &HashSet<&Path>) -> Result<()> {
         fs_err::create_dir_all(dir)?;
         let entries = WalkDir::new(dir).into_iter();
         for entry in entries.filter_entry(|entry| !keep.contains(entry.path())) {

@@ -19,6 +19,7 @@ const WORDS_SHOWN: usize = 4;
 pub struct KeyParts {
     command: Vec<String>,
     env: Vec<(String, String)>,
+    inherited_env: Vec<(String, Digest)>,
     /// Tools go by file name only, since a tool is the same wherever it is installed.
     tools: Vec<(String, Digest)>,
     /// The declared inputs, by portable path.
@@ -42,6 +43,7 @@ impl KeyParts {
         Ok(Self {
             command: node.step.key.clone(),
             env: node.step.env.clone(),
+            inherited_env: node.step.inherited_env.clone(),
             tools,
             inputs,
         })
@@ -60,7 +62,9 @@ impl KeyParts {
         Some(
             if let Some(tool) = first_difference(&earlier.tools, &self.tools) {
                 format!("the tool {} changed", tool.name)
-            } else if let Some(variable) = first_difference(&earlier.env, &self.env) {
+            } else if let Some(variable) = first_difference(&earlier.env, &self.env)
+                .or_else(|| first_difference(&earlier.inherited_env, &self.inherited_env))
+            {
                 format!("the variable {} {}", variable.name, variable.how)
             } else if earlier.command != self.command {
                 format!(

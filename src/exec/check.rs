@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Session;
 use super::cache_key::KeyParts;
 use super::db::{self, StepResult};
 use super::deps::DepsChecker;
 use super::graph::StepNode;
 use super::outputs::{self, Restore};
 use super::result_cache::ResultCache;
+use super::{Session, side_outputs};
 use crate::sys::digest::Digest;
+
+const NOT_BUILT: &str = "it has not been built here";
 
 /// Whether a step has to run. Each `reason` says why its own record did not serve.
 pub enum CheckResult {
@@ -42,9 +44,10 @@ pub fn check_or_restore(
 ) -> Result<CheckResult> {
     let key_parts = KeyParts::of(node, session.fingerprints)?;
     let key = key_parts.key();
-    let reason = match freshness(node, &key_parts, session, checker) {
+    let mut reason = match freshness(node, &key_parts, session, checker) {
         Freshness::Clean(result) => {
-            result_cache.share(key, node.step, &result);
+            let step = side_outputs::declare(node.step, &result.side_outputs, node.roots);
+            result_cache.share(key, &step, &result);
             return Ok(CheckResult::Clean);
         }
         Freshness::OutOfDate(reason) => reason,
@@ -52,7 +55,7 @@ pub fn check_or_restore(
 
     if node.is_optional() {
         // An optional step's result is never shared, so its key must be like no other step's.
-        let duplicate_key = Digest::of_value(&db::record_path(node));
+        let duplicate_key = Digest::of_value(&db::record_path(node.step, node.roots));
         return Ok(CheckResult::Dirty {
             reason,
             duplicate_key,
@@ -63,15 +66,24 @@ pub fn check_or_restore(
     // two wheels, as Python's headers do, neither step gains by waiting for the other.
     let mut likely_reads = None;
     for result in result_cache.results(key) {
-        if checker.first_change(&result.deps, node).is_none() {
+        let change = checker.first_change(&result.deps, node);
+        if change.is_none() {
             let open = |digest| result_cache.open(digest);
-            match outputs::restore(node.step, &result.outputs, open)? {
+            let step = side_outputs::declare(node.step, &result.side_outputs, node.roots);
+            side_outputs::remove_previous(node.step, node.roots)?;
+            match outputs::restore(&step, &result.outputs, open)? {
                 Restore::Complete => {
                     db::write(node, key_parts, result)?;
                     return Ok(CheckResult::Restored { reason });
                 }
-                Restore::ContentMissing => {}
+                Restore::ContentMissing => outputs::clear(&step)?,
             }
+        }
+        // What an observed step depends on is often a surprise.
+        if let Some(change) =
+            change.filter(|_| reason == NOT_BUILT && node.step.discovery.is_observed())
+        {
+            reason = format!("{NOT_BUILT}, and the cache's result is of no use: {change}");
         }
         likely_reads.get_or_insert_with(|| checker.hash_current_files(&result.deps, node.roots));
     }
@@ -93,8 +105,8 @@ pub fn freshness(
     if !session.cache.keeps_results() {
         return Freshness::OutOfDate("--no-cache was given".to_owned());
     }
-    let Some(record) = db::read(node) else {
-        return Freshness::OutOfDate("it has not been built here".to_owned());
+    let Some(record) = db::read(node.step, node.roots) else {
+        return Freshness::OutOfDate(NOT_BUILT.to_owned());
     };
     if let Some(change) = key_parts.change_since(&record.key_parts, node.roots) {
         return Freshness::OutOfDate(change);
@@ -102,7 +114,8 @@ pub fn freshness(
     if let Some(change) = checker.first_change(&record.result.deps, node) {
         return Freshness::OutOfDate(change);
     }
-    match outputs::list(node.step, node.roots, session.fingerprints) {
+    let step = side_outputs::declare(node.step, &record.result.side_outputs, node.roots);
+    match outputs::list(&step, node.roots, session.fingerprints) {
         Ok(on_disk) if on_disk == record.result.outputs => Freshness::Clean(record.result),
         _ => Freshness::OutOfDate("its output is missing or was changed".to_owned()),
     }

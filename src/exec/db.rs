@@ -13,7 +13,7 @@ use super::cache_key::KeyParts;
 use super::deps::DiscoveredDeps;
 use super::graph::StepNode;
 use super::outputs::OutputFile;
-use crate::plan::Roots;
+use crate::plan::{Roots, Step};
 use crate::sys::digest::Digest;
 use crate::sys::sealed;
 
@@ -21,19 +21,38 @@ use crate::sys::sealed;
 #[derive(Serialize, Deserialize)]
 pub struct StepResult {
     pub deps: DiscoveredDeps,
+    /// The portable paths of the files that the step wrote beyond those that it declares.
+    pub side_outputs: Vec<String>,
+    /// The declared outputs and the side outputs.
     pub outputs: Vec<OutputFile>,
 }
 
 /// What the database holds for one step.
 #[derive(Serialize, Deserialize)]
 pub struct StepRecord {
+    /// The portable paths of the declared outputs, by which they are removed once the step is gone.
+    pub outputs: Vec<String>,
     pub key_parts: KeyParts,
     pub result: Arc<StepResult>,
 }
 
+const RECORDS_DIR: &str = "steps";
+
 /// The step's record, or `None` if it is missing or damaged.
-pub fn read(node: &StepNode) -> Option<StepRecord> {
-    sealed::read(&record_path(node))
+pub fn read(step: &Step, roots: &Roots) -> Option<StepRecord> {
+    read_at(&record_path(step, roots))
+}
+
+pub fn read_at(path: &Path) -> Option<StepRecord> {
+    sealed::read(path)
+}
+
+/// The paths of all records in the build directory.
+pub fn record_paths(roots: &Roots) -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(roots.build.join(RECORDS_DIR))
+        .into_iter()
+        .flatten();
+    entries.flatten().map(|entry| entry.path())
 }
 
 /// The record of the step whose only output is `output`.
@@ -42,12 +61,24 @@ pub fn read_by_output(output: &Path, roots: &Roots) -> Option<StepRecord> {
 }
 
 pub fn write(node: &StepNode, key_parts: KeyParts, result: Arc<StepResult>) -> io::Result<()> {
-    sealed::write(&record_path(node), &StepRecord { key_parts, result })
+    let StepNode { step, roots, .. } = node;
+    let outputs = step
+        .all_outputs()
+        .map(|path| roots.portable(path))
+        .collect();
+    sealed::write(
+        &record_path(step, roots),
+        &StepRecord {
+            outputs,
+            key_parts,
+            result,
+        },
+    )
 }
 
 /// Where the step's record is. A step is known by its outputs, which outlast edits to its command.
-pub fn record_path(node: &StepNode) -> PathBuf {
-    path_for_outputs(node.step.all_outputs().map(PathBuf::as_path), node.roots)
+pub fn record_path(step: &Step, roots: &Roots) -> PathBuf {
+    path_for_outputs(step.all_outputs().map(PathBuf::as_path), roots)
 }
 
 fn path_for_outputs<'p>(outputs: impl IntoIterator<Item = &'p Path>, roots: &Roots) -> PathBuf {
@@ -56,5 +87,5 @@ fn path_for_outputs<'p>(outputs: impl IntoIterator<Item = &'p Path>, roots: &Roo
         .map(|path| roots.portable(path))
         .collect();
     let digest = Digest::of(names.join("\0")).to_string();
-    roots.build.join("steps").join(&digest[..32])
+    roots.build.join(RECORDS_DIR).join(&digest[..32])
 }

@@ -15,9 +15,14 @@
 //! * Its **discovered dependencies** (`deps`) are learned by running it: the content of each file
 //!   that it read, and which of the names that it looked up exist in which search directories.
 //!
-//! Both use portable paths such as `<source>/a.c`, so a result serves other checkouts and other
-//! Pythons. Inputs are compared by content, never by age. One key can have several results, and a
-//! result is used only while all of its discovered dependencies are unchanged.
+//! A compiler reports what it read. A step that runs other people's logic (CMake, a `command`, a
+//! link) is **observed** instead: its discovered dependencies are every path that it or its children
+//! read, looked for or listed. New files that it leaves in the build directory are its **side
+//! outputs** (`side_outputs`). Where the system does not allow observing, such a step always runs.
+//!
+//! Keys and dependencies use portable paths such as `<source>/a.c`, so a result serves other
+//! checkouts and other Pythons. Inputs are compared by content, never by age. One key can have several
+//! results, and a result is used only while all of its discovered dependencies are unchanged.
 //!
 //! # A rebuild
 //!
@@ -55,8 +60,7 @@
 //! The digests of discovered dependencies are taken after the command has ended, and so might not
 //! be of what it read. `runner` therefore records a result only if no input, tool or discovered
 //! file changed after the command started. Otherwise it runs the step again, and after three tries
-//! fails and names the file. A step that `may_rewrite_inputs` is also recorded once two runs in a
-//! row have left the same content in them.
+//! fails and names the file. An observed step's own writes do not count as such a change.
 //!
 //! A step that fails or is interrupted records nothing. Its older record stays, and holds the
 //! digests of the outputs that belong to it, so a half-written output is never taken for clean.
@@ -76,6 +80,7 @@ mod report;
 mod result_cache;
 mod runner;
 mod schedule;
+mod side_outputs;
 mod slots;
 
 use std::time::SystemTime;
@@ -83,7 +88,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
-pub use deps::{DepsTracker, DirListings, NameSet, locate, prerequisites};
+pub use deps::{DepsTracker, DirListings, NameSet, Observation, Observer, locate, prerequisites};
 pub use dry_run::preview;
 pub use limits::{Limits, memory_budget};
 pub use outputs::remove;

@@ -107,6 +107,11 @@ impl<'a> ProcessGroup<'a> {
         })
     }
 
+    /// Starts the watchdog now, for a caller that must not be the one to start it.
+    pub fn start(&self) -> io::Result<()> {
+        self.id().map(drop)
+    }
+
     /// The group's id, which is that of the watchdog. The first call starts it.
     fn id(&self) -> io::Result<i32> {
         let mut slot = self.watchdog.lock().unwrap_or_else(PoisonError::into_inner);

@@ -93,6 +93,11 @@ impl<'a> ResultCache<'a> {
 
     /// Copies a result, whose files are at the step's outputs, into the user's cache.
     pub fn store(&self, key: Digest, step: &Step, result: &StepResult) -> Result<()> {
+        if !self.cache.keeps_results() {
+            // Whoever passes `--no-cache` may distrust an earlier result, which must not come back.
+            self.cache.remove(INDEX, key);
+            return Ok(());
+        }
         for (digest, path) in outputs::hashed_files(step, &result.outputs) {
             self.cache.put_blob(digest, fs_err::File::open(path)?);
         }

@@ -151,11 +151,12 @@ impl<'a> Grid<'a> {
         })?;
         self.context.fingerprints.load(&dir.fingerprints_file());
 
-        let outputs = plan.graph.steps.iter().flat_map(|step| step.all_outputs());
-        let written = plan.texts.iter().map(|(path, _)| path);
-        let expected = outputs.chain(written).map(PathBuf::as_path).collect();
-        dir.sweep(&dirs.generated, &expected)?;
-        dir.sweep(&dirs.build.join(PRECOMPILED_DIR), &expected)?;
+        let texts = plan.texts.iter().map(|(path, _)| path.as_path());
+        dir.remove_leftovers(
+            &plan.graph,
+            texts,
+            &[&dirs.generated, &dirs.build.join(PRECOMPILED_DIR)],
+        )?;
         for (path, text) in &plan.texts {
             atomic::write_if_changed(path, text)?;
         }

@@ -7,16 +7,15 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::Grid;
 use super::choose::ChosenTarget;
 use super::project_files::DiskFiles;
 use super::variant_tools::{Choice, Choices};
 use super::wheel_test::Tester;
-use super::{Grid, debug_archive};
 use crate::detect::{CompilerKind, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
 use crate::fetch::Toolbox;
 use crate::manifest::{Dirs, Feature, Features, Manifest, Settings};
-use crate::package::project_files;
 use crate::plan::{self, DebugInfo, Plan, PlanInputs};
 use crate::target::Target;
 
@@ -121,7 +120,6 @@ impl Grid<'_> {
             target: &target,
             toolchain: &tools,
             files,
-            project_files: &self.cmake_inputs(&settings)?,
             env: tools.toolbox.detector().env(),
             debug: features.debug,
             debug_info: request.debug_info,
@@ -157,24 +155,6 @@ impl Grid<'_> {
             settings,
             plan,
         })
-    }
-
-    /// Every file in the source directories of the CMake projects that is not ignored.
-    fn cmake_inputs(&self, settings: &Settings) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for project in &settings.cmake {
-            let listing = project_files(&project.source, &self.own_dirs())?;
-            files.extend(listing.files.iter().map(|file| project.source.join(file)));
-        }
-        // Wheels lie about in any directory that was once given to `-o`.
-        files.retain(|file| {
-            let name = file.to_string_lossy();
-            let suffixes = [".whl", ".partial", debug_archive::SUFFIX];
-            !suffixes.iter().any(|suffix| name.ends_with(suffix))
-        });
-        files.sort();
-        files.dedup();
-        Ok(files)
     }
 }
 

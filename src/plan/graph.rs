@@ -3,13 +3,14 @@
 //! A [`Step`] declares all that `exec` has to know to run it and to tell whether it is up to date.
 //! What cannot be said as data is in `hooks`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::hooks::{AdjustCommand, InputScanner, OptionalInput, OptionalStep, RewriteOutput};
 use super::roots::Roots;
+use crate::sys::digest::Digest;
 
 /// The steps of one wheel.
 #[derive(Clone, Default)]
@@ -37,6 +38,8 @@ pub struct Step {
     pub key: Vec<String>,
     /// Variables that the command is given and that decide the result.
     pub env: Vec<(String, String)>,
+    /// Digests of the inherited variables, for a command that may read any. They may be secrets.
+    pub inherited_env: Vec<(String, Digest)>,
     /// Files whose content is the identity of the program.
     pub tools: Vec<PathBuf>,
 
@@ -53,12 +56,8 @@ pub struct Step {
     /// Finds the dependencies that `discovery` leaves out.
     pub scanner: Option<&'static dyn InputScanner>,
     /// Where the command looks names up, in order. A file that appears in one of these directories
-    /// can hide one that was read.
+    /// can hide one that was read. The command also looks beside each file of the project that it reads.
     pub search: Vec<PathBuf>,
-    pub lookup: Lookup,
-    /// The command may write files that it also reads. Its result is accepted once two runs in a
-    /// row have left the same content in them.
-    pub may_rewrite_inputs: bool,
 
     /// Set if this step only saves other steps time.
     pub optional: Option<Arc<dyn OptionalStep>>,
@@ -146,20 +145,16 @@ pub enum Discovery {
     Depfile(PathBuf),
     /// A JSON list of absolute paths, written to this file.
     JsonList(PathBuf),
-    /// Lines on standard output, which is then not shown. The function gives the paths that a line
-    /// may stand for, and the first at which there is a file counts.
-    Stdout(fn(&str) -> Vec<&str>),
+    /// It reports nothing, and is observed. Where that is not possible it always runs.
+    Observed,
+    /// It observes its own work, and writes what `exec`'s `Observer` found to this file.
+    ObservesItself(PathBuf),
 }
 
-/// By which names a command asks its search directories for files.
-#[derive(Debug, Clone, Copy, Default)]
-pub enum Lookup {
-    /// By the file's path below a search directory. The command also looks beside each file of the
-    /// project that it reads.
-    #[default]
-    RelativePath,
-    /// By any of the names that the function gives for a file, and only in the search directories.
-    Names(fn(&Path) -> Vec<String>),
+impl Discovery {
+    pub fn is_observed(&self) -> bool {
+        matches!(self, Self::Observed | Self::ObservesItself(_))
+    }
 }
 
 /// How a command is told that it may use more than one core. The count never changes its result.

@@ -58,18 +58,9 @@ impl Launcher {
             .any(|word| Path::new(word).ends_with(program))
     }
 
-    /// The value for `CMAKE_<LANG>_COMPILER_LAUNCHER`. CMake runs every compiler in one
-    /// environment, so the variables are set by `env` in the command.
+    /// The end of `CMAKE_<LANG>_COMPILER_LAUNCHER`. It follows `xbuild cc`, which sets the variables.
     pub fn as_cmake_list(&self) -> String {
-        let mut words = Vec::new();
-        if !self.env.is_empty() {
-            words.push("env".to_owned());
-        }
-        for (name, value) in &self.env {
-            words.push(format!("{name}={value}"));
-        }
-        words.extend_from_slice(&self.words);
-        words.join(";")
+        self.words.join(";")
     }
 
     fn set_variable(&mut self, name: &str, value: &str) {

@@ -38,7 +38,7 @@ use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
 pub use debug_info::DebugInfo;
-pub use graph::{Cost, Discovery, Graph, Kind, Lookup, Step, Threads};
+pub use graph::{Cost, Discovery, Graph, Kind, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
 };
@@ -51,6 +51,7 @@ pub use roots::Roots;
 use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};
 use crate::manifest::{Dirs, FileKind, Located, Place, ProjectFiles, Settings};
 use crate::spec::cuda_archs::ArchList;
+use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::lists::unique;
 use crate::target::Target;
@@ -91,9 +92,6 @@ pub struct PlanInputs<'a> {
     pub target: &'a Target,
     pub toolchain: &'a dyn Toolchain,
     pub files: &'a dyn ProjectFiles,
-    /// Every file of the project that is not ignored. Only CMake needs the list, because it does
-    /// not declare its inputs.
-    pub project_files: &'a [PathBuf],
     pub env: &'a Env,
     pub debug: bool,
     pub debug_info: Option<DebugInfo>,
@@ -230,6 +228,21 @@ impl Planner<'_> {
             step.key.push(self.inputs.toolchain.processor());
         }
         self.plan.graph.steps.push(step);
+    }
+
+    /// Adds a step that runs other people's logic, which may go by any variable or by the processor.
+    fn add_opaque(&mut self, mut step: Step) {
+        step.inherited_env = self.environment_digests();
+        step.key.push(self.inputs.toolchain.processor());
+        self.add(step);
+    }
+
+    fn environment_digests(&self) -> Vec<(String, Digest)> {
+        let variables = self.inputs.env.significant();
+        let digest = |value: &str| Digest::of(self.roots.portable_text(value));
+        variables
+            .map(|(name, value)| (name.into_owned(), digest(&value)))
+            .collect()
     }
 
     /// Puts the file or tree `from` into the wheel, at the path `to`.

@@ -77,20 +77,7 @@ pub fn target_flags(compiler: &Compiler, target: &Target) -> Vec<String> {
     flags
 }
 
-/// The flag that makes the linker list the files that it reads. mold knows only the long name.
-pub fn trace_flag(os: Os) -> &'static str {
-    match os {
-        Os::Linux => "-Wl,--trace",
-        Os::Macos => "-Wl,-t",
-    }
-}
-
-/// Whether the linker takes the [`trace_flag`]. zig's does not.
-pub fn traces_links(compiler: &Compiler) -> bool {
-    !is_zig(compiler)
-}
-
-fn is_zig(compiler: &Compiler) -> bool {
+pub fn is_zig(compiler: &Compiler) -> bool {
     compiler.tool.argv().iter().any(|word| {
         word.rsplit('/')
             .next()

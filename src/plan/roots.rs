@@ -14,7 +14,7 @@ pub const SOURCE: &str = "<source>";
 const BUILD: &str = "<build>";
 
 /// The roots of one wheel's build.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Roots {
     pub source: PathBuf,
     pub build: PathBuf,

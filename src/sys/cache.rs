@@ -21,7 +21,7 @@ use super::error::usage;
 use super::sealed;
 
 /// Raise this when the meaning of anything in the cache or the build directory changes.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 const DEFAULT_LIMIT: u64 = 10 << 30;
 /// The kind of the entries that are raw content, keyed by its own digest.
 const BLOBS: &str = "blobs";
@@ -123,9 +123,10 @@ impl Cache {
         self.write_entry(kind, key, |file| file.write_all(&sealed::encode(value)?));
     }
 
-    /// Removes an entry, if there is one.
+    /// Removes an entry, even where results are otherwise neither read nor written.
     pub fn remove(&self, kind: &str, key: Digest) {
-        if let Some(path) = self.entry_path(kind, key) {
+        if let Some(path) = Self::at(&self.root).entry_path(kind, key) {
+            // There may be no such entry.
             let _ = std::fs::remove_file(path);
         }
     }

@@ -1,5 +1,6 @@
 //! The environment, read once and passed down.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -8,6 +9,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::error::usage;
+
+/// The variables that a shell, a terminal or a login keeps for itself, and those that say only how
+/// many jobs to run and where temporary files go. A `*` stands for any ending.
+const OF_THE_SESSION: &str = "_ PWD OLDPWD SHLVL PS1 COLUMNS LINES TERM TERM_* COLORTERM NO_COLOR TMUX \
+    TMUX_PANE STY WINDOW WINDOWID DISPLAY SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION \
+    SSH_TTY GPG_TTY XDG_SESSION_* DBUS_SESSION_BUS_ADDRESS VSCODE_* TMPDIR MAKEFLAGS MFLAGS \
+    MAKELEVEL MAKE_TERMOUT MAKE_TERMERR MAX_JOBS CMAKE_BUILD_PARALLEL_LEVEL XBUILD_STEP_JOBS \
+    XBUILD_CACHE_DIR XBUILD_CACHE_SIZE XBUILD_CC_*";
 
 /// A process's environment variables and current directory.
 #[derive(Debug, Clone, Default)]
@@ -55,6 +64,23 @@ impl Env {
         self.vars
             .iter()
             .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+    }
+
+    /// The variables that may decide what an arbitrary command does: all but [`OF_THE_SESSION`].
+    pub fn significant(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+        let is_of_session = |name: &str| {
+            OF_THE_SESSION
+                .split(' ')
+                .any(|pattern| match pattern.strip_suffix('*') {
+                    Some(prefix) => name.starts_with(prefix),
+                    None => name == pattern,
+                })
+        };
+        let all = self
+            .vars
+            .iter()
+            .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
+        all.filter(move |(name, _)| !is_of_session(name))
     }
 
     pub fn cwd(&self) -> &Path {

@@ -3,6 +3,7 @@
 //! As in git's index, a digest is kept under the file's `stat` data, here its [`Signature`].
 
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -25,6 +26,9 @@ const CACHE_KIND: &str = "digests";
 pub const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The tick of file systems that keep only whole seconds, doubled.
 const WHOLE_SECOND_TICK: Duration = Duration::from_secs(2);
+/// How far ahead of the clock a file's change time may settle. File systems that count whole
+/// seconds need two. A time beyond this comes from another machine's clock, and says nothing.
+pub const LONGEST_SETTLING: Duration = Duration::from_secs(3);
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// A file's `stat` data. No write leaves it the same, because the change time cannot be set.
@@ -41,17 +45,22 @@ pub struct Signature {
     changed: i64,
 }
 
-impl Signature {
-    /// The signature of the file at `path`, following links.
-    pub fn of(path: &Path) -> io::Result<Self> {
-        let metadata = fs_err::metadata(path)?;
-        Ok(Self {
+impl From<&Metadata> for Signature {
+    fn from(metadata: &Metadata) -> Self {
+        Self {
             device: metadata.dev(),
             inode: metadata.ino(),
             size: metadata.len(),
             modified: to_nanos(metadata.mtime(), metadata.mtime_nsec()),
             changed: to_nanos(metadata.ctime(), metadata.ctime_nsec()),
-        })
+        }
+    }
+}
+
+impl Signature {
+    /// The signature of the file at `path`, following links.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        Ok(Self::from(&fs_err::metadata(path)?))
     }
 
     pub fn size(&self) -> u64 {
@@ -67,6 +76,11 @@ impl Signature {
             CLOCK_TICK
         };
         UNIX_EPOCH + Duration::from_nanos(self.changed.max(0) as u64) + tick
+    }
+
+    /// Whether the file may have been written at or after `time`.
+    pub fn may_have_changed_since(&self, time: SystemTime) -> bool {
+        (time..SystemTime::now() + LONGEST_SETTLING).contains(&self.reliable_after())
     }
 
     /// Whether any write at `time` or later is sure to change the signature.

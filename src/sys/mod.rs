@@ -18,6 +18,7 @@ pub mod glob;
 pub mod in_order;
 pub mod lists;
 pub mod memo;
+pub mod observe;
 pub mod owner;
 pub mod paths;
 pub mod process;

@@ -38,6 +38,11 @@ pub fn member_path(directory: &str, name: &str) -> String {
     }
 }
 
+/// `path` with the links in its directory resolved. `None` if that directory does not exist.
+pub fn with_real_parent(path: &Path) -> Option<PathBuf> {
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -69,9 +70,11 @@ class Demo:
     def __init__(self, xbuild, root):
         self.xbuild, self.root, self.env = xbuild, root, {}
         self.numbers = itertools.count()
+        self.log = xbuild.cwd / "compiles.log"
 
     def answer(self):
-        self.wheel = self.xbuild.wheel(self.root, env=self.env)
+        self.log.write_text("")
+        self.wheel = self.xbuild.wheel(self.root, env=self.env | {"XBUILD_CC_LOG": self.log})
         (library,) = wheels.unpack(self.wheel, self.xbuild.cwd / f"unpacked{next(self.numbers)}").glob("demo/libdemo*")
         return ctypes.CDLL(library).answer()
 
@@ -83,8 +86,13 @@ class Demo:
         self.edit(name, old, new)
         os.utime(self.root / name, ns=(before.st_atime_ns, before.st_mtime_ns))
 
-    def compiled_at(self, name):
-        (path,) = self.root.glob(f"build/**/{name}.o")
+    def compiled(self):
+        """The project's sources that the last build really compiled."""
+        misses = [entry for entry in map(json.loads, self.log.read_text().splitlines()) if entry["outcome"] != "cached"]
+        return sorted(name for name in ("answer.c", "other.c") if any(f"src/{name}" in str(it) for it in misses))
+
+    def configured_at(self):
+        (path,) = self.root.glob("build/**/build/CMakeCache.txt")
         return path.stat().st_mtime_ns
 
 
@@ -118,15 +126,31 @@ with_ninja = pytest.mark.parametrize("demo", ["ninja"], indirect=True)
 
 
 def test_an_edit_recompiles_only_what_reads_it_whatever_its_time(demo):
-    other, answer = demo.compiled_at("other.c"), demo.compiled_at("answer.c")
+    assert demo.compiled() == ["answer.c", "other.c"]
     (demo.root / "demo/__init__.py").write_text("# A module.\n")
-    assert demo.answer() == 10
-    assert demo.compiled_at("answer.c") == answer
+    assert (demo.answer(), demo.compiled()) == (10, [])
     demo.edit("late/value.h", "10", "11")
-    assert demo.answer() == 11
-    assert demo.compiled_at("other.c") == other
+    assert (demo.answer(), demo.compiled()) == (11, ["answer.c"])
     demo.edit_keeping_time("late/value.h", "11", "12")
     assert demo.answer() == 12
+
+
+def test_an_edit_of_a_source_does_not_configure_again(demo):
+    configured = demo.configured_at()
+    for old, new, answer in [("return FACTOR", "return 1 + FACTOR", 11), ("return 1", "return 2", 12)]:
+        demo.edit("src/answer.c", old, new)
+        assert (demo.answer(), demo.compiled(), demo.configured_at()) == (answer, ["answer.c"], configured)
+
+
+@with_ninja
+def test_without_observing_every_build_configures_afresh_and_compiles_only_what_changed(demo):
+    demo.env["XBUILD_OBSERVE"] = "0"
+    demo.answer()
+    configured = demo.configured_at()
+    assert (demo.answer(), demo.compiled()) == (10, [])
+    assert demo.configured_at() != configured
+    demo.edit("made.txt", "0", "7")
+    assert (demo.answer(), demo.compiled()) == (17, ["answer.c"])
 
 
 def test_an_added_file_is_seen_by_a_glob_a_probe_and_the_include_path(demo):

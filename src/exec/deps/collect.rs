@@ -10,7 +10,7 @@ use super::reported::{ReadFiles, identify, locate, reported_files};
 use super::search::{self, NameSet};
 use super::{DepsTracker, DiscoveredDeps};
 use crate::exec::graph::StepNode;
-use crate::plan::{Discovery, FileQueries, ImplicitInputs, Lookup, ScanRequest, Step};
+use crate::plan::{Discovery, FileQueries, ImplicitInputs, ScanRequest, Step};
 use crate::sys::digest::Digest;
 
 /// Discovered dependencies, with what it takes to tell whether they can be trusted.
@@ -24,11 +24,11 @@ pub struct CollectedDeps {
 }
 
 impl DepsTracker<'_> {
-    /// The dependencies of the step whose command has just succeeded and printed `stdout`.
+    /// The dependencies of the step whose command has just  succeeded.
     /// `embedded_roots` is left empty, since that comes from the outputs.
-    pub fn collect(&self, node: &StepNode, stdout: &str) -> Result<CollectedDeps> {
+    pub fn collect(&self, node: &StepNode) -> Result<CollectedDeps> {
         let roots = node.roots;
-        let mut files = reported_files(node, stdout)?;
+        let mut files = reported_files(node)?;
         let implicit = self.scan(node, &files)?;
         files.extend(
             implicit
@@ -86,22 +86,17 @@ impl DepsTracker<'_> {
 
 /// The names by which the step's command may have asked for `file`.
 fn lookup_names(step: &Step, file: &Path) -> Vec<String> {
-    match step.lookup {
-        Lookup::Names(names_of) => names_of(file),
-        Lookup::RelativePath => {
-            let below = step
-                .search
-                .iter()
-                .filter_map(|dir| file.strip_prefix(dir).ok());
-            below.map(|name| name.display().to_string()).collect()
-        }
-    }
+    let below = step
+        .search
+        .iter()
+        .filter_map(|dir| file.strip_prefix(dir).ok());
+    below.map(|name| name.display().to_string()).collect()
 }
 
 /// The directories that the command searches because it read a file of the project in them.
 fn implicit_search_dirs(node: &StepNode, read: &ReadFiles) -> Vec<String> {
     let StepNode { step, roots, .. } = node;
-    if step.search.is_empty() || !matches!(step.lookup, Lookup::RelativePath) {
+    if step.search.is_empty() {
         return Vec::new();
     }
     let dirs: BTreeSet<_> = read

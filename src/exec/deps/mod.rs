@@ -2,10 +2,14 @@
 //!
 //! After a command, `collect` makes a [`DiscoveredDeps`] from the files that the command `reported`
 //! (most often in a `depfile`), from what the step's scanner adds, and from a `search` of its
-//! directories. Before a result is used again, `verify` compares all of that with the disk.
+//! directories. For an observed step, `observer` lists the `observed` paths instead, without the
+//! `irrelevant` ones. Before a result is used again, `verify` compares all of that with the disk.
 
 mod collect;
 mod depfile;
+mod irrelevant;
+mod observed;
+mod observer;
 mod reported;
 mod search;
 mod verify;
@@ -17,12 +21,15 @@ use serde::{Deserialize, Serialize};
 
 pub use collect::CollectedDeps;
 pub use depfile::prerequisites;
+pub use observer::{Observation, Observer};
 pub use reported::locate;
 pub use search::{DirListings, NameSet};
 pub use verify::DepsChecker;
 
+use self::observed::ObservedPaths;
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
+use crate::sys::observe::Unobserved;
 
 /// What must be unchanged, besides the cache key, for a step's result to be used again.
 /// Each `String` that stands for a file or a directory is a portable path.
@@ -41,9 +48,20 @@ pub struct DiscoveredDeps {
     /// The project's directory at the time, if the command reports only absolute paths. Such a
     /// report does not tell which files outside the project were reached from within it.
     project_dir: Option<PathBuf>,
+    /// For a step that is observed, all that it touched. The fields above are then empty.
+    pub observed: Option<Result<ObservedPaths, Unobserved>>,
     /// The roots whose real path is written in an output. The result suits only builds that have
     /// these roots in the same place.
     pub embedded_roots: Vec<(String, PathBuf)>,
+}
+
+impl DiscoveredDeps {
+    pub fn observed(paths: Result<ObservedPaths, Unobserved>) -> Self {
+        Self {
+            observed: Some(paths),
+            ..Self::default()
+        }
+    }
 }
 
 /// Collects and checks discovered dependencies for one run. Every answer is of the disk as it is

@@ -17,10 +17,10 @@ use crate::sys::paths::normalize;
 pub type ReadFiles = BTreeMap<PathBuf, String>;
 
 /// The files that the step's command reported, apart from those that its key already covers.
-pub fn reported_files(node: &StepNode, stdout: &str) -> Result<ReadFiles> {
+pub fn reported_files(node: &StepNode) -> Result<ReadFiles> {
     let StepNode { step, roots, .. } = node;
     let mut files = match &step.discovery {
-        Discovery::Nothing => ReadFiles::new(),
+        Discovery::Nothing | Discovery::Observed | Discovery::ObservesItself(_) => ReadFiles::new(),
         Discovery::Depfile(path) => read_depfile(path, node)?,
         Discovery::JsonList(path) => {
             let names: Vec<String> = serde_json::from_slice(&fs_err::read(path)?)?;
@@ -28,14 +28,6 @@ pub fn reported_files(node: &StepNode, stdout: &str) -> Result<ReadFiles> {
                 .iter()
                 .filter_map(|name| identify_reported(name, roots))
                 .collect()
-        }
-        Discovery::Stdout(paths_in) => {
-            let file_in = |line| {
-                paths_in(line)
-                    .into_iter()
-                    .find_map(|name| identify_reported(name, roots))
-            };
-            stdout.lines().filter_map(file_in).collect()
         }
     };
 

@@ -11,6 +11,7 @@ use crate::exec::graph::StepNode;
 use crate::plan::Roots;
 use crate::sys::digest::Digest;
 use crate::sys::memo::Memo;
+use crate::sys::observe::Unobserved;
 use crate::sys::paths::{normalize, relative};
 
 /// Checks discovered dependencies. Most steps read the same headers, so it looks at each file and
@@ -38,6 +39,15 @@ impl<'a> DepsChecker<'a> {
     /// The first of `deps` that is different for this step now, in words, or `None` if none is.
     pub fn first_change(&self, deps: &DiscoveredDeps, node: &StepNode) -> Option<String> {
         let roots = node.roots;
+        match &deps.observed {
+            Some(Ok(paths)) => {
+                return paths
+                    .first_change(roots, self.tracker.fingerprints)
+                    .or_else(|| moved_root(deps, roots));
+            }
+            Some(Err(Unobserved(why))) => return Some(format!("it cannot be observed: {why}")),
+            None => {}
+        }
         let paths: Vec<_> = deps
             .files
             .iter()
@@ -52,10 +62,18 @@ impl<'a> DepsChecker<'a> {
 
     /// One digest of what the files of `deps` hold now, in the build that has these roots.
     pub fn hash_current_files(&self, deps: &DiscoveredDeps, roots: &Roots) -> Digest {
-        let digests: Vec<_> = deps
+        let observed = deps
+            .observed
+            .iter()
+            .flatten()
+            .flat_map(|it| it.files_read());
+        let files = deps
             .files
             .iter()
-            .map(|(file, _)| self.digest(&roots.resolve(file)?))
+            .map(|(file, _)| file.as_str())
+            .chain(observed);
+        let digests: Vec<_> = files
+            .map(|file| self.digest(&roots.resolve(file)?))
             .collect();
         Digest::of_value(&digests)
     }

@@ -11,15 +11,17 @@ use anyhow::{Context, Result, anyhow};
 use super::{CommandRunner, changed_since};
 use crate::exec::cache_key::KeyParts;
 use crate::exec::db::{self, StepResult};
-use crate::exec::deps::{CollectedDeps, DiscoveredDeps};
+use crate::exec::deps::{CollectedDeps, DiscoveredDeps, Observation, Observer};
 use crate::exec::graph::StepNode;
-use crate::exec::outputs;
 use crate::exec::process::{CommandOutput, StdoutUse};
 use crate::exec::schedule::{RunResult, StepError};
+use crate::exec::{outputs, side_outputs};
+use crate::plan::compiler_cache::NO_CACHE_VARIABLE;
 use crate::plan::{Discovery, OptionalInput, Step, Threads};
-use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Signature;
+use crate::sys::observe::Unobserved;
 use crate::sys::process::shell_line;
+use crate::sys::sealed;
 
 /// What became of an attempt whose command succeeded.
 pub enum Attempt {
@@ -40,8 +42,8 @@ pub struct StepRun<'a> {
     optional_input: Option<&'a OptionalInput>,
     /// What the latest attempt printed and cost.
     result: RunResult,
-    /// For a step that may rewrite its inputs, a digest of them as the last attempt left them.
-    inputs_last_left: Option<Digest>,
+    /// What the latest command touched, if the step is observed.
+    observation: Option<Result<Observation, Unobserved>>,
 }
 
 impl<'a> StepRun<'a> {
@@ -57,7 +59,7 @@ impl<'a> StepRun<'a> {
             threads,
             optional_input,
             result: RunResult::default(),
-            inputs_last_left: None,
+            observation: None,
         }
     }
 
@@ -77,8 +79,11 @@ impl<'a> StepRun<'a> {
         let key_parts = KeyParts::of(node, fingerprints)?;
 
         let started = SystemTime::now();
-        let stdout = self.produce_outputs()?;
-        let collected = self.runner.deps.collect(node, &stdout)?;
+        self.produce_outputs()?;
+        if let Some(observation) = self.observation.take() {
+            return Ok(self.conclude_observed(key_parts, &signatures, observation)?);
+        }
+        let collected = self.runner.deps.collect(node)?;
 
         if let Some(input) = self.optional_input
             && !self.was_sound(input, &collected)
@@ -87,27 +92,50 @@ impl<'a> StepRun<'a> {
             return Ok(Attempt::Discarded { suspect });
         }
 
-        if let Some(suspect) = self.changed_file(&signatures, &collected, started) {
-            if !node.step.may_rewrite_inputs {
-                return Ok(Attempt::Discarded { suspect });
-            }
-            let left =
-                Digest::of_value(&(KeyParts::of(node, fingerprints)?, &collected.deps.files));
-            if self.inputs_last_left != Some(left) {
-                self.inputs_last_left = Some(left);
-                return Ok(Attempt::Discarded { suspect });
-            }
+        let changed = self.changed_declared_file(&signatures);
+        if let Some(suspect) = changed.or_else(|| self.changed_discovered_file(&collected, started))
+        {
+            return Ok(Attempt::Discarded { suspect });
         }
-
-        self.record(key_parts, collected.deps)?;
+        self.record(key_parts, collected.deps, Vec::new())?;
         Ok(Attempt::Recorded)
     }
 
-    /// Replaces the step's outputs by running its command. Returns any standard output to parse.
-    fn produce_outputs(&mut self) -> Result<String, StepError> {
+    /// Records the result of an observed command, unless a file changed under it.
+    fn conclude_observed(
+        &self,
+        key_parts: KeyParts,
+        signatures: &[Signature],
+        observation: Result<Observation, Unobserved>,
+    ) -> Result<Attempt> {
+        let changed = observation
+            .as_ref()
+            .ok()
+            .and_then(|it| it.changed_meanwhile.clone());
+        let side_outputs = observation
+            .as_ref()
+            .map_or(Vec::new(), |it| it.side_outputs.clone());
+        if let Some(suspect) = changed.or_else(|| self.changed_declared_file(signatures)) {
+            side_outputs::remove(&side_outputs, self.node.roots)?;
+            return Ok(Attempt::Discarded { suspect });
+        }
+        self.record(
+            key_parts,
+            DiscoveredDeps::observed(observation.map(|it| it.paths)),
+            side_outputs,
+        )?;
+        Ok(Attempt::Recorded)
+    }
+
+    /// Replaces the step's outputs by running its command.
+    fn produce_outputs(&mut self) -> Result<(), StepError> {
         let step = self.node.step;
+        side_outputs::remove_previous(step, self.node.roots)?;
         outputs::clear(step)?;
-        if let Discovery::Depfile(path) | Discovery::JsonList(path) = &step.discovery {
+        if let Discovery::Depfile(path)
+        | Discovery::JsonList(path)
+        | Discovery::ObservesItself(path) = &step.discovery
+        {
             outputs::make_room_for(path)?;
         }
 
@@ -122,6 +150,9 @@ impl<'a> StepRun<'a> {
         self.result.printed.clone_from(&output.printed);
         if !output.status.success() {
             self.result.cost = None;
+            if let Some(Ok(observation)) = self.observation.take() {
+                side_outputs::remove(&observation.side_outputs, self.node.roots)?;
+            }
             return Err(command_error(step, &argv, &output));
         }
         self.result.cost = Some(output.cost);
@@ -131,7 +162,7 @@ impl<'a> StepRun<'a> {
                 fs_err::write(path, rewrite(&fs_err::read_to_string(path)?))?;
             }
         }
-        Ok(output.stdout)
+        Ok(())
     }
 
     /// Runs `argv`, unless the step has a precheck that fails or says to skip it. The precheck's
@@ -150,11 +181,32 @@ impl<'a> StepRun<'a> {
             }
         }
 
-        let stdout_use = match step.discovery {
-            Discovery::Stdout(_) => StdoutUse::Parse,
-            _ => StdoutUse::Show,
+        match &step.discovery {
+            Discovery::Observed => self.execute_observed(argv),
+            Discovery::ObservesItself(report) => {
+                let output = self.execute(argv, StdoutUse::Show)?;
+                let unreported = || Err(Unobserved("it left no report".to_owned()));
+                self.observation = Some(sealed::read(report).unwrap_or_else(unreported));
+                Ok(output)
+            }
+            _ => self.execute(argv, StdoutUse::Show),
+        }
+    }
+
+    fn execute_observed(&mut self, argv: &[String]) -> Result<CommandOutput> {
+        let session = self.runner.session;
+        let observer = Observer {
+            env: session.env,
+            roots: self.node.roots,
+            fingerprints: session.fingerprints,
+            own_paths: self.node.step.all_outputs().cloned().collect(),
+            looking_up_by_stat: Vec::new(),
         };
-        self.execute(argv, stdout_use)
+        // The watchdog serves every step, and must not run under this one's observer.
+        self.runner.processes.start()?;
+        let (output, observation) = observer.observe(|| self.execute(argv, StdoutUse::Show));
+        self.observation = Some(observation);
+        output
     }
 
     /// Runs one command line in the step's directory and environment.
@@ -178,6 +230,9 @@ impl<'a> StepRun<'a> {
         command.env_remove("MAKEFLAGS").env_remove("MFLAGS");
         // Nothing may be written into the source tree.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
+        if !session.cache.keeps_results() {
+            command.env(NO_CACHE_VARIABLE, "1");
+        }
         if let Threads::Variable(name) = step.threads {
             command.env(name, self.threads.to_string());
         }
@@ -186,20 +241,19 @@ impl<'a> StepRun<'a> {
         output.with_context(|| format!("cannot run {program}"))
     }
 
-    /// A file that the step depends on and that changed after its command `started`. `signatures`
-    /// are those of the declared files beforehand.
-    fn changed_file(
+    /// A declared file that no longer has the signature that it had before the command.
+    fn changed_declared_file(&self, signatures: &[Signature]) -> Option<PathBuf> {
+        let mut files = declared_files(self.node.step).zip(signatures);
+        let (path, _) = files.find(|(path, before)| Signature::of(path).ok() != Some(**before))?;
+        Some(path.clone())
+    }
+
+    /// A discovered file that changed after the command `started`.
+    fn changed_discovered_file(
         &self,
-        signatures: &[Signature],
         collected: &CollectedDeps,
         started: SystemTime,
     ) -> Option<PathBuf> {
-        for (path, before) in declared_files(self.node.step).zip(signatures) {
-            if Signature::of(path).ok() != Some(*before) {
-                return Some(path.clone());
-            }
-        }
-
         // Discovered files were not known beforehand, so their change time has to tell. Those in
         // the build directory are often that recent, but the steps that wrote them were done first.
         let consulted = collected.files_consulted.iter();
@@ -249,16 +303,26 @@ impl<'a> StepRun<'a> {
         !plan_is_outdated
     }
 
-    /// Writes the result to the database and, unless the step is optional, to the result cache.
-    fn record(&self, key_parts: KeyParts, mut deps: DiscoveredDeps) -> Result<()> {
-        let StepNode { step, roots, .. } = self.node;
+    /// Writes the result to the database and, if it could serve another build, to the result cache.
+    fn record(
+        &self,
+        key_parts: KeyParts,
+        mut deps: DiscoveredDeps,
+        side_outputs: Vec<String>,
+    ) -> Result<()> {
+        let roots = self.node.roots;
+        let step = &side_outputs::declare(self.node.step, &side_outputs, roots);
         let outputs = outputs::list(step, roots, self.runner.session.fingerprints)?;
-        let is_shared = !self.node.is_optional();
+        let is_shared = !self.node.is_optional() && !matches!(deps.observed, Some(Err(_)));
         if is_shared {
             deps.embedded_roots = outputs::embedded_roots(step, &outputs, roots)?;
         }
 
-        let result = Arc::new(StepResult { deps, outputs });
+        let result = Arc::new(StepResult {
+            deps,
+            side_outputs,
+            outputs,
+        });
         if is_shared {
             let key = key_parts.key();
             self.runner.result_cache.store(key, step, &result)?;

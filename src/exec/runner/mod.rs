@@ -6,7 +6,7 @@
 mod attempt;
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -20,13 +20,10 @@ use super::schedule::{RunResult, Runner, StepError};
 use super::{Session, outputs};
 use crate::plan::{OptionalInput, OptionalStep};
 use crate::sys::error::failure;
-use crate::sys::fingerprints::{CLOCK_TICK, Signature};
+use crate::sys::fingerprints::{CLOCK_TICK, LONGEST_SETTLING, Signature};
 
 /// How often a step runs before xbuild gives up on its inputs holding still.
 const MOST_ATTEMPTS: usize = 3;
-/// How far ahead of the clock a file's change time may settle. File systems that count whole
-/// seconds need two. A time beyond this comes from another machine's clock, and says nothing.
-const LONGEST_SETTLING: Duration = Duration::from_secs(3);
 
 pub struct CommandRunner<'a> {
     session: Session<'a>,
@@ -156,10 +153,7 @@ fn has_entries(dir: &Path) -> bool {
 
 /// Whether the file is gone, or may have been written at or after `time`.
 fn changed_since(path: &Path, time: SystemTime) -> bool {
-    let Ok(signature) = Signature::of(path) else {
-        return true;
-    };
-    (time..SystemTime::now() + LONGEST_SETTLING).contains(&signature.reliable_after())
+    Signature::of(path).map_or(true, |it| it.may_have_changed_since(time))
 }
 
 fn sleep_until(time: SystemTime) {

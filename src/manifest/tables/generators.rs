@@ -117,7 +117,7 @@ table! {
     "command": struct CommandTable {
         /// The program and its arguments, run in the project's directory without a shell. Required.
         run: Vec<String>,
-        /// Paths or globs of all that it reads. It runs again when one changes.
+        /// Paths or globs that it reads. Only the outputs of other steps have to be listed.
         inputs: Vec<Located>,
         /// The files that it writes, under `dirs.generated` or `dirs.build`. Required.
         outputs: Vec<Located>,

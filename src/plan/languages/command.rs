@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Generator, protobuf};
 use crate::manifest::{CustomCommand, Place};
-use crate::plan::{Cost, Planner, Step, unique};
+use crate::plan::{Cost, Discovery, Planner, Step, unique};
 use crate::sys::error::failure;
 use crate::sys::paths::normalize;
 
@@ -16,7 +16,7 @@ impl Generator for Commands {
     fn add_steps(&self, planner: &mut Planner) -> Result<()> {
         for command in &planner.inputs.settings.commands {
             let step = command_step(planner, command)?;
-            planner.add(step);
+            planner.add_opaque(step);
         }
         Ok(())
     }
@@ -70,6 +70,7 @@ fn command_step(planner: &Planner, command: &CustomCommand) -> Result<Step> {
         owner: "command".to_owned(),
         inputs: inputs_of(planner, command),
         outputs: command.outputs.clone(),
+        discovery: Discovery::Observed,
         cost: Cost::guess(1.0, 200),
         ..builder.finish()
     })

@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::positional::Enclosure;
 use super::runtime_flags::runtime_flags;
 use super::stack;
-use super::trace::{library_file_names, traced_paths};
 use crate::detect::Compiler;
 use crate::manifest::{BuildTarget, BuildTargetKind};
 use crate::plan::build_target::BuildTargetContext;
@@ -19,7 +18,7 @@ use crate::plan::{Discovery, Planner, Step, platform, unique};
 use crate::target::Os;
 
 /// Variables that change what a linker makes of the same command.
-const LINKER_VARIABLES: [&str; 2] = ["LIBRARY_PATH", "LD_RUN_PATH"];
+const LINKER_VARIABLES: [&str; 4] = ["LIBRARY_PATH", "LD_RUN_PATH", "LDEMULATION", "GNUTARGET"];
 
 /// The link of one build target.
 pub struct Link<'l> {
@@ -140,13 +139,7 @@ impl Link<'_> {
             builder.tool_files([linker]);
         }
         builder.implicit_search_dirs(&self.compiler.library_dirs);
-        if platform::traces_links(self.compiler) {
-            builder.unkeyed(platform::trace_flag(self.planner.inputs.target.platform.os));
-            builder.discovery(Discovery::Stdout(traced_paths));
-        } else {
-            let files = self.files_possibly_read(builder.step());
-            builder.tool_files(files);
-        }
+        builder.discovery(Discovery::Observed);
         builder.inherited_env(&COMPILER_VARIABLES);
         builder.inherited_env(&LINKER_VARIABLES);
     }
@@ -160,23 +153,6 @@ impl Link<'_> {
             (None, name) => format!("ld.{}", name?),
         };
         self.planner.inputs.toolchain.which(&program)
-    }
-
-    /// Every existing file outside the build directory that a word of the link could stand for.
-    fn files_possibly_read(&self, step: &Step) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        for word in &step.command {
-            if let Some(library) = word.strip_prefix("-l") {
-                let names = library_file_names(library);
-                for dir in &step.search {
-                    files.extend(names.iter().map(|name| dir.join(name)));
-                }
-            } else {
-                files.push(self.planner.roots.source.join(word));
-            }
-        }
-        files.retain(|path| !self.planner.is_in_build_dir(path) && self.planner.is_file(path));
-        files
     }
 }
 

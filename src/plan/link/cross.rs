@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::command::Link;
 use super::library_arch::arch_of_library;
-use super::trace::library_file_names;
+use super::library_files::library_file_names;
 use crate::detect::{LinkSearchOptions, is_foreign};
 use crate::manifest::BuildTarget;
 use crate::plan::{Step, platform};
@@ -111,7 +111,7 @@ impl Link<'_> {
     fn compiler_reports_search_path(&self) -> bool {
         self.platform().os == Os::Linux
             && !self.compiler.library_dirs.is_empty()
-            && platform::traces_links(self.compiler)
+            && !platform::is_zig(self.compiler)
             && !is_script(&self.compiler.tool.path)
     }
 }

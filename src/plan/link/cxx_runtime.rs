@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::trace::named_libraries;
+use super::library_files::named_libraries;
 use crate::binary::elf::Elf;
 use crate::detect::{Compiler, SharedCxxRuntime};
 use crate::manifest::{BuildTargetKind, Linkage};

@@ -2,17 +2,17 @@
 //!
 //! This file chooses between the two, and names the output. `command` writes the linker's command
 //! line, with the flags that `runtime_flags`, `positional`, `stack` and `cxx_runtime` decide on.
-//! `trace` reads which files the linker took. In a cross build, `cross` checks beforehand that each
+//! `library_files` says which files `-l` stands for. In a cross build, `cross` checks beforehand that each
 //! library exists for the platform, with `library_arch` to tell whose a file is.
 
 mod command;
 mod cross;
 mod cxx_runtime;
 mod library_arch;
+mod library_files;
 mod positional;
 mod runtime_flags;
 mod stack;
-mod trace;
 
 use std::path::PathBuf;
 
@@ -23,11 +23,12 @@ pub(super) use self::positional::split_libraries;
 use super::build_target::{BuildTargetContext, module_name};
 use super::languages::{self, LinkInputs};
 use super::usage::Used;
-use super::{Cost, Kind, Lookup, Planner, Role, Step, platform};
+use super::{Cost, Kind, Planner, Role, Step, platform};
 use crate::detect::{Compiler, CompilerKind};
 use crate::manifest::{BuildTarget, BuildTargetKind, Linkage, SourceFile, WrapperLanguage};
 use crate::sys::error::failure;
 use crate::sys::paths::member_path;
+use crate::sys::watched::is_script;
 
 impl Planner<'_> {
     /// Adds the step that makes the build target's binary of `objects`, the compiled `sources`.
@@ -50,7 +51,6 @@ impl Planner<'_> {
             description: self.binary_member(build_target),
             owner: build_target.name.to_string(),
             outputs: vec![self.binary_path(build_target)],
-            lookup: Lookup::Names(trace::interchangeable_names),
             cost: Cost::guess(0.2, 400),
             ..step
         });
@@ -108,6 +108,10 @@ impl Planner<'_> {
             link.toolchain_flags = &runtime.link_flags;
             step = link.step(&inputs)?;
             self.record_cxx_runtime(runtime);
+        }
+        // A compiler reads known variables, and a wrapper script may read any.
+        if is_script(&compiler.tool.path) {
+            step.inherited_env = self.environment_digests();
         }
         Ok(step)
     }

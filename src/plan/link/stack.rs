@@ -6,7 +6,7 @@
 
 use std::path::PathBuf;
 
-use super::trace::named_libraries;
+use super::library_files::named_libraries;
 use crate::binary::link_inputs::asks_for_executable_stack;
 use crate::plan::Step;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::hints::{Hints, path_list};
-use super::job::is_cmake_variable;
 use crate::detect::{
     CompilerKind, REPLACEABLE_VARIABLES, is_foreign, replaced_pkg_config_dirs, system_library_dirs,
     this_machine, variable_in_effect,
@@ -34,6 +33,9 @@ const INHERITED: [&str; 11] = [
     "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE",
     "CMAKE_FIND_ROOT_PATH_MODE_PACKAGE",
 ];
+
+/// How the variables of tools begin whose `_ROOT` is no installation for CMake to search.
+const OTHER_TOOLS_PREFIXES: [&str; 5] = ["PYENV_", "CARGO_", "RUSTUP_", "UV_", "PIP_"];
 
 impl Planner<'_> {
     pub(super) fn is_linux_cross_build(&self) -> bool {
@@ -186,7 +188,9 @@ impl Planner<'_> {
     fn prefixes_named_by_user(&self, project: &CmakeProject) -> Vec<PathBuf> {
         let env = self.inputs.env;
         let names_prefix = |name: &str| {
-            name == "CMAKE_PREFIX_PATH" || (name.ends_with("_ROOT") && is_cmake_variable(name))
+            name == "CMAKE_PREFIX_PATH"
+                || (name.ends_with("_ROOT")
+                    && !OTHER_TOOLS_PREFIXES.iter().any(|it| name.starts_with(it)))
         };
         let in_env = env
             .iter()

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::plan::Roots;
+
 /// The variable through which the scheduler tells a step how many jobs it may run.
 pub const JOBS_VARIABLE: &str = "XBUILD_STEP_JOBS";
 
@@ -60,11 +62,9 @@ pub struct CmakeJob {
     /// The command that strips the binary named after it. Empty if binaries are to stay whole.
     pub strip: Vec<String>,
     pub harvest: Harvest,
-    /// The project's files that the build may read.
-    pub inputs: Vec<PathBuf>,
-    /// Where the child writes a JSON list of the files outside `work_dir` that the build read, by
-    /// their absolute paths.
-    pub deps_file: PathBuf,
+    pub roots: Roots,
+    /// Where the child reports what it was observed to touch.
+    pub report_file: PathBuf,
 }
 
 /// How results get from the build tree into `staging`.
@@ -83,33 +83,4 @@ impl CmakeJob {
     pub fn build_tree(&self) -> PathBuf {
         self.work_dir.join("build")
     }
-}
-
-/// Whether an environment variable steers what CMake finds, or the flags that it starts from.
-pub fn is_cmake_variable(name: &str) -> bool {
-    const PREFIXES: [&str; 3] = ["CMAKE_", "CUDA", "PKG_CONFIG"];
-    const SUFFIXES: [&str; 5] = ["_ROOT", "_DIR", "_HOME", "FLAGS", "LIBRARY_PATH"];
-    const NAMES: [&str; 5] = [
-        "CC",
-        "CXX",
-        "FC",
-        "CONDA_PREFIX",
-        "MACOSX_DEPLOYMENT_TARGET",
-    ];
-
-    let looks_like_setting = PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
-        || NAMES.contains(&name);
-    looks_like_setting && !is_irrelevant_to_output(name)
-}
-
-/// Whether a variable is another tool's, as `UV_CACHE_DIR` is, or only says how many jobs to run.
-fn is_irrelevant_to_output(name: &str) -> bool {
-    const PREFIXES: [&str; 10] = [
-        "XBUILD_", "XDG_", "CARGO_", "RUSTUP_", "UV_", "PIP_", "SSL_", "PYENV_", "CCACHE_",
-        "SCCACHE_",
-    ];
-    const NAMES: [&str; 3] = ["MAKEFLAGS", "MFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"];
-
-    PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name)
 }

@@ -19,13 +19,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::hints::Hints;
-use self::job::{CmakeJob, Harvest, JOBS_VARIABLE, PACKAGES_DIR, is_cmake_variable};
+use self::job::{CmakeJob, Harvest, JOBS_VARIABLE, PACKAGES_DIR};
 use super::{Exports, Generator};
 use crate::detect::{CompilerKind, Program};
 use crate::manifest::{CmakeProject, Located, Scheme};
-use crate::plan::compile::COMPILER_VARIABLES;
 use crate::plan::platform::strip_tool_flags;
-use crate::plan::{Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Step, Threads};
+use crate::plan::{
+    Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Roots, Step, Threads,
+};
 use crate::sys::lists::unique;
 use crate::sys::paths::member_path;
 
@@ -70,15 +71,12 @@ impl Planner<'_> {
         }
         let key = self.cmake_key(project)?;
         let prefix_maps = self.cmake_prefix_maps()?;
-        let job = CmakeJob {
-            inputs: self.cmake_inputs(project),
-            ..self.cmake_job(project, &prefix_maps)?
-        };
+        let job = self.cmake_job(project, &prefix_maps)?;
         let compiler = self.inputs.toolchain.compiler(CompilerKind::C)?;
         if let Some(runtime) = &compiler.shared_cxx_runtime {
             self.record_cxx_runtime(runtime);
         }
-        let job_file = job.deps_file.with_extension("json");
+        let job_file = job.report_file.with_extension("json");
         self.plan
             .texts
             .push((job_file.clone(), serde_json::to_string_pretty(&job)?));
@@ -89,7 +87,7 @@ impl Planner<'_> {
                 .push((path, cross::TOOLCHAIN_FILE.to_owned()));
         }
 
-        self.add(Step {
+        self.add_opaque(Step {
             kind: Kind::Cmake,
             description: job.name.clone(),
             owner: job.name,
@@ -99,14 +97,10 @@ impl Planner<'_> {
                 self.roots.spell(&job_file),
             ],
             key,
-            env: self.variables(&COMPILER_VARIABLES),
             tools: job.tools,
-            inputs: job.inputs,
-            after: self.cmake_prerequisites(project)?,
+            after: [self.generated_outputs(), self.cmake_prerequisites(project)?].concat(),
             trees: vec![job.staging],
-            discovery: Discovery::JsonList(job.deps_file),
-            // Some projects write the same text into their sources whenever they are configured.
-            may_rewrite_inputs: true,
+            discovery: Discovery::ObservesItself(job.report_file),
             prints_failing_command: true,
             threads: Threads::Variable(JOBS_VARIABLE),
             cost: Cost::guess(120.0, 800),
@@ -125,23 +119,20 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The step's cache key: the job with portable paths, and the variables that steer CMake.
+    /// The step's cache key: the job with portable paths.
     fn cmake_key(&self, project: &CmakeProject) -> Result<Vec<String>> {
         // Prefix maps exist so that the result is the same wherever the roots are, and tools count
         // by their content. So neither is in the key.
         let job = CmakeJob {
             tools: Vec::new(),
+            roots: Roots::default(),
             ..self.cmake_job(project, &[])?
         };
         let job = serde_json::to_string_pretty(&job)?;
-        let variables = self
-            .inputs
-            .env
-            .iter()
-            .filter(|(name, _)| is_cmake_variable(name));
-        let lines = job.lines().map(|line| line.trim().to_owned());
-        let lines = lines.chain(variables.map(|(name, value)| format!("{name}={value}")));
-        Ok(lines.map(|line| self.roots.portable_text(&line)).collect())
+        let lines = job
+            .lines()
+            .map(|line| self.roots.portable_text(line.trim()));
+        Ok(lines.collect())
     }
 
     fn cmake_job(&self, project: &CmakeProject, prefix_maps: &[String]) -> Result<CmakeJob> {
@@ -210,8 +201,8 @@ impl Planner<'_> {
                 .map(Path::to_owned)
                 .collect(),
             interpreter_site_dirs: self.interpreter_only_site_dirs(),
-            inputs: Vec::new(),
-            deps_file: self.job_path(project, "read"),
+            roots: self.roots.clone(),
+            report_file: self.job_path(project, "observed"),
         })
     }
 
@@ -235,20 +226,18 @@ impl Planner<'_> {
         Ok(strip.argv().into_iter().chain(flags).collect())
     }
 
-    /// CMake declares no inputs beforehand, so they are all the project's files and all that has
-    /// been generated.
-    fn cmake_inputs(&self, project: &CmakeProject) -> Vec<PathBuf> {
-        let written = self.plan.texts.iter().map(|(path, _)| path);
-        let made = self.plan.graph.steps.iter().flat_map(|step| &step.outputs);
-        let generated = written
-            .chain(made)
-            .filter(|path| path.starts_with(&self.inputs.dirs.generated));
-        let own = self
-            .inputs
-            .project_files
+    /// What the steps so far generate, which a CMake project may read.
+    fn generated_outputs(&self) -> Vec<PathBuf> {
+        let generators = self
+            .plan
+            .graph
+            .steps
             .iter()
-            .filter(|path| path.starts_with(&project.source));
-        own.chain(generated).cloned().collect()
+            .filter(|it| it.kind == Kind::Generate);
+        generators
+            .flat_map(|step| step.all_outputs())
+            .cloned()
+            .collect()
     }
 
     /// The directory that receives a project's results, with one directory for each scheme.

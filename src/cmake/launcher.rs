@@ -1,0 +1,29 @@
+//! Sends CMake's compiles through `xbuild cc`.
+//!
+//! The child does this, and not the planner, because xbuild's own path must stay out of the key.
+
+use anyhow::Result;
+
+use crate::plan::cmake_job::CmakeJob;
+use crate::plan::compiler_cache::roots_variable;
+
+const LANGUAGES: [&str; 3] = ["C", "CXX", "CUDA"];
+
+/// Puts `xbuild cc` in front of any launcher that the job has.
+pub fn add_compiler_cache(job: &mut CmakeJob) -> Result<()> {
+    let xbuild = std::env::current_exe()?;
+    for language in LANGUAGES {
+        let name = format!("CMAKE_{language}_COMPILER_LAUNCHER");
+        let mut launcher = format!("{};cc", xbuild.display());
+        // The last define of a name is the one that counts.
+        let others = job.defines.iter().rfind(|(defined, _)| *defined == name);
+        if let Some((_, others)) = others.filter(|(_, others)| !others.is_empty()) {
+            launcher = format!("{launcher};{others}");
+        }
+        // The CMake of an ExternalProject gets no defines, and reads the variable.
+        job.env.insert(name.clone(), launcher.clone());
+        job.defines.push((name, launcher));
+    }
+    job.env.extend([roots_variable(&job.roots)?]);
+    Ok(())
+}

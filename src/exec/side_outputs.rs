@@ -1,0 +1,84 @@
+//! Files that steps left in the build directory beyond what the present plan declares: the side
+//! outputs of observed steps, and the outputs of steps that are gone.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::db::{self, StepRecord};
+use super::outputs;
+use crate::plan::{Graph, Roots, Step};
+
+/// `step` as if it had declared its `side_outputs`.
+pub fn declare<'s>(step: &'s Step, side_outputs: &[String], roots: &Roots) -> Cow<'s, Step> {
+    let mut step = Cow::Borrowed(step);
+    for path in in_build_dir(side_outputs, roots) {
+        step.to_mut().outputs.push(path);
+    }
+    step
+}
+
+/// Removes the side outputs of the step's last run, which the next result may not have.
+pub fn remove_previous(step: &Step, roots: &Roots) -> io::Result<()> {
+    previous(step, roots)
+        .iter()
+        .try_for_each(|path| outputs::remove(path))
+}
+
+pub fn remove(side_outputs: &[String], roots: &Roots) -> io::Result<()> {
+    in_build_dir(side_outputs, roots).try_for_each(|path| outputs::remove(&path))
+}
+
+/// The side outputs that the steps of `graph` left when they last ran.
+pub fn of_graph(graph: &Graph) -> Vec<PathBuf> {
+    graph
+        .steps
+        .iter()
+        .flat_map(|step| previous(step, &graph.roots))
+        .collect()
+}
+
+fn previous(step: &Step, roots: &Roots) -> Vec<PathBuf> {
+    let record = step
+        .discovery
+        .is_observed()
+        .then(|| db::read(step, roots))
+        .flatten();
+    record.map_or(Vec::new(), |it| {
+        in_build_dir(&it.result.side_outputs, roots).collect()
+    })
+}
+
+/// Removes what was written by steps that `graph` no longer has, unless it is among `expected`. A
+/// compiler or linker could otherwise still find it.
+pub fn remove_orphans(graph: &Graph, expected: &HashSet<&Path>) -> io::Result<()> {
+    let roots = &graph.roots;
+    let current: HashSet<_> = graph
+        .steps
+        .iter()
+        .map(|step| db::record_path(step, roots))
+        .collect();
+    for record_path in db::record_paths(roots).filter(|path| !current.contains(path)) {
+        if let Some(StepRecord {
+            outputs, result, ..
+        }) = db::read_at(&record_path)
+        {
+            let written =
+                in_build_dir(&outputs, roots).chain(in_build_dir(&result.side_outputs, roots));
+            for path in written.filter(|path| !expected.contains(path.as_path())) {
+                outputs::remove(&path)?;
+            }
+        }
+        outputs::remove(&record_path)?;
+    }
+    Ok(())
+}
+
+fn in_build_dir<'a>(
+    portable: &'a [String],
+    roots: &'a Roots,
+) -> impl Iterator<Item = PathBuf> + 'a {
+    let paths = portable.iter().filter_map(|it| roots.resolve(it));
+    paths.filter(|path| path.starts_with(&roots.build))
+}

@@ -1,0 +1,234 @@
+//! Notes how each path was when the work first touched it, and what the work did with it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::{Access, Unobserved};
+use crate::sys::digest::Digest;
+use crate::sys::fingerprints::Signature;
+use crate::sys::paths::with_real_parent;
+
+/// The kernel gives up on a path after this many links.
+const MAX_LINKS: usize = 40;
+/// How many different accesses are recorded. A large CMake project makes about 100,000.
+const MAX_ACCESSES: usize = 4 << 20;
+
+/// What is at a path.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FileState {
+    /// The target, if the path itself is a symbolic link. `entry` is then what that leads to.
+    pub link: Option<PathBuf>,
+    pub entry: Entry,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Entry {
+    Absent,
+    Dir,
+    File {
+        executable: bool,
+        signature: Signature,
+    },
+    /// A socket, a pipe or a device.
+    Special,
+}
+
+impl FileState {
+    pub fn of(path: &Path) -> Self {
+        let mut link = None;
+        let mut metadata = std::fs::symlink_metadata(path);
+        if metadata.as_ref().is_ok_and(|it| it.is_symlink()) {
+            link = std::fs::read_link(path).ok();
+            metadata = std::fs::metadata(path);
+        }
+        let entry = match metadata {
+            Err(_) => Entry::Absent,
+            Ok(it) if it.is_dir() => Entry::Dir,
+            Ok(it) if it.is_file() => Entry::File {
+                executable: it.permissions().mode() & 0o100 != 0,
+                signature: Signature::from(&it),
+            },
+            Ok(_) => Entry::Special,
+        };
+        Self { link, entry }
+    }
+}
+
+/// The sorted names in a directory, each with whether it is a directory itself.
+pub fn list_dir(dir: &Path) -> Vec<(OsString, bool)> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let is_dir = |entry: &std::fs::DirEntry| entry.file_type().is_ok_and(|it| it.is_dir());
+    let mut names: Vec<_> = entries.map(|it| (it.file_name(), is_dir(&it))).collect();
+    names.sort();
+    names
+}
+
+/// All that the work did with one path.
+pub struct Touch {
+    /// What was there at the first access.
+    pub before: FileState,
+    /// The work opened the file, or asked for its size and times, before any write of its own.
+    pub used_content: bool,
+    was_opened: bool,
+    /// The entries of a directory when they were first read.
+    pub listing: Option<Vec<(OsString, bool)>>,
+    pub was_written: bool,
+    pub was_appended_to: bool,
+    /// What a file held that the work opened and later wrote.
+    pub content_before_write: Option<Digest>,
+}
+
+/// By absolute path, without `..`. Links are not resolved, since they may be pointed elsewhere.
+pub type Touches = BTreeMap<PathBuf, Touch>;
+
+pub struct Recorder<'a> {
+    is_ignored: &'a (dyn Fn(&Path) -> bool + Sync),
+    /// The real paths of programs that use a file's `stat` data only to tell its kind.
+    looking_up_by_stat: Vec<PathBuf>,
+    seen: HashSet<(PathBuf, Access)>,
+    touches: Touches,
+    gap: Option<Unobserved>,
+}
+
+impl<'a> Recorder<'a> {
+    /// A `stat` by one of `looking_up_by_stat` counts as a mere look-up.
+    pub fn new(
+        is_ignored: &'a (dyn Fn(&Path) -> bool + Sync),
+        looking_up_by_stat: &[PathBuf],
+    ) -> Self {
+        Self {
+            is_ignored,
+            looking_up_by_stat: looking_up_by_stat
+                .iter()
+                .flat_map(|it| it.canonicalize())
+                .collect(),
+            seen: HashSet::new(),
+            touches: Touches::new(),
+            gap: None,
+        }
+    }
+
+    /// Notes that something went unseen, which makes the whole record worthless.
+    pub(super) fn give_up(&mut self, why: impl Into<String>) {
+        self.gap.get_or_insert(Unobserved(why.into()));
+    }
+
+    pub(super) fn finish(self) -> Result<Touches, Unobserved> {
+        self.gap.map_or(Ok(self.touches), Err)
+    }
+
+    /// Records an access to an absolute path that the program `caller` is about to make.
+    pub(super) fn record(&mut self, path: PathBuf, mut access: Access, caller: Option<&Path>) {
+        if access == Access::Stat
+            && self
+                .looking_up_by_stat
+                .iter()
+                .any(|it| Some(it.as_path()) == caller)
+        {
+            access = Access::LookUp;
+        }
+        if self.gap.is_some() || !self.seen.insert((path.clone(), access)) {
+            return;
+        }
+        if self.seen.len() > MAX_ACCESSES {
+            return self.give_up(format!("it touches more than {MAX_ACCESSES} paths"));
+        }
+        let mut path = self.without_parent_components(&path);
+        if access == Access::Write && (self.is_ignored)(&path) {
+            // A link may lead from there to a place that counts.
+            path = with_real_parent(&path).unwrap_or(path);
+        }
+        let Some(touch) = self.touch(&path) else {
+            return;
+        };
+        match (access, touch.before.entry) {
+            (Access::Write, _) | (Access::MakeDir, Entry::Absent) => {
+                if touch.was_opened && !touch.was_written {
+                    touch.content_before_write = Digest::of_file(&path).ok();
+                }
+                touch.was_written = true;
+            }
+            (Access::Append, _) => touch.was_appended_to = true,
+            _ if touch.was_written => {}
+            (Access::Read | Access::Stat, Entry::File { .. }) => {
+                touch.used_content = true;
+                touch.was_opened |= access == Access::Read;
+            }
+            // What is later reached through this directory comes with its real path.
+            (Access::Read, Entry::Dir) => {
+                self.follow_links(&path);
+            }
+            (Access::List, Entry::Dir) => {
+                touch.listing.get_or_insert_with(|| list_dir(&path));
+            }
+            (Access::Connect, Entry::Special) => {
+                self.give_up(format!("it uses the server at {}", path.display()));
+            }
+            _ => {}
+        }
+    }
+
+    fn touch(&mut self, path: &Path) -> Option<&mut Touch> {
+        if (self.is_ignored)(path) {
+            return None;
+        }
+        Some(
+            self.touches
+                .entry(path.to_owned())
+                .or_insert_with(|| Touch {
+                    before: FileState::of(path),
+                    used_content: false,
+                    was_opened: false,
+                    listing: None,
+                    was_written: false,
+                    was_appended_to: false,
+                    content_before_write: None,
+                }),
+        )
+    }
+
+    /// `path` without `..`. Behind a link, `..` leads to the parent of the link's target. Behind
+    /// what is no directory the call fails, and that part is all that it depends on.
+    fn without_parent_components(&mut self, path: &Path) -> PathBuf {
+        let mut plain = PathBuf::new();
+        for component in path.components() {
+            if component != Component::ParentDir {
+                plain.push(component);
+                continue;
+            }
+            let state = FileState::of(&plain);
+            if state.entry != Entry::Dir {
+                break;
+            }
+            if state.link.is_some() {
+                plain = self.follow_links(&plain);
+            }
+            plain.pop();
+        }
+        plain
+    }
+
+    /// The real path of a directory. Each link on the way is recorded.
+    fn follow_links(&mut self, path: &Path) -> PathBuf {
+        let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut pending = parts(path);
+        let mut real = PathBuf::new();
+        let mut links = 0;
+        while let Some(part) = pending.pop() {
+            if part == ".." {
+                real.pop();
+            } else if part != "." {
+                real.push(part);
+                if let Some(target) = std::fs::read_link(&real).ok().filter(|_| links < MAX_LINKS) {
+                    links += 1;
+                    self.touch(&real);
+                    real.pop();
+                    pending.extend(parts(&target));
+                }
+            }
+        }
+        real
+    }
+}

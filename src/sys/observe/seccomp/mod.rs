@@ -1,0 +1,130 @@
+//! Observing with a seccomp filter whose verdict is "ask the supervisor".
+//!
+//! A filter belongs to one thread and to all that it starts. So the work gets a new thread, which
+//! installs the `filter`, and the calling thread supervises: it takes each paused call from the
+//! `listener`, lets `decode` read its paths by the table in `calls`, and lets it go on unchanged.
+//!
+//! A filter cannot be removed, and without a supervisor every paused call fails. A command may leave
+//! a server behind, as sccache does. So a *keeper* process holds the listener too. It takes over when
+//! the supervisor stops or dies, and ends with the last process under the filter.
+
+mod calls;
+mod decode;
+mod filter;
+mod listener;
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+
+use self::decode::Programs;
+use self::listener::Listener;
+use super::{KEEPER_COMMAND, Recorder, Unobserved};
+
+/// The first kernel that tells when nothing runs under a filter any more.
+const OLDEST_KERNEL: [u32; 2] = [5, 8];
+
+pub fn supervise<T: Send>(
+    recorder: &mut Recorder,
+    work: impl FnOnce() -> T + Send,
+) -> (T, Result<(), Unobserved>) {
+    let (work_has_ended, held_during_work) = match check_system().and_then(|()| Ok(io::pipe()?)) {
+        Ok(pipe) => pipe,
+        Err(why) => return (work(), Err(why)),
+    };
+    let (sender, installed) = mpsc::channel();
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(move || {
+            let _held = held_during_work;
+            sender
+                .send(filter::install())
+                .expect("the supervisor waits for this");
+            work()
+        });
+        let observed = match installed.recv().expect("the worker sends first") {
+            Ok(listener) => answer_until(listener, &work_has_ended, recorder),
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Err(Unobserved(
+                "something else observes xbuild already".to_owned(),
+            )),
+            Err(error) => Err(error.into()),
+        };
+        let result = worker
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        (result, observed)
+    })
+}
+
+impl From<io::Error> for Unobserved {
+    fn from(error: io::Error) -> Self {
+        Self(format!("the system does not allow it: {error}"))
+    }
+}
+
+fn check_system() -> Result<(), Unobserved> {
+    let release = fs_err::read_to_string("/proc/sys/kernel/osrelease")?;
+    let numbers = release.split(|c: char| !c.is_ascii_digit());
+    if numbers
+        .map_while(|it| it.parse::<u32>().ok())
+        .lt(OLDEST_KERNEL)
+    {
+        return Err(Unobserved(format!(
+            "that takes Linux 5.8, and this is {}",
+            release.trim()
+        )));
+    }
+    // In a sandbox with process ids of its own, `/proc` may still be that of the outside.
+    if fs_err::read_link("/proc/self")?.to_str() != Some(&std::process::id().to_string()) {
+        return Err(Unobserved("/proc is that of another namespace".to_owned()));
+    }
+    Ok(())
+}
+
+fn answer_until(
+    listener: OwnedFd,
+    stop: &PipeReader,
+    recorder: &mut Recorder,
+) -> Result<(), Unobserved> {
+    let keeper = start_keeper(&listener);
+    let calls = Listener(listener.as_fd());
+    calls.prefer_one_core();
+    let mut programs = Programs::default();
+    while let Some(call) = calls.next(Some(stop.as_fd()))? {
+        let decoded = decode::record(&call, &mut programs, recorder);
+        if let (true, Err(error)) = (calls.resume(&call), decoded) {
+            recorder.give_up(Unobserved::from(error).0);
+        }
+    }
+
+    // Waiting closes the keeper's input, which is its sign to take over.
+    let mut keeper = keeper?;
+    std::thread::spawn(move || keeper.wait());
+    Ok(())
+}
+
+/// The keeper's standard output is the listener.
+fn start_keeper(listener: &OwnedFd) -> io::Result<std::process::Child> {
+    Command::new("/proc/self/exe")
+        .arg0("xbuild")
+        .arg(KEEPER_COMMAND)
+        .env_clear()
+        .current_dir("/")
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(listener.try_clone()?)
+        .stderr(Stdio::null())
+        .spawn()
+}
+
+/// The life of the keeper.
+pub fn answer_after_xbuild() -> io::Result<()> {
+    io::stdin().read_to_end(&mut Vec::new())?;
+    let stdout = io::stdout();
+    let calls = Listener(stdout.as_fd());
+    while let Some(call) = calls.next(None)? {
+        calls.resume(&call);
+    }
+    Ok(())
+}
