@@ -6,8 +6,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::exec::{CommandOutput, wait_and_measure};
 use crate::sys::digest::Digest;
@@ -83,27 +82,31 @@ pub fn run(mut command: Command, scratch_dir: &Path) -> io::Result<Ended> {
             (file.try_clone()?, file)
         }
     };
-    let child = command
-        .stdout(stdout.try_clone()?)
-        .stderr(stderr_of_child)
-        .spawn()?;
+    command.stdout(stdout.try_clone()?).stderr(stderr_of_child);
 
-    // make ends a job by a signal to its first process alone.
-    let has_ended = Arc::new(AtomicBool::new(false));
-    let (id, is_gone) = (child.id() as i32, has_ended.clone());
+    // make ends a job by a signal to its first process alone, which has to pass that on. The lock
+    // keeps a signal from coming between the start of the command and the note of its id.
+    let running = Arc::new(Mutex::new(None));
+    let to_stop = running.clone();
     let _stop_child = Cleanup::new(move || {
-        if !is_gone.load(Ordering::SeqCst) {
+        if let Some(id) = *locked(&to_stop) {
             // SAFETY: `kill` has no preconditions.
             unsafe { libc::kill(id, libc::SIGTERM) };
         }
-    });
+    })?;
+    let child = {
+        let mut id = locked(&running);
+        let child = command.spawn()?;
+        *id = Some(child.id() as i32);
+        child
+    };
 
     std::thread::scope(|scope| {
         let reader = terminal
             .is_some()
-            .then(|| scope.spawn(|| read_terminal(&stderr, &has_ended)));
+            .then(|| scope.spawn(|| read_terminal(&stderr, || locked(&running).is_none())));
         let waited = wait_and_measure(child);
-        has_ended.store(true, Ordering::SeqCst);
+        *locked(&running) = None;
         let (status, cost) = waited?;
         Ok(Ended {
             status,
@@ -123,6 +126,10 @@ pub fn end_as(status: ExitStatus) -> ExitCode {
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
     ExitCode::from(status.code().unwrap_or(1) as u8)
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn read_from_start(mut file: &File) -> io::Result<Vec<u8>> {
@@ -164,11 +171,11 @@ fn open_terminal() -> io::Result<(File, File)> {
 }
 
 /// All that is written to a terminal until its writer `has_ended`.
-fn read_terminal(mut terminal: &File, has_ended: &AtomicBool) -> Vec<u8> {
+fn read_terminal(mut terminal: &File, has_ended: impl Fn() -> bool) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut buffer = [0; 4096];
     loop {
-        let was_over = has_ended.load(Ordering::SeqCst);
+        let was_over = has_ended();
         let mut request = libc::pollfd {
             fd: terminal.as_raw_fd(),
             events: libc::POLLIN,
