@@ -186,7 +186,7 @@ impl<'a> Compile<'a> {
 
         if let (Some(request), Some(depfile)) = (&self.line.depfile, &result.depfile) {
             let text = depfile.text(request, |name| moves.respell(name));
-            fs_err::write(&request.path, text)?;
+            replace_file(Path::new(&request.path), text.as_bytes())?;
         }
         replace_file(Path::new(&self.line.output), object)?;
         Ok(Some(stderr))
@@ -239,8 +239,8 @@ fn listings_for(roots: Option<&Roots>, search: &[SearchDir]) -> DirListings {
     DirListings::only_below(listed.map(Path::to_owned).collect())
 }
 
-/// Puts a new file at `path`, as compilers do, so that a hard link to the old one keeps its content.
-/// make goes by the time of the object, which must therefore never be there in part.
+/// Puts a new file at `path`, so that a hard link to the old one keeps its content. make goes by the
+/// time of an output, which must therefore never be there in part.
 fn replace_file(path: &Path, mut content: impl Read) -> io::Result<()> {
     let dir = path
         .parent()
@@ -250,7 +250,7 @@ fn replace_file(path: &Path, mut content: impl Read) -> io::Result<()> {
         .permissions(PermissionsExt::from_mode(0o666))
         .tempfile_in(dir)?;
     io::copy(&mut content, file.as_file_mut())?;
-    // ext4 writes a file out at once if it is renamed over another.
+    // ext4 writes a file out at once if it is truncated, or renamed over another.
     let _ = std::fs::remove_file(path);
     file.persist(path)?;
     Ok(())

@@ -88,7 +88,9 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
-pub use deps::{DepsTracker, DirListings, NameSet, Observation, Observer, locate, prerequisites};
+pub use deps::{
+    DepsTracker, DirListings, Listing, NameSet, Observation, Observer, locate, prerequisites,
+};
 pub use dry_run::preview;
 pub use limits::{Limits, memory_budget};
 pub use outputs::remove;

@@ -265,7 +265,7 @@ impl Collector<'_> {
     fn finish(self, started: FileClock, source_date_epoch: Option<String>) -> Result<Evidence> {
         let compile = self.compile;
         let names = NameSet::new(self.names);
-        let hits = compile.search_hits(&names);
+        let hits = compile.search_hits(&names, &Default::default());
 
         // Of the search directories, only those with a hit remain anchors.
         let first_search_dir = self.pins.anchors.len() - compile.search.len();

@@ -20,8 +20,10 @@ mod mentions;
 mod pins;
 mod verify;
 
+use std::ffi::OsStr;
 use std::path::Path;
 
+use foldhash::HashSet;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
@@ -32,9 +34,12 @@ use super::command::CommandLine;
 use super::compile::Compile;
 use super::prefix_maps::PrefixMaps;
 use super::search_path::{DirKind, SearchDir, dir_prefix};
-use crate::exec::NameSet;
+use crate::exec::{Listing, NameSet};
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Signature;
+
+/// Up to this many names, it is quicker to ask a directory for each than to list it.
+const FEW_NAMES: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 pub struct Evidence {
@@ -99,11 +104,16 @@ impl SearchHit<'_> {
 }
 
 impl Compile<'_> {
-    /// The search directories that have any of `names`, in order.
-    fn search_hits<'s>(&'s self, names: &'s NameSet) -> Vec<SearchHit<'s>> {
+    /// The search directories that have any of `names`, in order. `existing` are paths that need no
+    /// looking for.
+    fn search_hits<'s>(
+        &'s self,
+        names: &'s NameSet,
+        existing: &HashSet<&OsStr>,
+    ) -> Vec<SearchHit<'s>> {
         let hit = |dir: &'s SearchDir| SearchHit {
             dir,
-            names: self.names_in(&dir.prefix, names),
+            names: self.names_in(&dir.prefix, names, existing),
         };
         let hits = self.search.iter().map(hit);
         hits.filter(|hit| !hit.names.is_empty()).collect()
@@ -122,14 +132,25 @@ impl Compile<'_> {
         let dirs = searching.map(|(path, _)| dir_prefix(path));
         let dirs: IndexSet<_> = dirs.chain(searches_cwd.then_some("")).collect();
         dirs.into_iter()
-            .map(|dir| (dir, self.names_in(dir, names)))
+            .map(|dir| (dir, self.names_in(dir, names, &HashSet::default())))
             .collect()
     }
 
     /// Those of `names` that exist in the directory whose files start with `prefix`.
-    fn names_in<'n>(&self, prefix: &str, names: &'n NameSet) -> Vec<&'n str> {
+    fn names_in<'n>(
+        &self,
+        prefix: &str,
+        names: &'n NameSet,
+        existing: &HashSet<&OsStr>,
+    ) -> Vec<&'n str> {
         let dir = Path::new(if prefix.is_empty() { "." } else { prefix });
-        names.found_in(dir, &Default::default(), |dir| self.listings.of(dir))
+        names.found_in(dir, existing, |dir| {
+            if names.group_count() <= FEW_NAMES {
+                Listing::Unread(dir.to_owned())
+            } else {
+                self.listings.of(dir)
+            }
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Holds the evidence of a result against a command, and says where the result's files are now.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
@@ -31,7 +32,8 @@ impl Evidence {
             return None;
         }
 
-        let hits = compile.search_hits(&self.names);
+        let untouched = self.untouched_files(compile);
+        let hits = compile.search_hits(&self.names, &untouched);
         if !hits
             .iter()
             .map(|hit| hit.summary())
@@ -53,7 +55,12 @@ impl Evidence {
         let mut paths = Vec::with_capacity(self.files.len());
         for file in &self.files {
             let path = self.path_of(file, &prefixes)?;
-            if !self.is_shown_alike(file, &path, compile) || !has_content(file, &path, compile) {
+            let has_content = || {
+                let digest = || compile.fingerprints.digest(Path::new(&*path)).ok();
+                (file.path == path && untouched.contains(OsStr::new(&file.path)))
+                    || digest() == Some(file.digest)
+            };
+            if !self.is_shown_alike(file, &path, compile) || !has_content() {
                 return None;
             }
             paths.push(path);
@@ -75,6 +82,23 @@ impl Evidence {
                 .collect(),
             old_prefixes,
         })
+    }
+
+    /// The files that are where and as they were. One whose anchors the command lacks belongs to
+    /// another checkout, and is not looked at.
+    fn untouched_files(&self, compile: &Compile) -> HashSet<&OsStr> {
+        let prefixes = anchor_prefixes(&compile.line, &compile.search);
+        let anchors = self.anchors.iter();
+        let is_kept: Vec<_> = anchors
+            .map(|it| prefixes.contains(&it.prefix.as_str()))
+            .collect();
+        let is_untouched = |file: &&ReadFile| {
+            file.signature.is_some()
+                && file.anchors.iter().all(|&anchor| is_kept[anchor])
+                && Signature::of(Path::new(&file.path)).ok() == file.signature
+        };
+        let files = self.files.iter().filter(is_untouched);
+        files.map(|file| OsStr::new(&file.path)).collect()
     }
 
     /// The first of `paths` by which the compile read no file.
@@ -114,17 +138,6 @@ impl Evidence {
             file.anchors.iter().any(is_free) && !old_maps.covers(&file.path, Use::Macro);
         is_hidden || is_alike(Use::Macro)
     }
-}
-
-fn has_content(file: &ReadFile, path: &str, compile: &Compile) -> bool {
-    let is_untouched = file.path == path
-        && file.signature.is_some()
-        && Signature::of(Path::new(path)).ok() == file.signature;
-    is_untouched
-        || compile
-            .fingerprints
-            .digest(Path::new(path))
-            .is_ok_and(|it| it == file.digest)
 }
 
 impl Moves<'_> {

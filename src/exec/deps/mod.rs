@@ -23,7 +23,7 @@ pub use collect::CollectedDeps;
 pub use depfile::prerequisites;
 pub use observer::{Observation, Observer};
 pub use reported::locate;
-pub use search::{DirListings, NameSet};
+pub use search::{DirListings, Listing, NameSet};
 pub use verify::DepsChecker;
 
 use self::observed::ObservedPaths;

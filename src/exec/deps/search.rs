@@ -93,6 +93,11 @@ impl NameSet {
         Self(groups.into_iter().collect())
     }
 
+    /// How many different first components the names have.
+    pub fn group_count(&self) -> usize {
+        self.0.len()
+    }
+
     /// The names that exist below `dir`. `known_to_exist` spares listing most subdirectories.
     pub fn found_in<'a>(
         &'a self,
