@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from support import installs
+from support import frameworks, installs
 from support.commands import run
 from support.projects import edit, write_files
+from support.toolchains import script
 
 PROGRAM = {
     "src/main.c": """
@@ -106,3 +107,40 @@ def test_setuptools_shares_objects_between_environments(cc, make_project, make_v
         run(python, "setup.py", "build_ext", "--inplace", "--force", cwd=project, env=env)
         assert cc.outcomes() == [outcome]
         assert run(python, "-c", "import demo; print(demo.__doc__)", cwd=project).lines == ["42"]
+
+
+@pytest.mark.heavy
+def test_torchs_build_extension(cc, make_project):
+    files = {
+        "setup.py": """
+            from setuptools import setup
+            from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+            modules = [CUDAExtension("demo", ["m.cc", "k.cu"])]
+            setup(name="demo", ext_modules=modules, cmdclass={"build_ext": BuildExtension})
+        """,
+        "m.cc": """
+            #include <Python.h>
+            #include <c10/core/ScalarType.h>
+            int answer();
+            static PyModuleDef module = {PyModuleDef_HEAD_INIT, "demo"};
+            PyMODINIT_FUNC PyInit_demo() {
+                PyObject *made = PyModule_Create(&module);
+                PyModule_AddIntConstant(made, "answer", answer() + c10::elementSize(c10::kHalf));
+                return made;
+            }
+        """,
+        "k.cu": "#include <c10/util/Half.h>\n__global__ void k(c10::Half *x) { *x = 1; }\nint answer() { return 40; }",
+    }
+    project, python = make_project(files), frameworks.torch()
+    toolkit = installs.site_packages(python.parents[1]) / "nvidia/cu13"
+    # NVIDIA's wheel has the runtime only under its versioned name.
+    (project / "libcudart.so").symlink_to(toolkit / "lib/libcudart.so.13")
+    launcher = shlex.join(map(str, cc.words))
+    env = cc.env | {"CXX": script(project / "bin/g++", f'exec {launcher} g++ "$@"')}
+    env |= {"PYTORCH_NVCC": f"{launcher} {toolkit}/bin/nvcc"}
+    env |= {"CUDA_HOME": toolkit, "TORCH_CUDA_ARCH_LIST": "8.0", "LDFLAGS": f"-L{project}"}
+    for outcome in ["ran", "cached"]:
+        run(python, "setup.py", "build_ext", "--inplace", "--force", cwd=project, env=env)
+        assert cc.outcomes() == [outcome] * 2
+        shutil.rmtree(project / "build")
+        assert run(python, "-c", "import torch, demo; print(demo.answer)", cwd=project).lines == ["42"]

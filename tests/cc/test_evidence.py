@@ -32,6 +32,12 @@ CHANGES = {
         "-Iy -Ix",
         {"x/v.h": TWO},
     ),
+    "one of so many headers that directories are listed": (
+        {"a.c": "".join(f"#include <{n}/h.h>\n" for n in range(50)), "x/7/other.h": ""}
+        | {f"y/{n}/h.h": "" for n in range(50)},
+        "-Ix -Iy",
+        {"x/7/h.h": "int hides;"},
+    ),
     "a header that hides the system's": (
         {"a.c": "#include <iso646.h>\n#ifdef VALUE\nint hidden;\n#endif"},
         "-I.",

@@ -112,10 +112,14 @@ def test_no_cache_drops_what_the_cache_held(cc, make_project, flag, env):
 
 
 def test_a_hit_starts_no_process_and_asks_for_just_what_it_depends_on(cc, make_project, tmp_path):
-    project = make_project(SOURCE | {"x/unrelated.h": "", "build/.keep": ""})
-    command = f"gcc -I{project}/x -I{project}/y -c {project}/a.c"
-    env = cc.roots_env(project, project / "build")
-    assert cc(command, project / "build", env) == "ran"
+    # So many names would otherwise be looked for in listings.
+    headers = {f"y/{n}.h": "" for n in range(50)}
+    files = headers | {"a.c": "".join(f"#include <{n}.h>\n" for n in range(50)) + SOURCE["a.c"]}
+    for name in ["earlier", "project"]:
+        project = make_project(SOURCE | files | {"x/unrelated.h": "", "build/.keep": ""}, name)
+        command = f"gcc -I{project}/x -I{project}/y -c {project}/a.c"
+        env = cc.roots_env(project, project / "build")
+        assert cc(command, project / "build", env) == ("ran" if name == "earlier" else "cached")
     trace = ["strace", "-fy", "-o", tmp_path / "trace", "-e", "trace=%file,%process,getdents64"]
     run(*trace, *cc.words, *command.split(), cwd=project / "build", env=cc.env | env)
     assert cc.outcomes() == ["cached"]
@@ -124,6 +128,7 @@ def test_a_hit_starts_no_process_and_asks_for_just_what_it_depends_on(cc, make_p
     assert re.findall(r"\b(execve|clone3?|v?fork)\(", calls) == ["execve"]
     assert not re.search(rf"getdents64\(\d+<{project}", calls)
     assert "unrelated" not in calls
+    assert "earlier" not in calls
     for path in [project / "a.c", project / "y/v.h", project / "x/v.h", "/cc1", "/as"]:
         assert f'{path}"' in calls
 
