@@ -5,7 +5,8 @@
 //! [`sealed`] puts a [`digest`] in front of it so that damage shows, [`cache`] keeps such files per
 //! user within a size limit, and [`fingerprints`] uses them to avoid hashing a file twice.
 //! [`watched`] keeps an answer until the files behind it change. [`error`] gives errors a remedy
-//! and an exit status. The other files stand alone.
+//! and an exit status. [`observe`] records which files a command touches. The other files stand
+//! alone.
 
 pub mod atomic;
 pub mod cache;

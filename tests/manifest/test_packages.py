@@ -64,3 +64,17 @@ def test_an_extension_may_stand_in_for_a_module_with_a_warning(xbuild, project_w
     result = xbuild("wheel", project_with("demo", "demo.fast", ["demo/__init__.py", "demo/fast.py"]))
     assert "hides demo/fast.py" in result.stderr
     assert venv.install(xbuild.cwd / result.lines[0]).run("import demo; print(demo.answer())") == "42"
+
+
+def test_an_extension_may_go_in_a_directory_that_is_named_like_a_subpackage(xbuild, project_with, venv):
+    project = project_with("demo", "native._core", ["demo/__init__.py", "demo/native/__init__.py"])
+    assert venv.install(xbuild.wheel(project)).run("import demo.native; print(demo.answer())") == "42"
+
+
+def test_a_swig_extension_may_have_the_name_of_its_package(xbuild, make_project, venv):
+    manifest = (
+        '[project]\nname = "demo"\nversion = "1"\n[[tool.xbuild.extension]]\nname = "demo"\nsources = ["demo.i"]\n'
+    )
+    interface = "%module demo\n%inline %{ int answer(void) { return 42; } %}"
+    project = make_project({"pyproject.toml": manifest, "demo.i": interface, "demo/__init__.py": "from _demo import *"})
+    assert venv.install(xbuild.wheel(project)).run("import demo; print(demo.answer())") == "42"

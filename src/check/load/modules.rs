@@ -269,7 +269,11 @@ impl ModuleFinder<'_> {
             .filter_map(|file| file.strip_suffix("/__init__"))
             .find(|package| {
                 let other = format!("/{}", package.to_lowercase());
-                own.ends_with(&other) || other.ends_with(&own)
+                // `src/demo` is a package in the wrong place, and `demo/native` is a subpackage.
+                let is_subpackage = package.rsplit_once('/').is_some_and(|(parent, _)| {
+                    self.python_files.contains(&format!("{parent}/__init__"))
+                });
+                own.ends_with(&other) || (other.ends_with(&own) && !is_subpackage)
             })
     }
 }

@@ -21,12 +21,12 @@ const PATHS_PER_THREAD: usize = 256;
 pub(super) struct Expected {
     /// The target of a symbolic link, as portable text.
     link: Option<String>,
-    kind: ExpectedKind,
+    entry: ExpectedEntry,
 }
 
 /// A digest is `None` if the step did not depend on it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum ExpectedKind {
+enum ExpectedEntry {
     Absent,
     Dir {
         listing: Option<Digest>,
@@ -62,14 +62,14 @@ impl Expected {
                 .link
                 .as_ref()
                 .map(|it| roots.portable_text(&it.to_string_lossy())),
-            kind: match state.entry {
-                Entry::Absent => ExpectedKind::Absent,
-                Entry::Dir => ExpectedKind::Dir { listing: listing() },
-                Entry::File { executable, .. } => ExpectedKind::File {
+            entry: match state.entry {
+                Entry::Absent => ExpectedEntry::Absent,
+                Entry::Dir => ExpectedEntry::Dir { listing: listing() },
+                Entry::File { executable, .. } => ExpectedEntry::File {
                     executable,
                     content: content(),
                 },
-                Entry::Special => ExpectedKind::Special,
+                Entry::Special => ExpectedEntry::Special,
             },
         }
     }
@@ -81,10 +81,10 @@ impl Expected {
         roots: &Roots,
         fingerprints: &Fingerprints,
     ) -> Option<&'static str> {
-        use ExpectedKind::{Absent, Dir, File};
+        use ExpectedEntry::{Absent, Dir, File};
         let content = || {
             matches!(
-                self.kind,
+                self.entry,
                 File {
                     content: Some(_),
                     ..
@@ -93,11 +93,11 @@ impl Expected {
             .then(|| content_of(path, fingerprints))
         };
         let listing = || {
-            matches!(self.kind, Dir { listing: Some(_) })
+            matches!(self.entry, Dir { listing: Some(_) })
                 .then(|| digest_of_listing(path, &list_dir(path), roots))
         };
         let now = Self::new(&FileState::of(path), content, listing, roots);
-        Some(match (self.kind, now.kind) {
+        Some(match (self.entry, now.entry) {
             _ if now == *self => return None,
             (Absent, _) => "is new",
             (_, Absent) => "is gone",
@@ -135,7 +135,7 @@ impl ObservedPaths {
         paths.find_map_first(|(portable, expected)| {
             let Some(path) = roots.resolve(portable).map(|it| normalize(&it)) else {
                 // Nothing can be found in a directory that this build does not have.
-                return (expected.kind != ExpectedKind::Absent)
+                return (expected.entry != ExpectedEntry::Absent)
                     .then(|| format!("{portable} is gone"));
             };
             let counterpart = self.counterpart(portable, roots);
@@ -176,8 +176,8 @@ impl ObservedPaths {
     pub fn files_read(&self) -> impl Iterator<Item = &str> {
         let is_read = |it: &&(_, Expected)| {
             matches!(
-                it.1.kind,
-                ExpectedKind::File {
+                it.1.entry,
+                ExpectedEntry::File {
                     content: Some(_),
                     ..
                 }

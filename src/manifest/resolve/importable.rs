@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::packages::{has_python_files, import_name};
 use crate::manifest::path_resolver::PathResolver;
 use crate::manifest::place::Located;
-use crate::manifest::settings::Settings;
+use crate::manifest::settings::{Settings, SourceKind};
 
 /// Refuses an extension that cannot be imported, or that lands apart from its package. Returns a
 /// warning for each that hides Python code, which a compiled form of that code does on purpose.
@@ -23,7 +23,10 @@ pub fn check(
     let mut warnings = Vec::new();
     for name in extensions {
         check_not_parted(name, &settings.packages, paths)?;
-        shipped.check_not_hidden(name, extensions)?;
+        // SWIG's binary has an underscore in front of the name, so it is hidden by nothing.
+        if !is_made_by_swig(name, settings) {
+            shipped.check_not_hidden(name, extensions)?;
+        }
         if let Some(hidden) = shipped.hidden_by(name)? {
             warnings.push(format!(
                 "{}: the extension `{name}` hides {}, which cannot be imported; \
@@ -36,6 +39,16 @@ pub fn check(
     Ok(warnings)
 }
 
+fn is_made_by_swig(name: &Located, settings: &Settings) -> bool {
+    let targets = settings
+        .targets
+        .iter()
+        .filter(|it| it.name.value == name.value);
+    targets
+        .flat_map(|it| &it.sources)
+        .any(|source| source.kind == SourceKind::Swig)
+}
+
 /// Refuses `src/acme/one` beside the extension `acme.one._core`: that package would land as `one`.
 fn check_not_parted(name: &Located, packages: &[PathBuf], paths: &PathResolver) -> Result<()> {
     let root = paths.root;
@@ -44,7 +57,10 @@ fn check_not_parted(name: &Located, packages: &[PathBuf], paths: &PathResolver) 
         return Ok(());
     }
     // `packages = ["src"]` would put `src/demo` in the wheel as it stands.
-    let mut inner = packages.iter().map(|package| package.join(parts[0]));
+    let plain_dirs = packages
+        .iter()
+        .filter(|it| !paths.exists(&it.join("__init__.py")));
+    let mut inner = plain_dirs.map(|dir| dir.join(parts[0]));
     if let Some(own) = inner.find(|dir| parts.len() > 1 && paths.exists(&dir.join("__init__.py"))) {
         let own = shown(&own, root);
         return Err(name.error(
