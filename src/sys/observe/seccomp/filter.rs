@@ -20,11 +20,10 @@ const FIRST_X32_CALL: u32 = 0x4000_0000;
 
 /// Puts the filter on this thread and all that it starts. Returns the descriptor on which the
 /// paused calls arrive.
-pub fn install() -> io::Result<OwnedFd> {
-    let mut instructions = program();
+pub fn install(instructions: &[sock_filter]) -> io::Result<OwnedFd> {
     let program = libc::sock_fprog {
         len: instructions.len() as u16,
-        filter: instructions.as_mut_ptr(),
+        filter: instructions.as_ptr().cast_mut(),
     };
     // Without `SPEC_ALLOW`, kernels before 5.16 slow the compilers down to guard against Spectre.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
@@ -54,7 +53,7 @@ pub fn install() -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
 }
 
-fn program() -> Vec<sock_filter> {
+pub fn program() -> Vec<sock_filter> {
     let pause = answer(libc::SECCOMP_RET_USER_NOTIF);
     let allow = answer(libc::SECCOMP_RET_ALLOW);
     // The calls of other ABIs are paused only so that the supervisor learns of them.

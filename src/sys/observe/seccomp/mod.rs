@@ -34,12 +34,15 @@ pub fn supervise<T: Send>(
         Ok(pipe) => pipe,
         Err(why) => return (work(), Err(why)),
     };
-    let (sender, installed) = mpsc::channel();
+    // Until the supervisor has the listener, a paused call would wait for ever. glibc's allocator
+    // opens files, so the worker neither allocates nor frees between installing and sending.
+    let program = &filter::program();
+    let (sender, installed) = mpsc::sync_channel(1);
     std::thread::scope(|scope| {
         let worker = scope.spawn(move || {
             let _held = held_during_work;
             sender
-                .send(filter::install())
+                .send(filter::install(program))
                 .expect("the supervisor waits for this");
             work()
         });
