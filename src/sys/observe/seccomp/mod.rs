@@ -34,6 +34,7 @@ pub fn supervise<T: Send>(
         Ok(pipe) => pipe,
         Err(why) => return (work(), Err(why)),
     };
+    keep_allocator_from_opening_files();
     // Until the supervisor has the listener, a paused call would wait for ever. glibc's allocator
     // opens files, so the worker neither allocates nor frees between installing and sending.
     let program = &filter::program();
@@ -64,6 +65,16 @@ impl From<io::Error> for Unobserved {
     fn from(error: io::Error) -> Self {
         Self(format!("the system does not allow it: {error}"))
     }
+}
+
+/// Before glibc shrinks a heap it reads a file of `/proc`, and holds the heap's lock meanwhile. A
+/// supervisor that shares that heap, as under `MALLOC_ARENA_MAX`, could never let the call go on.
+fn keep_allocator_from_opening_files() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: this only sets a number of the allocator's, under its lock.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, libc::c_int::MAX)
+    };
 }
 
 fn check_system() -> Result<(), Unobserved> {
