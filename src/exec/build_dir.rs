@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{outputs, side_outputs};
+use super::{db, outputs, side_outputs};
 use crate::plan::Graph;
+use crate::plan::cmake_job::JOBS_DIR;
 use crate::sys::atomic;
 use crate::sys::cache::FORMAT_VERSION;
 
 const LOCK_FILE: &str = "lock";
 /// Holds the `FORMAT_VERSION` of everything else in the directory.
 const FORMAT_FILE: &str = "format";
+const FINGERPRINTS_FILE: &str = "fingerprints";
 
 /// A build directory that is locked until this value is dropped.
 pub struct BuildDir {
@@ -54,9 +56,23 @@ impl BuildDir {
             .all(|name| path.join(name).is_file())
     }
 
+    /// Whether `path` is among what xbuild keeps for itself in the build directory `dir`. That changes
+    /// with every run, and a search of the whole project comes across it.
+    pub(super) fn is_among_records(path: &Path, dir: &Path) -> bool {
+        let names = [
+            LOCK_FILE,
+            FORMAT_FILE,
+            FINGERPRINTS_FILE,
+            db::RECORDS_DIR,
+            JOBS_DIR,
+        ];
+        path.strip_prefix(dir)
+            .is_ok_and(|below| names.iter().any(|name| below.starts_with(name)))
+    }
+
     /// Where the digests of the files that this build reads are kept between runs.
     pub fn fingerprints_file(&self) -> PathBuf {
-        self.path.join("fingerprints")
+        self.path.join(FINGERPRINTS_FILE)
     }
 
     /// Deletes what an earlier plan made and `graph` does not, which a compiler could otherwise

@@ -73,6 +73,7 @@ pub fn check_or_restore(
             side_outputs::remove_previous(node.step, node.roots)?;
             match outputs::restore(&step, &result.outputs, open)? {
                 Restore::Complete => {
+                    side_outputs::make_dirs(&result.side_outputs, node.roots)?;
                     db::write(node, key_parts, result)?;
                     return Ok(CheckResult::Restored { reason });
                 }

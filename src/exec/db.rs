@@ -36,7 +36,7 @@ pub struct StepRecord {
     pub result: Arc<StepResult>,
 }
 
-const RECORDS_DIR: &str = "steps";
+pub(super) const RECORDS_DIR: &str = "steps";
 
 /// The step's record, or `None` if it is missing or damaged.
 pub fn read(step: &Step, roots: &Roots) -> Option<StepRecord> {

@@ -285,3 +285,20 @@ def test_what_cmake_copies_into_its_build_tree_follows_the_original(xbuild):
     edit(demo.root / "native/value.h", "1", "2")
     os.utime(demo.root / "native/value.h", (1e9, 1e9))
     assert demo.value(CALL) == "2"
+
+
+def test_a_header_behind_a_link_in_the_build_tree_counts_and_a_glob_of_the_project_settles(xbuild, make_project):
+    rules = """
+        cmake_minimum_required(VERSION 3.18)
+        project(demo C)
+        file(GLOB_RECURSE headers *.h)
+        file(CREATE_LINK ${CMAKE_SOURCE_DIR}/late ${CMAKE_BINARY_DIR}/linked SYMBOLIC)
+        add_library(demo SHARED a.c)
+        target_include_directories(demo PRIVATE ${CMAKE_BINARY_DIR})
+    """
+    source = "#include <linked/value.h>\nconst char text[] = VALUE;"
+    project = make_project(FILES | {"CMakeLists.txt": rules, "a.c": source})
+    for value in ("first value", "second value"):
+        (project / "late/value.h").write_text(f'#define VALUE "{value}"')
+        assert value.encode() in wheels.read(xbuild.wheel(project), "demo/libdemo.so")
+        assert [step["reason"] for step in xbuild("wheel", project, "--json").json["steps"]] == [None]

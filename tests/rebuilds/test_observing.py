@@ -54,6 +54,13 @@ CHANGES = {
     "a link": ("cat now/a", lambda root: point(root / "now", "v2"), "now/a changed", "other"),
     "a link that is entered": ("cd now/sub && cat ../a", lambda root: point(root / "now", "v2"), "now leads", "other"),
     "a link before ..": ("cat deep/../a", lambda root: point(root / "deep", "v2/sub"), "deep leads", "other"),
+    "what its own link leads to": (
+        't=$(mktemp -d); ln -s "$PWD/v1" $t/link; cat $t/link/a; rm -r $t',
+        lambda root: (root / "v1/a").write_text("2"),
+        "v1/a changed",
+        "2",
+    ),
+    "a vendored wheel": ("echo v2/*", lambda root: (root / "v2/b.whl").touch(), "v2 has other", "v2/a v2/b.whl v2/sub"),
     "a file above": ("cat ../above || echo no", lambda root: (root.parent / "above").write_text("2"), "is new", "2"),
     "a script's child": ("./tool", lambda root: (root / "inner.sh").write_text("echo 2"), "inner.sh changed", "2"),
 }
@@ -101,6 +108,7 @@ def test_any_variable_counts_but_those_of_the_session_and_none_is_stored(xbuild,
     project = make_project(command_project("printf %s $TOKEN | wc -c"))
     build(xbuild, project, env={"TOKEN": "secret-one"})
     assert build(xbuild, project, env={"TOKEN": "secret-one", "OLDPWD": "/", "SHLVL": "9"})[0] == "fresh"
+    assert build(xbuild, project, env={"TOKEN": "secret-one", "PIP_BUILD_TRACKER": "/new"})[0] == "fresh"
     assert build(xbuild, project, env={"TOKEN": "secret-three"}) == ("ran", "the variable TOKEN changed", "12")
     stored = [path for root in (project, xbuild.cache) for path in root.rglob("*") if path.is_file()]
     assert not any(b"secret-" in path.read_bytes() for path in stored)
@@ -137,6 +145,53 @@ def test_a_second_file_in_the_build_directory_is_kept_and_cached(xbuild, make_pr
         assert headers() == {name}
 
 
+@pytest.mark.parametrize("linked", [False, True], ids=["plain", "linked"])
+def test_a_directory_that_a_command_made_goes_and_returns_with_its_files(xbuild, make_project, tmp_path, linked):
+    unpack = "mkdir -p new/empty new/sub; echo 1 > new/sub/a; mv new tree"
+    script = f'cat data; cd -P "${{0%/*}}"; test -d tree || {{ {unpack}; }}; cat tree/sub/a'
+    project = make_project(command_project(script, {"data": "a"}))
+    if linked:
+        (tmp_path / "elsewhere").mkdir()
+        point(project / "build", tmp_path / "elsewhere")
+    assert [build(xbuild, project)[0] for _ in range(2)] == ["ran", "fresh"]
+    (project / "data").write_text("b")
+    assert build(xbuild, project)[::2] == ("ran", "b1")
+    shutil.rmtree(project / "build/xbuild")
+    assert build(xbuild, project)[0] == "cached"
+    assert list((project / "build/xbuild").glob("*/generated/tree/empty"))
+
+
+def test_a_command_does_not_take_over_what_another_writes_into_its_directory(xbuild, make_project):
+    def wait_for(path):
+        return f"python3 -c 'import os, time\nwhile not os.path.exists(\"{path}\"): time.sleep(0.02)'"
+
+    shared = "{{ dirs.build }}/shared"
+    first = f"cat data; mkdir -p {shared}; {wait_for(shared + '/second')}"
+    second = f"{wait_for(shared)}; cat other > {shared}/second; touch $0"
+    files = command_project(first, {"data": "1", "other": "1"})
+    files["pyproject.toml"] += f"""
+        [[tool.xbuild.command]]
+        run = {json.dumps(["sh", "-c", second, "{{ dirs.build }}/done"])}
+        outputs = ["{{{{ dirs.build }}}}/done"]
+    """
+    project = make_project(files)
+    xbuild.wheel(project, "-j2")
+    (project / "data").write_text("2")
+    xbuild.wheel(project, "-j2", timeout=60)
+    assert list(project.glob("build/*/*/shared/second"))
+
+
+def test_a_command_that_lists_the_directory_of_its_output_settles(xbuild, make_project):
+    script = "import os, sys; n = len(os.listdir(os.path.dirname(sys.argv[1]))); open(sys.argv[1], 'w').write(str(n))"
+    project = make_project(command_project(script, program=(sys.executable, "-I", "-c")))
+    assert [build(xbuild, project)[::2] for _ in range(2)] == [("ran", "0"), ("fresh", "0")]
+
+
+def test_a_command_that_reads_the_whole_project_settles(xbuild, make_project):
+    project = make_project(command_project("grep -r needle . > /dev/null", {"data": "needle"}))
+    assert [build(xbuild, project)[0] for _ in range(2)] == ["ran", "fresh"]
+
+
 def test_a_file_that_a_command_writes_into_the_project_is_never_restored_over_an_edit(xbuild, make_project):
     project = make_project(command_project("sed -i s/old/new/ patched; cat patched", {"patched": "old"}))
     assert [build(xbuild, project)[::2] for _ in range(3)] == [("ran", "new"), ("ran", "new"), ("fresh", "new")]
@@ -144,8 +199,9 @@ def test_a_file_that_a_command_writes_into_the_project_is_never_restored_over_an
     assert build(xbuild, project)[2] == (project / "patched").read_text() == "new and edited"
 
 
-def test_a_file_that_a_command_leaves_in_the_project_is_made_again(xbuild, make_project):
-    project = make_project(command_project("echo 1 > demo/made.py; date >> log"))
+@pytest.mark.parametrize("redirect", [">", ">>"])
+def test_a_file_that_a_command_leaves_in_the_project_is_made_again(xbuild, make_project, redirect):
+    project = make_project(command_project(f"echo 1 {redirect} demo/made.py; date >> ../log"))
     assert [build(xbuild, project)[0] for _ in range(2)] == ["ran", "fresh"]
     (project / "demo/made.py").unlink()
     assert "demo/made.py" in wheels.payload(xbuild.wheel(project))

@@ -25,7 +25,7 @@ const SHARED_MEMORY: &str = "/dev/shm";
 const SOCKET_VARIABLES: [&str; 2] = ["SSH_AUTH_SOCK", "SCCACHE_SERVER_UDS"];
 const LAUNCHER_CACHE_VARIABLES: [&str; 2] = ["CCACHE_DIR", "SCCACHE_DIR"];
 /// Python checks a cached module against its source, which therefore counts in its place.
-const BYTECODE_DIR: &str = "__pycache__";
+pub const BYTECODE_DIR: &str = "__pycache__";
 
 pub struct Irrelevant<'a> {
     roots: &'a Roots,
@@ -51,9 +51,9 @@ impl<'a> Irrelevant<'a> {
                 .filter_map(|name| env.path(name)),
         );
 
-        trees.extend(Vec::from_iter(
-            trees.iter().filter_map(|it| with_real_parent(it)),
-        ));
+        trees.extend(Vec::from_iter(trees.iter().filter_map(|it| {
+            it.canonicalize().ok().or_else(|| with_real_parent(it))
+        })));
 
         let in_home = [".cache", ".ccache", ".cmake"].map(|name| Some(env.home()?.join(name)));
         let tool_caches = in_home
@@ -81,6 +81,7 @@ impl<'a> Irrelevant<'a> {
             || self.temp_dir.as_deref() == Some(path)
             || self.trees.iter().any(|tree| path.starts_with(tree))
             || path.iter().any(|part| part == BYTECODE_DIR)
+            || BuildDir::is_among_records(path, &self.roots.build)
             || self.is_of_another_variant(path)
     }
 
@@ -107,8 +108,14 @@ pub fn is_listed(path: &Path, roots: &Roots) -> bool {
     let is_default_dir = ["build", "dist"]
         .iter()
         .any(|name| path == roots.source.join(name));
-    let is_wheel = [".whl", ".debug.zip"]
+    // Wheels in other directories may be vendored ones.
+    let is_built_wheel = [".whl", ".debug.zip"]
         .iter()
-        .any(|it| path.to_string_lossy().ends_with(it));
-    !(is_default_dir || is_wheel || roots.build.starts_with(path) || path.ends_with(BYTECODE_DIR))
+        .any(|it| path.to_string_lossy().ends_with(it))
+        && path
+            .parent()
+            .is_some_and(|dir| dir == roots.source || dir == roots.source.join("dist"));
+    let is_xbuilds =
+        roots.build.starts_with(path) || BuildDir::is_among_records(path, &roots.build);
+    !(is_default_dir || is_built_wheel || is_xbuilds || path.ends_with(BYTECODE_DIR))
 }

@@ -5,12 +5,13 @@
 //! the result. Nothing is ever restored outside the build directory, where it could replace an edit.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::irrelevant::Irrelevant;
+use super::irrelevant::{BYTECODE_DIR, Irrelevant};
 use super::observed::{Expected, ObservedPaths, content_of, digest_of_listing};
 use crate::plan::Roots;
 use crate::sys::env::Env;
@@ -21,7 +22,7 @@ use crate::sys::observe::{self, Entry, FileState, Recorder, Touch, Touches, Unob
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Observation {
     pub paths: ObservedPaths,
-    /// By portable path.
+    /// By portable path. That of a directory ends in a slash, and stands for none of its entries.
     pub side_outputs: Vec<String>,
     /// A file that the step read, and that something else changed before the step had ended.
     pub changed_meanwhile: Option<PathBuf>,
@@ -45,7 +46,8 @@ impl Observer<'_> {
     ) -> (T, Result<Observation, Unobserved>) {
         let irrelevant = Irrelevant::new(self.env, self.roots, &self.own_paths);
         let is_ignored = |path: &Path| irrelevant.covers(path);
-        let recorder = Recorder::new(&is_ignored, &self.looking_up_by_stat);
+        let dirs = [self.roots.build.as_path(), &self.roots.source];
+        let recorder = Recorder::new(&is_ignored, &self.looking_up_by_stat, &dirs);
         let started = SystemTime::now();
         let (result, touches) = observe::observe(self.env, recorder, work);
         (
@@ -118,13 +120,15 @@ impl Observer<'_> {
                 || touch.was_appended_to
                 || written.lead_to(path, touch, irrelevant)
             {
-                if self.is_side_output(path, touch) {
-                    observation.side_outputs.extend(self.files_below(path));
+                if self.is_side_output(path, touch, touches) {
+                    observation
+                        .side_outputs
+                        .extend(self.side_outputs_at(path, touch));
                 } else if !irrelevant.is_a_tools_cache(path) {
                     expected = self.after_writing(path, touch);
                 }
             } else if !self.is_on_the_way(path, touch) {
-                expected.push(self.as_found(path, touch));
+                expected.push(self.as_found(path, touch, touches));
                 if self.has_changed(path, touch, started) {
                     observation
                         .changed_meanwhile
@@ -147,20 +151,36 @@ impl Observer<'_> {
         Ok(observation)
     }
 
-    fn is_side_output(&self, path: &Path, touch: &Touch) -> bool {
-        let is_new = touch.before.entry == Entry::Absent && touch.before.link.is_none();
-        is_new && path.starts_with(&self.roots.build)
+    fn is_side_output(&self, path: &Path, touch: &Touch, touches: &Touches) -> bool {
+        let is_new = |it: &Touch| it.before.entry == Entry::Absent && it.before.link.is_none();
+        let came_with_its_directory = || {
+            let mut above = path.ancestors().filter_map(|it| touches.get(it));
+            above.any(|it| it.was_moved_here && is_new(it))
+        };
+        path.starts_with(&self.roots.build) && (is_new(touch) || came_with_its_directory())
     }
 
-    /// A directory may have been renamed into place whole.
-    fn files_below(&self, path: &Path) -> Vec<String> {
-        let entries = walkdir::WalkDir::new(path)
-            .follow_root_links(false)
-            .into_iter()
-            .flatten();
-
-        let files = entries.filter(|it| !it.file_type().is_dir() && !self.is_own(it.path()));
-        files.map(|it| self.roots.portable(it.path())).collect()
+    /// Other steps may write into a directory that this one made, so its entries count only if they
+    /// came with it, or are bytecode, which is not recorded. A path that was only looked for is none.
+    fn side_outputs_at(&self, path: &Path, touch: &Touch) -> Vec<String> {
+        if !touch.was_written && !touch.was_appended_to {
+            return Vec::new();
+        }
+        let walk = |top: &Path| walkdir::WalkDir::new(top).follow_root_links(false);
+        let mut trees =
+            vec![walk(path).max_depth(if touch.was_moved_here { usize::MAX } else { 0 })];
+        if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            trees.push(walk(&path.join(BYTECODE_DIR)));
+        }
+        let entries = trees.into_iter().flatten().flatten();
+        let name = |entry: walkdir::DirEntry| {
+            let ending = if entry.file_type().is_dir() { "/" } else { "" };
+            self.roots.portable(entry.path()) + ending
+        };
+        entries
+            .filter(|it| !self.is_own(it.path()))
+            .map(name)
+            .collect()
     }
 
     /// Whether `path` is a directory above a root or above the work's own files. Resolving those
@@ -172,21 +192,50 @@ impl Observer<'_> {
         is_plain_dir && touch.listing.is_none() && goals.any(|it| it.starts_with(path))
     }
 
-    fn as_found(&self, path: &Path, touch: &Touch) -> Expected {
+    fn as_found(&self, path: &Path, touch: &Touch, touches: &Touches) -> Expected {
         let content = || {
             touch
                 .used_content
                 .then(|| content_of(path, self.fingerprints))
         };
-        let listing = || Some(digest_of_listing(path, touch.listing.as_ref()?, self.roots));
+        let listing = || {
+            let entries = self.with_own_entries_as_left(path, touch.listing.as_ref()?, touches);
+            Some(digest_of_listing(path, &entries, self.roots))
+        };
         Expected::new(&touch.before, content, listing, self.roots)
+    }
+
+    /// The entries that the step `found` in `dir`, with its outputs and temporary files as they are
+    /// now. Every run starts without those, so they would never be as they were found.
+    fn with_own_entries_as_left(
+        &self,
+        dir: &Path,
+        found: &[(OsString, bool)],
+        touches: &Touches,
+    ) -> Vec<(OsString, bool)> {
+        let is_own = |(name, _): &(OsString, bool)| {
+            let path = dir.join(name);
+            let is_made = touches.get(&path).is_some_and(|it| {
+                it.before.entry == Entry::Absent && (it.was_written || it.was_appended_to)
+            });
+            self.is_own(&path)
+                || (is_made && (dir.starts_with(&self.roots.build) || !path.exists()))
+        };
+        let others = found.iter().filter(|it| !is_own(it)).cloned();
+        let mut entries = Vec::from_iter(others.chain(list_dir(dir).into_iter().filter(is_own)));
+        entries.sort();
+        entries
     }
 
     /// What must hold of a path that the step wrote, and that is no output.
     fn after_writing(&self, path: &Path, touch: &Touch) -> Vec<Expected> {
         let now = FileState::of(path);
         let is_temporary = now.entry == Entry::Absent && touch.before.entry == Entry::Absent;
-        let is_log = !touch.was_written && touch.was_appended_to && !touch.used_content;
+        // In the project, even a file that is only added to may be shipped or compiled.
+        let is_log = !touch.was_written
+            && touch.was_appended_to
+            && !touch.used_content
+            && !path.starts_with(&self.roots.source);
         if is_temporary || is_log {
             return Vec::new();
         }

@@ -44,6 +44,8 @@ pub enum Access {
     Append,
     /// Creates, changes or removes it.
     Write,
+    /// Writes it by giving it what another path held, which may be a whole tree.
+    MoveHere,
     /// Connects to the server that listens there.
     Connect,
 }

@@ -8,10 +8,11 @@ use std::path::{Component, Path, PathBuf};
 use super::{Access, Unobserved};
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Signature;
-use crate::sys::paths::with_real_parent;
 
 /// The kernel gives up on a path after this many links.
 const MAX_LINKS: usize = 40;
+/// Its links lead elsewhere for each process that follows them.
+const PROCESS_VIEWS: &str = "/proc";
 /// How many different accesses are recorded. A large CMake project makes about 100,000.
 const MAX_ACCESSES: usize = 4 << 20;
 
@@ -75,36 +76,46 @@ pub struct Touch {
     /// The entries of a directory when they were first read.
     pub listing: Option<Vec<(OsString, bool)>>,
     pub was_written: bool,
+    pub was_moved_here: bool,
     pub was_appended_to: bool,
     /// What a file held that the work opened and later wrote.
     pub content_before_write: Option<Digest>,
 }
 
-/// By absolute path, without `..`. Links are not resolved, since they may be pointed elsewhere.
+/// By absolute path, without `..`. Only the work's own links are resolved, since others may be
+/// pointed elsewhere.
 pub type Touches = BTreeMap<PathBuf, Touch>;
 
 pub struct Recorder<'a> {
     is_ignored: &'a (dyn Fn(&Path) -> bool + Sync),
     /// The real paths of programs that use a file's `stat` data only to tell its kind.
     looking_up_by_stat: Vec<PathBuf>,
+    /// Directories that are reached through a link: the real path of each, and its usual one.
+    aliases: Vec<(PathBuf, PathBuf)>,
     seen: HashSet<(PathBuf, Access)>,
+    written: HashSet<PathBuf>,
     touches: Touches,
     gap: Option<Unobserved>,
 }
 
 impl<'a> Recorder<'a> {
-    /// A `stat` by one of `looking_up_by_stat` counts as a mere look-up.
+    /// A `stat` by one of `looking_up_by_stat` counts as a mere look-up. What is below one of `dirs`
+    /// is recorded under that spelling, also if the work came by the real path.
     pub fn new(
         is_ignored: &'a (dyn Fn(&Path) -> bool + Sync),
         looking_up_by_stat: &[PathBuf],
+        dirs: &[&Path],
     ) -> Self {
+        let alias = |dir: &&Path| Some((dir.canonicalize().ok()?, dir.to_path_buf()));
         Self {
             is_ignored,
             looking_up_by_stat: looking_up_by_stat
                 .iter()
                 .flat_map(|it| it.canonicalize())
                 .collect(),
+            aliases: dirs.iter().filter_map(alias).collect(),
             seen: HashSet::new(),
+            written: HashSet::new(),
             touches: Touches::new(),
             gap: None,
         }
@@ -129,26 +140,81 @@ impl<'a> Recorder<'a> {
         {
             access = Access::LookUp;
         }
-        if self.gap.is_some() || !self.seen.insert((path.clone(), access)) {
+        let mut next = Some(path).filter(|_| self.gap.is_none());
+        for _ in 0..MAX_LINKS {
+            let Some(path) = next else { break };
+            next = self.record_up_to_own_link(&path, access);
+        }
+    }
+
+    /// Records the access, unless it passes through a link of the work's own. Returns the path that
+    /// it then goes on to. Such a link may be ignored or gone later, while what it leads to counts.
+    fn record_up_to_own_link(&mut self, path: &Path, access: Access) -> Option<PathBuf> {
+        let plain = self.without_parent_components(path);
+        let path = self.usual_spelling(plain);
+        let Some((link, target)) = self.first_own_link(&path) else {
+            self.record_plain(path, access);
+            return None;
+        };
+        let mut beyond = link.parent()?.join(target);
+        beyond.extend(path.strip_prefix(link).ok()?);
+        if link != path {
+            self.record_plain(link.to_owned(), Access::LookUp);
+            return Some(beyond);
+        }
+        self.record_plain(path, access);
+        // Most calls that write act on the link itself.
+        use Access::{Append, List, LookUp, Read, Stat};
+        matches!(access, LookUp | Stat | Read | List | Append).then_some(beyond)
+    }
+
+    fn usual_spelling(&self, path: PathBuf) -> PathBuf {
+        let respelled = self.aliases.iter().find_map(|(real, usual)| {
+            let below = path.strip_prefix(real).ok()?;
+            Some(usual.iter().chain(below).collect())
+        });
+        respelled.unwrap_or(path)
+    }
+
+    /// The first link on the way to `path` that the work may have made, and its target.
+    fn first_own_link<'p>(&self, path: &'p Path) -> Option<(&'p Path, PathBuf)> {
+        if path.starts_with(PROCESS_VIEWS) {
+            return None;
+        }
+        let ancestors = Vec::from_iter(path.ancestors());
+        let is_ignored = (self.is_ignored)(path);
+        let is_own = |it: &Path| self.written.contains(it) || (is_ignored && (self.is_ignored)(it));
+        let mut own = ancestors.into_iter().rev().skip_while(|it| !is_own(it));
+        // Resolving the link to one of `aliases` would lead back here.
+        let is_above_alias = |it: &Path| self.aliases.iter().any(|dir| dir.1.starts_with(it));
+        own.find_map(|it| {
+            Some((
+                it,
+                std::fs::read_link(it)
+                    .ok()
+                    .filter(|_| !is_above_alias(it))?,
+            ))
+        })
+    }
+
+    fn record_plain(&mut self, path: PathBuf, access: Access) {
+        if !self.seen.insert((path.clone(), access)) {
             return;
         }
         if self.seen.len() > MAX_ACCESSES {
             return self.give_up(format!("it touches more than {MAX_ACCESSES} paths"));
         }
-        let mut path = self.without_parent_components(&path);
-        if access == Access::Write && (self.is_ignored)(&path) {
-            // A link may lead from there to a place that counts.
-            path = with_real_parent(&path).unwrap_or(path);
-        }
         let Some(touch) = self.touch(&path) else {
             return;
         };
         match (access, touch.before.entry) {
-            (Access::Write, _) | (Access::MakeDir, Entry::Absent) => {
+            (Access::Write | Access::MoveHere, _) | (Access::MakeDir, Entry::Absent) => {
                 if touch.was_opened && !touch.was_written {
                     touch.content_before_write = Digest::of_file(&path).ok();
                 }
                 touch.was_written = true;
+                touch.was_moved_here |= access == Access::MoveHere;
+                self.written.insert(path);
             }
             (Access::Append, _) => touch.was_appended_to = true,
             _ if touch.was_written => {}
@@ -183,6 +249,7 @@ impl<'a> Recorder<'a> {
                     was_opened: false,
                     listing: None,
                     was_written: false,
+                    was_moved_here: false,
                     was_appended_to: false,
                     content_before_write: None,
                 }),

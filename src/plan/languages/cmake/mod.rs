@@ -210,7 +210,7 @@ impl Planner<'_> {
     fn job_path(&self, project: &CmakeProject, suffix: &str) -> PathBuf {
         self.roots
             .build
-            .join("jobs")
+            .join(job::JOBS_DIR)
             .join(format!("{}.{suffix}", project.name))
     }
 

@@ -34,7 +34,7 @@ pub enum Meaning {
     Refused,
 }
 
-use Access::{Connect, List, LookUp, MakeDir, Read, Stat, Write};
+use Access::{Connect, List, LookUp, MakeDir, MoveHere, Read, Stat, Write};
 use Meaning::{ChangesRoot, Opens, OpensWithStruct, Refused, Runs, StatsAt, Touches};
 use Name::{At, Descriptor, Path, SocketAddress};
 
@@ -46,7 +46,7 @@ const SYS_RENAMEAT: c_long = libc::SYS_renameat;
 const SYS_RENAMEAT: c_long = 38;
 
 /// Renaming or linking a file passes its content on, and changes its signature.
-const MOVES_AT: Meaning = Touches(&[(At(0), Read), (At(0), Write), (At(2), Write)]);
+const MOVES_AT: Meaning = Touches(&[(At(0), Read), (At(0), Write), (At(2), MoveHere)]);
 const WRITES_AT: Meaning = Touches(&[(At(0), Write)]);
 const LOOKS_UP_AT: Meaning = Touches(&[(At(0), LookUp)]);
 
@@ -86,7 +86,7 @@ const ON_EVERY_PROCESSOR: &[(c_long, Meaning)] = &[
 /// The older forms, which take no directory.
 #[cfg(target_arch = "x86_64")]
 const ON_THIS_PROCESSOR: &[(c_long, Meaning)] = {
-    const MOVES: Meaning = Touches(&[(Path(0), Read), (Path(0), Write), (Path(1), Write)]);
+    const MOVES: Meaning = Touches(&[(Path(0), Read), (Path(0), Write), (Path(1), MoveHere)]);
     const WRITES: Meaning = Touches(&[(Path(0), Write)]);
     &[
         (libc::SYS_open, Opens(Path(0), 1)),
