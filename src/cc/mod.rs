@@ -71,9 +71,7 @@ pub struct Finished {
 /// been made, and the caller goes on with [`replace_this_process`].
 pub fn run(words: &[OsString], env: &Env, cache: Cache) -> Result<Finished, Uncacheable> {
     let cache = Arc::new(cache);
-    let finished = Compile::prepare(&text_of(words, env)?, env, &cache)?.restore_or_run();
-    cache.trim();
-    finished
+    Compile::prepare(&text_of(words, env)?, env, &cache)?.restore_or_run()
 }
 
 /// Like [`run`], but neither reads nor writes the cache, and drops what that holds for the command.

@@ -1,5 +1,6 @@
 //! `xbuild cache`.
 
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -82,6 +83,10 @@ fn print_size(cache: &Cache, ui: &Ui) -> Result<()> {
 fn clean(cache: &Cache, keep_tools: bool, ui: &Ui) -> Result<()> {
     let mut dirs = entries(&cache.results_dir());
     dirs.retain(|dir| is_format_dir(dir));
+    let mut removed = 0;
+    for dir in dirs {
+        removed += remove_results(&dir)?;
+    }
 
     let tools = cache.tools_dir();
     if !keep_tools && tools.exists() {
@@ -91,14 +96,11 @@ fn clean(cache: &Cache, keep_tools: bool, ui: &Ui) -> Result<()> {
                 tools.display(),
                 other.display()
             )),
-            None => dirs.push(tools),
+            None => {
+                removed += bytes_below(&tools);
+                fs_err::remove_dir_all(tools)?;
+            }
         }
-    }
-
-    let mut removed = 0;
-    for dir in dirs {
-        removed += bytes_below(&dir);
-        fs_err::remove_dir_all(dir)?;
     }
 
     if ui.json {
@@ -107,6 +109,26 @@ fn clean(cache: &Cache, keep_tools: bool, ui: &Ui) -> Result<()> {
     let root = cache.root().display();
     ui.note(format!("Removed {} from {root}", size(removed)));
     Ok(())
+}
+
+/// Removes `dir`, and returns the size of what was in it. Builds may be writing and evicting there,
+/// and what they add meanwhile stays.
+fn remove_results(dir: &Path) -> io::Result<u64> {
+    let mut removed = 0;
+    let walk = WalkDir::new(dir).follow_root_links(false);
+    for entry in walk.contents_first(true).into_iter().flatten() {
+        let outcome = if entry.file_type().is_dir() {
+            fs_err::remove_dir(entry.path())
+        } else {
+            let size = entry.metadata().map_or(0, |it| it.len());
+            fs_err::remove_file(entry.path()).map(|()| removed += size)
+        };
+        match outcome.as_ref().map_err(io::Error::kind) {
+            Err(ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) => {}
+            _ => outcome?,
+        }
+    }
+    Ok(removed)
 }
 
 /// Whether `path` is named like the directory for one version of the cache's format, as `v3`.

@@ -24,7 +24,6 @@ pub fn run(Args { flags }: Args, env: &Env, ui: &Ui) -> Result<()> {
     let progress = BuildProgress::new(ui, false);
     let context = flags.context(env, ui, &progress, Timings::start())?;
     let report = detect_report(&context, &flags.request(env)?)?;
-    context.cache.trim();
 
     if ui.json {
         ui.result_json(&report)?;

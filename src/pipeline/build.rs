@@ -63,11 +63,10 @@ impl Grid<'_> {
         Ok(())
     }
 
-    /// Saves what makes the next run quick, and keeps the cache within its limit.
+    /// Saves what makes the next run quick, and warns if the cache could not be written.
     pub fn finish(&self) -> Result<()> {
         let context = self.context;
         self.save_fingerprints()?;
-        context.cache.trim();
         if let Some(error) = context.cache.write_error() {
             context.progress.warn(&format!(
                 "cannot write to the cache, so the next clean build gains nothing: {error}"

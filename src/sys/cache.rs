@@ -4,9 +4,9 @@
 //! write gives one warning. Neither fails a build.
 
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -25,6 +25,8 @@ pub const FORMAT_VERSION: u32 = 3;
 const DEFAULT_LIMIT: u64 = 10 << 30;
 /// The kind of the entries that are raw content, keyed by its own digest.
 const BLOBS: &str = "blobs";
+/// The file, beside the kinds, with the size of all entries. It spares most writes a walk over them.
+const TOTAL_FILE: &str = "size";
 /// An entry's time of last use is updated at most this often, which spares most of the writes.
 const LAST_USE_RESOLUTION: Duration = Duration::from_secs(60);
 
@@ -34,8 +36,6 @@ pub struct Cache {
     /// The directory of this format version's results. `None` when they are not read or written.
     store: Option<PathBuf>,
     limit: u64,
-    /// The size of the entries written since the last `trim`.
-    bytes_written: AtomicU64,
     write_error: OnceLock<String>,
 }
 
@@ -71,7 +71,6 @@ impl Cache {
             root: root.to_owned(),
             store: Some(root.join("store").join(format!("v{FORMAT_VERSION}"))),
             limit: DEFAULT_LIMIT,
-            bytes_written: AtomicU64::new(0),
             write_error: OnceLock::new(),
         }
     }
@@ -173,45 +172,48 @@ impl Cache {
         key: Digest,
         fill: impl FnOnce(&mut fs_err::File) -> io::Result<()>,
     ) {
-        let Some(path) = self.entry_path(kind, key) else {
+        let (Some(store), Some(path)) = (&self.store, self.entry_path(kind, key)) else {
             return;
         };
         let result = AtomicFile::create(&path).and_then(|mut pending| {
             fill(pending.file())?;
-            let size = pending.file().metadata()?.len();
-            self.bytes_written.fetch_add(size, Ordering::Relaxed);
+            self.make_room(store, pending.file().metadata()?.len())?;
             pending.commit()
         });
-        if let Err(error) = result {
+        // Eviction, or `xbuild cache clean`, may take the file or its directory away at any time.
+        let was_removed = |error: &io::Error| {
+            let kinds = [io::ErrorKind::NotFound, io::ErrorKind::AlreadyExists];
+            kinds.contains(&error.kind()) && self.results_dir().is_dir()
+        };
+        if let Some(error) = result.err().filter(|error| !was_removed(error)) {
             self.write_error.get_or_init(|| error.to_string());
         }
     }
 
-    /// Evicts the entries used longest ago, if the limit is passed. A running total, kept in the
-    /// file `size`, spares most runs the walk over all entries.
-    pub fn trim(&self) {
-        let written = self.bytes_written.swap(0, Ordering::Relaxed);
-        let Some(store) = &self.store else {
-            return;
-        };
-        if written == 0 {
-            return;
-        }
+    /// Adds a pending entry to the running total, and evicts if that passes the limit. Each entry is
+    /// counted before it appears, so the limit holds however a run ends.
+    fn make_room(&self, store: &Path, size: u64) -> io::Result<()> {
+        let mut file = fs_err::OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(store.join(TOTAL_FILE))?;
+        file.file().lock()?;
 
-        // The lock on the new total also makes concurrent runs trim in turn.
-        let total_path = store.join("size");
-        let Ok(mut new_total) = AtomicFile::create(&total_path) else {
-            return;
-        };
-        let estimate = std::fs::read_to_string(&total_path)
-            .ok()
-            .and_then(|text| text.parse::<u64>().ok())
-            .map(|earlier| earlier.saturating_add(written));
-        let total = match estimate {
-            Some(total) if total <= self.limit => total,
+        let mut text = Vec::new();
+        file.read_to_end(&mut text)?;
+        let earlier = String::from_utf8_lossy(&text).parse::<u64>();
+        let total = match earlier.map(|it| it.saturating_add(size)) {
+            Ok(total) if total <= self.limit => total,
             _ => self.evict(store),
         };
-        let _ = write!(new_total.file(), "{total}").and_then(|()| new_total.commit());
+        // With a fixed width, one write replaces the old total.
+        let digits = format!("{total:020}");
+        if text.len() > digits.len() {
+            file.set_len(0)?;
+        }
+        file.file().write_all_at(digits.as_bytes(), 0)
     }
 
     /// Measures the results and, if they exceed the limit, removes the oldest until a fifth of it
@@ -233,7 +235,7 @@ impl Cache {
         total
     }
 
-    /// The entries of every format version. The files directly in `store` are the running total's.
+    /// The entries of every format version. The file directly in `store` is the running total.
     fn stored_files(&self, store: &Path) -> Vec<StoredFile> {
         let mut files = Vec::new();
         for entry in WalkDir::new(self.results_dir()).into_iter().flatten() {
@@ -305,7 +307,7 @@ mod tests {
     }
 
     #[test]
-    fn trimming_evicts_the_oldest_first() {
+    fn a_write_past_the_limit_evicts_the_oldest_first() {
         let dir = tempfile::tempdir().unwrap();
         let cache = Cache {
             limit: 2500,
@@ -319,7 +321,6 @@ mod tests {
             file.set_modified(SystemTime::now() - Duration::from_secs(age))
                 .unwrap();
         }
-        cache.trim();
         assert_eq!(
             blobs.map(|blob| cache.open_blob(Digest::of(blob)).is_some()),
             [false, true, true]

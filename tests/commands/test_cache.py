@@ -1,6 +1,10 @@
 """`xbuild cache`."""
 
-from support.projects import write_files
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+from support import calc
+from support.projects import DEMO_FILES, DEMO_MANIFEST, write_files
 
 
 def fill(cache):
@@ -33,3 +37,27 @@ def test_clean_spares_the_users_files_in_a_shared_directory(xbuild):
     write_files(xbuild.cache, own | {"store/v1/blobs/a/abc": "cached"})
     assert "kept" in xbuild("cache", "clean").stderr
     assert {str(path.relative_to(xbuild.cache)) for path in xbuild.cache.rglob("*") if path.is_file()} == set(own)
+
+
+def test_clean_works_while_builds_write(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", {f"native/more{n}.c": f"int more{n};" for n in range(40)})
+    with ThreadPoolExecutor() as pool:
+        build = pool.submit(xbuild, "wheel", project)
+        while not build.done():
+            xbuild("cache", "clean")
+    assert "warning" not in build.result().stderr
+
+
+def test_the_limit_holds_for_builds_that_never_finish(xbuild, tmp_path):
+    ends_the_build = """
+        [[tool.xbuild.command]]
+        run = ["sh", "-c", 'head -c 40000 /dev/urandom > "$0"', "{{ dirs.build }}/noise", "{{ env.ROUND }}"]
+        outputs = ["{{ dirs.build }}/noise"]
+        [[tool.xbuild.command]]
+        run = ["sh", "-c", "kill -TERM $PPID; sleep 60", "{{ dirs.build }}/noise"]
+        outputs = ["{{ dirs.build }}/never"]
+    """
+    project = write_files(tmp_path / "demo", DEMO_FILES | {"pyproject.toml": DEMO_MANIFEST + ends_the_build})
+    for number in range(6):
+        xbuild("build", project, env={"XBUILD_CACHE_SIZE": "100K", "ROUND": number}, status=-signal.SIGTERM)
+    assert 40000 < xbuild("cache", "size", "--json").json["results"] <= 101 * 1024
