@@ -1,7 +1,10 @@
 """`pip install -e`: live Python sources, with native parts that `xbuild build` refreshes."""
 
 import hashlib
+import json
 import shutil
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -64,20 +67,66 @@ def test_a_build_keeps_the_installs_variant_unless_told_otherwise(xbuild, instal
     assert venv.run(ANSWER) == "103"
 
 
-def test_an_install_from_before_a_change_of_format_keeps_its_variant(xbuild, install, tmp_path, venv):
+def test_an_install_that_version_0_2_0_made_keeps_working_and_keeps_its_variant(xbuild, tmp_path, venv):
     manifest = 'defines = { LEFT = "{{ 10 if extra else 0 }}" }\n[tool.xbuild.features]\nextra = {}'
     project = calc.create(tmp_path / "calc", {"include/left.h": ""}, manifest)
-    install(project)
-    (record,) = project.glob("build/xbuild/editable/*.variant")
-    of_format_1 = (
+    abi = "cp" + sysconfig.get_config_var("py_version_nodot")
+    tree = project / "build/xbuild/editable" / abi
+    record = (
         b'{"toolkit":null,"cuda_archs":null,"features":[{"name":"cuda","is_on":false,"variable":null},'
         b'{"name":"extra","is_on":true,"variable":null}],"debug":false,"label":"Auto"}'
     )
-    record.write_bytes(hashlib.sha256(of_format_1).digest() + of_format_1)
-    (stamp,) = project.glob("build/xbuild/*-editable/format")
-    stamp.write_text("1")
-    xbuild("build", project)
+    stored = {
+        f"editable/{abi}.variant": hashlib.sha256(record).digest() + record,
+        f"editable/{abi}/.neighbours": "",
+        f"{abi}-cpu-editable/format": "2",
+        f"{abi}-cpu-editable/lock": "",
+    }
+    projects.write_files(project / "build/xbuild", stored)
+    (tree / "calc").mkdir()
+    (tree / "calc/__init__.py").symlink_to(project / "calc/__init__.py")
+    module = tree / f"calc/_core{sysconfig.get_config_var('EXT_SUFFIX')}"
+    includes = ["-Iinclude", f"-I{sysconfig.get_path('include')}"]
+    run("gcc", "-shared", "-fPIC", "-DLEFT=10", *includes, *project.glob("native/*.c"), "-o", module, cwd=project)
+    hook = (Path(__file__).parent / "stored/editable-hook-0.2.0.txt").read_text()
+    call = f"install({json.dumps(str(tree))}, {json.dumps({'calc': str(project / 'calc')})})"
+    installed = {"_calc_editable.py": f"{hook}\n\n{call}\n", "_calc_editable.pth": f"{tree}\nimport _calc_editable\n"}
+    projects.write_files(venv.site_packages, installed)
     assert venv.run(ANSWER) == "12"
+
+    projects.edit(project / "include/sub/right.h", "2", "3")
+    assert "Building the variant of the editable install" in xbuild("build", project).stderr
+    projects.write_files(project, {"calc/later.py": "from ._core import answer\n"})
+    assert venv.run("import calc.later; print(calc.later.answer())") == "13"
+
+
+def test_modules_that_come_and_go_between_builds_are_like_the_others(install, tmp_path, venv):
+    project = calc.create(tmp_path / "calc", {"calc/old.py": ""})
+    install(project)
+    (project / "calc/old.py").unlink()
+    finds_binary = "import pathlib\nbuilt = len(list(pathlib.Path(__file__).parent.glob('*.so')))\n"
+    projects.write_files(project, {"calc/new.py": finds_binary, "calc/sub/__init__.py": "", "calc/_x.abi3.so": ""})
+    code = """
+        import pathlib, pkgutil, sys, calc
+        print(*(module.name for module in pkgutil.iter_modules(calc.__path__)))
+        import calc.new
+        pathlib.Path(sys.argv[1], "newer.py").write_text(pathlib.Path(calc.new.__file__).read_text())
+        import calc.newer
+        print(calc.new.built, calc.newer.built)
+    """
+    assert venv.run(code, project / "calc").splitlines() == ["_core new sub", "1 1"]
+
+
+@pytest.mark.parametrize("mode", ["importlib", "prepend"])
+def test_pytest_runs_tests_inside_the_package(install, tmp_path, venv, mode):
+    test = "from .. import answer\ndef test_answer():\n    assert answer() == 42\n"
+    project = calc.create(tmp_path / "calc", {"calc/tests/__init__.py": "", "calc/tests/test_it.py": test})
+    (project / "src").mkdir()
+    (project / "calc").rename(project / "src/calc")
+    install(project)
+    env = {"PYTHONPATH": installs.site_packages(installs.tools_env())}
+    result = run(venv.python, "-m", "pytest", f"--import-mode={mode}", "src/calc", cwd=project, env=env)
+    assert "1 passed" in result.stdout
 
 
 def test_a_build_for_another_python_says_that_it_refreshes_nothing(xbuild, install, tmp_path):

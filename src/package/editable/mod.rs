@@ -4,7 +4,8 @@
 //! The tree holds what was built, among links to the sources. So a module finds a library beside
 //! its own `__file__`, `$ORIGIN` means what it does in the wheel, and nothing is written into the
 //! source tree. `layout` decides what the tree holds, and `sync` makes it so. `neighbours` lists
-//! the other installed packages that binaries reach through `$ORIGIN`, for the hook to link.
+//! the other installed packages that binaries reach through `$ORIGIN`, for the hook to link. The
+//! hook also links the sources that are newer than the last build.
 //!
 //! `hook.py` is copied into each install, so any edit to it changes the bytes of editable wheels.
 
@@ -19,7 +20,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use self::layout::TreeLayout;
-use super::tree::{utf8_file_name, utf8_part};
+use super::tree::{leftover_patterns, utf8_file_name, utf8_part};
 use super::{Member, Members};
 use crate::spec::name::Name;
 use crate::sys::atomic::AtomicFile;
@@ -43,7 +44,8 @@ impl Editable<'_> {
         let tree = utf8_part(self.tree, self.tree)?;
         let module = format!("_{}_editable", name.escaped());
         // JSON's strings and objects are Python's too.
-        let call = format!("install({}, {})", json!(tree), json!(sources));
+        let arguments = [json!(tree), json!(sources), json!(leftover_patterns())];
+        let call = format!("install({})", arguments.map(|it| it.to_string()).join(", "));
         let code = format!("{}\n\n{call}\n", include_str!("hook.py"));
         let path_file = format!("{tree}\nimport {module}\n");
         Ok([

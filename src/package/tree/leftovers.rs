@@ -14,6 +14,7 @@ const TOOL_FILE_NAMES: [&str; 11] = [
     ".tox",
 ];
 const TOOL_FILE_SUFFIXES: [&str; 3] = [".pyc", ".pyo", ".egg-info"];
+const OBJECT_SUFFIXES: [&str; 2] = [".o", ".pyd"];
 const EMACS_LOCK_PREFIX: &str = ".#";
 /// How the tag begins in the name of an extension module, such as `_core.abi3.so`.
 const ABI_TAG_PREFIXES: [&str; 3] = ["cpython-", "abi3", "pypy"];
@@ -28,7 +29,17 @@ pub fn is_tool_state(name: &str) -> bool {
 
 /// Whether `path` names an object file, or an extension module that another tool built in place.
 pub fn is_build_product(path: &str) -> bool {
-    path.ends_with(".o") || path.ends_with(".pyd") || is_tagged_extension_module(path)
+    OBJECT_SUFFIXES.iter().any(|end| path.ends_with(end)) || is_tagged_extension_module(path)
+}
+
+/// Patterns for Python's `fnmatch` that cover [`is_tool_state`] and [`is_build_product`].
+pub fn leftover_patterns() -> Vec<String> {
+    let mut patterns = Vec::from(TOOL_FILE_NAMES.map(str::to_owned));
+    let suffixes = TOOL_FILE_SUFFIXES.iter().chain(&OBJECT_SUFFIXES);
+    patterns.extend(suffixes.map(|end| format!("*{end}")));
+    patterns.push(format!("{EMACS_LOCK_PREFIX}*"));
+    patterns.extend(ABI_TAG_PREFIXES.map(|start| format!("*.{start}*.so")));
+    patterns
 }
 
 fn is_tagged_extension_module(path: &str) -> bool {

@@ -14,7 +14,7 @@ use walkdir::{DirEntry, WalkDir};
 
 pub(super) use self::directory_set::DirectorySet;
 pub use self::leftovers::is_build_product;
-pub(super) use self::leftovers::is_tool_state;
+pub(super) use self::leftovers::{is_tool_state, leftover_patterns};
 use super::{Member, MemberContent, merge_library_chains};
 use crate::sys::error::{failure, usage};
 use crate::sys::paths::member_path;
