@@ -1,5 +1,8 @@
 //! Finds the files that a manifest's paths and globs name.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -54,6 +57,8 @@ pub struct PathResolver<'a> {
     pub files: &'a dyn ProjectFiles,
     /// The files that the build will write. Patterns match them as if they existed already.
     pub build_outputs: Vec<PathBuf>,
+    /// What `Settings::above_project` will hold.
+    above_project: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl<'a> PathResolver<'a> {
@@ -63,11 +68,35 @@ impl<'a> PathResolver<'a> {
             root,
             files,
             build_outputs: Vec::new(),
+            above_project: RefCell::default(),
         }
     }
 
     pub fn absolute(&self, written: &str) -> PathBuf {
-        normalize(&self.root.join(written))
+        let joined = self.root.join(written);
+        let path = normalize(&joined);
+        if joined.starts_with(self.root) && !path.starts_with(self.root) {
+            self.above_project.borrow_mut().insert(self.top_of(&path));
+        }
+        path
+    }
+
+    /// The start of `path`, up to its first name that is not on the way to the project. A wildcard
+    /// in that name could stand for any entry of the directory before it.
+    fn top_of(&self, path: &Path) -> PathBuf {
+        let mut top = PathBuf::new();
+        for name in path.iter().take_while(|name| !has_wildcard(name)) {
+            top.push(name);
+            if !self.root.starts_with(&top) {
+                break;
+            }
+        }
+        top
+    }
+
+    /// The places outside the project that the paths so far have reached by way of `..`.
+    pub fn above_project(&self) -> Vec<PathBuf> {
+        self.above_project.borrow().iter().cloned().collect()
     }
 
     /// What is at `path` now, or will be once the build has written its outputs.
@@ -120,8 +149,7 @@ impl<'a> PathResolver<'a> {
         let mut base = PathBuf::new();
         for component in &path {
             let next = base.join(component);
-            let has_wildcard = component.to_string_lossy().contains(['*', '?', '[']);
-            if has_wildcard && !self.exists(&next) {
+            if has_wildcard(component) && !self.exists(&next) {
                 let rest = path.strip_prefix(&base)?.to_string_lossy();
                 return Ok(PathPattern::glob_below(
                     &base,
@@ -239,4 +267,8 @@ impl<'a> PathResolver<'a> {
             )
         }
     }
+}
+
+fn has_wildcard(name: &OsStr) -> bool {
+    name.to_string_lossy().contains(['*', '?', '['])
 }

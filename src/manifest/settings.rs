@@ -54,6 +54,9 @@ pub struct Settings {
     pub build_number: Option<String>,
     /// Package directories and `.py` files. Each lands in the wheel's root under its file name.
     pub packages: Vec<PathBuf>,
+    /// What the manifest reaches by way of `..`, and so moves with the project: `/repo/cpp` for
+    /// `../cpp/src/*.c` in `/repo/python`.
+    pub above_project: Vec<PathBuf>,
     /// What to leave out of packages, of directories in `files` and of what CMake installs, by path
     /// in the wheel.
     pub exclude: IgnoreList,

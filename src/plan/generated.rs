@@ -95,7 +95,9 @@ impl Planner<'_> {
         dirs.extend(sources.iter().filter_map(|source| source.path.parent()));
 
         let mut dirs = unique(dirs);
-        dirs.retain(|dir| self.roots.portable(dir).starts_with(SOURCE));
+        dirs.retain(|dir| {
+            dir.starts_with(&self.roots.source) && self.roots.portable(dir).starts_with(SOURCE)
+        });
         dirs
     }
 }

@@ -11,6 +11,7 @@
 //! [`ProjectFiles`]. Only `link` opens files itself, to look at the libraries that a link names.
 
 mod build_target;
+mod checkout;
 mod command_builder;
 mod compile;
 pub mod compiler_cache;
@@ -207,7 +208,11 @@ fn roots_of(inputs: &PlanInputs) -> Roots {
     for (index, dir) in python.site_dirs.paths().enumerate() {
         roots = roots.with(&format!("<cross-site{index}>"), dir);
     }
-    roots.with("<python>", &python.prefix)
+    roots = roots.with("<python>", &python.prefix);
+    for part in checkout::parts_above_project(inputs) {
+        roots = roots.with_part_of_checkout(&part);
+    }
+    roots
 }
 
 impl Planner<'_> {
@@ -302,6 +307,9 @@ impl Planner<'_> {
     fn intermediate_path(&self, dir: &str, owner: &str, source: &Path) -> PathBuf {
         let portable = self.roots.portable(source);
         let below = match portable.strip_prefix("<source>/") {
+            Some(above) if Roots::is_above_project(&portable) => {
+                format!("_/{}", above.replace("../", "__/"))
+            }
             Some(in_project) => in_project.to_owned(),
             None => format!("_/{}", portable.replace(['<', '>'], "")),
         };

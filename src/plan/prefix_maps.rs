@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::command_builder::CommandBuilder;
-use super::{Planner, Step};
+use super::{Planner, Roots, Step};
 use crate::detect::Compiler;
 
 /// The kind of compile that prefix maps are for. Each learns the project's root in other ways.
@@ -74,6 +74,11 @@ impl Planner<'_> {
         for (name, root) in self.roots.iter().rev() {
             if root == self.roots.source {
                 maps.extend(self.project_root_maps(step, user));
+            } else if Roots::is_above_project(name) {
+                // These too are named by relative paths, except in precompiled headers.
+                if user == MapsFor::AbsoluteHeaders {
+                    maps.push(format!("{}/={}/", root.display(), self.roots.spell(root)));
+                }
             } else if source.starts_with(root) || searches_below(step, root) {
                 let replacement = name.trim_matches(['<', '>']);
                 maps.push(format!("{}={replacement}", self.roots.spell(root)));

@@ -3,10 +3,15 @@
 //! Such a directory is a *root*. A *portable path* begins with a root's name, as `<source>/a.cc`
 //! does, or is absolute if it lies under none. Cache keys and stored results hold portable paths,
 //! so a fresh clone, a new virtual environment or another Python finds what an earlier build made.
+//!
+//! The parts of a monorepo that lie outside the project are roots too. Each is named by the way to it,
+//! as `<source>/../cpp`, and commands reach it by that relative path.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::sys::paths::relative;
 
 /// The name of the project's root directory.
 pub const SOURCE: &str = "<source>";
@@ -46,6 +51,18 @@ impl Roots {
         self
     }
 
+    /// Adds a root that lies outside the project and moves with it.
+    pub fn with_part_of_checkout(self, path: &Path) -> Self {
+        let name = format!("{SOURCE}/{}", relative(&self.source, path).display());
+        self.with(&name, path)
+    }
+
+    /// Whether a portable path, or the name of a root, leads out of the project by way of `..`.
+    pub fn is_above_project(name: &str) -> bool {
+        name.strip_prefix(SOURCE)
+            .is_some_and(|rest| rest == "/.." || rest.starts_with("/../"))
+    }
+
     /// The name and the path of each root, deepest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Path)> {
         self.named
@@ -76,8 +93,16 @@ impl Roots {
         if !portable.starts_with('<') {
             return Some(portable.into());
         }
-        let (name, rest) = portable.split_once('/').unwrap_or((portable, ""));
-        Some(self.get(name)?.join(rest))
+        // The name of a part of the checkout starts with the project's, so the longest one counts.
+        let candidates = self.iter().filter_map(|(name, root)| {
+            let rest = portable.strip_prefix(name)?;
+            Some((
+                root,
+                rest.strip_prefix('/').or(rest.is_empty().then_some(""))?,
+            ))
+        });
+        let (root, rest) = candidates.min_by_key(|(_, rest)| rest.len())?;
+        Some(root.join(rest))
     }
 
     /// Text with every root in it replaced by its name.
@@ -87,13 +112,18 @@ impl Roots {
         })
     }
 
-    /// A path as commands and messages give it: relative where it is inside the project.
+    /// A path as commands and messages give it: relative where it moves with the project.
     pub fn spell(&self, path: &Path) -> String {
         match path.strip_prefix(&self.source).map(Path::to_string_lossy) {
             Ok(inside) if inside.is_empty() => ".".to_owned(),
             Ok(inside) if inside.starts_with(['-', '@']) => format!("./{inside}"),
             Ok(inside) => inside.into_owned(),
-            Err(_) => path.display().to_string(),
+            Err(_) => match self.portable(path) {
+                portable if Self::is_above_project(&portable) => {
+                    portable[SOURCE.len() + 1..].to_owned()
+                }
+                _ => path.display().to_string(),
+            },
         }
     }
 
@@ -122,6 +152,17 @@ mod tests {
             assert_eq!(roots.resolve(portable).unwrap(), Path::new(path));
         }
         assert_eq!(roots.resolve("<cuda>/a.h"), None);
+    }
+
+    #[test]
+    fn a_part_of_the_checkout_is_named_by_the_way_to_it() {
+        let roots = Roots::new(Path::new("/r/a/p"), Path::new("/r/out"))
+            .with_part_of_checkout(Path::new("/r"));
+        let source = Path::new("/r/cpp/x.c");
+        assert_eq!(roots.portable(source), "<source>/../../cpp/x.c");
+        assert_eq!(roots.resolve("<source>/../../cpp/x.c").unwrap(), source);
+        assert_eq!(roots.spell(source), "../../cpp/x.c");
+        assert_eq!(roots.spell(Path::new("/r/out/x.o")), "/r/out/x.o");
     }
 
     #[test]

@@ -241,3 +241,22 @@ def test_a_build_directory_of_another_format_is_rebuilt(xbuild, project):
     write_files(variant["build_dir"], {"format": "0", "leftover": ""})
     assert {step["outcome"] for step in xbuild("build", project, "--json").json["steps"]} == {"cached"}
     assert not os.path.exists(f"{variant['build_dir']}/leftover")
+
+
+def test_a_static_library_of_lto_objects_has_the_same_bytes_in_every_clean_build(xbuild, tmp_path, venv):
+    library = """
+        uses = ["part"]
+        [[tool.xbuild.library]]
+        name = "part"
+        kind = "static"
+        dest = "calc"
+        sources = ["part.c"]
+        cflags = ["-flto"]
+    """
+    files = {"part.c": "int part(void) { return 7; }", "include/left.h": "int part(void);\n#define LEFT part()\n"}
+    one, two = (
+        xbuild.wheel(calc.create(tmp_path / name, files, library), "--no-cache") for name in ["one", "deeper/two"]
+    )
+    assert b".gnu.lto_" in wheels.read(one, "calc/libpart.a")
+    assert one.read_bytes() == two.read_bytes()
+    assert calc.answer(venv, one) == 9

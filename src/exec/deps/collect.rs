@@ -10,7 +10,7 @@ use super::reported::{ReadFiles, identify, locate, reported_files};
 use super::search::{self, NameSet};
 use super::{DepsTracker, DiscoveredDeps};
 use crate::exec::graph::StepNode;
-use crate::plan::{Discovery, FileQueries, ImplicitInputs, ScanRequest, Step};
+use crate::plan::{Discovery, FileQueries, ImplicitInputs, Roots, ScanRequest, Step};
 use crate::sys::digest::Digest;
 
 /// Discovered dependencies, with what it takes to tell whether they can be trusted.
@@ -93,18 +93,22 @@ fn lookup_names(step: &Step, file: &Path) -> Vec<String> {
     below.map(|name| name.display().to_string()).collect()
 }
 
-/// The directories that the command searches because it read a file of the project in them.
+/// The directories that the command searches because it read a file of the checkout in them.
 fn implicit_search_dirs(node: &StepNode, read: &ReadFiles) -> Vec<String> {
     let StepNode { step, roots, .. } = node;
     if step.search.is_empty() {
         return Vec::new();
     }
     let dirs: BTreeSet<_> = read
-        .keys()
-        .chain(&step.inputs)
-        .filter(|file| file.starts_with(&roots.source) || file.starts_with(&roots.build))
-        .filter_map(|file| file.parent())
-        .map(|dir| roots.portable(dir))
+        .iter()
+        .filter(|(file, portable)| {
+            file.starts_with(&roots.source)
+                || file.starts_with(&roots.build)
+                || Roots::is_above_project(portable)
+        })
+        .map(|(_, portable)| portable.clone())
+        .chain(step.inputs.iter().map(|file| roots.portable(file)))
+        .filter_map(|file| Some(file.rsplit_once('/')?.0.to_owned()))
         .collect();
     dirs.into_iter().collect()
 }

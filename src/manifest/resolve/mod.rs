@@ -117,6 +117,8 @@ pub fn settings(
         test: test_table::read(evaluator.read_root(&["test"])?.test)?,
         warnings: metadata.warnings.into_iter().chain(base.warning).collect(),
         notes,
+        // This comes last, when every path has been resolved.
+        above_project: paths.above_project(),
     };
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;

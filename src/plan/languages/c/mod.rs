@@ -6,6 +6,7 @@
 
 mod duplicates;
 mod invocation;
+mod lto;
 mod precompile;
 mod scanner;
 
@@ -103,6 +104,7 @@ fn add_step(
         maps_for,
         str::to_owned,
     );
+    lto::make_reproducible(&mut builder, planner, context, &compiler, &source.path);
     // Plain assembly is not preprocessed, so there is no list of headers.
     if source.path.extension().is_none_or(|it| it != "s") {
         builder.depfile(with_suffix(&object, ".d"));

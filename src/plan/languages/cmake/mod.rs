@@ -293,7 +293,7 @@ impl Planner<'_> {
             format!(
                 "-ffile-prefix-map={}={}",
                 root.display(),
-                name.trim_matches(['<', '>'])
+                name.replace(['<', '>'], "")
             )
         };
         Ok(self.roots.iter().rev().map(flag).collect())
