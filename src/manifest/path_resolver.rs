@@ -15,6 +15,7 @@ use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::paths::normalize;
 
 /// A path, or a glob below a directory.
+#[derive(Debug, Clone)]
 pub struct PathPattern {
     /// The absolute path up to the first component with a wildcard.
     base: PathBuf,
@@ -28,6 +29,35 @@ impl PathPattern {
             base: base.to_owned(),
             glob: Some(glob),
         }
+    }
+
+    pub fn spelled_out(path: &Path) -> Self {
+        Self {
+            base: path.to_owned(),
+            glob: None,
+        }
+    }
+
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
+    pub fn glob(&self) -> Option<&Glob> {
+        self.glob.as_ref()
+    }
+
+    /// Whether some file is likely to be covered by both patterns. Two globs are compared by a sample
+    /// of each, and a glob that descends without limit may reach any directory below its base.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let reaches = |a: &Self, b: &Self| {
+            let text = a.glob.as_ref().map(Glob::as_str);
+            let sample = a
+                .base
+                .join(text.unwrap_or_default().replace(['*', '?'], "x"));
+            let descends = text.is_some_and(|it| it.contains('/'));
+            b.matches(&sample) || (descends && b.glob.is_none() && b.base.starts_with(&a.base))
+        };
+        reaches(self, other) || reaches(other, self)
     }
 
     /// Whether the pattern covers `path`. A directory that is spelled out covers all that is in it.
@@ -57,6 +87,8 @@ pub struct PathResolver<'a> {
     pub files: &'a dyn ProjectFiles,
     /// The files that the build will write. Patterns match them as if they existed already.
     pub build_outputs: Vec<PathBuf>,
+    /// The directories and globs among the outputs of commands, whose files are not known yet.
+    pub unlisted_outputs: Vec<PathPattern>,
     /// What `Settings::above_project` will hold.
     above_project: RefCell<BTreeSet<PathBuf>>,
 }
@@ -68,6 +100,7 @@ impl<'a> PathResolver<'a> {
             root,
             files,
             build_outputs: Vec::new(),
+            unlisted_outputs: Vec::new(),
             above_project: RefCell::default(),
         }
     }
@@ -105,8 +138,35 @@ impl<'a> PathResolver<'a> {
         match outputs.find(|output| output.starts_with(path)) {
             Some(output) if output == path => Some(FileKind::File),
             Some(_) => Some(FileKind::Directory),
+            None if self.holds_unlisted_outputs(path) => Some(FileKind::Directory),
+            None if !path.file_name().is_some_and(has_wildcard) && self.may_be_written(path) => {
+                Some(FileKind::File)
+            }
             None => self.files.kind(path),
         }
+    }
+
+    pub fn holds_unlisted_outputs(&self, dir: &Path) -> bool {
+        self.unlisted_outputs
+            .iter()
+            .any(|it| it.base.starts_with(dir))
+    }
+
+    /// Whether `path` matches an unlisted output, or lies below an output that must be a directory then.
+    fn may_be_written(&self, path: &Path) -> bool {
+        self.unlisted_outputs.iter().any(|it| it.matches(path))
+            || self.build_outputs.iter().any(|it| path.starts_with(it))
+    }
+
+    /// Whether `pattern` is a glob whose matches are not known until a command has run.
+    pub fn needs_unlisted_outputs(&self, pattern: &PathPattern) -> bool {
+        pattern.glob.is_some()
+            && !self.root.starts_with(&pattern.base)
+            && (self.unlisted_outputs.iter().any(|it| it.overlaps(pattern))
+                || self
+                    .build_outputs
+                    .iter()
+                    .any(|it| pattern.base.starts_with(it)))
     }
 
     pub fn exists(&self, path: &Path) -> bool {
@@ -193,6 +253,12 @@ impl<'a> PathResolver<'a> {
             }
 
             let pattern = self.pattern(written, written)?;
+            if self.needs_unlisted_outputs(&pattern) {
+                return Err(written.error(
+                    format!("the files of `{written}` are not known until a command has run"),
+                    "name each file here, or each in the command's `outputs`",
+                ));
+            }
             for path in self.at_least_one_match(&pattern, written, hint)? {
                 selected.entry(path.clone()).or_insert(PathMatch {
                     path: written.place.holding(path),

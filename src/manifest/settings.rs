@@ -385,6 +385,8 @@ pub enum Scheme {
 pub struct FileMapping {
     /// A file or directory that exists, or that a command, header or template will write.
     pub from: Located<PathBuf>,
+    /// Chooses the files of that directory, once a command has written them.
+    pub glob: Option<Glob>,
     /// The directory that gets the file, or the directory's contents.
     pub dest: String,
 }
@@ -396,6 +398,14 @@ pub struct CustomCommand {
     /// The program, then its arguments. It runs in the project's directory.
     pub run: Vec<String>,
     pub inputs: Vec<PathBuf>,
-    /// The files that the command writes: at least one, all under `dirs.build` or `dirs.generated`.
+    /// The outputs of other commands that it names.
+    pub after: Vec<PathBuf>,
+    /// The names of its outputs, for messages.
+    pub description: String,
+    /// The paths that the command writes, all under `dirs.build` or `dirs.generated`.
     pub outputs: Vec<PathBuf>,
+    /// The directories that it fills, and for each glob an empty one that other steps wait for.
+    pub output_dirs: Vec<PathBuf>,
+    /// The directories in which its globs start. Others may write there too.
+    pub glob_dirs: Vec<PathBuf>,
 }

@@ -152,11 +152,12 @@ impl<'a> Grid<'a> {
         self.context.fingerprints.load(&dir.fingerprints_file());
 
         let texts = plan.texts.iter().map(|(path, _)| path.as_path());
-        dir.remove_leftovers(
-            &plan.graph,
-            texts,
-            &[&dirs.generated, &dirs.build.join(PRECOMPILED_DIR)],
-        )?;
+        let precompiled = dirs.build.join(PRECOMPILED_DIR);
+        let commands = planned.settings.commands.iter();
+        let of_globs = commands.flat_map(|command| &command.glob_dirs);
+        let swept = [&dirs.generated, &precompiled].into_iter().chain(of_globs);
+        let swept: Vec<_> = swept.map(|dir| dir.as_path()).collect();
+        dir.remove_leftovers(&plan.graph, texts, &swept)?;
         for (path, text) in &plan.texts {
             atomic::write_if_changed(path, text)?;
         }

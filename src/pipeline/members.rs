@@ -3,6 +3,8 @@
 
 use std::io::Read;
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 
 use super::{Grid, Variant};
@@ -13,6 +15,7 @@ use crate::package::{Member, MemberContent, Members, merge_library_chains};
 use crate::plan::{Artifact, DATA_DIR, DIST_INFO_DIR, Role};
 use crate::repair::BuiltMembers;
 use crate::spec::wheel_name::release_stem;
+use crate::sys::glob::{self, Wildcards};
 use crate::sys::paths::member_path;
 
 impl Grid<'_> {
@@ -112,8 +115,20 @@ fn entry_members(
         exclusions.is_excluded = &|_| false;
     }
     let dest = member_path(&scheme_dir(scheme, stem), &entry.dest);
-    let members = prebuilt_files(&entry.from, &dest, exclusions)
+    let mut members = prebuilt_files(&entry.from, &dest, exclusions)
         .with_context(|| entry.from.place.to_string())?;
+    if let Some(pattern) = &entry.glob {
+        members.retain(|member| {
+            let below = Path::new(&member.path).strip_prefix(&dest);
+            below.is_ok_and(|it| glob::matches(pattern, it, Wildcards::SkipHidden))
+        });
+        if members.is_empty() {
+            return Err(entry.from.error(
+                format!("no command wrote a file that matches `{pattern}`"),
+                "correct the glob, or the command",
+            ));
+        }
+    }
 
     if scheme == Scheme::Scripts {
         members.into_iter().map(as_script).collect()

@@ -1,27 +1,37 @@
 //! `command` tables.
+//!
+//! An output is a path, a directory or a glob. The files of the last two are *unlisted*: they are not
+//! known until the command has run, so other tables can name them but not search them.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use crate::manifest::inputs::Dirs;
-use crate::manifest::path_resolver::PathResolver;
+use crate::manifest::path_resolver::{PathPattern, PathResolver};
+use crate::manifest::patterns::compile_glob;
 use crate::manifest::place::Located;
 use crate::manifest::settings::CustomCommand;
 use crate::manifest::tables::CommandTable;
 use crate::manifest::values::required;
+use crate::sys::digest::Digest;
+use crate::sys::paths::normalize;
 
-/// The absolute paths of the command's outputs, checked to be in the build's own directories.
-pub fn outputs(
-    table: &CommandTable,
-    paths: &PathResolver,
-    dirs: &Dirs,
-) -> Result<Vec<Located<PathBuf>>> {
+/// One entry of a command's `outputs`.
+pub struct Output {
+    pub pattern: PathPattern,
+    /// The path by which other steps wait for it. For a glob, that is an empty directory.
+    pub path: Located<PathBuf>,
+    pub is_unlisted: bool,
+}
+
+/// The command's outputs, checked to be in the build's own directories.
+pub fn outputs(table: &CommandTable, paths: &PathResolver, dirs: &Dirs) -> Result<Vec<Output>> {
     required(table.outputs.first(), &table.place, "outputs")?;
     let mut outputs = Vec::new();
     for written in &table.outputs {
-        let path = paths.absolute(written);
-        if !is_inside(&path, dirs) {
+        let mut path = paths.absolute(written);
+        let Some(inside) = inside_build(&path, dirs).map(Path::to_owned) else {
             let name = path.file_name().unwrap_or_default().display();
             return Err(written.error(
                 format!("`{written}` is not a file in the build directory"),
@@ -30,48 +40,126 @@ pub fn outputs(
                      so that the source tree stays clean"
                 ),
             ));
-        }
-        outputs.push(written.place.holding(path));
+        };
+
+        // `?` and `[` alone make no glob, so that such a name goes on meaning its file.
+        let pattern = if inside.to_string_lossy().contains('*') {
+            let literal = inside
+                .iter()
+                .take_while(|it| !it.to_string_lossy().contains('*'))
+                .count();
+            let depth = inside.iter().count() - literal;
+            let base = path.ancestors().nth(depth).unwrap_or(&path).to_owned();
+            if base == dirs.build {
+                return Err(written.error(
+                    format!("`{written}` could match xbuild's own files"),
+                    "write to `dirs.generated`, or to a directory below `dirs.build`",
+                ));
+            }
+            let glob = compile_glob(&path.strip_prefix(&base)?.to_string_lossy(), written)?;
+            let name = Digest::of_value(&inside).to_string();
+            path = dirs.build.join("commands").join(&name[..16]);
+            PathPattern::glob_below(&base, glob)
+        } else {
+            PathPattern::spelled_out(&path)
+        };
+        outputs.push(Output {
+            is_unlisted: written.ends_with('/') || pattern.glob().is_some(),
+            pattern,
+            path: written.place.holding(path),
+        });
     }
     Ok(outputs)
 }
 
-/// Whether `path` is below one of the two directories, and is neither of them.
-fn is_inside(path: &Path, dirs: &Dirs) -> bool {
-    let is_below = path.starts_with(&dirs.generated) || path.starts_with(&dirs.build);
-    is_below && path != dirs.generated && path != dirs.build
+/// `path` from the build directory, if it is below one of the two directories and is neither.
+fn inside_build<'p>(path: &'p Path, dirs: &Dirs) -> Option<&'p Path> {
+    let inside = path.strip_prefix(&dirs.build).ok()?;
+    (path != dirs.generated && path != dirs.build).then_some(inside)
 }
 
-/// Reads tables whose [`outputs`] have been checked.
-pub fn read_all(tables: Vec<CommandTable>, paths: &PathResolver) -> Result<Vec<CustomCommand>> {
-    tables.into_iter().map(|table| read(table, paths)).collect()
+/// Reads the tables, each of which has the list of [`outputs`] at its index.
+pub fn read_all(
+    tables: Vec<CommandTable>,
+    outputs: &[Vec<Output>],
+    paths: &PathResolver,
+) -> Result<Vec<CustomCommand>> {
+    let all: Vec<_> = outputs.iter().flatten().collect();
+    let commands = tables.into_iter().zip(outputs);
+    commands
+        .map(|(table, own)| read(table, own, &all, paths))
+        .collect()
 }
 
-fn read(table: CommandTable, paths: &PathResolver) -> Result<CustomCommand> {
+fn read(
+    table: CommandTable,
+    own: &[Output],
+    of_all_commands: &[&Output],
+    paths: &PathResolver,
+) -> Result<CustomCommand> {
     let program = table.run.first().filter(|program| !program.is_empty());
     required(program, &table.place, "run")?;
+    let is_own = |path: &Path| own.iter().any(|output| output.path.value == path);
 
-    let outputs: Vec<PathBuf> = table
-        .outputs
-        .iter()
-        .map(|output| paths.absolute(output))
-        .collect();
+    // What other commands write need only be waited for, since a command is observed.
+    let mut wanted = Vec::new();
+    let mut listed = Vec::new();
     for input in &table.inputs {
-        if outputs.contains(&paths.absolute(input)) {
+        if is_own(&paths.absolute(input)) {
             return Err(input.error(
                 format!("`{input}` is this command's own output"),
                 "remove it from `inputs`",
             ));
         }
+        if input.starts_with('!') {
+            listed.push(input.clone());
+            continue;
+        }
+        let pattern = paths.pattern(input, input)?;
+        let is_in_build = !paths.root.starts_with(pattern.base());
+        let is_unlisted_dir =
+            pattern.glob().is_none() && paths.holds_unlisted_outputs(pattern.base());
+        if is_in_build && (is_unlisted_dir || paths.needs_unlisted_outputs(&pattern)) {
+            wanted.push(pattern);
+        } else {
+            listed.push(input.clone());
+        }
     }
-
+    let mut inputs = paths.expand_to_files(&listed)?;
+    let is_written = |path: &PathBuf| of_all_commands.iter().any(|it| it.pattern.matches(path));
+    let values = table
+        .run
+        .iter()
+        .filter_map(|word| Some(word.split_once('=')?.1));
+    let arguments = table.run.iter().map(String::as_str).chain(values);
+    let mut named: Vec<_> = inputs.extract_if(.., |input| is_written(input)).collect();
+    named.extend(
+        arguments
+            .map(|word| normalize(&paths.root.join(word)))
+            .filter(is_written),
+    );
     // A glob or a directory may cover the command's own outputs, which is no mistake.
-    let mut inputs = paths.expand_to_files(&table.inputs)?;
-    inputs.retain(|input| !outputs.contains(input));
+    named.retain(|path| !own.iter().any(|output| output.pattern.matches(path)));
+    wanted.extend(named.iter().map(|path| PathPattern::spelled_out(path)));
+
+    let awaited = of_all_commands.iter().filter(|output| {
+        !is_own(&output.path) && wanted.iter().any(|it| it.overlaps(&output.pattern))
+    });
+    let (unlisted, spelled_out): (Vec<_>, Vec<_>) = own.iter().partition(|it| it.is_unlisted);
+    let paths_of = |outputs: &[&Output]| outputs.iter().map(|it| it.path.value.clone()).collect();
+    let globs = unlisted.iter().filter(|it| it.pattern.glob().is_some());
+    let names = table
+        .outputs
+        .iter()
+        .filter_map(|it| Path::new(it.as_str()).file_name()?.to_str());
     Ok(CustomCommand {
+        description: Vec::from_iter(names).join(", "),
         place: table.place,
         run: table.run,
         inputs,
-        outputs,
+        after: paths_of(&Vec::from_iter(awaited.copied())),
+        outputs: paths_of(&spelled_out),
+        output_dirs: paths_of(&unlisted),
+        glob_dirs: globs.map(|it| it.pattern.base().to_owned()).collect(),
     })
 }

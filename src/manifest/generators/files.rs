@@ -24,14 +24,25 @@ fn read(table: FilesTable, paths: &PathResolver) -> Result<FileSet> {
     };
 
     let mut entries = Vec::new();
-    for PathMatch { path, glob_base } in paths.expand(&table.from.0, table.hint.as_deref())? {
+    let mut known_now = Vec::new();
+    for written in &table.from.0 {
+        match later_glob(written, &dest, &table, paths)? {
+            Some(entry) => entries.push(entry),
+            None => known_now.push(written.clone()),
+        }
+    }
+    for PathMatch { path, glob_base } in paths.expand(&known_now, table.hint.as_deref())? {
         if let Some(base) = glob_base {
             entries.push(file_below(path, &base, &dest));
         } else if paths.is_directory(&path) {
             entries.extend(directory_contents(path, &dest, &table, paths)?);
         } else {
             let dest = dest.clone();
-            entries.push(FileMapping { from: path, dest });
+            entries.push(FileMapping {
+                from: path,
+                glob: None,
+                dest,
+            });
         }
     }
     required(entries.first(), &table.place, "from")?;
@@ -40,6 +51,25 @@ fn read(table: FilesTable, paths: &PathResolver) -> Result<FileSet> {
         scheme: table.scheme,
         entries,
     })
+}
+
+/// What ships a glob whose files a command has yet to write, if `written` is one.
+fn later_glob(
+    written: &Located,
+    dest: &str,
+    table: &FilesTable,
+    paths: &PathResolver,
+) -> Result<Option<FileMapping>> {
+    // A `!` takes files out of a list that is known.
+    if table.from.0.iter().any(|pattern| pattern.starts_with('!')) {
+        return Ok(None);
+    }
+    let pattern = paths.pattern(written, written)?;
+    Ok(paths.needs_unlisted_outputs(&pattern).then(|| FileMapping {
+        from: written.place.holding(pattern.base().to_owned()),
+        glob: pattern.glob().cloned(),
+        dest: dest.to_owned(),
+    }))
 }
 
 /// What ships the contents of a directory that `from` spells out.
@@ -64,14 +94,16 @@ fn directory_contents(
         .map(|output| file_below(directory.place.holding(output.clone()), &directory, dest))
         .collect();
     let holds_project = paths.root.starts_with(&directory.value);
-    if !outputs.is_empty() && !holds_project {
+    let is_unlisted = paths.holds_unlisted_outputs(&directory) && !holds_project;
+    if !outputs.is_empty() && !holds_project && !is_unlisted {
         return Ok(outputs);
     }
 
-    if paths
-        .files
-        .glob(&directory, &Glob::new("**/*")?)?
-        .is_empty()
+    if !is_unlisted
+        && paths
+            .files
+            .glob(&directory, &Glob::new("**/*")?)?
+            .is_empty()
     {
         return Err(directory.error(
             format!("{} holds no files", directory.display()),
@@ -80,6 +112,7 @@ fn directory_contents(
     }
     Ok(vec![FileMapping {
         from: directory,
+        glob: None,
         dest: dest.to_owned(),
     }])
 }
@@ -90,6 +123,7 @@ fn file_below(file: Located<PathBuf>, base: &Path, dest: &str) -> FileMapping {
     let dest = Path::new(dest).join(subdirectory.unwrap_or(Path::new("")));
     FileMapping {
         from: file,
+        glob: None,
         dest: dest.to_string_lossy().trim_end_matches('/').to_owned(),
     }
 }

@@ -16,8 +16,6 @@ mod shared_protos;
 mod test_table;
 mod validate;
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 pub use self::sdist::sdist_settings;
@@ -30,7 +28,7 @@ use super::patterns::{ignore_list, symbol_patterns};
 use super::place::Located;
 use super::repair_options::RepairOptions;
 use super::settings::{CudaSettings, Features, RenderedFile, Settings};
-use super::tables::{BUILD_TARGET_KEYS, CommandTable, HeaderTable, TemplateTable};
+use super::tables::{BUILD_TARGET_KEYS, HeaderTable, TemplateTable};
 use super::values::non_empty;
 use super::{Manifest, metadata, version};
 use crate::target::Target;
@@ -75,7 +73,12 @@ pub fn settings(
 
     let root = evaluator.read_root(&MAIN_KEYS)?;
     let generated = rendered_files(root.header, root.template, &evaluator, &paths)?;
-    paths.build_outputs = build_outputs(&generated, &root.command, &paths, dirs)?;
+    let command_outputs: Vec<_> = root
+        .command
+        .iter()
+        .map(|table| command::outputs(table, &paths, dirs))
+        .collect::<Result<_>>()?;
+    add_build_outputs(&mut paths, &generated, &command_outputs, dirs)?;
 
     let target_tables = evaluator.read_root(&BUILD_TARGET_KEYS)?;
     let extensions = target_tables.extension.iter();
@@ -112,7 +115,7 @@ pub fn settings(
         protos: proto::read_all(root.proto, &paths)?,
         cmake: cmake::read_all(&evaluator, &paths, dirs)?,
         files: files::read_all(root.files, &paths)?,
-        commands: command::read_all(root.command, &paths)?,
+        commands: command::read_all(root.command, &command_outputs, &paths)?,
         repair: RepairOptions::from_table(root.repair, &paths)?,
         test: test_table::read(evaluator.read_root(&["test"])?.test)?,
         warnings: metadata.warnings.into_iter().chain(base.warning).collect(),
@@ -182,20 +185,26 @@ fn rendered_files(
     Ok(files)
 }
 
-/// The files that headers, templates and commands write to disk, each checked to have one writer.
-fn build_outputs(
+/// Tells `paths` what headers, templates and commands write, and checks that each has one writer.
+fn add_build_outputs(
+    paths: &mut PathResolver,
     rendered: &[RenderedFile],
-    commands: &[CommandTable],
-    paths: &PathResolver,
+    of_commands: &[Vec<command::Output>],
     dirs: &Dirs,
-) -> Result<Vec<PathBuf>> {
-    let mut outputs = Vec::new();
+) -> Result<()> {
+    let mut written = Vec::new();
     for path in rendered.iter().filter_map(|file| file.path.as_ref()) {
-        outputs.push(path.place.holding(dirs.generated.join(&path.value)));
+        let on_disk = dirs.generated.join(&path.value);
+        paths.build_outputs.push(on_disk.clone());
+        written.push(path.place.holding(on_disk));
     }
-    for table in commands {
-        outputs.extend(command::outputs(table, paths, dirs)?);
+    for output in of_commands.iter().flatten() {
+        written.push(output.path.clone());
+        if output.is_unlisted {
+            paths.unlisted_outputs.push(output.pattern.clone());
+        } else {
+            paths.build_outputs.push(output.path.value.clone());
+        }
     }
-    validate::check_written_once(&outputs)?;
-    Ok(outputs.into_iter().map(|output| output.value).collect())
+    validate::check_written_once(&written)
 }

@@ -119,7 +119,7 @@ table! {
         run: Vec<String>,
         /// Paths or globs that it reads. Only the outputs of other steps have to be listed.
         inputs: Vec<Located>,
-        /// The files that it writes, under `dirs.generated` or `dirs.build`. Required.
+        /// The files, directories or globs that it writes, under `dirs.generated` or `dirs.build`. Required.
         outputs: Vec<Located>,
     }
 }

@@ -24,7 +24,7 @@ impl Generator for Commands {
     fn outputs_for_all(&self, planner: &Planner) -> Vec<PathBuf> {
         let commands = planner.inputs.settings.commands.iter();
         commands
-            .flat_map(|command| command.outputs.clone())
+            .flat_map(|command| [&command.outputs[..], &command.output_dirs].concat())
             .collect()
     }
 
@@ -50,7 +50,7 @@ fn command_step(planner: &Planner, command: &CustomCommand) -> Result<Step> {
     for word in &command.run[1..] {
         builder.keyed_as(word.clone(), roots.portable_text(word));
     }
-    for output in &command.outputs {
+    for output in command.outputs.iter().chain(&command.output_dirs) {
         builder.key_only(roots.portable(output));
     }
 
@@ -60,16 +60,13 @@ fn command_step(planner: &Planner, command: &CustomCommand) -> Result<Step> {
     }
     builder.tool_files([program]);
 
-    let output_names: Vec<_> = command
-        .outputs
-        .iter()
-        .filter_map(|path| path.file_name()?.to_str())
-        .collect();
     Ok(Step {
-        description: output_names.join(", "),
+        description: command.description.clone(),
         owner: "command".to_owned(),
         inputs: inputs_of(planner, command),
+        after: command.after.clone(),
         outputs: command.outputs.clone(),
+        trees: command.output_dirs.clone(),
         discovery: Discovery::Observed,
         cost: Cost::guess(1.0, 200),
         ..builder.finish()
@@ -107,26 +104,23 @@ fn inputs_of(planner: &Planner, command: &CustomCommand) -> Vec<PathBuf> {
     let mut inputs = command.inputs.clone();
     for word in arguments.chain(option_values) {
         let path = normalize(&planner.roots.source.join(word));
-        if !command.outputs.contains(&path) && can_be_input(planner, &path) {
+        if can_be_input(planner, &path) {
             inputs.push(path);
         }
     }
     unique(inputs)
 }
 
-/// Whether `path` is a file of the user's, or one that the build can make before a command runs.
+/// Whether `path` is a file of the user's, or one that `configure` or protoc makes.
 fn can_be_input(planner: &Planner, path: &Path) -> bool {
     if !planner.is_in_build_dir(path) {
         return planner.is_file(path);
     }
     let settings = planner.inputs.settings;
-    let mut from_commands = settings.commands.iter().flat_map(|it| &it.outputs);
     let mut from_configure = planner.plan.texts.iter().map(|(written, _)| written);
     let mut from_protoc = settings
         .protos
         .iter()
         .flat_map(|proto| protobuf::cpp_outputs(planner, proto));
-    from_commands.any(|output| output == path)
-        || from_configure.any(|output| output == path)
-        || from_protoc.any(|output| output == path)
+    from_configure.any(|output| output == path) || from_protoc.any(|output| output == path)
 }
