@@ -12,7 +12,7 @@ use super::store::scratch_dir;
 use crate::detect::{
     CompilerFamily, DryRunLog, compiler_part_named_in, file_name, macro_value, processor_traits,
 };
-use crate::plan::COMPILER_VARIABLES;
+use crate::plan::{COMPILER_VARIABLES, GENERATED_CODE_HEADERS};
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -25,9 +25,6 @@ const CACHE_KIND: &str = "cc-toolchains";
 
 /// Variables that choose a compiler's files or its target, besides [`COMPILER_VARIABLES`].
 const MORE_VARIABLES: [&str; 3] = ["DEVELOPER_DIR", "IPHONEOS_DEPLOYMENT_TARGET", "NVCC_CCBIN"];
-
-/// Headers of the code that nvcc generates. They are read after its depfile has been written.
-const GENERATED_CODE_HEADERS: [&str; 2] = ["crt/host_runtime.h", "fatbinary_section.h"];
 
 /// What decides a compile besides its command and the files that it reads.
 #[derive(Serialize, Deserialize)]

@@ -81,9 +81,7 @@ pub fn check_or_restore(
             }
         }
         // What an observed step depends on is often a surprise.
-        if let Some(change) =
-            change.filter(|_| reason == NOT_BUILT && node.step.discovery.is_observed())
-        {
+        if let Some(change) = change.filter(|_| reason == NOT_BUILT && node.step.is_observed()) {
             reason = format!("{NOT_BUILT}, and the cache's result is of no use: {change}");
         }
         likely_reads.get_or_insert_with(|| checker.hash_current_files(&result.deps, node.roots));

@@ -19,6 +19,8 @@
 //! link) is **observed** instead: its discovered dependencies are every path that it or its children
 //! read, looked for or listed. New files that it leaves in the build directory are its **side
 //! outputs** (`side_outputs`). Where the system does not allow observing, such a step always runs.
+//! A compile is observed as well if the plan or its scanner doubts that its report is complete.
+//! `shared_files` looks after what the steps of several wheels write outside their build directories.
 //!
 //! Keys and dependencies use portable paths such as `<source>/a.c`, so a result serves other
 //! checkouts and other Pythons. Inputs are compared by content, never by age. One key can have several
@@ -80,6 +82,7 @@ mod report;
 mod result_cache;
 mod runner;
 mod schedule;
+mod shared_files;
 mod side_outputs;
 mod slots;
 
@@ -138,7 +141,10 @@ pub fn run(
         .map(|node| history.cost(node.step))
         .collect();
 
-    let report = schedule::run(&graph, costs, &runner, slots, listener);
+    let mut report = schedule::run(&graph, costs, &runner, slots, listener);
+    if graphs.len() > 1 {
+        shared_files::fail_conflicts(&graph, &mut report);
+    }
 
     history.record(&graph, &report);
     Ok(report.without_unused_optional_steps(&graph))

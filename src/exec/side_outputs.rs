@@ -50,17 +50,13 @@ pub fn of_graph(graph: &Graph) -> Vec<PathBuf> {
     graph
         .steps
         .iter()
+        .filter(|step| step.is_observed())
         .flat_map(|step| Vec::from_iter(in_build_dir(&previous(step, &graph.roots), &graph.roots)))
         .collect()
 }
 
 fn previous(step: &Step, roots: &Roots) -> Vec<String> {
-    let record = step
-        .discovery
-        .is_observed()
-        .then(|| db::read(step, roots))
-        .flatten();
-    record.map_or(Vec::new(), |it| it.result.side_outputs.clone())
+    db::read(step, roots).map_or(Vec::new(), |it| it.result.side_outputs.clone())
 }
 
 /// Removes what was written by steps that `graph` no longer has, unless it is among `expected`. A

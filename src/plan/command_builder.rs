@@ -139,6 +139,8 @@ impl CommandBuilder<'_> {
 
     /// Adds `-MD -MF <path>`, and has `exec` read that depfile.
     pub fn depfile(&mut self, path: PathBuf) -> &mut Self {
+        // This flag of the user's would win, and leave the system's headers out.
+        self.step.command.retain(|word| word != "-MMD");
         self.unkeyed("-MD").unkeyed("-MF").unkeyed_path(&path);
         self.discovery(Discovery::Depfile(path))
     }

@@ -5,21 +5,46 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::build_target::{BuildTargetContext, module_name};
-use super::{CompileCommand, Kind, Planner, Step, languages, unique, with_suffix};
+use super::{CompileCommand, Kind, Planner, Step, languages, starts_with_any, unique, with_suffix};
 use crate::detect::{Compiler, CompilerKind};
 use crate::manifest::{BuildTargetKind, SourceFile};
+use crate::sys::watched::is_script;
 
 /// Variables that change what a compiler makes of the same command.
-pub const COMPILER_VARIABLES: [&str; 8] = [
+pub const COMPILER_VARIABLES: [&str; 14] = [
     "CPATH",
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
     "COMPILER_PATH",
     "GCC_EXEC_PREFIX",
+    "GCC_ROOT",
+    "G++_ROOT",
+    "BINUTILS_ROOT",
+    "GCC_COMPARE_DEBUG",
     "CCC_OVERRIDE_OPTIONS",
+    "CLANG_NO_DEFAULT_CONFIG",
+    "RC_DEBUG_OPTIONS",
     "SDKROOT",
     "MACOSX_DEPLOYMENT_TARGET",
 ];
+
+/// The lists of directories in which a wrapper script finds programs and modules.
+const SEARCH_VARIABLES: [&str; 2] = ["PATH", "PYTHONPATH"];
+/// How the variables start that pip, uv and build set for a backend.
+const OF_FRONTENDS: [&str; 8] = [
+    "PIP_",
+    "_PIP_",
+    "UV",
+    "PEP517_",
+    "_PYPROJECT_HOOKS_",
+    "VIRTUAL_ENV",
+    "PYTHONIOENCODING",
+    "PYTHONNOUSERSITE",
+];
+
+/// Makes gcc report a system header by the path at which it found it. Otherwise it resolves links,
+/// and one that is pointed elsewhere would go unseen.
+pub const KEEP_HEADER_PATHS: &str = "-fno-canonical-system-headers";
 
 /// The macro that restricts Python's headers to the stable ABI.
 pub const LIMITED_API_MACRO: &str = "Py_LIMITED_API";
@@ -48,12 +73,15 @@ impl Planner<'_> {
             step.key.push(headers.key.clone());
         }
 
+        let mut step = self.with_common_settings(context, compiler, step);
+        self.bypass_caching_launcher(&mut step);
+
         self.add(Step {
             kind: Kind::Compile,
             description: self.roots.spell(&source.path),
             outputs: vec![object.clone()],
             cost_grows_with_input: true,
-            ..self.with_common_settings(context, compiler, step)
+            ..step
         });
         self.plan.compile_commands.push(CompileCommand {
             directory: self.roots.source.clone(),
@@ -74,11 +102,51 @@ impl Planner<'_> {
         let mut builder = self.extend_command(step);
         builder.implicit_search_dirs(&compiler.include_dirs);
         builder.inherited_env(&COMPILER_VARIABLES);
-        Step {
+        let mut step = Step {
             owner: context.build_target.name.to_string(),
             after: context.after.clone(),
             shows_remarks: context.build_target.precompile == Some(true),
             ..builder.finish()
+        };
+
+        // A wrapper script may read any file and any variable. For nvcc there are two programs.
+        let program = Path::new(&step.command[0]);
+        if is_script(program) || (program != compiler.tool.path && is_script(&compiler.tool.path)) {
+            self.observe_wrapper(&mut step);
+        }
+        step
+    }
+
+    /// Makes `step` depend on all that its script may use, short of what differs between any two of a
+    /// frontend's isolated builds. Search paths count by what is found in them, as `-I` does.
+    fn observe_wrapper(&self, step: &mut Step) {
+        step.is_also_observed = true;
+        step.inherited_env = self.environment_digests();
+        step.inherited_env.retain(|(name, _)| {
+            !SEARCH_VARIABLES.contains(&name.as_str()) && !starts_with_any(name, &OF_FRONTENDS)
+        });
+        for (_, list) in self.variables(&SEARCH_VARIABLES) {
+            let dirs = std::env::split_paths(&list);
+            step.search
+                .extend(dirs.map(|dir| self.roots.source.join(dir)));
+        }
+    }
+
+    /// Runs an observed compile without ccache or sccache. They do not know all that it reads, and
+    /// a hit would hide that from the observer.
+    fn bypass_caching_launcher(&mut self, step: &mut Step) {
+        let is_cache = |word: &&String| word.ends_with("ccache");
+        if let Some(cache) = step
+            .launcher
+            .iter()
+            .find(is_cache)
+            .filter(|_| step.is_also_observed)
+        {
+            self.warn(format!(
+                "some compiles do not go through {cache}, which could miss a file that they read: \
+                 the compiler is a script, or is given a flag that may name files"
+            ));
+            step.launcher.clear();
         }
     }
 

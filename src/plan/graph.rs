@@ -50,9 +50,13 @@ pub struct Step {
     pub outputs: Vec<PathBuf>,
     /// Directories whose whole content is output.
     pub trees: Vec<PathBuf>,
+    /// What the command writes outside the build directory may reach a wheel, as a link's map does not.
+    pub may_write_shared_files: bool,
     pub rewrite_output: Option<RewriteOutput>,
 
     pub discovery: Discovery,
+    /// What the command reports may not be all, so it is observed as well.
+    pub is_also_observed: bool,
     /// Finds the dependencies that `discovery` leaves out.
     pub scanner: Option<&'static dyn InputScanner>,
     /// Where the command looks names up, in order. A file that appears in one of these directories
@@ -104,6 +108,11 @@ impl Step {
             argv.push(format!("{name}={threads}"));
         }
         argv
+    }
+
+    /// Whether the step always runs under the observer, and so may have side outputs.
+    pub fn is_observed(&self) -> bool {
+        self.is_also_observed || self.discovery.is_observed()
     }
 
     /// The output files, and then the output directories.

@@ -55,6 +55,11 @@ pub struct ImplicitInputs {
     pub names: BTreeSet<String>,
     /// Whether the result depends on `SOURCE_DATE_EPOCH`.
     pub reads_the_date: bool,
+    /// Whether the result depends on the modification times of the files that the command read.
+    pub reads_file_times: bool,
+    /// The command may have looked for files whose names the scanner cannot tell, so it has to be
+    /// observed.
+    pub is_incomplete: bool,
     /// Files that the step's optional input may have made the command misread. Its use is sound
     /// only if the optional step read each of these too.
     pub at_risk_from_optional_input: Vec<PathBuf>,

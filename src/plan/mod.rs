@@ -28,7 +28,9 @@ mod platform;
 mod prefix_maps;
 mod roots;
 mod run_path;
+pub mod safe_flags;
 mod shared_runtime;
+mod unknown_flags;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -43,6 +45,7 @@ pub use graph::{Cost, Discovery, Graph, Kind, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
 };
+pub use languages::GENERATED_CODE_HEADERS;
 pub use languages::cmake::job as cmake_job;
 pub use languages::{CythonDirectives, CythonReferences};
 pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
@@ -237,6 +240,7 @@ impl Planner<'_> {
 
     /// Adds a step that runs other people's logic, which may go by any variable or by the processor.
     fn add_opaque(&mut self, mut step: Step) {
+        step.may_write_shared_files = true;
         step.inherited_env = self.environment_digests();
         step.key.push(self.inputs.toolchain.processor());
         self.add(step);

@@ -128,6 +128,10 @@ def test_pytest_runs_tests_inside_the_package(install, tmp_path, venv, mode):
     result = run(venv.python, "-m", "pytest", f"--import-mode={mode}", "src/calc", cwd=project, env=env)
     assert "1 passed" in result.stdout
 
+    beside = "import glob, os\nassert glob.glob(os.path.dirname(__file__) + '/*.so')\nfrom ._core import answer\n"
+    projects.write_files(project, {"src/calc/__init__.py": beside})
+    run(venv.python, "-m", "pytest", "-p", "calc", f"--import-mode={mode}", "src/calc", cwd=project, env=env)
+
 
 def test_a_build_for_another_python_says_that_it_refreshes_nothing(xbuild, install, tmp_path):
     project = calc.create(tmp_path / "calc")

@@ -268,3 +268,11 @@ def test_the_trace_shows_them_on_the_critical_path(xbuild, project):
     events = json.loads((project / "build/xbuild/timings.json").read_text())["traceEvents"]
     critical = [event["cat"] for event in events if event["args"].get("on_critical_path")]
     assert critical == ["precompile", "compile", "link"]
+
+
+def test_a_header_that_tests_a_computed_name_sees_the_file_appear(xbuild, tmp_path, venv):
+    extra = "#define NAME <option.h>\n#if __has_include(NAME)\n#define EXTRA 10\n#else\n#define EXTRA 0\n#endif\n"
+    project = create(tmp_path / "calc", files={"include/extra.h": extra})
+    assert calc.answer(venv, xbuild.wheel(project)) == 43
+    write_files(project, {"include/option.h": ""})
+    assert calc.answer(venv, xbuild.wheel(project)) == 73

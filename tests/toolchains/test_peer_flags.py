@@ -19,6 +19,7 @@ from support.projects import DEMO_FILES, DEMO_MANIFEST
 
 # Every flag that only one side may give, with the reason. docs/flags.md lists them under "Differences".
 ONLY_OURS = {
+    "-fno-canonical-system-headers": "the depfile then shows a link on the way to a header",
     "-pthread": "std::thread needs it before glibc 2.34",
     "-lm": "C sources that call libm need no `libraries`",
     "-O3": "all code is optimised alike, nvcc's host code too",

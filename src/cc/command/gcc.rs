@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::safe_flags::{GCC_DEBUG, GCC_FEATURES, GCC_OTHERS};
 use super::{CommandLine, RecordedPaths, value_after};
 use crate::cc::depfile::{DepfileRequest, Target};
 use crate::cc::search_path::DirKind;
+use crate::plan::safe_flags::{GCC_DEBUG, is_safe_gcc_flag};
 
 const DIR_OPTIONS: [(&str, DirKind); 4] = [
     ("-I", DirKind::User),
@@ -19,18 +19,6 @@ const DIR_OPTIONS: [(&str, DirKind); 4] = [
 /// The suffixes of sources that are preprocessed and then compiled or assembled.
 const SUFFIXES: [&str; 10] = ["c", "cc", "cp", "cpp", "cxx", "c++", "C", "CPP", "S", "sx"];
 const LANGUAGES: [&str; 3] = ["c", "c++", "assembler-with-cpp"];
-
-/// Flags that start like a safe one, and read or write files or tell of directories.
-const UNSAFE_PREFIXES: [&str; 8] = [
-    "-Wa,",
-    "-Wp,",
-    "-Wmissing-include-dirs",
-    "-Werror=missing-include-dirs",
-    "-mllvm",
-    "-module",
-    "-mcpu=help",
-    "-mtune=help",
-];
 
 pub fn parse(args: &[String]) -> Result<CommandLine> {
     let mut line = CommandLine::default();
@@ -188,21 +176,8 @@ fn paths_recorded_by(flag: &str) -> Result<RecordedPaths> {
         return Ok(RecordedPaths::Real);
     }
 
-    let feature = name.strip_prefix("-fno-").or(name.strip_prefix("-f"));
-    // `-Wa,-mx,-adhln=list` passes on more than the safe start shows.
-    let passes_several = (flag.starts_with("-Wa,") || flag.starts_with("-Wp,"))
-        && flag[4..]
-            .split(',')
-            .skip(1)
-            .any(|it| !it.starts_with("-D") && !it.starts_with("-U"));
-    let is_warning_or_machine = (flag.starts_with("-W") || flag.starts_with("-m"))
-        && !UNSAFE_PREFIXES.iter().any(|it| flag.starts_with(it));
-    let is_safe = is_warning_or_machine
-        || ["-fopenmp", "-fdebug-compilation-dir"].contains(&name)
-        || feature.is_some_and(|it| GCC_FEATURES.has(it))
-        || (GCC_OTHERS.has(flag) && !passes_several);
     // Without a name after it, the flag would take the next word.
-    if !is_safe || ["-L", "-l", "-fdebug-compilation-dir"].contains(&flag) {
+    if !is_safe_gcc_flag(flag) || ["-L", "-l", "-fdebug-compilation-dir"].contains(&flag) {
         bail!("{flag} is not known to be safe");
     }
     Ok(RecordedPaths::OnRequest)

@@ -1,14 +1,13 @@
 //! Reads a compiler's command line.
 //!
 //! `program` tells the launchers from the compiler, and `response_files` expands the arguments.
-//! `gcc` and `nvcc` sort them into a [`CommandLine`], and refuse each flag that `safe_flags` does
+//! `gcc` and `nvcc` sort them into a [`CommandLine`], and refuse each flag that `plan::safe_flags` does
 //! not list: an unknown flag may read or write a file that nothing else would show.
 
 mod gcc;
 mod nvcc;
 mod program;
 mod response_files;
-mod safe_flags;
 
 use std::path::Path;
 

@@ -8,27 +8,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::response_files::{ResponseFiles, split_for_nvcc};
-use super::safe_flags::{NVCC_FORWARDED, NVCC_OPTIONS, NVCC_SWITCHES};
 use super::{CommandLine, RecordedPaths, gcc, refuse_variables, value_after};
 use crate::cc::depfile::{DepfileRequest, Target};
 use crate::cc::search_path::DirKind;
+use crate::plan::safe_flags::{
+    NVCC_FORWARDED, NVCC_OPTIONS, NVCC_PROFILE_VARIABLES, NVCC_SWITCHES,
+};
 use crate::sys::env::Env;
-
-/// The settings of `nvcc.profile`, which nvcc also takes from the environment.
-const PROFILE_VARIABLES: [&str; 12] = [
-    "CICC_PATH",
-    "CUDAFE_FLAGS",
-    "INCLUDES",
-    "LLVMC_FLAGS",
-    "LLVMDIS_FLAGS",
-    "NVASM_FLAGS",
-    "NVVMIR_LIBRARY_DIR",
-    "NVVM_FLAGS",
-    "NV_NVVM_VERSION",
-    "OCG_FLAGS",
-    "PTXAS_FLAGS",
-    "SYSTEM_INCLUDES",
-];
 
 /// The options that take a value and that the parser acts on, by short and long name.
 const OPTIONS: [(&str, &str); 18] = [
@@ -53,7 +39,7 @@ const OPTIONS: [(&str, &str); 18] = [
 ];
 
 pub fn parse(args: &[String], env: &Env, files: &mut ResponseFiles) -> Result<CommandLine> {
-    refuse_variables(&PROFILE_VARIABLES, env)?;
+    refuse_variables(&NVCC_PROFILE_VARIABLES, env)?;
     let variable = |name: &str| {
         split_for_nvcc(env.get(name).unwrap_or_default())
             .with_context(|| format!("{name} has quoting that is not followed"))

@@ -104,6 +104,11 @@ impl Collector<'_> {
             files: tracker,
         })?;
 
+        ensure!(
+            !implicit.is_incomplete,
+            "it looks for a file by a name that a macro makes"
+        );
+
         for path in implicit.files.iter().filter(|path| path.is_file()) {
             self.files.add(
                 path.to_str()

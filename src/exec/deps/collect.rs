@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::observed::ObservedPaths;
 use super::reported::{ReadFiles, identify, locate, reported_files};
 use super::search::{self, NameSet};
 use super::{DepsTracker, DiscoveredDeps};
@@ -21,12 +22,19 @@ pub struct CollectedDeps {
     pub files_consulted: Vec<PathBuf>,
     /// As in [`ImplicitInputs`].
     pub at_risk_from_optional_input: Vec<PathBuf>,
+    /// As in [`ImplicitInputs`].
+    pub is_incomplete: bool,
 }
 
 impl DepsTracker<'_> {
     /// The dependencies of the step whose command has just  succeeded.
     /// `embedded_roots` is left empty, since that comes from the outputs.
-    pub fn collect(&self, node: &StepNode) -> Result<CollectedDeps> {
+    /// `observed` has what the command touched, if that is known.
+    pub fn collect(
+        &self,
+        node: &StepNode,
+        observed: Option<&ObservedPaths>,
+    ) -> Result<CollectedDeps> {
         let roots = node.roots;
         let mut files = reported_files(node)?;
         let implicit = self.scan(node, &files)?;
@@ -44,15 +52,33 @@ impl DepsTracker<'_> {
             digests.push((portable.clone(), self.fingerprints.digest(path)?));
         }
 
+        // The search path is not in the key, so another one must be searched for these names too.
+        let observed = observed.filter(|_| node.step.is_also_observed || implicit.is_incomplete);
+        for path in observed.iter().flat_map(|it| it.all(roots)) {
+            let below = node
+                .step
+                .search
+                .iter()
+                .filter_map(|dir| path.strip_prefix(dir).ok());
+            names.extend(below.map(|name| name.display().to_string()));
+        }
+        names.remove("");
+
+        // A response file or a wrapper script may bring in `__DATE__` where no scanner sees it.
+        let reads_the_date = implicit.reads_the_date || node.step.is_also_observed;
         let reports_absolute_paths = matches!(node.step.discovery, Discovery::JsonList(_));
         let mut deps = DiscoveredDeps {
             files: digests,
             names: NameSet::new(names),
             implicit_search_dirs: implicit_search_dirs(node, &files),
-            source_date_epoch: implicit.reads_the_date.then_some(self.source_date_epoch),
+            source_date_epoch: reads_the_date.then_some(self.source_date_epoch),
             project_dir: reports_absolute_paths.then(|| roots.source.clone()),
             ..DiscoveredDeps::default()
         };
+
+        if implicit.reads_file_times {
+            deps.file_times = Some(digest_of_times(&deps, node));
+        }
 
         let hits = search::hits(&deps, node, files.keys(), |dir| self.listings.of(dir));
         let found = hits
@@ -66,6 +92,7 @@ impl DepsTracker<'_> {
             deps,
             files_consulted,
             at_risk_from_optional_input: implicit.at_risk_from_optional_input,
+            is_incomplete: implicit.is_incomplete,
         })
     }
 
@@ -86,11 +113,32 @@ impl DepsTracker<'_> {
 
 /// The names by which the step's command may have asked for `file`.
 fn lookup_names(step: &Step, file: &Path) -> Vec<String> {
-    let below = step
-        .search
+    let names_of = |file: &Path| -> Vec<String> {
+        let below = step
+            .search
+            .iter()
+            .filter_map(|dir| file.strip_prefix(dir).ok());
+        below.map(|name| name.display().to_string()).collect()
+    };
+    let mut names = names_of(file);
+    // A compiler's own directories are known by their real paths.
+    if names.is_empty()
+        && let Ok(real) = file.canonicalize()
+    {
+        names = names_of(&real);
+    }
+    names
+}
+
+/// A digest of the modification times of the step's inputs and of the files in `deps`.
+pub(super) fn digest_of_times(deps: &DiscoveredDeps, node: &StepNode) -> Digest {
+    let read = deps
+        .files
         .iter()
-        .filter_map(|dir| file.strip_prefix(dir).ok());
-    below.map(|name| name.display().to_string()).collect()
+        .filter_map(|(file, _)| node.roots.resolve(file));
+    let files = read.chain(node.step.inputs.iter().cloned());
+    let times = files.map(|file| file.metadata().and_then(|it| it.modified()).ok());
+    Digest::of_value(&Vec::from_iter(times))
 }
 
 /// The directories that the command searches because it read a file of the checkout in them.

@@ -21,12 +21,12 @@ use serde::{Deserialize, Serialize};
 
 pub use collect::CollectedDeps;
 pub use depfile::prerequisites;
+pub use observed::ObservedPaths;
 pub use observer::{Observation, Observer};
 pub use reported::locate;
 pub use search::{DirListings, Listing, NameSet};
 pub use verify::DepsChecker;
 
-use self::observed::ObservedPaths;
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Fingerprints;
 use crate::sys::observe::Unobserved;
@@ -45,10 +45,13 @@ pub struct DiscoveredDeps {
     search_hits: Vec<(String, Digest)>,
     /// The value of `SOURCE_DATE_EPOCH`, if the result depends on it.
     source_date_epoch: Option<u64>,
+    /// A digest of when the inputs and `files` were modified, if the result depends on that.
+    file_times: Option<Digest>,
     /// The project's directory at the time, if the command reports only absolute paths. Such a
     /// report does not tell which files outside the project were reached from within it.
     project_dir: Option<PathBuf>,
-    /// For a step that is observed, all that it touched. The fields above are then empty.
+    /// For a step that is observed, all that it touched. The fields above are empty unless it also
+    /// reports what it read.
     pub observed: Option<Result<ObservedPaths, Unobserved>>,
     /// The roots whose real path is written in an output. The result suits only builds that have
     /// these roots in the same place.
@@ -56,10 +59,11 @@ pub struct DiscoveredDeps {
 }
 
 impl DiscoveredDeps {
-    pub fn observed(paths: Result<ObservedPaths, Unobserved>) -> Self {
-        Self {
-            observed: Some(paths),
-            ..Self::default()
+    /// As in [`ObservedPaths`]. It is empty for a step that was not observed.
+    pub fn written_outside(&self) -> &[(String, Digest)] {
+        match &self.observed {
+            Some(Ok(paths)) => &paths.written_outside,
+            _ => &[],
         }
     }
 }

@@ -44,6 +44,8 @@ pub struct ObservedPaths {
     /// By portable path. A file that the step read and then changed is listed in both states, so
     /// that the step runs again on what it wrote.
     pub(super) paths: Vec<(String, Expected)>,
+    /// The files among them that the step wrote outside the build directory, with what it left there.
+    pub written_outside: Vec<(String, Digest)>,
     /// The project's directory at the time.
     pub(super) project_dir: PathBuf,
     /// The directory in whose hidden entries a user's tools and settings lie.
@@ -170,6 +172,13 @@ impl ObservedPaths {
         let is_near = path.iter().nth(1) == self.project_dir.iter().nth(1) && !is_users_tool;
         (counterpart != path && path.parent().is_some() && (is_near || counterpart.exists()))
             .then_some(counterpart)
+    }
+
+    /// Every path, as it is in the build that has these roots.
+    pub fn all<'a>(&'a self, roots: &'a Roots) -> impl Iterator<Item = PathBuf> + 'a {
+        self.paths
+            .iter()
+            .filter_map(|(path, _)| roots.resolve(path))
     }
 
     /// The files whose content counts.

@@ -71,6 +71,9 @@ impl Observer<'_> {
         let mut whole = self.empty_observation();
         for stage in stages {
             whole.paths.paths.extend(stage.paths.paths);
+            let written = &mut whole.paths.written_outside;
+            written.retain(|(path, _)| stage.paths.written_outside.iter().all(|it| it.0 != *path));
+            written.extend(stage.paths.written_outside);
             whole.side_outputs.extend(stage.side_outputs);
             whole.changed_meanwhile = whole.changed_meanwhile.or(stage.changed_meanwhile);
         }
@@ -82,6 +85,10 @@ impl Observer<'_> {
         whole.paths.paths.retain(|(path, _)| is_kept(path));
         whole.paths.paths.sort();
         whole.paths.paths.dedup();
+        whole
+            .paths
+            .written_outside
+            .retain(|(path, _)| is_kept(path));
         whole
             .side_outputs
             .retain(|path| is_kept(path) && self.roots.resolve(path).is_some_and(|it| it.exists()));
@@ -95,6 +102,7 @@ impl Observer<'_> {
     fn empty_observation(&self) -> Observation {
         let paths = ObservedPaths {
             paths: Vec::new(),
+            written_outside: Vec::new(),
             project_dir: self.roots.source.clone(),
             home: self.env.home(),
         };
@@ -126,6 +134,13 @@ impl Observer<'_> {
                         .extend(self.side_outputs_at(path, touch));
                 } else if !irrelevant.is_a_tools_cache(path) {
                     expected = self.after_writing(path, touch);
+                    if touch.was_written && !path.starts_with(&self.roots.build) && path.is_file() {
+                        let left = (
+                            self.roots.portable(path),
+                            content_of(path, self.fingerprints),
+                        );
+                        observation.paths.written_outside.push(left);
+                    }
                 }
             } else if !self.is_on_the_way(path, touch) {
                 expected.push(self.as_found(path, touch, touches));

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use super::collect::digest_of_times;
 use super::search::{self, Listing};
 use super::{DepsTracker, DiscoveredDeps};
 use crate::exec::cache_key::first_difference;
@@ -39,24 +40,21 @@ impl<'a> DepsChecker<'a> {
     /// The first of `deps` that is different for this step now, in words, or `None` if none is.
     pub fn first_change(&self, deps: &DiscoveredDeps, node: &StepNode) -> Option<String> {
         let roots = node.roots;
-        match &deps.observed {
-            Some(Ok(paths)) => {
-                return paths
-                    .first_change(roots, self.tracker.fingerprints)
-                    .or_else(|| moved_root(deps, roots));
-            }
-            Some(Err(Unobserved(why))) => return Some(format!("it cannot be observed: {why}")),
-            None => {}
-        }
+        let observed_change = || match deps.observed.as_ref()? {
+            Ok(paths) => paths.first_change(roots, self.tracker.fingerprints),
+            Err(Unobserved(why)) => Some(format!("it cannot be observed: {why}")),
+        };
         let paths: Vec<_> = deps
             .files
             .iter()
             .map(|(file, _)| roots.resolve(file))
             .collect();
         self.changed_file(deps, &paths, roots)
+            .or_else(observed_change)
             .or_else(|| moved_root(deps, roots))
             .or_else(|| different_outside_file(deps, roots))
             .or_else(|| self.changed_date(deps))
+            .or_else(|| changed_times(deps, node))
             .or_else(|| self.changed_search(deps, &paths, node))
     }
 
@@ -149,6 +147,11 @@ impl<'a> DepsChecker<'a> {
         self.listings
             .get(dir.as_os_str(), || self.tracker.listings.of(dir))
     }
+}
+
+fn changed_times(deps: &DiscoveredDeps, node: &StepNode) -> Option<String> {
+    let has_changed = deps.file_times? != digest_of_times(deps, node);
+    has_changed.then(|| "it uses the modification time of a file, and one changed".to_owned())
 }
 
 fn moved_root(deps: &DiscoveredDeps, roots: &Roots) -> Option<String> {

@@ -2,13 +2,14 @@
 //! held still meanwhile.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{CommandRunner, changed_since};
+use super::{CommandRunner, audit, changed_since};
 use crate::exec::cache_key::KeyParts;
 use crate::exec::db::{self, StepResult};
 use crate::exec::deps::{CollectedDeps, DiscoveredDeps, Observation, Observer};
@@ -17,9 +18,9 @@ use crate::exec::process::{CommandOutput, StdoutUse};
 use crate::exec::schedule::{RunResult, StepError};
 use crate::exec::{outputs, side_outputs};
 use crate::plan::compiler_cache::NO_CACHE_VARIABLE;
-use crate::plan::{Discovery, OptionalInput, Step, Threads};
+use crate::plan::{Discovery, OptionalInput, Roots, Step, Threads};
 use crate::sys::fingerprints::Signature;
-use crate::sys::observe::Unobserved;
+use crate::sys::observe::{Unobserved, is_audit};
 use crate::sys::process::shell_line;
 use crate::sys::sealed;
 
@@ -42,6 +43,8 @@ pub struct StepRun<'a> {
     optional_input: Option<&'a OptionalInput>,
     /// What the latest attempt printed and cost.
     result: RunResult,
+    /// Whether a step that reports what it read is observed too.
+    also_observes: bool,
     /// What the latest command touched, if the step is observed.
     observation: Option<Result<Observation, Unobserved>>,
 }
@@ -53,7 +56,15 @@ impl<'a> StepRun<'a> {
         threads: usize,
         optional_input: Option<&'a OptionalInput>,
     ) -> Self {
+        // A source that needed the observer last time is likely to again, and is then compiled once.
+        let was_observed = || {
+            let record = db::read(node.step, node.roots);
+            record.is_some_and(|it| it.result.deps.observed.is_some())
+        };
         Self {
+            also_observes: node.step.is_also_observed
+                || is_audit(runner.session.env)
+                || (node.step.optional_input.is_none() && was_observed()),
             runner,
             node,
             threads,
@@ -79,23 +90,51 @@ impl<'a> StepRun<'a> {
         let key_parts = KeyParts::of(node, fingerprints)?;
 
         let started = SystemTime::now();
-        self.produce_outputs()?;
-        if let Some(observation) = self.observation.take() {
-            return Ok(self.conclude_observed(key_parts, &signatures, observation)?);
+        self.produce_outputs_in_turn()?;
+        if node.step.discovery.is_observed()
+            && let Some(observation) = self.observation.take()
+        {
+            let deps = DiscoveredDeps::default();
+            return Ok(self.conclude_observed(key_parts, &signatures, deps, observation)?);
         }
-        let collected = self.runner.deps.collect(node)?;
+
+        let observation = self.observation.take();
+        let observed = observation.iter().flatten().next().map(|it| &it.paths);
+        let collected = self.runner.deps.collect(node, observed)?;
+        let needs_observer =
+            node.step.is_also_observed || (collected.is_incomplete && !node.is_optional());
+        if let Some(observed) =
+            observed.filter(|_| !needs_observer && is_audit(self.runner.session.env))
+        {
+            self.result.printed += &audit::unaccounted_reads(node, &collected, observed);
+        }
 
         if let Some(input) = self.optional_input
-            && !self.was_sound(input, &collected)
+            && (collected.is_incomplete || !self.was_sound(input, &collected))
         {
+            remove_side_outputs(observation.as_ref(), node.roots)?;
             let suspect = node.step.inputs.first().unwrap_or(&input.dir).clone();
             return Ok(Attempt::Discarded { suspect });
+        }
+        if needs_observer && !self.also_observes {
+            self.also_observes = true;
+            return self.attempt();
         }
 
         let changed = self.changed_declared_file(&signatures);
         if let Some(suspect) = changed.or_else(|| self.changed_discovered_file(&collected, started))
         {
+            remove_side_outputs(observation.as_ref(), node.roots)?;
             return Ok(Attempt::Discarded { suspect });
+        }
+        if let Some(observation) = observation.filter(|_| needs_observer) {
+            let observation = observation.and_then(|it| without_other_steps_work(node.step, it));
+            return Ok(self.conclude_observed(
+                key_parts,
+                &signatures,
+                collected.deps,
+                observation,
+            )?);
         }
         self.record(key_parts, collected.deps, Vec::new())?;
         Ok(Attempt::Recorded)
@@ -106,6 +145,7 @@ impl<'a> StepRun<'a> {
         &self,
         key_parts: KeyParts,
         signatures: &[Signature],
+        mut deps: DiscoveredDeps,
         observation: Result<Observation, Unobserved>,
     ) -> Result<Attempt> {
         let changed = observation
@@ -119,12 +159,33 @@ impl<'a> StepRun<'a> {
             side_outputs::remove(&side_outputs, self.node.roots)?;
             return Ok(Attempt::Discarded { suspect });
         }
-        self.record(
-            key_parts,
-            DiscoveredDeps::observed(observation.map(|it| it.paths)),
-            side_outputs,
-        )?;
+        deps.observed = Some(observation.map(|it| it.paths));
+        self.record(key_parts, deps, side_outputs)?;
         Ok(Attempt::Recorded)
+    }
+
+    /// Runs the command. One that writes outside the build directory while others are running runs
+    /// again alone, since another variant may have written the same file.
+    fn produce_outputs_in_turn(&mut self) -> Result<(), StepError> {
+        let StepNode { step, roots, .. } = self.node;
+        if self.runner.session.locks.len() < 2 || !step.may_write_shared_files {
+            return self.produce_outputs();
+        }
+        let turns = &self.runner.turns;
+        let record = db::read(step, roots);
+        if record.is_none_or(|it| it.result.deps.written_outside().is_empty()) {
+            let (outcome, was_alone) = turns.beside_others(|| self.produce_outputs());
+            let observation = self.observation.as_ref();
+            let mut observed = observation.into_iter().flatten();
+            if outcome.is_err()
+                || was_alone
+                || observed.all(|it| it.paths.written_outside.is_empty())
+            {
+                return outcome;
+            }
+            remove_side_outputs(observation, roots)?;
+        }
+        turns.alone(|| self.produce_outputs())
     }
 
     /// Replaces the step's outputs by running its command.
@@ -150,9 +211,7 @@ impl<'a> StepRun<'a> {
         self.result.printed.clone_from(&output.printed);
         if !output.status.success() {
             self.result.cost = None;
-            if let Some(Ok(observation)) = self.observation.take() {
-                side_outputs::remove(&observation.side_outputs, self.node.roots)?;
-            }
+            remove_side_outputs(self.observation.take().as_ref(), self.node.roots)?;
             return Err(command_error(step, &argv, &output));
         }
         self.result.cost = Some(output.cost);
@@ -189,17 +248,27 @@ impl<'a> StepRun<'a> {
                 self.observation = Some(sealed::read(report).unwrap_or_else(unreported));
                 Ok(output)
             }
+            _ if self.also_observes => self.execute_observed(argv),
             _ => self.execute(argv, StdoutUse::Show),
         }
     }
 
     fn execute_observed(&mut self, argv: &[String]) -> Result<CommandOutput> {
         let session = self.runner.session;
+        let step = self.node.step;
+        let mut own_paths: Vec<_> = step.all_outputs().cloned().collect();
+        if let Discovery::Depfile(report) | Discovery::JsonList(report) = &step.discovery {
+            own_paths.push(report.clone());
+        }
+        // The optional step answers for its files, and the step means the same without them.
+        let optional_dir = step.optional_input.as_ref().and_then(|it| it.dir.parent());
+        own_paths.extend(optional_dir.map(PathBuf::from));
+
         let observer = Observer {
             env: session.env,
             roots: self.node.roots,
             fingerprints: session.fingerprints,
-            own_paths: self.node.step.all_outputs().cloned().collect(),
+            own_paths,
             looking_up_by_stat: Vec::new(),
         };
         // The watchdog serves every step, and must not run under this one's observer.
@@ -329,6 +398,31 @@ impl<'a> StepRun<'a> {
             self.runner.result_cache.share(key, step, &result);
         }
         Ok(db::write(self.node, key_parts, result)?)
+    }
+}
+
+fn remove_side_outputs(
+    observation: Option<&Result<Observation, Unobserved>>,
+    roots: &Roots,
+) -> io::Result<()> {
+    match observation {
+        Some(Ok(observation)) => side_outputs::remove(&observation.side_outputs, roots),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses an observation in which a compile seems to have made the objects of others. That happens
+/// when a wrapper script starts a server, such as sccache's, which then works for every step.
+fn without_other_steps_work(
+    step: &Step,
+    observation: Observation,
+) -> Result<Observation, Unobserved> {
+    let extension = step.outputs.first().and_then(|it| it.extension());
+    let is_like_output =
+        |it: &&String| extension.is_some() && Path::new(it).extension() == extension;
+    match observation.side_outputs.iter().find(is_like_output) {
+        Some(path) => Err(Unobserved(format!("it also wrote {path}"))),
+        None => Ok(observation),
     }
 }
 

@@ -1,9 +1,10 @@
 //! Checks and runs steps for the scheduler, on the real disk and with real commands.
 //!
 //! `attempt` runs a command once, and records its result if that can be trusted. This file decides
-//! what follows when it cannot be, or when the command fails.
+//! what follows when it cannot be, or when the command fails. `audit` serves xbuild's own tests.
 
 mod attempt;
+mod audit;
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -17,6 +18,7 @@ use super::graph::StepNode;
 use super::process::ProcessGroup;
 use super::result_cache::ResultCache;
 use super::schedule::{RunResult, Runner, StepError};
+use super::shared_files::Turns;
 use super::{Session, outputs};
 use crate::plan::{OptionalInput, OptionalStep};
 use crate::sys::error::failure;
@@ -34,6 +36,7 @@ pub struct CommandRunner<'a> {
     deps: DepsTracker<'a>,
     result_cache: ResultCache<'a>,
     processes: ProcessGroup<'a>,
+    turns: Turns,
 }
 
 impl<'a> CommandRunner<'a> {
@@ -46,6 +49,7 @@ impl<'a> CommandRunner<'a> {
             deps: DepsTracker::new(session.fingerprints, source_date_epoch),
             result_cache: ResultCache::new(session),
             processes: ProcessGroup::new(session.env, session.locks),
+            turns: Turns::default(),
         })
     }
 

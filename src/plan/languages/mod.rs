@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
+pub use cuda::GENERATED_CODE_HEADERS;
 pub use cython::{Directives as CythonDirectives, References as CythonReferences};
 
 use super::Planner;

@@ -10,7 +10,7 @@ use super::{Language, Produces};
 use crate::detect::{Program, Tool};
 use crate::manifest::{BuildTarget, SourceFile, SourceKind, WrapperLanguage};
 use crate::plan::build_target::{BuildTargetContext, module_name};
-use crate::plan::{Cost, ImplicitInputs, InputScanner, Planner, Role, ScanRequest, Step};
+use crate::plan::{Cost, ImplicitInputs, InputScanner, Planner, Role, ScanRequest, Step, unique};
 
 /// Variables that change what SWIG makes of the same command.
 const SWIG_VARIABLES: [&str; 2] = ["SWIG_LIB", "SWIG_FEATURES"];
@@ -158,15 +158,19 @@ struct InsertionScanner;
 impl InputScanner for InsertionScanner {
     fn scan(&self, request: &ScanRequest) -> Result<ImplicitInputs> {
         let mut names = Vec::new();
+        let mut dirs: Vec<_> = request.step.search.iter().map(PathBuf::as_path).collect();
         for path in request.step.inputs.iter().chain(request.reported) {
-            // Most other files that SWIG reads are headers, and its own library.
-            if SourceKind::of(path) == Some(SourceKind::Swig) {
+            // SWIG's own library inserts its runtime from the directories that it lies in.
+            let is_of_library = path.extension().is_some_and(|it| it == "swg");
+            dirs.extend(path.parent().filter(|_| is_of_library));
+            // Most other files that SWIG reads are headers.
+            if is_of_library || SourceKind::of(path) == Some(SourceKind::Swig) {
                 names.extend(inserted_names(path)?);
             }
         }
 
         let mut found = ImplicitInputs::default();
-        for dir in &request.step.search {
+        for dir in unique(dirs) {
             found.files.extend(names.iter().map(|name| dir.join(name)));
         }
         Ok(found)

@@ -24,6 +24,8 @@ use super::env::Env;
 
 /// Set to `0`, this turns observing off.
 const SWITCH: &str = "XBUILD_OBSERVE";
+/// With this value of [`SWITCH`], steps that report what they read are held against the observer.
+const AUDIT: &str = "audit";
 /// The hidden command that calls [`answer_after_xbuild`].
 pub const KEEPER_COMMAND: &str = "__observer";
 
@@ -53,6 +55,11 @@ pub enum Access {
 /// Why it is not known what some work touched. It completes "it cannot be observed: ...".
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unobserved(pub String);
+
+/// Whether xbuild's own tests have asked for an audit.
+pub fn is_audit(env: &Env) -> bool {
+    env.get(SWITCH) == Some(AUDIT)
+}
 
 /// Runs `work`, and tells `recorder` of every path that it and its child processes touch.
 ///

@@ -9,7 +9,7 @@ use crate::detect::{Compiler, CompilerKind, Standard};
 use crate::manifest::{SourceFile, SourceKind};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::env_flags::EnvFlags;
-use crate::plan::{Cost, Planner, Step, platform};
+use crate::plan::{Cost, Planner, Step, platform, unknown_flags};
 
 /// The start of a command, which compiling a source and precompiling its headers share.
 pub struct Invocation {
@@ -47,7 +47,9 @@ impl Invocation {
         builder.flags(&env.read("CPPFLAGS")?);
         builder.flags(&env.read(options.flags_variable)?);
 
+        let flags = &builder.step().command[1..];
         let step = Step {
+            is_also_observed: unknown_flags::first_for_gcc(flags).is_some(),
             scanner: Some(&PreprocessorScanner),
             color_flag: Some("-fdiagnostics-color=always"),
             cost: guess_cost(planner, context, source),

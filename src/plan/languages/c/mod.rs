@@ -19,9 +19,10 @@ pub use scanner::{Directives, PreprocessorScanner};
 
 use self::invocation::Invocation;
 use super::{Language, Produces};
-use crate::detect::CompilerKind;
+use crate::detect::{CompilerFamily, CompilerKind};
 use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
+use crate::plan::compile::KEEP_HEADER_PATHS;
 use crate::plan::prefix_maps::MapsFor;
 use crate::plan::{Planner, Step, with_suffix};
 
@@ -104,6 +105,9 @@ fn add_step(
         maps_for,
         str::to_owned,
     );
+    if compiler.family == CompilerFamily::Gcc {
+        builder.unkeyed(KEEP_HEADER_PATHS);
+    }
     lto::make_reproducible(&mut builder, planner, context, &compiler, &source.path);
     // Plain assembly is not preprocessed, so there is no list of headers.
     if source.path.extension().is_none_or(|it| it != "s") {

@@ -7,17 +7,19 @@ use anyhow::Result;
 use super::editor::editor_command;
 use super::flags::{FLAG_VARIABLES, UserFlags, check_compression};
 use super::gencode::Gencode;
-use super::nvcc::Nvcc;
+use super::nvcc::{EXTRA_FLAG_VARIABLES, Nvcc};
 use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, survives_nvcc};
-use crate::detect::{Compiler, Standard};
+use super::scanner::NvccScanner;
+use crate::detect::{Compiler, CompilerFamily, Standard};
 use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
+use crate::plan::compile::KEEP_HEADER_PATHS;
 use crate::plan::env_flags::EnvFlags;
-use crate::plan::languages::c::PreprocessorScanner;
 use crate::plan::launcher::Launcher;
 use crate::plan::prefix_maps::MapsFor;
-use crate::plan::{Cost, Planner, Step, Threads, unique, with_suffix};
+use crate::plan::safe_flags::NVCC_PROFILE_VARIABLES;
+use crate::plan::{Cost, Planner, Step, Threads, unique, unknown_flags, with_suffix};
 
 // The spellings of options that change what the plan adds, if the user gives them.
 const OPTIMIZE: &[&str] = &["-O", "--optimize"];
@@ -147,15 +149,44 @@ impl CudaCompile<'_> {
         builder.input(source);
 
         self.add_reproducibility_flags(&mut builder, &launcher);
+        if self.host.family == CompilerFamily::Gcc {
+            builder.unkeyed(for_host_compiler(KEEP_HEADER_PATHS));
+        }
         builder.depfile(with_suffix(&object, ".d"));
         self.key_line_tables(&mut builder);
         builder.launcher(launcher);
         Ok(Step {
-            scanner: Some(&PreprocessorScanner),
+            is_also_observed: self.has_unknown_flags(),
+            scanner: Some(&NvccScanner),
             threads: self.threads(),
             cost: self.cost(),
             ..builder.finish()
         })
+    }
+
+    /// Whether some flag or variable may make the compile touch files that its depfile does not show.
+    fn has_unknown_flags(&self) -> bool {
+        let env = self.planner.inputs.env;
+        let mut for_nvcc = self.flags.all().to_vec();
+        for dependency in self.context.usage.outside() {
+            for_nvcc.extend_from_slice(&dependency.nvcc_flags);
+        }
+        for variable in EXTRA_FLAG_VARIABLES {
+            // nvcc splits these in its own way, and reports what is wrong with them.
+            let words = env.get(variable).unwrap_or_default().split_whitespace();
+            for_nvcc.extend(words.map(str::to_owned));
+        }
+        let for_host = [
+            &self.host.tool.args[..],
+            &self.host.compile_flags,
+            &self.planner.dependency_flags(self.context, self.source),
+            &self.cppflags,
+        ];
+        unknown_flags::first_for_nvcc(&for_nvcc).is_some()
+            || unknown_flags::first_for_gcc(&for_host.concat()).is_some()
+            || NVCC_PROFILE_VARIABLES
+                .iter()
+                .any(|it| env.get(it).is_some())
     }
 
     /// The C++ standard as nvcc names it. `None` leaves it to nvcc.

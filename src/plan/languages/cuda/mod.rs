@@ -14,11 +14,13 @@ mod gencode;
 mod host_flags;
 mod nvcc;
 mod quoting;
+mod scanner;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub use self::scanner::GENERATED_CODE_HEADERS;
 pub use quoting::{for_host_compiler, quote_host_flag};
 
 use self::flags::UserFlags;

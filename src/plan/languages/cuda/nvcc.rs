@@ -7,10 +7,11 @@ use crate::detect::{Compiler, Tool, Toolkit};
 use crate::manifest::Place;
 use crate::plan::Planner;
 use crate::plan::command_builder::CommandBuilder;
+use crate::plan::safe_flags::NVCC_PROFILE_VARIABLES;
 use crate::sys::error::failure;
 
-/// Variables that change what nvcc makes of the same command.
-const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+/// The variables whose words nvcc adds to its command line.
+pub const EXTRA_FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// nvcc, and the toolkit that it belongs to.
 pub struct Nvcc<'a> {
@@ -35,7 +36,8 @@ impl<'a> Nvcc<'a> {
     /// Starts a command that runs nvcc with `host` as its host compiler.
     pub fn command<'p>(&self, planner: &'p Planner, host: &Compiler) -> CommandBuilder<'p> {
         let mut builder = planner.command_for(self.tool);
-        builder.inherited_env(&NVCC_VARIABLES);
+        builder.inherited_env(&EXTRA_FLAG_VARIABLES);
+        builder.inherited_env(&NVCC_PROFILE_VARIABLES);
 
         // The host compiler is keyed by its content, not by its path.
         builder.unkeyed(format!("-ccbin={}", host.tool.path.display()));

@@ -1,7 +1,7 @@
 //! Cython modules, each of which becomes a C or C++ source.
 //!
-//! Cython runs under `run_cython.py`, which lists the files that it opens. This file adds what that
-//! list cannot show: the files that would change the result by appearing.
+//! Cython runs under `run_cython.py`, which lists the files that it opens, and the declarations that
+//! it looks for. Those change the result by coming or going.
 //!
 //! Cython leaves `# distutils:` comments to the build system, which needs them before it has run.
 //! So `imports` finds the files of a module, `statements` and `directives` read each one, and
@@ -24,7 +24,9 @@ use crate::detect::{Program, Tool};
 use crate::manifest::{BuildTarget, SourceFile, SourceKind, WrapperLanguage};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
-use crate::plan::{Cost, Discovery, Planner, Step, unique, with_suffix};
+use crate::plan::{
+    Cost, Discovery, ImplicitInputs, InputScanner, Planner, ScanRequest, Step, unique, with_suffix,
+};
 use crate::sys::digest::Digest;
 use crate::sys::glob::Glob;
 use crate::sys::paths::normalize;
@@ -173,6 +175,7 @@ impl<'m> CythonModule<'m> {
             owner: build_target.name.to_string(),
             after: self.context.after.clone(),
             trees: vec![self.output_dir.clone()],
+            scanner: Some(&SoughtDeclarations),
             cost: Cost::guess(2.0, 400),
             ..builder.finish()
         })
@@ -189,10 +192,10 @@ impl<'m> CythonModule<'m> {
     /// Makes the step run again when a `.pxd` file appears that Cython would now read.
     fn track_declarations(&self, builder: &mut CommandBuilder) -> Result<()> {
         let planner = self.planner;
-        // A new `numpy.pxd` hides `numpy/__init__.pxd`, and has the name of no file that was read.
-        let any_pxd = Glob::new("*.pxd")?;
+        // Cython finds a `numpy.cython-30.pxd` by listing the directory, not by asking for the name.
+        let versioned = Glob::new("*.cython-*.pxd")?;
         for dir in unique(builder.step().search.clone()) {
-            let found = planner.inputs.files.glob(&dir, &any_pxd)?;
+            let found = planner.inputs.files.glob(&dir, &versioned)?;
             let sorted: BTreeSet<_> = found.iter().map(|it| planner.roots.portable(it)).collect();
             for name in sorted {
                 builder.key_only(name);
@@ -208,6 +211,31 @@ impl<'m> CythonModule<'m> {
             builder.implicit_input(&path);
         }
         Ok(())
+    }
+}
+
+/// Reads the runner's list of the declarations and packages that Cython looked for.
+struct SoughtDeclarations;
+
+impl InputScanner for SoughtDeclarations {
+    fn scan(&self, request: &ScanRequest) -> Result<ImplicitInputs> {
+        let mut found = ImplicitInputs::default();
+        let Discovery::JsonList(list_of_reads) = &request.step.discovery else {
+            return Ok(found);
+        };
+        let list = fs_err::read(with_suffix(list_of_reads, ".sought"))?;
+        let source_dir = request.step.inputs.first().and_then(|it| it.parent());
+        let dirs = request
+            .step
+            .search
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(source_dir);
+        for path in serde_json::from_slice::<Vec<PathBuf>>(&list)? {
+            let names = dirs.clone().filter_map(|dir| path.strip_prefix(dir).ok());
+            found.names.extend(names.map(|it| it.display().to_string()));
+        }
+        Ok(found)
     }
 }
 

@@ -9,6 +9,7 @@ use super::absolute_path;
 use super::precheck::{self, Precheck};
 use crate::manifest::SourceFile;
 use crate::plan::build_target::BuildTargetContext;
+use crate::plan::compile::KEEP_HEADER_PATHS;
 use crate::plan::languages::c::invocation::Invocation;
 use crate::plan::prefix_maps::MapsFor;
 use crate::plan::{Discovery, Kind, OptionalInput, Planner, Roots, Step};
@@ -67,6 +68,8 @@ pub fn add(
         MapsFor::Compiler
     };
     let mut with_flags = step.command.clone();
+    with_flags.retain(|word| word != "-MMD");
+    with_flags.push(KEEP_HEADER_PATHS.to_owned());
     with_flags.extend(planner.prefix_maps(&step, &compiler, &sample.path, maps_for));
     let command = files.precompile_command(roots, &with_flags);
     let precheck = Precheck {

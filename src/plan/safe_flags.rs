@@ -2,7 +2,7 @@
 //! each time. A name that ends in `*` stands for every flag that starts so.
 
 /// gcc's and clang's flags that start with `-f`, without that or `-fno-`, and without `=value`.
-pub const GCC_FEATURES: FlagList = FlagList("
+const GCC_FEATURES: FlagList = FlagList("
     abi-version access-control addrsig aggressive-loop-optimizations align-* aligned-allocation aligned-new
     ansi-escape-codes approx-func asm associative-math asynchronous-unwind-tables blocks
     bracket-depth builtin builtin-* caret-diagnostics cf-protection char8_t check-new
@@ -42,7 +42,7 @@ pub const GCC_FEATURES: FlagList = FlagList("
     zero-initialized-in-bss");
 
 /// gcc's and clang's other flags of one word. The linker's have no effect on a compile.
-pub const GCC_OTHERS: FlagList = FlagList(
+const GCC_OTHERS: FlagList = FlagList(
     "
     -L* -O* -Qunused-arguments -Wl,* -ansi -fmessage-length=0 -l* -no-canonical-prefixes -no-pie
     -nostdinc -nostdinc++ -nostdlib -nostdlibinc -p -pedantic -pedantic-errors -pg -pie -pipe
@@ -93,6 +93,53 @@ pub const NVCC_FORWARDED: FlagList = FlagList(
     O O0 O1 O2 O3 opt-level orig_src_path_name promote_warnings register-usage-level
     suppress-stack-size-warning v verbose w warn-* warning-as-error Werror",
 );
+
+/// The settings of `nvcc.profile`, which nvcc also takes from the environment.
+pub const NVCC_PROFILE_VARIABLES: [&str; 13] = [
+    "CICC_PATH",
+    "CUDAFE_FLAGS",
+    "INCLUDES",
+    "LLVMC_FLAGS",
+    "LLVMDIS_FLAGS",
+    "NVASM_FLAGS",
+    "NVLINK_FLAGS",
+    "NVVMIR_LIBRARY_DIR",
+    "NVVM_FLAGS",
+    "NV_NVVM_VERSION",
+    "OCG_FLAGS",
+    "PTXAS_FLAGS",
+    "SYSTEM_INCLUDES",
+];
+
+/// Flags that start like a safe one, and read or write files or tell of directories.
+const UNSAFE_PREFIXES: [&str; 8] = [
+    "-Wa,",
+    "-Wp,",
+    "-Wmissing-include-dirs",
+    "-Werror=missing-include-dirs",
+    "-mllvm",
+    "-module",
+    "-mcpu=help",
+    "-mtune=help",
+];
+
+/// Whether a flag of one word for gcc or clang is safe, and keeps the object free of paths.
+pub fn is_safe_gcc_flag(flag: &str) -> bool {
+    let name = flag.split('=').next().unwrap_or(flag);
+    let feature = name.strip_prefix("-fno-").or(name.strip_prefix("-f"));
+    // `-Wa,-mx,-adhln=list` passes on more than the safe start shows.
+    let passes_several = (flag.starts_with("-Wa,") || flag.starts_with("-Wp,"))
+        && flag[4..]
+            .split(',')
+            .skip(1)
+            .any(|it| !it.starts_with("-D") && !it.starts_with("-U"));
+    let is_warning_or_machine = (flag.starts_with("-W") || flag.starts_with("-m"))
+        && !UNSAFE_PREFIXES.iter().any(|it| flag.starts_with(it));
+    is_warning_or_machine
+        || ["-fopenmp", "-fdebug-compilation-dir"].contains(&name)
+        || feature.is_some_and(|it| GCC_FEATURES.has(it))
+        || (GCC_OTHERS.has(flag) && !passes_several)
+}
 
 /// Names with blanks between them.
 pub struct FlagList(&'static str);
