@@ -302,3 +302,16 @@ def test_a_header_behind_a_link_in_the_build_tree_counts_and_a_glob_of_the_proje
         (project / "late/value.h").write_text(f'#define VALUE "{value}"')
         assert value.encode() in wheels.read(xbuild.wheel(project), "demo/libdemo.so")
         assert [step["reason"] for step in xbuild("wheel", project, "--json").json["steps"]] == [None]
+
+
+def test_a_new_header_that_is_tested_for_through_a_macro_counts(xbuild, make_project):
+    source = """
+        #define NAME <fresh.h>
+        #if __has_include(NAME)
+        const char text[] = "it was found";
+        #endif
+    """
+    project = make_project(FILES | {"src/probe.c": source})
+    assert b"it was found" not in wheels.read(xbuild.wheel(project), "demo/libdemo.so.1")
+    (project / "early/fresh.h").touch()
+    assert b"it was found" in wheels.read(xbuild.wheel(project), "demo/libdemo.so.1")
