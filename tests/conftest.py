@@ -1,3 +1,4 @@
+import collections
 import itertools
 
 import pytest
@@ -7,6 +8,7 @@ from support.commands import Xbuild
 from support.frontends import Frontends, package_xbuild
 from support.repairs import RepairHarness
 from support.venvs import Venv
+from support.worlds import CHANGES_RUN
 
 
 def pytest_addoption(parser):
@@ -17,6 +19,14 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--heavy"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("heavy")])
         items[:] = [item for item in items if not item.get_closest_marker("heavy")]
+
+
+def pytest_terminal_summary(terminalreporter):
+    counts = collections.Counter()
+    for report in terminalreporter.getreports("passed"):
+        counts[report.location[0]] += dict(report.user_properties).get(CHANGES_RUN, 0)
+    for file, count in sorted((+counts).items()):
+        terminalreporter.write_line(f"{file}: incremental equalled clean after each of {count} {CHANGES_RUN}")
 
 
 @pytest.fixture

@@ -1,14 +1,14 @@
 """After any sequence of changes, the incremental wheel equals one built elsewhere with no cache."""
 
 import os
-import random
-import shutil
+import re
 
 import pytest
 
 from support import calc
 from support.commands import run
 from support.projects import write_files
+from support.worlds import World
 
 MANIFEST = (
     calc.MANIFEST.replace("*.c", "*.c*")
@@ -39,24 +39,24 @@ HEADERS = ["a.h", "b.h", "sub/c.h"]
 INCLUDE_DIRS = ["native", "parts", "first", "include"]
 
 
-class World:
-    """A project and its surroundings. Each `change_` method is one kind of change."""
-
-    def __init__(self, root, seed, is_cxx):
-        self.root, self.random, self.is_cxx = root, random.Random(seed), is_cxx
-        self.project = calc.create(root / "project", {"pyproject.toml": MANIFEST % 0})
-        self.env, self.flags, self.history = {}, [], []
+class NativeWorld(World):
+    def __init__(self, root, seed, is_cxx, is_monorepo):
+        super().__init__(root, seed, is_monorepo)
+        self.is_cxx = is_cxx
+        native = {name: text for name, text in calc.FILES.items() if name.endswith((".c", ".h"))}
+        write_files(self.tree, native)
+        write_files(self.project, {"pyproject.toml": self.manifest(0), "calc/__init__.py": ""})
         # Python.h takes longer to compile than all the rest.
         module = "int extra(void); void *PyInit__core(void) { return (void *)(long)(extra() + FLAG); }"
-        write_files(self.project, {"native/module.c": module, "parts/base.c": "int base;"})
-        write_files(self.project, {f"include/{name}": self.header(name) for name in HEADERS})
+        write_files(self.tree, {"native/module.c": module, "parts/base.c": "int base;"})
+        write_files(self.tree, {f"include/{name}": self.header(name) for name in HEADERS})
         for _ in range(16 if is_cxx else 4):
             self.change_add_source()
         self.change_static_library()
         self.change_compiler()
 
-    def number(self):
-        return self.random.randrange(100, 104)
+    def manifest(self, flag):
+        return re.sub(r'"(native/|parts/|first"|include")', rf'"{self.up}\1', MANIFEST % flag)
 
     def header(self, name):
         nested = '#include "b.h"\n' if name == "a.h" else ""
@@ -76,18 +76,9 @@ class World:
             __attribute__((used)) static const char file[] = __FILE__;
         """
 
-    def pick(self, *patterns):
-        return self.random.choice(
-            [path for pattern in patterns for path in sorted(self.project.glob(pattern))] or [None]
-        )
-
     def new_source_path(self):
         folder, number = self.random.choice(["native", "parts"]), self.random.randrange(6)
-        return self.project / folder / f"s{number}.{'cc' if self.is_cxx else 'c'}"
-
-    def write(self, path, text):
-        self.history.append((path.relative_to(self.project), path.read_bytes() if path.exists() else None))
-        write_files(self.project, {path: text})
+        return self.tree / folder / f"s{number}.{'cc' if self.is_cxx else 'c'}"
 
     def change_add_source(self):
         self.write(self.new_source_path(), self.source())
@@ -98,7 +89,7 @@ class World:
 
     def change_shadow_header(self):
         name = self.random.choice(HEADERS)
-        self.write(self.project / self.random.choice(INCLUDE_DIRS[:-1]) / name, self.header(name))
+        self.write(self.tree / self.random.choice(INCLUDE_DIRS[:-1]) / name, self.header(name))
 
     def change_keep_size_and_time(self):
         path = self.pick("*/[ab].h", "*/sub/c.h", "*/s?.c*")
@@ -118,23 +109,14 @@ class World:
     def change_move_header(self):
         name = self.random.choice(HEADERS[:2])
         if path := self.pick(*(f"{folder}/{name}" for folder in INCLUDE_DIRS[:-1])):
-            write_files(self.project, {"first/.keep": ""})
-            path.rename(self.project / self.random.choice(INCLUDE_DIRS) / name)
+            write_files(self.tree, {"first/.keep": ""})
+            path.rename(self.tree / self.random.choice(INCLUDE_DIRS) / name)
 
     def change_delete(self):
-        if path := self.pick("*/s?.c*", *(f"{folder}/{name}" for folder in INCLUDE_DIRS[:-1] for name in HEADERS)):
-            self.history.append((path.relative_to(self.project), path.read_bytes()))
-            path.unlink()
-
-    def change_revert(self):
-        path, content = self.history.pop() if self.history else (None, None)
-        if content is not None:
-            write_files(self.project, {path: content})
-        elif path:
-            (self.project / path).unlink(missing_ok=True)
+        self.delete("*/s?.c*", *(f"{folder}/{name}" for folder in INCLUDE_DIRS[:-1] for name in HEADERS))
 
     def change_flag(self):
-        self.write(self.project / "pyproject.toml", MANIFEST % self.number())
+        self.write(self.project / "pyproject.toml", self.manifest(self.number()))
 
     def change_feature(self):
         self.flags = self.random.choice([[], ["--feature", "fancy"], ["--no-feature", "fancy"]])
@@ -161,27 +143,12 @@ class World:
         run("gcc", "-fPIC", "-c", "extra.c", cwd=self.project / "prebuilt")
         run("ar", "rcsD", "libextra.a", "extra.o", cwd=self.project / "prebuilt")
 
-    def change_move_project(self):
-        self.project = self.project.rename(self.project.with_name(self.project.name + "x"))
 
-    def change_remove_build_directory(self):
-        shutil.rmtree(self.project / "build", ignore_errors=True)
-
-
-CHANGES = sorted(name for name in vars(World) if name.startswith("change_"))
 SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(2, 30))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_incremental_equals_clean(xbuild, tmp_path, seed):
-    world = World(tmp_path, seed, is_cxx=seed % 2 == 1)
-    changes = world.random.sample(CHANGES * 2, k=2 * len(CHANGES))
-    for count, change in enumerate(changes, 1):
-        getattr(world, change)()
-        incremental = xbuild.wheel(world.project, *world.flags, env=world.env)
-        clean = shutil.copytree(
-            world.project, tmp_path / f"clean{count}", ignore=shutil.ignore_patterns("build", "dist")
-        )
-        reference = xbuild.wheel(clean, "--no-cache", *world.flags, env=world.env)
-        assert incremental.read_bytes() == reference.read_bytes(), f"after {changes[:count]}"
-    assert any(tmp_path.glob("clean*/build/**/*.gch/*")) == world.is_cxx
+def test_incremental_equals_clean(xbuild, tmp_path, record_property, seed):
+    world = NativeWorld(tmp_path, seed, is_cxx=seed % 2 == 1, is_monorepo=seed % 3 == 0)
+    world.check_changes(xbuild, record_property)
+    assert any(tmp_path.glob("clean*/**/build/**/*.gch/*")) == world.is_cxx

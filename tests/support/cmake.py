@@ -1,6 +1,8 @@
 """Small CMake projects, and ways to see what they were told."""
 
+import io
 import re
+import tarfile
 import textwrap
 
 from . import installs, wheels
@@ -11,6 +13,16 @@ MANIFEST = '[project]\nname = "demo"\nversion = "1.2.3rc1"\n[[tool.xbuild.cmake]
 def project_files(rules, table='dest = "demo"', languages="NONE", files=None):
     rules = f"cmake_minimum_required(VERSION 3.18)\nproject(demo {languages})\n{textwrap.dedent(rules)}\n"
     return {"pyproject.toml": MANIFEST + table, "CMakeLists.txt": rules, "demo/__init__.py": ""} | (files or {})
+
+
+def write_archive(path, files):
+    """Writes a release for `FetchContent`. Like a real one's, its files are older than any build."""
+    path.parent.mkdir(exist_ok=True)
+    with tarfile.open(path, "w:gz") as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(text), 10**9
+            archive.addfile(member, io.BytesIO(text.encode()))
 
 
 def cmake_release(version):
