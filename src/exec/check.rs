@@ -65,6 +65,7 @@ pub fn check_or_restore(
     // The first result tells which files the step is likely to read. Where those differ between
     // two wheels, as Python's headers do, neither step gains by waiting for the other.
     let mut likely_reads = None;
+    let mut newest_change = None;
     for result in result_cache.results(key) {
         let change = checker.first_change(&result.deps, node);
         if change.is_none() {
@@ -80,13 +81,15 @@ pub fn check_or_restore(
                 Restore::ContentMissing => outputs::clear(&step)?,
             }
         }
-        // What an observed step depends on is often a surprise.
-        if let Some(change) = change.filter(|_| reason == NOT_BUILT && node.step.is_observed()) {
-            reason = format!("{NOT_BUILT}, and the cache's result is of no use: {change}");
-        }
+        newest_change = newest_change.or(change);
         likely_reads.get_or_insert_with(|| checker.hash_current_files(&result.deps, node.roots));
     }
 
+    // What an observed step depends on is often a surprise.
+    let is_new_and_observed = reason == NOT_BUILT && node.step.is_observed();
+    if let Some(change) = newest_change.filter(|_| is_new_and_observed) {
+        reason = format!("{NOT_BUILT}, and the cache's result is of no use: {change}");
+    }
     let duplicate_key = Digest::of_value(&(key, likely_reads));
     Ok(CheckResult::Dirty {
         reason,
