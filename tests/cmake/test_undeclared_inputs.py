@@ -117,6 +117,13 @@ def test_the_date_macro_follows_source_date_epoch(xbuild, cmake_project, table):
         assert day in wheels.read(rebuilt_wheel(xbuild, project, env={"SOURCE_DATE_EPOCH": seconds}), "demo/liba.so")
 
 
+def test_the_timestamp_macro_follows_a_touch(xbuild, cmake_project):
+    project = cmake_project(LIBRARY, languages="C", files={"a.c": "const char stamp[] = __TIMESTAMP__;"})
+    for seconds, year in [(10**9, b" 2001\0"), (17 * 10**8, b" 2023\0")]:
+        os.utime(project / "a.c", (seconds, seconds))
+        assert year in wheels.read(rebuilt_wheel(xbuild, project), "demo/liba.so")
+
+
 def test_a_log_that_grows_during_the_build_has_no_effect(xbuild, cmake_project):
     rules = (
         'add_custom_target(log ALL sh -c "echo built >> build.log" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} VERBATIM)\n'
