@@ -17,6 +17,7 @@ use crate::cc::search_path::{DirKind, below, dir_prefix};
 use crate::exec::{DepsTracker, NameSet};
 use crate::plan::{InputScanner, PreprocessorScanner, Roots, ScanRequest, Step};
 use crate::sys::fingerprints::{FileClock, Signature};
+use crate::sys::observe;
 
 /// The suffixes under which gcc and clang look for the precompiled form of a header.
 const PRECOMPILED_SUFFIXES: [&str; 2] = [".gch", ".pch"];
@@ -247,7 +248,10 @@ impl Collector<'_> {
         let Compile { env, toolchain, .. } = self.compile;
         let text = &self.preprocessed()?.text;
         let is_used = |name: &&str| contains(text, &marker_for(name));
-        ensure!(!is_used(&TIMESTAMP_MACRO), "it uses {TIMESTAMP_MACRO}");
+        if is_used(&TIMESTAMP_MACRO) {
+            observe::report_use_of_file_times();
+            bail!("it uses {TIMESTAMP_MACRO}");
+        }
         let Some(name) = TIME_MACROS.into_iter().find(is_used) else {
             return Ok(None);
         };

@@ -29,6 +29,15 @@ const AUDIT: &str = "audit";
 /// The hidden command that calls [`answer_after_xbuild`].
 pub const KEEPER_COMMAND: &str = "__observer";
 
+/// Looking this path up is how a process tells its observer of [`report_use_of_file_times`].
+const FILE_TIMES_SIGNAL: &str = "/proc/xbuild/uses-file-times";
+
+/// Tells any observer of this process that its result depends on when files were modified, which
+/// a record of accesses does not hold.
+pub fn report_use_of_file_times() {
+    let _ = std::fs::metadata(FILE_TIMES_SIGNAL);
+}
+
 /// What a system call does with a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Access {

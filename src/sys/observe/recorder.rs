@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Access, Unobserved};
+use super::{Access, FILE_TIMES_SIGNAL, Unobserved};
 use crate::sys::digest::Digest;
 use crate::sys::fingerprints::Signature;
 
@@ -132,6 +132,9 @@ impl<'a> Recorder<'a> {
 
     /// Records an access to an absolute path that the program `caller` is about to make.
     pub(super) fn record(&mut self, path: PathBuf, mut access: Access, caller: Option<&Path>) {
+        if path == Path::new(FILE_TIMES_SIGNAL) {
+            return self.give_up("it compiles a source that uses __TIMESTAMP__");
+        }
         if access == Access::Stat
             && self
                 .looking_up_by_stat
