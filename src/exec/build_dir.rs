@@ -9,8 +9,7 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::{db, outputs, side_outputs};
-use crate::plan::Graph;
-use crate::plan::cmake_job::JOBS_DIR;
+use crate::plan::{Graph, JOBS_DIR};
 use crate::sys::atomic;
 use crate::sys::cache::FORMAT_VERSION;
 

@@ -65,6 +65,9 @@ pub const DATA_DIR: &str = ".data";
 /// Stands for the wheel's `<name>-<version>.dist-info` in the path of an artifact.
 pub const DIST_INFO_DIR: &str = ".dist-info";
 
+/// The directory, in the build directory, of the files through which xbuild talks to its children.
+pub const JOBS_DIR: &str = "jobs";
+
 /// The tools of one wheel. Only those that the plan asks for have to exist.
 pub trait Toolchain {
     fn compiler(&self, kind: CompilerKind) -> Result<Arc<Compiler>>;

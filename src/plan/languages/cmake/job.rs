@@ -9,9 +9,6 @@ use crate::plan::Roots;
 
 /// The variable through which the scheduler tells a step how many jobs it may run.
 pub const JOBS_VARIABLE: &str = "XBUILD_STEP_JOBS";
-/// The directory, in the build directory, of the jobs' files and their reports.
-pub const JOBS_DIR: &str = "jobs";
-
 /// The directory of `staging` that stands for site-packages. The directories beside it stand for
 /// the wheel's other schemes.
 pub const PACKAGES_DIR: &str = "platlib";

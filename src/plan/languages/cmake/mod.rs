@@ -25,7 +25,7 @@ use crate::detect::{CompilerKind, Program};
 use crate::manifest::{CmakeProject, Located, Scheme};
 use crate::plan::platform::strip_tool_flags;
 use crate::plan::{
-    Cost, DATA_DIR, DIST_INFO_DIR, Discovery, Kind, Planner, Role, Roots, Step, Threads,
+    Cost, DATA_DIR, DIST_INFO_DIR, Discovery, JOBS_DIR, Kind, Planner, Role, Roots, Step, Threads,
 };
 use crate::sys::lists::unique;
 use crate::sys::paths::member_path;
@@ -210,7 +210,7 @@ impl Planner<'_> {
     fn job_path(&self, project: &CmakeProject, suffix: &str) -> PathBuf {
         self.roots
             .build
-            .join(job::JOBS_DIR)
+            .join(JOBS_DIR)
             .join(format!("{}.{suffix}", project.name))
     }
 
