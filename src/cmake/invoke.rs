@@ -8,6 +8,7 @@ use super::destdir::{CaughtFile, Destdir};
 use super::log::{Captured, CmakeLog};
 use super::transcript;
 use crate::plan::cmake_job::{CmakeJob, JOBS_VARIABLE};
+use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
 use crate::target::Platform;
@@ -47,7 +48,6 @@ impl<'a> CmakeRunner<'a> {
 
     pub fn configure(&mut self) -> Result<()> {
         // The crate always goes on to build, so it is given a target that builds nothing.
-
         let mut config = crate_config(self.job);
         config.build_target("help");
         self.run_stage("configure", || {
@@ -60,6 +60,16 @@ impl<'a> CmakeRunner<'a> {
     }
 
     pub fn build(&mut self) -> Result<()> {
+        // The project's own install rules may not write into its sources, as an ExternalProject may.
+        if self
+            .job
+            .targets
+            .iter()
+            .any(|name| name == "install" || name.starts_with("install/"))
+        {
+            self.destdir
+                .reset(std::slice::from_ref(&self.job.build_dir))?;
+        }
         let mut config = crate_config(self.job);
         config.always_configure(false).no_build_target(true);
         if self.job.ninja.is_some() {
@@ -72,6 +82,15 @@ impl<'a> CmakeRunner<'a> {
         self.run_stage("build", || {
             config.build();
         })
+    }
+
+    /// [`Self::caught_files`], each with its digest.
+    pub fn caught_content(&self) -> Vec<(CaughtFile, Option<Digest>)> {
+        let with_digest = |file: CaughtFile| {
+            let digest = Digest::of_file(&file.path).ok();
+            (file, digest)
+        };
+        self.caught_files().into_iter().map(with_digest).collect()
     }
 
     /// Runs `cmake --install`, which the crate has no call for. Only `writable` is installed into
@@ -155,7 +174,7 @@ impl<'a> CmakeRunner<'a> {
     }
 }
 
-fn not_installed(file: &CaughtFile) -> String {
+pub fn not_installed(file: &CaughtFile) -> String {
     format!(
         "{} was not installed, because it is outside the project: \
          give the ExternalProject an install prefix in CMake's build tree",

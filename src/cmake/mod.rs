@@ -28,11 +28,14 @@ mod transcript;
 use anyhow::Result;
 
 use self::build_tree::{ConfiguredTree, files_below};
+
 use self::file_api::Model;
-use self::invoke::CmakeRunner;
+use self::invoke::{CmakeRunner, not_installed};
 use crate::exec::{Observation, Observer, remove};
 use crate::plan::cmake_job::CmakeJob;
+use crate::sys::digest::Digest;
 use crate::sys::env::Env;
+use crate::sys::error::failure;
 use crate::sys::fingerprints::Fingerprints;
 use crate::sys::observe::Unobserved;
 use crate::sys::sealed;
@@ -60,10 +63,19 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
     harvest::check_destinations(&job, &model)?;
 
     observer.own_paths.push(job.staging.clone());
+    let mut caught = Vec::new();
     let (built, building) = observer.observe(|| {
         cmake.build()?;
+        caught = cmake.caught_content();
         cross::check_headers(&job)?;
         harvest::fill_staging(&job, &model, &mut cmake, env)
+    });
+    // A file that was kept from its place leaves the old one there, for the build to use.
+    let used = caught.iter().find(|(file, digest)| {
+        Digest::of_file(&file.destination).is_ok_and(|old| Some(old) != *digest)
+            && building
+                .iter()
+                .all(|it| observer.has_read(it, &file.destination))
     });
     let whole = [searching, configuring, building]
         .into_iter()
@@ -73,6 +85,14 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
         &whole.map(|stages| observer.combine(stages)),
     )?;
     built?;
+    if let Some((file, _)) = used {
+        let message = format!(
+            "CMake built `{}` with an old copy of {}",
+            job.name,
+            file.destination.display()
+        );
+        return Err(failure(message, not_installed(file)));
+    }
 
     relink::record_library_dirs(&job, &model)?;
     Ok(cmake.warnings())

@@ -91,12 +91,16 @@ impl BuildDir {
         side_outputs::remove_orphans(graph, &expected)?;
         swept_dirs
             .iter()
-            .try_for_each(|dir| Self::sweep(dir, &expected))
+            .try_for_each(|dir| self.sweep(dir, &expected))
     }
 
     /// Deletes the files under `dir` that are neither in `keep` nor below a directory in it.
-    fn sweep(dir: &Path, keep: &HashSet<&Path>) -> Result<()> {
+    fn sweep(&self, dir: &Path, keep: &HashSet<&Path>) -> Result<()> {
         fs_err::create_dir_all(dir)?;
+        // A command may have made it a link to the user's files.
+        if !fs_err::canonicalize(dir)?.starts_with(fs_err::canonicalize(&self.path)?) {
+            return Ok(());
+        }
         let entries = WalkDir::new(dir).into_iter();
         for entry in entries.filter_entry(|entry| !keep.contains(entry.path())) {
             let entry = entry?;

@@ -121,6 +121,25 @@ def test_an_external_project_installs_only_inside_the_project(xbuild, cmake_proj
     assert wheels.payload(xbuild.cwd / result.lines[0]) == ["demo/__init__.py", "demo/note.txt"]
 
 
+def test_an_old_copy_of_what_was_not_installed_is_not_shipped(xbuild, cmake_project, outside):
+    rules = f"""
+        include(ExternalProject)
+        ExternalProject_Add(a SOURCE_DIR ${{CMAKE_SOURCE_DIR}}/dep CMAKE_ARGS -DCMAKE_INSTALL_PREFIX={outside})
+        install(FILES {outside}/share/note.txt DESTINATION .)
+    """
+    dependency = f"cmake_minimum_required(VERSION 3.18)\nproject(dep NONE)\n{INSTALL_NOTE}"
+    project = cmake_project(rules, files={"dep/CMakeLists.txt": dependency, "dep/note.txt": "dep"})
+    assert f"an old copy of {outside}/share/note.txt" in failure(xbuild, project)
+
+
+def test_the_install_target_overwrites_no_source(xbuild, cmake_project):
+    rules = f"set(CMAKE_INSTALL_PREFIX ${{CMAKE_SOURCE_DIR}}/demo)\n{INSTALL_NOTE}"
+    project = cmake_project(rules, 'dest = "demo"\ntargets = ["install"]', files=NOTE)
+    before = projects.snapshot(project)
+    assert wheels.read(xbuild.wheel(project), "demo/share/note.txt") == b"from the project"
+    assert projects.snapshot(project) == before
+
+
 def test_libraries_that_are_installed_into_the_wheel_and_the_sources_ship_once(xbuild, cmake_project, venv):
     rules = """
         add_library(base SHARED base.c)

@@ -301,3 +301,33 @@ def test_gold_links_again_when_an_archive_that_it_did_not_need_gains_the_symbol(
         run("cc", "-c", "-fPIC", "-xc", "-", "-o", tmp_path / "spare.o", input=f"char {name}[1] = {{1}};")
         run("ar", "rcs", project / "vendor/libspare.a", tmp_path / "spare.o")
         assert ("extra" in exported(xbuild.wheel(project), tmp_path)) == is_linked
+
+
+def commands_project(*commands, tables=""):
+    """Each command is a script, which gets `dirs.build` as $0, and the rest of its table."""
+    for script, keys in commands:
+        tables += f'[[tool.xbuild.command]]\nrun = ["sh", "-c", {json.dumps(script)}, "{{{{ dirs.build }}}}"]\n{keys}\n'
+    return DEMO_FILES | {"pyproject.toml": DEMO_MANIFEST + tables, "data": "1"}
+
+
+def test_a_glob_below_a_link_to_the_project_removes_nothing_there(xbuild, make_project):
+    link = ("rm -rf $0/vendor; ln -s $PWD/vendor $0/vendor", 'outputs = ["{{ dirs.build }}/vendor/include/*.h"]')
+    project = make_project(commands_project(link) | {"vendor/include/a.h": "", "vendor/include/NOTES.md": ""})
+    for _ in range(2):
+        xbuild("build", project)
+    assert sorted(os.listdir(project / "vendor/include")) == ["NOTES.md", "a.h"]
+
+
+def test_a_command_waits_for_an_input_that_its_own_glob_matches(xbuild, make_project):
+    first = ("sleep 0.2; cp data $0/generated/a.py", 'outputs = ["{{ dirs.generated }}/a.py"]')
+    keys = 'inputs = ["{{ dirs.generated }}/a.py"]\noutputs = ["{{ dirs.generated }}/*.py"]'
+    project = make_project(commands_project(first, ("cp $0/generated/a.py $0/generated/b.py", keys)))
+    for text in "12":
+        (project / "data").write_text(text)
+        xbuild("build", project)
+        assert [path.read_text() for path in project.glob("build/**/b.py")] == [text]
+
+
+def test_an_output_inside_another_commands_directory_is_refused(xbuild, make_project):
+    outer, inner = (("true", f'outputs = ["{{{{ dirs.generated }}}}/{name}"]') for name in ("g/", "g/a.h"))
+    assert "is an output itself" in xbuild("build", make_project(commands_project(outer, inner)), status=2).stderr

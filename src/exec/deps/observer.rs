@@ -66,6 +66,12 @@ impl Observer<'_> {
                 .is_none()
     }
 
+    /// Whether the work used the content of the file at `path`.
+    pub fn has_read(&self, observation: &Observation, path: &Path) -> bool {
+        let portable = self.roots.portable(path);
+        observation.paths.files_read().any(|it| it == portable)
+    }
+
     /// One observation for several stages of a step, without what is now among `own_paths`.
     pub fn combine(&self, stages: Vec<Observation>) -> Observation {
         let mut whole = self.empty_observation();

@@ -139,7 +139,10 @@ fn read(
             .filter(is_written),
     );
     // A glob or a directory may cover the command's own outputs, which is no mistake.
-    named.retain(|path| !own.iter().any(|output| output.pattern.matches(path)));
+    let is_anothers =
+        |path: &Path| !is_own(path) && of_all_commands.iter().any(|it| it.path.value == path);
+    named
+        .retain(|path| is_anothers(path) || !own.iter().any(|output| output.pattern.matches(path)));
     wanted.extend(named.iter().map(|path| PathPattern::spelled_out(path)));
 
     let awaited = of_all_commands.iter().filter(|output| {

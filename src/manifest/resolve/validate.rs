@@ -1,6 +1,6 @@
 //! Checks that concern several tables at once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -9,8 +9,22 @@ use crate::manifest::Manifest;
 use crate::manifest::place::Located;
 use crate::manifest::settings::{BuildTarget, BuildTargetKind, CmakeProject, Settings};
 
-/// Checks that no file on disk is among `outputs` twice.
+/// Checks that no file on disk is among `outputs` twice, or inside another of them.
 pub fn check_written_once(outputs: &[Located<PathBuf>]) -> Result<()> {
+    // A command starts with an empty output directory, which would lose another writer's file.
+    let all: HashSet<_> = outputs.iter().map(|it| it.value.as_path()).collect();
+    for path in outputs {
+        if let Some(dir) = path.ancestors().skip(1).find(|dir| all.contains(dir)) {
+            return Err(path.error(
+                format!(
+                    "this is written inside {}, which is an output itself",
+                    dir.display()
+                ),
+                "give each its own directory",
+            ));
+        }
+    }
+
     let as_text: Vec<Located> = outputs
         .iter()
         .map(|path| path.place.holding(path.to_string_lossy().into_owned()))
