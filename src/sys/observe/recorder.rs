@@ -93,6 +93,9 @@ pub struct Recorder<'a> {
     /// Directories that are reached through a link: the real path of each, and its usual one.
     aliases: Vec<(PathBuf, PathBuf)>,
     seen: HashSet<(PathBuf, Access)>,
+    /// The paths, as spelled, that were looked up since the last write, which may have made a link.
+    /// CMake can look the same few up a million times.
+    looked_up: foldhash::HashSet<OsString>,
     written: HashSet<PathBuf>,
     touches: Touches,
     gap: Option<Unobserved>,
@@ -115,6 +118,7 @@ impl<'a> Recorder<'a> {
                 .collect(),
             aliases: dirs.iter().filter_map(alias).collect(),
             seen: HashSet::new(),
+            looked_up: Default::default(),
             written: HashSet::new(),
             touches: Touches::new(),
             gap: None,
@@ -132,7 +136,7 @@ impl<'a> Recorder<'a> {
 
     /// Records an access to an absolute path that the program `caller` is about to make.
     pub(super) fn record(&mut self, path: PathBuf, mut access: Access, caller: Option<&Path>) {
-        if path == Path::new(FILE_TIMES_SIGNAL) {
+        if path.as_os_str() == FILE_TIMES_SIGNAL {
             return self.give_up("it compiles a source that uses __TIMESTAMP__");
         }
         if access == Access::Stat
@@ -142,6 +146,14 @@ impl<'a> Recorder<'a> {
                 .any(|it| Some(it.as_path()) == caller)
         {
             access = Access::LookUp;
+        }
+        match access {
+            Access::LookUp if self.looked_up.contains(path.as_os_str()) => return,
+            Access::LookUp if self.looked_up.len() < MAX_ACCESSES => {
+                self.looked_up.insert(path.clone().into());
+            }
+            Access::Write | Access::MoveHere => self.looked_up.clear(),
+            _ => {}
         }
         let mut next = Some(path).filter(|_| self.gap.is_none());
         for _ in 0..MAX_LINKS {
