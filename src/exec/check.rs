@@ -90,7 +90,10 @@ pub fn check_or_restore(
     if let Some(change) = newest_change.filter(|_| is_new_and_observed) {
         reason = format!("{NOT_BUILT}, and the cache's result is of no use: {change}");
     }
-    let duplicate_key = Digest::of_value(&(key, likely_reads));
+    let duplicate_key = match &node.step.shared_work {
+        Some(name) => Digest::of(name),
+        None => Digest::of_value(&(key, likely_reads)),
+    };
     Ok(CheckResult::Dirty {
         reason,
         duplicate_key,

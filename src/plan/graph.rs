@@ -69,6 +69,9 @@ pub struct Step {
     /// The user asked for the optional step, so remarks on doing without it are always shown.
     pub shows_remarks: bool,
 
+    /// Steps with the same name here do much the same work, which the first leaves in a cache of
+    /// their own. They are scheduled as duplicates, whatever their keys.
+    pub shared_work: Option<String>,
     pub threads: Threads,
     /// A guess, which serves until the step has been timed.
     pub cost: Cost,

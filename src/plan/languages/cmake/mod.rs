@@ -90,6 +90,8 @@ impl Planner<'_> {
         self.add_opaque(Step {
             kind: Kind::Cmake,
             description: job.name.clone(),
+            // Side by side, the variants would only wait for each other's compiles in `xbuild cc`.
+            shared_work: Some(job.name.clone()),
             owner: job.name,
             command: vec![
                 self.inputs.xbuild.display().to_string(),
