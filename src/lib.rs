@@ -17,6 +17,7 @@ mod fetch;
 mod init;
 mod loader;
 mod manifest;
+mod own_backend;
 mod package;
 mod pipeline;
 mod plan;

@@ -30,6 +30,8 @@ pub struct Expectation<'a> {
     pub is_abi3: bool,
     /// The directory below which this build's own products are. Other files are prebuilt.
     pub build_dir: &'a Path,
+    /// The project's own backend has made all the members, and there is no manifest to correct.
+    pub is_from_backend: bool,
 }
 
 /// Checks the binaries that the manifest's extensions, libraries and executables were linked into.

@@ -56,7 +56,9 @@ pub fn check_members(files: &[NativeFile], expected: &Expectation) -> Result<()>
         if !is_wrong {
             continue;
         }
-        let remedy = if is_built {
+        let remedy = if expected.is_from_backend {
+            "make the project build it with the compilers in CC and CXX, and remove what earlier builds have left in its tree"
+        } else if is_built {
             "make the CMake project or command that writes it use the compiler that xbuild chose, \
              or exclude it"
         } else {

@@ -53,6 +53,9 @@ pub struct BuildFlags {
     #[arg(long, value_name = "WHERE", help_heading = "Variant")]
     pub debug_info: Option<DebugInfo>,
 
+    #[command(flatten)]
+    pub backend: BackendFlags,
+
     /// Jobs to run at once [default: MAX_JOBS, CMAKE_BUILD_PARALLEL_LEVEL, or the cores at hand]
     #[arg(short, long, value_name = "N", help_heading = "Running")]
     pub jobs: Option<NonZeroUsize>,
@@ -68,6 +71,33 @@ pub struct BuildFlags {
     /// Write a trace for Perfetto into the build directory, and name the critical path
     #[arg(long, help_heading = "Running")]
     pub timings: bool,
+}
+
+/// The flags for a project that its own backend builds.
+#[derive(clap::Args, Debug, Clone, Default)]
+pub struct BackendFlags {
+    /// Pass a setting to the project's own backend. Repeatable
+    #[arg(
+        short = 'C',
+        long,
+        value_name = "KEY=VALUE",
+        help_heading = "Variant",
+        allow_hyphen_values = true
+    )]
+    config_setting: Vec<String>,
+}
+
+impl BackendFlags {
+    /// As other frontends have it, a key without `=` has an empty value.
+    pub fn config_settings(&self) -> Vec<(String, String)> {
+        let split = self
+            .config_setting
+            .iter()
+            .map(|text| text.split_once('=').unwrap_or((text, "")));
+        split
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
+    }
 }
 
 impl BuildFlags {
@@ -116,6 +146,7 @@ impl BuildFlags {
                 build_number: self.build_number.clone(),
             },
             launcher: self.launcher(env)?,
+            config_settings: self.backend.config_settings(),
             ..Request::default()
         })
     }

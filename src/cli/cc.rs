@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
 use serde_json::json;
@@ -55,16 +55,29 @@ impl Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<ExitCode> {
-    let words = &args.command;
+    run_words(&args.command, args.no_cache, env, ui, |_| Ok(()))
+}
+
+/// Runs a compiler's command. `on_end` is not called for one that takes this process's place.
+pub fn run_words(
+    words: &[OsString],
+    no_cache: bool,
+    env: &Env,
+    ui: &Ui,
+    on_end: impl FnOnce(ExitStatus) -> Result<()>,
+) -> Result<ExitCode> {
     let cache = Cache::open(env)?;
-    let finished = if args.no_cache || env.get(NO_CACHE_VARIABLE).is_some() {
+    let finished = if no_cache || env.get(NO_CACHE_VARIABLE).is_some() {
         cc::run_afresh(words, env, &cache)
     } else {
         cc::run(words, env, Cache::open(env)?)
     };
 
     let reason = match finished {
-        Ok(finished) => return finish(finished, words, env, ui),
+        Ok(finished) => {
+            on_end(finished.status)?;
+            return finish(finished, words, env, ui);
+        }
         Err(reason) => format!("{reason:#}"),
     };
     report(&Outcome::NotStored(reason), words, env, ui)?;

@@ -17,6 +17,7 @@ use crate::sys::env::Env;
 use crate::sys::{observe, owner};
 use crate::ui::{Ui, Verbosity};
 
+mod backend;
 mod build;
 mod build_flags;
 mod cache;
@@ -89,6 +90,10 @@ enum Command {
     Schema(schema::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake(cmake::Args),
+    #[command(name = "__backend", hide = true)]
+    Backend(backend::Args),
+    #[command(name = "__compiler", hide = true)]
+    Compiler(backend::CompilerArgs),
     #[command(name = observe::KEEPER_COMMAND, hide = true)]
     Keeper,
 }
@@ -97,6 +102,8 @@ impl Command {
     fn run(self, env: &Env, ui: &Ui) -> Result<ExitCode> {
         match self {
             Self::Cc(args) => return cc::run(args, env, ui),
+            Self::Compiler(args) => return backend::run_compiler(args, env, ui),
+            Self::Backend(args) => backend::run(args, env, ui),
             Self::Detect(args) => detect::run(args, env, ui),
             Self::Configure(args) => configure::run(args, env, ui),
             Self::Cmake(args) => cmake::run(args, env, ui),
@@ -160,7 +167,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, env: Env, ui: &Ui) -> Result<ExitCode> {
     // `xbuild cc` stands in for a compiler, which must get its user and its variables unchanged.
-    if matches!(command, Command::Cc(_)) {
+    if matches!(command, Command::Cc(_) | Command::Compiler(_)) {
         return command.run(&env, ui);
     }
     owner::assume_if_asked(&env)?;

@@ -1,11 +1,15 @@
 //! `xbuild sdist`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::build_flags::BackendFlags;
 use crate::exec::Limits;
-use crate::pipeline::make_sdist;
+use crate::fetch::Toolbox;
+use crate::pipeline::{SdistRequest, make_sdist};
+use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::ui::Ui;
 
@@ -21,13 +25,33 @@ pub struct Args {
     /// Where the sdist goes [default: DIR/dist]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// The Python that runs the project's own backend [default: the active environment's, else python3]
+    #[arg(long, value_name = "PY")]
+    python: Option<String>,
+    /// Install what that backend requires into xbuild's cache
+    #[arg(long)]
+    fetch: bool,
+    #[command(flatten)]
+    backend: BackendFlags,
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let project = env.absolute(args.dir);
-    let out = args.out.map(|dir| env.absolute(dir));
-    let threads = Limits::of(None, env)?.jobs;
-    let sdist = make_sdist(&project, out, threads, env)?;
+    let request = SdistRequest {
+        project: env.absolute(args.dir),
+        out: args.out.map(|dir| env.absolute(dir)),
+        threads: Limits::of(None, env)?.jobs,
+        python: args.python,
+        config_settings: args.backend.config_settings(),
+    };
+    let toolbox = || {
+        Ok(Toolbox::new(
+            env,
+            Arc::new(Cache::open(env)?),
+            args.fetch,
+            |text| ui.note(text),
+        ))
+    };
+    let sdist = make_sdist(&request, env, toolbox)?;
     for warning in &sdist.warnings {
         ui.warn(warning);
     }

@@ -54,6 +54,7 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
         own_paths: vec![job.work_dir.clone(), job.discarded.clone()],
         // CMake asks after every source when it configures, and reads none.
         looking_up_by_stat: vec![job.cmake.clone()],
+        copied: None,
     };
     let ((), searching) = observer.observe(|| entry_points::add_search_paths(&mut job));
     launcher::add_compiler_cache(&mut job)?;

@@ -92,7 +92,8 @@ use anyhow::Result;
 
 pub use build_dir::BuildDir;
 pub use deps::{
-    DepsTracker, DirListings, Listing, NameSet, Observation, Observer, locate, prerequisites,
+    CopiedFiles, DepsTracker, DirListings, Listing, NameSet, Observation, Observer, locate,
+    prerequisites,
 };
 pub use dry_run::preview;
 pub use limits::{Limits, memory_budget};

@@ -10,6 +10,12 @@ use super::Toolbox;
 use crate::detect::{Python, SiteDirs};
 use crate::spec::requirement::Requirement;
 use crate::sys::digest::Digest;
+use crate::sys::error::failure;
+
+/// The distributions that only supply the program of their name.
+const PROGRAMS: [&str; 5] = ["cmake", "meson", "ninja", "patchelf", "swig"];
+/// Most projects still list it, though setuptools has done without it since 70.1.
+const OBSOLETE: &str = "wheel";
 
 /// The build requirements, sorted by what is installed of them.
 #[derive(Default)]
@@ -81,9 +87,17 @@ impl Toolbox<'_> {
         self.install_requirements(python, &shortfall, &dir)?;
 
         let dir = fs_err::canonicalize(dir)?;
-        let inherited = self.detector.env().paths("PYTHONPATH");
-        let search_path = std::env::join_paths([dir.clone()].into_iter().chain(inherited))?;
         let mut python = Python::clone(python);
+        let earlier = python
+            .interpreter
+            .env
+            .extract_if(.., |(name, _)| name == "PYTHONPATH")
+            .last();
+        let inherited = match earlier {
+            Some((_, dirs)) => std::env::split_paths(&dirs).collect(),
+            None => self.detector.env().paths("PYTHONPATH"),
+        };
+        let search_path = std::env::join_paths([dir.clone()].into_iter().chain(inherited))?;
         python.interpreter.env.push((
             "PYTHONPATH".into(),
             search_path.to_string_lossy().into_owned(),
@@ -91,6 +105,43 @@ impl Toolbox<'_> {
         python.interpreter.site_dirs.prepend(dir.clone());
         python.site_dirs.prepend(dir);
         Ok(Arc::new(python))
+    }
+
+    /// Like `with_build_requirements`, but fails if one of `requires` is known to be unmet. Another
+    /// backend would often carry on without it, and give a wheel with version 0.0.0 or no extension.
+    pub fn with_all_build_requirements(
+        &self,
+        python: &Arc<Python>,
+        requires: &[String],
+    ) -> Result<Arc<Python>> {
+        let installed = &python.interpreter.site_dirs;
+        let shortfall = Shortfall::of(requires, installed)?;
+        let mut unmet = Vec::new();
+        for text in &shortfall.missing {
+            let requirement = Requirement::parse(text)?;
+            let name = requirement.name.normalized();
+            let version = installed.installed_version(&name);
+            let is_on_path =
+                PROGRAMS.contains(&name.as_str()) && self.detector.locate(&name).is_some();
+            if requirement.marker.is_none()
+                && name != OBSOLETE
+                && (version.is_some() || !is_on_path)
+            {
+                let found = version.map(|it| format!(" ({it} is installed)"));
+                unmet.push(format!("`{requirement}`{}", found.unwrap_or_default()));
+            }
+        }
+        if unmet.is_empty() || self.can_provide(&self.requirements_dir(python, &shortfall)) {
+            return self.with_build_requirements(python, requires);
+        }
+        Err(failure(
+            format!(
+                "the build requires {}, which {} lacks",
+                unmet.join(", "),
+                python.interpreter.executable.display()
+            ),
+            "pass --fetch to install that in xbuild's cache, or install it for that Python",
+        ))
     }
 
     fn requirements_dir(&self, python: &Python, shortfall: &Shortfall) -> PathBuf {

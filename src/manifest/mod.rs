@@ -10,6 +10,8 @@
 //! 3. [`Manifest::resolve`] gives the [`Settings`] of one variant. `expressions` applies conditions
 //!    and `{{ }}` to give plain tables, from which `version`, `metadata`, `build_targets` and
 //!    `generators` each make their part, with `path_resolver` to find the files that they name.
+//!
+//! A project that its `own_backend` builds goes through the same stages, with few keys or none.
 
 mod build_targets;
 mod check;
@@ -21,6 +23,7 @@ mod generators;
 mod inputs;
 mod metadata;
 mod node;
+mod own_backend;
 mod parse;
 mod path_resolver;
 mod paths;
@@ -48,6 +51,7 @@ pub use self::build_targets::is_header;
 use self::expressions::as_identifier;
 pub use self::inputs::*;
 use self::node::TomlNode;
+pub use self::own_backend::{BuildFiles, OwnBackend};
 use self::place::Document;
 pub use self::place::{Located, Place};
 pub use self::repair_options::{
@@ -73,12 +77,26 @@ pub struct Manifest {
     tool: TomlNode,
     /// `cuda`, then every feature that any branch declares. `debug` is not among them.
     feature_names: Vec<String>,
+    own_backend: Option<OwnBackend>,
+    /// The frameworks that an own backend seems to build against.
+    backend_uses: Vec<String>,
+    warning: Option<String>,
 }
 
 impl Manifest {
     /// Parses and checks `text`, which is the `pyproject.toml` at the absolute `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        parse::manifest(path, text)
+        Self::parse_beside(path, text, &BuildFiles::default())
+    }
+
+    /// Like `parse`, for a project that may need its own backend because of `files`.
+    pub fn parse_beside(path: &Path, text: &str, files: &BuildFiles) -> Result<Self> {
+        parse::manifest(path, text, files)
+    }
+
+    /// The backend that builds the project, unless xbuild does.
+    pub fn own_backend(&self) -> Option<&OwnBackend> {
+        self.own_backend.as_ref()
     }
 
     /// The project's directory.
@@ -86,7 +104,7 @@ impl Manifest {
         self.document.path.parent().unwrap_or(&self.document.path)
     }
 
-    /// `project.name`, as written.
+    /// `project.name`, as written. A project without one goes by its directory's name.
     pub fn name(&self) -> &str {
         self.name.as_str()
     }
@@ -103,7 +121,9 @@ impl Manifest {
 
     /// Decides which features are on.
     pub fn features(&self, facts: &Facts, flags: &FeatureFlags) -> Result<Features> {
-        features::select(self, facts, flags)
+        let mut features = features::select(self, facts, flags)?;
+        features.needs_nvcc |= features.cuda && self.own_backend.is_some();
+        Ok(features)
     }
 
     /// The settings of the variant that has these features and is built for `target`.
@@ -115,7 +135,12 @@ impl Manifest {
         dirs: &Dirs,
         flags: &VersionFlags,
     ) -> Result<Settings> {
-        resolve::settings(self, facts, features, target, dirs, flags)
+        match &self.own_backend {
+            Some(backend) => {
+                resolve::own_backend_settings(self, backend, facts, features, target, dirs, flags)
+            }
+            None => resolve::settings(self, facts, features, target, dirs, flags),
+        }
     }
 
     /// The settings of the sdist, which serves every variant.
@@ -143,7 +168,11 @@ impl Manifest {
         let own_names = self.strings_in_named_tables("name");
         let mut used = self.strings_in_named_tables("uses");
         used.retain(|name| !own_names.contains(name) && !name.contains("{{"));
-        unique(used.into_iter().map(str::to_owned))
+        unique(
+            used.into_iter()
+                .map(str::to_owned)
+                .chain(self.backend_uses.clone()),
+        )
     }
 
     /// The `uses` name that `deps.<identifier>` stands for, since expressions spell `-` as `_`.

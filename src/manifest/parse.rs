@@ -13,17 +13,30 @@ use super::node::TomlNode;
 use super::place::{Document, Located, Place};
 use super::tables::{BuildSystemTable, ProjectTable, RootTable};
 use super::values::required;
-use super::{Manifest, features, metadata, version};
+use super::{BuildFiles, Manifest, OwnBackend, features, metadata, own_backend, version};
 use crate::spec::name::Name;
 use crate::sys::error::usage;
 
-pub fn manifest(path: &Path, text: &str) -> Result<Manifest> {
+pub fn manifest(path: &Path, text: &str, files: &BuildFiles) -> Result<Manifest> {
     let document = Arc::new(Document {
         path: path.to_owned(),
         text: text.to_owned(),
     });
     let top = parse_toml(&document)?;
     check_for_misplaced_tables(&top)?;
+
+    let tool = match top.get("tool").and_then(|tools| tools.get("xbuild")) {
+        Some(tool) => tool.clone(),
+        None => TomlNode::empty_table(&top.place),
+    };
+    let build_requires = build_requires(&top)?;
+    let mut warning = None;
+    if let Some(backend) = OwnBackend::needed_by(&top, files) {
+        match own_backend::describing_key(&tool) {
+            Some(key) => warning = own_backend::passed_over(&backend, &tool, &key),
+            None => return with_own_backend(document, &top, tool, backend, files),
+        }
+    }
 
     let Some(project) = top.get("project").cloned() else {
         return Err(usage(
@@ -32,17 +45,7 @@ pub fn manifest(path: &Path, text: &str) -> Result<Manifest> {
         ));
     };
     check(&project, ProjectTable::SHAPE, "`project`", Syntax::Literal)?;
-    let build_requires = build_requires(&top)?;
-
-    let tool = match top.get("tool").and_then(|tools| tools.get("xbuild")) {
-        Some(tool) => tool.clone(),
-        None => TomlNode::empty_table(&project.place),
-    };
-    let feature_names = features::declared_names(&tool)?;
-    let syntax = Syntax::Expressions {
-        features: &feature_names,
-    };
-    check(&tool, RootTable::SHAPE, "`tool.xbuild`", syntax)?;
+    let feature_names = check_tool_table(&tool)?;
     metadata::check_dynamic(&project, &tool)?;
     version::check_sources(&project, &tool)?;
 
@@ -54,7 +57,52 @@ pub fn manifest(path: &Path, text: &str) -> Result<Manifest> {
         project,
         tool,
         feature_names,
+        own_backend: None,
+        backend_uses: Vec::new(),
+        warning,
     })
+}
+
+/// The manifest of a project that `backend` builds. Its `[project]` is the backend's to check.
+fn with_own_backend(
+    document: Arc<Document>,
+    top: &TomlNode,
+    tool: TomlNode,
+    backend: OwnBackend,
+    files: &BuildFiles,
+) -> Result<Manifest> {
+    let project = top.get("project").cloned();
+    let project = project.unwrap_or_else(|| TomlNode::empty_table(&top.place));
+    let directory = document.path.iter().nth_back(1).and_then(|it| it.to_str());
+    let names = [project.get("name").and_then(TomlNode::text), directory];
+    let name = names
+        .into_iter()
+        .flatten()
+        .find_map(|it| Name::parse(it).ok());
+
+    let script = files.setup_script.as_deref().unwrap_or_default();
+    let imports_torch = script.contains("torch.utils") && script.contains("cpp_extension");
+    Ok(Manifest {
+        name: name.map_or_else(|| Name::parse("project"), Ok)?,
+        document,
+        build_requires: backend.requires.clone(),
+        project,
+        feature_names: check_tool_table(&tool)?,
+        tool,
+        own_backend: Some(backend),
+        backend_uses: Vec::from_iter(imports_torch.then(|| "torch".to_owned())),
+        warning: None,
+    })
+}
+
+/// Checks `[tool.xbuild]`, and returns the names of its features.
+fn check_tool_table(tool: &TomlNode) -> Result<Vec<String>> {
+    let feature_names = features::declared_names(tool)?;
+    let syntax = Syntax::Expressions {
+        features: &feature_names,
+    };
+    check(tool, RootTable::SHAPE, "`tool.xbuild`", syntax)?;
+    Ok(feature_names)
 }
 
 /// Checks `[build-system]`, if there is one, and returns its `requires`.

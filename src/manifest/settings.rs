@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::own_backend::OwnBackend;
 use super::place::{Located, Place};
 use super::repair_options::RepairOptions;
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
 use crate::spec::requirement::Requirement;
+use crate::spec::version::Label;
 use crate::sys::glob::{Glob, IgnoreList};
 
 /// Which features are on, and why.
@@ -45,6 +47,8 @@ pub struct Feature {
 /// All that the manifest says about one variant.
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// Set if the project's own backend builds the wheel, which then has all the metadata.
+    pub own_backend: Option<BackendSettings>,
     /// The core metadata. Its version is final, label included.
     pub metadata: Metadata,
     pub entry_points: EntryPoints,
@@ -91,6 +95,16 @@ impl Settings {
         let cmake_projects = self.cmake.iter().map(|table| &table.name);
         build_targets.chain(protos).chain(cmake_projects)
     }
+}
+
+/// How a project's own backend is used for one variant.
+#[derive(Debug, Clone)]
+pub struct BackendSettings {
+    pub backend: OwnBackend,
+    /// What is added to the version that the backend gives.
+    pub label: Option<Label>,
+    /// Whether `[project]` has the version. If not, that of the settings is 0 with the label.
+    pub is_version_known: bool,
 }
 
 /// All that `sdist` needs, which takes no Python, compiler or toolkit to work out.

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use std::path::Path;
+
 use anyhow::Result;
+use walkdir::WalkDir;
 
 use super::{Member, limits};
 use crate::sys::error::{failure, usage};
@@ -15,6 +18,19 @@ const CLASH_HINT: &str = "exclude or rename one, or give it another `dest`";
 pub struct Members(BTreeMap<String, Member>);
 
 impl Members {
+    /// Every file below `dir`, with none left out. Links are followed.
+    pub fn of_directory(dir: &Path) -> Result<Self> {
+        let mut members = Self::default();
+        for entry in WalkDir::new(dir).follow_links(true) {
+            let entry = entry?;
+            if !entry.file_type().is_dir() {
+                let path = entry.path().strip_prefix(dir)?.to_string_lossy();
+                members.insert(Member::file(path, entry.path())?)?;
+            }
+        }
+        Ok(members)
+    }
+
     /// Adds a member. A second one for the same path must have the same bytes.
     pub fn insert(&mut self, member: Member) -> Result<()> {
         let Some(first) = self.0.get_mut(&member.path) else {

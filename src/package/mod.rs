@@ -27,5 +27,5 @@ pub use library_chains::{is_library_name, merge_library_chains};
 pub use member::{ContentStream, Member, MemberContent};
 pub use members::Members;
 pub use project_files::{all_files, is_foreign_dir, project_files};
-pub use sdist::write_sdist;
+pub use sdist::{repack_sdist, write_sdist};
 pub use wheel::Wheel;

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use flate2::read::GzDecoder;
 use tar::{EntryType, Header};
 
 use super::archive::write_gzip;
@@ -45,6 +46,35 @@ pub fn write_sdist(
     tar.write_compressed(&path, threads)
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
+}
+
+/// Writes another tool's sdist again in `directory`, without its owners, times and order. Returns its
+/// path, and those of its files.
+pub fn repack_sdist(
+    archive: &Path,
+    directory: &Path,
+    timestamp: u64,
+    threads: usize,
+) -> Result<(PathBuf, Vec<String>)> {
+    let name = archive.file_name().unwrap_or_default().to_string_lossy();
+    let root = name
+        .strip_suffix(".tar.gz")
+        .with_context(|| format!("{name} is not a .tar.gz"))?;
+    let unpacked = tempfile::tempdir()?;
+    let mut tar = tar::Archive::new(GzDecoder::new(fs_err::File::open(archive)?));
+    tar.unpack(&unpacked)
+        .with_context(|| format!("cannot read {name}"))?;
+
+    let members = Members::of_directory(&unpacked.path().join(root))?;
+    let path = directory.join(&*name);
+    let tar = SdistTar {
+        members: &members,
+        root,
+        timestamp,
+    };
+    tar.write_compressed(&path, threads)
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok((path, members.iter().map(|it| it.path.clone()).collect()))
 }
 
 impl SdistTar<'_> {

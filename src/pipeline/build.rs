@@ -37,7 +37,7 @@ impl Grid<'_> {
             self.save_fingerprints()?;
         }
 
-        for variant in std::mem::take(&mut self.variants) {
+        for mut variant in std::mem::take(&mut self.variants) {
             let own_steps = self
                 .report
                 .steps
@@ -49,6 +49,9 @@ impl Grid<'_> {
             if errors.is_empty() {
                 errors
                     .extend(check::linked_binaries(&variant.plan.artifacts, &variant.target).err());
+            }
+            if errors.is_empty() {
+                errors.extend(variant.read_backend_report().err());
             }
             if errors.is_empty() {
                 self.variants.push(variant);

@@ -118,7 +118,11 @@ pub fn platform_python(
     manifest: Option<&Manifest>,
 ) -> Result<Arc<Python>> {
     let requires = manifest.map_or(&[][..], Manifest::build_requires);
-    let python = toolbox.with_build_requirements(&cell.python, requires)?;
+    let python = if manifest.is_some_and(|it| it.own_backend().is_some()) {
+        toolbox.with_all_build_requirements(&cell.python, requires)?
+    } else {
+        toolbox.with_build_requirements(&cell.python, requires)?
+    };
     let platform = toolbox.platform();
     if python.platform == platform {
         return Ok(python);

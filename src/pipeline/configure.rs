@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::sdist::nested_project;
+use super::project::{check_config_settings, read_manifest};
 use super::variant::PlannedVariant;
 use super::{Context, Grid, Request, Variant};
 use crate::detect::is_foreign;
 use crate::exec::{BuildDir, BuildReport};
-use crate::manifest::Manifest;
+
 use crate::plan::PRECOMPILED_DIR;
 use crate::sys::atomic;
 use crate::sys::error::{usage, with_remedy_if_read_only};
 use crate::sys::lists::unique;
-use crate::sys::text::read_text;
 
 /// The default build directory, within the project.
 pub(super) const BUILD_DIR: &str = "build/xbuild";
@@ -24,39 +23,11 @@ pub(super) const OUT_DIR: &str = "dist";
 const BUILD_DIR_REMEDY: &str = "name directories that can be written with --build-dir and -o; \
                                 under pip or uv, pass -C build-dir=DIR";
 
-/// The project's manifest. Its root is a real path, as compilers will report it. In an unpacked
-/// sdist, that may be a directory below `project`.
-pub fn read_manifest(project: &Path) -> Result<Manifest> {
-    let (path, text) = manifest_text(project)?;
-    Manifest::parse(&path, &text).or_else(|error| {
-        let (path, text) = manifest_text(&project.join(nested_project(&text).ok_or(error)?))?;
-        Manifest::parse(&path, &text)
-    })
-}
-
-/// The real path and the text of the `pyproject.toml` in `project`.
-fn manifest_text(project: &Path) -> Result<(PathBuf, String)> {
-    if !project.join("pyproject.toml").is_file() {
-        return Err(usage(
-            format!("there is no pyproject.toml in {}", project.display()),
-            "give the project's directory, or write a manifest with `xbuild init`",
-        ));
-    }
-    let path = fs_err::canonicalize(project)?.join("pyproject.toml");
-    if path.to_str().is_none() {
-        return Err(usage(
-            format!("the path {} is not UTF-8", path.display()),
-            "rename the directory",
-        ));
-    }
-    let text = read_text(&path)?;
-    Ok((path, text))
-}
-
 impl<'a> Grid<'a> {
     pub fn configure(context: &'a Context<'a>, request: &'a Request) -> Result<Self> {
         context.timings.stage("configure", || {
             let manifest = read_manifest(&request.project)?;
+            check_config_settings(&manifest, &request.config_settings)?;
             let mut grid = Self::empty(context, request, manifest.root())?;
 
             // A warning of detection often explains the error that follows it.
@@ -82,6 +53,7 @@ impl<'a> Grid<'a> {
             let explain = |error| with_remedy_if_read_only(error, BUILD_DIR_REMEDY);
             grid.variants = grid.open_all(planned).map_err(explain)?;
             grid.write_shared_files().map_err(explain)?;
+            grid.make_out_dir_for_backend().map_err(explain)?;
             Ok(grid)
         })
     }
@@ -164,7 +136,11 @@ impl<'a> Grid<'a> {
         for (link, target) in &plan.symlinks {
             write_symlink(link, target)?;
         }
-        Ok(Variant { planned, dir })
+        Ok(Variant {
+            planned,
+            dir,
+            backend_report: None,
+        })
     }
 
     /// Writes the files of the build directory that belong to no one variant.

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::axes::{Cell, GpuChoice};
 use super::choose::{platform_python, platform_toolbox};
-use super::configure::read_manifest;
+use super::project::{is_project, read_manifest};
 use super::project_files::DiskFiles;
 use super::variant_tools::VariantTools;
 use super::{Context, Request};
@@ -100,7 +100,7 @@ fn optional_manifest(context: &Context, request: &Request) -> Result<Option<Mani
             "give a project's directory, or none",
         ));
     }
-    if !project.join("pyproject.toml").is_file() {
+    if !is_project(project) {
         return Ok(None);
     }
     let manifest = read_manifest(project).inspect_err(|error| {

@@ -77,6 +77,10 @@ impl Grid<'_> {
                 .collect(),
             has_cuda: variant.features.cuda,
             list_project_files: &|| {
+                // Which of them a backend compiled is not known.
+                if variant.settings.own_backend.is_some() {
+                    return Ok(Vec::new());
+                }
                 let listing = project_files(&self.source, &self.own_dirs())?;
                 Ok(listing
                     .files

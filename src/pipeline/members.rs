@@ -159,7 +159,7 @@ pub(super) fn with_release_stem(path: &str, stem: &str) -> String {
 ///
 /// In a cross build, CMake and the binding libraries take the suffix from the interpreter that they
 /// can run. The module itself is for the target, as `check` goes on to confirm.
-fn with_target_suffix(mut member: Member, python: &Python) -> Member {
+pub(super) fn with_target_suffix(mut member: Member, python: &Python) -> Member {
     if let Some(module) = member.path.strip_suffix(&python.interpreter.ext_suffix) {
         member.path = format!("{module}{}", python.ext_suffix);
     }

@@ -5,6 +5,7 @@
 //! carries the variants through `configure`, `build` and `pack`, and one that fails leaves the
 //! others going. Packing gathers `members`, has them checked against the target, lets `portable`
 //! repair or relocate them, and ends with `load_check`. Under `--test`, `wheel_test` follows.
+//! For a `project` that its `own_backend` builds, the members are those of that backend's wheel.
 //! `editable`, `sdist` and `detect_report` serve the commands of those names.
 
 mod axes;
@@ -17,8 +18,10 @@ mod editable;
 mod grid;
 mod load_check;
 mod members;
+mod own_backend;
 mod pack;
 mod portable;
+mod project;
 pub mod project_files;
 mod sdist;
 mod timings;
@@ -32,7 +35,7 @@ use std::sync::Arc;
 pub use axes::Axes;
 pub use load_check::LoadCheck;
 pub use pack::Packed;
-pub use sdist::make_sdist;
+pub use sdist::{SdistRequest, make_sdist};
 pub use timings::Timings;
 pub use variant::{Summary, Variant};
 
@@ -59,6 +62,8 @@ pub struct Request {
     pub debug_info: Option<DebugInfo>,
     pub version: VersionFlags,
     pub launcher: Vec<String>,
+    /// The values of `-C`.
+    pub config_settings: Vec<(String, String)>,
     pub editable: bool,
     /// Build nothing, and put only `.dist-info` in the wheel.
     pub metadata_only: bool,

@@ -37,10 +37,10 @@ pub struct Packed {
     pub findings: Vec<Finding>,
 }
 
-/// A wheel that this command has written, and the name of its variant.
+/// A wheel that this command has written, and its variant.
 struct Earlier<'a> {
     wheel: Wheel,
-    variant: &'a str,
+    variant: &'a Variant,
 }
 
 impl Grid<'_> {
@@ -59,7 +59,7 @@ impl Grid<'_> {
         let mut packed = Vec::new();
         let mut failures = Vec::new();
         let mut earlier = Vec::new();
-        for variant in &self.variants {
+        for variant in self.in_packing_order() {
             let stage = format!("pack {}", variant.name);
             match context
                 .timings
@@ -84,14 +84,23 @@ impl Grid<'_> {
         options: WriteOptions,
         earlier: &mut Vec<Earlier<'v>>,
     ) -> Result<Option<Packed>> {
-        let mut wheel = self.assemble(variant)?;
+        let mut wheel = match &variant.backend_report {
+            Some(report) => match self.backend_wheel(variant, report)? {
+                Some(wheel) => wheel,
+                None => return Ok(None),
+            },
+            None => self.assemble(variant)?,
+        };
         if self.request.editable && !self.request.metadata_only {
             self.make_editable(variant, &mut wheel)?;
         }
         let built = built_members(variant, &wheel.members);
         let debug_archive = self.split_debug_info(variant, &mut wheel, &built)?;
         let repair = self.repair_or_relocate(variant, &mut wheel)?;
-        self.isolate(variant, &mut wheel, &built, repair.is_some())?;
+        // A backend has linked its binaries as the project means them to be.
+        if variant.backend_report.is_none() {
+            self.isolate(variant, &mut wheel, &built, repair.is_some())?;
+        }
         // An editable install's binaries are in its tree, and were checked when that was refreshed.
         let findings = if self.request.editable {
             Vec::new()
@@ -104,8 +113,10 @@ impl Grid<'_> {
             .iter()
             .find(|it| it.wheel.name().to_string() == name)
         {
-            if member_digests(&namesake.wheel)? != member_digests(&wheel)? {
-                return Err(same_file_name(namesake.variant, &variant.name, &name));
+            if variant.is_served_by_wheel_of(namesake.variant) {
+                wheel = namesake.wheel.clone();
+            } else if member_digests(&namesake.wheel)? != member_digests(&wheel)? {
+                return Err(same_file_name(&namesake.variant.name, &variant.name, &name));
             }
             // Each Python that shares the wheel tests a copy, and only one is published.
             if !self.request.test {
@@ -114,7 +125,7 @@ impl Grid<'_> {
         }
         earlier.push(Earlier {
             wheel: wheel.clone(),
-            variant: &variant.name,
+            variant,
         });
 
         let level = self.compression_level(variant);
@@ -157,10 +168,8 @@ impl Grid<'_> {
             tags,
             members,
         )?;
-        wheel.members.insert(Member::bytes(
-            wheel.dist_info("xbuild.json"),
-            variant_record(variant),
-        ))?;
+        let archs = variant.choices.gpu_archs.as_ref().map(ToString::to_string);
+        add_variant_record(&mut wheel, variant, archs)?;
         Ok(wheel)
     }
 
@@ -190,6 +199,7 @@ fn checked_tags(variant: &Variant, members: &Members) -> Result<Tags> {
         ext_suffix: &variant.python.ext_suffix,
         is_abi3: abi3.is_some(),
         build_dir: &variant.dirs.build,
+        is_from_backend: false,
     };
     Ok(variant
         .target
@@ -204,9 +214,13 @@ fn member_digests(wheel: &Wheel) -> Result<Vec<(&str, Digest)>> {
         .collect()
 }
 
-/// The text of `xbuild.json`. Installers cache wheels without regard to settings, so a wheel says
-/// which variant it is.
-fn variant_record(variant: &Variant) -> String {
+/// Adds `xbuild.json`. Installers cache wheels without regard to settings, so a wheel says which
+/// variant it is.
+pub(super) fn add_variant_record(
+    wheel: &mut Wheel,
+    variant: &Variant,
+    cuda_archs: Option<String>,
+) -> Result<()> {
     let features: serde_json::Map<_, _> = variant
         .features
         .all
@@ -217,11 +231,13 @@ fn variant_record(variant: &Variant) -> String {
         "features": features,
         "debug": variant.features.debug,
         "cuda": variant.toolkit.as_ref().map(|toolkit| &toolkit.version),
-        "cuda_archs": variant.choices.gpu_archs.as_ref().map(ToString::to_string),
-    });
+        "cuda_archs": cuda_archs, });
     let allowed = allowed_symbols(variant);
     if !allowed.is_empty() {
         record[ALLOWED_SYMBOLS_KEY] = json!(allowed);
     }
-    format!("{record:#}\n")
+    wheel.members.replace(Member::bytes(
+        wheel.dist_info("xbuild.json"),
+        format!("{record:#}\n"),
+    ))
 }

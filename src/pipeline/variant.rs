@@ -16,7 +16,8 @@ use crate::detect::{CompilerKind, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
 use crate::fetch::Toolbox;
 use crate::manifest::{Dirs, Feature, Features, Manifest, Settings};
-use crate::plan::{self, DebugInfo, Plan, PlanInputs};
+use crate::own_backend::BackendReport;
+use crate::plan::{self, BackendRequest, DebugInfo, Plan, PlanInputs};
 use crate::target::Target;
 
 /// A variant that has been planned, and has written nothing yet.
@@ -42,6 +43,8 @@ pub struct PlannedVariant {
 pub struct Variant {
     pub(super) planned: PlannedVariant,
     pub(super) dir: BuildDir,
+    /// How the project's own backend built the wheel, once it has.
+    pub(super) backend_report: Option<BackendReport>,
 }
 
 impl std::ops::Deref for Variant {
@@ -58,8 +61,11 @@ pub struct Summary<'a> {
     pub name: &'a str,
     pub target: &'a Target,
     pub project: &'a str,
-    pub version: String,
+    /// `None` if the project's own backend gives it, and only as it builds.
+    pub version: Option<String>,
     pub version_origin: &'a str,
+    /// The name of the project's own backend, if that builds the wheel.
+    pub backend: Option<&'a str>,
     pub debug: bool,
     pub debug_info: Option<DebugInfo>,
     pub features: &'a [Feature],
@@ -70,11 +76,14 @@ pub struct Summary<'a> {
 
 impl PlannedVariant {
     pub fn summary(&self) -> Summary<'_> {
+        let own_backend = self.settings.own_backend.as_ref();
+        let is_version_known = own_backend.is_none_or(|it| it.is_version_known);
         Summary {
             name: &self.name,
+            backend: own_backend.map(|it| it.backend.name.as_str()),
             target: &self.target,
             project: self.settings.metadata.name.as_str(),
-            version: self.settings.metadata.version.to_string(),
+            version: is_version_known.then(|| self.settings.metadata.version.to_string()),
             version_origin: &self.settings.version_origin,
             debug: self.features.debug,
             debug_info: self.debug_info,
@@ -111,7 +120,16 @@ impl Grid<'_> {
         })?;
         tools.apply_cuda_settings(&settings.cuda);
 
+        if settings.own_backend.is_some() {
+            self.fetch_cuda_libraries_for_backend(&tools);
+        }
+        let backend = BackendRequest {
+            config_settings: request.config_settings.clone(),
+            own_dirs: self.own_dirs(),
+            may_fetch: tools.toolbox.may_fetch(),
+        };
         let plan = plan::plan(PlanInputs {
+            backend: &backend,
             name: &name,
             source: &self.source,
             dirs: &dirs,

@@ -20,6 +20,7 @@ use crate::manifest::{
 };
 use crate::plan::Toolchain;
 use crate::spec::cuda_archs::{ArchList, Spelling};
+use crate::spec::nvidia::COMPONENTS;
 use crate::sys::error::usage;
 
 /// A tool or library that a variant uses, and why that one.
@@ -262,6 +263,22 @@ impl Toolchain for VariantTools<'_> {
             .dependency(name, self.consumer(self.toolkit()))?;
         self.note(name, &found.version, Some(&found.root), &found.origin);
         Ok(found)
+    }
+
+    fn installed_cuda_libraries(&self) -> Vec<(&'static str, Arc<Dependency>)> {
+        let toolbox = self.toolbox.without_fetching();
+        let consumer = Consumer {
+            runtime: CudaRuntime::Either,
+            ..self.consumer(self.toolkit())
+        };
+        let names = COMPONENTS.iter().map(|it| it.name).chain(["cuda-driver"]);
+        names
+            .filter_map(|name| Some((name, toolbox.dependency(name, consumer).ok()?)))
+            .collect()
+    }
+
+    fn is_cuda_refused(&self) -> bool {
+        self.cuda_request.is_none()
     }
 
     fn program(&self, program: Program) -> Result<Arc<Tool>> {

@@ -4,16 +4,20 @@ use std::path::{Path, PathBuf};
 
 use super::PlanInputs;
 
-/// What the manifest names above the project and, for CMake, every directory on the way up to the
-/// checkout's top. CMake makes each path absolute, and what it will name is not known beforehand.
+/// What the manifest names above the project and, for CMake or another backend, every directory on
+/// the way up to the checkout's top. What those will name is not known beforehand.
 pub fn parts_above_project(inputs: &PlanInputs) -> Vec<PathBuf> {
-    let mut parts = inputs.settings.above_project.clone();
+    let mut tops = Vec::new();
     for project in &inputs.settings.cmake {
-        let tops = [marked_top(inputs), highest_named(inputs, &project.source)];
-        for top in tops.into_iter().flatten() {
-            let above = inputs.source.ancestors().skip(1);
-            parts.extend(above.filter(|it| it.starts_with(top)).map(Path::to_owned));
-        }
+        tops.extend([marked_top(inputs), highest_named(inputs, &project.source)]);
+    }
+    if inputs.settings.own_backend.is_some() {
+        tops.push(marked_top(inputs));
+    }
+    let mut parts = inputs.settings.above_project.clone();
+    for top in tops.into_iter().flatten() {
+        let above = inputs.source.ancestors().skip(1);
+        parts.extend(above.filter(|it| it.starts_with(top)).map(Path::to_owned));
     }
     parts
 }

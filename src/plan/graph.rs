@@ -70,7 +70,7 @@ pub struct Step {
     pub shows_remarks: bool,
 
     /// Steps with the same name here do much the same work, which the first leaves in a cache of
-    /// their own. They are scheduled as duplicates, whatever their keys.
+    /// their own. The others wait for it, whatever their keys, and then run side by side.
     pub shared_work: Option<String>,
     pub threads: Threads,
     /// A guess, which serves until the step has been timed.
@@ -134,6 +134,7 @@ pub enum Kind {
     Compile,
     Link,
     Cmake,
+    Backend,
 }
 
 impl Kind {
@@ -144,6 +145,7 @@ impl Kind {
             Self::Compile => "compile",
             Self::Link => "link",
             Self::Cmake => "cmake",
+            Self::Backend => "backend",
         }
     }
 }

@@ -45,10 +45,11 @@ pub use graph::{Cost, Discovery, Graph, Kind, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
 };
-pub use languages::GENERATED_CODE_HEADERS;
 pub use languages::cmake::job as cmake_job;
+pub use languages::own_backend::{BackendRequest, job as backend_job};
 pub use languages::{CythonDirectives, CythonReferences};
 pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
+pub use languages::{GENERATED_CODE_HEADERS, for_host_compiler};
 pub use launcher::Launcher;
 pub use roots::Roots;
 
@@ -79,6 +80,10 @@ pub trait Toolchain {
     fn cuda_archs(&self, of_file: &[Located]) -> Result<ArchList>;
     /// The installed library that `name` stands for in `uses`.
     fn dependency(&self, name: &str) -> Result<Arc<Dependency>>;
+    /// Those of NVIDIA's libraries that need no fetching, by their names in `uses`.
+    fn installed_cuda_libraries(&self) -> Vec<(&'static str, Arc<Dependency>)>;
+    /// Whether `--cpu` was given, as opposed to CUDA being off by default.
+    fn is_cuda_refused(&self) -> bool;
     fn program(&self, program: Program) -> Result<Arc<Tool>>;
     /// Text that differs between processors with different instructions.
     fn processor(&self) -> String;
@@ -105,7 +110,8 @@ pub struct PlanInputs<'a> {
     pub editable: bool,
     /// The words of `--launcher`.
     pub launcher: &'a [String],
-    /// This program, which runs CMake in a child.
+    pub backend: &'a BackendRequest,
+    /// This program, which runs CMake and other backends in a child.
     pub xbuild: &'a Path,
 }
 

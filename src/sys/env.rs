@@ -37,14 +37,22 @@ impl Env {
 
     /// This environment with one variable set.
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.vars.insert(name.into(), value.as_ref().into());
+        self.set(name, value);
         self
     }
 
     /// This environment with one variable unset.
     pub fn without(mut self, name: &str) -> Self {
-        self.vars.remove(OsStr::new(name));
+        self.unset(name);
         self
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.vars.insert(name.into(), value.as_ref().into());
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.vars.remove(OsStr::new(name));
     }
 
     /// A variable's value. One that is empty or is not UTF-8 counts as unset.

@@ -13,13 +13,25 @@ pub fn summary(summary: &Summary) -> String {
         "debug"
     } else if summary.debug_info.is_some() {
         "optimised, with debug information"
+    } else if summary.backend.is_some() {
+        "the backend's"
     } else {
         "optimised, stripped"
     };
     let mut rows = vec![
-        summary_row("version", &summary.version, None, summary.version_origin),
+        summary_row(
+            "version",
+            summary.version.as_deref().unwrap_or("not known yet"),
+            None,
+            summary.version_origin,
+        ),
         summary_row("profile", profile, None, ""),
     ];
+    rows.extend(
+        summary
+            .backend
+            .map(|name| summary_row("backend", name, None, "")),
+    );
     for feature in summary.features {
         let name = format!("feature {}", feature.name);
         let state = if feature.is_on { "on" } else { "off" };
@@ -60,10 +72,15 @@ fn summary_row(name: &str, value: &str, path: Option<&Path>, reason: &str) -> [S
 /// What is being built, in a line or two. It names the CUDA toolkit, since that is the choice that
 /// most often surprises.
 pub fn headline(summary: &Summary) -> String {
-    let mut text = format!(
-        "Building {} {} for {}",
-        summary.project, summary.version, summary.name
-    );
+    let version = summary
+        .version
+        .as_ref()
+        .map(|it| format!(" {it}"))
+        .unwrap_or_default();
+    let mut text = format!("Building {}{version} for {}", summary.project, summary.name);
+    if let Some(backend) = summary.backend {
+        text += &format!(", through {backend}");
+    }
     if let Some(cuda) = summary.tools.get("cuda") {
         let root = cuda.path.as_deref().unwrap_or(Path::new("")).display();
         text += &format!("\n  with CUDA {} in {root} ({})", cuda.value, cuda.reason);

@@ -33,6 +33,7 @@ PEERS = [
     "ninja==1.13.2",
     "setuptools==84.2.1",
     "pip==26.2.1",
+    "build==1.6.1",
 ]
 BACKENDS = {
     "scikit-build-core": "scikit_build_core.build",
@@ -43,6 +44,7 @@ BACKENDS = {
 PIP_WHEEL = ["-m", "pip", "wheel", "--no-build-isolation", "--no-deps", "--no-index", "-w", "dist", "."]
 PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
 RIVAL, ALONE = "scikit-build-core", "Compilers alone"
+FRONTEND = "python -m build"
 # In the order that they run: each with its method, whether it starts cold, and the least speed beside the rival.
 SCENARIOS = {
     "Cold": ("cold", True, 1.2),
@@ -61,29 +63,38 @@ CMAKE_SCENARIOS = {
     "Fresh clone, warm cache": ("clone", False, 10),
     "4 Pythons, repaired, cold": ("grid", True, 1.5),
 }
-BUILDS = ["native", "cmake"]
+# The same for xbuild on the project's setup.py, unchanged.
+SETUP_PY_SCENARIOS = {
+    "Cold, repaired": ("cold_repaired", True, 0),
+    "No change, repaired": ("unchanged_repaired", False, 20),
+    "One file edited, repaired": ("edited_repaired", False, 0),
+    "Fresh clone, warm cache, repaired": ("clone_repaired", False, 3),
+    "4 Pythons, repaired, cold": ("grid", True, 1.5),
+}
+BUILDS = ["native", "cmake", "setup.py"]
 XBUILD = Path(os.environ.get("XBUILD_BINARY") or TARGET / "release/xbuild")
 
 
 class Tool:
     """One build tool, with caches of its own."""
 
-    def __init__(self, name, scratch, pythons, through_cmake=False):
+    def __init__(self, name, scratch, pythons, build="native"):
         self.name, self.scratch, self.pythons = name, scratch, pythons
-        self.through_cmake = through_cmake
+        self.kind_of_build = build
         self.start_over()
 
     def start_over(self, scale=1):
         self.caches, self.project, self.offset = Path(tempfile.mkdtemp(dir=self.scratch)), self.new_project(scale), 0
 
     def new_project(self, scale=1):
-        return sample_project.create(Path(tempfile.mkdtemp(dir=self.scratch)), scale, self.through_cmake)
+        return sample_project.create(Path(tempfile.mkdtemp(dir=self.scratch), "sample"), scale, self.kind_of_build)
 
     def env(self, project, python):
         cuda = installs.cuda13()
+        programs = [self.ccache_as_compilers(), python.parent] if self.name == FRONTEND else [python.parent]
         return clean_env(
             {
-                "PATH": os.pathsep.join(map(str, [python.parent, cuda / "bin", patchelf().parent, os.environ["PATH"]])),
+                "PATH": os.pathsep.join(map(str, [*programs, cuda / "bin", patchelf().parent, os.environ["PATH"]])),
                 "LIBRARY_PATH": cuda / "lib",
                 "CUDA_HOME": cuda,
                 "XBUILD_CACHE_DIR": self.caches / "xbuild",
@@ -93,6 +104,15 @@ class Tool:
             }
         )
 
+    def ccache_as_compilers(self):
+        """A directory in which ccache answers to the compilers' names, since the script runs them by name."""
+        directory = self.caches / "bin"
+        if not directory.exists():
+            directory.mkdir()
+            for name in ["cc", "c++", "gcc", "g++", "nvcc"]:
+                (directory / name).symlink_to(shutil.which("ccache"))
+        return directory
+
     def commands(self, project, pythons, repair):
         """A peer with a backend is called through its hook, which spares it a frontend's start-up."""
         if self.name == "xbuild":
@@ -100,6 +120,9 @@ class Tool:
             yield [XBUILD, "wheel", "--cuda", *flags, *["--repair", "-o", "repaired"] * repair], pythons[0]
             return
         for python in pythons:
+            if self.name == FRONTEND:
+                yield [python, "-m", "build", "--wheel", "--no-isolation"], python
+                continue
             settings = {"build-dir": f"build/{python.parent.parent.name}"} if self.name == "meson-python" else {}
             hook = f"build_wheel('dist', {settings})"
             direct = ["-c", f"import {BACKENDS[self.name]} as backend; backend.{hook}"]
@@ -135,6 +158,10 @@ class Tool:
         self.start_over()
         return self.build(self.project)
 
+    def cold_repaired(self):
+        self.start_over()
+        return self.unchanged_repaired()
+
     def unchanged(self):
         return self.build(self.project, offset=self.offset)
 
@@ -151,6 +178,9 @@ class Tool:
 
     def clone(self):
         return self.build(self.new_project())
+
+    def clone_repaired(self):
+        return self.build(self.new_project(), repair=True)
 
     def grid(self):
         self.start_over()
@@ -202,26 +232,26 @@ def measure(tools, method, rounds, is_cold):
     for turn in range(rounds):
         for tool in tools:
             # No goal rests on the other peers, so their long builds run once.
-            is_long = (is_cold and tool.name not in ["xbuild", RIVAL, ALONE]) or tool.name == "setuptools"
+            is_long = (is_cold and tool.name not in ["xbuild", RIVAL, FRONTEND, ALONE]) or tool.name == "setuptools"
             if tool.name in times and not (is_long and turn > 0):
                 times[tool.name].append(getattr(tool, method)())
     print(method, json.dumps({name: [round(it, 3) for it in each] for name, each in times.items()}), file=sys.stderr)
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def compare(tools, scenarios, cold_rounds, warm_rounds):
+def compare(tools, scenarios, cold_rounds, warm_rounds, rival=RIVAL):
     """Prints the table, and returns the goals that were missed."""
     missed = []
     print("| Scenario |", " | ".join(tool.name for tool in tools), "|\n|---|" + "--:|" * len(tools))
     for scenario, (method, is_cold, goal) in scenarios.items():
         seconds = measure(tools, method, cold_rounds if is_cold else warm_rounds, is_cold)
-        speeds = {name: seconds[name] / seconds["xbuild"] for name in seconds if name in BACKENDS}
+        speeds = {name: seconds[name] / seconds["xbuild"] for name in seconds if name in [*BACKENDS, FRONTEND]}
         cells = {
             name: f"{it:.3g} s" + (f" ({speeds[name]:.3g}x)" if name in speeds else "") for name, it in seconds.items()
         }
         print(f"| {scenario} |", " | ".join(cells.get(tool.name, "") for tool in tools), "|", flush=True)
-        if speeds.get(RIVAL, goal) < goal:
-            missed.append(f"{scenario}: {goal} times the speed of {RIVAL}")
+        if speeds.get(rival, goal) < goal:
+            missed.append(f"{scenario}: {goal} times the speed of {rival}")
         if method == "cold" and ALONE in seconds and seconds["xbuild"] > 1.05 * seconds[ALONE]:
             missed.append(f"{scenario}: within 5% of the compilers alone")
     return missed
@@ -263,7 +293,7 @@ def scaling(tool):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--builds", nargs="+", choices=BUILDS, default=BUILDS, help="xbuild's own compiles, or the project's CMakeLists"
+        "--builds", nargs="+", choices=BUILDS, default=BUILDS, help="what xbuild builds the project from"
     )
     parser.add_argument("--peers", nargs="*", choices=BACKENDS, default=list(BACKENDS))
     parser.add_argument("--cold-rounds", type=int, default=3, help="runs of each scenario that starts with no cache")
@@ -283,8 +313,12 @@ def main():
             missed += scaling(xbuild) if options.scaling else []
         if "cmake" in options.builds:
             print("\nThrough CMake:\n")
-            tools = [Tool(name, scratch, pythons, through_cmake=True) for name in ["xbuild", RIVAL]]
+            tools = [Tool(name, scratch, pythons, "cmake") for name in ["xbuild", RIVAL]]
             missed += [f"Through CMake, {goal}" for goal in compare(tools, CMAKE_SCENARIOS, *rounds)]
+        if "setup.py" in options.builds:
+            print("\nThrough setup.py:\n")
+            tools = [Tool(name, scratch, pythons, "setup.py") for name in ["xbuild", FRONTEND]]
+            missed += [f"Through setup.py, {goal}" for goal in compare(tools, SETUP_PY_SCENARIOS, *rounds, FRONTEND)]
     sys.exit("\n".join(f"Missed: {goal}" for goal in missed) or 0)
 
 

@@ -74,8 +74,7 @@ PyMODINIT_FUNC PyInit__core() { return PyModule_Create(&definition); }
 
 MANIFEST = """
 [build-system]
-requires = ["scikit-build-core"]
-build-backend = "scikit_build_core.build"
+BUILD_SYSTEM
 
 [project]
 name = "sample"
@@ -98,7 +97,10 @@ sources = ["native/*.cc", "native/*.cu"]
 std = "c++17"
 libraries = ["openblas"]"""
 
-CMAKE_TABLE = '[[tool.xbuild.cmake]]\ndest = "."'
+TABLES = {"native": EXTENSION_TABLE, "cmake": '[[tool.xbuild.cmake]]\ndest = "."', "setup.py": ""}
+
+SCIKIT_BUILD_CORE = 'requires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"'
+SETUPTOOLS = 'requires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"'
 
 CMAKE = """
 cmake_minimum_required(VERSION 3.24)
@@ -170,8 +172,8 @@ def expected_answer(parts=PARTS, offset=0):
     return 14 + parts * 2 * sum(range(1, 101)) + offset
 
 
-def create(root, scale=1, through_cmake=False):
-    """`scale` multiplies the number of C++ and Python files. `through_cmake` has xbuild use the CMakeLists."""
+def create(root, scale=1, build="native"):
+    """`scale` multiplies the number of C++ and Python files. `build` is what xbuild is to use: a key of `TABLES`."""
     numbers = range(PARTS * scale)
     gencodes = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in ARCHS]
     native = {f"native/part{number}.cc": fill(PART, NUMBER=number) for number in numbers}
@@ -188,7 +190,8 @@ def create(root, scale=1, through_cmake=False):
         ),
         "pyproject.toml": fill(
             MANIFEST,
-            XBUILD_TABLE=CMAKE_TABLE if through_cmake else EXTENSION_TABLE,
+            XBUILD_TABLE=TABLES[build],
+            BUILD_SYSTEM=SETUPTOOLS if build == "setup.py" else SCIKIT_BUILD_CORE,
             ARCH_LIST=[f"{arch // 10}.{arch % 10}" for arch in ARCHS],
         ),
         "CMakeLists.txt": fill(CMAKE, ARCH_LIST=" ".join(f"{arch}-real" for arch in ARCHS)),

@@ -12,6 +12,7 @@ OUTPUT = "--json -v --verbose -q --quiet --color -h --help"
 STAGES = """
     --python --arch --cuda --cpu --cuda-archs --fetch --manylinux --feature --no-feature --local-version
     --no-local-version --build-number --debug --debug-info -j --jobs --build-dir --launcher --no-cache --timings
+    -C --config-setting
 """
 # Scripts are written against these, so none may come or go by accident.
 FLAGS = {
@@ -24,7 +25,7 @@ FLAGS = {
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level
         --disable-isa-ext-check --allow-pure-python-wheel --patcher -j --jobs
     """,
-    "sdist": "-o --out",
+    "sdist": "-o --out --python --fetch -C --config-setting",
     "check": "--python --allow-undefined",
     "inspect": "--exclude --ldpaths --disable-isa-ext-check",
     "index": "-o --out --url",

@@ -15,6 +15,7 @@ DEBIAN = [
     "libgoogle-glog-dev",
     "libopenblas-dev",
     "libopenmpi-dev",
+    "libpq-dev",
     "libprotobuf-dev",
     "libyaml-dev",
     "lld",
@@ -71,6 +72,18 @@ BUILD = [
     PIP,
     PROTOBUF,
     UV,
+]
+
+# The environment in which projects' own backends run.
+BACKENDS = [
+    "--compile-bytecode",
+    "meson-python==0.22.1",
+    "meson==1.13.1",
+    "scikit-build-core==1.2.1",
+    "setuptools==84.2.1",
+    PATCHELF,
+    PIP,
+    SETUPTOOLS_SCM,
 ]
 
 # Every extra is named, because nvcc's own requirements are unpinned and would come from a newer release.

@@ -80,6 +80,7 @@ impl Detector {
                 env: Vec::new(),
                 prefix: found.prefix.clone(),
                 site_dirs: found.site_dirs(),
+                include_dirs: unique(found.include_dirs.clone()),
                 ext_suffix: found.ext_suffix.clone(),
             },
             abi: PythonAbi {

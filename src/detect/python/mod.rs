@@ -59,7 +59,10 @@ pub struct Interpreter {
     /// Where it imports distributions from.
     #[serde(skip)]
     pub site_dirs: SiteDirs,
-    /// The suffix that it reports to a build system that asks.
+    /// The directories of headers that it reports to a build system that asks.
+    #[serde(skip)]
+    pub include_dirs: Vec<PathBuf>,
+    /// The suffix that it reports.
     #[serde(skip)]
     pub ext_suffix: String,
 }

@@ -55,10 +55,11 @@ impl<'a> Irrelevant<'a> {
             it.canonicalize().ok().or_else(|| with_real_parent(it))
         })));
 
-        let in_home = [".cache", ".ccache", ".cmake"].map(|name| Some(env.home()?.join(name)));
+        let in_home =
+            [".cache", ".cargo", ".ccache", ".cmake"].map(|name| Some(env.home()?.join(name)));
         let tool_caches = in_home
             .into_iter()
-            .chain([env.path("XDG_CACHE_HOME")])
+            .chain([env.path("XDG_CACHE_HOME"), env.path("CARGO_HOME")])
             .flatten();
         Self {
             roots,

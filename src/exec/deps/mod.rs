@@ -3,9 +3,11 @@
 //! After a command, `collect` makes a [`DiscoveredDeps`] from the files that the command `reported`
 //! (most often in a `depfile`), from what the step's scanner adds, and from a `search` of its
 //! directories. For an observed step, `observer` lists the `observed` paths instead, without the
-//! `irrelevant` ones. Before a result is used again, `verify` compares all of that with the disk.
+//! `irrelevant` ones, and with the originals of those that were `copied`. Before a result is used
+//! again, `verify` compares all of that with the disk.
 
 mod collect;
+mod copied;
 mod depfile;
 mod irrelevant;
 mod observed;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use collect::CollectedDeps;
+pub use copied::CopiedFiles;
 pub use depfile::prerequisites;
 pub use observed::ObservedPaths;
 pub use observer::{Observation, Observer};

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::copied::CopiedFiles;
 use super::irrelevant::{BYTECODE_DIR, Irrelevant};
 use super::observed::{Expected, ObservedPaths, content_of, digest_of_listing};
 use crate::plan::Roots;
@@ -37,6 +38,8 @@ pub struct Observer<'a> {
     pub own_paths: Vec<PathBuf>,
     /// Programs that `stat` a file only to learn whether it is there.
     pub looking_up_by_stat: Vec<PathBuf>,
+    /// The files that the work has a copy of, if it does not use the user's own.
+    pub copied: Option<&'a CopiedFiles>,
 }
 
 impl Observer<'_> {
@@ -50,6 +53,10 @@ impl Observer<'_> {
         let recorder = Recorder::new(&is_ignored, &self.looking_up_by_stat, &dirs);
         let started = SystemTime::now();
         let (result, touches) = observe::observe(self.env, recorder, work);
+        let touches = touches.map(|touches| match self.copied {
+            Some(copied) => copied.with_originals(touches),
+            None => touches,
+        });
         (
             result,
             touches.and_then(|it| self.conclude(&it, &irrelevant, started)),

@@ -270,6 +270,7 @@ impl<'a> StepRun<'a> {
             fingerprints: session.fingerprints,
             own_paths,
             looking_up_by_stat: Vec::new(),
+            copied: None,
         };
         // The watchdog serves every step, and must not run under this one's observer.
         self.runner.processes.start()?;

@@ -7,6 +7,7 @@
 mod state;
 mod workload;
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::channel;
 use std::time::Instant;
@@ -120,6 +121,8 @@ struct Scheduler<'a> {
     states: StepStates,
     workload: Workload<'a>,
     reports: Vec<StepReport>,
+    /// The `shared_work` of the steps that have run.
+    shared_work_done: HashSet<&'a str>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -140,6 +143,7 @@ impl<'a> Scheduler<'a> {
             states: StepStates::new(priorities),
             workload,
             reports: graph.nodes.iter().map(StepReport::new).collect(),
+            shared_work_done: HashSet::new(),
         };
         for (id, node) in graph.nodes.iter().enumerate() {
             if !node.is_optional() {
@@ -220,7 +224,12 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn on_dirty(&mut self, id: StepId, duplicate_key: Digest) {
+    fn on_dirty(&mut self, id: StepId, mut duplicate_key: Digest) {
+        let shared_work = self.graph.nodes[id].step.shared_work.as_deref();
+        if shared_work.is_some_and(|name| self.shared_work_done.contains(name)) {
+            // What is left is this step's own, so it waits for no other.
+            duplicate_key = Digest::of_value(&id);
+        }
         if self.states.is_claimed(duplicate_key) {
             self.states.set(id, StepState::Duplicate(duplicate_key));
             return;
@@ -271,7 +280,11 @@ impl<'a> Scheduler<'a> {
         report.cost = result.cost;
 
         match result.error {
-            None => self.succeed(id, Outcome::Ran),
+            None => {
+                self.shared_work_done
+                    .extend(self.graph.nodes[id].step.shared_work.as_deref());
+                self.succeed(id, Outcome::Ran);
+            }
             Some(StepError::Failed(error)) => self.fail(id, error),
             Some(StepError::OutOfMemory(error)) if claim.alone => {
                 let hint = "it was killed although it ran alone: \

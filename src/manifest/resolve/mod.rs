@@ -5,11 +5,13 @@
 //! may match them. `packages` finds the Python code, and once every table is read, `validate`
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
-//! `shared_protos` may add one library to the build targets.
+//! `shared_protos` may add one library to the build targets. A project that its `own_backend` builds
+//! has few settings, and skips all of that.
 
 mod abi3;
 mod importable;
 mod named_paths;
+mod own_backend;
 mod packages;
 mod sdist;
 mod shared_protos;
@@ -18,6 +20,7 @@ mod validate;
 
 use anyhow::Result;
 
+pub use self::own_backend::settings as own_backend_settings;
 pub use self::sdist::sdist_settings;
 use super::build_targets::BuildTargetReader;
 use super::expressions::Evaluator;
@@ -100,6 +103,7 @@ pub fn settings(
 
     let mut notes = Vec::new();
     let mut settings = Settings {
+        own_backend: None,
         metadata: metadata.core,
         entry_points: metadata.entry_points,
         version_origin: base.origin,
@@ -123,6 +127,7 @@ pub fn settings(
         // This comes last, when every path has been resolved.
         above_project: paths.above_project(),
     };
+    settings.warnings.extend(manifest.warning.clone());
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;
     settings.warnings.extend(hidden_modules);

@@ -31,15 +31,24 @@ pub fn with_label(
     target: &Target,
     flags: &VersionFlags,
 ) -> Result<Version> {
-    let label = match &flags.label {
-        LabelChoice::Given(text) => Some(Label::parse(text).context("cannot use --local-version")?),
-        LabelChoice::Auto => automatic_label(evaluator, target)?,
-        LabelChoice::None => None,
-    };
-    Ok(match label {
+    Ok(match label(evaluator, target, flags)? {
         Some(label) => label.join_to(&version),
         None => version,
     })
+}
+
+pub fn label(
+    evaluator: &Evaluator,
+    target: &Target,
+    flags: &VersionFlags,
+) -> Result<Option<Label>> {
+    match &flags.label {
+        LabelChoice::Given(text) => Label::parse(text)
+            .context("cannot use --local-version")
+            .map(Some),
+        LabelChoice::Auto => automatic_label(evaluator, target),
+        LabelChoice::None => Ok(None),
+    }
 }
 
 /// The label when no flag chooses one. `version.local` can replace or remove the target's default

@@ -42,7 +42,7 @@ pub fn leftover_patterns() -> Vec<String> {
     patterns
 }
 
-fn is_tagged_extension_module(path: &str) -> bool {
+pub fn is_tagged_extension_module(path: &str) -> bool {
     let Some((_, tag)) = path.strip_suffix(".so").and_then(|it| it.rsplit_once('.')) else {
         return false;
     };

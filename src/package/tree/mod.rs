@@ -13,7 +13,7 @@ use anyhow::Result;
 use walkdir::{DirEntry, WalkDir};
 
 pub(super) use self::directory_set::DirectorySet;
-pub use self::leftovers::is_build_product;
+pub use self::leftovers::{is_build_product, is_tagged_extension_module};
 pub(super) use self::leftovers::{is_tool_state, leftover_patterns};
 use super::{Member, MemberContent, merge_library_chains};
 use crate::sys::error::{failure, usage};

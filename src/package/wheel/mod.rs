@@ -62,6 +62,12 @@ impl Wheel {
         Ok(wheel)
     }
 
+    /// A wheel that `read` has checked, and whose members have been written into `dir`.
+    pub fn unpacked(name: WheelName, dir: &Path) -> Result<Self> {
+        let members = Members::of_directory(dir)?;
+        Ok(Self { name, members })
+    }
+
     pub fn name(&self) -> &WheelName {
         &self.name
     }
@@ -92,6 +98,12 @@ impl Wheel {
         self.name.tags = tags;
         let name = self.name.clone();
         self.edit_headers("WHEEL", |headers| name.write_tags(headers))
+    }
+
+    /// Changes the build tag in the file name and in WHEEL together.
+    pub fn set_build_tag(&mut self, tag: BuildTag) -> Result<()> {
+        self.name.build = Some(tag);
+        self.set_tags(self.name.tags.clone())
     }
 
     /// Changes the version in the file name, METADATA, `.dist-info` and `.data` together.

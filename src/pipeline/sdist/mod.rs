@@ -1,4 +1,5 @@
-//! From a project to its source distribution. This needs no Python, compiler or toolkit.
+//! From a project to its source distribution. Unless the project's own backend does the work, this
+//! needs no Python, compiler or toolkit.
 //!
 //! A `selection` starts with the project's files that git does not ignore. `build_inputs` then adds
 //! all that some variant's build reads, wherever it lies, or fails: what the manifest names, and
@@ -9,16 +10,19 @@ mod layout;
 mod references;
 mod selection;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
 
 pub(super) use self::layout::nested_project;
 use self::selection::FileSelection;
-use super::configure::{BUILD_DIR, OUT_DIR, read_manifest};
+use super::configure::{BUILD_DIR, OUT_DIR};
+use super::project::{check_config_settings, read_manifest};
 use super::project_files::DiskFiles;
-use crate::package::write_sdist;
+use crate::fetch::Toolbox;
+use crate::own_backend::{SdistJob, build_sdist};
+use crate::package::{repack_sdist, write_sdist};
 use crate::sys::env::Env;
 
 /// An sdist that has been written, as `xbuild sdist --json` reports it.
@@ -30,17 +34,31 @@ pub struct Sdist {
     pub warnings: Vec<String>,
 }
 
-/// Writes the sdist of `project` into `out`, or else its `dist`. Both paths are absolute.
-pub fn make_sdist(
-    project: &Path,
-    out: Option<PathBuf>,
-    threads: usize,
+/// What `xbuild sdist` asks for. Paths are absolute.
+pub struct SdistRequest {
+    pub project: PathBuf,
+    /// `None` is the project's `dist`.
+    pub out: Option<PathBuf>,
+    pub threads: usize,
+    /// This and the settings are for a project's own backend.
+    pub python: Option<String>,
+    pub config_settings: Vec<(String, String)>,
+}
+
+/// Writes the sdist. `toolbox` is called only if that takes the project's own backend.
+pub fn make_sdist<'a>(
+    request: &SdistRequest,
     env: &Env,
+    toolbox: impl FnOnce() -> Result<Toolbox<'a>>,
 ) -> Result<Sdist> {
+    let SdistRequest {
+        project, threads, ..
+    } = request;
     let manifest = read_manifest(project)?;
+    check_config_settings(&manifest, &request.config_settings)?;
     let root = manifest.root();
     let default_out = fs_err::canonicalize(project)?.join(OUT_DIR);
-    let out = out.unwrap_or_else(|| default_out.clone());
+    let out = request.out.clone().unwrap_or_else(|| default_out.clone());
     let own_dirs = vec![
         root.join(BUILD_DIR),
         root.join(OUT_DIR),
@@ -48,6 +66,31 @@ pub fn make_sdist(
         default_out,
         out.clone(),
     ];
+    let timestamp = env.source_date_epoch()?;
+    if let Some(backend) = manifest.own_backend() {
+        let toolbox = toolbox()?;
+        let job = SdistJob {
+            backend,
+            config_settings: &request.config_settings,
+            project: root,
+            python: toolbox
+                .detector()
+                .pythons(request.python.as_slice())?
+                .remove(0),
+            build_dir: root.join(BUILD_DIR).join("sdist"),
+            own_dirs: &own_dirs,
+        };
+        let (path, files) = build_sdist(job, env, &toolbox, |built| {
+            repack_sdist(built, &out, timestamp, *threads)
+        })?;
+        let warnings = toolbox.detector().take_warnings();
+        return Ok(Sdist {
+            path,
+            files,
+            warnings,
+        });
+    }
+
     let settings = manifest.resolve_sdist(env, &DiskFiles::new(root, env, own_dirs.clone()))?;
 
     let mut selection = FileSelection::of_project(root, &own_dirs, &settings, env)?;
@@ -55,8 +98,7 @@ pub fn make_sdist(
 
     let members = layout::members(&selection)?;
     let files = members.iter().map(|member| member.path.clone()).collect();
-    let timestamp = env.source_date_epoch()?;
-    let path = write_sdist(&settings.metadata, members, &out, timestamp, threads)?;
+    let path = write_sdist(&settings.metadata, members, &out, timestamp, *threads)?;
     Ok(Sdist {
         path,
         files,

@@ -9,6 +9,7 @@ pub mod cmake;
 mod command;
 mod cuda;
 mod cython;
+pub mod own_backend;
 mod protobuf;
 mod swig;
 
@@ -17,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
-pub use cuda::GENERATED_CODE_HEADERS;
+pub use cuda::{GENERATED_CODE_HEADERS, for_host_compiler};
 pub use cython::{Directives as CythonDirectives, References as CythonReferences};
 
 use super::Planner;
@@ -37,8 +38,12 @@ pub(super) fn of(kind: SourceKind) -> &'static dyn Language {
 }
 
 /// Every generator, in the order of planning: one may read what those before it write.
-pub(super) const GENERATORS: [&dyn Generator; 3] =
-    [&command::Commands, &protobuf::Protobuf, &cmake::Cmake];
+pub(super) const GENERATORS: [&dyn Generator; 4] = [
+    &command::Commands,
+    &protobuf::Protobuf,
+    &cmake::Cmake,
+    &own_backend::Backend,
+];
 
 /// The languages of `sources`, in the order in which their kinds first appear.
 pub(super) fn among<'s>(

@@ -82,6 +82,22 @@ pub struct Touch {
     pub content_before_write: Option<Digest>,
 }
 
+impl Touch {
+    /// A path that has only been looked up so far.
+    pub fn new(before: FileState) -> Self {
+        Self {
+            before,
+            used_content: false,
+            was_opened: false,
+            listing: None,
+            was_written: false,
+            was_moved_here: false,
+            was_appended_to: false,
+            content_before_write: None,
+        }
+    }
+}
+
 /// By absolute path, without `..`. Only the work's own links are resolved, since others may be
 /// pointed elsewhere.
 pub type Touches = BTreeMap<PathBuf, Touch>;
@@ -258,16 +274,7 @@ impl<'a> Recorder<'a> {
         Some(
             self.touches
                 .entry(path.to_owned())
-                .or_insert_with(|| Touch {
-                    before: FileState::of(path),
-                    used_content: false,
-                    was_opened: false,
-                    listing: None,
-                    was_written: false,
-                    was_moved_here: false,
-                    was_appended_to: false,
-                    content_before_write: None,
-                }),
+                .or_insert_with(|| Touch::new(FileState::of(path))),
         )
     }
 

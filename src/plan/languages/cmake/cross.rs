@@ -1,5 +1,6 @@
 //! What CMake is told in a cross build for Linux, and how it is kept from this machine's libraries.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -38,13 +39,43 @@ const INHERITED: [&str; 11] = [
 const OTHER_TOOLS_PREFIXES: [&str; 5] = ["PYENV_", "CARGO_", "RUSTUP_", "UV_", "PIP_"];
 
 impl Planner<'_> {
-    pub(super) fn is_linux_cross_build(&self) -> bool {
+    pub(in crate::plan::languages) fn is_linux_cross_build(&self) -> bool {
         let platform = self.inputs.target.platform;
         platform.os == Os::Linux && is_foreign(platform)
     }
 
     /// Adds the hints of a cross build. Those for the compilers must be there already.
     pub(super) fn hint_cross_build(&self, hints: &mut Hints, project: &CmakeProject) -> Result<()> {
+        self.hint_target_system(hints, project)?;
+        self.hint_toolchain_file(hints, project);
+        Ok(())
+    }
+
+    /// The text of a toolchain file and the variables for a CMake that another backend runs, which
+    /// takes its compilers from `CC` and `CXX`.
+    pub(in crate::plan::languages) fn standalone_toolchain_file(
+        &self,
+    ) -> Result<(String, BTreeMap<String, String>)> {
+        let project = CmakeProject {
+            source: self.roots.source.clone(),
+            ..CmakeProject::default()
+        };
+        let mut hints = Hints::default();
+        self.hint_target_system(&mut hints, &project)?;
+        self.hint_soabi(&mut hints);
+
+        // In these brackets, CMake takes any text as it is.
+        let quoted = |text: &str| format!("[=====[{text}]=====]");
+        let users = self.inputs.env.path("CMAKE_TOOLCHAIN_FILE");
+        let included = users.map(|file| format!("include({})\n", quoted(&file.to_string_lossy())));
+        let settings = hints
+            .defines
+            .iter()
+            .map(|(name, value)| format!("set({name} {} CACHE STRING \"\")\n", quoted(value)));
+        Ok((settings.chain(included).collect(), hints.env))
+    }
+
+    fn hint_target_system(&self, hints: &mut Hints, project: &CmakeProject) -> Result<()> {
         let arch = self.inputs.target.platform.arch;
         hints.set("CMAKE_SYSTEM_NAME", "Linux");
         hints.set("CMAKE_SYSTEM_PROCESSOR", arch);
@@ -60,7 +91,6 @@ impl Planner<'_> {
         self.hint_search_roots(hints, project)?;
         self.hint_pkg_config(hints)?;
         self.hint_cross_python(hints);
-        self.hint_toolchain_file(hints, project);
         Ok(())
     }
 
@@ -88,7 +118,7 @@ impl Planner<'_> {
     }
 
     /// The site directories that the interpreter has and the target's Python does not.
-    pub(super) fn interpreter_only_site_dirs(&self) -> Vec<PathBuf> {
+    pub(in crate::plan::languages) fn interpreter_only_site_dirs(&self) -> Vec<PathBuf> {
         let python = self.inputs.python;
         let belongs_to_target = |dir: &&Path| python.site_dirs.paths().any(|own| own == *dir);
         let dirs = python.interpreter.site_dirs.paths();

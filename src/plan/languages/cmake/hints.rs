@@ -163,13 +163,8 @@ impl Planner<'_> {
                 hints.set(format!("{module}_INCLUDE_DIR"), dir.display());
             }
         }
-        // Without the component `Interpreter`, and in a cross build, FindPython would take this from
-        // the first `python3.X-config` on `PATH`.
-        let soabi = python.ext_suffix.trim_start_matches('.');
-        for module in ["Python", "Python3"] {
-            hints.set(format!("{module}_SOABI"), soabi.trim_end_matches(".so"));
-        }
-        // Without that component, FindPython takes a free-threaded Python only on request. Before
+        self.hint_soabi(hints);
+        // Without the component `Interpreter`, FindPython takes a free-threaded Python only on request. Before
         // CMake 4.1.2, the request makes it fail.
         if python.abi.is_free_threaded() && cmake.version.numbers() >= vec![4, 1, 2] {
             for module in ["Python", "Python3"] {
@@ -177,6 +172,15 @@ impl Planner<'_> {
             }
         }
         hints.set("CMAKE_PREFIX_PATH", path_list(python.site_dirs.paths()));
+    }
+
+    /// Without the component `Interpreter`, and in a cross build, FindPython would take this from the
+    /// first `python3.X-config` on `PATH`.
+    pub(super) fn hint_soabi(&self, hints: &mut Hints) {
+        let soabi = self.inputs.python.ext_suffix.trim_start_matches('.');
+        for module in ["Python", "Python3"] {
+            hints.set(format!("{module}_SOABI"), soabi.trim_end_matches(".so"));
+        }
     }
 
     /// The variables that a CMakeLists written for scikit-build-core reads.

@@ -1,0 +1,94 @@
+//! Has a project's own PEP 517 backend build one wheel, or the sdist.
+//!
+//! For a wheel, [`build`] runs in a child process, `xbuild __backend`, on the planner's job. The
+//! backend works in a `workspace`, which is a copy of the checkout. It finds the variant's compilers
+//! as `wrappers` on its `PATH`, and the toolkit as a `cuda_view`. Each wrapper runs
+//! `xbuild __compiler`, which completes the `command` and hands it to `xbuild cc`. `conventions` has
+//! the variables and settings that each backend reads, and `hooks` calls it. That is observed, so the
+//! step depends on just what the backend touched. A failure is shown by `transcript`. After a success,
+//! `harvest` unpacks the wheel and writes a [`BackendReport`] for the stages that follow.
+
+mod command;
+mod conventions;
+mod cuda_view;
+mod harvest;
+mod hooks;
+mod sdist;
+mod transcript;
+mod workspace;
+mod wrappers;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use self::command::WrappedCommand;
+pub use self::harvest::BackendReport;
+use self::hooks::{Distribution, Hooks};
+pub use self::sdist::{SdistJob, build_sdist};
+use self::workspace::Workspace;
+use self::wrappers::Wrappers;
+use crate::exec::Observer;
+use crate::fetch::Toolbox;
+use crate::plan::backend_job::{BackendDirs, BackendJob};
+use crate::sys::env::Env;
+use crate::sys::fingerprints::Fingerprints;
+use crate::sys::sealed;
+
+/// Fills the job's output directory, and tells the scheduler what that rests on.
+pub fn build(
+    job: &BackendJob,
+    env: &Env,
+    toolbox: &Toolbox,
+    fingerprints: &Fingerprints,
+) -> Result<()> {
+    let roots = &job.setting.roots;
+    let dirs = BackendDirs(&roots.build);
+    let work = dirs.work();
+    workspace::remove(&work)?;
+
+    let python = Arc::new(toolbox.detector().python_at(&job.python, "--python")?);
+    let python = toolbox.with_all_build_requirements(&python, &job.backend.requires)?;
+    let mut own_dirs = job.setting.own_dirs.clone();
+    own_dirs.push(roots.source.join(conventions::MESON_BUILD_DIR));
+    let workspace = Workspace::copy(&roots.source, &work, &own_dirs, env)?;
+
+    // The tools' directory is not observed, so it is apart from the copy.
+    let tools_dir = work.join("tools");
+    let wrappers = Wrappers::install(job, &workspace, &tools_dir)?;
+    let mut hooks = Hooks::new(
+        &job.backend,
+        &job.config_settings,
+        &workspace,
+        python,
+        env,
+        dirs.log(),
+    )?;
+    conventions::apply(&mut hooks, job, &wrappers, &tools_dir)?;
+
+    let observer = Observer {
+        env,
+        roots,
+        fingerprints,
+        own_paths: vec![tools_dir, hooks.scratch_dir().to_owned(), dirs.log()],
+        looking_up_by_stat: Vec::new(),
+        copied: Some(&workspace.copied),
+    };
+    let (requires, asking) = observer.observe(|| hooks.requirements(Distribution::Wheel));
+    hooks.provide(&requires?, toolbox)?;
+    let (wheel, building) = observer.observe(|| hooks.build(Distribution::Wheel));
+    let observation = [asking, building]
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>();
+    let observation = observation.map(|stages| observer.combine(stages));
+
+    harvest::collect(
+        &wheel?,
+        job,
+        &workspace,
+        &wrappers,
+        observation.as_ref().ok(),
+    )?;
+    sealed::write(&job.setting.observation_file, &observation)?;
+    Ok(workspace::remove(&work)?)
+}
