@@ -24,10 +24,13 @@ pub struct Args {
     /// [default: the browser fills it in]
     #[arg(long)]
     url: Option<String>,
+    /// Also write SITE/variants/, from which uv chooses by driver and GPU. Its format is a draft
+    #[arg(long)]
+    variants: bool,
 }
 
 pub fn run(args: Args, ui: &Ui) -> Result<()> {
-    let site = write_site(&args.inputs, &args.out, args.url.as_deref())?;
+    let site = write_site(&args.inputs, &args.out, args.url.as_deref(), args.variants)?;
     for warning in &site.warnings {
         ui.warn(warning);
     }

@@ -31,6 +31,7 @@ mod failures;
 mod index;
 mod init;
 mod inspect;
+mod prebuilt;
 mod repair;
 mod schema;
 mod sdist;
@@ -92,6 +93,8 @@ enum Command {
     Cmake(cmake::Args),
     #[command(name = "__backend", hide = true)]
     Backend(backend::Args),
+    #[command(name = "__prebuilt", hide = true)]
+    Prebuilt(prebuilt::Args),
     #[command(name = "__compiler", hide = true)]
     Compiler(backend::CompilerArgs),
     #[command(name = observe::KEEPER_COMMAND, hide = true)]
@@ -112,6 +115,7 @@ impl Command {
             Self::Wheel(args) => wheel::run(args, env, ui),
             Self::Check(args) => check::run(args, env, ui),
             Self::Inspect(args) => inspect::run(args, env, ui),
+            Self::Prebuilt(args) => prebuilt::run(args, env, ui),
             Self::Repair(args) => repair::run(args, env, ui),
             Self::Sdist(args) => sdist::run(args, env, ui),
             Self::Index(args) => index::run(args, ui),

@@ -57,6 +57,7 @@ pub use self::place::{Located, Place};
 pub use self::repair_options::{
     NvidiaLibraries, PatcherChoice, RepairFlags, RepairOptions, Unparsed,
 };
+pub use self::resolve::PrebuiltSettings;
 pub use self::schema::json_schema;
 
 pub use self::settings::*;
@@ -146,6 +147,15 @@ impl Manifest {
     /// The settings of the sdist, which serves every variant.
     pub fn resolve_sdist(&self, env: &Env, files: &dyn ProjectFiles) -> Result<SdistSettings> {
         resolve::sdist_settings(self, env, files)
+    }
+
+    /// Where the project's wheels are published, if it says.
+    pub fn prebuilt(
+        &self,
+        env: &Env,
+        files: &dyn ProjectFiles,
+    ) -> Result<Option<PrebuiltSettings>> {
+        resolve::prebuilt_settings(self, env, files)
     }
 
     /// The `archs` of `[tool.xbuild.cuda]` with CUDA on. Deciding the features can be slow or fail,

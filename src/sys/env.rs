@@ -10,6 +10,9 @@ use anyhow::{Context, Result};
 
 use super::error::usage;
 
+/// The earliest time that ZIP can hold, in seconds since 1970.
+pub const YEAR_1980: u64 = 315_532_800;
+
 /// The variables that a shell, a terminal or a login keeps for itself, and those that say only how
 /// many jobs to run and where temporary files go. A `*` stands for any ending.
 const OF_THE_SESSION: &str = "_ PWD OLDPWD SHLVL PS1 COLUMNS LINES TERM TERM_* COLORTERM NO_COLOR TMUX \
@@ -138,7 +141,6 @@ impl Env {
 
     /// The time to record in outputs: `SOURCE_DATE_EPOCH`, else the earliest that ZIP can hold.
     pub fn source_date_epoch(&self) -> Result<u64> {
-        const YEAR_1980: u64 = 315_532_800;
         let Some(value) = self.get("SOURCE_DATE_EPOCH") else {
             return Ok(YEAR_1980);
         };

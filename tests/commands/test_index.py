@@ -1,17 +1,13 @@
 """`xbuild index`: the site, as installers and browsers read it."""
 
-import contextlib
-import functools
 import gzip
 import hashlib
-import http.server
 import io
 import json
 import os
 import re
 import shlex
 import tarfile
-import threading
 import zipfile
 
 import pytest
@@ -19,16 +15,8 @@ import pytest
 from support import installs, wheels
 from support.commands import run
 from support.repairs import measure
+from support.sites import ONLY_THE_SITE, serving
 
-# Nothing but the served site may answer an installer.
-ONLY_THE_SITE = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))} | {
-    "PIP_CONFIG_FILE": os.devnull,
-    "PIP_NO_CACHE_DIR": "1",
-    "UV_NO_CONFIG": "1",
-    "UV_NO_CACHE": "1",
-    "NO_PROXY": "127.0.0.1",
-    "no_proxy": "127.0.0.1",
-}
 SUMMARY = "Adds <script>document.body.remove()</script> & more"
 
 
@@ -50,23 +38,6 @@ def write_sdist(directory, version):
         entry = tarfile.TarInfo(f"my_demo-{version}/PKG-INFO")
         entry.size = len(text)
         archive.addfile(entry, io.BytesIO(text))
-
-
-@contextlib.contextmanager
-def serving(directory):
-    """Yields the address and the list of requested paths."""
-    requests = []
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            requests.append(self.path)
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=directory)) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", requests
-        finally:
-            server.shutdown()
 
 
 @pytest.fixture(scope="module")

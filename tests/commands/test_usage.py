@@ -28,7 +28,7 @@ FLAGS = {
     "sdist": "-o --out --python --fetch -C --config-setting",
     "check": "--python --allow-undefined",
     "inspect": "--exclude --ldpaths --disable-isa-ext-check",
-    "index": "-o --out --url",
+    "index": "-o --out --url --variants",
     "cc": "--no-cache",
     "cache": "",
     "completions": "",

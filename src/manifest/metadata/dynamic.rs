@@ -40,7 +40,9 @@ pub fn check_dynamic(project: &TomlNode, tool: &TomlNode) -> Result<()> {
         added_to.push(field.to_owned());
     }
 
-    added_to.extend(nvidia_depend(tool).map(|_| "dependencies".to_owned()));
+    if wheels_add_dependencies(project, tool) {
+        added_to.push("dependencies".to_owned());
+    }
 
     let listed: Vec<Located> = project.get("dynamic").map(Vec::read).unwrap_or_default();
     for field in &listed {
@@ -50,6 +52,13 @@ pub fn check_dynamic(project: &TomlNode, tool: &TomlNode) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether a wheel may require more than the manifest lists. Repair may add to its requirements,
+/// and a prebuilt wheel may have more too, which is declared only if `[project]` allows it.
+pub fn wheels_add_dependencies(project: &TomlNode, tool: &TomlNode) -> bool {
+    let has_index = !tool.nested_in_any_branch("prebuilt", "index").is_empty();
+    nvidia_depend(tool).is_some() || (has_index && is_dynamic(project, "dependencies"))
 }
 
 /// Checks one item of `dynamic`, given the fields that `[tool.xbuild.metadata]` adds to.

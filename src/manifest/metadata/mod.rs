@@ -63,10 +63,12 @@ pub fn for_sdist(
         .partition(|key| dynamic::may_vary(&evaluator.manifest.tool, key));
 
     let mut metadata = read(evaluator, paths, version, KeyFilter::Only(&fixed))?;
-    let from_repair = dynamic::nvidia_depend(&evaluator.manifest.tool).map(|_| "dependencies");
+    let manifest = evaluator.manifest;
+    let from_wheels = dynamic::wheels_add_dependencies(&manifest.project, &manifest.tool)
+        .then_some("dependencies");
     let headers = varying
         .into_iter()
-        .chain(from_repair)
+        .chain(from_wheels)
         .flat_map(dynamic::headers_of);
     metadata.core.dynamic = unique(headers.map(ToString::to_string));
     Ok(metadata)

@@ -13,6 +13,7 @@ mod importable;
 mod named_paths;
 mod own_backend;
 mod packages;
+mod prebuilt;
 mod sdist;
 mod shared_protos;
 mod test_table;
@@ -21,6 +22,7 @@ mod validate;
 use anyhow::Result;
 
 pub use self::own_backend::settings as own_backend_settings;
+pub use self::prebuilt::{PrebuiltSettings, settings as prebuilt_settings};
 pub use self::sdist::sdist_settings;
 use super::build_targets::BuildTargetReader;
 use super::expressions::Evaluator;

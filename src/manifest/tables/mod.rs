@@ -67,6 +67,8 @@ table! {
         test: TestTable,
         /// What the source distribution holds.
         sdist: SdistTable,
+        /// Published wheels that spare the sdist's users the compile.
+        prebuilt: PrebuiltTable,
     }
 }
 
@@ -138,6 +140,14 @@ table! {
         requires: Vec<Located>,
         /// The program and its arguments. It runs in an empty directory, with no shell.
         command: Vec<Located>,
+    }
+}
+
+table! {
+    "prebuilt": struct PrebuiltTable {
+        /// Where the site of `xbuild index` is served, such as `"https://example.org/whl"`. Empty
+        /// means none.
+        index: Option<Located>,
     }
 }
 

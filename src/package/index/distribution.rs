@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
+use serde_json::Value;
 
 use crate::package::limits;
 use crate::package::wheel::WheelFile;
@@ -19,6 +20,7 @@ const WHEEL_SUFFIX: &str = ".whl";
 const SDIST_SUFFIX: &str = ".tar.gz";
 
 /// A wheel or an sdist on disk.
+#[derive(Clone)]
 pub struct DistributionFile {
     pub path: PathBuf,
     pub file_name: String,
@@ -27,6 +29,8 @@ pub struct DistributionFile {
     pub version: Version,
     /// The text of METADATA or PKG-INFO.
     pub metadata: String,
+    /// A wheel's `xbuild.json`, which says how it was built.
+    pub record: Option<Value>,
     /// The SHA-256 of the whole file.
     pub digest: Digest,
     pub size: u64,
@@ -41,8 +45,11 @@ pub fn is_distribution(path: &Path) -> bool {
 impl DistributionFile {
     pub fn read(path: &Path) -> Result<Self> {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut record = None;
         let (name, version, metadata) = if file_name.ends_with(WHEEL_SUFFIX) {
             let wheel = WheelFile::open(path)?;
+            let text = wheel.read_dist_info("xbuild.json").ok();
+            record = text.and_then(|text| serde_json::from_str(&text).ok());
             (wheel.name.name, wheel.name.version, wheel.metadata)
         } else {
             read_sdist(path, &file_name).map_err(|error| {
@@ -56,6 +63,7 @@ impl DistributionFile {
             name,
             version,
             metadata,
+            record,
             digest: Digest::of_file(path)?,
             size: fs_err::metadata(path)?.len(),
         })
@@ -63,6 +71,18 @@ impl DistributionFile {
 
     pub fn is_wheel(&self) -> bool {
         self.file_name.ends_with(WHEEL_SUFFIX)
+    }
+
+    /// The values of `Requires-Dist`.
+    pub fn requirements(&self) -> Vec<String> {
+        Headers::parse(&self.metadata).get_all("Requires-Dist")
+    }
+
+    /// The version without the label of its variant. A commit stays in it.
+    pub fn release_version(&self) -> Version {
+        let mut commit = self.version.local().to_vec();
+        commit.retain(|segment| names_a_commit(&segment.to_string()));
+        self.version.clone().with_local(commit)
     }
 
     /// The label of the index that lists this file. It is the local version without the segments

@@ -7,6 +7,7 @@ use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
 use walkdir::{DirEntry, WalkDir};
 
 use super::distribution::{DistributionFile, is_distribution};
+use super::variants;
 use crate::package::tree::DirectorySet;
 use crate::sys::error::{failure, usage};
 
@@ -44,10 +45,12 @@ pub fn read_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<Distrib
 }
 
 /// Walks `inputs`, but enters neither hidden directories nor `site` unless they are inputs too.
+/// An index of variants is never entered.
 fn find_distributions(inputs: &[PathBuf], site: &Path) -> Result<Vec<PathBuf>> {
     let site = DirectorySet::new(&[site.to_owned()]);
     let is_visited = |entry: &DirEntry| {
-        entry.depth() == 0 || !(entry.is_hidden() || site.contains(entry.path()))
+        let is_wanted = entry.depth() == 0 || !(entry.is_hidden() || site.contains(entry.path()));
+        is_wanted && !variants::is_index(entry.path())
     };
 
     let mut paths = Vec::new();

@@ -10,7 +10,7 @@ use crate::spec::headers::Headers;
 use crate::spec::wheel_name::WheelName;
 use crate::target::Gpu;
 
-pub fn data(by_label: &FilesByLabel, url: Option<&str>) -> Value {
+pub fn data(by_label: &FilesByLabel, variants: &FilesByLabel, url: Option<&str>) -> Value {
     // The newest CUDA comes first, and the index with no GPU last.
     let mut indexes: Vec<_> = by_label.iter().collect();
     indexes.sort_by_key(|(label, _)| (*label == Gpu::NONE_LABEL, Reverse(numbers_in(label))));
@@ -22,6 +22,7 @@ pub fn data(by_label: &FilesByLabel, url: Option<&str>) -> Value {
         "title": title(by_label),
         "url": url.map(|url| format!("{}/", url.trim_end_matches('/'))),
         "indexes": indexes,
+        "variants": Vec::from_iter(variants.values().flat_map(FilesByProject::keys)),
     })
 }
 

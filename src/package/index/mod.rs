@@ -3,12 +3,15 @@
 //!
 //! Offered every variant together, an installer takes the label that sorts last. Hence an index for
 //! each. `inputs` finds the wheels and sdists, and `distribution` reads one. `pages` renders what
-//! installers read, and `landing` what people read. This file writes them all into the site.
+//! installers read, and `landing` what people read. `catalog` lists the wheels for the build
+//! backend, and `variants` adds an index of wheel variants. This file writes them all into the site.
 
+mod catalog;
 mod distribution;
 mod inputs;
 mod landing;
 mod pages;
+mod variants;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
@@ -20,6 +23,7 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 use self::distribution::{DistributionFile, is_distribution};
+use self::variants::VariantIndex;
 use crate::sys::atomic::{self, AtomicFile};
 use crate::sys::digest::Digest;
 
@@ -49,38 +53,71 @@ pub struct IndexSummary {
     pub files: Vec<String>,
 }
 
-/// Copies the wheels and sdists under `inputs` into `site`, and writes pages that list exactly
-/// those. `url` is where the site will be served, for the landing page.
-pub fn write_site(inputs: &[PathBuf], site: &Path, url: Option<&str>) -> Result<SiteSummary> {
+/// Copies the wheels and sdists under `inputs`, which are directories or files, into `site`, and
+/// writes pages that list exactly those. `url` is where the site will be served, for the landing
+/// page.
+pub fn write_site(
+    inputs: &[PathBuf],
+    site: &Path,
+    url: Option<&str>,
+    with_variants: bool,
+) -> Result<SiteSummary> {
     let distributions = inputs::read_distributions(inputs, site)?;
-    let by_label = group_by_label(&distributions);
-    let pages = pages::render(&by_label, url)?;
+    let by_label = group_by_label(&distributions, DistributionFile::index_label);
 
     // Files go first, so that a page never links to one that is not there yet.
+    let VariantIndex {
+        files: variant_files,
+        mut warnings,
+    } = if with_variants {
+        variants::write_files(&distributions, site)?
+    } else {
+        VariantIndex::default()
+    };
     distributions
         .par_iter()
-        .try_for_each(|file| publish(file, site))?;
+        .try_for_each(|file| publish(file, &site.join(file.path_in_site())))?;
+    let variants = group_by_label(&variant_files, |_| variants::DIRECTORY.to_owned());
+    let mut pages = pages::render(&by_label, &variants, url)?;
+    pages.push(catalog::render(&distributions)?);
     for page in &pages {
         atomic::write_if_changed(&site.join(&page.path), &page.text)?;
     }
 
     let file_paths = distributions.iter().map(DistributionFile::path_in_site);
     let page_paths = pages.into_iter().map(|page| page.path);
-    let leftovers = leftovers_in(site, &file_paths.chain(page_paths).collect());
+    let mut leftovers = leftovers_in(site, &file_paths.chain(page_paths).collect());
+    if variants::is_index(&site.join(variants::DIRECTORY)) {
+        // Its files are copies, and its pages stay as they are unless it is written.
+        leftovers.retain(|path| {
+            !path.starts_with(variants::DIRECTORY) || (with_variants && !is_distribution(path))
+        });
+        if !with_variants {
+            let index = site.join(variants::DIRECTORY);
+            warnings.push(format!(
+                "{} is left as it was; to update it, pass --variants",
+                index.display()
+            ));
+        }
+    }
     remove_our_pages(site, &leftovers)?;
 
     let indexes = by_label
         .iter()
+        .chain(&variants)
         .map(|(label, projects)| summarize_index(site, label, projects))
         .collect();
-    let warnings = Vec::from_iter(unlisted_files_warning(site, &leftovers));
+    warnings.extend(unlisted_files_warning(site, &leftovers));
     Ok(SiteSummary { indexes, warnings })
 }
 
-fn group_by_label(distributions: &[DistributionFile]) -> FilesByLabel<'_> {
+fn group_by_label(
+    distributions: &[DistributionFile],
+    label_of: fn(&DistributionFile) -> String,
+) -> FilesByLabel<'_> {
     let mut by_label = FilesByLabel::new();
     for file in distributions {
-        let by_project = by_label.entry(file.index_label()).or_default();
+        let by_project = by_label.entry(label_of(file)).or_default();
         let files = by_project.entry(file.name.normalized()).or_default();
         files.push(file);
     }
@@ -97,10 +134,9 @@ fn summarize_index(site: &Path, label: &str, projects: &FilesByProject) -> Index
 }
 
 /// Copies a file into the site unless it is there already, and puts a wheel's METADATA beside it.
-fn publish(file: &DistributionFile, site: &Path) -> Result<()> {
-    let destination = site.join(file.path_in_site());
-    if Digest::of_file(&destination).ok() != Some(file.digest) {
-        let mut pending = AtomicFile::create(&destination)?;
+fn publish(file: &DistributionFile, destination: &Path) -> Result<()> {
+    if Digest::of_file(destination).ok() != Some(file.digest) {
+        let mut pending = AtomicFile::create(destination)?;
         let (mut source, _) = fs_err::File::open(&file.path)?.into_parts();
         io::copy(&mut source, pending.file())?;
         pending.commit()?;

@@ -26,10 +26,14 @@ pub struct SitePage {
 }
 
 /// Every page of the site, each before any page that links to it.
-pub fn render(by_label: &FilesByLabel, url: Option<&str>) -> Result<Vec<SitePage>> {
+pub fn render(
+    by_label: &FilesByLabel,
+    variants: &FilesByLabel,
+    url: Option<&str>,
+) -> Result<Vec<SitePage>> {
     let jinja = Environment::new();
     let mut pages = Vec::new();
-    for (label, projects) in by_label {
+    for (label, projects) in by_label.iter().chain(variants) {
         let index = Path::new(label);
         for (name, files) in projects {
             let data = project_data(name, files);
@@ -39,7 +43,11 @@ pub fn render(by_label: &FilesByLabel, url: Option<&str>) -> Result<Vec<SitePage
     }
     pages.push(SitePage {
         path: "index.html".into(),
-        text: render_html(&jinja, LANDING_TEMPLATE, &landing::data(by_label, url))?,
+        text: render_html(
+            &jinja,
+            LANDING_TEMPLATE,
+            &landing::data(by_label, variants, url),
+        )?,
     });
     Ok(pages)
 }
@@ -89,12 +97,15 @@ fn project_data(name: &str, files: &[&DistributionFile]) -> Value {
     })
 }
 
+/// Object stores read a `+` as a space. All else in a valid file name is safe in a URL.
+pub fn url_of(path: &str) -> String {
+    path.replace('+', "%2B")
+}
+
 fn file_data(file: &DistributionFile) -> Value {
-    // Object stores read a `+` as a space. All else in a valid file name is safe in a URL.
-    let url = file.file_name.replace('+', "%2B");
     let mut data = json!({
         "filename": file.file_name,
-        "url": url,
+        "url": url_of(&file.file_name),
         "hashes": { "sha256": file.digest },
         "size": file.size,
     });

@@ -71,7 +71,8 @@ impl WheelFile {
         Ok(wheel)
     }
 
-    fn read_dist_info(&self, file: &str) -> Result<String> {
+    /// The text of a file in `.dist-info`.
+    pub fn read_dist_info(&self, file: &str) -> Result<String> {
         let path = format!("{}/{file}", self.dist_info_dir);
         let entry = self.entries.iter().find(|entry| entry.path == path);
         let entry = entry.with_context(|| format!("{path} is missing"))?;

@@ -18,6 +18,7 @@ use serde::Serialize;
 pub(super) use self::layout::nested_project;
 use self::selection::FileSelection;
 use super::configure::{BUILD_DIR, OUT_DIR};
+use super::prebuilt::add_digests;
 use super::project::{check_config_settings, read_manifest};
 use super::project_files::DiskFiles;
 use crate::fetch::Toolbox;
@@ -91,12 +92,16 @@ pub fn make_sdist<'a>(
         });
     }
 
-    let settings = manifest.resolve_sdist(env, &DiskFiles::new(root, env, own_dirs.clone()))?;
+    let disk = DiskFiles::new(root, env, own_dirs.clone());
+    let settings = manifest.resolve_sdist(env, &disk)?;
 
     let mut selection = FileSelection::of_project(root, &own_dirs, &settings, env)?;
     build_inputs::add_to(&mut selection)?;
 
-    let members = layout::members(&selection)?;
+    let mut members = layout::members(&selection)?;
+    if manifest.prebuilt(env, &disk)?.is_some() {
+        add_digests(&mut members)?;
+    }
     let files = members.iter().map(|member| member.path.clone()).collect();
     let path = write_sdist(&settings.metadata, members, &out, timestamp, *threads)?;
     Ok(Sdist {

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import zipfile
 
+from ._prebuilt import Prebuilt
 from ._settings import ConfigSettings, flags_for
 
 __all__ = [
@@ -41,7 +42,8 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings | None = N
 def build_wheel(
     wheel_directory: str, config_settings: ConfigSettings | None = None, metadata_directory: str | None = None
 ) -> str:
-    return _xbuild("wheel", wheel_directory, _wheel_flags(config_settings))
+    prebuilt = Prebuilt(config_settings, _run).for_wheel(wheel_directory, metadata_directory is not None)
+    return prebuilt or _xbuild("wheel", wheel_directory, _wheel_flags(config_settings))
 
 
 def build_editable(
@@ -51,6 +53,8 @@ def build_editable(
 
 
 def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: ConfigSettings | None = None) -> str:
+    if prebuilt := Prebuilt(config_settings, _run).for_metadata():
+        return _extract_metadata(str(prebuilt), metadata_directory)
     return _prepare_metadata(metadata_directory, _wheel_flags(config_settings))
 
 
@@ -83,9 +87,12 @@ def _prepare_metadata(directory: str, flags: list[str]) -> str:
     flags = [flag for flag in flags if flag != "--test"]
     # Repair may add requirements, which only the finished binaries tell. Another processor implies repair.
     flags = flags if _repairs(flags) or _names_arch(flags) else ["--metadata-only", *flags]
-    with tempfile.TemporaryDirectory() as out, zipfile.ZipFile(
-        os.path.join(out, _xbuild("wheel", out, flags))
-    ) as wheel:
+    with tempfile.TemporaryDirectory() as out:
+        return _extract_metadata(os.path.join(out, _xbuild("wheel", out, flags)), directory)
+
+
+def _extract_metadata(path: str, directory: str) -> str:
+    with zipfile.ZipFile(path) as wheel:
         dist_info = wheel.namelist()[-1].partition("/")[0]
         names = {name for name in wheel.namelist() if name.startswith(f"{dist_info}/")}
         wheel.extractall(directory, names - {f"{dist_info}/RECORD", f"{dist_info}/WHEEL"})
@@ -94,12 +101,16 @@ def _prepare_metadata(directory: str, flags: list[str]) -> str:
 
 def _xbuild(command: str, out: str, flags: list[str]) -> str:
     """Runs a command that writes one file into `out`, and returns that file's name."""
-    arguments = [_binary(), command, f"--out={os.path.abspath(out)}", *flags]
+    return os.path.basename(_run([command, f"--out={os.path.abspath(out)}", *flags]))
+
+
+def _run(arguments: list[str]) -> str:
+    """Runs xbuild, and returns its result."""
     # Open descriptors are passed on, because make's jobserver may be among them.
-    done = subprocess.run(arguments, stdout=subprocess.PIPE, close_fds=False, check=False)
+    done = subprocess.run([_binary(), *arguments], stdout=subprocess.PIPE, close_fds=False, check=False)
     if done.returncode != 0:
         sys.exit(done.returncode if done.returncode > 0 else f"error: xbuild was ended by signal {-done.returncode}")
-    return os.path.basename(os.fsdecode(done.stdout).strip())
+    return os.fsdecode(done.stdout).strip()
 
 
 def _binary() -> str:

@@ -35,7 +35,7 @@ OPTIONS = [
     "manylinux",
 ]
 LISTS = ["feature", "no-feature"]
-KEYS = ["cuda", *SWITCHES, *OPTIONS, *LISTS]
+KEYS = ["cuda", "prebuilt", *SWITCHES, *OPTIONS, *LISTS]
 
 _ON = ["", "true", "on", "yes", "1"]
 _OFF = ["false", "off", "no", "0"]
@@ -45,8 +45,7 @@ def flags_for(settings: ConfigSettings | None) -> list[str]:
     """Installers refuse a wheel whose version is not its sdist's, so there is no label unless one is asked for."""
     flags = ["--no-local-version"]
     for written, given in (settings or {}).items():
-        key = written.lstrip("-").replace("_", "-")
-        values = [str(value) for value in (given if isinstance(given, (list, tuple)) else [given])]
+        key, values = _key(written), _values(given)
         if key not in KEYS:
             near = difflib.get_close_matches(key, KEYS, n=1)
             hint = f"did you mean `{near[0]}`?" if near else f"the settings are {', '.join(sorted(KEYS))}"
@@ -61,14 +60,28 @@ def flags_for(settings: ConfigSettings | None) -> list[str]:
     return flags
 
 
+def wants_prebuilt(settings: ConfigSettings | None) -> bool:
+    """`prebuilt` is the one setting that stands for no flag."""
+    given = [_values(value) for written, value in (settings or {}).items() if _key(written) == "prebuilt"]
+    return not any(value.lower() in _OFF for values in given for value in values)
+
+
+def _key(written: str) -> str:
+    return written.lstrip("-").replace("_", "-")
+
+
+def _values(given: str | Sequence[str]) -> list[str]:
+    return [str(value) for value in (given if isinstance(given, (list, tuple)) else [given])]
+
+
 def _flags(key: str, value: str) -> list[str]:
     is_on, is_off = value.lower() in _ON, value.lower() in _OFF
     if key == "cuda" and (is_on or is_off):
         return ["--cuda" if is_on else "--cpu"]
-    if key in SWITCHES:
+    if key in SWITCHES or key == "prebuilt":
         if not is_on and not is_off:
             _refuse(f"the config setting `{key}` is `{value}`", "set it to true or false")
-        return [f"--{key}"] if is_on else []
+        return [f"--{key}"] if is_on and key in SWITCHES else []
     if key in LISTS:
         return [f"--{key}={name}" for name in value.replace(",", " ").split()]
     return [f"--{key}={value}"]
