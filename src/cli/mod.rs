@@ -32,7 +32,9 @@ mod index;
 mod init;
 mod inspect;
 mod prebuilt;
+mod release;
 mod repair;
+mod requires;
 mod schema;
 mod sdist;
 mod stages;
@@ -79,6 +81,7 @@ enum Command {
     Configure(configure::Args),
     Build(build::Args),
     Wheel(wheel::Args),
+    Release(release::Args),
     Repair(repair::Args),
     Sdist(sdist::Args),
     Check(check::Args),
@@ -91,6 +94,8 @@ enum Command {
     Schema(schema::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake(cmake::Args),
+    #[command(name = "__requires", hide = true)]
+    Requires(requires::Args),
     #[command(name = "__backend", hide = true)]
     Backend(backend::Args),
     #[command(name = "__prebuilt", hide = true)]
@@ -113,6 +118,8 @@ impl Command {
             Self::Keeper => Ok(observe::answer_after_xbuild()?),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),
+            Self::Release(args) => release::run(args, env, ui),
+            Self::Requires(args) => requires::run(args, env, ui),
             Self::Check(args) => check::run(args, env, ui),
             Self::Inspect(args) => inspect::run(args, env, ui),
             Self::Prebuilt(args) => prebuilt::run(args, env, ui),

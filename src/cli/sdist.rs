@@ -6,6 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::build_flags::BackendFlags;
+use super::toolchain_flags::parse_torch;
+use crate::detect::TorchRequest;
 use crate::exec::Limits;
 use crate::fetch::Toolbox;
 use crate::pipeline::{SdistRequest, make_sdist};
@@ -28,6 +30,9 @@ pub struct Args {
     /// The Python that runs the project's own backend [default: the active environment's, else python3]
     #[arg(long, value_name = "PY")]
     python: Option<String>,
+    /// The release of torch that it gets
+    #[arg(long, value_name = "VERSION", value_parser = parse_torch)]
+    torch: Option<TorchRequest>,
     /// Install what that backend requires into xbuild's cache
     #[arg(long)]
     fetch: bool,
@@ -41,6 +46,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         out: args.out.map(|dir| env.absolute(dir)),
         threads: Limits::of(None, env)?.jobs,
         python: args.python,
+        torch: args.torch,
         config_settings: args.backend.config_settings(),
     };
     let toolbox = || {

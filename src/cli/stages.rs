@@ -1,7 +1,7 @@
 //! What `configure`, `build` and `wheel` have in common: each runs the stages up to its own.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::build_flags::BuildFlags;
 use super::failures;
@@ -31,7 +31,18 @@ pub struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    pub fn run(mut self, env: &Env, ui: &Ui) -> Result<()> {
+    pub fn run(self, env: &Env, ui: &Ui) -> Result<()> {
+        self.run_and_then(env, ui, |_, _| Ok(Map::new()))
+    }
+
+    /// `finish` is given the wheels, and whether those are all that were asked for. It returns more
+    /// fields for `--json`.
+    pub fn run_and_then(
+        mut self,
+        env: &Env,
+        ui: &Ui,
+        finish: impl FnOnce(&[Packed], bool) -> Result<Map<String, Value>>,
+    ) -> Result<()> {
         let jobserver = Jobserver::inherited();
         let timings = Timings::start();
         if self.goal != Goal::Configure && make_wants_a_dry_run(env) {
@@ -60,7 +71,18 @@ impl Stages<'_> {
         if self.runs_steps() && grid.failures.is_empty() {
             ui.note(ui::build::tally(&grid.report, context.timings.seconds()));
         }
-        print_results(&grid, summaries, &wheels, ui)?;
+        if !ui.json {
+            for wheel in &wheels {
+                ui.result(wheel.path.display());
+            }
+        }
+        let more = finish(
+            &wheels,
+            self.goal == Goal::Wheel && grid.failures.is_empty(),
+        )?;
+        if ui.json {
+            print_report(&grid, summaries, &wheels, more, ui)?;
+        }
 
         if variant_count == 1 {
             return failures::report_single_variant(grid.failures, ui);
@@ -154,25 +176,27 @@ fn print_timings(grid: &Grid, ui: &Ui) -> Result<()> {
     Ok(())
 }
 
-/// Prints the path of each wheel or, under `--json`, the report of the whole run.
-fn print_results(grid: &Grid, summaries: Value, wheels: &[Packed], ui: &Ui) -> Result<()> {
-    if !ui.json {
-        for wheel in wheels {
-            ui.result(wheel.path.display());
-        }
-        return Ok(());
-    }
-
+/// Prints the report of the whole run, for `--json`.
+fn print_report(
+    grid: &Grid,
+    summaries: Value,
+    wheels: &[Packed],
+    more: Map<String, Value>,
+    ui: &Ui,
+) -> Result<()> {
     let mut failures = Vec::new();
     for failure in &grid.failures {
         let error = format!("{:#}", failure.error);
         failures.push(json!({ "variant": failure.variant, "error": error }));
     }
-    ui.result_json(&json!({
+    let mut report = json!({
         "variants": summaries,
         "compile_commands": grid.compile_commands_file(),
         "steps": grid.report.steps,
         "wheels": wheels,
-        "failures": failures,
-    }))
+        "failures": failures, });
+    for (name, value) in more {
+        report[name] = value;
+    }
+    ui.result_json(&report)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use crate::detect::CudaRequest;
+use crate::detect::{CudaRequest, TorchRequest};
 use crate::fetch::Toolbox;
 use crate::pipeline::Axes;
 use crate::sys::cache::Cache;
@@ -29,11 +29,14 @@ pub struct ToolchainFlags {
     /// Turn CUDA off. Beside --cuda, both are built
     #[arg(long)]
     pub cpu: bool,
+    /// The release of torch to build against, such as 2.11 or 2.11.0. Repeatable
+    #[arg(long, value_name = "VERSION", value_parser = parse_torch)]
+    pub torch: Vec<TorchRequest>,
     /// GPU architectures, such as "8.0;9.0a;12.0+PTX", Ampere, native, all-major or all
     #[arg(long, value_name = "LIST")]
     pub cuda_archs: Option<String>,
-    /// Install missing toolkits, NVIDIA libraries, build requirements, and what --manylinux and
-    /// --arch need, into xbuild's cache
+    /// Install missing Pythons, toolkits, NVIDIA libraries, torches, build requirements, and what
+    /// --manylinux and --arch need, into xbuild's cache
     #[arg(long)]
     pub fetch: bool,
     /// Compile for this glibc, without Docker, and repair
@@ -53,6 +56,8 @@ impl ToolchainFlags {
                 .map(|text| CudaRequest::parse(text))
                 .collect(),
             cpu: self.cpu,
+            torch: self.torch.clone(),
+            selected: None,
             manylinux: self.manylinux,
         }
     }
@@ -61,6 +66,10 @@ impl ToolchainFlags {
     pub fn toolbox<'a>(&self, env: &Env, cache: Arc<Cache>, ui: &'a Ui) -> Toolbox<'a> {
         Toolbox::new(env, cache, self.fetch, |text| ui.note(text))
     }
+}
+
+pub fn parse_torch(text: &str) -> Result<TorchRequest, &'static str> {
+    TorchRequest::parse(text).map_err(|_| "write it like 2.11 or 2.11.0")
 }
 
 /// Accepts the processors for which a compiler, a Python and CUDA can all be fetched.

@@ -18,6 +18,22 @@ use crate::ui::Ui;
   xbuild wheel --cuda --fetch
   xbuild wheel --python 3.10 --python 3.13 --cpu --cuda=12.9 --cuda=13.0 --repair")]
 pub struct Args {
+    #[command(flatten)]
+    wheel: WheelFlags,
+    /// For the backend's `build_editable`
+    #[arg(long, hide = true, conflicts_with_all = ["repair", "manylinux", "test"])]
+    editable: bool,
+    /// For the backend's `prepare_metadata_*`
+    #[arg(long, hide = true, conflicts_with_all = ["repair", "manylinux", "test"])]
+    metadata_only: bool,
+    /// A site directory of the environment that an isolated build is for
+    #[arg(long, hide = true)]
+    user_site: Vec<PathBuf>,
+}
+
+/// The flags that `wheel` and `release` share.
+#[derive(clap::Args)]
+pub struct WheelFlags {
     /// Where the wheels go [default: DIR/dist]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -25,37 +41,40 @@ pub struct Args {
     #[arg(long)]
     repair: bool,
     /// Install each wheel, import its modules and run its tests, and write only those that pass
-    #[arg(long, conflicts_with_all = ["editable", "metadata_only"])]
+    #[arg(long)]
     test: bool,
     /// Write the wheels without checking that their binaries will load
     #[arg(long)]
     no_check: bool,
     /// Say why each step runs again
     #[arg(long)]
-    explain: bool,
-    /// For the backend's `build_editable`
-    #[arg(long, hide = true, conflicts_with_all = ["repair", "manylinux"])]
-    editable: bool,
-    /// For the backend's `prepare_metadata_*`
-    #[arg(long, hide = true, conflicts_with_all = ["repair", "manylinux"])]
-    metadata_only: bool,
+    pub explain: bool,
     #[command(flatten)]
-    flags: BuildFlags,
+    pub flags: BuildFlags,
+}
+
+impl WheelFlags {
+    pub fn request(&self, env: &Env) -> Result<Request> {
+        Ok(Request {
+            out: self.out.as_ref().map(|dir| env.absolute(dir)),
+            repair: self.repair,
+            test: self.test,
+            load_check: if self.no_check {
+                LoadCheck::Skip
+            } else {
+                LoadCheck::Refuse
+            },
+            ..self.flags.request(env)?
+        })
+    }
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let request = Request {
-        out: args.out.map(|dir| env.absolute(dir)),
-        repair: args.repair,
-        test: args.test,
-        load_check: if args.no_check {
-            LoadCheck::Skip
-        } else {
-            LoadCheck::Refuse
-        },
         editable: args.editable,
         metadata_only: args.metadata_only,
-        ..args.flags.request(env)?
+        user_sites: args.user_site,
+        ..args.wheel.request(env)?
     };
     if request.editable && request.axes.has_foreign_arch() {
         return Err(usage(
@@ -66,9 +85,9 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
 
     let stages = Stages {
         goal: Goal::Wheel,
-        flags: &args.flags,
+        flags: &args.wheel.flags,
         request,
-        explain: args.explain,
+        explain: args.wheel.explain,
     };
     stages.run(env, ui)
 }

@@ -36,6 +36,8 @@ pub use cuda::{
     WantedCuda, callable_nvcc,
 };
 pub use dependency::{Dependency, ExtraSource, RuntimeDir};
+pub use libraries::torch::stable_abi_macro;
+pub use libraries::torch_request::TorchRequest;
 pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use link_options::{LinkSearchOptions, linker_words};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};

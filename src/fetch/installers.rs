@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::Toolbox;
 use crate::detect::Interpreter;
 use crate::sys::error::failure;
-use crate::target::{Arch, Manylinux, Os, Platform};
+use crate::target::{Arch, Manylinux, Os, Platform, PythonAbi};
 
 /// Runs the pip that CPython bundles, for an environment that was made without one.
 const BUNDLED_PIP: &str = "import ensurepip, glob, os, runpy, sys
@@ -112,6 +112,49 @@ impl Toolbox<'_> {
             }
         }
         command.arg("--target").arg(dir);
+        command
+    }
+
+    /// A command that writes to `report` which wheel of the requirement given after it suits `abi` on
+    /// `arch`. It is always pip's, since uv has no such report.
+    pub(super) fn pip_resolve(
+        &self,
+        interpreter: &Interpreter,
+        abi: &PythonAbi,
+        arch: Arch,
+        report: &Path,
+    ) -> Command {
+        let has_pip = interpreter.site_dirs.find("pip/__main__.py").is_some();
+        let (major, minor) = abi.version;
+        let mut command = self.detector.env().command(&interpreter.executable);
+        command
+            .args(["-c", if has_pip { OWN_PIP } else { BUNDLED_PIP }])
+            .args([
+                "install",
+                "--dry-run",
+                "--no-deps",
+                "--ignore-installed",
+                "--only-binary=:all:",
+            ])
+            .args(["--no-user", "--no-input", "--disable-pip-version-check"])
+            .args([
+                format!("--python-version={major}.{minor}"),
+                format!("--abi={}", abi.tag()),
+            ])
+            .args([
+                format!("--platform=linux_{arch}"),
+                format!("--platform=manylinux2014_{arch}"),
+            ])
+            .args(
+                (17..=foreign_glibc_minor(None))
+                    .map(|it| format!("--platform=manylinux_2_{it}_{arch}")),
+            )
+            .arg("--target")
+            .arg(report.with_extension("unused"))
+            .arg("--report")
+            .arg(report)
+            .env("PIP_REQUIRE_VIRTUALENV", "0")
+            .env("PYTHONSAFEPATH", "1");
         command
     }
 

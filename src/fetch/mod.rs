@@ -4,12 +4,13 @@
 //! `requirements` install the thing, and asks again. They run pip, uv or micromamba through
 //! `installers`, each into a directory of `store` that is either complete or absent. What was
 //! fetched once is used by later runs without `--fetch`. `emulation` and `test_requirements` do
-//! the same for what `wheel --test` needs.
+//! the same for what `wheel --test` needs, and `torch` for `--torch`, whose `equal_files` are stored once.
 
 mod cross_packages;
 mod cuda;
 mod cxx_runtime;
 mod emulation;
+mod equal_files;
 mod installers;
 mod manylinux;
 mod python;
@@ -17,6 +18,7 @@ mod requirements;
 mod store;
 mod system_view;
 mod test_requirements;
+mod torch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,6 +28,7 @@ use anyhow::{Context, Result};
 pub use self::emulation::EmulatedPython;
 use self::store::LockedDir;
 pub use self::test_requirements::TestRequirements;
+pub use self::torch::{TorchUse, torch_version_in};
 use crate::detect::{
     Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, Python, Toolkit,
     is_cuda_library, is_not_found,

@@ -1,4 +1,4 @@
-//! The Pythons of a cross build: the platform's, for its headers, and one that runs here.
+//! Pythons that this machine lacks: one that runs here, and for a cross build the platform's.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use crate::sys::lists::unique;
 use crate::target::{Platform, PythonAbi};
 
 impl Toolbox<'_> {
-    /// The Pythons that the values of `--python` name, in a grid that has another processor. A
-    /// version that this machine lacks is fetched, because generators need an interpreter.
-    pub fn interpreters_for_cross_build(&self, requests: &[String]) -> Result<Vec<Arc<Python>>> {
+    /// The Pythons that the values of `--python` name, where a version that this machine lacks is
+    /// fetched. A cross build needs one too, for its generators.
+    pub fn pythons(&self, requests: &[String]) -> Result<Vec<Arc<Python>>> {
         let mut located = Vec::new();
         for request in unique(requests) {
             let found = self.detector.pythons(std::slice::from_ref(request));
@@ -37,7 +37,7 @@ impl Toolbox<'_> {
             &prefix,
             &format!("Python {} from conda-forge", abi.as_request()),
             |locked| {
-                conda_subdir(Platform::HOST, "--arch")?;
+                conda_subdir(Platform::HOST, "a fetched Python")?;
                 locked.run(
                     self.conda_create(locked.dir)?
                         .args([&conda_package(abi), "pip"]),

@@ -11,6 +11,7 @@ use crate::detect::{Python, SiteDirs};
 use crate::spec::requirement::Requirement;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 
 /// The distributions that only supply the program of their name.
 const PROGRAMS: [&str; 5] = ["cmake", "meson", "ninja", "patchelf", "swig"];
@@ -86,8 +87,12 @@ impl Toolbox<'_> {
         }
         self.install_requirements(python, &shortfall, &dir)?;
 
-        let dir = fs_err::canonicalize(dir)?;
-        let mut python = Python::clone(python);
+        self.with_site_first(python, fs_err::canonicalize(dir)?)
+    }
+
+    /// The same Python, looking in `dir` before its other site directories.
+    pub fn with_site_first(&self, python: &Python, dir: PathBuf) -> Result<Arc<Python>> {
+        let mut python = python.clone();
         let earlier = python
             .interpreter
             .env
@@ -97,7 +102,7 @@ impl Toolbox<'_> {
             Some((_, dirs)) => std::env::split_paths(&dirs).collect(),
             None => self.detector.env().paths("PYTHONPATH"),
         };
-        let search_path = std::env::join_paths([dir.clone()].into_iter().chain(inherited))?;
+        let search_path = std::env::join_paths(unique([dir.clone()].into_iter().chain(inherited)))?;
         python.interpreter.env.push((
             "PYTHONPATH".into(),
             search_path.to_string_lossy().into_owned(),

@@ -58,6 +58,7 @@ pub use self::repair_options::{
     NvidiaLibraries, PatcherChoice, RepairFlags, RepairOptions, Unparsed,
 };
 pub use self::resolve::PrebuiltSettings;
+pub use self::resolve::ReleaseSettings;
 pub use self::schema::json_schema;
 
 pub use self::settings::*;

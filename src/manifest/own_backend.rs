@@ -13,7 +13,14 @@ const DEFAULT_BACKEND: &str = "setuptools.build_meta:__legacy__";
 pub(super) const DEFAULT_REQUIREMENT: &str = "setuptools>=40.8.0";
 
 /// The keys of `[tool.xbuild]` that say nothing of what is built, and so suit any backend.
-const KEYS_FOR_ANY_BACKEND: [&str; 4] = ["test", "repair", "cuda", "allow-undefined"];
+const KEYS_FOR_ANY_BACKEND: [&str; 6] = [
+    "release",
+    "test",
+    "repair",
+    "cuda",
+    "torch",
+    "allow-undefined",
+];
 /// The same, of the `version` table.
 const VERSION_KEYS_FOR_ANY_BACKEND: [&str; 2] = ["local", "build-number"];
 

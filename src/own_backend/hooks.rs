@@ -99,11 +99,18 @@ impl<'a> Hooks<'a> {
         )
     }
 
-    /// Makes sure that later hooks can import `requires`.
-    pub fn provide(&mut self, requires: &[String], toolbox: &Toolbox) -> Result<()> {
+    /// Makes sure that later hooks can import `requires`, and no other torch than that in `torch_site`.
+    pub fn provide(
+        &mut self,
+        requires: &[String],
+        torch_site: Option<&Path>,
+        toolbox: &Toolbox,
+    ) -> Result<()> {
         if !requires.is_empty() {
             let all = [&self.backend.requires, requires].concat();
-            self.python = toolbox.with_all_build_requirements(&self.python, &all)?;
+            self.python = toolbox.with_torch_before(&self.python, torch_site, |it| {
+                toolbox.with_all_build_requirements(it, &all)
+            })?;
         }
         Ok(())
     }

@@ -48,7 +48,10 @@ pub fn build(
     workspace::remove(&work)?;
 
     let python = Arc::new(toolbox.detector().python_at(&job.python, "--python")?);
-    let python = toolbox.with_all_build_requirements(&python, &job.backend.requires)?;
+    let torch_site = job.torch_site.as_deref();
+    let python = toolbox.with_torch_before(&python, torch_site, |it| {
+        toolbox.with_all_build_requirements(it, &job.backend.requires)
+    })?;
     let mut own_dirs = job.setting.own_dirs.clone();
     own_dirs.push(roots.source.join(conventions::MESON_BUILD_DIR));
     let workspace = Workspace::copy(&roots.source, &work, &own_dirs, env)?;
@@ -75,7 +78,7 @@ pub fn build(
         copied: Some(&workspace.copied),
     };
     let (requires, asking) = observer.observe(|| hooks.requirements(Distribution::Wheel));
-    hooks.provide(&requires?, toolbox)?;
+    hooks.provide(&requires?, torch_site, toolbox)?;
     let (wheel, building) = observer.observe(|| hooks.build(Distribution::Wheel));
     let observation = [asking, building]
         .into_iter()

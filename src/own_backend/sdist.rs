@@ -19,6 +19,7 @@ pub struct SdistJob<'a> {
     pub config_settings: &'a [(String, String)],
     pub project: &'a Path,
     pub python: Arc<Python>,
+    pub torch_site: Option<PathBuf>,
     /// The directory for the copy and the log.
     pub build_dir: PathBuf,
     /// xbuild's build and output directories.
@@ -32,7 +33,10 @@ pub fn build_sdist<T>(
     toolbox: &Toolbox,
     take: impl FnOnce(&Path) -> Result<T>,
 ) -> Result<T> {
-    let python = toolbox.with_all_build_requirements(&job.python, &job.backend.requires)?;
+    let torch_site = job.torch_site.as_deref();
+    let python = toolbox.with_torch_before(&job.python, torch_site, |it| {
+        toolbox.with_all_build_requirements(it, &job.backend.requires)
+    })?;
     let _lock = BuildDir::open(&job.build_dir, false, || ())?;
     let dirs = BackendDirs(&job.build_dir);
     workspace::remove(&dirs.work())?;
@@ -46,7 +50,11 @@ pub fn build_sdist<T>(
         env,
         dirs.log(),
     )?;
-    hooks.provide(&hooks.requirements(Distribution::Sdist)?, toolbox)?;
+    hooks.provide(
+        &hooks.requirements(Distribution::Sdist)?,
+        torch_site,
+        toolbox,
+    )?;
     let taken = take(&hooks.build(Distribution::Sdist)?)?;
     workspace::remove(&dirs.work())?;
     Ok(taken)

@@ -1,13 +1,16 @@
-//! From a cell of the grid to its target: first the platform, then the Python, then the GPU.
+//! From a cell of the grid to its target: first the platform, then the Python and its torch, then
+//! the GPU.
 //!
 //! The GPU comes last because the manifest's features may decide it, and those can read the rest.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::axes::{Cell, GpuChoice};
 use super::project_files::DiskFiles;
+use super::torch::{self, Pairing};
 use super::variant_tools::VariantTools;
 use super::{Context, Request};
 use crate::detect::{CompilerKind, CudaRequest, Python, is_foreign};
@@ -15,8 +18,10 @@ use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, Features, Manifest};
 use crate::sys::env::Env;
 use crate::sys::error::usage;
+use crate::sys::lists::unique;
 use crate::target::{
-    Arch, Framework, FrameworkKind, Libc, MinimumOs, Os, Platform, Target, VariantParts,
+    Arch, Framework, FrameworkKind, Gpu, Libc, MinimumOs, MinorRelease, Os, Platform, Target,
+    VariantParts,
 };
 
 /// A target, with the tools that were found for it and the features that are on.
@@ -26,6 +31,14 @@ pub struct ChosenTarget<'a> {
     pub name: String,
     pub tools: VariantTools<'a>,
     pub features: Features,
+    /// The directory that gives the Python the torch of `--torch`.
+    pub torch_site: Option<PathBuf>,
+}
+
+pub enum CellOutcome<'a> {
+    Target(Box<ChosenTarget<'a>>),
+    /// The cell's values do not go together, for this reason. That is no failure.
+    LeftOut(String),
 }
 
 pub fn choose_target<'a>(
@@ -33,14 +46,23 @@ pub fn choose_target<'a>(
     request: &'a Request,
     manifest: &Manifest,
     files: &DiskFiles,
-    cell: &Cell<'a>,
-) -> Result<ChosenTarget<'a>> {
+    cell: &Cell,
+) -> Result<CellOutcome<'a>> {
     let toolbox = platform_toolbox(&context.toolbox, cell)?;
-    let python = platform_python(&toolbox, cell, Some(manifest))?;
-    let (cuda_flag, cuda_request) = match cell.gpu {
-        GpuChoice::Unspecified => (None, Some(&CudaRequest::Any)),
-        GpuChoice::Off => (Some(false), None),
-        GpuChoice::Cuda(request) => (Some(true), Some(request)),
+    let (python, torch_site) = platform_python(&toolbox, request, cell, Some(manifest))?;
+    let torch_gpu = toolbox
+        .detector()
+        .torch_cuda_version(&python)
+        .map(|it| Gpu::Cuda(it.major(), it.minor()));
+    let pair = |choice: &GpuChoice| match &cell.choices.torch {
+        Some(torch) => torch::pair(choice, torch, torch_gpu, || torch::has_cuda_parts(manifest)),
+        None => Pairing::Built(choice.clone()),
+    };
+    let (cuda_flag, cuda_request) = match pair(&cell.choices.gpu) {
+        Pairing::LeftOut(reason) => return Ok(CellOutcome::LeftOut(reason)),
+        Pairing::Built(GpuChoice::Unspecified) => (None, Some(CudaRequest::Any)),
+        Pairing::Built(GpuChoice::Off) => (Some(false), None),
+        Pairing::Built(GpuChoice::Cuda(request)) => (Some(true), Some(request)),
     };
     let mut tools = VariantTools::new(toolbox, python, cuda_request, request.cuda_archs.as_deref());
 
@@ -55,32 +77,61 @@ pub fn choose_target<'a>(
         tools.choose_toolkit(features.needs_nvcc)?;
     }
 
+    let gpu = tools.toolkit.as_ref().map(|toolkit| toolkit.gpu());
+    // Only now is the version known of a toolkit that was given by its path.
+    if let Some(Gpu::Cuda(major, minor)) = gpu
+        && let Pairing::LeftOut(reason) =
+            pair(&GpuChoice::Cuda(CudaRequest::Version(major, Some(minor))))
+    {
+        return Ok(CellOutcome::LeftOut(reason));
+    }
+
+    let mut frameworks = frameworks(manifest, cell, &tools.python);
+    if let Some(torch) = frameworks
+        .iter_mut()
+        .find(|it| it.name == FrameworkKind::Torch)
+    {
+        torch::warn_if_temporary(&tools.toolbox, &tools.python);
+        let wanted = tools.with_facts(files, request.editable, |facts| {
+            manifest.torch_stable_abi(facts, features.cuda)
+        })?;
+        torch.stable_abi =
+            wanted.filter(|oldest| MinorRelease::of(&torch.version) >= Some(*oldest));
+        tools.torch_stable_abi = torch.stable_abi;
+        if let Some(oldest) = wanted.filter(|_| torch.stable_abi.is_none()) {
+            context.progress.note(&format!(
+                "torch {} is older than stable-abi = \"{oldest}\", so it gets an ordinary wheel of its own",
+                torch.version
+            ));
+        }
+    }
+
     let target = Target {
         platform: tools.toolbox.platform(),
         minimum_os: minimum_os(&tools.toolbox, &tools.python, context.env)?,
         python: tools.python.abi.clone(),
-        gpu: tools.toolkit.as_ref().map(|toolkit| toolkit.gpu()),
-        frameworks: frameworks(manifest, &tools.python),
+        gpu,
+        frameworks,
     };
     let name = target.variant_name(VariantParts {
-        manylinux: cell.manylinux,
-        arch: cell.arch,
         debug: features.debug,
         editable: request.editable,
+        ..cell.choices.name_parts()
     });
-    Ok(ChosenTarget {
+    Ok(CellOutcome::Target(Box::new(ChosenTarget {
         target,
         name,
         tools,
         features,
-    })
+        torch_site,
+    })))
 }
 
 /// The toolbox for a cell's platform, which `--arch` chooses, or else the compiler or the Python.
 pub fn platform_toolbox<'a>(toolbox: &Toolbox<'a>, cell: &Cell) -> Result<Toolbox<'a>> {
     let implied = implied_platform(toolbox, cell);
-    let Some(arch) = cell.arch else {
-        return Ok(toolbox.for_platform(implied, cell.manylinux));
+    let Some(arch) = cell.choices.arch else {
+        return Ok(toolbox.for_platform(implied, cell.choices.manylinux));
     };
     if arch != implied.arch && implied.os != Os::Linux {
         return Err(usage(
@@ -95,13 +146,13 @@ pub fn platform_toolbox<'a>(toolbox: &Toolbox<'a>, cell: &Cell) -> Result<Toolbo
     } else {
         Platform::linux(arch, Libc::Glibc)
     };
-    Ok(toolbox.for_requested_platform(platform, cell.manylinux))
+    Ok(toolbox.for_requested_platform(platform, cell.choices.manylinux))
 }
 
 /// The platform without `--arch`: that of a cross compiler in `CC`, or else the Python's.
 fn implied_platform(toolbox: &Toolbox, cell: &Cell) -> Platform {
     let of_python = cell.python.platform;
-    if cell.manylinux.is_some() {
+    if cell.choices.manylinux.is_some() {
         return Platform::linux(of_python.arch, Libc::Glibc);
     }
     match toolbox.detector().users_compiler(CompilerKind::C) {
@@ -111,28 +162,52 @@ fn implied_platform(toolbox: &Toolbox, cell: &Cell) -> Platform {
     }
 }
 
-/// The Python to build against on the toolbox's platform, with the project's build requirements.
+/// The Python to build against on the toolbox's platform, with the project's build requirements and the
+/// cell's torch. The path is that of the site directory that had to be added for that torch.
 pub fn platform_python(
     toolbox: &Toolbox,
+    request: &Request,
+    cell: &Cell,
+    manifest: Option<&Manifest>,
+) -> Result<(Arc<Python>, Option<PathBuf>)> {
+    let mut python = cell.python.clone();
+    let mut torch_site = None;
+    if let Some(manifest) = manifest {
+        if let Some(torch) = &cell.choices.torch {
+            torch_site = torch::site_for(toolbox, request, manifest, &python, torch)?;
+        } else {
+            python = torch::with_users_torch(toolbox, request, manifest, python)?;
+        }
+        python =
+            toolbox.with_torch_before(&python, torch_site.as_deref(), |python| {
+                match manifest.own_backend() {
+                    Some(_) => {
+                        toolbox.with_all_build_requirements(python, manifest.build_requires())
+                    }
+                    None => toolbox.with_build_requirements(python, manifest.build_requires()),
+                }
+            })?;
+    }
+    Ok((on_platform(toolbox, python, cell, manifest)?, torch_site))
+}
+
+fn on_platform(
+    toolbox: &Toolbox,
+    python: Arc<Python>,
     cell: &Cell,
     manifest: Option<&Manifest>,
 ) -> Result<Arc<Python>> {
-    let requires = manifest.map_or(&[][..], Manifest::build_requires);
-    let python = if manifest.is_some_and(|it| it.own_backend().is_some()) {
-        toolbox.with_all_build_requirements(&cell.python, requires)?
-    } else {
-        toolbox.with_build_requirements(&cell.python, requires)?
-    };
     let platform = toolbox.platform();
     if python.platform == platform {
         return Ok(python);
     }
     // conda-forge has Pythons for glibc and none for musl, and macOS has its own ways.
     let is_fetchable = platform.libc == Some(Libc::Glibc) && platform.arch != python.platform.arch;
-    if cell.arch.is_none() || !is_fetchable {
+    if cell.choices.arch.is_none() || !is_fetchable {
         return Ok(Arc::new(python.standing_in_for(platform)));
     }
-    let uses = manifest.map(Manifest::outside_uses).unwrap_or_default();
+    let requires = manifest.map_or(&[][..], Manifest::build_requires);
+    let uses = manifest.map(|it| uses_of(it, cell)).unwrap_or_default();
     Ok(Arc::new(toolbox.foreign_python(&python, requires, &uses)?))
 }
 
@@ -170,8 +245,14 @@ fn parse_pair(text: &str, separator: char) -> Option<(u32, u32)> {
     Some((numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(0)).ok()?))
 }
 
+/// The names that the project builds against. `--torch` says so of an own backend.
+fn uses_of(manifest: &Manifest, cell: &Cell) -> Vec<String> {
+    let torch = cell.choices.torch.as_ref().map(|_| "torch".to_owned());
+    unique(manifest.outside_uses().into_iter().chain(torch))
+}
+
 /// The installed frameworks that the manifest's `uses` names, under any condition.
-fn frameworks(manifest: &Manifest, python: &Python) -> Vec<Framework> {
+fn frameworks(manifest: &Manifest, cell: &Cell, python: &Python) -> Vec<Framework> {
     let framework = |package: &String| {
         Some(Framework {
             name: FrameworkKind::named(package)?,
@@ -180,10 +261,11 @@ fn frameworks(manifest: &Manifest, python: &Python) -> Vec<Framework> {
                 .distribution_of_package(package)?
                 .version
                 .to_string(),
+            stable_abi: None,
+            is_chosen: package == "torch" && cell.choices.torch.is_some(),
         })
     };
-    manifest
-        .outside_uses()
+    uses_of(manifest, cell)
         .iter()
         .filter_map(framework)
         .collect()

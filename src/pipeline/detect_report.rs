@@ -8,7 +8,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::axes::{Cell, GpuChoice};
+use super::axes::GpuChoice;
 use super::choose::{platform_python, platform_toolbox};
 use super::project::{is_project, read_manifest};
 use super::project_files::DiskFiles;
@@ -166,7 +166,7 @@ impl Reporter<'_> {
         };
         for choice in self.request.axes.gpu_choices() {
             match choice {
-                GpuChoice::Cuda(request) => self.add_toolkit(request, &python),
+                GpuChoice::Cuda(request) => self.add_toolkit(&request, &python),
                 GpuChoice::Unspecified => self.add_toolkit(&CudaRequest::Any, &python),
                 GpuChoice::Off => {}
             }
@@ -194,15 +194,9 @@ impl Reporter<'_> {
             .report
             .record("python", Importance::Required, found)
             .unwrap_or_default();
-        let cells: Vec<_> = natives
-            .into_iter()
-            .map(|python| Cell {
-                python,
-                arch,
-                gpu: GpuChoice::Unspecified,
-                manylinux: axes.manylinux,
-            })
-            .collect();
+        let first_gpu = axes.gpu_choices().remove(0);
+        let mut cells = axes.cells_of(&natives);
+        cells.retain(|cell| cell.choices.arch == arch && cell.choices.gpu == first_gpu);
 
         match cells
             .first()
@@ -223,8 +217,8 @@ impl Reporter<'_> {
             }
         }
         for cell in &cells {
-            let found = platform_python(&self.toolbox, cell, self.manifest);
-            if let Some(python) = self.report.record("python", Importance::Required, found) {
+            let found = platform_python(&self.toolbox, self.request, cell, self.manifest);
+            if let Some((python, _)) = self.report.record("python", Importance::Required, found) {
                 self.report
                     .record("Python.h", Importance::Wanted, python.require_headers());
                 self.report.python.push(python);
@@ -308,7 +302,7 @@ impl Reporter<'_> {
         };
         let request = CudaRequest::Path(toolkit.root.clone());
         let mut tools =
-            VariantTools::new(self.toolbox.clone(), python.clone(), Some(&request), None);
+            VariantTools::new(self.toolbox.clone(), python.clone(), Some(request), None);
         tools.toolkit = Some(toolkit.clone());
         let files = DiskFiles::new(manifest.root(), self.toolbox.detector().env(), Vec::new());
         let archs = tools.with_facts(&files, false, |facts| {

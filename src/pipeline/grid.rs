@@ -1,9 +1,11 @@
 //! From the axes to the list of variants that a command builds.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 
 use super::axes::Cell;
-use super::choose::choose_target;
+use super::choose::{CellOutcome, choose_target};
 use super::project_files::DiskFiles;
 use super::variant::PlannedVariant;
 use super::{Failure, Grid};
@@ -11,15 +13,18 @@ use crate::detect::Python;
 use crate::manifest::Manifest;
 use crate::spec::version::{Version, parse_specifiers};
 use crate::sys::error::usage;
+use crate::target::{Framework, MinorRelease};
 
 /// Why a cell did not become a variant.
 enum CellError {
     /// The project cannot be built for the cell's Python. `--python all` leaves such a cell out.
     UnsuitablePython(anyhow::Error),
+    /// Its torch and its toolkit do not go together, for this reason.
+    Unpaired(String),
     Failed(anyhow::Error),
 }
 
-impl<'a> Grid<'a> {
+impl Grid<'_> {
     /// Chooses and plans the target of every cell. One that fails is added to `failures`.
     pub(super) fn plan_variants(&mut self, manifest: &Manifest) -> Result<Vec<PlannedVariant>> {
         let axes = &self.request.axes;
@@ -36,6 +41,12 @@ impl<'a> Grid<'a> {
                         .progress
                         .note(&format!("Leaving out {}: {reason}", cell.name()));
                     last_left_out = Some(error);
+                }
+                Err(CellError::Unpaired(reason)) => {
+                    self.context
+                        .progress
+                        .note(&format!("Leaving out {}: {reason}", cell.name()));
+                    last_left_out = Some(nothing_pairs(&reason));
                 }
                 Err(CellError::UnsuitablePython(error) | CellError::Failed(error)) => {
                     self.failures.push(Failure {
@@ -60,7 +71,7 @@ impl<'a> Grid<'a> {
         &self,
         manifest: &Manifest,
         files: &DiskFiles,
-        cell: &Cell<'a>,
+        cell: &Cell,
     ) -> Result<PlannedVariant, CellError> {
         check_requires_python(manifest, &cell.python).map_err(CellError::UnsuitablePython)?;
         if self.request.axes.takes_all_pythons() {
@@ -68,19 +79,43 @@ impl<'a> Grid<'a> {
                 .require_headers()
                 .map_err(CellError::UnsuitablePython)?;
         }
-        choose_target(self.context, self.request, manifest, files, cell)
-            .and_then(|chosen| self.plan_variant(manifest, files, chosen))
-            .map_err(CellError::Failed)
+        match choose_target(self.context, self.request, manifest, files, cell)
+            .map_err(CellError::Failed)?
+        {
+            CellOutcome::Target(chosen) => self
+                .plan_variant(manifest, files, *chosen)
+                .map_err(CellError::Failed),
+            CellOutcome::LeftOut(reason) => Err(CellError::Unpaired(reason)),
+        }
     }
 }
 
-/// Adds a variant, unless one abi3 wheel serves both it and an earlier one. Of those two, the one
-/// with the older Python is kept: only its headers are sure to give code that runs on both.
+/// The error for a grid of which every cell is left out, the last for `reason`.
+pub(super) fn nothing_pairs(reason: &str) -> anyhow::Error {
+    usage(
+        format!("no torch of the grid goes with a toolkit of it: {reason}"),
+        "leave out --cuda, and each torch gets the toolkit that it was built with",
+    )
+}
+
+/// Adds a variant, unless one wheel for a stable ABI serves both it and an earlier one. Of those two,
+/// the one with the older Python is kept: only its headers are sure to give code that runs on both.
+/// Then the one with the newer torch is, whose headers know the most of any target.
 fn add_unless_served(variants: &mut Vec<PlannedVariant>, new: PlannedVariant) {
-    let Some(kept) = variants.iter_mut().find(|it| is_same_abi3_wheel(it, &new)) else {
+    let Some(kept) = variants
+        .iter_mut()
+        .find(|it| is_same_stable_wheel(it, &new))
+    else {
         return variants.push(new);
     };
-    let served = if new.target.python.version < kept.target.python.version {
+    let rank = |it: &PlannedVariant| {
+        let torch = it
+            .target
+            .torch()
+            .and_then(|it| MinorRelease::of(&it.version));
+        (it.target.python.version, Reverse(torch))
+    };
+    let served = if rank(&new) < rank(kept) {
         std::mem::replace(kept, new)
     } else {
         new
@@ -88,8 +123,8 @@ fn add_unless_served(variants: &mut Vec<PlannedVariant>, new: PlannedVariant) {
     kept.testers.extend(served.testers);
 }
 
-/// Whether two variants differ only in their Python, in no way that an abi3 wheel shows.
-fn is_same_abi3_wheel(one: &PlannedVariant, other: &PlannedVariant) -> bool {
+/// Whether two variants differ only in their Python or torch, in no way that a stable ABI shows.
+fn is_same_stable_wheel(one: &PlannedVariant, other: &PlannedVariant) -> bool {
     let generated_texts = |variant: &PlannedVariant| -> Vec<String> {
         variant
             .settings
@@ -98,9 +133,17 @@ fn is_same_abi3_wheel(one: &PlannedVariant, other: &PlannedVariant) -> bool {
             .map(|file| file.text.clone())
             .collect()
     };
-    one.settings.abi3.is_some()
+    let (torch, others_torch) = (one.target.torch(), other.target.torch());
+    let stable_abi = torch.and_then(|it| it.stable_abi);
+    let release = |it: Option<&Framework>| it.and_then(|it| MinorRelease::of(&it.version));
+    let is_same_python = one.target.python == other.target.python;
+    let is_same_torch = release(torch) == release(others_torch);
+
+    !(is_same_python && is_same_torch)
+        && (is_same_python || one.settings.abi3.is_some())
+        && (is_same_torch || stable_abi.is_some())
         && one.settings.abi3 == other.settings.abi3
-        && one.target.python != other.target.python
+        && stable_abi == others_torch.and_then(|it| it.stable_abi)
         && one.target.platform == other.target.platform
         && one.target.gpu == other.target.gpu
         && one.settings.metadata.render() == other.settings.metadata.render()
@@ -132,11 +175,12 @@ fn check_names_differ(variants: &[PlannedVariant]) -> Result<()> {
 pub(super) fn same_file_name(one: &str, other: &str, shared: &str) -> anyhow::Error {
     usage(
         format!("two wheels, {one} and {other}, would have the same file name ({shared})"),
-        "give each its own local version label, or build them apart with different -o",
+        "give each its own local version label, as --torch does for releases of torch, \
+ or build them apart with different -o",
     )
 }
 
-fn check_requires_python(manifest: &Manifest, python: &Python) -> Result<()> {
+pub(super) fn check_requires_python(manifest: &Manifest, python: &Python) -> Result<()> {
     let Some(wanted) = manifest.requires_python() else {
         return Ok(());
     };

@@ -6,12 +6,14 @@
 //! others going. Packing gathers `members`, has them checked against the target, lets `portable`
 //! repair or relocate them, and ends with `load_check`. Under `--test`, `wheel_test` follows.
 //! For a `project` that its `own_backend` builds, the members are those of that backend's wheel.
-//! `editable`, `sdist` and `detect_report` serve the commands of those names.
+//! `torch` has what is particular to that framework.
+//! `editable`, `release`, `sdist` and `detect_report` serve the commands of those names.
 
 mod axes;
 mod build;
 mod choose;
 mod configure;
+mod cuda_libraries;
 mod debug_archive;
 pub mod detect_report;
 mod editable;
@@ -24,8 +26,10 @@ mod portable;
 mod prebuilt;
 mod project;
 pub mod project_files;
+pub mod release;
 mod sdist;
 mod timings;
+mod torch;
 mod variant;
 mod variant_tools;
 mod wheel_test;
@@ -39,6 +43,7 @@ pub use pack::Packed;
 pub use prebuilt::{published_sdist, write_with_version};
 pub use sdist::{SdistRequest, make_sdist};
 pub use timings::Timings;
+pub use torch::missing_requirements;
 pub use variant::{Summary, Variant};
 
 use crate::check::load::Finding;
@@ -66,6 +71,8 @@ pub struct Request {
     pub launcher: Vec<String>,
     /// The values of `-C`.
     pub config_settings: Vec<(String, String)>,
+    /// The site directories of the environment that an isolated build is for.
+    pub user_sites: Vec<PathBuf>,
     pub editable: bool,
     /// Build nothing, and put only `.dist-info` in the wheel.
     pub metadata_only: bool,

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::grid::same_file_name;
 use super::load_check::allowed_symbols;
 use super::members::built_members;
+use super::torch::torch_record;
 use super::wheel_test::TestReport;
 use super::{Failure, Grid, Variant};
 use crate::check::load::{ALLOWED_SYMBOLS_KEY, Finding};
@@ -94,6 +95,7 @@ impl Grid<'_> {
         if self.request.editable && !self.request.metadata_only {
             self.make_editable(variant, &mut wheel)?;
         }
+        self.check_against_torch(variant, &wheel)?;
         let built = built_members(variant, &wheel.members);
         let debug_archive = self.split_debug_info(variant, &mut wheel, &built)?;
         let repair = self.repair_or_relocate(variant, &mut wheel)?;
@@ -232,6 +234,9 @@ pub(super) fn add_variant_record(
         "debug": variant.features.debug,
         "cuda": variant.toolkit.as_ref().map(|toolkit| &toolkit.version),
         "cuda_archs": cuda_archs, });
+    if let Some(torch) = torch_record(variant) {
+        record["torch"] = torch;
+    }
     let allowed = allowed_symbols(variant);
     if !allowed.is_empty() {
         record[ALLOWED_SYMBOLS_KEY] = json!(allowed);

@@ -12,7 +12,7 @@ use super::choose::ChosenTarget;
 use super::project_files::DiskFiles;
 use super::variant_tools::{Choice, Choices};
 use super::wheel_test::Tester;
-use crate::detect::{CompilerKind, Python, Toolkit, is_foreign};
+use crate::detect::{CompilerKind, LooseVersion, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
 use crate::fetch::Toolbox;
 use crate::manifest::{Dirs, Feature, Features, Manifest, Settings};
@@ -27,6 +27,8 @@ pub struct PlannedVariant {
     pub target: Target,
     pub python: Arc<Python>,
     pub toolkit: Option<Arc<Toolkit>>,
+    /// The CUDA that the Python's torch was built with.
+    pub torch_cuda: Option<LooseVersion>,
     pub dirs: Dirs,
     pub features: Features,
     pub debug_info: Option<DebugInfo>,
@@ -107,6 +109,7 @@ impl Grid<'_> {
             name,
             mut tools,
             features,
+            torch_site,
         } = chosen;
         let request = self.request;
         let build = self.build_dir.join(&name);
@@ -120,13 +123,14 @@ impl Grid<'_> {
         })?;
         tools.apply_cuda_settings(&settings.cuda);
 
-        if settings.own_backend.is_some() {
-            self.fetch_cuda_libraries_for_backend(&tools);
+        if settings.own_backend.is_some() || target.torch().is_some() {
+            self.fetch_included_cuda_libraries(&tools, settings.own_backend.is_some());
         }
         let backend = BackendRequest {
             config_settings: request.config_settings.clone(),
             own_dirs: self.own_dirs(),
             may_fetch: tools.toolbox.may_fetch(),
+            torch_site,
         };
         let plan = plan::plan(PlanInputs {
             backend: &backend,
@@ -155,6 +159,7 @@ impl Grid<'_> {
                 &tools.toolbox,
             )?);
         }
+        let target_has_torch = target.torch().is_some();
         Ok(PlannedVariant {
             testers,
             library_dirs: [
@@ -165,6 +170,9 @@ impl Grid<'_> {
             name,
             target,
             choices: tools.choices(),
+            torch_cuda: target_has_torch
+                .then(|| tools.toolbox.detector().torch_cuda_version(&tools.python))
+                .flatten(),
             python: tools.python,
             toolkit: tools.toolkit,
             dirs,

@@ -22,6 +22,7 @@ use crate::plan::Toolchain;
 use crate::spec::cuda_archs::{ArchList, Spelling};
 use crate::spec::nvidia::COMPONENTS;
 use crate::sys::error::usage;
+use crate::target::MinorRelease;
 
 /// A tool or library that a variant uses, and why that one.
 #[derive(Debug, Clone, Serialize)]
@@ -45,8 +46,9 @@ pub struct VariantTools<'a> {
     pub python: Arc<Python>,
     /// `None` until `choose_toolkit`, and with CUDA off.
     pub toolkit: Option<Arc<Toolkit>>,
+    pub torch_stable_abi: Option<MinorRelease>,
     /// `None` under `--cpu`.
-    cuda_request: Option<&'a CudaRequest>,
+    cuda_request: Option<CudaRequest>,
     runtime: CudaRuntime,
     archs_flag: Option<&'a str>,
     manifest_archs: Vec<Located>,
@@ -57,13 +59,14 @@ impl<'a> VariantTools<'a> {
     pub fn new(
         toolbox: Toolbox<'a>,
         python: Arc<Python>,
-        cuda_request: Option<&'a CudaRequest>,
+        cuda_request: Option<CudaRequest>,
         archs_flag: Option<&'a str>,
     ) -> Self {
         let tools = Self {
             toolbox,
             python,
             toolkit: None,
+            torch_stable_abi: None,
             cuda_request,
             runtime: CudaRuntime::Either,
             archs_flag,
@@ -166,6 +169,7 @@ impl<'a> VariantTools<'a> {
     fn find_toolkit(&self, needs_nvcc: bool) -> Result<Arc<Toolkit>> {
         let request = self
             .cuda_request
+            .as_ref()
             .ok_or_else(|| usage("--cpu was given", ""))?;
         self.toolbox.toolkit(request, &self.python, needs_nvcc)
     }
@@ -262,7 +266,10 @@ impl Toolchain for VariantTools<'_> {
             .toolbox
             .dependency(name, self.consumer(self.toolkit()))?;
         self.note(name, &found.version, Some(&found.root), &found.origin);
-        Ok(found)
+        Ok(match self.torch_stable_abi {
+            Some(oldest) if name == "torch" => Arc::new(found.with_stable_abi(oldest)),
+            _ => found,
+        })
     }
 
     fn installed_cuda_libraries(&self) -> Vec<(&'static str, Arc<Dependency>)> {

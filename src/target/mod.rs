@@ -17,7 +17,7 @@ mod python_abi;
 use serde::Serialize;
 
 pub use arch::Arch;
-pub use framework::{Framework, FrameworkKind};
+pub use framework::{Framework, FrameworkKind, MinorRelease};
 pub use gpu::Gpu;
 pub use linux_tag::LinuxTag;
 pub use names::{NativeCode, VariantParts};
@@ -37,6 +37,12 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn torch(&self) -> Option<&Framework> {
+        self.frameworks
+            .iter()
+            .find(|it| it.name == FrameworkKind::Torch)
+    }
+
     pub fn manylinux(&self) -> Option<Manylinux> {
         match self.minimum_os {
             Some(MinimumOs::Manylinux(level)) => Some(level),

@@ -2,7 +2,7 @@
 //!
 //! Users' scripts and indexes depend on these, so a released spelling never changes.
 
-use super::{Arch, Gpu, Libc, Manylinux, Platform, PythonAbi, Target};
+use super::{Arch, Gpu, Libc, Manylinux, MinorRelease, Platform, PythonAbi, Target};
 use crate::spec::tags::Tags;
 
 /// How far the members of a wheel tie it to its target.
@@ -18,6 +18,9 @@ pub enum NativeCode {
 /// given, so that a new axis renames no existing variant.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct VariantParts {
+    pub torch: Option<MinorRelease>,
+    /// Counts the environments of one Python in a grid, from the second on.
+    pub environment: Option<usize>,
     pub manylinux: Option<Manylinux>,
     pub arch: Option<Arch>,
     pub debug: bool,
@@ -55,17 +58,21 @@ impl Target {
         format!("macosx_{major}_{minor}_{}", self.platform.arch.apple_name())
     }
 
-    /// The local version label that the wheel gets unless the user chooses one, such as `cu130`.
+    /// The local version label that the wheel gets unless the user chooses one, such as `cu130`
+    /// or `cputorch2.11`.
     pub fn default_label(&self) -> Option<String> {
-        self.gpu.map(Gpu::label)
+        let torch = self
+            .torch()
+            .filter(|it| it.is_chosen && it.stable_abi.is_none());
+        match torch.and_then(|it| MinorRelease::of(&it.version)) {
+            Some(release) => Some(format!("{}torch{release}", Gpu::label_of(self.gpu))),
+            None => self.gpu.map(Gpu::label),
+        }
     }
 
     /// The name of the variant in messages and of its build directory, such as `cp312-cu130`.
     pub fn variant_name(&self, parts: VariantParts) -> String {
-        let gpu = self
-            .gpu
-            .map_or_else(|| Gpu::NONE_LABEL.to_owned(), Gpu::label);
-        parts.name(&self.python, &gpu)
+        parts.name(&self.python, &Gpu::label_of(self.gpu))
     }
 }
 
@@ -73,6 +80,8 @@ impl VariantParts {
     /// Joins a variant's name. `gpu` is a label, or the request for a GPU that could not be met.
     pub fn name(self, python: &PythonAbi, gpu: &str) -> String {
         let mut parts = vec![python.tag(), gpu.to_owned()];
+        parts.extend(self.torch.map(|release| format!("torch{release}")));
+        parts.extend(self.environment.map(|number| format!("env{number}")));
         parts.extend(self.manylinux.map(Manylinux::policy_name));
         parts.extend(self.arch.map(|arch| arch.to_string()));
         parts.extend(self.debug.then(|| "debug".to_owned()));
@@ -139,6 +148,11 @@ impl Gpu {
     /// What stands in the place of a GPU's label for a CPU build.
     pub const NONE_LABEL: &str = "cpu";
 
+    /// What names a build for `gpu`, or for none.
+    pub fn label_of(gpu: Option<Self>) -> String {
+        gpu.map_or_else(|| Self::NONE_LABEL.to_owned(), Self::label)
+    }
+
     /// The label as PyTorch spells it: `cu130` for CUDA 13.0.
     pub fn label(self) -> String {
         match self {
@@ -195,6 +209,8 @@ mod tests {
     #[test]
     fn a_variant_name_has_only_the_parts_whose_flags_were_given() {
         let all = VariantParts {
+            torch: Some(MinorRelease(2, 11)),
+            environment: None,
             manylinux: Some(Manylinux::Glibc2_28),
             arch: Some(Arch::Aarch64),
             debug: true,
@@ -206,7 +222,7 @@ mod tests {
         );
         assert_eq!(
             arm_target().variant_name(all),
-            "cp313t-cu130-manylinux_2_28-aarch64-debug"
+            "cp313t-cu130-torch2.11-manylinux_2_28-aarch64-debug"
         );
     }
 

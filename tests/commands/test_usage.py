@@ -12,7 +12,7 @@ OUTPUT = "--json -v --verbose -q --quiet --color -h --help"
 STAGES = """
     --python --arch --cuda --cpu --cuda-archs --fetch --manylinux --feature --no-feature --local-version
     --no-local-version --build-number --debug --debug-info -j --jobs --build-dir --launcher --no-cache --timings
-    -C --config-setting
+    -C --config-setting --torch
 """
 # Scripts are written against these, so none may come or go by accident.
 FLAGS = {
@@ -20,12 +20,13 @@ FLAGS = {
     "configure": STAGES,
     "build": f"{STAGES} --dry-run --explain",
     "wheel": f"{STAGES} -o --out --repair --test --no-check --explain",
+    "release": f"{STAGES} -o --out --repair --test --no-check --explain --list --only --site",
     "repair": """
         -w --wheel-dir --plat --only-plat --no-update-tags --exclude --include --only --nvidia --cuda-major --lib-dir
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level
         --disable-isa-ext-check --allow-pure-python-wheel --patcher -j --jobs
     """,
-    "sdist": "-o --out --python --fetch -C --config-setting",
+    "sdist": "-o --out --python --torch --fetch -C --config-setting",
     "check": "--python --allow-undefined",
     "inspect": "--exclude --ldpaths --disable-isa-ext-check",
     "index": "-o --out --url --variants",

@@ -9,6 +9,10 @@ def torch():
     return installs.venv("torch", ["torch==2.11.0", pins.NUMPY, *pins.CUDA_13]) / "bin/python"
 
 
+def earlier_torch():
+    return installs.venv("earlier-torch", ["torch==2.9.1", pins.NUMPY]) / "bin/python"
+
+
 def tensorflow():
     return installs.venv("tensorflow", ["tensorflow-cpu==2.22.0", pins.NUMPY]) / "bin/python"
 

@@ -27,7 +27,7 @@ pub struct WantedCuda {
 
 impl WantedCuda {
     /// Reads the numbers as the user wrote them, where `128` is short for the label `cu128`.
-    fn new(major: u32, minor: Option<u32>, source: &'static str) -> Self {
+    pub(super) fn new(major: u32, minor: Option<u32>, source: &'static str) -> Self {
         if minor.is_none()
             && let Some(Gpu::Cuda(major, minor)) = Gpu::from_label(&Gpu::cuda_label(major, None))
         {

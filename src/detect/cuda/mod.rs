@@ -93,6 +93,15 @@ pub struct ChosenArchs {
 }
 
 impl CudaRequest {
+    /// The major and minor version that it names, where `128` is short for 12.8.
+    pub fn version(&self) -> Option<(u32, Option<u32>)> {
+        let Self::Version(major, minor) = *self else {
+            return None;
+        };
+        let wanted = WantedCuda::new(major, minor, "--cuda");
+        Some((wanted.major, wanted.minor))
+    }
+
     /// Reads the value of `--cuda=`. Anything but a version is a path.
     pub fn parse(text: &str) -> Self {
         if text.is_empty() {

@@ -12,8 +12,9 @@ mod pkg_config;
 mod protobuf;
 mod python_headers;
 mod tensorflow;
-mod torch;
+pub(super) mod torch;
 mod torch_build;
+pub(super) mod torch_request;
 
 use std::sync::Arc;
 

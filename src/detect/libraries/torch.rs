@@ -9,14 +9,16 @@ use super::torch_build::TorchBuild;
 use crate::detect::conda::is_conda_prefix;
 use crate::detect::{Dependency, Detector, LooseVersion, Python, Toolkit};
 use crate::sys::error::failure;
-use crate::target::Os;
+use crate::target::{MinorRelease, Os};
+
+const EXTENSION_MACRO: &str = "-DTORCH_API_INCLUDE_EXTENSION_H";
 
 impl Detector {
     pub(super) fn torch(&self, consumer: Consumer) -> Result<Dependency> {
         let root = self.package(consumer.python, "torch")?.dir;
         let build = self.torch_build(&root)?;
 
-        let mut compile_flags = vec!["-DTORCH_API_INCLUDE_EXTENSION_H".to_owned()];
+        let mut compile_flags = vec![EXTENSION_MACRO.to_owned()];
         compile_flags.extend(build.pybind11_flags);
         if consumer.python.platform.os == Os::Linux {
             let abi = u8::from(build.cxx11_abi);
@@ -122,6 +124,26 @@ impl Detector {
             .filter(|toolkit| toolkit.version.major() == wanted.major() && toolkit.nvcc.is_some())
             .min_by_key(|toolkit| toolkit.version.minor().abs_diff(wanted.minor()))
     }
+}
+
+impl Dependency {
+    /// torch, for a wheel that is to load in `oldest` and every later release.
+    pub fn with_stable_abi(&self, oldest: MinorRelease) -> Self {
+        let mut torch = self.clone();
+        torch.compile_flags.retain(|flag| flag != EXTENSION_MACRO);
+        torch.compile_flags.push(stable_abi_macro(oldest));
+        // The stable functions for streams are declared only with this.
+        if torch.link_args.iter().any(|it| it == "-ltorch_cuda") {
+            torch.compile_flags.push("-DUSE_CUDA".to_owned());
+        }
+        torch.full_api_link_args.clear();
+        torch
+    }
+}
+
+/// The flag that limits torch's headers to the stable ABI of `oldest`.
+pub fn stable_abi_macro(MinorRelease(major, minor): MinorRelease) -> String {
+    format!("-DTORCH_TARGET_VERSION=0x{major:02x}{minor:02x}000000000000")
 }
 
 /// The header directories of the torch package in `root`.

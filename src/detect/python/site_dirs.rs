@@ -35,6 +35,7 @@ impl SiteDirs {
 
     /// Puts a directory of xbuild's cache before the others.
     pub fn prepend(&mut self, path: PathBuf) {
+        self.0.retain(|site| site.path != path);
         self.0.insert(
             0,
             SiteDir {
@@ -42,6 +43,14 @@ impl SiteDirs {
                 is_temporary: false,
             },
         );
+    }
+
+    /// Puts a directory that outlasts the build after the others.
+    pub fn append(&mut self, path: PathBuf) {
+        self.0.push(SiteDir {
+            path,
+            is_temporary: false,
+        });
     }
 
     /// `path` relative to the closest site directory that holds it.

@@ -118,7 +118,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Whether the condition of a `when` or an `if` holds.
-    pub(super) fn is_true(&self, condition: &str, place: &Place) -> Result<bool> {
+    pub fn is_true(&self, condition: &str, place: &Place) -> Result<bool> {
         let code = JinjaCode::of_condition(condition, place)?;
         let value = match self.evaluate(&code, |_| place.clone()) {
             Err(_) if self.failed_conditions_hold => return Ok(true),

@@ -6,9 +6,10 @@
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
 //! `shared_protos` may add one library to the build targets. A project that its `own_backend` builds
-//! has few settings, and skips all of that.
+//! has few settings, and skips all of that. `grid` has what is asked before any variant is planned.
 
 mod abi3;
+mod grid;
 mod importable;
 mod named_paths;
 mod own_backend;
@@ -21,6 +22,7 @@ mod validate;
 
 use anyhow::Result;
 
+pub use self::grid::ReleaseSettings;
 pub use self::own_backend::settings as own_backend_settings;
 pub use self::prebuilt::{PrebuiltSettings, settings as prebuilt_settings};
 pub use self::sdist::sdist_settings;

@@ -43,7 +43,11 @@ table! {
         features: Map<FeatureTable>,
         /// CUDA settings, read only with CUDA on.
         cuda: CudaTable,
-        /// Extension modules.
+        /// How a PyTorch extension is built.
+torch: TorchTable,
+/// The grid of `xbuild release`.
+release: ReleaseTable,
+/// Extension modules.
         extension: Vec<ExtensionTable>,
         /// Shared and static libraries.
         library: Vec<LibraryTable>,
@@ -131,6 +135,31 @@ table! {
         archs: OneOrMore<Located>,
         /// How the CUDA runtime is linked. Default: `"static"`.
         runtime: Linkage,
+    }
+}
+
+table! {
+    "torch": struct TorchTable {
+        /// Use only torch's stable ABI, for one wheel that serves this release and all later ones, such
+        /// as `"2.10"`. An older torch gets an ordinary wheel.
+        stable_abi: Option<Located>,
+    }
+}
+
+table! {
+    "release": struct ReleaseTable {
+        /// Values of `--python`, such as `"3.12"`.
+        python: OneOrMore<Located>,
+        /// Values of `--arch`.
+        arch: OneOrMore<Located>,
+        /// Values of `--cuda`, and `"cpu"` for `--cpu`.
+        cuda: OneOrMore<Located>,
+        /// Values of `--torch`.
+        torch: OneOrMore<Located>,
+        /// The value of `--manylinux`.
+        manylinux: Option<Located>,
+        /// A condition under which a variant is left out.
+        skip: Option<Located>,
     }
 }
 

@@ -57,6 +57,10 @@ fn automatic_label(evaluator: &Evaluator, target: &Target) -> Result<Option<Labe
     let Some(default) = target.default_label() else {
         return Ok(None);
     };
+    // `version.local` is for CUDA builds, and may read `deps.cuda`.
+    if target.gpu.is_none() {
+        return Label::parse(&default).map(Some);
+    }
     let table: VersionTable = evaluator.read_section("version", KeyFilter::Only(&["local"]))?;
     match table.local {
         Some(text) if text.is_empty() => Ok(None),

@@ -2,9 +2,8 @@
 //!
 //! Its wheel comes with metadata and tags, so packing starts from that: it is labelled, held against
 //! the target, and given a `verdict` on whether it is what was asked for. From there on it is like any
-//! other wheel. `cuda_libraries` fetches what the sources include, since no manifest says.
+//! other wheel.
 
-mod cuda_libraries;
 mod verdict;
 
 use anyhow::Result;
@@ -49,6 +48,7 @@ impl Variant {
         self.backend_report.is_some()
             && self.target.python != earlier.target.python
             && self.target.gpu == earlier.target.gpu
+            && self.target.frameworks == earlier.target.frameworks
     }
 }
 
@@ -170,7 +170,8 @@ impl Grid<'_> {
         let own_cuda = Label::of(&version).and_then(|it| Gpu::cuda_major_in_label(&it.to_string()));
         let is_labelled = own_cuda.is_some()
             && self.request.version.label == LabelChoice::Auto
-            && self.request.axes.cuda.len() < 2;
+            && self.request.axes.cuda.len() < 2
+            && (self.request.axes.torch.is_empty() || version.to_string().contains("torch"));
         let label = settings
             .own_backend
             .as_ref()

@@ -21,7 +21,8 @@ use super::configure::{BUILD_DIR, OUT_DIR};
 use super::prebuilt::add_digests;
 use super::project::{check_config_settings, read_manifest};
 use super::project_files::DiskFiles;
-use crate::fetch::Toolbox;
+use crate::detect::TorchRequest;
+use crate::fetch::{Toolbox, TorchUse};
 use crate::own_backend::{SdistJob, build_sdist};
 use crate::package::{repack_sdist, write_sdist};
 use crate::sys::env::Env;
@@ -41,8 +42,9 @@ pub struct SdistRequest {
     /// `None` is the project's `dist`.
     pub out: Option<PathBuf>,
     pub threads: usize,
-    /// This and the settings are for a project's own backend.
+    /// This and the rest are for a project's own backend, whose script may import torch.
     pub python: Option<String>,
+    pub torch: Option<TorchRequest>,
     pub config_settings: Vec<(String, String)>,
 }
 
@@ -70,14 +72,17 @@ pub fn make_sdist<'a>(
     let timestamp = env.source_date_epoch()?;
     if let Some(backend) = manifest.own_backend() {
         let toolbox = toolbox()?;
+        let python = toolbox.pythons(request.python.as_slice())?.remove(0);
+        let torch_site = request
+            .torch
+            .as_ref()
+            .map(|it| toolbox.torch_site(&python, it, TorchUse::Imports));
         let job = SdistJob {
+            torch_site: torch_site.transpose()?.flatten(),
             backend,
             config_settings: &request.config_settings,
             project: root,
-            python: toolbox
-                .detector()
-                .pythons(request.python.as_slice())?
-                .remove(0),
+            python,
             build_dir: root.join(BUILD_DIR).join("sdist"),
             own_dirs: &own_dirs,
         };

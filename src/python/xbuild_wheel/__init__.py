@@ -10,6 +10,7 @@ import sys
 import tempfile
 import zipfile
 
+from . import _user_environment
 from ._prebuilt import Prebuilt
 from ._settings import ConfigSettings, flags_for
 
@@ -26,12 +27,19 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings | None = None) -> list[str]:
-    """Needs nothing beyond `[build-system].requires`, but reports a mistyped setting before any work is done."""
+    """Asks for torch if the project needs it and there is none to build against."""
+    if any(flag.startswith("--torch=") for flag in flags_for(config_settings)):
+        return []
+    return _run(["__requires", *_python_flags()]).splitlines()
+
+
+get_requires_for_build_editable = get_requires_for_build_wheel
+
+
+def get_requires_for_build_sdist(config_settings: ConfigSettings | None = None) -> list[str]:
+    """Needs nothing, but reports a mistyped setting before any work is done."""
     flags_for(config_settings)
     return []
-
-
-get_requires_for_build_editable = get_requires_for_build_sdist = get_requires_for_build_wheel
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings | None = None) -> str:
@@ -63,7 +71,11 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 
 def _wheel_flags(config_settings: ConfigSettings | None) -> list[str]:
-    return [f"--python={sys.executable}", *flags_for(config_settings)]
+    return [*_python_flags(), *flags_for(config_settings)]
+
+
+def _python_flags() -> list[str]:
+    return [f"--python={sys.executable}", *(f"--user-site={site}" for site in _user_environment.site_dirs())]
 
 
 def _editable_flags(config_settings: ConfigSettings | None) -> list[str]:

@@ -33,6 +33,7 @@ OPTIONS = [
     "launcher",
     "local-version",
     "manylinux",
+    "torch",
 ]
 LISTS = ["feature", "no-feature"]
 KEYS = ["cuda", "prebuilt", *SWITCHES, *OPTIONS, *LISTS]

@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use super::JobDraft;
 use super::job::WrappedCompiler;
-use crate::detect::{Compiler, CompilerFamily, CompilerKind, file_name, is_foreign, is_not_found};
+use crate::detect::{
+    Compiler, CompilerFamily, CompilerKind, file_name, is_foreign, is_not_found, stable_abi_macro,
+};
 use crate::plan::{Planner, platform};
 
 /// The tools that build systems look for beside the compiler, with the same prefix.
@@ -71,6 +73,7 @@ impl Planner<'_> {
                 compiler.tool.argv(),
                 compiler.compile_flags.clone(),
                 platform::target_flags(compiler, self.inputs.target),
+                self.stable_abi_flags(),
             ]
             .concat(),
             link_flags: self.backend_link_flags(compiler),
@@ -84,6 +87,12 @@ impl Planner<'_> {
         let shared = compiler.shared_cxx_runtime.as_ref();
         let own = shared.map_or(&compiler.link_flags, |it| &it.link_flags);
         [own.clone(), self.debug_info_link_flags()].concat()
+    }
+
+    /// These come before the backend's own flags, which may name the same macro.
+    pub(super) fn stable_abi_flags(&self) -> Vec<String> {
+        let oldest = self.inputs.target.torch().and_then(|it| it.stable_abi);
+        Vec::from_iter(oldest.map(stable_abi_macro))
     }
 
     pub(super) fn backend_debug_flags(&self) -> Vec<String> {

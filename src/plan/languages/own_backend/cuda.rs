@@ -63,7 +63,12 @@ impl Planner<'_> {
             compiler: WrappedCompiler {
                 names: vec!["nvcc".to_owned()],
                 launcher: self.nvcc_launcher(&host).words,
-                command: [nvcc.argv(), for_host(&host.compile_flags)].concat(),
+                command: [
+                    nvcc.argv(),
+                    for_host(&host.compile_flags),
+                    self.stable_abi_flags(),
+                ]
+                .concat(),
                 link_flags: for_host(&self.backend_link_flags(&host)),
                 compile_flags: for_host(&self.backend_debug_flags()),
                 maps_file_names: host.maps_file_names,

@@ -16,6 +16,8 @@ pub struct BackendJob {
     pub config_settings: Vec<(String, String)>,
     /// The interpreter, without any fetched requirements.
     pub python: PathBuf,
+    /// The directory that has to come first for it to import the variant's torch.
+    pub torch_site: Option<PathBuf>,
     /// The variables to set for the backend. `None` unsets one.
     pub env: BTreeMap<String, Option<String>>,
     pub compilers: Compilers,

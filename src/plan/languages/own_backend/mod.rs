@@ -26,6 +26,8 @@ pub struct BackendRequest {
     /// xbuild's build and output directories.
     pub own_dirs: Vec<PathBuf>,
     pub may_fetch: bool,
+    /// The directory that gives the Python the torch of `--torch`.
+    pub torch_site: Option<PathBuf>,
 }
 
 pub struct Backend;
@@ -67,6 +69,7 @@ impl Planner<'_> {
             backend: backend.clone(),
             config_settings: inputs.backend.config_settings.clone(),
             python: inputs.python.interpreter.executable.clone(),
+            torch_site: inputs.backend.torch_site.clone(),
             keeps_debug_info: !self.strips(),
             debug: inputs.debug,
             ..BackendJob::default()
@@ -128,6 +131,13 @@ impl Planner<'_> {
                 .site_dirs
                 .paths()
                 .map(|it| it.display().to_string()),
+        );
+        key.extend(
+            self.inputs
+                .target
+                .frameworks
+                .iter()
+                .map(|it| it.version.clone()),
         );
         // Some scripts take the project's name or version from its directory's.
         key.push(file_name(&self.roots.source).to_string());

@@ -1,4 +1,5 @@
-//! Under `--fetch`, installs those of NVIDIA's libraries that a project's sources include.
+//! Under `--fetch`, installs those of NVIDIA's libraries that a project's sources include, where no
+//! `uses` can say so: for an own backend, and behind torch's headers.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -20,18 +21,27 @@ const DRIVER_CALLS: [&str; 5] = [
     "cuLaunchKernel",
     "cuMemAlloc",
 ];
+/// Most of the headers here include those of the three libraries.
+const TORCH_CUDA_HEADERS: &str = "ATen/cuda/";
+const BEHIND_TORCH: [&str; 3] = ["cublas", "cusparse", "cusolver"];
 /// Larger sources are generated tables.
 const MAX_SOURCE_BYTES: u64 = 4 << 20;
 
 impl Grid<'_> {
     /// A library that cannot be had draws a warning, since the include may be under a condition.
-    pub(in crate::pipeline) fn fetch_cuda_libraries_for_backend(&self, tools: &VariantTools) {
+    pub(super) fn fetch_included_cuda_libraries(
+        &self,
+        tools: &VariantTools,
+        has_own_backend: bool,
+    ) {
         if tools.toolkit.is_none() || !tools.toolbox.may_fetch() {
             return;
         }
         let listing = project_files(&self.source, &self.own_dirs()).unwrap_or_default();
         let files = listing.files.iter().map(|file| self.source.join(file));
-        for name in BTreeSet::from_iter(files.flat_map(|file| libraries_used_by(&file))) {
+        for name in
+            BTreeSet::from_iter(files.flat_map(|file| libraries_used_by(&file, has_own_backend)))
+        {
             if let Err(error) = tools.dependency(name) {
                 self.context
                     .progress
@@ -41,16 +51,28 @@ impl Grid<'_> {
     }
 }
 
-fn libraries_used_by(file: &Path) -> Vec<&'static str> {
+fn libraries_used_by(file: &Path, has_own_backend: bool) -> Vec<&'static str> {
     let is_native = SourceKind::of(file).is_some() || is_header(file);
     if !is_native || file.metadata().is_ok_and(|it| it.len() > MAX_SOURCE_BYTES) {
         return Vec::new();
     }
     let text = std::fs::read(file).unwrap_or_default();
     let has = |words: &str| memmem::find(&text, words.as_bytes()).is_some();
+    let of_torch = if has(TORCH_CUDA_HEADERS) {
+        &BEHIND_TORCH[..]
+    } else {
+        &[]
+    };
+    if !has_own_backend {
+        return of_torch.to_vec();
+    }
     let included = COMPONENTS
         .iter()
         .filter(|it| has(&format!("<{}>", it.header)) || has(&format!("\"{}\"", it.header)));
     let driver = DRIVER_CALLS.into_iter().any(has).then_some("cuda-driver");
-    included.map(|it| it.name).chain(driver).collect()
+    included
+        .map(|it| it.name)
+        .chain(driver)
+        .chain(of_torch.iter().copied())
+        .collect()
 }
