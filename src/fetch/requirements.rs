@@ -128,7 +128,7 @@ impl Toolbox<'_> {
             let version = installed.installed_version(&name);
             let is_on_path =
                 PROGRAMS.contains(&name.as_str()) && self.detector.locate(&name).is_some();
-            if requirement.marker.is_none()
+            if python.is_asked_for(&requirement) == Some(true)
                 && name != OBSOLETE
                 && (version.is_some() || !is_on_path)
             {

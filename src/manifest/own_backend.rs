@@ -10,7 +10,8 @@ use crate::spec::requirement::Requirement;
 const XBUILD_BACKEND: &str = "xbuild_wheel";
 /// What PEP 517 has frontends assume where `[build-system]` is silent.
 const DEFAULT_BACKEND: &str = "setuptools.build_meta:__legacy__";
-pub(super) const DEFAULT_REQUIREMENT: &str = "setuptools>=40.8.0";
+const DEFAULT_REQUIREMENT: &str = "setuptools>=40.8.0";
+const READS_PROJECT_TABLE: &str = "setuptools>=61";
 
 /// The keys of `[tool.xbuild]` that say nothing of what is built, and so suit any backend.
 const KEYS_FOR_ANY_BACKEND: [&str; 6] = [
@@ -27,7 +28,8 @@ const VERSION_KEYS_FOR_ANY_BACKEND: [&str; 2] = ["local", "build-number"];
 /// The backends that exist to compile something.
 const NATIVE_BACKENDS: [&str; 4] = ["scikit_build_core", "mesonpy", "maturin", "py_build_cmake"];
 /// The files from which other backends take native parts.
-const NATIVE_BUILD_FILES: [&str; 5] = [
+const NATIVE_BUILD_FILES: [&str; 6] = [
+    "hatch.toml",
     "CMakeLists.txt",
     "meson.build",
     "Cargo.toml",
@@ -35,11 +37,13 @@ const NATIVE_BUILD_FILES: [&str; 5] = [
     "pdm_build.py",
 ];
 /// The keys below `[tool]` from which they do.
-const NATIVE_KEYS: [&str; 6] = [
+const NATIVE_KEYS: [&str; 8] = [
+    "pdm.build.custom-hook",
+    "pdm.build.run-setuptools",
     "setuptools.ext-modules",
     "setuptools.cmdclass",
     "setuptools-rust",
-    "hatch.build.hooks.custom",
+    "hatch.build.hooks",
     "hatch.build.targets.wheel.hooks",
     "poetry.build",
 ];
@@ -80,18 +84,22 @@ impl OwnBackend {
         }
         let sign = sign_of_own_build(top, &table, files)?;
         let lists_requirements = written.is_some_and(|it| it.get("requires").is_some());
-        Some(Self {
+        let mut backend = Self {
             name: Some(table.build_backend)
                 .filter(|name| !name.is_empty())
                 .unwrap_or(DEFAULT_BACKEND.to_owned()),
             path: table.backend_path,
-            requires: if lists_requirements {
-                table.requires
-            } else {
-                vec![DEFAULT_REQUIREMENT.to_owned()]
-            },
+            requires: table.requires,
             sign,
-        })
+        };
+        if !lists_requirements {
+            backend.requires.push(DEFAULT_REQUIREMENT.to_owned());
+        }
+        // Projects count on frontends installing the newest, and an old one passes over the table.
+        if backend.package() == "setuptools" && top.get("project").is_some() {
+            backend.requires.push(READS_PROJECT_TABLE.to_owned());
+        }
+        Some(backend)
     }
 
     /// The top-level module, such as `setuptools`.

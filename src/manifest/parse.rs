@@ -33,7 +33,11 @@ pub fn manifest(path: &Path, text: &str, files: &BuildFiles) -> Result<Manifest>
     let mut warning = None;
     if let Some(backend) = OwnBackend::needed_by(&top, files) {
         match own_backend::describing_key(&tool) {
-            Some(key) => warning = own_backend::passed_over(&backend, &tool, &key),
+            Some(key) => {
+                // The key may be a slip of the pen, and the project have no `[project]`.
+                check_tool_table(&tool)?;
+                warning = own_backend::passed_over(&backend, &tool, &key);
+            }
             None => return with_own_backend(document, &top, tool, backend, files),
         }
     }

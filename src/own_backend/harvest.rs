@@ -49,6 +49,8 @@ pub struct BackendReport {
     pub cuda_source: Option<PathBuf>,
     /// The user's files that the backend wrote, through a link or by an absolute path.
     pub written: Vec<PathBuf>,
+    /// The objects and libraries of the user's own builds that the backend used.
+    pub reused: Vec<PathBuf>,
 }
 
 impl BackendReport {
@@ -67,6 +69,7 @@ pub fn collect(
     workspace: &Workspace,
     wrappers: &Wrappers,
     observation: Option<&Observation>,
+    reused: &[&PathBuf],
 ) -> Result<()> {
     let roots = &job.setting.roots;
     let dirs = BackendDirs(&roots.build);
@@ -77,8 +80,7 @@ pub fn collect(
 
     let events = wrappers.events();
     let in_project = |path: &Path| relative(&workspace.original, path);
-    let written = observation.iter().flat_map(|it| &it.paths.written_outside);
-    let written = written.filter_map(|(path, _)| roots.resolve(path));
+
     let report = BackendReport {
         wheel_name: wheel.name().to_string(),
         library_dirs: Vec::from_iter(
@@ -93,10 +95,10 @@ pub fn collect(
         unexplained_library: unexplained_library(&wheel, &events, workspace),
         native_source: first_source(workspace, |_| true),
         cuda_source: first_source(workspace, |kind| kind == SourceKind::Cuda),
-        written: written
-            .filter(|it| workspace.shows(it))
-            .map(|it| in_project(&it))
-            .collect(),
+        written: observation
+            .map(|it| workspace.written_by(it, roots))
+            .unwrap_or_default(),
+        reused: reused.iter().map(|it| in_project(it)).collect(),
     };
     Ok(fs_err::write(
         dirs.report(),

@@ -14,11 +14,13 @@ use tempfile::TempDir;
 use super::transcript;
 use super::workspace::Workspace;
 use crate::detect::Python;
+use crate::exec::{Observation, Observer};
 use crate::fetch::Toolbox;
 use crate::manifest::OwnBackend;
 use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
+use crate::sys::observe::Unobserved;
 
 const RUNNER: &str = include_str!("run_hook.py");
 /// Directories that are on `PATH` already, and that hold much besides a Python's programs.
@@ -91,32 +93,32 @@ impl<'a> Hooks<'a> {
         self.scratch.path()
     }
 
-    /// What the backend needs beyond `[build-system].requires`.
-    pub fn requirements(&self, distribution: Distribution) -> Result<Vec<String>> {
-        self.call(
-            &format!("get_requires_for_build_{}", distribution.name()),
-            &[],
-        )
-    }
-
-    /// Makes sure that later hooks can import `requires`, and no other torch than that in `torch_site`.
-    pub fn provide(
+    /// Asks the backend what else it requires, supplies that, and has it build. The result lasts as long
+    /// as `self`. `torch_site` has the torch that no requirement may hide.
+    pub fn build_observed(
         &mut self,
-        requires: &[String],
+        distribution: Distribution,
         torch_site: Option<&Path>,
         toolbox: &Toolbox,
-    ) -> Result<()> {
+        observer: &Observer,
+    ) -> Result<(PathBuf, Result<Observation, Unobserved>)> {
+        let hook = format!("get_requires_for_build_{}", distribution.name());
+        let (requires, asking) = observer.observe(|| self.call::<Vec<String>>(&hook, &[]));
+        let requires = requires?;
         if !requires.is_empty() {
-            let all = [&self.backend.requires, requires].concat();
-            self.python = toolbox.with_torch_before(&self.python, torch_site, |it| {
-                toolbox.with_all_build_requirements(it, &all)
-            })?;
+            let all = [self.backend.requires.clone(), requires].concat();
+            let add_all = |python: &_| toolbox.with_all_build_requirements(python, &all);
+            self.python = toolbox.with_torch_before(&self.python, torch_site, add_all)?;
         }
-        Ok(())
+
+        let (built, building) = observer.observe(|| self.build(distribution));
+        let stages = [asking, building]
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>();
+        Ok((built?, stages.map(|stages| observer.combine(stages))))
     }
 
-    /// Returns the path of what the backend has built, which lasts as long as `self`.
-    pub fn build(&self, distribution: Distribution) -> Result<PathBuf> {
+    fn build(&self, distribution: Distribution) -> Result<PathBuf> {
         let out = self.scratch.path().join("out");
         let hook = format!("build_{}", distribution.name());
         let name: String = self.call(&hook, &[&out])?;

@@ -33,6 +33,7 @@ use crate::fetch::Toolbox;
 use crate::plan::backend_job::{BackendDirs, BackendJob};
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
+use crate::sys::observe::Unobserved;
 use crate::sys::sealed;
 
 /// Fills the job's output directory, and tells the scheduler what that rests on.
@@ -73,25 +74,38 @@ pub fn build(
         env,
         roots,
         fingerprints,
-        own_paths: vec![tools_dir, hooks.scratch_dir().to_owned(), dirs.log()],
+        own_paths: vec![
+            tools_dir,
+            hooks.scratch_dir().to_owned(),
+            dirs.log(),
+            workspace.boundary.clone(),
+        ],
         looking_up_by_stat: Vec::new(),
         copied: Some(&workspace.copied),
     };
-    let (requires, asking) = observer.observe(|| hooks.requirements(Distribution::Wheel));
-    hooks.provide(&requires?, torch_site, toolbox)?;
-    let (wheel, building) = observer.observe(|| hooks.build(Distribution::Wheel));
-    let observation = [asking, building]
-        .into_iter()
-        .collect::<Result<Vec<_>, _>>();
-    let observation = observation.map(|stages| observer.combine(stages));
+    let (wheel, observation) =
+        hooks.build_observed(Distribution::Wheel, torch_site, toolbox, &observer)?;
 
+    let products = workspace.earlier_products.iter();
+    let reused = Vec::from_iter(
+        products.filter(|path| observation.iter().any(|it| observer.has_read(it, path))),
+    );
     harvest::collect(
-        &wheel?,
+        &wheel,
         job,
         &workspace,
         &wrappers,
         observation.as_ref().ok(),
+        &reused,
     )?;
+    // Whether make reuses such a file goes by times, which an observation does not hold.
+    let observation = match reused.first() {
+        Some(path) => Err(Unobserved(format!(
+            "it uses {}, from an earlier build",
+            roots.spell(path)
+        ))),
+        None => observation,
+    };
     sealed::write(&job.setting.observation_file, &observation)?;
     Ok(workspace::remove(&work)?)
 }

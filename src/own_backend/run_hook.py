@@ -34,8 +34,10 @@ def use_compilers(compilers: dict[str, str], is_cross_build: bool) -> None:
 
 def pose_as(machine: str) -> None:
     """Scripts choose sources and flags by the processor that they are told of."""
-    platform.machine = lambda: machine
+    uname = os.uname_result((*os.uname()[:4], machine))
+    os.uname = lambda: uname
     platform.processor = lambda: machine
+    vars(platform)["_uname_cache"] = None
 
 
 class SortedEntries:

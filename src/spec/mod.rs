@@ -13,6 +13,7 @@ pub mod entry_points;
 pub mod headers;
 pub mod launcher;
 pub(crate) mod license;
+pub(crate) mod marker;
 pub mod metadata;
 pub mod name;
 pub mod nvidia;

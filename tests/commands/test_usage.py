@@ -20,7 +20,7 @@ FLAGS = {
     "configure": STAGES,
     "build": f"{STAGES} --dry-run --explain",
     "wheel": f"{STAGES} -o --out --repair --test --no-check --explain",
-    "release": f"{STAGES} -o --out --repair --test --no-check --explain --list --only --site",
+    "release": f"{STAGES} -o --out --repair --test --no-check --explain --list --only --site --variants",
     "repair": """
         -w --wheel-dir --plat --only-plat --no-update-tags --exclude --include --only --nvidia --cuda-major --lib-dir
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level

@@ -9,6 +9,7 @@ from support.backends import FILES, SOURCES, compiles, pyproject, setuptools_fil
 from support.builds import checked_wheel, steps_run
 from support.commands import run
 from support.projects import commit_all, edit, snapshot
+from support.toolchains import distribution
 
 IN_TREE_BACKEND = """
     import os
@@ -83,6 +84,33 @@ def test_a_missing_requirement_is_refused_or_fetched(xbuild, make_project, make_
     assert "requires `setuptools>=40.8.0`" in xbuild("wheel", project, "--python", bare, status=1).stderr
     assert answer(xbuild.wheel(project, "--python", bare, "--fetch")) == 42
     assert steps_run(xbuild, project, "--python", bare) == []
+
+
+def test_requirements_with_markers_and_the_implied_one_count(xbuild, make_project, venv):
+    requires = ["setuptools", "absent; python_version >= '3.8'", "other; sys_platform == 'win32'"]
+    manifest = pyproject("setuptools.build_meta", requires, backends.PROJECT)
+    distribution(venv.site_packages, "setuptools", "58.1.0")
+    error = xbuild(
+        "wheel", make_project(setuptools_files() | {"pyproject.toml": manifest}), "--python", venv.python, status=1
+    ).stderr
+    assert "requires `absent; python_version >= '3.8'`, `setuptools>=61` (58.1.0 is installed), which" in error
+
+
+def test_a_build_hook_of_hatch_runs_once(xbuild, make_project):
+    hook = """
+        from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+        class Hook(BuildHookInterface):
+            def initialize(self, version, build_data):
+                open("demo/made.py", "w").close()
+    """
+    manifest = pyproject("hatchling.build", ["hatchling==1.27.0"], f"{backends.PROJECT}[tool.hatch.build.hooks.custom]")
+    project = make_project({"pyproject.toml": manifest, "hatch_build.py": hook, "demo/__init__.py": ""})
+    assert wheels.payload(checked_wheel(xbuild, project, "--fetch")) == ["demo/__init__.py", "demo/made.py"]
+
+
+def test_a_mistyped_table_is_named(xbuild, make_project):
+    project = make_project(setuptools_files() | {"pyproject.toml": "[tool.xbuild.tset]"})
+    assert "did you mean `test`" in xbuild("wheel", project, status=2).stderr
 
 
 def test_the_job_limit_reaches_the_backend(xbuild, make_project):

@@ -57,12 +57,58 @@ def test_the_leftovers_of_the_users_own_builds_stay_out(xbuild, make_project, an
 
 
 def test_what_git_ignores_is_there_and_data_is_not_copied(xbuild, make_project, answer):
-    script = 'assert os.path.islink("data") and not os.path.exists("env") and os.path.getsize("data/big")'
+    script = 'assert os.path.islink("data/big") and not os.path.exists("env") and os.path.getsize("data/big")'
     project = make_project(setuptools_files(script, 'extra_objects=["out/value.o"]', sources='["src/module.c"]'))
     write_files(project, {".gitignore": "out/\ndata/\n", "data/big": "", "env/pyvenv.cfg": "", "out/log": ""})
     os.truncate(project / "data/big", 1 << 30)
     run("cc", "-c", "-fPIC", "-DVALUE=5", "src/value.c", "-o", "out/value.o", cwd=project)
-    assert answer(xbuild.wheel(project)) == 5
+    result = xbuild("wheel", project)
+    assert answer(result.lines[0]) == 5
+    assert "used out/value.o, which an earlier build made" in result.stderr
+    assert steps_run(xbuild, project) == ["setuptools"]
+
+
+def test_a_build_directory_that_is_a_link_is_not_built_in(xbuild, make_project, answer, tmp_path):
+    project = make_project(setuptools_files() | {"src/value.c": '#include "value.h"', "src/value.h": backends.VALUE})
+    (tmp_path / "scratch").mkdir()
+    (project / "build").symlink_to(tmp_path / "scratch")
+    xbuild.wheel(project)
+    edit(project / "src/value.h", "42", "43")
+    assert answer(xbuild.wheel(project)) == 43
+    assert os.listdir(tmp_path / "scratch") == ["xbuild"]
+
+
+def test_a_module_that_make_left_is_made_again(xbuild, make_project, answer):
+    script = """
+        import subprocess, sysconfig
+        from setuptools import setup
+        subprocess.check_call(["make", f"CFLAGS=-I{sysconfig.get_path('include')}"])
+        setup(name="demo", version="1.0", packages=["demo"], package_data={"demo": ["*.so"]})
+    """
+    rule = "demo/_core.so:\n\t$(CC) -shared -fPIC $(CFLAGS) $(MORE) src/*.c -o $@\n"
+    project = make_project(setuptools_files() | {"setup.py": script, "Makefile": rule, ".gitignore": "*.so\n"})
+    run(backends.python(), "setup.py", "--version", cwd=project, env={"MORE": "-DVALUE=1"})
+    assert answer(xbuild.wheel(project)) == 42
+
+
+def test_all_that_git_tracks_is_there(xbuild, make_project):
+    odd = dict.fromkeys(
+        ["tests/venv/pyvenv.cfg", "dist/a.whl", "CMakeFiles/a", "a.egg-info/a", "bdist.sh", "lib/a"], ""
+    )
+    project = make_project(setuptools_files(IS_CLEAN) | odd)
+    commit_all(project)
+    git(project, "add", "--force", "dist")
+    git(project, "commit", "--message=More")
+    assert xbuild.wheel(project).exists()
+
+
+def test_an_absolute_link_within_the_checkout_stays_in_the_copy(xbuild, make_project):
+    files = setuptools_files('open("common/made.h", "w").close()')
+    checkout = make_project({f"python/{name}": text for name, text in files.items()} | {"common/kept.h": ""})
+    (checkout / "python/common").symlink_to(checkout / "common")
+    commit_all(checkout)
+    xbuild("sdist", checkout / "python")
+    assert os.listdir(checkout / "common") == ["kept.h"]
 
 
 @pytest.mark.parametrize("layout", ["top", "monorepo", "worktree", "submodule"])
@@ -124,8 +170,9 @@ def test_sources_above_the_project_are_built_in_the_copy(xbuild, make_project, a
 def test_writing_through_a_link_out_of_the_copy_draws_a_warning(xbuild, make_project):
     script = 'open(os.path.dirname(os.getcwd()) + "/beside/made", "w").close()'
     files = {f"demo/{name}": text for name, text in setuptools_files(script).items()}
-    result = xbuild("wheel", make_project(files | {"beside/kept": ""}) / "demo")
-    assert "wrote outside its copy of the checkout: ../beside/made" in result.stderr
+    project = make_project(files | {"beside/kept": ""}) / "demo"
+    for command in ("wheel", "sdist"):
+        assert "wrote outside its copy of the checkout: ../beside/made" in xbuild(command, project).stderr
 
 
 def test_only_what_the_backend_touched_counts(xbuild, make_project):

@@ -15,7 +15,7 @@ VALUE = """
 def test_a_backend_builds_for_arm(arm_xbuild, arm_env, make_project, backend):
     project = make_project(backends.FILES[backend] | {"src/value.c": VALUE.replace("MACHINE", "41")})
     if backend == "setuptools":
-        macros = 'define_macros=[("MACHINE", {"aarch64": "41"}[platform.machine()])]'
+        macros = 'define_macros=[("MACHINE", {"aarch64": "41"}[platform.uname().machine])]'
         files = backends.setuptools_files("import platform", macros) | {"src/value.c": VALUE}
         project = make_project(files)
 

@@ -22,8 +22,10 @@ use serde::Serialize;
 pub use self::distribution::Distribution;
 pub use self::site_dirs::{SiteDir, SiteDirs};
 use super::{LooseVersion, Origin};
+use crate::spec::marker;
+use crate::spec::requirement::Requirement;
 use crate::sys::error::failure;
-use crate::target::{Platform, PythonAbi};
+use crate::target::{Os, Platform, PythonAbi};
 
 /// The Python that a wheel is built against. In a cross build, only its `interpreter` can be run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -88,6 +90,29 @@ impl Python {
             ext_suffix: self.abi.extension_suffix(platform),
             ..self.clone()
         }
+    }
+
+    /// Whether a requirement applies to this Python. `None` if only an installer can tell.
+    pub fn is_asked_for(&self, requirement: &Requirement) -> Option<bool> {
+        let is_linux = self.platform.os == Os::Linux;
+        let (major, minor) = self.abi.version;
+        let variables = |name: &str| {
+            Some(match name {
+                "python_version" => format!("{major}.{minor}"),
+                "python_full_version" => self.version.to_string(),
+                "os_name" => "posix".to_owned(),
+                "sys_platform" => if is_linux { "linux" } else { "darwin" }.to_owned(),
+                "platform_system" => if is_linux { "Linux" } else { "Darwin" }.to_owned(),
+                "platform_machine" if is_linux => self.platform.arch.to_string(),
+                "implementation_name" => "cpython".to_owned(),
+                "platform_python_implementation" => "CPython".to_owned(),
+                _ => return None,
+            })
+        };
+        requirement
+            .marker
+            .as_ref()
+            .map_or(Some(true), |it| marker::evaluate(it, &variables))
     }
 
     /// Fails unless `Python.h` is installed. Only wheels with an extension module need it.

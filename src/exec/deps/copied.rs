@@ -42,14 +42,18 @@ impl CopiedFiles {
                 moved_dirs.insert(original.clone());
             }
             // A file that is written may be renamed, or keep part of what it held.
-            let uses = (touch.used_content || is_changed, touch.listing);
-            self.add_reading(&mut translated, original, uses);
+            let used_content = touch.used_content || is_changed;
+            self.add_reading(
+                &mut translated,
+                original,
+                used_content,
+                touch.listing.is_some(),
+            );
         }
         // What a directory held may have been read under its new name.
         for path in self.states.keys().filter(|_| !moved_dirs.is_empty()) {
             if path.ancestors().any(|it| moved_dirs.contains(it)) {
-                let uses = (true, self.listings.get(path).cloned());
-                self.add_reading(&mut translated, path.clone(), uses);
+                self.add_reading(&mut translated, path.clone(), true, true);
             }
         }
         translated
@@ -99,10 +103,11 @@ impl CopiedFiles {
         &self,
         touches: &mut Touches,
         path: PathBuf,
-        (used_content, listing): (bool, Option<Vec<(OsString, bool)>>),
+        used_content: bool,
+        was_listed: bool,
     ) {
         let before = self.state_of(&path);
-        let listing = listing.filter(|_| before.entry == Entry::Dir).map(|_| {
+        let listing = (was_listed && before.entry == Entry::Dir).then(|| {
             let known = self.listings.get(&path).cloned();
             known.unwrap_or_else(|| list_dir(&path))
         });

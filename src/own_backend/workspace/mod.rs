@@ -1,11 +1,13 @@
 //! The copy of a checkout in which a backend may write what it likes.
 //!
 //! The whole checkout is copied, because git compares all of it for a version, and because projects
-//! build in directories beside their own. `selection` says what is left out or only linked, and `git`
-//! how the repository comes along. A few directories above are there too, with links for entries.
+//! build in directories beside their own. `selection` says what is left out or only linked, going by
+//! the project's `sources`, and `git` how the repository comes along. A few directories above are there
+//! too, with links for entries.
 
 mod git;
 mod selection;
+mod sources;
 
 use std::fs::FileTimes;
 use std::io;
@@ -18,8 +20,9 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use self::selection::{Selection, Treatment};
-use crate::exec::{self, CopiedFiles};
-use crate::sys::atomic;
+use crate::exec::{self, CopiedFiles, Observation};
+use crate::plan::Roots;
+
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 use crate::sys::observe::{Entry, FileState, list_dir};
@@ -41,6 +44,10 @@ pub struct Workspace {
     tree: PathBuf,
     highest: PathBuf,
     pub copied: CopiedFiles,
+    /// The objects and libraries among the user's files that git ignores.
+    pub earlier_products: Vec<PathBuf>,
+    /// Stands for a repository above the copy. It is among the backend's own paths.
+    pub boundary: PathBuf,
 }
 
 /// A workspace that is being made.
@@ -48,6 +55,7 @@ struct Copier<'a> {
     workspace: Workspace,
     /// The directory that the workspace is given.
     dir: &'a Path,
+    checkout: &'a Path,
     /// The original and the copy of each regular file. They are written last, in parallel.
     files: Vec<(PathBuf, PathBuf)>,
 }
@@ -76,10 +84,12 @@ impl Workspace {
             },
             tree,
             highest: highest.to_owned(),
+            earlier_products: Vec::new(),
+            boundary: dir.join(".git"),
         };
         workspace.project = workspace.copy_of(project);
-        // Backends that look upwards for this file must not find the build directory's.
-        atomic::write(&dir.join(".gitignore"), "")?;
+        // hatchling looks upwards for a `.gitignore` as far as this, and would find the build directory's.
+        fs_err::create_dir_all(&workspace.boundary)?;
 
         let selection = Selection::new(project, top, [own_dirs, &[dir.to_owned()]].concat(), env)?;
         workspace
@@ -89,6 +99,7 @@ impl Workspace {
         let mut copier = Copier {
             workspace,
             dir,
+            checkout: top,
             files: Vec::new(),
         };
         let copied = copier.copy_dir(highest, &selection).and_then(|()| {
@@ -127,10 +138,23 @@ impl Workspace {
         )
     }
 
-    /// Whether the copy has `path`, one of the user's, or a link that leads to it.
-    pub fn shows(&self, path: &Path) -> bool {
-        self.levels()
-            .any(|(_, dir)| path.starts_with(dir) && dir.parent().is_some())
+    /// The user's files in or beside the checkout that the backend has written, relative to the project.
+    pub fn written_by(&self, observation: &Observation, roots: &Roots) -> Vec<PathBuf> {
+        // Below `/`, every file would count.
+        let near = self
+            .levels()
+            .map(|(_, dir)| dir)
+            .filter(|dir| *dir != Path::new("/"))
+            .last();
+        let written = observation
+            .paths
+            .written_outside
+            .iter()
+            .filter_map(|(path, _)| roots.resolve(path));
+        let written = written.filter(|path| near.is_some_and(|dir| path.starts_with(dir)));
+        written
+            .map(|path| relative(&self.original, &path))
+            .collect()
     }
 
     /// The regular files that the copy started with, by their original paths.
@@ -159,8 +183,11 @@ impl Copier<'_> {
                     symlink(path, copy)?;
                 }
                 Treatment::Repository => self.copy_repository(path, &copy)?,
-                Treatment::Copy if is_real_dir(path) => self.copy_dir(path, selection)?,
-                Treatment::Copy => self.copy_entry(path, copy)?,
+                Treatment::CopyDir => self.copy_dir(path, selection)?,
+                Treatment::CopyEntry => self.copy_entry(path, copy)?,
+            }
+            if selection.is_in_copied_tree(path) && selection.is_earlier_product(path) {
+                self.workspace.earlier_products.push(path.clone());
             }
         }
         Ok(())
@@ -203,11 +230,12 @@ impl Copier<'_> {
     fn target_in_copy(&self, link: &Path, target: &Path) -> PathBuf {
         let dir = link.parent().unwrap_or(link);
         let end = normalize(&dir.join(target));
-        let workspace = &self.workspace;
-        match (target.is_absolute(), end.starts_with(&workspace.highest)) {
-            (false, false) => dir.join(target),
-            (true, true) if end.starts_with(&workspace.original) => relative(dir, &end),
-            _ => target.to_owned(),
+        if end.starts_with(self.checkout) && target.is_absolute() {
+            relative(dir, &end)
+        } else if end.starts_with(&self.workspace.highest) {
+            target.to_owned()
+        } else {
+            dir.join(target)
         }
     }
 

@@ -1,31 +1,29 @@
 //! What a workspace copies, what it only links to, and what it leaves out.
 //!
-//! Files that git ignores are copied too, since a project may expect `make` to have run. But what an
-//! earlier run of a backend left is not, or that would end up in every variant's wheel.
+//! All that git tracks is copied. So is what it ignores, since a project may expect `make` to have
+//! run. But what an earlier run of a backend left is not, or that would end up in every variant's wheel.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use ignore::WalkBuilder;
 use regex_lite::Regex;
 use walkdir::WalkDir;
 
 use super::is_real_dir;
+use super::sources::{GitStatus, Sources};
+use crate::binary::exported_symbols;
 use crate::detect::{entries, file_name};
 use crate::package::tree::is_tagged_extension_module;
 use crate::sys::env::Env;
-use crate::sys::error::usage;
-use crate::sys::git::Checkout;
 use crate::sys::paths::with_real_parent;
 
-/// The most files and directories that are copied, without those that git ignores.
-const MAX_ENTRIES: usize = 500_000;
-/// Past either limit, a directory that git ignores is taken for data, and is linked.
-const BULKY_ENTRIES: usize = 5_000;
-const BULKY_BYTES: u64 = 512 << 20;
+/// From this size on, a file that git ignores is taken for data, and is linked.
+const LARGE_FILE_BYTES: u64 = 64 << 20;
+/// Past either limit, so is a directory. Large files do not count towards its bytes.
+const BULKY_ENTRIES: usize = 50_000;
+const BULKY_BYTES: u64 = 2 << 30;
 
 /// The files in which a project may name a directory beside its checkout.
 const BUILD_SCRIPTS: [&str; 6] = [
@@ -38,11 +36,11 @@ const BUILD_SCRIPTS: [&str; 6] = [
 ];
 
 /// The names of what setuptools, scikit-build, CMake, ninja and meson keep between builds.
-static LEFTOVER: LazyLock<Regex> = LazyLock::new(|| {
+static BUILD_STATE: LazyLock<Regex> = LazyLock::new(|| {
     let names = [
         r"(lib|temp|bdist|src)\.(linux|macosx)-.*",
         r"scripts-3\.\d+",
-        r"__pycache__|\.eggs|_skbuild|\.mesonpy-.*",
+        r"\.eggs|_skbuild|\.mesonpy-.*",
         r"CMakeCache\.txt|CMakeFiles|\.ninja_log|\.ninja_deps|meson-private",
     ];
     Regex::new(&format!("^({})$", names.join("|"))).expect("the patterns are valid")
@@ -54,7 +52,10 @@ static NAMED_ABOVE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub enum Treatment {
-    Copy,
+    /// A directory's entries each get their own treatment, also if it is reached through a link.
+    CopyDir,
+    /// A file, or a link as it is.
+    CopyEntry,
     Link,
     LeaveOut,
     /// It is a `.git`.
@@ -63,22 +64,20 @@ pub enum Treatment {
 
 pub struct Selection<'a> {
     project: &'a Path,
-    /// The checkout, and the entries above it that are copied because a script names them.
-    tops: Vec<PathBuf>,
-    /// All below `tops` that git does not ignore.
-    not_ignored: HashSet<PathBuf>,
+    checkout: &'a Path,
+    /// The entries above the checkout that are copied, because a script names them.
+    named_above: Vec<PathBuf>,
+    sources: Sources,
     own_dirs: Vec<PathBuf>,
-    env: &'a Env,
-    tracked_though_ignored: OnceCell<Vec<PathBuf>>,
 }
 
 impl<'a> Selection<'a> {
-    /// `top` is the directory of the checkout, which may be the project's own.
+    /// `checkout` is the top of the project's repository, or else the project's own directory.
     pub fn new(
         project: &'a Path,
-        top: &Path,
+        checkout: &'a Path,
         own_dirs: Vec<PathBuf>,
-        env: &'a Env,
+        env: &Env,
     ) -> Result<Self> {
         let real = own_dirs
             .iter()
@@ -86,33 +85,29 @@ impl<'a> Selection<'a> {
         let mut own_dirs = [real.collect(), own_dirs].concat();
         own_dirs.retain(|dir| holds_only_results(dir));
 
-        let mut tops = vec![top.to_owned()];
+        let mut named_above = Vec::new();
         for name in names_above(project) {
-            let above = top
-                .ancestors()
-                .skip(1)
-                .take(super::LEVELS_ABOVE)
-                .filter(|it| it.parent().is_some());
-            let found = above.map(|dir| dir.join(&name)).find(|path| path.exists());
-            tops.extend(found.filter(|path| !top.starts_with(path) && !is_bulky(path)));
+            let above = checkout.ancestors().skip(1).take(super::LEVELS_ABOVE);
+            let mut candidates = above
+                .filter(|dir| *dir != Path::new("/"))
+                .map(|dir| dir.join(&name));
+            let found = candidates.find(|path| path.exists());
+            named_above.extend(found.filter(|path| !checkout.starts_with(path) && !is_bulky(path)));
         }
 
-        let mut not_ignored = HashSet::new();
+        let mut starts = vec![checkout];
         // The project counts even if the checkout ignores its directory.
-        for start in tops
-            .iter()
-            .map(PathBuf::as_path)
-            .chain((project != top).then_some(project))
-        {
-            add_not_ignored(start, &own_dirs, &mut not_ignored)?;
-        }
+        starts.extend((project != checkout).then_some(project));
+        starts.extend(named_above.iter().map(PathBuf::as_path));
+        let skipped = own_dirs.clone();
+        let is_skipped =
+            move |path: &Path| skipped.iter().any(|dir| dir == path) || is_not_source(path);
         Ok(Self {
+            sources: Sources::list(&starts, is_skipped, env)?,
             project,
-            tops,
-            not_ignored,
+            checkout,
+            named_above,
             own_dirs,
-            env,
-            tracked_though_ignored: OnceCell::new(),
         })
     }
 
@@ -121,16 +116,38 @@ impl<'a> Selection<'a> {
         self.own_dirs.iter().filter(|dir| !dir.exists()).cloned()
     }
 
+    /// Whether `path` is in a tree that is copied, as opposed to one beside it that is linked.
+    pub fn is_in_copied_tree(&self, path: &Path) -> bool {
+        path.starts_with(self.checkout) || self.named_above.iter().any(|it| path.starts_with(it))
+    }
+
+    /// Whether `path` is an object or a library that some earlier build has made.
+    pub fn is_earlier_product(&self, path: &Path) -> bool {
+        let name = file_name(path);
+        let is_product =
+            [".o", ".a", ".so"].iter().any(|end| name.ends_with(end)) || name.contains(".so.");
+        is_product && self.is_ignored_by_repository(path)
+    }
+
     /// What becomes of `path`, whose directory holds `beside`.
     pub fn treatment(&self, path: &Path, beside: &[PathBuf]) -> Treatment {
         let name = file_name(path);
+        let copy = if is_real_dir(path) {
+            Treatment::CopyDir
+        } else {
+            Treatment::CopyEntry
+        };
+        let status = self.sources.status(path);
         if self.project.starts_with(path) {
-            return Treatment::Copy;
+            return Treatment::CopyDir;
+        }
+        if status == GitStatus::Tracked {
+            return copy;
         }
         if self.own_dirs.iter().any(|dir| dir == path) {
             return Treatment::LeaveOut;
         }
-        if !self.tops.iter().any(|top| path.starts_with(top)) {
+        if !self.is_in_copied_tree(path) {
             // git would take the directory for the work tree of that repository.
             return if name == ".git" {
                 Treatment::LeaveOut
@@ -145,73 +162,76 @@ impl<'a> Selection<'a> {
             return Treatment::LeaveOut;
         }
 
-        let is_outermost_ignored = !self.not_ignored.contains(path)
-            && path
-                .parent()
-                .is_some_and(|dir| self.not_ignored.contains(dir) || self.project.starts_with(dir));
         // Through a link, a backend would take up the user's own build where that stopped.
-        if is_outermost_ignored && name != "build" && is_bulky(path) && !is_build_tree(path) {
-            return Treatment::Link;
+        let may_be_built_in = || path.is_dir() && (name == "build" || has_build_state(path));
+        let is_linked_data = status == GitStatus::Ignored && self.is_data(path);
+        if (is_linked_data || path.is_symlink()) && may_be_built_in() && !self.leads_upwards(path) {
+            Treatment::CopyDir
+        } else if is_linked_data {
+            Treatment::Link
+        } else {
+            copy
         }
-        Treatment::Copy
+    }
+
+    /// Whether following the link at `path` would copy the directory that holds it, without end.
+    fn leads_upwards(&self, path: &Path) -> bool {
+        let real_parent = path.parent().and_then(|it| it.canonicalize().ok());
+        path.canonicalize()
+            .ok()
+            .zip(real_parent)
+            .is_none_or(|(end, dir)| dir.starts_with(&end) || self.project.starts_with(&end))
+    }
+
+    /// Whether something that git ignores is too large to copy.
+    fn is_data(&self, path: &Path) -> bool {
+        if !is_real_dir(path) {
+            return path
+                .symlink_metadata()
+                .is_ok_and(|it| it.len() >= LARGE_FILE_BYTES);
+        }
+        let dir = path.parent().unwrap_or(path);
+        let is_outermost =
+            self.sources.status(dir) != GitStatus::Ignored || self.project.starts_with(dir);
+        // Scripts walk their packages for data, and a walk passes over a link.
+        let mut within = dir
+            .ancestors()
+            .take_while(|it| it.starts_with(self.project));
+        is_outermost && !within.any(|it| it.join("__init__.py").exists()) && is_bulky(path)
     }
 
     fn is_leftover(&self, path: &Path, beside: &[PathBuf]) -> bool {
         let name = file_name(path);
-        let has_beside = |start: &str| beside.iter().any(|it| file_name(it).starts_with(start));
-        if LEFTOVER.is_match(name) || (name == "lib" && has_beside("bdist.")) {
+        // setuptools builds a pure project in `lib`, beside `bdist.<platform>`.
+        let is_bdist_dir = |it: &PathBuf| {
+            file_name(it).starts_with("bdist.") && BUILD_STATE.is_match(file_name(it))
+        };
+        if BUILD_STATE.is_match(name)
+            || name == "__pycache__"
+            || (name == "lib" && beside.iter().any(is_bdist_dir))
+        {
             return true;
         }
         // In an sdist, its list of files stands in for git's.
         if name.ends_with(".egg-info") {
-            return !self.project.join("PKG-INFO").exists() && !self.is_tracked(path);
+            return !self.project.join("PKG-INFO").exists();
         }
-        let is_built_in_place =
-            is_tagged_extension_module(name) && self.tops[0].join(".git").exists();
-        is_built_in_place && !self.not_ignored.contains(path) && !self.is_added_by_force(path)
+        name.ends_with(".so") && self.is_ignored_by_repository(path) && is_extension_module(path)
     }
 
-    /// Whether git's index names `path`. Leaving that out would make the checkout dirty.
-    fn is_tracked(&self, path: &Path) -> bool {
-        let index = std::fs::read(self.tops[0].join(".git/index")).unwrap_or_default();
-        let below = path.strip_prefix(&self.tops[0]).unwrap_or(path);
-        memchr::memmem::find(&index, below.as_os_str().as_encoded_bytes()).is_some()
-    }
-
-    fn is_added_by_force(&self, path: &Path) -> bool {
-        let top = &self.tops[0];
-        let files = self.tracked_though_ignored.get_or_init(|| {
-            let listed = Checkout::at(top, self.env).map(|it| it.tracked_though_ignored());
-            listed.and_then(Result::ok).unwrap_or_default()
-        });
-        files.iter().any(|file| top.join(file) == path)
+    /// An sdist may hold on purpose what its `.gitignore` matches.
+    fn is_ignored_by_repository(&self, path: &Path) -> bool {
+        self.sources.status(path) == GitStatus::Ignored && !self.project.join("PKG-INFO").exists()
     }
 }
 
-fn add_not_ignored(start: &Path, own_dirs: &[PathBuf], found: &mut HashSet<PathBuf>) -> Result<()> {
-    let own_dirs = own_dirs.to_vec();
-    let mut walk = WalkBuilder::new(start);
-    walk.standard_filters(false)
-        .git_ignore(true)
-        .git_exclude(true)
-        .require_git(false);
-    walk.filter_entry(move |entry| {
-        let path = entry.path();
-        !path.ends_with(".git") && !own_dirs.iter().any(|dir| dir == path) && !is_not_source(path)
-    });
-    for entry in walk.build().flatten() {
-        found.insert(entry.into_path());
-        if found.len() > MAX_ENTRIES {
-            return Err(usage(
-                format!(
-                    "{} holds more than {MAX_ENTRIES} files, and its backend works in a copy",
-                    start.display()
-                ),
-                "list the directories of data in .gitignore, and they are linked and not copied",
-            ));
-        }
-    }
-    Ok(())
+fn is_extension_module(path: &Path) -> bool {
+    let init_functions = || {
+        exported_symbols(&fs_err::File::open(path)?, |name| {
+            name.starts_with("PyInit_")
+        })
+    };
+    is_tagged_extension_module(file_name(path)) || init_functions().is_ok_and(|it| !it.is_empty())
 }
 
 /// Whether `path` is a Python environment, or the build directory of another project's xbuild.
@@ -224,38 +244,41 @@ fn is_not_source(path: &Path) -> bool {
     path.ends_with("build/xbuild") || (is_real_dir(path) && is_environment())
 }
 
-fn is_build_tree(dir: &Path) -> bool {
-    let mut dirs = WalkDir::new(dir)
+fn has_build_state(dir: &Path) -> bool {
+    let mut entries = WalkDir::new(dir)
         .max_depth(2)
         .into_iter()
         .flatten()
         .take(BULKY_ENTRIES);
-    dirs.any(|it| {
-        LEFTOVER.is_match(&it.file_name().to_string_lossy()) && it.file_name() != "__pycache__"
-    })
+    entries.any(|it| BUILD_STATE.is_match(&it.file_name().to_string_lossy()))
 }
 
 fn is_bulky(path: &Path) -> bool {
     let mut bytes = 0;
-    WalkDir::new(path)
+    let entries = WalkDir::new(path)
         .follow_root_links(false)
         .into_iter()
-        .flatten()
-        .enumerate()
-        .any(|(count, entry)| {
-            bytes += entry.metadata().map_or(0, |it| it.len());
-            count > BULKY_ENTRIES || bytes > BULKY_BYTES
-        })
+        .flatten();
+    entries.enumerate().any(|(count, entry)| {
+        let size = entry.metadata().map_or(0, |it| it.len());
+        bytes += if size < LARGE_FILE_BYTES { size } else { 0 };
+        count > BULKY_ENTRIES || bytes > BULKY_BYTES
+    })
 }
 
 /// Whether one of xbuild's directories has nothing of the project's, as `-o .` would.
 fn holds_only_results(dir: &Path) -> bool {
-    const ENDINGS: [&str; 4] = [".whl", ".tar.gz", ".zip", ".json"];
+    const ENDINGS: [&str; 5] = [
+        ".whl",
+        ".tar.gz",
+        ".debug.zip",
+        "compile_commands.json",
+        "timings.json",
+    ];
     entries(dir).iter().all(|path| {
+        let name = file_name(path);
         let is_variant = path.join("lock").is_file();
-        is_variant
-            || file_name(path).starts_with('.')
-            || ENDINGS.iter().any(|end| file_name(path).ends_with(end))
+        is_variant || name.starts_with('.') || ENDINGS.iter().any(|end| name.ends_with(end))
     })
 }
 

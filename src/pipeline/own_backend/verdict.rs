@@ -13,6 +13,7 @@ use crate::pipeline::project::setup_script;
 use crate::pipeline::{Grid, Variant};
 use crate::plan::backend_job::BackendDirs;
 use crate::spec::nvidia::Component;
+use crate::spec::wheel_name::WheelName;
 use crate::sys::lists::{abbreviate, unique};
 use crate::target::NativeCode;
 
@@ -115,7 +116,9 @@ pub fn objections(
     };
     let native_code = judge.failed_parts().or_else(|| judge.missing_native_code());
     let all = [
+        judge.other_release(),
         judge.written_files(),
+        judge.reused_products(),
         judge.not_built(),
         native_code,
         gpu_code,
@@ -135,6 +138,38 @@ impl Judge<'_> {
                 "keep what it builds in the project's repository, where each variant gets its own"
                     .to_owned(),
             is_grave: false,
+        })
+    }
+
+    fn reused_products(&self) -> Option<Objection> {
+        self.report.reused.first()?;
+        Some(Objection {
+            message: format!(
+                "the backend used {}, which an earlier build made and git ignores",
+                listed(&self.report.reused)
+            ),
+            remedy: "remove that if the project can build it, so that each variant gets its own"
+                .to_owned(),
+            is_grave: false,
+        })
+    }
+
+    /// A backend that is too old for `[project]` passes over it, and builds `UNKNOWN-0.0.0`.
+    fn other_release(&self) -> Option<Objection> {
+        let built = WheelName::parse(&self.report.wheel_name).ok()?;
+        let stated = &self.variant.settings.metadata;
+        let is_known = self.variant.settings.own_backend.as_ref()?.is_version_known;
+        let is_other = built.name.normalized() == "unknown"
+            || (is_known && built.version.release() != stated.version.release());
+        is_other.then(|| Objection {
+            message: format!(
+                "the backend built {} {}, which is not what the project states",
+                built.name, built.version
+            ),
+            remedy:
+                "give --python an environment with a newer backend, or an empty one and --fetch"
+                    .to_owned(),
+            is_grave: true,
         })
     }
 

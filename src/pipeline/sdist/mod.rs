@@ -86,10 +86,17 @@ pub fn make_sdist<'a>(
             build_dir: root.join(BUILD_DIR).join("sdist"),
             own_dirs: &own_dirs,
         };
-        let (path, files) = build_sdist(job, env, &toolbox, |built| {
+        let mut warnings = Vec::new();
+        let (path, files) = build_sdist(job, env, &toolbox, |built, written| {
+            warnings.extend(written.iter().map(|it| {
+                format!(
+                    "the backend wrote outside its copy of the checkout: {}",
+                    it.display()
+                )
+            }));
             repack_sdist(built, &out, timestamp, *threads)
         })?;
-        let warnings = toolbox.detector().take_warnings();
+        warnings.extend(toolbox.detector().take_warnings());
         return Ok(Sdist {
             path,
             files,

@@ -95,6 +95,12 @@ impl<'a> Checkout<'a> {
             .collect())
     }
 
+    /// The files in the index and in those of its submodules, relative to the directory.
+    pub fn tracked_files(&self) -> Result<Vec<PathBuf>> {
+        let listed = stdout_of(self.git()?.args(["ls-files", "-z", "--recurse-submodules"]))?;
+        Ok(listed.split_terminator('\0').map(PathBuf::from).collect())
+    }
+
     /// A git command that runs in the directory, and still lacks its subcommand.
     fn git(&self) -> Result<Command> {
         let Some(program) = self.env.which("git") else {
