@@ -108,8 +108,7 @@ fn split_package_dir(directory: &Path) -> Result<(&Path, &str)> {
 /// An installed package's metadata is its installer's, so new requirements are only warned of.
 fn start_report(analysis: &Analysis, nvidia: &NvidiaWheels) -> RepairReport {
     let mut warnings = analysis.warnings.clone();
-    for it in &nvidia.requirements {
-        let requirement = format!("{}{}", it.distribution, it.bounds);
+    for requirement in &nvidia.requirements {
         warnings.push(format!("the package now needs {requirement}"));
     }
     RepairReport {

@@ -23,6 +23,7 @@ mod in_place;
 mod inspect;
 mod isolate;
 mod link_graph;
+mod nvidia_pins;
 mod nvidia_wheels;
 mod options;
 mod placement;

@@ -1,6 +1,7 @@
 //! `--nvidia depend`: the requirements on NVIDIA's wheels, and where those put their libraries.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use anyhow::Result;
 
@@ -21,11 +22,16 @@ pub struct NvidiaWheels {
     pub requirements: Vec<NvidiaRequirement>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NvidiaRequirement {
+    pub component: &'static Component,
     pub distribution: String,
-    /// Such as `>=13.0,<14`.
-    pub bounds: String,
+    /// The lower bound, such as `13.0`.
+    pub lower: String,
+    /// The oldest release with the library's SONAME.
+    pub oldest: String,
+    /// The first release with another SONAME.
+    pub upper: String,
     /// The lower bound is the release that the wheel was linked against, and not just the SONAME's.
     pub is_exact: bool,
 }
@@ -176,7 +182,12 @@ fn release_of(library: &ExternalLibrary) -> Option<Vec<u32>> {
 impl NvidiaRequirement {
     /// The bounds run from the `release` that was linked against, since each may add functions, up
     /// to the next SONAME.
-    fn new(name: &str, component: &Component, cuda_major: u32, release: Option<Vec<u32>>) -> Self {
+    fn new(
+        name: &str,
+        component: &'static Component,
+        cuda_major: u32,
+        release: Option<Vec<u32>>,
+    ) -> Self {
         let is_numbered_as_toolkit = component.version_macros.is_none();
         let major = match soname_major(name) {
             _ if component.name == "cufile" => 1,
@@ -199,8 +210,18 @@ impl NvidiaRequirement {
         Self {
             distribution: component.distribution(cuda_major),
             is_exact: linked.is_some(),
-            bounds: format!(">={},<{upper}", linked.unwrap_or(oldest)),
+            lower: linked.unwrap_or(oldest.clone()),
+            component,
+            oldest,
+            upper,
         }
+    }
+}
+
+/// Prints as a requirement, such as `nvidia-cuda-runtime>=13.0,<14`.
+impl fmt::Display for NvidiaRequirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}>={},<{}", self.distribution, self.lower, self.upper)
     }
 }
 
@@ -222,7 +243,7 @@ mod tests {
                 major,
                 Some(release.to_vec()),
             );
-            found.distribution + &found.bounds
+            found.to_string()
         };
         assert_eq!(
             requirement("libcudart.so.13", 13, &[13, 0, 96]),

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::analysis::Analysis;
 use super::compatibility::Compatibility;
 use super::context::RepairContext;
+use super::nvidia_pins;
 use super::nvidia_wheels::{NvidiaRequirement, NvidiaWheels};
 use super::provenance::PackageId;
 use super::report::{Copied, RepairReport, Repaired, left_outside};
@@ -89,7 +90,14 @@ fn repair_members(
         change.apply_to(&mut wheel.members)?;
     }
 
-    report.requirements = add_requirements(wheel, &nvidia.requirements)?;
+    let needed = nvidia_pins::fit(
+        &nvidia.requirements,
+        wheel,
+        graph,
+        context,
+        &mut report.warnings,
+    )?;
+    report.requirements = add_requirements(wheel, &needed)?;
     add_sbom(wheel, &report.copied)?;
     if tags.is_pure() && !options.no_update_tags {
         wheel.edit_headers("WHEEL", |headers| headers.set("Root-Is-Purelib", "false"))?;
@@ -140,7 +148,7 @@ fn add_requirements(wheel: &mut Wheel, needed: &[NvidiaRequirement]) -> Result<V
 
     let mut added = Vec::new();
     for nvidia in needed {
-        let new = Requirement::parse(&format!("{}{}", nvidia.distribution, nvidia.bounds))?;
+        let new = Requirement::parse(&nvidia.to_string())?;
         // Bounds that only the SONAME gave say no more than any that the wheel has.
         let says_as_much = |old: &Requirement| {
             old.specifiers == new.specifiers || !nvidia.is_exact && !old.specifiers.is_empty()
