@@ -3,10 +3,12 @@
 //! Detection refuses tools that disagree with the target, but flags, CMake projects, commands and
 //! prebuilt files can still yield anything. So the binaries themselves have the last word. `native`
 //! reads each one once. `platform` checks its processor and system, and `modules` that Python can
-//! import it. `gpu_code` checks the output of a link for the architectures that were asked for.
+//! import it. `gpu_code` checks the output of a link for the architectures that were asked for,
+//! and `cuda_use` tells whether a wheel has any use for CUDA.
 //!
 //! `load` needs no target, and takes any tool's finished wheel. It follows the dynamic loader.
 
+mod cuda_use;
 mod gpu_code;
 pub mod load;
 mod modules;
@@ -17,6 +19,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::cuda_use::CudaUse;
 use self::native::NativeFile;
 use crate::package::Members;
 use crate::plan::{Artifact, Role};

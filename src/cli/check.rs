@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     // Nothing is cached, so that the command writes nothing.
     let cache = Arc::new(Cache::at(env.cwd()).without_results());
-    let detector = Detector::new(env.clone(), cache, Arc::new(|_| Vec::new()));
+    let detector = Detector::new(env.clone(), cache, Arc::new(|_, _| Vec::new()));
     let named = args
         .python
         .as_deref()

@@ -56,17 +56,21 @@ use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::target::Platform;
 
-/// Lists the directories that earlier runs fetched of one kind, best first.
-pub type Fetched = Arc<dyn Fn(FetchedKind) -> Vec<PathBuf> + Send + Sync>;
+/// Lists the directories that earlier runs fetched of one kind, best first. The interpreter's pip
+/// may have constraints that rule some out.
+pub type Fetched = Arc<dyn Fn(FetchedKind, &Interpreter) -> Vec<PathBuf> + Send + Sync>;
 
 /// A kind of thing that `--fetch` installs and that detection then finds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FetchedKind {
+pub enum FetchedKind<'a> {
     Toolkit,
     /// NVIDIA's libraries for the toolkits of one major and minor version.
     CudaLibraries {
         cuda: (u32, u32),
         platform: Platform,
+        /// What `uses` asked for, such as `< 9`, or else nothing. Each request has its own
+        /// libraries, so that one project's old release does not become another's default.
+        versions: &'a str,
     },
 }
 

@@ -5,9 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Toolbox;
+use super::constraints::Constraints;
 use super::installers::conda_subdir;
 use super::store::group_dir;
 use crate::detect::{CudaRequest, FetchedKind, Python, Toolkit, WantedCuda};
+use crate::spec::library_request::LibraryRequest;
 use crate::spec::nvidia::Component;
 use crate::sys::error::failure;
 use crate::target::{Arch, Platform};
@@ -47,10 +49,12 @@ impl Toolbox<'_> {
                 |locked| locked.run(self.conda_create(locked.dir)?.args(packages)),
             );
         }
-        let requirement = toolkit_requirement(&COMPILER_EXTRAS, (major, minor));
+        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        let requirement = toolkit_requirement(&COMPILER_EXTRAS, (major, minor), &constraints);
+        let dir = constraints.dir_for(&dir);
         self.provide(&dir, &format!("CUDA {version} from PyPI"), |locked| {
             let mut pip = self.pip_install(&python.interpreter, None, locked.dir);
-            locked.run(pip.args(["--only-binary", ":all:", &requirement]))
+            constraints.install(locked, pip.args(["--only-binary", ":all:", &requirement]))
         })
     }
 
@@ -73,14 +77,22 @@ impl Toolbox<'_> {
         (major, minor)
     }
 
-    /// Installs one of NVIDIA's libraries for the platform. `name` is a component's, or else the
-    /// driver's.
+    /// Installs one of NVIDIA's libraries for the platform. The request is for a component, or
+    /// else for the driver.
     pub(super) fn fetch_cuda_library(
         &self,
-        name: &str,
+        request: LibraryRequest,
         toolkit: &Toolkit,
         python: &Python,
     ) -> Result<()> {
+        let name = request.name;
+        // What is numbered as the toolkit is has only the toolkit's version.
+        let has_own_version = Component::named(name).is_some_and(|it| it.version_macros.is_some());
+        let versions = if has_own_version {
+            request.versions
+        } else {
+            ""
+        };
         let platform = self.platform();
         let (major, minor) = toolkit.version.pair();
         let group = group_dir(
@@ -88,6 +100,7 @@ impl Toolbox<'_> {
             FetchedKind::CudaLibraries {
                 cuda: (major, minor),
                 platform,
+                versions,
             },
         );
 
@@ -100,16 +113,43 @@ impl Toolbox<'_> {
         } else {
             format!(" on {}", platform.arch)
         };
+        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        let wanted = format!("{name} {versions}");
+        let range = LibraryRequest { name, versions }.range()?.to_string();
         self.provide(
-            &group.join(name),
-            &format!("{name} for CUDA {major}.{minor}{on_arch} from PyPI"),
+            &constraints.dir_for(&group.join(name)),
+            &format!(
+                "{} for CUDA {major}.{minor}{on_arch} from PyPI",
+                wanted.trim_end()
+            ),
             |locked| {
-                let mut pip =
-                    self.pip_install(&python.interpreter, Some(platform.arch), locked.dir);
-                locked.run(
-                    pip.args(["--only-binary", ":all:"])
-                        .args(pip_arguments(component, (major, minor))),
-                )
+                let install = |arguments: Vec<String>| {
+                    let mut pip =
+                        self.pip_install(&python.interpreter, Some(platform.arch), locked.dir);
+                    constraints
+                        .install(locked, pip.args(["--only-binary", ":all:"]).args(arguments))
+                };
+                let in_range = format!("{}{range}", component.distribution(major));
+                if component.is_separate {
+                    // cuDNN requires cuBLAS with no version, which would not be the toolkit's.
+                    return install(vec!["--no-deps".to_owned(), in_range]);
+                }
+                let of_toolkit = |names: &[&str]| {
+                    let extras = in_release(names, major);
+                    toolkit_requirement(&extras, (major, minor), &constraints)
+                };
+                let with_needs = of_toolkit(&[&[name], component.needs].concat());
+                if versions.is_empty() {
+                    return install(vec![with_needs]);
+                }
+                // The toolkit's own release is best, and any other of its SONAME works with it.
+                install(vec![with_needs, in_range.clone()]).or_else(|_| {
+                    let soname = component.soname_version(major).unwrap_or_default();
+                    install(vec![
+                        of_toolkit(component.needs),
+                        format!("{in_range},=={soname}.*"),
+                    ])
+                })
             },
         )
     }
@@ -127,26 +167,22 @@ impl Toolbox<'_> {
     }
 }
 
-/// What to ask pip for, to get a component and those that its headers include.
-fn pip_arguments(component: &Component, (major, minor): (u32, u32)) -> Vec<String> {
-    if component.is_separate {
-        // cuDNN requires cuBLAS with no version, which would not be the toolkit's.
-        return vec!["--no-deps".to_owned(), component.distribution(major)];
-    }
-    let is_in_release =
+/// Those of the components that CUDA `major` has.
+fn in_release<'a>(names: &[&'a str], major: u32) -> Vec<&'a str> {
+    let has =
         |name: &&str| Component::named(name).is_some_and(|it| it.soname_version(major).is_some());
-    let extras: Vec<_> = [component.name]
-        .into_iter()
-        .chain(component.needs.iter().copied())
-        .filter(is_in_release)
-        .collect();
-    vec![toolkit_requirement(&extras, (major, minor))]
+    names.iter().copied().filter(has).collect()
 }
 
 /// `cuda-toolkit` pins each of its extras to the build that belongs to one release.
-fn toolkit_requirement(extras: &[&str], (major, minor): (u32, u32)) -> String {
+fn toolkit_requirement(
+    extras: &[&str],
+    (major, minor): (u32, u32),
+    constraints: &Constraints,
+) -> String {
     // The default is pinned whole, so that a later upload does not change anyone's wheels.
-    let patch = if (major, minor) == (13, 0) { "2" } else { "*" };
+    let is_default = (major, minor) == (13, 0) && constraints.on("cuda-toolkit").is_none();
+    let patch = if is_default { "2" } else { "*" };
     format!(
         "cuda-toolkit[{}]=={major}.{minor}.{patch}",
         extras.join(",")

@@ -5,7 +5,9 @@
 //! `installers`, each into a directory of `store` that is either complete or absent. What was
 //! fetched once is used by later runs without `--fetch`. `emulation` and `test_requirements` do
 //! the same for what `wheel --test` needs, and `torch` for `--torch`, whose `equal_files` are stored once.
+//! What comes from PyPI heeds the user's `constraints`.
 
+mod constraints;
 mod cross_packages;
 mod cuda;
 mod cxx_runtime;
@@ -25,17 +27,24 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use self::constraints::Constraints;
 pub use self::emulation::EmulatedPython;
 use self::store::LockedDir;
 pub use self::test_requirements::TestRequirements;
 pub use self::torch::{TorchUse, torch_version_in};
 use crate::detect::{
-    Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, Python, Toolkit,
-    is_cuda_library, is_not_found,
+    Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, FetchedKind, Interpreter,
+    Python, Toolkit, is_not_found,
 };
+use crate::spec::library_request::LibraryRequest;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::target::{Manylinux, Platform};
+
+const RUNTIME: LibraryRequest = LibraryRequest {
+    name: "cudart",
+    versions: "",
+};
 
 /// The tools and libraries of one platform. Clones share their answers.
 #[derive(Clone)]
@@ -58,8 +67,15 @@ impl<'a> Toolbox<'a> {
         progress: impl Fn(&str) + Send + Sync + 'a,
     ) -> Self {
         let tools_dir = cache.tools_dir();
-        let searched = tools_dir.clone();
-        let fetched = Arc::new(move |kind| store::finished_in(&store::group_dir(&searched, kind)));
+        let (searched, users_env) = (tools_dir.clone(), env.clone());
+        let fetched = Arc::new(move |kind: FetchedKind, interpreter: &Interpreter| {
+            let mut dirs = store::finished_in(&store::group_dir(&searched, kind));
+            if !dirs.is_empty() {
+                let constraints = Constraints::for_building(&users_env, interpreter);
+                dirs.retain(|dir| constraints.allow_reuse_of(dir));
+            }
+            dirs
+        });
         Self {
             detector: Detector::new(env.clone(), cache, fetched),
             tools_dir,
@@ -135,7 +151,7 @@ impl<'a> Toolbox<'a> {
         )?;
         let toolkit = self.find_or_fetch(
             || self.detector.with_platform_libraries(&native, python),
-            || self.fetch_cuda_library("cudart", &native, python),
+            || self.fetch_cuda_library(RUNTIME, &native, python),
         )?;
         Ok(Arc::new(toolkit))
     }
@@ -163,10 +179,11 @@ impl<'a> Toolbox<'a> {
                 .dependency(name, consumer, || self.compiler(CompilerKind::Cxx))
         };
         // The runtime is never fetched apart from its toolkit.
-        let is_fetchable = is_cuda_library(name) && !["cuda", "cudart"].contains(&name);
-        match consumer.toolkit {
-            Some(toolkit) if is_fetchable => self.find_or_fetch(find, || {
-                self.fetch_cuda_library(name, toolkit, consumer.python)
+        let fetchable =
+            LibraryRequest::split(name).filter(|it| !["cuda", "cudart"].contains(&it.name));
+        match (consumer.toolkit, fetchable) {
+            (Some(toolkit), Some(request)) => self.find_or_fetch(find, || {
+                self.fetch_cuda_library(request, toolkit, consumer.python)
             }),
             _ => find(),
         }

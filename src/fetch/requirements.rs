@@ -1,12 +1,12 @@
 //! Installs what `[build-system].requires` names and an interpreter lacks.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::Toolbox;
+use super::constraints::Constraints;
 use crate::detect::{Python, SiteDirs};
 use crate::spec::requirement::Requirement;
 use crate::sys::digest::Digest;
@@ -156,11 +156,12 @@ impl Toolbox<'_> {
             shortfall.constraints.concat()
         );
         let digest = Digest::of(request).to_string();
-        self.tools_dir.join("python").join(format!(
+        let dir = self.tools_dir.join("python").join(format!(
             "{}-{}-{digest:.12}",
             python.abi.tag(),
             python.platform_tag
-        ))
+        ));
+        Constraints::for_building(self.detector.env(), &python.interpreter).dir_for(&dir)
     }
 
     fn install_requirements(
@@ -177,14 +178,10 @@ impl Toolbox<'_> {
         self.provide(dir, &what, |locked| {
             // Their dependencies are fetched too and come first on the path, so those must respect
             // the other requirements.
-            let mut constraints = tempfile::NamedTempFile::new()?;
-            constraints.write_all(shortfall.constraints.concat().as_bytes())?;
+            let constraints = Constraints::for_building(self.detector.env(), &python.interpreter)
+                .and_own(shortfall.constraints.concat());
             let mut pip = self.pip_install(&python.interpreter, None, locked.dir);
-            locked.run(
-                pip.arg("--constraint")
-                    .arg(constraints.path())
-                    .args(&shortfall.missing),
-            )
+            constraints.install(locked, pip.args(&shortfall.missing))
         })
     }
 }

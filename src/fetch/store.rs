@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use fs_err::{File, OpenOptions};
 
 use crate::detect::{FetchedKind, LooseVersion, entries, file_name};
+use crate::sys::digest::Digest;
 use crate::sys::error::failure;
 use crate::sys::process::command_line;
 use crate::target::Arch;
@@ -92,13 +93,19 @@ pub(super) fn group_dir(tools: &Path, kind: FetchedKind) -> PathBuf {
         FetchedKind::CudaLibraries {
             cuda: (major, minor),
             platform,
+            versions,
         } => {
             let suffix = if platform.arch == Arch::HOST {
                 String::new()
             } else {
                 format!("-{}", platform.arch)
             };
-            tools.join(format!("cuda-libraries/{major}.{minor}{suffix}"))
+            let request = if versions.is_empty() {
+                String::new()
+            } else {
+                format!("-{:.12}", Digest::of(versions.replace(' ', "")).to_string())
+            };
+            tools.join(format!("cuda-libraries/{major}.{minor}{suffix}{request}"))
         }
     }
 }

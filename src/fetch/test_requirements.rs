@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Toolbox;
+use super::constraints::Constraints;
 use super::installers::ForeignWheels;
 use crate::detect::{Python, SiteDirs};
 use crate::spec::name::Name;
@@ -72,6 +73,9 @@ impl Toolbox<'_> {
             target.python.tag(),
             target.platform.multiarch()
         ));
+        let constraints =
+            Constraints::for_running(self.detector.env(), &python.interpreter).and_own(constraints);
+        let dir = constraints.dir_for(&dir);
         if !self.can_provide(&dir) {
             return Ok(None);
         }
@@ -79,17 +83,13 @@ impl Toolbox<'_> {
         let what = format!("what the tests of {project} need");
         self.provide(&dir, &what, |locked| {
             let scratch = tempfile::tempdir()?;
-            let constraints_file = scratch.path().join("constraints.txt");
-            fs_err::write(&constraints_file, &constraints)?;
             let mut pip = self.pip_install_for(&python.interpreter, foreign, locked.dir);
-            pip.arg("--constraint")
-                .arg(constraints_file)
-                .arg(write_stand_in(scratch.path())?)
+            pip.arg(write_stand_in(scratch.path())?)
                 .args(requirements.requires.iter().map(Requirement::to_string));
             if foreign.is_some() {
                 pip.args(["--only-binary", ":all:"]);
             }
-            locked.run(&mut pip)
+            constraints.install(locked, &mut pip)
         })?;
         Ok(Some(vec![fs_err::canonicalize(dir)?]))
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Toolbox;
+use super::constraints::Constraints;
 use super::equal_files::share_equal_files;
 use super::store::{LockedDir, finished_in};
 use crate::detect::{
@@ -69,7 +70,8 @@ impl Toolbox<'_> {
         if installed.as_ref().is_some_and(|it| request.accepts(it)) {
             return Ok(None);
         }
-        if let Some(dir) = self.fetched_torch(&python.abi, request, purpose) {
+        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        if let Some(dir) = self.fetched_torch(&python.abi, request, purpose, &constraints) {
             return Ok(Some(fs_err::canonicalize(dir)?));
         }
         let what = format!("torch {request} for Python {}", python.abi.as_request());
@@ -88,10 +90,14 @@ impl Toolbox<'_> {
 
         let group = self.torch_group();
         let dir = group.join(format!("{}{request}", dir_prefix(&python.abi, purpose)));
+        let dir = constraints.dir_for(&dir);
         self.provide(&dir, &what, |locked| {
             let mut pip = self.pip_install(&python.interpreter, None, locked.dir);
             pip.args((purpose == TorchUse::ReadsFiles).then_some("--no-deps"));
-            locked.run(pip.args(["--only-binary", "torch", &request.requirement()]))?;
+            constraints.install(
+                locked,
+                pip.args(["--only-binary", "torch", &request.requirement()]),
+            )?;
             share_equal_files(locked.dir, &finished_in(&group))
         })?;
         Ok(Some(fs_err::canonicalize(dir)?))
@@ -117,11 +123,13 @@ impl Toolbox<'_> {
         abi: &PythonAbi,
         request: &TorchRequest,
         purpose: TorchUse,
+        constraints: &Constraints,
     ) -> Option<PathBuf> {
         let suits = |dir: &PathBuf| {
             let mut uses = [purpose, TorchUse::Imports].into_iter();
             uses.any(|it| file_name(dir).starts_with(&dir_prefix(abi, it)))
                 && torch_version_in(dir).is_some_and(|it| request.accepts(&it))
+                && constraints.allow_reuse_of(dir)
         };
         let mut dirs = finished_in(&self.torch_group());
         dirs.retain(suits);
@@ -146,6 +154,7 @@ impl Toolbox<'_> {
         request: &TorchRequest,
     ) -> Result<Option<Gpu>> {
         let as_gpu = |version: LooseVersion| Gpu::Cuda(version.major(), version.minor());
+        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
         if arch == Arch::HOST {
             let sites = python
                 .site_dirs
@@ -153,7 +162,8 @@ impl Toolbox<'_> {
                 .filter(|_| python.abi == *abi)
                 .map(Path::to_owned);
             let own = sites.filter(|it| it.join("torch").is_dir()).take(1);
-            let mut at_hand = own.chain(self.fetched_torch(abi, request, TorchUse::ReadsFiles));
+            let mut at_hand =
+                own.chain(self.fetched_torch(abi, request, TorchUse::ReadsFiles, &constraints));
             if let Some(site) =
                 at_hand.find(|it| torch_version_in(it).is_some_and(|it| request.accepts(&it)))
             {
@@ -162,9 +172,16 @@ impl Toolbox<'_> {
             }
         }
 
-        let dir = self
-            .torch_group()
-            .join(format!("metadata/{}-{arch}-{request}", abi.tag()));
+        // The directory holds no distribution, by which to tell what constraints concern it.
+        let under = constraints
+            .on("torch")
+            .map(|it| format!("-{:.12}", it.to_string()));
+        let name = format!(
+            "{}-{arch}-{request}{}",
+            abi.tag(),
+            under.unwrap_or_default()
+        );
+        let dir = self.torch_group().join("metadata").join(name);
         let what = format!(
             "the metadata of torch {request} for Python {} on {arch}",
             abi.as_request()
@@ -179,7 +196,7 @@ impl Toolbox<'_> {
         self.provide(&dir, &what, |locked| {
             fs_err::create_dir_all(locked.dir)?;
             let mut pip = self.pip_resolve(&python.interpreter, abi, arch, &report);
-            locked.run(pip.arg(request.requirement()))
+            constraints.install(locked, pip.arg(request.requirement()))
         })?;
         let PipReport { install: [found] } = serde_json::from_slice(&fs_err::read(&report)?)
             .with_context(|| format!("cannot read {}", report.display()))?;

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::place::Located;
+use crate::spec::cuda_archs::ArchList;
 use crate::sys::env::Env;
 pub use crate::sys::git::{GitDescription, GitTag, GitTags};
 use crate::sys::glob::Glob;
@@ -42,6 +44,16 @@ pub trait DependencyLookup {
     /// Why the library that `uses` calls `name` cannot be had, or `None` if it can. `auto` features
     /// ask this, and also ask about `cuda` (any toolkit) and `nvcc` (a toolkit with its compiler).
     fn why_missing(&self, name: &str) -> Option<String>;
+    /// The wheel's GPU architectures, given the `archs` of `[tool.xbuild.cuda]`.
+    fn wheel_archs(&self, in_manifest: &[Located]) -> Result<WheelArchs>;
+}
+
+/// The GPU architectures of a wheel, whichever setting chose them.
+#[derive(Debug, Clone)]
+pub struct WheelArchs {
+    pub list: ArchList,
+    /// The major and minor version of the toolkit that builds them.
+    pub cuda: (u32, u32),
 }
 
 /// What expressions read as `deps.<name>`.

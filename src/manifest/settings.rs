@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::own_backend::OwnBackend;
 use super::place::{Located, Place};
 use super::repair_options::RepairOptions;
+use crate::spec::cuda_archs::ArchList;
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
 use crate::spec::requirement::Requirement;
@@ -185,6 +186,9 @@ pub struct CudaSettings {
     pub archs: Vec<Located>,
     /// How the CUDA runtime is linked.
     pub runtime: Linkage,
+    /// The entries of any `uses` that ask for versions of NVIDIA's libraries, such as `cudnn < 9`.
+    /// A process loads only one release of each, so they hold for the whole wheel.
+    pub library_requests: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -226,6 +230,8 @@ pub struct BuildTarget {
     /// The files to compile: at least one, except in the library that holds protoc's code. `.cu`
     /// files are left out when CUDA is off.
     pub sources: Vec<SourceFile>,
+    /// The sources for which `only-archs` keeps none of the wheel's architectures.
+    pub left_out_by_archs: Vec<PathBuf>,
     /// The language of SWIG's and Cython's output, with the default applied.
     pub language: WrapperLanguage,
     /// The names of the project's tables and of outside libraries to build against, each once.
@@ -280,6 +286,8 @@ pub struct SourceFile {
     pub flags: Flags,
     /// The GPU architectures of this file alone. Empty unless a `files` table gives them.
     pub archs: Vec<Located>,
+    /// What the file's `only-archs` keeps of the wheel's architectures, if it has that key.
+    pub kept_archs: Option<ArchList>,
 }
 
 /// The language that a source file is written in.

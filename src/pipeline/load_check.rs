@@ -65,6 +65,7 @@ impl Grid<'_> {
 
     fn findings(&self, variant: &Variant, wheel: &Wheel) -> Result<Vec<Finding>> {
         let stub_dirs = variant.toolkit.iter().flat_map(|it| &it.stub_dirs);
+        let targets = variant.settings.targets.iter();
         let build = BuildFacts {
             platform: variant.target.platform,
             graph: &variant.plan.graph,
@@ -76,6 +77,9 @@ impl Grid<'_> {
                 .cloned()
                 .collect(),
             has_cuda: variant.features.cuda,
+            left_out_by_archs: targets
+                .flat_map(|it| it.left_out_by_archs.clone())
+                .collect(),
             list_project_files: &|| {
                 // Which of them a backend compiled is not known.
                 if variant.settings.own_backend.is_some() {

@@ -17,6 +17,7 @@ mod cuda_libraries;
 mod debug_archive;
 pub mod detect_report;
 mod editable;
+mod gpu_warnings;
 mod grid;
 mod load_check;
 mod members;

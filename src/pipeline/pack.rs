@@ -92,6 +92,7 @@ impl Grid<'_> {
             },
             None => self.assemble(variant)?,
         };
+        self.warn_of_unused_gpu(variant, &wheel.members)?;
         if self.request.editable && !self.request.metadata_only {
             self.make_editable(variant, &mut wheel)?;
         }

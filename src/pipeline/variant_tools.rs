@@ -16,10 +16,11 @@ use crate::detect::{
 use crate::fetch::Toolbox;
 use crate::manifest::{
     CudaSettings, DependencyFacts, DependencyLookup, Facts, Linkage, Located, PlatformFacts,
-    ProjectFiles, PythonFacts,
+    ProjectFiles, PythonFacts, WheelArchs,
 };
 use crate::plan::Toolchain;
 use crate::spec::cuda_archs::{ArchList, Spelling};
+use crate::spec::library_request::LibraryRequest;
 use crate::spec::nvidia::COMPONENTS;
 use crate::sys::error::usage;
 use crate::target::MinorRelease;
@@ -37,7 +38,7 @@ pub struct Choice {
 pub struct Choices {
     /// The rows of the summary, by their titles.
     pub rows: IndexMap<String, Choice>,
-    /// The wheel's GPU architectures, once something has been compiled for them.
+    /// The wheel's GPU architectures, once something has been compiled or decided by them.
     pub gpu_archs: Option<ArchList>,
 }
 
@@ -52,6 +53,8 @@ pub struct VariantTools<'a> {
     runtime: CudaRuntime,
     archs_flag: Option<&'a str>,
     manifest_archs: Vec<Located>,
+    /// The entries of `uses` that ask for versions of NVIDIA's libraries.
+    library_requests: Vec<String>,
     choices: RefCell<Choices>,
 }
 
@@ -71,6 +74,7 @@ impl<'a> VariantTools<'a> {
             runtime: CudaRuntime::Either,
             archs_flag,
             manifest_archs: Vec::new(),
+            library_requests: Vec::new(),
             choices: RefCell::default(),
         };
         let python = &tools.python;
@@ -99,6 +103,7 @@ impl<'a> VariantTools<'a> {
     /// Takes on `[tool.xbuild.cuda]`, once the manifest has been resolved.
     pub fn apply_cuda_settings(&mut self, settings: &CudaSettings) {
         self.manifest_archs.clone_from(&settings.archs);
+        self.library_requests.clone_from(&settings.library_requests);
         self.runtime = match settings.runtime {
             Linkage::Static => CudaRuntime::Static,
             Linkage::Shared => CudaRuntime::Shared,
@@ -195,14 +200,14 @@ impl<'a> VariantTools<'a> {
     }
 
     /// The wheel's architectures: the flag's, the variables', the manifest's or the default.
-    fn wheel_archs(&self, toolkit: &Toolkit) -> Result<ArchList> {
+    fn choose_archs(&self, toolkit: &Toolkit, in_manifest: &[Located]) -> Result<ArchList> {
         let choose = |in_manifest: &[Located]| {
             self.detector()
                 .cuda_archs(toolkit, self.archs_flag, &texts(in_manifest))
         };
-        let chosen = choose(&self.manifest_archs).map_err(|error| match choose(&[]) {
+        let chosen = choose(in_manifest).map_err(|error| match choose(&[]) {
             // Without the manifest's list it works, so that list is at fault.
-            Ok(_) => blame_first(&self.manifest_archs, error),
+            Ok(_) => blame_first(in_manifest, error),
             Err(_) => error,
         })?;
         self.note("architectures", &chosen.list, None, &chosen.origin);
@@ -249,7 +254,7 @@ impl Toolchain for VariantTools<'_> {
     fn cuda_archs(&self, of_file: &[Located]) -> Result<ArchList> {
         let toolkit = self.required_toolkit()?;
         if of_file.is_empty() {
-            return self.wheel_archs(toolkit);
+            return self.choose_archs(toolkit, &self.manifest_archs);
         }
         self.detector()
             .parse_archs(
@@ -262,9 +267,25 @@ impl Toolchain for VariantTools<'_> {
     }
 
     fn dependency(&self, name: &str) -> Result<Arc<Dependency>> {
+        let request = LibraryRequest::joined(name, &self.library_requests);
         let found = self
             .toolbox
-            .dependency(name, self.consumer(self.toolkit()))?;
+            .dependency(&request, self.consumer(self.toolkit()))?;
+        let name = &found.name;
+        if request != *name
+            && let Some(earlier) = self.choices.borrow().rows.get(name)
+            && earlier.value != found.version.to_string()
+        {
+            return Err(usage(
+                format!(
+                    "`deps.{name}` was read as {}, but `{request}` chooses {}",
+                    earlier.value, found.version
+                ),
+                format!(
+                    "write the versions in `uses` with no `{{{{ }}}}`, and under no condition that reads `deps.{name}`"
+                ),
+            ));
+        }
         self.note(name, &found.version, Some(&found.root), &found.origin);
         Ok(match self.torch_stable_abi {
             Some(oldest) if name == "torch" => Arc::new(found.with_stable_abi(oldest)),
@@ -280,7 +301,10 @@ impl Toolchain for VariantTools<'_> {
         };
         let names = COMPONENTS.iter().map(|it| it.name).chain(["cuda-driver"]);
         names
-            .filter_map(|name| Some((name, toolbox.dependency(name, consumer).ok()?)))
+            .filter_map(|name| {
+                let request = LibraryRequest::joined(name, &self.library_requests);
+                Some((name, toolbox.dependency(&request, consumer).ok()?))
+            })
             .collect()
     }
 
@@ -329,5 +353,13 @@ impl DependencyLookup for VariantTools<'_> {
         self.check_available(name)
             .err()
             .map(|error| format!("{error:#}"))
+    }
+
+    fn wheel_archs(&self, in_manifest: &[Located]) -> Result<WheelArchs> {
+        let toolkit = self.required_toolkit()?;
+        Ok(WheelArchs {
+            list: self.choose_archs(toolkit, in_manifest)?,
+            cuda: toolkit.version.pair(),
+        })
     }
 }

@@ -207,6 +207,6 @@ fn source_with_flags(path: &Path, flags: &[String]) -> SourceFile {
             cxxflags: flags.to_vec(),
             ..Flags::default()
         },
-        archs: Vec::new(),
+        ..SourceFile::default()
     }
 }

@@ -6,10 +6,8 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex_lite::Regex;
 
 use super::context::RepairContext;
 use super::link_graph::LinkGraph;
@@ -17,6 +15,7 @@ use super::nvidia_wheels::NvidiaRequirement;
 use crate::detect::{Distribution, SiteDir, SiteDirs};
 use crate::package::Wheel;
 use crate::spec::headers::Headers;
+use crate::spec::marker;
 use crate::spec::requirement::Requirement;
 use crate::spec::version::{Version, VersionSpecifiers, parse_specifiers, parse_version};
 use crate::sys::error::failure;
@@ -118,29 +117,27 @@ fn extras_of(requirement: &Requirement) -> Vec<String> {
         .collect()
 }
 
-/// Whether a requirement may apply with these extras on these platforms. It does unless its marker
-/// names only other extras, other processors or other systems.
+/// Whether a requirement may apply with these extras, for a wheel of these platform tags.
 fn applies(requirement: &Requirement, extras: &[String], platforms: &[String]) -> bool {
-    static EQUALITY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(\w+)\s*==\s*["']([^"']*)["']"#).expect("the pattern is valid")
-    });
-    let marker = requirement
-        .marker
-        .as_deref()
-        .unwrap_or_default()
-        .to_lowercase();
-    let allows = |variables: &[&str], is_ours: &dyn Fn(&str) -> bool| {
-        let named = EQUALITY.captures_iter(&marker);
-        let named = Vec::from_iter(named.filter(|it| variables.contains(&&it[1])));
-        named.is_empty() || named.iter().any(|it| is_ours(&it[2]))
+    let Some(marker) = &requirement.marker else {
+        return true;
     };
-    allows(&["extra"], &|extra| {
-        extras.contains(&extra.replace('_', "-"))
-    }) && allows(&["platform_machine"], &|arch| {
-        platforms.iter().any(|it| it.ends_with(arch))
-    }) && allows(&["sys_platform", "platform_system"], &|system| {
-        system == "linux"
-    })
+    let machine = ["x86_64", "aarch64"]
+        .into_iter()
+        .find(|arch| platforms.iter().any(|it| it.ends_with(arch)));
+    let holds_with = |extra: &str| {
+        let value = |variable: &str| match variable {
+            "extra" => Some(extra),
+            "platform_machine" => machine,
+            "platform_system" => Some("Linux"),
+            "sys_platform" => Some("linux"),
+            _ => None,
+        };
+        // A marker on the Python, say, holds for some users, unless it is for another extra.
+        let may_hold = !marker.contains("extra") || (!extra.is_empty() && marker.contains(extra));
+        marker::evaluate(marker, &|name| value(name).map(str::to_owned)).unwrap_or(may_hold)
+    };
+    holds_with("") || extras.iter().any(|it| holds_with(it))
 }
 
 impl Pin {

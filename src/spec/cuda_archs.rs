@@ -105,12 +105,31 @@ impl Arch {
         format!("{}{}", self.number, self.variant_suffix())
     }
 
+    /// Whether CUDA `cuda` has this variant, given that it has the plain architecture.
+    pub(super) fn has_variant_in(self, cuda: (u32, u32)) -> bool {
+        // nvcc lists no variants. `a` came with 12.0 for Hopper on, and `f` with 12.9 for
+        // Blackwell on.
+        match self.variant {
+            None => true,
+            Some('a') => self.number >= 90 && cuda >= (12, 0),
+            Some(_) => self.number >= 100 && cuda >= (12, 9),
+        }
+    }
+
+    /// Whether code for this architecture is meant for GPUs of `number`: its own, and with `f`
+    /// the later ones of its family.
+    pub(crate) fn is_for(self, number: u32) -> bool {
+        // 10.1 is a family of its own, which CUDA 13 renamed to 11.0.
+        let is_of_family = number / 10 == self.number / 10 && ![number, self.number].contains(&101);
+        number == self.number || (self.variant == Some('f') && is_of_family && number > self.number)
+    }
+
     fn variant_suffix(self) -> String {
         self.variant.map(String::from).unwrap_or_default()
     }
 
     /// Parses `9.0a` in PyTorch's spelling, or `90a` in CMake's.
-    fn parse(text: &str, spelling: Spelling) -> Option<Self> {
+    pub(crate) fn parse(text: &str, spelling: Spelling) -> Option<Self> {
         let (number, variant) = match text.strip_suffix(['a', 'f']) {
             Some(number) => (number, text.chars().last()),
             None => (text, None),
@@ -140,14 +159,7 @@ impl fmt::Display for Arch {
 impl Support<'_> {
     /// Whether this nvcc can build for `arch`.
     pub fn has(&self, arch: Arch) -> bool {
-        // nvcc lists no variants. `a` came with 12.0 for Hopper on, and `f` with 12.9 for
-        // Blackwell on.
-        let has_variant = match arch.variant {
-            None => true,
-            Some('a') => arch.number >= 90 && self.cuda >= (12, 0),
-            Some(_) => arch.number >= 100 && self.cuda >= (12, 9),
-        };
-        has_variant && self.numbers.contains(&arch.number)
+        arch.has_variant_in(self.cuda) && self.numbers.contains(&arch.number)
     }
 
     /// Machine code for each of `numbers` that this nvcc supports and, as in PyTorch, PTX for the
@@ -203,28 +215,45 @@ impl ArchList {
     }
 
     /// Parses entries that are separated by `;`, `,` or spaces. `gpus` gives the architectures of
-    /// the machine's GPUs, and is called only for `native`.
+    /// the machine's GPUs, and is called only for `native`. An entry that ends in `?` is left out if
+    /// this nvcc cannot build it, and its PTX then goes to the newest architecture before it.
     pub fn parse(
         text: &str,
         spelling: Spelling,
         support: Support,
         gpus: impl Fn() -> Vec<u32>,
     ) -> Result<Self, ArchError> {
-        let is_separator = |c: char| c == ';' || c == ',' || c.is_whitespace();
         let mut all = Vec::new();
-        for entry in text.split(is_separator).filter(|entry| !entry.is_empty()) {
-            let archs = expand_entry(entry, spelling, support, &gpus)?;
-            if archs.is_empty() || !archs.iter().all(|(arch, _)| support.has(*arch)) {
-                let entry = entry.to_owned();
+        let mut left_out = Vec::new();
+        for written in entries(text) {
+            let (entry, is_optional) = without_optional_mark(written);
+            let archs = expand_entry(&entry, spelling, support, &gpus)?;
+            if !archs.is_empty() && archs.iter().all(|(arch, _)| support.has(*arch)) {
+                all.extend(archs);
+            } else if is_optional {
+                left_out.extend(archs);
+            } else {
                 return Err(ArchError::Unsupported { entry });
             }
-            all.extend(archs);
+        }
+        if let (None, Some(first)) = (all.first(), entries(text).next()) {
+            let entry = first.to_owned();
+            return Err(ArchError::Unsupported { entry });
+        }
+
+        // PTX is asked for so that later GPUs can run the code. That of a variant serves none.
+        for (lacking, _) in left_out.iter().filter(|(_, code)| code.ptx) {
+            let plain = all.iter().map(|(arch, _)| *arch);
+            let heir = plain
+                .filter(|it| it.variant.is_none() && it < lacking)
+                .max();
+            all.extend(heir.map(|arch| (arch, PTX)));
         }
         Self::merge(all)
     }
 
     /// Makes a list in which a repeated architecture gets all the code that was asked for it.
-    fn merge(archs: Vec<(Arch, Code)>) -> Result<Self, ArchError> {
+    pub(super) fn merge(archs: Vec<(Arch, Code)>) -> Result<Self, ArchError> {
         if archs.is_empty() {
             return Err(ArchError::Empty);
         }
@@ -286,6 +315,24 @@ impl Serialize for ArchList {
     }
 }
 
+/// The entries of a list, which `;`, `,` or spaces separate.
+pub(super) fn entries(text: &str) -> impl Iterator<Item = &str> {
+    let is_separator = |c: char| c == ';' || c == ',' || c.is_whitespace();
+    text.split(is_separator).filter(|entry| !entry.is_empty())
+}
+
+/// `entry` without the `?` at its end or before its `+PTX`, and whether it had one.
+pub(super) fn without_optional_mark(entry: &str) -> (String, bool) {
+    match entry.split_once('?') {
+        Some((before, after))
+            if !before.is_empty() && (after.is_empty() || after.starts_with('+')) =>
+        {
+            ([before, after].concat(), true)
+        }
+        _ => (entry.to_owned(), false),
+    }
+}
+
 /// The architectures that one entry of a list stands for.
 fn expand_entry(
     entry: &str,
@@ -317,13 +364,13 @@ fn expand_entry(
     }
 }
 
-fn generation_named(name: &str) -> Option<&'static [u32]> {
+pub(super) fn generation_named(name: &str) -> Option<&'static [u32]> {
     let (_, numbers) = GENERATIONS.iter().find(|(known, _)| *known == name)?;
     Some(numbers)
 }
 
 /// Parses a lowercase entry that names one architecture, such as `8.0+ptx` or `80-real`.
-fn parse_numbered_entry(entry: &str, spelling: Spelling) -> Option<(Arch, Code)> {
+pub(super) fn parse_numbered_entry(entry: &str, spelling: Spelling) -> Option<(Arch, Code)> {
     let suffixes: &[(&str, Code)] = match spelling {
         Spelling::Torch => &[("+ptx", MACHINE_CODE_AND_PTX), ("", MACHINE_CODE)],
         Spelling::CMake => &[
@@ -339,7 +386,7 @@ fn parse_numbered_entry(entry: &str, spelling: Spelling) -> Option<(Arch, Code)>
 }
 
 /// Writes in `spelling` the architecture that a lowercase entry names in nvcc's or either other.
-fn respell(entry: &str, spelling: Spelling) -> Option<String> {
+pub(super) fn respell(entry: &str, spelling: Spelling) -> Option<String> {
     let bare = entry
         .trim_start_matches("sm_")
         .trim_start_matches("compute_");
@@ -434,6 +481,33 @@ mod tests {
     }
 
     #[test]
+    fn an_optional_entry_is_left_out_where_nvcc_lacks_it() {
+        let text = "7.0?;Volta?;8.0;10.0f?;11.0?";
+        assert_eq!(torch(text, CUDA_12_8).unwrap(), "7.0+PTX;8.0");
+        assert_eq!(torch(text, CUDA_13).unwrap(), "8.0;10.0f;11.0");
+        let entry = "11.0?".into();
+        assert_eq!(
+            torch("11.0?", CUDA_12_8),
+            Err(ArchError::Unsupported { entry })
+        );
+        for text in ["8.0;?", "8.0;8.x?", "8.0;9?.0", "8.0;9.0??"] {
+            assert!(
+                matches!(torch(text, CUDA_13), Err(ArchError::Unknown { .. })),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_ptx_of_an_entry_that_is_left_out_goes_to_the_one_before() {
+        for text in ["8.0;9.0a;12.1+PTX?", "8.0;9.0a;12.1?+PTX"] {
+            assert_eq!(torch(text, CUDA_12_8).unwrap(), "8.0+PTX;9.0a");
+            assert_eq!(torch(text, CUDA_13).unwrap(), "8.0;9.0a;12.1+PTX");
+        }
+        assert_eq!(torch("7.0+PTX?;8.0", CUDA_13).unwrap(), "8.0");
+    }
+
+    #[test]
     fn native_needs_a_gpu() {
         assert_eq!(torch("native", CUDA_13), Err(ArchError::NoGpu));
         let list = ArchList::parse("native", Spelling::Torch, CUDA_12_8, || vec![86, 130]).unwrap();
@@ -458,7 +532,7 @@ mod tests {
 
         #[test]
         fn whatever_parses_survives_both_spellings(
-            text in "((7\\.5|8\\.0|9\\.0|12\\.0|all|.)[af]?(\\+PTX)?[; ]?){0,4}",
+            text in "((7\\.5|8\\.0|9\\.0|12\\.0|all|.)[af]?(\\+PTX)?\\??[; ]?){0,4}",
         ) {
             let parse = |text: &str, spelling| ArchList::parse(text, spelling, CUDA_13, Vec::new);
             if let Ok(list) = parse(&text, Spelling::Torch) {

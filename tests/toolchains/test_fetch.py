@@ -6,11 +6,13 @@ import subprocess
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from support import installs, wheels
 from support.commands import clean_env
+from support.projects import write_files
 from support.toolchains import call, project_using, script
 
 PATH = clean_env()["PATH"]
@@ -62,6 +64,72 @@ def test_only_a_requirement_that_is_not_met_is_fetched(xbuild, needing, index, v
     project = needing("helper>=2")
     assert "but helper 1.0 is installed" in xbuild("build", project, *args, env=index).stderr
     assert call(venv.install(xbuild.wheel(project, *args, "--fetch", env=index)), "ask") == 2
+
+
+def fetched_helper(xbuild, project, *args, **options):
+    """The major version of the `helper` that a build gets, and whether it had to be fetched."""
+    result = xbuild("configure", project, "--json", *args, **options)
+    (variant,) = result.json["variants"]
+    header = Path(variant["tools"]["python:helper"]["path"], "helper.h")
+    return int(header.read_text().split()[-1]), "Fetching" in result.stderr
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_constraints_count_and_a_changed_one_fetches_anew(
+    xbuild, needing, index, venv, build_python, installer, tmp_path
+):
+    (temporary := tmp_path / "with blank").mkdir()
+    env = index | {"TMPDIR": temporary, "PATH": f"{Path(installs.uv()).parent}:{PATH}", "UV_OFFLINE": None}
+    (config := tmp_path / "uv.toml").write_text("no-index = true")
+    env["UV_CONFIG_FILE"] = config
+    args = (needing("helper"), "--python", build_python if installer == "pip" else venv.python)
+    (pins := tmp_path / "pins.txt").write_text("-c nested.txt")
+
+    def under(variable, text, *more):
+        (tmp_path / "nested.txt").write_text(text)
+        return fetched_helper(xbuild, *args, *more, env=env | {variable: pins})
+
+    assert under("PIP_CONSTRAINT", "helper==1.0", "--fetch") == (1, True)
+    assert under("UV_CONSTRAINT", "Helper<2", "--fetch") == (1, True)
+    assert under("PIP_CONSTRAINT", "helper==2.0", "--fetch") == (2, True)
+    assert under("UV_BUILD_CONSTRAINT", "helper == 1.0  # as before\nunrelated<1") == (1, False)
+    assert "--fetch" in xbuild("configure", *args, env=env, status=1).stderr
+    assert fetched_helper(xbuild, *args, "--fetch", env=env) == (2, True)
+    error = xbuild("configure", *args, "--fetch", env=env | {"PIP_CONSTRAINT": "absent.txt"}, status=1).stderr
+    assert "absent.txt" in error
+
+
+def test_constraints_come_from_configuration_files_and_those_for_builds_win(xbuild, needing, index, tmp_path):
+    project = needing("helper")
+    files = {
+        "old.txt": "helper<2",
+        "new.txt": "helper>=2",
+        "pip.conf": f"[global]\nconstraint = {tmp_path}/new.txt\n[install]\nconstraint = {tmp_path}/old.txt",
+        "for-uv.toml": 'build-constraint-dependencies = ["helper==1.*"]',
+    }
+    write_files(tmp_path, files)
+    for env, expected in [
+        ({"PIP_CONFIG_FILE": "pip.conf"}, 1),
+        ({"PIP_CONFIG_FILE": "pip.conf", "PIP_BUILD_CONSTRAINT": "new.txt"}, 2),
+        ({"PIP_CONSTRAINT": "new.txt", "UV_CONFIG_FILE": "for-uv.toml"}, 1),
+    ]:
+        paths = {name: tmp_path / value for name, value in env.items()}
+        assert fetched_helper(xbuild, project, "--fetch", env=index | paths) == (expected, True)
+
+
+def test_a_wheels_tests_heed_constraints_and_not_those_for_builds(xbuild, make_project, index, tmp_path):
+    table = """
+        [tool.xbuild.test]
+        requires = ["helper"]
+        command = ["python", "-c", "import importlib.metadata as m; print('helper is', m.version('helper'))"]
+    """
+    project = project_using(make_project, [], extra=table)
+    (pins := tmp_path / "pins.txt").write_text("helper<2")
+    for variable, expected in [("UV_CONSTRAINT", "1.0"), ("UV_BUILD_CONSTRAINT", "2.0")]:
+        assert (
+            f"helper is {expected}"
+            in xbuild("wheel", project, "--test", "--fetch", env=index | {variable: pins}).stderr
+        )
 
 
 def test_a_failed_fetch_shows_the_installers_words_and_keeps_nothing(xbuild, needing, index):

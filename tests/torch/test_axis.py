@@ -37,6 +37,17 @@ def test_each_torch_gets_its_wheel_and_they_share_what_does_not_include_it(xbuil
     assert xbuild("wheel", project, *flags).lines == built
 
 
+def test_a_torch_is_not_reused_against_a_constraint(xbuild, make_project, tmp_path):
+    args = ("configure", make_project(project_files()), "--torch=7.10")
+    xbuild(*args, "--fetch")
+    env = {"UV_CONSTRAINT": tmp_path / "pins.txt"}
+    env["UV_CONSTRAINT"].write_text("numpy<2")
+    xbuild(*args, env=env)
+    env["UV_CONSTRAINT"].write_text("torch!=7.10.1")
+    assert "pass --fetch" in xbuild(*args, env=env, status=1).stderr
+    assert "cannot fetch" in xbuild(*args, "--fetch", env=env, status=1).stderr
+
+
 def test_pythons_store_equal_files_once(xbuild, make_project):
     pythons = ["--python=3.11", f"--python={installs.python('3.13')}"]
     xbuild("configure", make_project(project_files()), *pythons, "--torch=7.11", "--fetch")

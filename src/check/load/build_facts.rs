@@ -27,6 +27,8 @@ pub struct BuildFacts<'a> {
     /// Where the linker looked for libraries, besides the system's directories.
     pub library_dirs: Vec<PathBuf>,
     pub has_cuda: bool,
+    /// The sources that `only-archs` leaves out.
+    pub left_out_by_archs: Vec<PathBuf>,
     /// Lists the project's files. It is called only to explain a missing symbol.
     pub list_project_files: &'a dyn Fn() -> Result<Vec<PathBuf>>,
 }
@@ -49,6 +51,7 @@ impl Object<'_> {
 pub(super) struct UncompiledSource {
     pub name: String,
     pub needs_cuda_turned_on: bool,
+    pub is_for_other_archs: bool,
     text: String,
 }
 
@@ -173,7 +176,9 @@ impl BuildFacts<'_> {
             .iter()
             .filter_map(|step| step.inputs.first())
             .collect();
-        let files = (self.list_project_files)()?.into_iter();
+        // Those that are known to be left out come first, and may be generated or ignored.
+        let files = [self.left_out_by_archs.clone(), (self.list_project_files)()?];
+        let files = unique(files.concat()).into_iter();
         Ok(files.filter_map(move |path| {
             let kind = SourceKind::of(&path).filter(|_| !compiled.contains(&path))?;
             let mut bytes = Vec::new();
@@ -182,9 +187,12 @@ impl BuildFacts<'_> {
                 .take(MAX_READ)
                 .read_to_end(&mut bytes)
                 .ok()?;
+            let is_for_other_archs = self.left_out_by_archs.contains(&path);
             Some(UncompiledSource {
+                is_for_other_archs,
                 name: self.graph.roots.spell(&path),
-                needs_cuda_turned_on: kind == SourceKind::Cuda && !self.has_cuda,
+                needs_cuda_turned_on: (kind == SourceKind::Cuda || is_for_other_archs)
+                    && !self.has_cuda,
                 text: String::from_utf8_lossy(&bytes).into_owned(),
             })
         }))

@@ -50,6 +50,9 @@ pub enum Cause {
     CudaIsOff {
         source: String,
     },
+    ForOtherArchs {
+        source: String,
+    },
     NoKeyFunction,
     NotInThisPython,
     Unknown,
@@ -97,6 +100,10 @@ impl fmt::Display for Cause {
             Self::CudaIsOff { source } => write!(
                 f,
                 "{source} seems to define it, and is left out because CUDA is off; pass --cuda, or guard the use with a define under `if.cuda`"
+            ),
+            Self::ForOtherArchs { source } => write!(
+                f,
+                "{source} seems to define it, and is left out because its `only-archs` names none of the wheel's architectures; add one with --cuda-archs, or guard the use with a define that depends on `deps.cuda.archs`"
             ),
             Self::NoKeyFunction => f.write_str(
                 "the class's first virtual function is defined nowhere, or in code that was compiled with -fno-rtti",

@@ -181,6 +181,8 @@ fn search_sources(inquiry: &mut Inquiry, build: &BuildFacts) -> Result<()> {
             let name = source.name.clone();
             Some(if source.needs_cuda_turned_on {
                 Cause::CudaIsOff { source: name }
+            } else if source.is_for_other_archs {
+                Cause::ForOtherArchs { source: name }
             } else {
                 Cause::SourceNotCompiled { source: name }
             })

@@ -98,7 +98,12 @@ fn explain(error: ArchError, toolkit: &Toolkit, spelling: Spelling, source: &str
                 toolkit.root.display()
             ),
             format!(
-                "remove it, or choose another toolkit with --cuda=VERSION. This one builds {}",
+                "{}, or choose another toolkit with --cuda=VERSION. This one builds {}",
+                if entry.ends_with('?') {
+                    "name one that it has too".to_owned()
+                } else {
+                    format!("remove it, write `{entry}?` to have it only where the toolkit does")
+                },
                 supported_archs(toolkit, spelling)
             ),
         ),

@@ -80,7 +80,7 @@ impl Detector {
         candidates.add(ON_PATH, self.all_on_path("nvcc"));
         candidates.add("the conda prefix", self.conda_prefixes(&python.interpreter));
         candidates.add("a standard place", standard_roots());
-        for dir in (self.fetched)(FetchedKind::Toolkit) {
+        for dir in (self.fetched)(FetchedKind::Toolkit, &python.interpreter) {
             // A fetched toolkit is either a conda environment or a site directory.
             candidates.add("fetched", [dir.clone()]);
             candidates.add("fetched", wheel_roots(&dir));

@@ -15,6 +15,7 @@ use crate::detect::python::site_dirs::installed_version;
 use crate::detect::{
     Dependency, Detector, LooseVersion, Origin, PassedOver, Python, is_foreign, not_found,
 };
+use crate::spec::library_request::LibraryRequest;
 use crate::spec::nvidia::{CUDA_MAJORS, Component};
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
@@ -41,25 +42,34 @@ struct ComponentRoot {
     reason: &'static str,
 }
 
+/// Where to look for the files of one installation of a component.
+struct ComponentDirs {
+    root: PathBuf,
+    include_dirs: Vec<PathBuf>,
+    library_dirs: Vec<PathBuf>,
+}
+
 impl Detector {
-    /// The component alone, without the runtime or the other components that it needs.
+    /// The component alone, without the runtime or the other components that it needs. `versions`
+    /// is as in a [`LibraryRequest`].
     pub(super) fn find_component(
         &self,
         component: &Component,
+        versions: &str,
         toolkit: &Toolkit,
         python: &Python,
     ) -> Result<Dependency> {
-        for variable in root_variables(component) {
-            if let Some(root) = self.env.path(variable) {
-                return self.component_named_by(variable, &root, component, toolkit);
-            }
+        if let Some(found) = self.component_by_variables(component, versions, toolkit)? {
+            return Ok(found);
         }
 
         // The search goes on after the first hit, so that the report can list the other copies.
         let mut chosen: Option<Dependency> = None;
         let mut passed_over = Vec::new();
-        for ComponentRoot { path, reason } in self.component_roots(component, toolkit, python) {
-            match self.read_component(component, &path, toolkit) {
+        for ComponentRoot { path, reason } in
+            self.component_roots(component, versions, toolkit, python)
+        {
+            match self.read_component(component, versions, &self.dirs_below(&path), toolkit) {
                 Ok(found) => match &chosen {
                     None => chosen = Some(found.with_origin(Origin::new(reason))),
                     Some(first) if first.root == found.root => {}
@@ -74,42 +84,72 @@ impl Detector {
         }
 
         let Some(mut chosen) = chosen else {
-            return Err(self.no_component(component, toolkit, python, &passed_over));
+            return Err(self.no_component(component, versions, toolkit, python, &passed_over));
         };
         chosen.origin.passed_over = passed_over;
         Ok(chosen)
     }
 
-    /// The component in the `root` that a variable names. No other place is tried.
-    fn component_named_by(
+    /// The component where the variables say that it is. No other place is tried.
+    fn component_by_variables(
         &self,
-        variable: &str,
-        root: &Path,
         component: &Component,
+        versions: &str,
         toolkit: &Toolkit,
-    ) -> Result<Dependency> {
-        let why = match self.read_component(component, root, toolkit) {
-            Ok(found) => return Ok(found.with_origin(Origin::new(variable))),
-            Err(NotSupplied::Absent) => format!("it has no include/{}", component.header),
-            Err(NotSupplied::Unusable(why)) => why,
-        };
-        Err(failure(
-            format!("{variable} is {}, but {why}", root.display()),
-            format!("correct {variable}, or unset it"),
-        ))
+    ) -> Result<Option<Dependency>> {
+        let prefix = component.name.to_uppercase();
+        let mut named = Vec::new();
+        for variable in root_variables(component) {
+            let dirs = self.env.path(&variable).map(|root| self.dirs_below(&root));
+            named.extend(dirs.map(|dirs| (variable, dirs, "include/")));
+        }
+        let include_variable = format!("{prefix}_INCLUDE_DIR");
+        if let Some(include_dir) = self.env.path(&include_variable)
+            && let Some(library_dir) = self.env.path(&format!("{prefix}_LIB_DIR"))
+        {
+            let dirs = ComponentDirs {
+                root: include_dir.parent().unwrap_or(&include_dir).to_owned(),
+                include_dirs: vec![include_dir],
+                library_dirs: vec![library_dir],
+            };
+            named.push((include_variable, dirs, ""));
+        }
+
+        for (variable, dirs, headers_in) in named {
+            let why = match self.read_component(component, versions, &dirs, toolkit) {
+                Ok(found) => return Ok(Some(found.with_origin(Origin::new(variable)))),
+                Err(NotSupplied::Absent) => format!("it has no {headers_in}{}", component.header),
+                Err(NotSupplied::Unusable(why)) => why,
+            };
+            let value = self.env.path(&variable).unwrap_or_default();
+            let message = format!("{variable} is {}, but {why}", value.display());
+            // Some tools mean a directory of libraries by this one.
+            if !variable.ends_with("_PATH") {
+                return Err(failure(message, format!("correct {variable}, or unset it")));
+            }
+            self.warn(format!("{message}, so it is passed over"));
+        }
+        Ok(None)
+    }
+
+    fn dirs_below(&self, root: &Path) -> ComponentDirs {
+        let root = real(root);
+        ComponentDirs {
+            include_dirs: include_candidates(&root, self.platform),
+            library_dirs: library_candidates(&root, self.platform),
+            root,
+        }
     }
 
     fn no_component(
         &self,
         component: &Component,
+        versions: &str,
         toolkit: &Toolkit,
         python: &Python,
         passed_over: &[PassedOver],
     ) -> anyhow::Error {
-        let mut remedy = String::from("pass --fetch, ");
-        if let Some(variable) = root_variables(component).first() {
-            remedy += &format!("set {variable}, ");
-        }
+        let mut remedy = format!("pass --fetch, set {}_HOME, ", component.name.to_uppercase());
         if is_foreign(self.platform) {
             remedy += "or put its root on CMAKE_PREFIX_PATH";
         } else {
@@ -117,7 +157,12 @@ impl Detector {
             let executable = python.interpreter.executable.display();
             remedy += &format!("or install {wheel} for {executable}");
         }
-        let subject = self.qualified(&format!("{} for CUDA {}", component.name, toolkit.version));
+        let wanted = format!("{} {versions}", component.name);
+        let subject = self.qualified(&format!(
+            "{} for CUDA {}",
+            wanted.trim_end(),
+            toolkit.version
+        ));
         not_found(subject, with_passed_over(&remedy, passed_over))
     }
 
@@ -125,13 +170,16 @@ impl Detector {
     fn component_roots(
         &self,
         component: &Component,
+        versions: &str,
         toolkit: &Toolkit,
         python: &Python,
     ) -> Vec<ComponentRoot> {
         let wheel_dir = component.wheel_dir(toolkit.version.major());
         let installed = python.site_dirs.paths().map(|site| site.join(&wheel_dir));
-        let fetched_sites = self.fetched_cuda_libraries(toolkit);
-        let fetched = fetched_sites.iter().map(|site| site.join(&wheel_dir));
+        let fetched_sites = unique(["", versions]).into_iter();
+        let fetched_sites =
+            fetched_sites.flat_map(|it| self.fetched_cuda_libraries(toolkit, it, python));
+        let fetched = fetched_sites.map(|site| site.join(&wheel_dir));
 
         let mut roots = Vec::new();
         let mut add = |reason, paths: Vec<PathBuf>| {
@@ -148,44 +196,55 @@ impl Detector {
         unique(roots)
     }
 
-    /// The component that is installed in `root`, if it suits the toolkit and the platform.
+    /// The component that is installed in `dirs`, if it suits the request, the toolkit and the
+    /// platform.
     fn read_component(
         &self,
         component: &Component,
-        root: &Path,
+        versions: &str,
+        dirs: &ComponentDirs,
         toolkit: &Toolkit,
     ) -> Result<Dependency, NotSupplied> {
-        let include_dir = include_candidates(root, self.platform)
-            .into_iter()
-            .find(|dir| dir.join(component.header).is_file())
-            .ok_or(NotSupplied::Absent)?;
-        let include_dir = real(&include_dir);
-        let root = real(root);
+        let mut include_dirs = dirs.include_dirs.iter();
+        let include_dir = include_dirs.find(|dir| dir.join(component.header).is_file());
+        let include_dir = real(include_dir.ok_or(NotSupplied::Absent)?);
+        let root = real(&dirs.root);
         if let Some(site) = site_of(&root) {
             check_wheel_matches(component, site, toolkit)?;
         }
 
         let version = stated_version(component, &include_dir);
+        let name = component.name;
+        if component.version_macros.is_some() && !versions.is_empty() {
+            let request = LibraryRequest { name, versions };
+            let stated = version.as_ref();
+            if !stated.is_some_and(|it| request.accepts(&it.numbers())) {
+                let stated = stated.map_or("of no known version".to_owned(), ToString::to_string);
+                return Err(NotSupplied::Unusable(format!(
+                    "its {name} is {stated}, not {versions}"
+                )));
+            }
+        }
         let mut found = Dependency {
             version: version.unwrap_or_else(|| toolkit.version.clone()),
             root,
             include_dirs: vec![include_dir],
             ..Dependency::default()
         };
-        self.link_component(&mut found, component, toolkit)?;
+        self.link_component(&mut found, component, &dirs.library_dirs, toolkit)?;
         Ok(found)
     }
 
-    /// Adds the component's libraries in `found.root` to `found`. Only the first is required.
+    /// Adds the component's libraries in `dirs` to `found`. Only the first is required.
     fn link_component(
         &self,
         found: &mut Dependency,
         component: &Component,
+        dirs: &[PathBuf],
         toolkit: &Toolkit,
     ) -> Result<(), NotSupplied> {
-        let dirs = library_candidates(&found.root, self.platform);
         for (index, name) in component.links.iter().enumerate() {
-            if let Some(library) = find_shared_library(&dirs, name) {
+            if let Some(library) = find_shared_library(dirs, name) {
                 if let Some(arch) = self.wrong_arch(&library) {
                     return Err(NotSupplied::Unusable(format!("it is for {arch}")));
                 }
@@ -195,7 +254,7 @@ impl Detector {
                 let dir = real(library.parent().unwrap_or(&found.root));
                 found.link_nvidia_library(&dir.join(file_name(&library)));
             } else if component.name == "nccl"
-                && let Some(archive) = find_file(&dirs, &format!("lib{name}_static.a"))
+                && let Some(archive) = find_file(dirs, &format!("lib{name}_static.a"))
             {
                 found.link_args.push(archive.to_string_lossy().into_owned());
             } else if index == 0 {
@@ -207,7 +266,7 @@ impl Detector {
         if component.name == "nvtx" {
             found.link_args.push("-ldl".into());
             // Code written for NVTX 2 includes the top-level header, which needs the library.
-            if let Some(library) = self.shared_library_for_platform(&dirs, "nvToolsExt") {
+            if let Some(library) = self.shared_library_for_platform(dirs, "nvToolsExt") {
                 found.link_nvidia_library(&library);
             }
         }
@@ -216,12 +275,12 @@ impl Detector {
 }
 
 /// The variables by which other build systems are told a component's root.
-fn root_variables(component: &Component) -> &'static [&'static str] {
-    match component.name {
-        "nccl" => &["NCCL_HOME", "NCCL_ROOT_DIR"],
-        "cudnn" => &["CUDNN_ROOT"],
-        _ => &[],
-    }
+fn root_variables(component: &Component) -> [String; 4] {
+    let endings = match component.name {
+        "cudnn" => ["ROOT", "HOME", "ROOT_DIR", "PATH"],
+        _ => ["HOME", "ROOT_DIR", "ROOT", "PATH"],
+    };
+    endings.map(|ending| format!("{}_{ending}", component.name.to_uppercase()))
 }
 
 /// Where a component is if it was installed along with the toolkit.

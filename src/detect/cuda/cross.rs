@@ -77,7 +77,7 @@ impl Detector {
                 .map(|dir| dir.join("lib")),
         );
 
-        let fetched = self.fetched_cuda_libraries(toolkit);
+        let fetched = self.fetched_cuda_libraries(toolkit, "", python);
         let cudart = Component::named("cudart").expect("the runtime is a component");
         for site in python
             .site_dirs

@@ -8,7 +8,7 @@ use super::describe::site_of;
 use super::{CudaRuntime, Toolkit};
 use crate::detect::prefix::{find_shared_library, library_candidates, link_arg, shared_library};
 use crate::detect::{
-    Consumer, Dependency, Detector, FetchedKind, RuntimeDir, not_found, system_library_dirs,
+    Consumer, Dependency, Detector, FetchedKind, Python, RuntimeDir, not_found, system_library_dirs,
 };
 use crate::spec::nvidia::Component;
 
@@ -100,14 +100,15 @@ impl Detector {
     pub(in crate::detect) fn cuda_library(
         &self,
         component: &Component,
+        versions: &str,
         toolkit: &Toolkit,
         consumer: Consumer,
     ) -> Result<Dependency> {
-        let mut library = self.find_component(component, toolkit, consumer.python)?;
+        let mut library = self.find_component(component, versions, toolkit, consumer.python)?;
 
         // Its headers include those of the components that it needs, which may be in other wheels.
         for needed in component.needs.iter().copied().filter_map(Component::named) {
-            if let Ok(found) = self.find_component(needed, toolkit, consumer.python) {
+            if let Ok(found) = self.find_component(needed, "", toolkit, consumer.python) {
                 library.include_dirs.extend(found.include_dirs);
                 library.runtime_dirs.extend(found.runtime_dirs);
             }
@@ -123,10 +124,14 @@ impl Detector {
 
     /// The driver, linked through a stub, or through the real one if that is all there is. It gets
     /// no run-time path, so that a stub is never loaded.
-    pub(in crate::detect) fn cuda_driver(&self, toolkit: &Toolkit) -> Result<Dependency> {
+    pub(in crate::detect) fn cuda_driver(
+        &self,
+        toolkit: &Toolkit,
+        python: &Python,
+    ) -> Result<Dependency> {
         let mut dirs = toolkit.stub_dirs.clone();
         dirs.extend(self.env.paths("LIBRARY_PATH"));
-        for root in self.fetched_cuda_libraries(toolkit) {
+        for root in self.fetched_cuda_libraries(toolkit, "", python) {
             for dir in library_candidates(&root, self.platform) {
                 dirs.push(dir.join("stubs"));
             }
@@ -147,12 +152,20 @@ impl Detector {
         Ok(driver)
     }
 
-    /// The directories of the libraries that earlier runs fetched for this toolkit and platform.
-    pub(super) fn fetched_cuda_libraries(&self, toolkit: &Toolkit) -> Vec<PathBuf> {
-        (self.fetched)(FetchedKind::CudaLibraries {
+    /// The directories of the libraries that earlier runs fetched for this toolkit and platform, and
+    /// for a request of these `versions`.
+    pub(super) fn fetched_cuda_libraries(
+        &self,
+        toolkit: &Toolkit,
+        versions: &str,
+        python: &Python,
+    ) -> Vec<PathBuf> {
+        let kind = FetchedKind::CudaLibraries {
             cuda: toolkit.version.pair(),
             platform: self.platform,
-        })
+            versions,
+        };
+        (self.fetched)(kind, &python.interpreter)
     }
 
     /// The first shared library called `name` in `dirs` that is not for another processor.

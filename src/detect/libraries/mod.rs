@@ -20,9 +20,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, is_foreign, not_found};
+use super::{
+    Compiler, CudaRuntime, Dependency, Detector, Python, Toolkit, is_foreign, is_not_found,
+    not_found,
+};
+use crate::spec::library_request::LibraryRequest;
 use crate::spec::nvidia::{COMPONENTS, Component};
-use crate::sys::error::usage;
+use crate::sys::error::{failure, usage};
 
 /// The names that have code of their own here, apart from NVIDIA's components.
 const BUILT_IN: [&str; 11] = [
@@ -50,7 +54,7 @@ pub struct Consumer<'a> {
 
 /// Whether `uses` needs a toolkit for this name.
 pub fn is_cuda_library(name: &str) -> bool {
-    ["cuda", "cuda-driver", "cuda_driver"].contains(&name) || Component::named(name).is_some()
+    LibraryRequest::split(name).is_some()
 }
 
 /// The top-level Python packages whose files a name in `uses` builds against.
@@ -88,7 +92,9 @@ impl Detector {
         self.cached_for_run(question, || {
             let mut found = self.find_dependency(name, consumer, compiler)?;
             self.check_libraries(name, &found)?;
-            found.name = name.to_owned();
+            found.name = LibraryRequest::split(name)
+                .map_or(name, |it| it.name)
+                .to_owned();
             found.normalize_dirs(&python.site_dirs, self.platform);
             Ok(found)
         })
@@ -115,10 +121,16 @@ impl Detector {
         consumer: Consumer,
         compiler: impl FnOnce() -> Result<Arc<Compiler>>,
     ) -> Result<Dependency> {
-        if is_cuda_library(name) {
-            return self.cuda_dependency(name, consumer);
-        }
         let python = consumer.python;
+        if let Some(request) = LibraryRequest::split(name) {
+            return match self.cuda_dependency(request, consumer) {
+                // NVIDIA's packages for Linux distributions have `.pc` files, wherever they are put.
+                Err(error) if !request.versions.is_empty() && is_not_found(&error) => {
+                    self.pkg_config(name, python, &[]).map_err(|_| error)
+                }
+                result => result,
+            };
+        }
         if let Some(module) = name.strip_prefix("python:") {
             return self.module_headers(python, module);
         }
@@ -160,18 +172,32 @@ impl Detector {
         Ok(())
     }
 
-    /// The runtime, a component or the driver, for a name that `is_cuda_library`.
-    fn cuda_dependency(&self, name: &str, consumer: Consumer) -> Result<Dependency> {
+    /// The runtime, a component or the driver.
+    fn cuda_dependency(&self, request: LibraryRequest, consumer: Consumer) -> Result<Dependency> {
+        let LibraryRequest { name, versions } = request;
         let Some(toolkit) = consumer.toolkit else {
             return Err(usage(
                 format!("`{name}` is part of CUDA, which is off"),
                 "turn it on with --cuda, or name it only under `if.cuda`",
             ));
         };
-        match (name, Component::named(name)) {
+        request.range()?;
+        let component = Component::named(name);
+        let is_numbered_as_toolkit = component.is_none_or(|it| it.version_macros.is_none());
+        if is_numbered_as_toolkit && !request.accepts(&toolkit.version.numbers()) {
+            return Err(failure(
+                format!(
+                    "`{name} {versions}` is asked for, and {name} has the version of the toolkit in {}, which is {}",
+                    toolkit.root.display(),
+                    toolkit.version
+                ),
+                "choose another toolkit with --cuda=VERSION",
+            ));
+        }
+        match (name, component) {
             ("cuda" | "cudart", _) => toolkit.runtime(consumer.runtime),
-            (_, Some(component)) => self.cuda_library(component, toolkit, consumer),
-            (_, None) => self.cuda_driver(toolkit),
+            (_, Some(component)) => self.cuda_library(component, versions, toolkit, consumer),
+            (_, None) => self.cuda_driver(toolkit, consumer.python),
         }
     }
 }

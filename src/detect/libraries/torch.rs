@@ -8,6 +8,7 @@ use super::Consumer;
 use super::torch_build::TorchBuild;
 use crate::detect::conda::is_conda_prefix;
 use crate::detect::{Dependency, Detector, LooseVersion, Python, Toolkit};
+use crate::spec::library_request::LibraryRequest;
 use crate::sys::error::failure;
 use crate::target::{MinorRelease, Os};
 
@@ -70,7 +71,8 @@ impl Detector {
         // `ATen/cuda/CUDAContext.h` includes these libraries' headers. torch's own wheels bring
         // them, and code that does not include that header can do without.
         for name in ["cublas", "cusparse", "cusolver"] {
-            if let Ok(library) = self.cuda_dependency(name, consumer) {
+            let request = LibraryRequest { name, versions: "" };
+            if let Ok(library) = self.cuda_dependency(request, consumer) {
                 torch.include_dirs.extend(library.include_dirs);
             }
         }

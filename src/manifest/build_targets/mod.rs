@@ -2,16 +2,19 @@
 //!
 //! The three differ only in how they are named and where they go in the wheel. This file reads
 //! that and the keys that they share, and `sources` finds the files to compile and gives each its
-//! own flags.
+//! own flags. `only_archs` leaves out those that are for other GPUs.
 
+mod only_archs;
 mod sources;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use self::only_archs::ArchFilters;
 pub use self::sources::is_header;
 use super::defines;
+use super::expressions::Evaluator;
 use super::path_resolver::PathResolver;
 use super::paths::wheel_dir;
 use super::patterns::symbol_patterns;
@@ -25,6 +28,7 @@ use super::values::{file_name, module_name, non_empty, required};
 /// What reading a build target needs to know beside its table.
 pub struct BuildTargetReader<'a> {
     pub paths: &'a PathResolver<'a>,
+    pub evaluator: &'a Evaluator<'a>,
     /// The `cuda` feature is on.
     pub cuda: bool,
     /// The directory in the wheel for a library or executable without `dest`. `None` if the project
@@ -95,8 +99,9 @@ impl BuildTargetReader<'_> {
         table: BuildTargetTable,
     ) -> Result<BuildTarget> {
         let mut sources = sources::find(table.sources, &table.place, self.paths)?;
+        let mut filters = ArchFilters::new();
         for (glob, per_file) in table.files.0 {
-            sources::apply_per_file(&glob, per_file, &mut sources, self.paths)?;
+            sources::apply_per_file(&glob, per_file, &mut sources, &mut filters, self.paths)?;
         }
 
         // The default language counts `.cu` files even with CUDA off, so that all variants agree.
@@ -107,6 +112,7 @@ impl BuildTargetReader<'_> {
         if !self.cuda {
             drop_cuda_sources(&mut sources, &name)?;
         }
+        let left_out_by_archs = self.narrow_archs(&filters, &mut sources, &name)?;
 
         let mut defines = defines::for_command_line(table.defines)?;
         defines.retain(|_, value| value.is_some());
@@ -116,6 +122,7 @@ impl BuildTargetReader<'_> {
             name,
             dest,
             sources,
+            left_out_by_archs,
             language,
             uses: distinct(non_empty(table.uses)),
             include_dirs: self.directories(table.include_dirs),
@@ -137,6 +144,38 @@ impl BuildTargetReader<'_> {
             precompile: table.precompile,
             runtime_of: None,
         })
+    }
+
+    /// Applies `only-archs` to the sources of the build target `name`, and returns those that it
+    /// takes out. A wheel without CUDA has no architectures.
+    fn narrow_archs(
+        &self,
+        filters: &ArchFilters,
+        sources: &mut Vec<SourceFile>,
+        name: &Located,
+    ) -> Result<Vec<PathBuf>> {
+        if filters.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (left_out, wheel_is) = if self.cuda {
+            let wheel = self.evaluator.wheel_archs()?;
+            let left_out = only_archs::apply(filters, &wheel, sources)?;
+            (left_out, format!("the wheel is for {}", wheel.list))
+        } else {
+            let left_out = sources.extract_if(.., |it| filters.contains_key(&it.path));
+            (
+                left_out.map(|it| it.path).collect(),
+                "CUDA is off".to_owned(),
+            )
+        };
+        if sources.is_empty() {
+            return Err(name.error(
+                format!("`only-archs` leaves `{name}` no sources, since {wheel_is}"),
+                "leave it out of such wheels, as with \
+                 `when = \"cuda and deps.cuda.archs | only_archs('9.0a')\"`, or change --cuda-archs",
+            ));
+        }
+        Ok(left_out)
     }
 
     fn directories(&self, written: Vec<Located>) -> Vec<PathBuf> {

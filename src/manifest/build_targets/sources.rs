@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::only_archs::{self, ArchFilters};
 use crate::manifest::defines;
 use crate::manifest::path_resolver::{PathMatch, PathPattern, PathResolver};
 use crate::manifest::patterns::compile_glob;
@@ -70,11 +71,13 @@ fn not_a_source(path: &Located<PathBuf>, paths: &PathResolver) -> anyhow::Error 
     }
 }
 
-/// Gives the settings of the table `files.<glob>` to the `sources` that `glob` matches.
+/// Gives the settings of the table `files.<glob>` to the `sources` that `glob` matches, and notes
+/// its `only-archs` in `filters`.
 pub fn apply_per_file(
     glob: &Located,
     table: PerFileTable,
     sources: &mut [SourceFile],
+    filters: &mut ArchFilters,
     paths: &PathResolver,
 ) -> Result<()> {
     let pattern = PerFilePattern::new(glob, paths)?;
@@ -87,6 +90,14 @@ pub fn apply_per_file(
     }
 
     let archs = non_empty(table.archs.0);
+    let only_archs = non_empty(table.only_archs.0);
+    if let (Some(first), false) = (only_archs.first(), archs.is_empty()) {
+        return Err(first.error(
+            "`only-archs` narrows the wheel's architectures, and `archs` replaces them",
+            "remove one of the two",
+        ));
+    }
+    let filter = only_archs::parse(&only_archs)?;
     let flags = Flags {
         defines: defines::for_command_line(table.defines)?,
         cflags: non_empty(table.cflags),
@@ -100,6 +111,11 @@ pub fn apply_per_file(
             append_flags(&mut source.flags, flags.clone());
             if !archs.is_empty() {
                 source.archs.clone_from(&archs);
+                filters.remove(&source.path);
+            }
+            if let Some(filter) = &filter {
+                source.archs.clear();
+                filters.insert(source.path.clone(), filter.clone());
             }
         }
     }

@@ -22,8 +22,8 @@ fn paths_value(paths: &[PathBuf]) -> Value {
     Value::from(values)
 }
 
-/// The table `deps.<name>`. What is not known is left out, so that reading it is an error.
-pub fn dependency_value(facts: DependencyFacts) -> Value {
+/// The members of `deps.<name>`. What is not known is left out, so that reading it is an error.
+pub fn dependency_members(facts: DependencyFacts) -> Vec<(&'static str, Value)> {
     let with_label = facts.version.as_deref();
     let version = with_label.and_then(|version| version.split('+').next());
     let number = |index| version_number(version?, index).map(Value::from);
@@ -41,7 +41,7 @@ pub fn dependency_value(facts: DependencyFacts) -> Value {
     let known = members
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)));
-    Value::from_pairs(known)
+    known.collect()
 }
 
 /// The number that starts the dotted part of `version` at `index`. A part that is left out is 0.

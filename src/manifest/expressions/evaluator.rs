@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use minijinja::Value;
 use minijinja::value::Serde;
 use pep440_rs::Version;
 
-use super::convert::{dependency_value, path_value, to_node};
+use super::convert::{path_value, to_node};
 use super::filters::parse_switch;
 use super::jinja::{JinjaCode, error_message};
 use super::lazy_table::LazyTable;
@@ -33,12 +33,16 @@ pub struct Evaluator<'a> {
     /// may need, before every name is defined.
     pub failed_conditions_hold: bool,
     /// Where the members of `deps` come from. `None` while `deps` cannot be read.
-    dependency_lookup: Option<&'a dyn DependencyLookup>,
+    pub(super) dependency_lookup: Option<&'a dyn DependencyLookup>,
+    /// The parts of `deps` that are being worked out, and so cannot be read.
+    pub(super) pending: Vec<String>,
     /// Every top-level name that is defined, among them the three tables below.
     pub(super) globals: BTreeMap<String, Value>,
     pub(super) dirs: BTreeMap<&'static str, Value>,
     pub(super) project: Arc<LazyTable>,
     pub(super) deps: Arc<LazyTable>,
+    /// `deps.cuda`, whose `archs` are worked out only when read.
+    pub(super) toolkit: Arc<LazyTable>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -60,6 +64,8 @@ impl<'a> Evaluator<'a> {
             dirs: BTreeMap::new(),
             project: Arc::default(),
             deps: Arc::default(),
+            toolkit: Arc::default(),
+            pending: Vec::new(),
         };
         evaluator.define("env", Value::from_pairs(env.iter()));
         evaluator.define_dir("source", manifest.root());
@@ -169,6 +175,7 @@ impl<'a> Evaluator<'a> {
                 let result = code.run(&context);
                 let missing_member = self.project.take_first_miss();
                 let missing_dependency = self.deps.take_first_miss();
+                let missing_of_toolkit = self.toolkit.take_first_miss();
 
                 if missing_member.as_deref() == Some("git_hash") {
                     let hash = version::git_hash(self.manifest, self.files)?;
@@ -177,21 +184,13 @@ impl<'a> Evaluator<'a> {
                     self.load_dependency(&name)
                         .with_context(|| format!("cannot read `deps.{name}`"))
                         .map_err(|error| place_of(result.as_ref().err()).annotate_error(error))?;
+                } else if missing_of_toolkit.as_deref() == Some("archs") {
+                    self.load_archs(&place_of(result.as_ref().err()))?;
                 } else {
                     return result
                         .map_err(|error| self.explain(&error, code, &place_of(Some(&error))));
                 }
             }
         })
-    }
-
-    /// Looks a library up, and defines `deps.<identifier>`.
-    fn load_dependency(&self, identifier: &str) -> Result<()> {
-        let Some(lookup) = self.dependency_lookup else {
-            return Err(anyhow!(self.too_early_hint));
-        };
-        let facts = lookup.describe(self.manifest.dependency_named(identifier))?;
-        self.deps.insert(identifier, dependency_value(facts));
-        Ok(())
     }
 }

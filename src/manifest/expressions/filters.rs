@@ -1,12 +1,15 @@
-//! What xbuild adds to Jinja: the filters `quote`, `shell` and `bool`, and the test `version`.
+//! What xbuild adds to Jinja: the filters `quote`, `shell`, `bool` and `only_archs`, and the test
+//! `version`.
 
 use std::fmt::Write;
 use std::str::FromStr;
 
 use minijinja::value::ValueKind;
-use minijinja::{Error, ErrorKind, Value};
+use minijinja::{Error, ErrorKind, State, Value};
 use pep440_rs::{Version, VersionSpecifiers};
 
+use crate::spec::arch_filter::{self, ArchFilter};
+use crate::spec::cuda_archs::{Arch, Code, Spelling};
 use crate::sys::process::shell_line;
 
 /// The remedy for text that [`parse_switch`] does not accept.
@@ -58,6 +61,41 @@ pub fn to_bool(value: &Value) -> Result<bool, Error> {
         Some(text) => parse_switch(text)
             .ok_or_else(|| invalid(format!("`{text}` is not a switch: {SWITCH_HINT}"))),
     }
+}
+
+/// `deps.cuda.archs | only_archs('9.0a')`: what the key `only-archs` would keep of a list.
+pub fn only_archs(state: &State, archs: &Value, filter: &Value) -> Result<Vec<String>, Error> {
+    check_defined(archs)?;
+    check_defined(filter)?;
+    let code = Code {
+        machine: true,
+        ptx: false,
+    };
+    let mut given = Vec::new();
+    for item in archs.try_iter()? {
+        let arch = Arch::parse(&item.to_string(), Spelling::Torch);
+        let arch = arch.ok_or_else(|| invalid(format!("`{item}` is not a GPU architecture")))?;
+        given.push((arch, code));
+    }
+    let text = match filter.as_str() {
+        Some(text) => text.to_owned(),
+        None => Vec::from_iter(filter.try_iter()?.map(|it| it.to_string())).join(";"),
+    };
+
+    // An sdist is made without a toolkit, and serves the newest.
+    let of_toolkit = |member| {
+        let toolkit = state.lookup("deps")?.get_attr("cuda").ok()?;
+        u32::try_from(toolkit.get_attr(member).ok()?).ok()
+    };
+    let cuda = of_toolkit("major").zip(of_toolkit("minor"));
+    let kept = ArchFilter::parse(&text)
+        .and_then(|filter| filter.keep(given, cuda.unwrap_or((u32::MAX, 0))))
+        .map_err(|error| {
+            let (message, remedy) = arch_filter::explain(error);
+            invalid(format!("{message}; {remedy}"))
+        })?;
+    let kept = kept.iter().flat_map(|list| list.iter());
+    Ok(kept.map(|(arch, _)| arch.to_string()).collect())
 }
 
 /// `value is version('>=12.8')`: compares versions as PEP 440 does.

@@ -34,6 +34,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     jinja.add_filter("quote", filters::quote);
     jinja.add_filter("shell", filters::shell);
     jinja.add_filter("bool", filters::to_bool);
+    jinja.add_filter("only_archs", filters::only_archs);
     jinja.add_test("version", filters::is_version);
     jinja
 });

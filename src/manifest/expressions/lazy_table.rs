@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use minijinja::Value;
-use minijinja::value::Object;
+use minijinja::value::{Enumerator, Object};
 
 /// A table that records the first member that Jinja asks for and it lacks.
 ///
@@ -14,6 +14,8 @@ use minijinja::value::Object;
 pub struct LazyTable {
     members: Mutex<BTreeMap<String, Value>>,
     first_miss: Mutex<Option<String>>,
+    /// The members that a loop over the table sees.
+    listed: Mutex<Vec<Value>>,
 }
 
 impl LazyTable {
@@ -24,6 +26,14 @@ impl LazyTable {
     pub fn insert(&self, key: &str, value: impl Into<Value>) {
         if let Ok(mut members) = self.members.lock() {
             members.insert(key.to_owned(), value.into());
+        }
+    }
+
+    /// Inserts a member that is always there, and so may be listed.
+    pub fn insert_listed(&self, key: &str, value: Value) {
+        self.insert(key, value);
+        if let Ok(mut listed) = self.listed.lock() {
+            listed.push(key.into());
         }
     }
 
@@ -42,5 +52,9 @@ impl Object for LazyTable {
             first_miss.get_or_insert_with(|| key.to_owned());
         }
         value
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.listed.lock().map(|it| it.clone()).unwrap_or_default())
     }
 }

@@ -32,7 +32,7 @@ pub fn merge_entry(table: &mut TomlTable, key: String, entry: TomlEntry, shape: 
 /// Whether `addition` goes after the earlier value of `key`, rather than in its place.
 fn appends(addition: &TomlNode, key: &str, shape: Shape) -> bool {
     // A branch's GPU architectures replace the table's, or it could never narrow them.
-    if key == "archs" {
+    if matches!(key, "archs" | "only-archs") {
         return false;
     }
     match shape {

@@ -6,10 +6,11 @@
 //! `conditions` drops what is false and `merge`s the true branches into their table, then `render`
 //! replaces each `{{ }}` by its value. So an expression in a false branch is never evaluated.
 //! An sdist has no variant to evaluate for, and asks for an expression's `possible_values`.
-//! `depth` refuses code that would overflow the stack.
+//! `deps` does those look-ups, and `depth` refuses code that would overflow the stack.
 
 mod conditions;
 mod convert;
+mod deps;
 mod depth;
 mod evaluator;
 mod filters;

@@ -46,6 +46,7 @@ pub const FACT_TABLES: [(&str, &[&str]); 6] = [
             "cxxflags",
             "ldflags",
             "cxx11_abi",
+            "archs",
         ],
     ),
 ];

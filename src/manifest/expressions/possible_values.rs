@@ -55,6 +55,15 @@ fn stand_ins(name: &str, code: &str, project_name: &str) -> Vec<Json> {
         "project.name" => vec![json!(project_name)],
         "platform.os" => vec![json!("linux"), json!("macos")],
         "platform.arch" => vec![json!("x86_64"), json!("aarch64")],
+        "deps.cuda.archs" => {
+            // No architecture, an unknown one, each that the code names, all of those, and any.
+            let named = Vec::from_iter(code.split(['\'', '"']).skip(1).step_by(2));
+            let any = Vec::from_iter((50..130).map(|it| format!("{}.{}", it / 10, it % 10)));
+            let mut lists = vec![json!([]), json!(["*"]), json!(named)];
+            lists.extend(named.iter().map(|it| json!([it])));
+            lists.extend(code.contains("only_archs").then(|| json!(any)));
+            lists
+        }
         _ if !name.contains('.') => vec![Json::Null, json!(true), json!(false)],
         _ => {
             // The code's own literals, and a value on either side of them, reach each branch of a
@@ -102,6 +111,14 @@ mod tests {
                 "src/linux.c src/macos.c",
             ),
             ("{{ dirs.source }}/../{{ project.name }}", "./../demo"),
+            (
+                "{{ 'a.cu' if '9.0' in deps.cuda.archs else 'b.cu' }}",
+                "a.cu b.cu",
+            ),
+            (
+                "{{ 'a.cu' if deps.cuda.archs | only_archs('>8.0') else 'b.cu' }}",
+                "a.cu b.cu",
+            ),
             ("py{{ python.minor }}.c", "py*.c py0.c py1.c py9999.c"),
         ] {
             let values = possible_values(&written.into(), "demo").unwrap();

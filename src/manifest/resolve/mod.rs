@@ -5,12 +5,14 @@
 //! may match them. `packages` finds the Python code, and once every table is read, `validate`
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
+//! `library_versions` gathers what `uses` asks of NVIDIA's libraries.
 //! `shared_protos` may add one library to the build targets. A project that its `own_backend` builds
 //! has few settings, and skips all of that. `grid` has what is asked before any variant is planned.
 
 mod abi3;
 mod grid;
 mod importable;
+mod library_versions;
 mod named_paths;
 mod own_backend;
 mod packages;
@@ -96,6 +98,7 @@ pub fn settings(
     };
     let build_targets = BuildTargetReader {
         paths: &paths,
+        evaluator: &evaluator,
         cuda: features.cuda,
         default_dest: packages.default_dest,
     };
@@ -132,6 +135,7 @@ pub fn settings(
         above_project: paths.above_project(),
     };
     settings.warnings.extend(manifest.warning.clone());
+    library_versions::gather(&mut settings)?;
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;
     settings.warnings.extend(hidden_modules);
@@ -175,6 +179,7 @@ fn read_cuda(evaluator: &Evaluator) -> Result<CudaSettings> {
     Ok(CudaSettings {
         archs: non_empty(table.archs.0),
         runtime: table.runtime,
+        library_requests: Vec::new(),
     })
 }
 

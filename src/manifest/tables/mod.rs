@@ -131,7 +131,7 @@ choice!(Linkage { "static" => Static, "shared" => Shared });
 table! {
     "cuda": struct CudaTable {
         /// GPU architectures, such as `"8.0"`, `"9.0a"`, `"12.0+PTX"`, `"Ampere"`, `"native"`,
-        /// `"all-major"` or `"all"`.
+        /// `"all-major"` or `"all"`. One that ends in `?` is left out where the toolkit lacks it.
         archs: OneOrMore<Located>,
         /// How the CUDA runtime is linked. Default: `"static"`.
         runtime: Linkage,

@@ -253,4 +253,13 @@ impl DependencyLookup for Sample {
     fn why_missing(&self, name: &str) -> Option<String> {
         self.describe(name).err().map(|error| error.to_string())
     }
+
+    fn wheel_archs(&self, in_manifest: &[Located]) -> Result<WheelArchs> {
+        use crate::spec::cuda_archs::{ArchList, Spelling, Support};
+        let (cuda, numbers) = ((13, 0), &[75, 80, 86, 90, 100, 120]);
+        let text = texts(in_manifest).join(";");
+        let list = ArchList::parse(&text, Spelling::Torch, Support { cuda, numbers }, Vec::new)
+            .map_err(|error| failure(format!("{error:?}"), ""))?;
+        Ok(WheelArchs { list, cuda })
+    }
 }

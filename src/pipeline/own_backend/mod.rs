@@ -102,7 +102,8 @@ impl Grid<'_> {
             is_from_backend: true,
         };
         let code = check::members(&wheel.members, &expected)?;
-        let binaries = Binaries::of(&wheel.members, code)?;
+        let cuda = check::CudaUse::of(&wheel.members, &self.context.cache)?;
+        let binaries = Binaries { code, cuda };
         self.heed(
             variant,
             verdict::objections(self, variant, report, &binaries),

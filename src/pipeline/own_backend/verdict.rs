@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Result;
 use regex_lite::Regex;
 
-use crate::binary::elf::{Elf, GpuCode, GpuCodeKind};
+use crate::binary::elf::{GpuCode, GpuCodeKind};
+use crate::check::CudaUse;
 use crate::own_backend::BackendReport;
-use crate::package::{MemberContent, Members};
 use crate::pipeline::project::setup_script;
 use crate::pipeline::{Grid, Variant};
 use crate::plan::backend_job::BackendDirs;
-use crate::spec::nvidia::Component;
 use crate::spec::wheel_name::WheelName;
 use crate::sys::lists::{abbreviate, unique};
 use crate::target::NativeCode;
@@ -38,47 +36,24 @@ pub struct Objection {
 
 /// What the binaries of a wheel hold between them.
 pub struct Binaries {
-    code: NativeCode,
-    gpu_code: Vec<GpuCode>,
-    links_cuda: bool,
+    pub code: NativeCode,
+    pub cuda: CudaUse,
 }
 
 impl Binaries {
-    pub fn of(members: &Members, code: NativeCode) -> Result<Self> {
-        let mut binaries = Self {
-            code,
-            gpu_code: Vec::new(),
-            links_cuda: false,
-        };
-        for member in members.iter().filter(|it| !it.path.ends_with(".py")) {
-            let MemberContent::File { path, .. } = &member.content else {
-                continue;
-            };
-            // Kernels that are loaded at run time ship as files of their own.
-            binaries.links_cuda |= [".cubin", ".fatbin", ".ptx"]
-                .iter()
-                .any(|end| member.path.ends_with(end));
-            let file = fs_err::File::open(path)?;
-            let Ok(elf) = Elf::parse(&file) else { continue };
-            binaries.gpu_code.extend(elf.gpu_code().unwrap_or_default());
-            let needed = elf.linking().map(|it| it.needed).unwrap_or_default();
-            let is_cuda = |name: &String| {
-                name.starts_with("libcuda.") || Component::of_library(name).is_some()
-            };
-            binaries.links_cuda |= needed.iter().any(is_cuda);
-        }
-        Ok(binaries)
-    }
-
     /// The architectures that it has code for, as `--cuda-archs` spells them.
     pub fn arch_list(&self) -> Option<String> {
-        let archs =
-            BTreeSet::from_iter(self.gpu_code.iter().map(|it| (it.architecture, it.variant)));
+        let archs = BTreeSet::from_iter(
+            self.cuda
+                .gpu_code
+                .iter()
+                .map(|it| (it.architecture, it.variant)),
+        );
         let spelled = archs.into_iter().map(|(number, variant)| {
             let is_its_ptx = |it: &GpuCode| {
                 it.kind == GpuCodeKind::Ptx && (it.architecture, it.variant) == (number, variant)
             };
-            let ptx = if self.gpu_code.iter().any(is_its_ptx) {
+            let ptx = if self.cuda.gpu_code.iter().any(is_its_ptx) {
                 "+PTX"
             } else {
                 ""
@@ -237,8 +212,8 @@ impl Judge<'_> {
 
     fn missing_gpu_code(&self) -> Option<Objection> {
         let source = self.report.cuda_source.as_ref();
-        let links_cuda = self.binaries.links_cuda;
-        if !self.binaries.gpu_code.is_empty() || (links_cuda && source.is_none()) {
+        let links_cuda = self.binaries.cuda.needs_cuda;
+        if !self.binaries.cuda.gpu_code.is_empty() || (links_cuda && source.is_none()) {
             return None;
         }
         let despite = source.map(|it| format!(", though the project has {}", it.display()));
@@ -259,6 +234,7 @@ impl Judge<'_> {
         let held = self.binaries.arch_list()?;
         let has_code = |name: &str| {
             self.binaries
+                .cuda
                 .gpu_code
                 .iter()
                 .any(|it| it.to_string() == name)

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use crate::detect::{CudaRequest, this_machine};
 use crate::manifest::{
     DependencyFacts, DependencyLookup, Facts, Located, Manifest, PlatformFacts, PythonFacts,
+    WheelArchs,
 };
 use crate::pipeline::axes::{Cell, CellChoices, GpuChoice};
 use crate::pipeline::choose::{CellOutcome, choose_target};
@@ -321,6 +322,13 @@ struct AxisVersions {
 }
 
 impl DependencyLookup for AxisVersions {
+    fn wheel_archs(&self, _: &[Located]) -> Result<WheelArchs> {
+        Err(usage(
+            "`deps.cuda.archs` depends on the toolkit, and is not known before the grid is",
+            "read `deps.cuda.version`",
+        ))
+    }
+
     fn describe(&self, name: &str) -> Result<DependencyFacts> {
         let version = match name {
             "cuda" => self

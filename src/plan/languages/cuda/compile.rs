@@ -85,7 +85,7 @@ fn warn_of_arch_flags(
     source: &SourceFile,
     flags: &UserFlags,
 ) {
-    if !source.archs.is_empty() {
+    if !source.archs.is_empty() || source.kept_archs.is_some() {
         return;
     }
     if !flags.archs_in_manifest.is_empty() {

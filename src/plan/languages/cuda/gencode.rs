@@ -86,8 +86,9 @@ pub struct Gencode {
 }
 
 impl Gencode {
-    /// What to generate for `source`. The nearest of these says: its `archs`, its `nvccflags`, the
-    /// build target's, and the wheel's list. The environment's flags only add to the wheel's list.
+    /// What to generate for `source`. The nearest of these says: its `archs` or `only-archs`, its
+    /// `nvccflags`, the build target's, and the wheel's list.
+    /// The environment's flags only add to the wheel's list.
     pub fn for_source(
         planner: &Planner,
         build_target: &BuildTarget,
@@ -95,6 +96,9 @@ impl Gencode {
         flags: &UserFlags,
     ) -> Result<Vec<Self>> {
         let toolchain = planner.inputs.toolchain;
+        if let Some(kept) = &source.kept_archs {
+            return Ok(Self::of_list(kept));
+        }
         if !source.archs.is_empty() {
             return Ok(Self::of_list(&toolchain.cuda_archs(&source.archs)?));
         }

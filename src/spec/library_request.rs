@@ -1,0 +1,126 @@
+//! An entry of `uses` that names one of NVIDIA's libraries, perhaps with versions: `cudnn < 9`.
+
+use anyhow::Result;
+
+use super::nvidia::Component;
+use super::version::{Version, VersionSpecifiers, parse_specifiers};
+use crate::sys::error::usage;
+use crate::sys::lists::unique;
+
+/// The parts of CUDA that are no component.
+const OTHER_NAMES: [&str; 3] = ["cuda", "cuda-driver", "cuda_driver"];
+const OPERATOR_CHARS: [char; 5] = ['<', '>', '=', '!', '~'];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LibraryRequest<'a> {
+    pub name: &'a str,
+    /// Comparisons as written, with commas between them. Empty if any version will do.
+    pub versions: &'a str,
+}
+
+impl<'a> LibraryRequest<'a> {
+    /// `None` if `entry` names no part of CUDA.
+    pub fn split(entry: &'a str) -> Option<Self> {
+        let (name, versions) = entry.split_at(entry.find(OPERATOR_CHARS).unwrap_or(entry.len()));
+        let name = name.trim_end();
+        (OTHER_NAMES.contains(&name) || Component::named(name).is_some())
+            .then_some(Self { name, versions })
+    }
+
+    /// One entry for `name` that asks for all that any of `entries` asks of it.
+    pub fn joined(name: &str, entries: &[String]) -> String {
+        let requests = entries.iter().filter_map(|it| LibraryRequest::split(it));
+        let own = requests.filter(|it| it.name == name && !it.versions.is_empty());
+        let versions = unique(own.map(|it| it.versions)).join(", ");
+        format!("{name} {versions}").trim_end().to_owned()
+    }
+
+    /// The range that holds both for the three numbers of a header and for the four of a wheel.
+    pub fn range(&self) -> Result<VersionSpecifiers> {
+        let clauses = self
+            .versions
+            .split(',')
+            .filter(|_| !self.versions.is_empty());
+        let clauses: Option<Vec<_>> = clauses.map(as_pep_440).collect();
+        let range = clauses.and_then(|it| parse_specifiers(&it.join(",")).ok());
+        range.ok_or_else(|| {
+            usage(
+                format!(
+                    "`{}` is not a range of versions of {}",
+                    self.versions, self.name
+                ),
+                "write it like `cudnn < 9`, `cudnn == 8.9` or `nccl >= 2.19, < 3`, \
+                 with up to three numbers",
+            )
+        })
+    }
+
+    /// Whether the release with these numbers is asked for.
+    pub fn accepts(&self, numbers: &[u32]) -> bool {
+        let release = numbers.iter().chain([&0]).copied().map(u64::from);
+        self.range()
+            .is_ok_and(|it| it.contains(&Version::new(release)))
+    }
+}
+
+/// One comparison. `== 8.9` means any 8.9, and `<= 8.9.7` takes in the wheel 8.9.7.29.
+fn as_pep_440(clause: &str) -> Option<String> {
+    let clause = clause.trim();
+    let version = clause.trim_start_matches(OPERATOR_CHARS);
+    let operator = &clause[..clause.len() - version.len()];
+    let version = version.trim_start().trim_end_matches(".*");
+    let numbers: Option<Vec<u16>> = version.split('.').map(|it| it.parse().ok()).collect();
+    let numbers = numbers.filter(|it| it.len() <= 3)?;
+    let part = |index: usize| u32::from(numbers.get(index).copied().unwrap_or(0));
+    let next = format!("{}.{}.{}", part(0), part(1), part(2) + 1);
+    Some(match operator {
+        "=" | "==" => format!("=={version}.*"),
+        "!=" => format!("!={version}.*"),
+        "<=" => format!("<{next}"),
+        ">" => format!(">={next}"),
+        "<" | ">=" | "~=" => format!("{operator}{version}"),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_and_its_wheel_are_judged_alike() {
+        for (entry, expected) in [
+            ("cudnn", true),
+            ("cudnn<9", true),
+            ("cudnn = 8", true),
+            ("cudnn == 8.9.7", true),
+            ("cudnn <= 8.9.7", true),
+            ("cudnn > 8, < 9", true),
+            ("cudnn ~= 8.4", true),
+            ("cudnn > 8.9.7", false),
+            ("cudnn != 8.9.*", false),
+            ("cudnn >= 9", false),
+        ] {
+            let request = LibraryRequest::split(entry).unwrap();
+            assert_eq!(request.accepts(&[8, 9, 7]), expected, "{entry}");
+            assert_eq!(request.accepts(&[8, 9, 7, 29]), expected, "{entry}");
+        }
+    }
+
+    #[test]
+    fn other_libraries_and_bad_ranges_are_told_apart() {
+        assert_eq!(LibraryRequest::split("libglog >= 0.5"), None);
+        for entry in [
+            "cudnn <",
+            "cudnn => 9",
+            "cudnn < nine",
+            "cudnn == 8.9.7.29",
+            "cudnn <9,",
+        ] {
+            assert!(
+                LibraryRequest::split(entry).unwrap().range().is_err(),
+                "{entry}"
+            );
+        }
+    }
+}
