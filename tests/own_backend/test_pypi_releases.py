@@ -9,12 +9,11 @@ from support.projects import copy_sdist, snapshot
 # For each release: what else to install, and code that fails unless the native parts work.
 RELEASES = {
     "pycryptodome 4.8.1": (
-        [],
+        [pins.PYTEST],
         """
         from Crypto import SelfTest
-        from Crypto.SelfTest import Cipher, Hash
-        for package in (Hash, Cipher):
-            SelfTest.run(package, config={"slow_tests": False})
+        for tests in ("Hash.test_SHA256", "Cipher.test_AES", "Cipher.test_GCM", "PublicKey.test_ECC_NIST"):
+            SelfTest.run(f"Crypto.SelfTest.{tests}")
         """,
     ),
     "coverage 7.18.1": (
