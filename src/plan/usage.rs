@@ -7,8 +7,9 @@ use indexmap::IndexMap;
 
 use super::Planner;
 use super::languages::{self, Exports, GENERATORS};
-use crate::detect::{Dependency, is_cuda_library};
+use crate::detect::Dependency;
 use crate::manifest::{BuildTarget, BuildTargetKind, Linkage, Located};
+use crate::spec::library_request::LibraryRequest;
 
 /// What one name in `uses` stands for.
 pub enum Used<'a> {
@@ -180,7 +181,8 @@ impl<'p, 'a> Resolver<'p, 'a> {
 
     fn look_up_outside(&self, name: &Located) -> Result<Used<'a>> {
         let toolchain = self.planner.inputs.toolchain;
-        if is_cuda_library(name) && toolchain.toolkit().is_none() {
+        let is_bare_name = LibraryRequest::split(name).is_some_and(|it| it.versions.is_empty());
+        if is_bare_name && toolchain.toolkit().is_none() {
             return Err(name.error(
                 format!("`{name}` is a CUDA library, and CUDA is off"),
                 format!("pass --cuda, or move it to `if.cuda.uses = [\"{name}\"]`"),

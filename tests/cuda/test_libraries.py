@@ -100,6 +100,18 @@ def test_a_variable_says_where_a_library_is(module_xbuild, cuda12, tmp_path, var
 
 
 def test_a_variable_that_contradicts_uses_is_an_error(xbuild, make_project, cuda12, tmp_path):
-    project, env = project_using(make_project, ["cudnn < 9"]), {"CUDNN_HOME": cudnn(tmp_path / "new", 9)}
+    project, env = project_using(make_project, ["cudnn < 9"]), {"CUDNN_ROOT": cudnn(tmp_path / "new", 9)}
     error = xbuild("build", project, f"--cuda={cuda12}", "--fetch", env=env, status=1).stderr
-    assert f"CUDNN_HOME is {tmp_path}/new, but its cudnn is 9.1.2, not < 9" in error
+    assert f"CUDNN_ROOT is {tmp_path}/new, but its cudnn is 9.1.2, not < 9" in error
+
+
+def test_a_variable_that_is_left_over_is_passed_over(xbuild, make_project, cuda12, tmp_path):
+    env = {"CUDNN_HOME": tmp_path / "gone", "CMAKE_PREFIX_PATH": cudnn(tmp_path / "other", 9)}
+    result = xbuild("configure", project_using(make_project, ["cudnn"]), f"--cuda={cuda12}", env=env)
+    assert "CUDNN_HOME is" in result.stderr and "9.1.2" in result.stdout
+
+
+def test_with_cuda_off_a_name_with_versions_is_for_pkg_config(xbuild, make_project, tmp_path):
+    write_files(tmp_path, {"nccl.pc": "Name: nccl\nDescription: d\nVersion: 2.3\nCflags: -DFROM_PC\n"})
+    project = project_using(make_project, ["nccl >= 2"])
+    assert "-DFROM_PC" in xbuild("build", project, "--dry-run", env={"PKG_CONFIG_PATH": tmp_path}).stdout

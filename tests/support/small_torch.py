@@ -1,6 +1,6 @@
 """Wheels of a distribution called torch that is laid out as the real one, and is a few kilobytes.
 
-As in the real one, each release has C++ symbols of its own, and C symbols that stay. The versions are above any on PyPI.
+Each release has C++ symbols of its own, and C symbols that stay. The versions are above any on PyPI.
 """
 
 import zipfile

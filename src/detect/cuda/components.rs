@@ -42,6 +42,10 @@ struct ComponentRoot {
     reason: &'static str,
 }
 
+/// The variables that are an error if they lead nowhere. Many machines have the others set for some
+/// other program.
+const BINDING_VARIABLES: [&str; 3] = ["NCCL_HOME", "NCCL_ROOT_DIR", "CUDNN_ROOT"];
+
 /// Where to look for the files of one installation of a component.
 struct ComponentDirs {
     root: PathBuf,
@@ -90,7 +94,7 @@ impl Detector {
         Ok(chosen)
     }
 
-    /// The component where the variables say that it is. No other place is tried.
+    /// The component where the variables say that it is.
     fn component_by_variables(
         &self,
         component: &Component,
@@ -123,8 +127,7 @@ impl Detector {
             };
             let value = self.env.path(&variable).unwrap_or_default();
             let message = format!("{variable} is {}, but {why}", value.display());
-            // Some tools mean a directory of libraries by this one.
-            if !variable.ends_with("_PATH") {
+            if BINDING_VARIABLES.contains(&variable.as_str()) {
                 return Err(failure(message, format!("correct {variable}, or unset it")));
             }
             self.warn(format!("{message}, so it is passed over"));

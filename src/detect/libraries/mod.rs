@@ -125,7 +125,10 @@ impl Detector {
         if let Some(request) = LibraryRequest::split(name) {
             return match self.cuda_dependency(request, consumer) {
                 // NVIDIA's packages for Linux distributions have `.pc` files, wherever they are put.
-                Err(error) if !request.versions.is_empty() && is_not_found(&error) => {
+                Err(error)
+                    if !request.versions.is_empty()
+                        && (is_not_found(&error) || consumer.toolkit.is_none()) =>
+                {
                     self.pkg_config(name, python, &[]).map_err(|_| error)
                 }
                 result => result,

@@ -135,7 +135,10 @@ pub fn settings(
         above_project: paths.above_project(),
     };
     settings.warnings.extend(manifest.warning.clone());
-    library_versions::gather(&mut settings)?;
+    // With CUDA off, such an entry is a name for pkg-config.
+    if features.cuda {
+        library_versions::gather(&mut settings)?;
+    }
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;
     settings.warnings.extend(hidden_modules);
