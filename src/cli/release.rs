@@ -50,10 +50,10 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
 
     // The sdist comes first, because it is quick and may fail.
     let has_sdist = shard.has_sdist && !make_wants_a_dry_run(env);
-    let sdist = has_sdist
-        .then(|| write_sdist(&request, &context, ui))
-        .transpose()?;
     let site = args.site.map(|dir| env.absolute(dir));
+    let sdist = has_sdist
+        .then(|| write_sdist(&request, site.as_deref(), &context, ui))
+        .transpose()?;
     let finish = |wheels: &[Packed], is_complete: bool| {
         if let Some(path) = sdist.as_ref().filter(|_| !ui.json) {
             ui.result(path.display());
@@ -88,13 +88,23 @@ fn list(shard: &Shard, ui: &Ui) -> Result<()> {
     Ok(())
 }
 
-fn write_sdist(request: &Request, context: &Context, ui: &Ui) -> Result<PathBuf> {
-    let selected = request.axes.selected.iter().flatten().next();
+fn write_sdist(
+    request: &Request,
+    site: Option<&Path>,
+    context: &Context,
+    ui: &Ui,
+) -> Result<PathBuf> {
     let of_sdist = SdistRequest {
         project: request.project.clone(),
         out: request.out.clone(),
         threads: Limits::of(None, context.env)?.jobs,
-        python: selected.map(|(python, _)| python.clone()),
+        site: site.map(Path::to_owned),
+        python: request
+            .axes
+            .pythons
+            .first()
+            .filter(|it| *it != "all")
+            .cloned(),
         torch: request.axes.torch.last().cloned(),
         config_settings: request.config_settings.clone(),
     };

@@ -45,6 +45,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         project: env.absolute(args.dir),
         out: args.out.map(|dir| env.absolute(dir)),
         threads: Limits::of(None, env)?.jobs,
+        site: None,
         python: args.python,
         torch: args.torch,
         config_settings: args.backend.config_settings(),

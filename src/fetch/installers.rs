@@ -116,15 +116,17 @@ impl Toolbox<'_> {
     }
 
     /// A command that writes to `report` which wheel of the requirement given after it suits `abi` on
-    /// `arch`. It is always pip's, since uv has no such report.
+    /// `arch`. It is always pip's, since uv has no such report: the one in `pip_site`, if there is one.
     pub(super) fn pip_resolve(
         &self,
         interpreter: &Interpreter,
+        pip_site: &Path,
         abi: &PythonAbi,
         arch: Arch,
         report: &Path,
     ) -> Command {
-        let has_pip = interpreter.site_dirs.find("pip/__main__.py").is_some();
+        let has_pip = pip_site.join("pip").is_dir()
+            || interpreter.site_dirs.find("pip/__main__.py").is_some();
         let (major, minor) = abi.version;
         let mut command = self.detector.env().command(&interpreter.executable);
         command
@@ -151,6 +153,9 @@ impl Toolbox<'_> {
             )
             .arg("--target")
             .arg(report.with_extension("unused"))
+            // Where an index serves no metadata, this reads it out of the wheel by ranges.
+            .arg("--use-feature=fast-deps")
+            .env("PYTHONPATH", pip_site)
             .arg("--report")
             .arg(report)
             .env("PIP_REQUIRE_VIRTUALENV", "0")

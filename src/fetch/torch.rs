@@ -130,6 +130,8 @@ impl Toolbox<'_> {
             uses.any(|it| file_name(dir).starts_with(&dir_prefix(abi, it)))
                 && torch_version_in(dir).is_some_and(|it| request.accepts(&it))
                 && constraints.allow_reuse_of(dir)
+// A build that was asked for by its label is not the one that the index would choose.
+&& (request.names_build() || !file_name(dir).contains('+'))
         };
         let mut dirs = finished_in(&self.torch_group());
         dirs.retain(suits);
@@ -195,12 +197,34 @@ impl Toolbox<'_> {
         let report = dir.join("report.json");
         self.provide(&dir, &what, |locked| {
             fs_err::create_dir_all(locked.dir)?;
-            let mut pip = self.pip_resolve(&python.interpreter, abi, arch, &report);
+            let mut pip = self.pip_resolve(
+                &python.interpreter,
+                &self.resolving_pip(python)?,
+                abi,
+                arch,
+                &report,
+            );
             constraints.install(locked, pip.arg(request.requirement()))
         })?;
         let PipReport { install: [found] } = serde_json::from_slice(&fs_err::read(&report)?)
             .with_context(|| format!("cannot read {}", report.display()))?;
         Ok(found.metadata.gpu(arch))
+    }
+
+    /// The site directory of a pip whose dry run downloads no wheel.
+    fn resolving_pip(&self, python: &Python) -> Result<PathBuf> {
+        // That release dropped Python 3.8.
+        let requirement = "pip>=25.3; python_version >= '3.9'";
+        let dir = self
+            .tools_dir
+            .join(format!("python/{}-resolving-pip", python.abi.tag()));
+        self.provide(&dir, "a recent pip", |locked| {
+            locked.run(
+                self.pip_install(&python.interpreter, None, locked.dir)
+                    .arg(requirement),
+            )
+        })?;
+        Ok(dir)
     }
 
     /// The same Python, with the torch in `site`, and with nothing else of that directory before its

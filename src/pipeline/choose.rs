@@ -50,6 +50,7 @@ pub fn choose_target<'a>(
 ) -> Result<CellOutcome<'a>> {
     let toolbox = platform_toolbox(&context.toolbox, cell)?;
     let (python, torch_site) = platform_python(&toolbox, request, cell, Some(manifest))?;
+    torch::require_visible(manifest, &python)?;
     let torch_gpu = toolbox
         .detector()
         .torch_cuda_version(&python)

@@ -161,11 +161,17 @@ fn check_names_differ(variants: &[PlannedVariant]) -> Result<()> {
                 || (has_same_tags && earlier.settings.metadata.version == *version)
         };
         if let Some(earlier) = variants[..index].iter().find(clashes) {
-            return Err(same_file_name(
-                &earlier.name,
-                &later.name,
-                &format!("version {version}"),
-            ));
+            let is_stable = later
+                .target
+                .torch()
+                .is_some_and(|it| it.stable_abi.is_some());
+            let shared = if is_stable {
+                "`stable-abi` makes them one, and their metadata differ: remove any pin of torch"
+                    .to_owned()
+            } else {
+                format!("version {version}")
+            };
+            return Err(same_file_name(&earlier.name, &later.name, &shared));
         }
     }
     Ok(())

@@ -67,6 +67,20 @@ def test_the_parts_make_up_the_whole(xbuild, make_project, make_venv, tmp_path):
     assert [path.read_bytes() for path in parts] == [path.read_bytes() for path in whole]
 
 
+def test_the_site_stays_out_of_the_sdist(xbuild, make_project):
+    project = project_with(make_project, "")
+    first, second = (Path(xbuild("release", "--site=site", cwd=project).lines[-1]).read_bytes() for _ in range(2))
+    assert first == second
+
+
+def test_a_grid_that_the_project_rules_out_is_not_listed(xbuild, make_project):
+    project = project_with(make_project, "", 'requires-python = ">=3.12"\ndependencies = ["torch>=7.10.1"]')
+    listing = ["release", project, "--list", "--cpu"]
+    assert "the grid has 3.11" in xbuild(*listing, "--python=3.11", status=2).stderr
+    assert "the grid has torch 7.9" in xbuild(*listing, "--python=3.12", "--torch=7.9", status=2).stderr
+    assert xbuild(*listing, "--python=3.12", "--torch=7.10").lines == ["cp312-cpu-torch7.10"]
+
+
 def test_a_part_needs_only_its_own_python(xbuild, make_project):
     project = project_with(make_project, '[tool.xbuild.release]\npython = ["3.11", "3.99"]\ncuda = "cpu"')
     report = xbuild("release", project, "--only=cp311-*", "--json").json
@@ -96,6 +110,7 @@ def test_a_projects_own_backend_makes_a_release(xbuild, make_project):
         ('skip = "cdua"', [], "cdua"),
         ('skip = "true"', [], "no variant"),
         ("", ["--only=cp27*"], "they are cp311-cpu"),
+        ('torch = ["7.11.0", "7.11.1"]', ["--cpu"], "would give the same wheel"),
     ],
 )
 def test_bad_input_is_named(xbuild, make_project, table, flags, message):

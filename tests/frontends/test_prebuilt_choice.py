@@ -105,3 +105,10 @@ def test_a_wheel_that_does_not_name_its_framework_is_not_guessed_at(xbuild, fram
     sdist.publish()
     sdist.install_torch("2.9.1")
     assert f"say which {framework}" in sdist.why_compiled().lower()
+
+
+def test_a_wheel_whose_pin_would_replace_the_users_torch_does_not_fit(sdist):
+    calc_wheel(sdist.dist, "1.0+a", requires=["torch==2.9.0"], torch=torch_record("2.9.0", None))
+    sdist.publish()
+    sdist.install_torch("2.9.1")
+    assert "requires torch==2.9.0" in sdist.why_compiled()

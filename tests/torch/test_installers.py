@@ -53,3 +53,10 @@ def test_uv_is_told_which_torch_was_used(frontends, make_project, torch_venv, ba
     venv = torch_venv("7.10").install(backend_wheel)
     frontends.uv_pip(venv, "--no-cache", "--no-build-isolation", project)
     assert venv.run(VERSIONS) == "7.10.1 110"
+
+
+def test_under_uv_no_torch_is_guessed(frontends, make_project, torch_venv):
+    project, venv = make_project(project_files(requires=["xbuild-wheel"])), torch_venv("7.10")
+    assert "this installer hides yours" in frontends.uv_pip(venv, project, status=1).stderr
+    frontends.uv_pip(venv, project, "-Ctorch=7.10", "-Cfetch=true")
+    assert venv.run(VERSIONS) == "7.10.1 110"

@@ -74,9 +74,10 @@ def test_an_older_torch_gets_an_ordinary_wheel(xbuild, make_project):
     assert "older than stable-abi" in result.stderr
 
 
-def test_a_wheel_that_admits_older_torches_draws_a_warning(xbuild, make_project):
-    result = xbuild("wheel", make_project(project_files(STABLE, CALL, ["torch"])), "--torch=7.11", "--fetch")
-    assert 'add "torch>=7.10"' in result.stderr
+@pytest.mark.parametrize("requirement", ["torch", "torch==7.11.*"])
+def test_a_wheel_that_admits_other_torches_than_it_serves_draws_a_warning(xbuild, make_project, requirement):
+    result = xbuild("wheel", make_project(project_files(STABLE, CALL, [requirement])), "--torch=7.11", "--fetch")
+    assert '"torch>=7.10"' in result.stderr
 
 
 @pytest.mark.parametrize("value", ["2.8", "2.10.0", "latest"])

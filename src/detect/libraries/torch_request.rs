@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 
+use crate::spec::requirement::Requirement;
 use crate::spec::version::{Version, parse_version};
 use crate::sys::error::usage;
 use crate::target::MinorRelease;
@@ -39,6 +40,20 @@ impl TorchRequest {
             Ok(version) => version.without_local() == self.version,
             Err(_) => false,
         }
+    }
+
+    /// Whether it has a label, such as `+cpu`.
+    pub fn names_build(&self) -> bool {
+        self.version.is_local()
+    }
+
+    /// Whether some release that it accepts may meet `requirement`.
+    pub fn may_meet(&self, requirement: &Requirement) -> bool {
+        let patches = if self.is_open() { 0..100 } else { 0..0 };
+        let mut versions = patches
+            .map(|patch| format!("{self}.{patch}"))
+            .chain([self.to_string()]);
+        versions.any(|it| requirement.accepts(&it))
     }
 
     /// What to ask an installer for.

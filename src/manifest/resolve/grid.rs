@@ -114,9 +114,9 @@ impl Manifest {
         names.any(|it| it.text() == Some("torch"))
     }
 
-    /// Whether a `cmake` table may be built. A CMakeLists finds torch by importing it.
-    pub fn has_cmake_table(&self) -> bool {
-        !self.tool.in_any_branch("cmake").is_empty()
+    /// Whether `[tool.xbuild]` has `key`, under any condition.
+    pub fn has_table(&self, key: &str) -> bool {
+        !self.tool.in_any_branch(key).is_empty()
     }
 
     /// What `[build-system].requires` and `[project].dependencies` ask of torch, without a marker.

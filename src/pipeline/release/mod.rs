@@ -42,6 +42,19 @@ pub fn select(context: &Context, request: &mut Request, only: &[Pattern]) -> Res
     let table = manifest.release(context.env, &files)?;
     complete(&mut request.axes, &table)?;
 
+    if !only.is_empty() && only.iter().all(|glob| glob.as_str() == SDIST) {
+        request.axes.selected = Some(Vec::new());
+        return Ok(Shard {
+            variants: Vec::new(),
+            has_sdist: true,
+        });
+    }
+    let is_repaired =
+        request.repair || request.axes.manylinux.is_some() || request.axes.has_foreign_arch();
+    if manifest.has_table("prebuilt") && !is_repaired {
+        context.progress.warn("`prebuilt` takes only repaired wheels: set `manylinux` in [tool.xbuild.release], or pass --repair");
+    }
+
     let mut variants = outline::all(context, request, &manifest, &files, table.skip.as_ref())?;
     let names = Vec::from_iter(variants.iter().map(|it| it.name.as_str()));
     let matches_nothing =

@@ -15,6 +15,7 @@ use crate::pipeline::grid::{check_requires_python, nothing_pairs};
 use crate::pipeline::project_files::DiskFiles;
 use crate::pipeline::torch::{self, Pairing};
 use crate::pipeline::{Context, Request};
+use crate::spec::version::{Version, parse_specifiers};
 use crate::sys::error::usage;
 use crate::sys::lists::unique;
 use crate::target::{Arch, Gpu, MinorRelease, PythonAbi, VariantParts};
@@ -81,9 +82,13 @@ pub fn all(
                 continue;
             }
         };
+        outliner.check_requirements(&cell)?;
         let key = outliner.wheel_key(&cell)?;
         match wheels.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, cells)) => cells.push(cell),
+            Some((_, cells)) => {
+                check_torches_differ(&cell, cells)?;
+                cells.push(cell);
+            }
             None => wheels.push((key, vec![cell])),
         }
     }
@@ -101,6 +106,21 @@ pub fn all(
         .into_iter()
         .map(|(_, cells)| outline_of(cells, request))
         .collect())
+}
+
+/// Refuses two patch releases of one torch, whose variants and wheels would have one name.
+fn check_torches_differ(cell: &Settled, others: &[Settled]) -> Result<()> {
+    let Some(torch) = &cell.choices.torch else {
+        return Ok(());
+    };
+    let mut others = others.iter().filter_map(|it| it.choices.torch.as_ref());
+    match others.find(|it| it.release == torch.release && *it != torch) {
+        Some(other) => Err(usage(
+            format!("torch {other} and {torch} would give the same wheel"),
+            format!("keep one: it serves every torch {}", torch.release),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// The variant that `cells` share. It is named after the cell that the grid will keep.
@@ -233,6 +253,40 @@ impl Outliner<'_> {
         match skip {
             Some(skip) if self.holds(skip, &cell, cell.gpu)? => Ok(Verdict::Skipped),
             _ => Ok(Verdict::Built(cell)),
+        }
+    }
+
+    /// Refuses a cell that the project's own requirements rule out, as its build would.
+    fn check_requirements(&self, cell: &Settled) -> Result<()> {
+        let remedy = "take it out of the grid, or widen the requirement";
+        let (major, minor) = cell.abi.version;
+        if let Some(wanted) = self.manifest.requires_python() {
+            let range = parse_specifiers(wanted)?;
+            let is_in_range =
+                |patch| range.contains(&Version::new([major, minor, patch].map(u64::from)));
+            if !(0..100).any(is_in_range) {
+                return Err(usage(
+                    format!(
+                        "the project requires Python {wanted}, and the grid has {major}.{minor}"
+                    ),
+                    remedy,
+                ));
+            }
+        }
+        let Some(torch) = &cell.choices.torch else {
+            return Ok(());
+        };
+        match self
+            .manifest
+            .torch_requirements()
+            .iter()
+            .find(|it| !torch.may_meet(it))
+        {
+            Some(unmet) => Err(usage(
+                format!("the project requires `{unmet}`, and the grid has torch {torch}"),
+                remedy,
+            )),
+            None => Ok(()),
         }
     }
 

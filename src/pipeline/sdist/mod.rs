@@ -41,6 +41,8 @@ pub struct SdistRequest {
     pub project: PathBuf,
     /// `None` is the project's `dist`.
     pub out: Option<PathBuf>,
+    /// A package index that the same command writes, and that is no part of the project.
+    pub site: Option<PathBuf>,
     pub threads: usize,
     /// This and the rest are for a project's own backend, whose script may import torch.
     pub python: Option<String>,
@@ -62,13 +64,14 @@ pub fn make_sdist<'a>(
     let root = manifest.root();
     let default_out = fs_err::canonicalize(project)?.join(OUT_DIR);
     let out = request.out.clone().unwrap_or_else(|| default_out.clone());
-    let own_dirs = vec![
+    let mut own_dirs = vec![
         root.join(BUILD_DIR),
         root.join(OUT_DIR),
         root.join("wheelhouse"),
         default_out,
         out.clone(),
     ];
+    own_dirs.extend(request.site.clone());
     let timestamp = env.source_date_epoch()?;
     if let Some(backend) = manifest.own_backend() {
         let toolbox = toolbox()?;

@@ -19,7 +19,7 @@ use crate::detect::{CudaRequest, Python, TorchRequest};
 use crate::fetch::{Toolbox, TorchUse, torch_version_in};
 use crate::manifest::{Manifest, SourceKind};
 use crate::package::project_files;
-use crate::sys::error::usage;
+use crate::sys::error::{failure, usage};
 use crate::target::Gpu;
 
 /// What a torch and the flags make of a cell's GPU.
@@ -44,7 +44,8 @@ pub fn site_for(
             "add `uses = [\"torch\"]` to the extension",
         ));
     }
-    let imports = has_backend || manifest.has_cmake_table() || request.test;
+    // A CMakeLists finds torch by importing it.
+    let imports = has_backend || manifest.has_table("cmake") || request.test;
     let purpose = if imports {
         TorchUse::Imports
     } else {
@@ -129,6 +130,19 @@ fn objection_to(version: &str, manifest: &Manifest) -> Option<String> {
         .find(|it| !it.accepts(version))?;
     Some(format!(
         "the project requires `{unmet}`, and that is {version}"
+    ))
+}
+
+/// Fails if the project needs a torch, and a frontend's isolation hides any that the user has.
+pub fn require_visible(manifest: &Manifest, python: &Python) -> Result<()> {
+    let is_isolated = python.site_dirs.iter().any(|site| site.is_temporary);
+    if !is_isolated || !manifest.always_uses_torch() || python.site_dirs.find("torch").is_some() {
+        return Ok(());
+    }
+    Err(failure(
+        "the project is built against torch, and this installer hides yours from the build",
+        "pass --no-build-isolation, give torch `match-runtime` in uv, \
+         or choose a release with -C torch=VERSION -C fetch=true",
     ))
 }
 

@@ -54,6 +54,12 @@ impl Grid<'_> {
                 "the wheel loads in torch {oldest} and later, and does not say so; \
                  add \"torch>={oldest}\" to its dependencies"
             ),
+            (Some(oldest), _) if !admits(format!("{major}.99")) && !self.request.metadata_only => {
+                format!(
+                    "the wheel loads in torch {oldest} and later, and its dependencies refuse later ones; \
+ require \"torch>={oldest}\" in place of the pin"
+                )
+            }
             (None, Some(imports)) if admits_older || admits(format!("{major}.{}.0", minor + 1)) => {
                 let remedy = match variant.settings.own_backend {
                     Some(_) => format!("require `torch=={major}.{minor}.*` in the project"),

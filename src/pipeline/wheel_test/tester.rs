@@ -46,10 +46,20 @@ impl Tester {
     /// The Python as messages name it, such as `Python 3.12 for aarch64`.
     pub(super) fn description(&self) -> String {
         let version = self.target.python.as_request();
-        match self.emulated {
-            Some(_) => format!("Python {version} for {}", self.target.platform.arch),
-            None => format!("Python {version}"),
-        }
+        let arch = self
+            .emulated
+            .as_ref()
+            .map(|_| format!(" for {}", self.target.platform.arch));
+        let torch = self
+            .target
+            .torch()
+            .filter(|it| it.is_chosen)
+            .map(|it| format!(" with torch {}", it.version));
+        format!(
+            "Python {version}{}{}",
+            arch.unwrap_or_default(),
+            torch.unwrap_or_default()
+        )
     }
 }
 

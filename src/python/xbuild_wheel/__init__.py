@@ -27,8 +27,9 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings | None = None) -> list[str]:
-    """Asks for torch if the project needs it and there is none to build against."""
-    if any(flag.startswith("--torch=") for flag in flags_for(config_settings)):
+    """Asks for torch if the project needs one, and the user is seen to have none. Anything else would be a guess."""
+    names_torch = any(flag.startswith("--torch=") for flag in flags_for(config_settings))
+    if names_torch or not _user_environment.site_dirs():
         return []
     return _run(["__requires", *_python_flags()]).splitlines()
 

@@ -90,6 +90,10 @@ class _Needs(NamedTuple):
         if not wheel.torch or not self.torch:
             return None
         own, built = self.torch.version, wheel.torch["version"]
+        for text in wheel.requires:
+            # An installer would replace the user's torch to meet it.
+            if re.match(r"torch *[<>=][^;]*$", text) and _admits(text[len("torch") :], numbers(own)) is False:
+                return f"requires {text}"
         if oldest := wheel.torch.get("stable_abi"):
             return None if numbers(oldest)[:2] <= numbers(own)[:2] else f"needs torch {oldest} or later"
         # Only the final releases of one minor version share a C++ ABI.
@@ -161,12 +165,15 @@ def _is_installed(requirement: str) -> bool:
     """False also for a requirement in a form that xbuild never adds."""
     parts = re.fullmatch(r"([\w.-]+) *([^;@\[]*)(;.*)?", requirement)
     version = numbers(installed_version(parts[1])) if parts else ()
-    if not parts or not version:
-        return False
-    for text in filter(None, parts[2].replace(" ", "").split(",")):
+    return bool(parts and version and _admits(parts[2], version))
+
+
+def _admits(specifiers: str, version: Numbers) -> bool | None:
+    """`None` for specifiers in a form that is not known."""
+    for text in filter(None, specifiers.replace(" ", "").split(",")):
         clause = re.fullmatch(r"([<>]=?|==)([\d.]+?)(\.\*)?", text)
         if not clause:
-            return False
+            return None
         bound = numbers(clause[2])
         length = len(bound) if clause[3] else max(len(bound), len(version))
         padding = (0,) * length
