@@ -74,8 +74,9 @@ def test_a_release_builds_unchanged(xbuild, make_venv, tmp_path, release):
 def test_a_torch_extension_builds_unchanged(xbuild, venv, tmp_path):
     project = copy_sdist("causal-conv1d", "1.7.0", tmp_path)
     flags = ["--python", frameworks.torch(), "--cuda", "--fetch", "--repair"]
-    # Without this it asks GitHub for a wheel first.
-    wheel = xbuild.wheel(project, *flags, env={"CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}, timeout=7200)
+    # The script would ask GitHub for a wheel first. It names nine architectures, which take an hour to optimise.
+    env = {"CAUSAL_CONV1D_FORCE_BUILD": "TRUE", "NVCC_APPEND_FLAGS": "--Ofast-compile=max"}
+    wheel = xbuild.wheel(project, *flags, env=env, timeout=7200)
     assert wheel.name.startswith("causal_conv1d-1.7.0+cu130-cp311-cp311-manylinux")
     (module,) = wheels.unpack(wheel, tmp_path / "unpacked").glob("causal_conv1d_cuda*.so")
     assert {"sm_80", "sm_90"} < wheels.gpu_code(module)
