@@ -38,9 +38,14 @@ pub struct CompilerArgs {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let job: BackendJob = serde_json::from_slice(&fs_err::read(&args.job)?)?;
     let cache = Arc::new(Cache::open(env)?);
-    let toolbox = Toolbox::new(env, cache.clone(), job.setting.may_fetch, |text| {
-        ui.note(text)
-    });
+    let project_dir = job.setting.roots.source.clone();
+    let toolbox = Toolbox::new(
+        env,
+        project_dir,
+        cache.clone(),
+        job.setting.may_fetch,
+        |text| ui.note(text),
+    );
     own_backend::build(&job, env, &toolbox, &Fingerprints::new(cache))
 }
 

@@ -115,7 +115,7 @@ impl BuildFlags {
         }
         let cache = Arc::new(cache);
 
-        let toolbox = self.toolchain.toolbox(env, cache.clone(), ui);
+        let toolbox = self.toolchain.toolbox(env, &self.dir, cache.clone(), ui);
         Ok(Context {
             env,
             fingerprints: Fingerprints::new(cache.clone()),

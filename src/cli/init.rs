@@ -85,7 +85,7 @@ fn make_draft(args: &Args, env: &Env, ui: &Ui) -> Result<Draft> {
         fetch: args.fetch,
         ..ToolchainFlags::default()
     };
-    let toolbox = flags.toolbox(env, Arc::new(Cache::open(env)?), ui);
+    let toolbox = flags.toolbox(env, &args.dir, Arc::new(Cache::open(env)?), ui);
     let request = InitRequest {
         root: env.absolute(&args.dir),
         name: args.name.clone(),

@@ -22,7 +22,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
-    let toolbox = Toolbox::new(env, Arc::new(Cache::open(env)?), false, |_| ());
+    let toolbox = Toolbox::new(
+        env,
+        env.cwd().to_owned(),
+        Arc::new(Cache::open(env)?),
+        false,
+        |_| (),
+    );
     let python = toolbox.pythons(&[args.python])?.remove(0);
     for requirement in missing_requirements(env.cwd(), &args.user_site, &python)? {
         ui.result(requirement);

@@ -53,6 +53,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let toolbox = || {
         Ok(Toolbox::new(
             env,
+            request.project.clone(),
             Arc::new(Cache::open(env)?),
             args.fetch,
             |text| ui.note(text),

@@ -1,5 +1,6 @@
 //! The flags that choose a toolchain, shared by `detect`, `configure`, `build` and `wheel`.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -63,8 +64,16 @@ impl ToolchainFlags {
     }
 
     /// The toolbox of this machine, which installs what is missing only under `--fetch`.
-    pub fn toolbox<'a>(&self, env: &Env, cache: Arc<Cache>, ui: &'a Ui) -> Toolbox<'a> {
-        Toolbox::new(env, cache, self.fetch, |text| ui.note(text))
+    pub fn toolbox<'a>(
+        &self,
+        env: &Env,
+        project_dir: &Path,
+        cache: Arc<Cache>,
+        ui: &'a Ui,
+    ) -> Toolbox<'a> {
+        Toolbox::new(env, env.absolute(project_dir), cache, self.fetch, |text| {
+            ui.note(text)
+        })
     }
 }
 

@@ -49,7 +49,7 @@ impl Toolbox<'_> {
                 |locked| locked.run(self.conda_create(locked.dir)?.args(packages)),
             );
         }
-        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        let constraints = self.build_constraints(python);
         let requirement = toolkit_requirement(&COMPILER_EXTRAS, (major, minor), &constraints);
         let dir = constraints.dir_for(&dir);
         self.provide(&dir, &format!("CUDA {version} from PyPI"), |locked| {
@@ -113,7 +113,7 @@ impl Toolbox<'_> {
         } else {
             format!(" on {}", platform.arch)
         };
-        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        let constraints = self.build_constraints(python);
         let wanted = format!("{name} {versions}");
         let range = LibraryRequest { name, versions }.range()?.to_string();
         self.provide(

@@ -52,6 +52,8 @@ pub struct Toolbox<'a> {
     detector: Detector,
     /// The directory of the cache that holds what was fetched.
     tools_dir: PathBuf,
+    /// The project, whose settings may constrain what is fetched.
+    project_dir: PathBuf,
     may_fetch: bool,
     /// The glibc that compilers are fetched for. `None` takes the user's compilers.
     manylinux: Option<Manylinux>,
@@ -62,16 +64,17 @@ impl<'a> Toolbox<'a> {
     /// A toolbox for this machine's platform. `progress` is told of each download as it starts.
     pub fn new(
         env: &Env,
+        project_dir: PathBuf,
         cache: Arc<Cache>,
         may_fetch: bool,
         progress: impl Fn(&str) + Send + Sync + 'a,
     ) -> Self {
         let tools_dir = cache.tools_dir();
-        let (searched, users_env) = (tools_dir.clone(), env.clone());
+        let (searched, users_env, project) = (tools_dir.clone(), env.clone(), project_dir.clone());
         let fetched = Arc::new(move |kind: FetchedKind, interpreter: &Interpreter| {
             let mut dirs = store::finished_in(&store::group_dir(&searched, kind));
             if !dirs.is_empty() {
-                let constraints = Constraints::for_building(&users_env, interpreter);
+                let constraints = Constraints::for_building(&users_env, &project, interpreter);
                 dirs.retain(|dir| constraints.allow_reuse_of(dir));
             }
             dirs
@@ -79,10 +82,15 @@ impl<'a> Toolbox<'a> {
         Self {
             detector: Detector::new(env.clone(), cache, fetched),
             tools_dir,
+            project_dir,
             may_fetch,
             manylinux: None,
             progress: Arc::new(progress),
         }
+    }
+
+    fn build_constraints(&self, python: &Python) -> Constraints {
+        Constraints::for_building(self.detector.env(), &self.project_dir, &python.interpreter)
     }
 
     /// A toolbox for the platform that the user's compiler or Python implies.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Toolbox;
-use super::constraints::Constraints;
 use crate::detect::{Python, SiteDirs};
 use crate::spec::requirement::Requirement;
 use crate::sys::digest::Digest;
@@ -161,7 +160,7 @@ impl Toolbox<'_> {
             python.abi.tag(),
             python.platform_tag
         ));
-        Constraints::for_building(self.detector.env(), &python.interpreter).dir_for(&dir)
+        self.build_constraints(python).dir_for(&dir)
     }
 
     fn install_requirements(
@@ -178,7 +177,8 @@ impl Toolbox<'_> {
         self.provide(dir, &what, |locked| {
             // Their dependencies are fetched too and come first on the path, so those must respect
             // the other requirements.
-            let constraints = Constraints::for_building(self.detector.env(), &python.interpreter)
+            let constraints = self
+                .build_constraints(python)
                 .and_own(shortfall.constraints.concat());
             let mut pip = self.pip_install(&python.interpreter, None, locked.dir);
             constraints.install(locked, pip.args(&shortfall.missing))

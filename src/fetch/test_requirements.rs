@@ -74,7 +74,8 @@ impl Toolbox<'_> {
             target.platform.multiarch()
         ));
         let constraints =
-            Constraints::for_running(self.detector.env(), &python.interpreter).and_own(constraints);
+            Constraints::for_running(self.detector.env(), &self.project_dir, &python.interpreter)
+                .and_own(constraints);
         let dir = constraints.dir_for(&dir);
         if !self.can_provide(&dir) {
             return Ok(None);

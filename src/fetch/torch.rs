@@ -70,7 +70,7 @@ impl Toolbox<'_> {
         if installed.as_ref().is_some_and(|it| request.accepts(it)) {
             return Ok(None);
         }
-        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        let constraints = self.build_constraints(python);
         if let Some(dir) = self.fetched_torch(&python.abi, request, purpose, &constraints) {
             return Ok(Some(fs_err::canonicalize(dir)?));
         }
@@ -156,7 +156,7 @@ impl Toolbox<'_> {
         request: &TorchRequest,
     ) -> Result<Option<Gpu>> {
         let as_gpu = |version: LooseVersion| Gpu::Cuda(version.major(), version.minor());
-        let constraints = Constraints::for_building(self.detector.env(), &python.interpreter);
+        let constraints = self.build_constraints(python);
         if arch == Arch::HOST {
             let sites = python
                 .site_dirs

@@ -17,19 +17,22 @@ use crate::package::Wheel;
 use crate::spec::headers::Headers;
 use crate::spec::marker;
 use crate::spec::requirement::Requirement;
+use crate::spec::tags::Tags;
 use crate::spec::version::{Version, VersionSpecifiers, parse_specifiers, parse_version};
 use crate::sys::error::failure;
 
 /// The distribution whose extras pin the components of one release of CUDA.
 const TOOLKIT: &str = "cuda-toolkit";
 
-/// A requirement that holds wherever the wheel is installed.
+/// A requirement that comes with the wheel.
 struct Pin {
     requirement: Requirement,
     /// The distribution that has it, such as `torch 2.10.0`.
     owner: String,
     /// An installed release meets it.
     is_installed: bool,
+    /// It holds for every user of the wheel. Otherwise a marker decides.
+    is_certain: bool,
 }
 
 /// `needed`, each with a lower bound that the pins allow. Fails if they allow no release that has
@@ -59,41 +62,67 @@ pub fn fit(
         is_temporary: false,
     };
     let installed = context.site_packages.iter().map(site_dir).collect();
-    let platforms = Vec::from_iter(wheel.name().tags.platforms.iter().cloned());
-    let pins = pins_of(roots, &installed, &platforms);
+    let pins = pins_of(roots, &installed, &wheel.name().tags);
     needed
         .iter()
-        .map(|it| fit_one(it, &pins, warnings))
+        .map(|it| fit_for_all_users(it, &pins, warnings))
         .collect()
 }
 
+/// Pins under markers may exclude each other, so each is taken alone, and the lowest bound stands.
+fn fit_for_all_users(
+    needed: &NvidiaRequirement,
+    pins: &[Pin],
+    warnings: &mut Vec<String>,
+) -> Result<NvidiaRequirement> {
+    let relevant = pins.iter().filter(|pin| pin.range_for(needed).is_some());
+    let (certain, possible): (Vec<_>, Vec<_>) = relevant.partition(|pin| pin.is_certain);
+    let mut fitted = fit_one(needed, &certain, warnings)?;
+    for pin in possible {
+        let mut notes = Vec::new();
+        match fit_one(needed, &[&[pin], &certain[..]].concat(), &mut notes) {
+Ok(other) if parse_version(&other.lower)? < parse_version(&fitted.lower)? => {
+fitted = other;
+warnings.extend(notes);
+}
+Ok(_) => {}
+Err(_) => warnings.push(format!("some users may be unable to install the wheel: it needs {needed}, and {} requires {}", pin.owner, pin.requirement)),
+}
+    }
+    Ok(fitted)
+}
+
 /// `roots`, and all that the installed releases of those require in turn.
-fn pins_of(roots: Vec<String>, installed: &SiteDirs, platforms: &[String]) -> Vec<Pin> {
+fn pins_of(roots: Vec<String>, installed: &SiteDirs, tags: &Tags) -> Vec<Pin> {
     let mut pins = Vec::new();
     let mut seen = HashSet::new();
-    let mut pending = vec![("the wheel".to_owned(), roots, Vec::new())];
-    while let Some((owner, texts, extras)) = pending.pop() {
+    let mut pending = vec![("the wheel".to_owned(), roots, Vec::new(), true)];
+    while let Some((owner, texts, extras, is_owner_certain)) = pending.pop() {
         for requirement in texts.iter().filter_map(|it| Requirement::parse(it).ok()) {
-            if !applies(&requirement, &extras, platforms) {
-                continue;
-            }
+            let is_certain = match applies(&requirement, &extras, tags) {
+                Some(false) => continue,
+                Some(true) => is_owner_certain,
+                None => false,
+            };
             let name = requirement.name.normalized();
             let version = installed.installed_version(&name);
             let version = version.filter(|it| requirement.accepts(it));
             let extras = extras_of(&requirement);
             if let (Some(version), Some(distribution)) = (&version, installed.distribution(&name))
-                && seen.insert((name.clone(), extras.clone()))
+                && seen.insert((name.clone(), extras.clone(), is_certain))
             {
                 pending.push((
                     format!("{name} {version}"),
                     requires_of(&distribution),
                     extras,
+                    is_certain,
                 ));
             }
             pins.push(Pin {
                 requirement,
                 owner: owner.clone(),
                 is_installed: version.is_some(),
+                is_certain,
             });
         }
     }
@@ -117,27 +146,47 @@ fn extras_of(requirement: &Requirement) -> Vec<String> {
         .collect()
 }
 
-/// Whether a requirement may apply with these extras, for a wheel of these platform tags.
-fn applies(requirement: &Requirement, extras: &[String], platforms: &[String]) -> bool {
+/// Whether a requirement applies with these extras, for a wheel of these tags. `None` if that may
+/// differ among the wheel's users.
+fn applies(requirement: &Requirement, extras: &[String], tags: &Tags) -> Option<bool> {
     let Some(marker) = &requirement.marker else {
-        return true;
+        return Some(true);
     };
     let machine = ["x86_64", "aarch64"]
         .into_iter()
-        .find(|arch| platforms.iter().any(|it| it.ends_with(arch)));
+        .find(|arch| tags.platforms.iter().any(|it| it.ends_with(arch)));
+    let python = only_python_version(tags);
     let holds_with = |extra: &str| {
         let value = |variable: &str| match variable {
             "extra" => Some(extra),
             "platform_machine" => machine,
             "platform_system" => Some("Linux"),
             "sys_platform" => Some("linux"),
+            "python_version" => python.as_deref(),
             _ => None,
         };
-        // A marker on the Python, say, holds for some users, unless it is for another extra.
-        let may_hold = !marker.contains("extra") || (!extra.is_empty() && marker.contains(extra));
-        marker::evaluate(marker, &|name| value(name).map(str::to_owned)).unwrap_or(may_hold)
+        let is_for_other_extra =
+            marker.contains("extra") && (extra.is_empty() || !marker.contains(extra));
+        marker::evaluate(marker, &|name| value(name).map(str::to_owned))
+            .or(is_for_other_extra.then_some(false))
     };
-    holds_with("") || extras.iter().any(|it| holds_with(it))
+    let answers = Vec::from_iter(
+        extras
+            .iter()
+            .map(String::as_str)
+            .chain([""])
+            .map(holds_with),
+    );
+    if answers.contains(&Some(true)) {
+        return Some(true);
+    }
+    (!answers.contains(&None)).then_some(false)
+}
+
+/// `3.12` for a wheel that serves that Python alone.
+fn only_python_version(tags: &Tags) -> Option<String> {
+    let minor = tags.pythons.first()?.strip_prefix("cp3")?;
+    (tags.pythons.len() == 1 && !tags.abis.contains("abi3")).then(|| format!("3.{minor}"))
 }
 
 impl Pin {
@@ -186,7 +235,7 @@ impl Pin {
 
 fn fit_one(
     needed: &NvidiaRequirement,
-    pins: &[Pin],
+    pins: &[&Pin],
     warnings: &mut Vec<String>,
 ) -> Result<NvidiaRequirement> {
     let ranges = Vec::from_iter(

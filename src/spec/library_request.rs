@@ -68,7 +68,10 @@ fn as_pep_440(clause: &str) -> Option<String> {
     let clause = clause.trim();
     let version = clause.trim_start_matches(OPERATOR_CHARS);
     let operator = &clause[..clause.len() - version.len()];
-    let version = version.trim_start().trim_end_matches(".*");
+    let mut version = version.trim_start();
+    if ["=", "==", "!="].contains(&operator) {
+        version = version.trim_end_matches(".*");
+    }
     let numbers: Option<Vec<u16>> = version.split('.').map(|it| it.parse().ok()).collect();
     let numbers = numbers.filter(|it| it.len() <= 3)?;
     let part = |index: usize| u32::from(numbers.get(index).copied().unwrap_or(0));
@@ -116,6 +119,7 @@ mod tests {
             "cudnn < nine",
             "cudnn == 8.9.7.29",
             "cudnn <9,",
+            "cudnn <= 8.*",
         ] {
             assert!(
                 LibraryRequest::split(entry).unwrap().range().is_err(),

@@ -115,3 +115,19 @@ def test_with_cuda_off_a_name_with_versions_is_for_pkg_config(xbuild, make_proje
     write_files(tmp_path, {"nccl.pc": "Name: nccl\nDescription: d\nVersion: 2.3\nCflags: -DFROM_PC\n"})
     project = project_using(make_project, ["nccl >= 2"])
     assert "-DFROM_PC" in xbuild("build", project, "--dry-run", env={"PKG_CONFIG_PATH": tmp_path}).stdout
+
+
+@pytest.mark.parametrize(
+    ("uses", "status"), [(["nccl == 3"], 1), (["nccl != 2.3"], 1), (["nccl<3"], 0), (["nccl >= 2", "nccl < 3"], 0)]
+)
+def test_the_version_of_a_pc_file_is_held_to_uses(module_xbuild, make_project, cuda12, tmp_path, uses, status):
+    write_files(tmp_path, {"nccl.pc": "Name: nccl\nDescription: d\nVersion: 2.3.1\nCflags: -DFROM_PC\n"})
+    args = ("build", project_using(make_project, uses), "--dry-run", f"--cuda={cuda12}")
+    result = module_xbuild(*args, env={"PKG_CONFIG_PATH": tmp_path}, status=status)
+    assert ("-DFROM_PC" in result.stdout) == (status == 0)
+
+
+def test_a_header_and_a_library_of_different_releases_are_passed_over(xbuild, make_project, cuda12, tmp_path):
+    env = {"CUDNN_INCLUDE_DIR": cudnn(tmp_path / "9", 9) / "include", "CUDNN_LIB_DIR": cudnn(tmp_path / "8", 8) / "lib"}
+    error = xbuild("configure", project_using(make_project, ["cudnn"]), f"--cuda={cuda12}", env=env, status=1).stderr
+    assert f"its header is of cudnn 9.1.2, and its library is {tmp_path}/8/lib/libcudnn.so.8" in error

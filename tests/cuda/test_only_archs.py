@@ -110,6 +110,7 @@ def test_an_sdist_has_the_sources_of_every_architecture(xbuild, library):
         ('files."k.cu".only-archs = "sm_90a"', "write it as 9.0a"),
         ('files."k.cu".only-archs = ">=80"', "`>=80` is not a GPU architecture"),
         ('files."k.cu" = { only-archs = "8.0", archs = "8.0" }', "remove one of the two"),
+        ("""files."k.cu".only-archs = "{{ deps.cuda.archs | only_archs(8.9) }}" """, "leaves `k` no sources"),
         ('files."k.cu".only-archs = "8.9"', "`only-archs` leaves `k` no sources, since the wheel is for 7.5;8.0"),
         ("""[tool.xbuild.cuda]\nif."'9.0' in deps.cuda.archs".archs = "9.0a" """, "cannot depend on it"),
     ],
@@ -124,6 +125,11 @@ def test_an_architecture_that_every_source_passes_over_draws_a_warning(xbuild, l
     project = library('files."k.cu".only-archs = ">=8.0"\nfiles."host.cu".only-archs = "9.0a"', files)
     result = xbuild("wheel", project, f"--cuda={cuda13}", "--cuda-archs=7.5;9.0")
     assert "no code for 7.5, which no `only-archs` names" in result.stderr
+
+
+def test_an_architecture_from_cudaflags_that_a_file_misses_draws_a_warning(module_xbuild, library, cuda13):
+    args = ("build", library('files."k.cu".only-archs = ">=8.0"'), "--dry-run", f"--cuda={cuda13}", "--cuda-archs=8.0")
+    assert "does not reach files with `only-archs`" in module_xbuild(*args, env={"CUDAFLAGS": "-arch=sm_90"}).stderr
 
 
 def test_an_optional_architecture_is_built_where_the_toolkit_has_it(module_xbuild, cuda12, cuda13):

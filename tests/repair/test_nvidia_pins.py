@@ -36,6 +36,14 @@ def depending(make_project):
     return make
 
 
+def make_extension(project):
+    """Turns the project's library into the extension module `demo`."""
+    for old, new in [("xbuild.library", "xbuild.extension"), ('kind = "shared"', ""), ('dest = "demo"', "")]:
+        edit(project / "pyproject.toml", old, new)
+    (project / "demo/__init__.py").unlink()
+    (project / "demo").rmdir()
+
+
 def exports(library):
     return {line.split()[-1].partition("@")[0] for line in run("nm", "-D", "--defined-only", library).lines}
 
@@ -55,10 +63,7 @@ def test_the_wheel_installs_beside_an_older_runtime_or_is_refused(xbuild, depend
     pinned = builder.site_packages / "nvidia/cuda_runtime/lib/libcudart.so.12"
     added = max(exports(cuda12 / "lib/libcudart.so.12") - exports(pinned))
     project = depending(f"void *{added}(void); void *PyInit_demo(void) {{ return {added}(); }}")
-    for old, new in [("xbuild.library", "xbuild.extension"), ('kind = "shared"', ""), ('dest = "demo"', "")]:
-        edit(project / "pyproject.toml", old, new)
-    (project / "demo/__init__.py").unlink()
-    (project / "demo").rmdir()
+    make_extension(project)
     error = xbuild("wheel", project, *args, status=1).stderr
     assert "would not load" in error and added in error
 
@@ -90,3 +95,20 @@ def test_the_lower_bound_comes_down_to_the_pin(
     result = module_xbuild(*args)
     assert wheels.metadata(result.lines[0]).get_all("Requires-Dist")[-1] == RUNTIME + expected
     assert ("nothing checks" in result.stderr) == ("12.9" not in expected)
+
+
+def test_pins_for_different_pythons_do_not_conflict(module_xbuild, depending, venv, cuda12, tmp_path):
+    pins = {"13.0": "== '3.13'", "12.6.77": "< '3.9'", "12.9.79": ">= '3.9'"}
+    requires = [f"{RUNTIME}=={version}; python_version {pythons}" for version, pythons in pins.items()]
+    venv.install("--no-deps", pinning(tmp_path, "torch", "2.10.0", *requires))
+    args = ("--python", venv.python, f"--cuda={cuda12}", "--repair")
+
+    for_every_python = module_xbuild("wheel", depending(), *args)
+    assert wheels.metadata(for_every_python.lines[0]).get_all("Requires-Dist")[-1] == f"{RUNTIME}>=12.6,<13"
+    assert "some users may be unable to install the wheel" in for_every_python.stderr
+
+    project = depending("int cudaDeviceReset(void); int PyInit_demo(void) { return cudaDeviceReset(); }")
+    make_extension(project)
+    for_one_python = module_xbuild("wheel", project, *args)
+    assert wheels.metadata(for_one_python.lines[0]).get_all("Requires-Dist")[-1] == f"{RUNTIME}>=12.9,<13"
+    assert "some users" not in for_one_python.stderr

@@ -117,6 +117,13 @@ def test_constraints_come_from_configuration_files_and_those_for_builds_win(xbui
         assert fetched_helper(xbuild, project, "--fetch", env=index | paths) == (expected, True)
 
 
+def test_the_projects_constraints_count_from_any_directory(xbuild, needing, index, build_python, tmp_path):
+    project = needing("helper")
+    write_files(project, {"uv.toml": 'constraint-dependencies = ["helper<2", "requests[socks]<3"]'})
+    env = index | {"UV_CONFIG_FILE": None, "UV_NO_CONFIG": None}
+    assert fetched_helper(xbuild, project, "--python", build_python, "--fetch", env=env, cwd=tmp_path) == (1, True)
+
+
 def test_a_wheels_tests_heed_constraints_and_not_those_for_builds(xbuild, make_project, index, tmp_path):
     table = """
         [tool.xbuild.test]

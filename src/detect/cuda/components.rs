@@ -251,7 +251,9 @@ impl Detector {
                 if let Some(arch) = self.wrong_arch(&library) {
                     return Err(NotSupplied::Unusable(format!("it is for {arch}")));
                 }
-                if !component.is_separate && found.root != toolkit.root {
+                if component.is_separate {
+                    check_header_matches(component, &library, found)?;
+                } else if found.root != toolkit.root {
                     check_soname_matches(component, &library, toolkit)?;
                 }
                 let dir = real(library.parent().unwrap_or(&found.root));
@@ -340,6 +342,32 @@ fn check_soname_matches(
     match majors.first() {
         Some(other) if !majors.contains(&toolkit.version.major()) => {
             Err(NotSupplied::for_other_cuda(*other))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Fails if a library's file name has another major version than the header that was `found`.
+fn check_header_matches(
+    component: &Component,
+    library: &Path,
+    found: &Dependency,
+) -> Result<(), NotSupplied> {
+    let library = real(library);
+    let of_library = file_name(&library)
+        .split_once(".so.")
+        .map(|(_, version)| LooseVersion::new(version));
+    let of_header = found
+        .include_dirs
+        .iter()
+        .find_map(|dir| stated_version(component, dir));
+    match of_library.zip(of_header) {
+        Some((of_library, of_header)) if of_library.major() != of_header.major() => {
+            Err(NotSupplied::Unusable(format!(
+                "its header is of {} {of_header}, and its library is {}",
+                component.name,
+                library.display()
+            )))
         }
         _ => Ok(()),
     }

@@ -129,7 +129,10 @@ impl Detector {
                     if !request.versions.is_empty()
                         && (is_not_found(&error) || consumer.toolkit.is_none()) =>
                 {
-                    self.pkg_config(name, python, &[]).map_err(|_| error)
+                    let found = self.pkg_config(request.name, python, &[]).ok();
+                    found
+                        .filter(|it| request.accepts(&it.version.numbers()))
+                        .ok_or(error)
                 }
                 result => result,
             };

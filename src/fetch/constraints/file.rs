@@ -13,6 +13,7 @@ use crate::sys::env::Env;
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)(^|[ \t])#.*$"));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$\{([A-Z0-9_]+)\}"));
 static NAME: LazyLock<Regex> = LazyLock::new(|| regex(r"^([\w.-]+)($|[\s\[(<>=!~;@])"));
+static EXTRAS: LazyLock<Regex> = LazyLock::new(|| regex(r"^([\w.-]+)\s*\[[^\]]*\]"));
 static NESTED: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^(?:-[cr]|--constraints?|--requirements?)[\s=]*(.+)"));
 static FIND_LINKS: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:-f|--find-links)[\s=]*(.+)"));
@@ -51,7 +52,8 @@ impl Line {
             None => Subject::Unknown,
         };
         Self {
-            text: text.to_owned(),
+            // uv ignores the extras of a constraint, and pip refuses them.
+            text: EXTRAS.replace(text, "$1").into_owned(),
             meaning: expanded.split_whitespace().collect(),
             subject,
         }

@@ -38,22 +38,22 @@ pub(super) struct Constraints {
 
 impl Constraints {
     /// For what a build runs with. A build constraint replaces the others on its distribution.
-    pub fn for_building(env: &Env, interpreter: &Interpreter) -> Self {
-        let of_builds = settings::lines(Purpose::Building, env, interpreter);
+    pub fn for_building(env: &Env, project_dir: &Path, interpreter: &Interpreter) -> Self {
+        let of_builds = settings::lines(Purpose::Building, env, project_dir, interpreter);
         let is_replaced = |line: &Line| {
             matches!(line.subject, Subject::Distribution(_))
                 && of_builds.iter().any(|it| it.subject == line.subject)
         };
-        let mut constraints = Self::for_running(env, interpreter);
+        let mut constraints = Self::for_running(env, project_dir, interpreter);
         constraints.users.retain(|line| !is_replaced(line));
         constraints.users.extend(of_builds);
         constraints
     }
 
     /// For what is installed beside a wheel.
-    pub fn for_running(env: &Env, interpreter: &Interpreter) -> Self {
+    pub fn for_running(env: &Env, project_dir: &Path, interpreter: &Interpreter) -> Self {
         Self {
-            users: settings::lines(Purpose::Running, env, interpreter),
+            users: settings::lines(Purpose::Running, env, project_dir, interpreter),
             own: String::new(),
         }
     }

@@ -14,7 +14,12 @@ pub enum Purpose {
 }
 
 /// The lines of all that pip and uv have been given for one purpose.
-pub fn lines(purpose: Purpose, env: &Env, interpreter: &Interpreter) -> Vec<Line> {
+pub fn lines(
+    purpose: Purpose,
+    env: &Env,
+    project_dir: &Path,
+    interpreter: &Interpreter,
+) -> Vec<Line> {
     let (key, ending) = match purpose {
         Purpose::Running => ("constraint", "CONSTRAINT"),
         Purpose::Building => ("build-constraint", "BUILD_CONSTRAINT"),
@@ -26,7 +31,7 @@ pub fn lines(purpose: Purpose, env: &Env, interpreter: &Interpreter) -> Vec<Line
     let files = files.flat_map(str::split_whitespace);
 
     let mut lines = Vec::from_iter(files.flat_map(|location| file::read(location, env)));
-    for table in uv_settings(env) {
+    for table in uv_settings(env, project_dir) {
         let list = table.get(&format!("{key}-dependencies"));
         let items = list.and_then(toml::Value::as_array).into_iter().flatten();
         lines.extend(items.filter_map(|it| Some(Line::new(it.as_str()?, env))));
@@ -96,7 +101,7 @@ fn parse_ini(text: &str) -> HashMap<(String, String), String> {
 }
 
 /// The tables of uv's configuration files: the nearest project's, the user's and the system's.
-fn uv_settings(env: &Env) -> Vec<toml::Table> {
+fn uv_settings(env: &Env, project_dir: &Path) -> Vec<toml::Table> {
     let read = |path: PathBuf| {
         std::fs::read_to_string(path)
             .ok()?
@@ -112,7 +117,7 @@ fn uv_settings(env: &Env) -> Vec<toml::Table> {
     {
         return Vec::new();
     }
-    let of_project = env.cwd().ancestors().find_map(|dir| {
+    let of_project = project_dir.ancestors().find_map(|dir| {
         let in_pyproject = || {
             read(dir.join("pyproject.toml"))?
                 .get("tool")?

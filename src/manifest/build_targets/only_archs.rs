@@ -8,14 +8,20 @@ use anyhow::Result;
 use crate::manifest::inputs::WheelArchs;
 use crate::manifest::place::{Located, Place};
 use crate::manifest::settings::SourceFile;
+use crate::manifest::values::non_empty;
 use crate::spec::arch_filter::{self, ArchFilter};
 use crate::spec::cuda_archs::ArchError;
 
 /// The `only-archs` of each source that has one.
 pub type ArchFilters = HashMap<PathBuf, Located<ArchFilter>>;
 
-/// `None` if there are no entries.
-pub fn parse(entries: &[Located]) -> Result<Option<Located<ArchFilter>>> {
+/// The filter of the table at `place`. An empty list names no architecture. `None` if every entry
+/// is empty text, which is how an expression leaves a key unset.
+pub fn parse(entries: Vec<Located>, place: &Place) -> Result<Option<Located<ArchFilter>>> {
+    if entries.is_empty() {
+        return Ok(Some(place.holding(ArchFilter::default())));
+    }
+    let entries = non_empty(entries);
     let Some(first) = entries.first() else {
         return Ok(None);
     };

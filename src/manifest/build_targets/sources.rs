@@ -90,14 +90,16 @@ pub fn apply_per_file(
     }
 
     let archs = non_empty(table.archs.0);
-    let only_archs = non_empty(table.only_archs.0);
-    if let (Some(first), false) = (only_archs.first(), archs.is_empty()) {
-        return Err(first.error(
+    let filter = match table.only_archs {
+        Some(entries) => only_archs::parse(entries.0, &glob.place)?,
+        None => None,
+    };
+    if let (Some(filter), false) = (&filter, archs.is_empty()) {
+        return Err(filter.error(
             "`only-archs` narrows the wheel's architectures, and `archs` replaces them",
             "remove one of the two",
         ));
     }
-    let filter = only_archs::parse(&only_archs)?;
     let flags = Flags {
         defines: defines::for_command_line(table.defines)?,
         cflags: non_empty(table.cflags),

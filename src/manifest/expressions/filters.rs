@@ -79,6 +79,7 @@ pub fn only_archs(state: &State, archs: &Value, filter: &Value) -> Result<Vec<St
     }
     let text = match filter.as_str() {
         Some(text) => text.to_owned(),
+        None if filter.is_number() => filter.to_string(),
         None => Vec::from_iter(filter.try_iter()?.map(|it| it.to_string())).join(";"),
     };
 

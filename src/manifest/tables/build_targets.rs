@@ -88,7 +88,7 @@ table! {
         archs: OneOrMore<Located>,
         /// Compile these files only for those of the wheel's architectures that are named, such as
         /// `"9.0a"` or `">=8.0"`, and leave them out if there is none.
-        only_archs: OneOrMore<Located>,
+        only_archs: Option<OneOrMore<Located>>,
         /// More macros. False takes away one of the target's.
         defines: Map<Located<Scalar>>,
         /// More flags for C.

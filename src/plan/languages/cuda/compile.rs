@@ -85,6 +85,13 @@ fn warn_of_arch_flags(
     source: &SourceFile,
     flags: &UserFlags,
 ) {
+    if source.kept_archs.is_some() && !flags.archs_in_environment.is_empty() {
+        planner.warn(
+            "the -gencode or -arch in CUDAFLAGS or TORCH_NVCC_FLAGS does not reach files with \
+             `only-archs`; name that architecture in --cuda-archs instead"
+                .to_owned(),
+        );
+    }
     if !source.archs.is_empty() || source.kept_archs.is_some() {
         return;
     }
