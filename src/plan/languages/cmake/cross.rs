@@ -192,7 +192,7 @@ impl Planner<'_> {
         let mut roots = self.prefixes_named_by_user(project);
         roots.extend(python.site_dirs.paths().map(Path::to_owned));
         roots.extend(python.include_dirs.iter().cloned());
-        roots.extend(compiler.include_dirs.iter().cloned().chain(library_dirs));
+        roots.extend(covering_roots(&compiler.include_dirs, &library_dirs));
         roots.push(
             Path::new("/usr/lib")
                 .join(inputs.target.platform.multiarch())
@@ -278,5 +278,41 @@ impl Planner<'_> {
             );
         }
         Ok(())
+    }
+}
+
+/// The fewest search roots that hold a compiler's directories. CMake resolves every root anew for
+/// each directory that it searches, so finding CUDA takes time in proportion to their number.
+fn covering_roots(include_dirs: &[PathBuf], library_dirs: &[PathBuf]) -> Vec<PathBuf> {
+    let prefixes = include_dirs
+        .iter()
+        .filter(|dir| dir.ends_with("include"))
+        .filter_map(|dir| dir.parent())
+        .filter(|prefix| library_dirs.contains(&prefix.join("lib")));
+    let dirs = include_dirs
+        .iter()
+        .chain(library_dirs)
+        .map(PathBuf::as_path);
+    let all = unique(prefixes.chain(dirs));
+    let is_nested = |dir: &Path| {
+        all.iter()
+            .any(|other| *other != dir && dir.starts_with(other))
+    };
+    let outermost = all.iter().filter(|dir| !is_nested(dir));
+    outermost.map(|dir| dir.to_path_buf()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_is_a_root_only_if_the_compiler_takes_both_headers_and_libraries_from_it() {
+        let paths = |list: &str| Vec::from_iter(list.split(' ').map(PathBuf::from));
+        let roots = covering_roots(
+            &paths("/t/lib/gcc/14/include /t/arm/include /t/arm/sysroot/usr/include /usr/include"),
+            &paths("/t/lib/gcc /t/arm/lib /t/arm/sysroot/lib64"),
+        );
+        assert_eq!(roots, paths("/t/arm /usr/include /t/lib/gcc"));
     }
 }
