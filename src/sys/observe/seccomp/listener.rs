@@ -24,8 +24,9 @@ impl Listener<'_> {
         };
     }
 
-    /// The next paused call. `None` once nothing runs under the filter, or `stop` has been closed.
-    pub fn next(&self, stop: Option<BorrowedFd>) -> io::Result<Option<seccomp_notif>> {
+    /// Waits for a paused call, and puts it in `call`. Returns false once nothing runs under the
+    /// filter, or `stop` has been closed.
+    pub fn receive(&self, call: &mut seccomp_notif, stop: Option<BorrowedFd>) -> io::Result<bool> {
         let mut watched = [Some(self.0), stop].map(|descriptor| libc::pollfd {
             fd: descriptor.map_or(-1, |it| it.as_raw_fd()),
             events: libc::POLLIN,
@@ -39,19 +40,19 @@ impl Listener<'_> {
             }
             let [calls, stop] = watched.map(|it| it.revents);
             if stop != 0 || calls & libc::POLLIN == 0 {
-                return Ok(None);
+                return Ok(false);
             }
-            // SAFETY: the struct is plain data, which the kernel wants zeroed and then fills.
-            let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
+            *call = no_call();
+            // SAFETY: the struct outlives the call.
             if unsafe {
                 libc::ioctl(
                     self.0.as_raw_fd(),
                     libc::SECCOMP_IOCTL_NOTIF_RECV,
-                    &mut call,
+                    std::ptr::from_mut(call),
                 )
             } == 0
             {
-                return Ok(Some(call));
+                return Ok(true);
             }
             retry_or_fail()?;
         }
@@ -59,9 +60,9 @@ impl Listener<'_> {
 
     /// Lets a call go on. Returns false if it is no longer waiting: its process was killed, or will
     /// make it again after a signal.
-    pub fn resume(&self, call: &seccomp_notif) -> bool {
+    pub fn resume(&self, id: u64) -> bool {
         let response = seccomp_notif_resp {
-            id: call.id,
+            id,
             val: 0,
             error: 0,
             flags: libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
@@ -75,6 +76,12 @@ impl Listener<'_> {
             ) == 0
         }
     }
+}
+
+/// The zeroes that the kernel wants to find where it puts a call.
+pub fn no_call() -> seccomp_notif {
+    // SAFETY: the struct is plain data.
+    unsafe { std::mem::zeroed() }
 }
 
 /// Accepts the last error if it is that of a signal, or of a call that was withdrawn.

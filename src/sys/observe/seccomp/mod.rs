@@ -5,23 +5,24 @@
 //! `listener`, lets `decode` read its paths by the table in `calls`, and lets it go on unchanged.
 //!
 //! A filter cannot be removed, and without a supervisor every paused call fails. A command may leave
-//! a server behind, as sccache does. So a *keeper* process holds the listener too. It takes over when
+//! a server behind, as sccache does. So a `keeper` process holds the listener too. It takes over when
 //! the supervisor stops or dies, and ends with the last process under the filter.
 
 mod calls;
 mod decode;
 mod filter;
+mod keeper;
 mod listener;
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Barrier, mpsc};
 
 use self::decode::Programs;
+use self::keeper::Keeper;
+pub use self::keeper::answer_after_xbuild;
 use self::listener::Listener;
-use super::{KEEPER_COMMAND, Recorder, Unobserved};
+use super::{Recorder, Unobserved};
 
 /// The first kernel that tells when nothing runs under a filter any more.
 const OLDEST_KERNEL: [u32; 2] = [5, 8];
@@ -30,8 +31,9 @@ pub fn supervise<T: Send>(
     recorder: &mut Recorder,
     work: impl FnOnce() -> T + Send,
 ) -> (T, Result<(), Unobserved>) {
-    let (work_has_ended, held_during_work) = match check_system().and_then(|()| Ok(io::pipe()?)) {
-        Ok(pipe) => pipe,
+    let prepared = check_system().and_then(|()| Ok((io::pipe()?, Keeper::prepare()?)));
+    let ((work_has_ended, held_during_work), mut keeper) = match prepared {
+        Ok(prepared) => prepared,
         Err(why) => return (work(), Err(why)),
     };
     keep_allocator_from_opening_files();
@@ -39,16 +41,26 @@ pub fn supervise<T: Send>(
     // opens files, so the worker neither allocates nor frees between installing and sending.
     let program = &filter::program();
     let (sender, installed) = mpsc::sync_channel(1);
+    // If xbuild were killed before the keeper runs, a child that the work had started would wait for ever.
+    let keeper_runs = &Barrier::new(2);
     std::thread::scope(|scope| {
         let worker = scope.spawn(move || {
             let _held = held_during_work;
             sender
                 .send(filter::install(program))
                 .expect("the supervisor waits for this");
+            keeper_runs.wait();
             work()
         });
-        let observed = match installed.recv().expect("the worker sends first") {
-            Ok(listener) => answer_until(listener, &work_has_ended, recorder),
+        let listener = installed.recv().expect("the worker sends first");
+        if let Ok(listener) = &listener
+            && let Err(error) = keeper.start(listener)
+        {
+            recorder.give_up(Unobserved::from(error).0);
+        }
+        keeper_runs.wait();
+        let observed = match listener {
+            Ok(listener) => answer_until(listener, keeper, &work_has_ended, recorder),
             Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Err(Unobserved(
                 "something else observes xbuild already".to_owned(),
             )),
@@ -98,47 +110,19 @@ fn check_system() -> Result<(), Unobserved> {
 
 fn answer_until(
     listener: OwnedFd,
+    mut keeper: Keeper,
     stop: &PipeReader,
     recorder: &mut Recorder,
 ) -> Result<(), Unobserved> {
-    let keeper = start_keeper(&listener);
     let calls = Listener(listener.as_fd());
     calls.prefer_one_core();
     let mut programs = Programs::default();
-    while let Some(call) = calls.next(Some(stop.as_fd()))? {
-        let decoded = decode::record(&call, &mut programs, recorder);
-        if let (true, Err(error)) = (calls.resume(&call), decoded) {
+    let call = keeper.shared_call();
+    while calls.receive(call, Some(stop.as_fd()))? {
+        let decoded = decode::record(call, &mut programs, recorder);
+        if let (true, Err(error)) = (calls.resume(call.id), decoded) {
             recorder.give_up(Unobserved::from(error).0);
         }
-    }
-
-    // Waiting closes the keeper's input, which is its sign to take over.
-    let mut keeper = keeper?;
-    std::thread::spawn(move || keeper.wait());
-    Ok(())
-}
-
-/// The keeper's standard output is the listener.
-fn start_keeper(listener: &OwnedFd) -> io::Result<std::process::Child> {
-    Command::new("/proc/self/exe")
-        .arg0("xbuild")
-        .arg(KEEPER_COMMAND)
-        .env_clear()
-        .current_dir("/")
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(listener.try_clone()?)
-        .stderr(Stdio::null())
-        .spawn()
-}
-
-/// The life of the keeper.
-pub fn answer_after_xbuild() -> io::Result<()> {
-    io::stdin().read_to_end(&mut Vec::new())?;
-    let stdout = io::stdout();
-    let calls = Listener(stdout.as_fd());
-    while let Some(call) = calls.next(None)? {
-        calls.resume(&call);
     }
     Ok(())
 }
