@@ -1,5 +1,6 @@
 """Signals, full disks, damaged caches and concurrent runs: never a partial wheel, and the next run is right."""
 
+import json
 import os
 import random
 import resource
@@ -14,7 +15,7 @@ import pytest
 
 from support import calc
 from support.commands import clean_env
-from support.projects import edit, write_files
+from support.projects import DEMO_FILES, DEMO_MANIFEST, edit, write_files
 from support.waiting import wait_until
 
 
@@ -76,6 +77,23 @@ def test_after_a_kill_at_any_moment_the_next_run_is_right(xbuild, project, tmp_p
         wheel = xbuild.wheel(project)
         assert wheel.read_bytes() == expected[value]
         assert os.listdir(project / "dist") == [wheel.name]
+
+
+@pytest.mark.parametrize("attempt", range(4))
+def test_a_kill_leaves_no_call_of_an_observed_process_unanswered(xbuild, make_project, attempt):
+    # These outlive xbuild, and keep it so busy that the kill nearly always finds it in the middle of a call.
+    busy = "touch started.$0; while test -e wait; do :; done; touch ended.$0"
+    script = f"for name in a b c; do setsid sh -c '{busy}' $name > /dev/null 2>&1 & done; sleep 60"
+    table = f'[[tool.xbuild.command]]\nrun = {json.dumps(["sh", "-c", script])}\noutputs = ["{{{{ dirs.generated }}}}/out"]\n'
+    project = make_project(DEMO_FILES | {"pyproject.toml": DEMO_MANIFEST + table, "wait": ""})
+    process = start(xbuild, "wheel", project)
+    try:
+        wait_until(lambda: len(list(project.glob("started.*"))) == 3)
+    finally:
+        process.kill()
+        process.wait()
+        (project / "wait").unlink()
+    wait_until(lambda: len(list(project.glob("ended.*"))) == 3)
 
 
 @pytest.mark.parametrize("room", [100, 5_000, 500_000])
