@@ -100,6 +100,7 @@ pub use limits::{Limits, memory_budget};
 pub use outputs::remove;
 pub use process::{CommandOutput, ProcessGroup, StdoutUse, wait_and_measure};
 pub use report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
+pub use schedule::AfterFailure;
 pub use slots::{Jobserver, Slots, make_wants_a_dry_run};
 
 use self::graph::BuildGraph;
@@ -122,6 +123,7 @@ pub struct Session<'a> {
     pub locks: &'a [&'a BuildDir],
     /// Whether commands should colour their diagnostics.
     pub color: bool,
+    pub after_failure: AfterFailure,
     /// When xbuild started, which was before the plan read any file.
     pub began: SystemTime,
 }
@@ -142,7 +144,14 @@ pub fn run(
         .map(|node| history.cost(node.step))
         .collect();
 
-    let mut report = schedule::run(&graph, costs, &runner, slots, listener);
+    let mut report = schedule::run(
+        &graph,
+        costs,
+        &runner,
+        slots,
+        session.after_failure,
+        listener,
+    );
     if graphs.len() > 1 {
         shared_files::fail_conflicts(&graph, &mut report);
     }

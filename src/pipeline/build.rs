@@ -96,6 +96,7 @@ impl Grid<'_> {
             .collect();
         let locks: Vec<_> = self.variants.iter().map(|variant| &variant.dir).collect();
         let session = exec::Session {
+            after_failure: exec::AfterFailure::StopWheel,
             project: self
                 .variants
                 .first()

@@ -58,15 +58,25 @@ impl<E: Into<anyhow::Error>> From<E> for StepError {
     }
 }
 
+/// Which steps still start after one has failed. Those of other wheels always do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AfterFailure {
+    /// No more of its wheel.
+    StopWheel,
+    /// All that do not need its outputs.
+    KeepGoing,
+}
+
 /// Brings the graph up to date. `costs` and the report's steps are in the order of its nodes.
 pub fn run(
     graph: &BuildGraph,
     costs: Vec<Cost>,
     runner: &impl Runner,
     slots: &mut Slots,
+    after_failure: AfterFailure,
     listener: &dyn StepListener,
 ) -> BuildReport {
-    let mut scheduler = Scheduler::new(graph, costs, slots.limits, listener);
+    let mut scheduler = Scheduler::new(graph, costs, slots.limits, after_failure, listener);
     let (sender, results) = channel();
     std::thread::scope(|scope| {
         loop {
@@ -117,6 +127,7 @@ fn run_catching_panics(runner: &impl Runner, node: &StepNode, threads: usize) ->
 struct Scheduler<'a> {
     graph: &'a BuildGraph<'a>,
     listener: &'a dyn StepListener,
+    after_failure: AfterFailure,
     began: Instant,
     states: StepStates,
     workload: Workload<'a>,
@@ -130,6 +141,7 @@ impl<'a> Scheduler<'a> {
         graph: &'a BuildGraph<'a>,
         costs: Vec<Cost>,
         limits: Limits,
+        after_failure: AfterFailure,
         listener: &'a dyn StepListener,
     ) -> Self {
         let workload = Workload::new(graph, costs, limits);
@@ -139,6 +151,7 @@ impl<'a> Scheduler<'a> {
         let mut scheduler = Self {
             graph,
             listener,
+            after_failure,
             began: Instant::now(),
             states: StepStates::new(priorities),
             workload,
@@ -330,19 +343,29 @@ impl<'a> Scheduler<'a> {
         self.report_end(id, outcome);
     }
 
-    /// Marks a step as failed, and cancels the steps of its wheel that have not started.
+    /// Marks a step as failed, and cancels those that are not to start any more.
     fn fail(&mut self, id: StepId, error: anyhow::Error) {
         self.states.set(id, StepState::Failed);
         self.reports[id].error = Some(error);
 
-        let variant = self.graph.nodes[id].variant;
-        for (other, node) in self.graph.nodes.iter().enumerate() {
+        let nodes = &self.graph.nodes;
+        let mut to_cancel = match self.after_failure {
+            AfterFailure::KeepGoing => nodes[id].dependents.clone(),
+            AfterFailure::StopWheel => (0..nodes.len())
+                .filter(|&other| nodes[other].variant == nodes[id].variant)
+                .collect(),
+        };
+        while let Some(other) = to_cancel.pop() {
             let is_past_cancelling = matches!(
                 self.states.get(other),
-                StepState::Running { .. } | StepState::Done | StepState::Failed
+                StepState::Running { .. }
+                    | StepState::Done
+                    | StepState::Failed
+                    | StepState::Cancelled
             );
-            if node.variant == variant && !is_past_cancelling {
+            if !is_past_cancelling {
                 self.states.set(other, StepState::Cancelled);
+                to_cancel.extend(&nodes[other].dependents);
             }
         }
         self.report_end(id, Outcome::Failed);

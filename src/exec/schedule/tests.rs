@@ -131,7 +131,14 @@ fn build(
     };
     let mut slots = Slots::new(limits, jobserver).unwrap();
     let log = Log::default();
-    let report = run(&graph, costs, &FakeRunner::default(), &mut slots, &log);
+    let report = run(
+        &graph,
+        costs,
+        &FakeRunner::default(),
+        &mut slots,
+        AfterFailure::StopWheel,
+        &log,
+    );
     (report, log)
 }
 
