@@ -19,6 +19,7 @@ mod loader;
 mod manifest;
 mod own_backend;
 mod package;
+mod phases;
 mod pipeline;
 mod plan;
 mod repair;

@@ -160,6 +160,7 @@ impl<'a> Compile<'a> {
             if let Some(stderr) = self.restore(&result)? {
                 return Ok(Some(Finished {
                     outcome: Outcome::Restored,
+                    split: None,
                     status: Default::default(),
                     stdout: Vec::new(),
                     stderr,

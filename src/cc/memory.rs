@@ -43,15 +43,20 @@ impl Reservation {
     pub fn wait_for(bytes: u64, cache: &Cache) -> io::Result<Self> {
         let dir = running_dir(cache)?;
         loop {
-            if let Some(reservation) = Self::try_for(bytes, &dir, memory_budget())? {
+            if let Some(reservation) = Self::try_for(bytes, &dir, memory_budget(), usize::MAX)? {
                 return Ok(reservation);
             }
             std::thread::sleep(WAIT_STEP);
         }
     }
 
+    /// A share for one more process of a running compile, if it fits and fewer than `jobs` run.
+    pub fn of_idle_core(bytes: u64, jobs: usize, running_dir: &Path) -> Option<Self> {
+        Self::try_for(bytes, running_dir, memory_budget(), jobs).ok()?
+    }
+
     /// `free` is the budget of a build that would start now.
-    fn try_for(bytes: u64, dir: &Path, free: u64) -> io::Result<Option<Self>> {
+    fn try_for(bytes: u64, dir: &Path, free: u64, jobs: usize) -> io::Result<Option<Self>> {
         let turn = File::open(dir)?;
         turn.lock()?;
         let running = Running::in_dir(dir)?;
@@ -62,7 +67,8 @@ impl Reservation {
             .budget
             .clamp(free, free.saturating_add(running.bytes));
         let needed = running.bytes.saturating_add(bytes);
-        if running.count > 0 && (needed > budget || needed == ALL_MEMORY) {
+        let is_too_large = needed > budget || needed == ALL_MEMORY;
+        if running.count >= jobs || (running.count > 0 && is_too_large) {
             return Ok(None);
         }
         let name = format!("{PREFIX}{bytes}-{budget}-");
@@ -112,7 +118,7 @@ mod tests {
     #[test]
     fn a_compile_starts_only_if_it_fits_or_is_alone() {
         let dir = tempfile::tempdir().unwrap();
-        let reserve = |bytes, free| Reservation::try_for(bytes, dir.path(), free).unwrap();
+        let reserve = |bytes, free| Reservation::try_for(bytes, dir.path(), free, 9).unwrap();
 
         let first = reserve(60, 100).unwrap();
         assert!(reserve(60, 100).is_none());

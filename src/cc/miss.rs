@@ -9,6 +9,7 @@ use super::command::Driver;
 use super::compile::Compile;
 use super::depfile::{Depfile, Dialect};
 use super::evidence::Ran;
+use super::in_phases::Split;
 use super::memory::{ALL_MEMORY, C_GUESS, CUDA_GUESS, CXX_GUESS, Reservation};
 use super::preprocess::Preprocessed;
 use super::process::{self, Ended};
@@ -33,8 +34,12 @@ enum Launchers {
 impl Compile<'_> {
     /// Runs the command as it is.
     pub fn run_without_storing(&self, reason: &str) -> Result<Finished> {
-        let ended = self.run_in_budget(None, Launchers::AsGiven)?;
-        Ok(finished(ended, Outcome::NotStored(reason.to_owned())))
+        let (ended, split) = self.run_in_budget(None, Launchers::AsGiven)?;
+        Ok(finished(
+            ended,
+            split,
+            Outcome::NotStored(reason.to_owned()),
+        ))
     }
 
     pub fn run_and_store(&self) -> Result<Finished> {
@@ -48,12 +53,12 @@ impl Compile<'_> {
         let extra_depfile = extra_depfile.as_deref();
 
         let started = FileClock::after(self.began);
-        let mut ended = self.run_in_budget(extra_depfile, Launchers::AsGiven)?;
+        let (mut ended, split) = self.run_in_budget(extra_depfile, Launchers::AsGiven)?;
         let mut preprocessed = None;
         if ended.status.success() && self.program.launcher_goes_by_depfile() {
             preprocessed = self.preprocess().ok();
             if !self.launcher_saw(preprocessed.as_ref(), extra_depfile) {
-                ended = self.run_in_budget(extra_depfile, Launchers::Skipped)?;
+                (ended, _) = self.run_in_budget(extra_depfile, Launchers::Skipped)?;
             }
         }
 
@@ -61,43 +66,63 @@ impl Compile<'_> {
             Ok(()) => Outcome::Stored,
             Err(reason) => Outcome::NotStored(format!("{reason:#}")),
         };
-        Ok(finished(ended, outcome))
+        Ok(finished(ended, split, outcome))
     }
 
     /// Runs the command once it fits in memory, and again by itself if it is killed for lack of that.
-    fn run_in_budget(&self, extra_depfile: Option<&Path>, launchers: Launchers) -> Result<Ended> {
-        let run = |bytes: u64| {
+    fn run_in_budget(
+        &self,
+        extra_depfile: Option<&Path>,
+        launchers: Launchers,
+    ) -> Result<(Ended, Option<Split>)> {
+        let mut argv = match launchers {
+            Launchers::AsGiven => self.words.clone(),
+            Launchers::Skipped => {
+                [&[self.program.path.display().to_string()], self.args()].concat()
+            }
+        };
+        if let Some(path) = extra_depfile {
+            argv.extend([
+                "-MD".to_owned(),
+                "-MF".to_owned(),
+                path.display().to_string(),
+            ]);
+        }
+
+        // `None` asks for all memory.
+        let run = |bytes_per_thread: Option<u64>| -> Result<_> {
             let is_remote = launchers == Launchers::AsGiven && self.program.may_compile_elsewhere();
+            let bytes = bytes_per_thread.map_or(ALL_MEMORY, |it| it * self.thread_count());
             let _memory = (!is_remote)
                 .then(|| Reservation::wait_for(bytes, self.cache))
                 .transpose()?;
-            let mut command = match launchers {
-                Launchers::AsGiven => self.env.command(&self.words[0]),
-                Launchers::Skipped => self.env.command(&self.program.path),
-            };
-            command.args(if launchers == Launchers::AsGiven {
-                &self.words[1..]
-            } else {
-                self.args()
-            });
-            command
-                .envs(self.program.launcher_variables())
-                .env(NESTED_VARIABLE, "1");
-            if let Some(path) = extra_depfile {
-                command.args(["-MD", "-MF"]).arg(path);
+            if self.program.driver == Driver::Gcc {
+                return Ok((self.run_whole(&argv)?, None));
             }
-            process::run(command, &running_dir(self.cache)?)
+            Ok(match self.run_in_phases(&argv, bytes_per_thread) {
+                Ok((ended, phases)) => (ended, Some(Ok(phases))),
+                Err(reason) => (self.run_whole(&argv)?, Some(Err(format!("{reason:#}")))),
+            })
         };
 
-        let mut ended = run(self.expected_memory())?;
+        let (mut ended, mut split) = run(Some(self.expected_memory_per_thread()))?;
         if ended.ran_out_of_memory() {
-            ended = run(ALL_MEMORY)?;
+            (ended, split) = run(None)?;
         }
         // Behind a launcher, the work may have been done elsewhere or not at all.
         if ended.status.success() && self.program.launchers.is_empty() {
             self.cache.put(HISTORY, self.history_key(), &ended.bytes);
         }
-        Ok(ended)
+        Ok((ended, split))
+    }
+
+    fn run_whole(&self, argv: &[String]) -> Result<Ended> {
+        let mut command = self.env.command(&argv[0]);
+        command
+            .args(&argv[1..])
+            .envs(self.program.launcher_variables())
+            .env(NESTED_VARIABLE, "1");
+        Ok(process::run(command, &running_dir(self.cache)?)?)
     }
 
     /// A name for the compile that outlasts edits, and is the same in every checkout.
@@ -106,18 +131,23 @@ impl Compile<'_> {
         Digest::of_value(&(name, self.toolchain.identity, &self.line.toolchain_flags))
     }
 
-    fn expected_memory(&self) -> u64 {
+    fn expected_memory_per_thread(&self) -> u64 {
         let guess = match self.program.driver {
             Driver::Nvcc => CUDA_GUESS,
             Driver::Gcc if self.toolchain.is_cxx => CXX_GUESS,
             Driver::Gcc => C_GUESS,
         };
+        self.cache.get(HISTORY, self.history_key()).unwrap_or(guess)
+    }
+
+    /// How many programs the command itself says may run at once.
+    pub fn thread_count(&self) -> u64 {
         let nvcc = &self.line.nvcc;
         let threads = match nvcc.threads {
             Some(0) => nvcc.arch_count,
             threads => threads.unwrap_or(1).min(nvcc.arch_count),
         };
-        self.cache.get(HISTORY, self.history_key()).unwrap_or(guess) * threads.max(1)
+        threads.max(1)
     }
 
     /// The text of the depfile that the command has written.
@@ -221,9 +251,10 @@ impl Compile<'_> {
     }
 }
 
-fn finished(ended: Ended, outcome: Outcome) -> Finished {
+fn finished(ended: Ended, split: Option<Split>, outcome: Outcome) -> Finished {
     Finished {
         outcome,
+        split,
         status: ended.status,
         stdout: ended.stdout,
         stderr: ended.stderr,

@@ -11,12 +11,13 @@
 //! somewhere else, and a hit respells the diagnostics and the `depfile` for them.
 //!
 //! On a `miss`, `memory` waits until the compile fits beside those of other processes, and `process`
-//! runs it. A command that is [`Uncacheable`] runs as it is.
+//! runs it, which for nvcc is done `in_phases`. A command that is [`Uncacheable`] runs as it is.
 
 mod command;
 mod compile;
 mod depfile;
 mod evidence;
+mod in_phases;
 mod memory;
 mod miss;
 mod prefix_maps;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::in_phases::Split;
 pub use self::process::end_as;
 
 use self::command::{Driver, Program};
@@ -62,6 +64,8 @@ pub enum Outcome {
 /// A command that is done, with what it has to print.
 pub struct Finished {
     pub outcome: Outcome,
+    /// `None` unless nvcc had to run.
+    pub split: Option<Split>,
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,

@@ -7,7 +7,8 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cc::{self, Finished, Outcome};
+use crate::cc::{self, Finished, Outcome, Split};
+use crate::phases::PhaseTime;
 use crate::plan::compiler_cache::NO_CACHE_VARIABLE;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -80,7 +81,7 @@ pub fn run_words(
         }
         Err(reason) => format!("{reason:#}"),
     };
-    report(&Outcome::NotStored(reason), words, env, ui)?;
+    report(&Outcome::NotStored(reason), None, words, env, ui)?;
     let error = cc::replace_this_process(words, env, &cache);
     let is_missing = error.kind() == std::io::ErrorKind::NotFound;
     ui.error(&anyhow::Error::new(error).context(format!("cannot run {}", words[0].display())));
@@ -93,12 +94,18 @@ pub fn run_words(
 
 fn finish(finished: Finished, words: &[OsString], env: &Env, ui: &Ui) -> Result<ExitCode> {
     ui.pass_on(&finished.stdout, &finished.stderr);
-    report(&finished.outcome, words, env, ui)?;
+    report(&finished.outcome, finished.split.as_ref(), words, env, ui)?;
     Ok(cc::end_as(finished.status))
 }
 
 /// Says what became of the command, to whoever has asked.
-fn report(outcome: &Outcome, words: &[OsString], env: &Env, ui: &Ui) -> Result<()> {
+fn report(
+    outcome: &Outcome,
+    split: Option<&Split>,
+    words: &[OsString],
+    env: &Env,
+    ui: &Ui,
+) -> Result<()> {
     let (name, reason) = match outcome {
         Outcome::Restored => ("cached", None),
         Outcome::Stored => ("ran", None),
@@ -108,10 +115,25 @@ fn report(outcome: &Outcome, words: &[OsString], env: &Env, ui: &Ui) -> Result<(
         Some(reason) => format!("xbuild cc: {name}: {reason}"),
         None => format!("xbuild cc: {name}"),
     });
+    if let Some(Err(reason)) = split {
+        ui.detail(format!("xbuild cc: ran whole, not in phases: {reason}"));
+    }
 
     let document = || {
         let command = shell_line(words.iter().map(|word| word.to_string_lossy()));
-        json!({ "outcome": name, "reason": reason, "command": command })
+        let mut document = json!({ "outcome": name, "reason": reason, "command": command });
+        match split {
+            Some(Ok(phases)) => {
+                let describe = |phase: &PhaseTime| {
+                    let outcome = if phase.was_restored { "cached" } else { "ran" };
+                    json!({ "label": phase.name, "outcome": outcome })
+                };
+                document["phases"] = phases.iter().map(describe).collect();
+            }
+            Some(Err(reason)) => document["ran_whole"] = json!(reason),
+            None => {}
+        }
+        document
     };
     if let Some(path) = env.path(LOG_VARIABLE) {
         // One write to a file in append mode keeps the lines of concurrent commands apart.

@@ -54,6 +54,11 @@ impl KeyParts {
         Digest::of_value(&(env!("CARGO_PKG_VERSION"), self))
     }
 
+    /// A hash of the tools and their variables, which all that the step runs depends on.
+    pub fn toolchain(&self) -> Digest {
+        Digest::of_value(&(&self.tools, &self.env, &self.inherited_env))
+    }
+
     /// The first difference from `earlier`, in words, or `None` if there is none.
     pub fn change_since(&self, earlier: &Self, roots: &Roots) -> Option<String> {
         if self == earlier {

@@ -1,8 +1,11 @@
 //! What a run tells the rest of the program, as it goes and at its end.
 
+use std::time::Instant;
+
 use serde::Serialize;
 
 use super::graph::{BuildGraph, StepNode};
+use crate::phases::PhaseTime;
 use crate::plan::{Cost, Kind};
 
 /// What became of a step. The names are values in `--json`.
@@ -37,15 +40,17 @@ pub struct StepReport {
     /// Seconds from the start of the run.
     pub start: f64,
     pub seconds: f64,
-    /// Zero unless the command was started.
+    /// The most that it had at once. Zero unless the command was started.
     pub threads: usize,
+    /// Empty unless the command was run in phases.
+    pub phases: Vec<PhaseReport>,
     /// What the command was measured to need, if it succeeded.
     #[serde(skip)]
     pub cost: Option<Cost>,
     /// Everything that the command printed for the user.
     #[serde(skip)]
     pub printed: String,
-    /// Why an optional step was skipped, or its output not used. That costs only time.
+    /// Why an optional step was skipped or its output not used, or why the command ran whole. That costs only time.
     #[serde(skip)]
     pub remark: Option<String>,
     /// Whether `remark` is shown even without `--verbose` or `--explain`.
@@ -69,6 +74,7 @@ impl StepReport {
             start: 0.0,
             seconds: 0.0,
             threads: 0,
+            phases: Vec::new(),
             cost: None,
             printed: String::new(),
             remark: None,
@@ -80,6 +86,31 @@ impl StepReport {
     /// The step's kind and description, such as `compile src/a.c`.
     pub fn title(&self) -> String {
         format!("{} {}", self.kind.name(), self.description)
+    }
+}
+
+/// One phase of a step. Its fields mean what those of the step do.
+#[derive(Debug, Serialize)]
+pub struct PhaseReport {
+    #[serde(rename = "label")]
+    pub name: String,
+    pub outcome: Outcome,
+    pub start: f64,
+    pub seconds: f64,
+}
+
+impl PhaseReport {
+    pub(super) fn new(phase: &PhaseTime, run_began: Instant) -> Self {
+        Self {
+            name: phase.name.clone(),
+            outcome: if phase.was_restored {
+                Outcome::Cached
+            } else {
+                Outcome::Ran
+            },
+            start: (phase.started - run_began).as_secs_f64(),
+            seconds: (phase.ended - phase.started).as_secs_f64(),
+        }
     }
 }
 
@@ -136,6 +167,9 @@ pub struct RunProgress {
 pub trait StepListener {
     /// The step's command is about to start. A step that is retried alone starts twice.
     fn started(&self, step: &StepReport, progress: RunProgress);
+
+    /// The step is now running the `phases` that this text lists.
+    fn in_phases(&self, _step: &StepReport, _phases: &str, _progress: RunProgress) {}
 
     /// The step has its outcome, whether or not a command was started for it.
     fn finished(&self, step: &StepReport, progress: RunProgress);

@@ -15,6 +15,8 @@ use crate::sys::atomic;
 const STAGE_ROW: usize = 1;
 /// The first of the rows for steps, of which there is one for each job.
 const FIRST_JOB_ROW: usize = 2;
+/// The category of a phase of a step. Phases have rows of their own, below those of the jobs.
+const PHASE: &str = "phase";
 
 /// The clock of one command, and the stages that it has timed.
 pub struct Timings {
@@ -77,7 +79,7 @@ struct Span {
     details: Value,
 }
 
-/// A span for each step that has an outcome. The report's times count from `run_start`.
+/// A span for each step that has an outcome, and for each of its phases. The report's times count from `run_start`.
 fn step_spans(report: &BuildReport, run_start: f64) -> Vec<Span> {
     let mut spans = Vec::new();
     for (index, step) in report.steps.iter().enumerate() {
@@ -97,37 +99,48 @@ fn step_spans(report: &BuildReport, run_start: f64) -> Vec<Span> {
                 "on_critical_path": report.critical_path.contains(&index),
             }),
         });
+        spans.extend(step.phases.iter().map(|phase| Span {
+            name: format!("{}: {}", step.description, phase.name),
+            category: PHASE,
+            start: run_start + phase.start,
+            seconds: phase.seconds,
+            details: json!({ "variant": step.variant, "outcome": phase.outcome }),
+        }));
     }
     spans
 }
 
-/// The whole trace. Each step takes the first job's row that is free when it starts.
-fn trace(stages: &[Span], mut steps: Vec<Span>) -> Value {
+fn trace(stages: &[Span], steps: Vec<Span>) -> Value {
     let mut events: Vec<_> = stages
         .iter()
         .map(|span| span_event(span, STAGE_ROW))
         .collect();
-
-    steps.sort_by(|a, b| a.start.total_cmp(&b.start));
-    let mut busy_until: Vec<f64> = Vec::new();
-    for span in &steps {
-        let free = busy_until.iter().position(|end| *end <= span.start);
-        let job = free.unwrap_or(busy_until.len());
-        if job == busy_until.len() {
-            busy_until.push(0.0);
-        }
-        busy_until[job] = span.start + span.seconds;
-        events.push(span_event(span, FIRST_JOB_ROW + job));
-    }
-
     events.push(row_name_event(STAGE_ROW, "stages"));
-    for job in 0..busy_until.len() {
-        events.push(row_name_event(
-            FIRST_JOB_ROW + job,
-            &format!("job {}", job + 1),
-        ));
-    }
+
+    let (phases, steps) = steps.into_iter().partition(|span| span.category == PHASE);
+    let job_rows = add_rows(&mut events, steps, FIRST_JOB_ROW, "job");
+    add_rows(&mut events, phases, FIRST_JOB_ROW + job_rows, "phases");
     json!({"traceEvents": events, "displayTimeUnit": "ms"})
+}
+
+/// Puts each span in the first row that is free when it starts, and returns the number of rows.
+fn add_rows(events: &mut Vec<Value>, mut spans: Vec<Span>, first_row: usize, name: &str) -> usize {
+    spans.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let mut busy_until: Vec<f64> = Vec::new();
+    for span in &spans {
+        let free = busy_until.iter().position(|end| *end <= span.start);
+        let row = free.unwrap_or(busy_until.len());
+        if row == busy_until.len() {
+            busy_until.push(0.0);
+            events.push(row_name_event(
+                first_row + row,
+                &format!("{name} {}", row + 1),
+            ));
+        }
+        busy_until[row] = span.start + span.seconds;
+        events.push(span_event(span, first_row + row));
+    }
+    busy_until.len()
 }
 
 fn span_event(span: &Span, row: usize) -> Value {

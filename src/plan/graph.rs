@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hooks::{AdjustCommand, InputScanner, OptionalInput, OptionalStep, RewriteOutput};
 use super::roots::Roots;
+use crate::phases::PhasedCommand;
 use crate::sys::digest::Digest;
 
 /// The steps of one wheel.
@@ -73,6 +74,8 @@ pub struct Step {
     /// their own. The others wait for it, whatever their keys, and then run side by side.
     pub shared_work: Option<String>,
     pub threads: Threads,
+    /// Set if the programs that the command runs can be run in its place.
+    pub phases: Option<Phases>,
     /// A guess, which serves until the step has been timed.
     pub cost: Cost,
     /// `cost` is for a small first input, and a longer one takes longer.
@@ -85,6 +88,12 @@ pub struct Step {
 }
 
 impl Step {
+    /// The step's phases, unless it is known beforehand to run whole.
+    pub fn usable_phases(&self) -> Option<Phases> {
+        (self.phases).filter(|_| self.launcher.is_empty() && !self.is_observed())
+    }
+
+    /// The most threads that the command can use when it runs whole.
     pub fn most_threads(&self) -> usize {
         match self.threads {
             Threads::One => 1,
@@ -105,6 +114,7 @@ impl Step {
     /// The command line that does without the optional input.
     pub fn plain_argv(&self, threads: usize) -> Vec<String> {
         let mut argv = [&self.launcher[..], &self.command].concat();
+        let threads = threads.min(self.most_threads());
         if let Threads::Flag { name, .. } = self.threads
             && threads > 1
         {
@@ -180,6 +190,13 @@ pub enum Threads {
     Flag { name: &'static str, most: usize },
     /// In this variable of its environment.
     Variable(&'static str),
+}
+
+/// How a step's command is split.
+#[derive(Clone, Copy)]
+pub struct Phases {
+    pub command: &'static dyn PhasedCommand,
+    pub most_at_once: usize,
 }
 
 /// What one thread of a step is expected to need.

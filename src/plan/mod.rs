@@ -41,7 +41,7 @@ use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
 pub use debug_info::DebugInfo;
-pub use graph::{Cost, Discovery, Graph, Kind, Step, Threads};
+pub use graph::{Cost, Discovery, Graph, Kind, Phases, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
 };

@@ -22,10 +22,30 @@ pub struct BuildProgress<'a> {
     explains: bool,
     /// The bar is made when the first command starts, so a run with nothing to do draws nothing.
     bar: OnceCell<ProgressBar>,
-    /// The descriptions of the steps whose commands are running.
-    running: RefCell<Vec<String>>,
+    /// The steps whose commands are running.
+    running: RefCell<Vec<Running>>,
     /// Whether the run has several wheels, so that each line has to say which it is about.
     names_variants: Cell<bool>,
+}
+
+struct Running {
+    /// Tells the step from those of other targets and wheels that have its description.
+    start: f64,
+    description: String,
+    phases: String,
+}
+
+impl Running {
+    fn is(&self, step: &StepReport) -> bool {
+        self.start == step.start && self.description == step.description
+    }
+
+    fn text(&self) -> String {
+        match self.phases.as_str() {
+            "" => self.description.clone(),
+            phases => format!("{} ({phases})", self.description),
+        }
+    }
 }
 
 impl<'a> BuildProgress<'a> {
@@ -88,16 +108,8 @@ impl<'a> BuildProgress<'a> {
         bar.set_length(progress.total as u64);
         bar.set_position(progress.done as u64);
         bar.set_prefix(format!("about {} left", HumanDuration(time_left)));
-        bar.set_message(self.running.borrow().join(", "));
-    }
-
-    fn remove_from_running(&self, step: &StepReport) {
-        let mut running = self.running.borrow_mut();
-        // A step that never started can have the description of another wheel's that did.
-        let was_started = step.threads > 0;
-        if was_started && let Some(index) = running.iter().position(|it| *it == step.description) {
-            running.remove(index);
-        }
+        let running: Vec<_> = self.running.borrow().iter().map(Running::text).collect();
+        bar.set_message(running.join(", "));
     }
 
     /// Prints the line for a step that has ended, with whatever its command printed.
@@ -126,6 +138,20 @@ impl<'a> BuildProgress<'a> {
         }
     }
 
+    /// Under `--explain`, names the phases that did not have to run.
+    fn explain_phases(&self, step: &StepReport) {
+        let cached = step
+            .phases
+            .iter()
+            .filter(|it| it.outcome == Outcome::Cached);
+        let names: Vec<_> = cached.map(|it| it.name.as_str()).collect();
+        if self.explains && !names.is_empty() {
+            let (title, names) = (self.title(step), names.join(", "));
+            self.ui
+                .diagnostic(format!("{title}: took {names} from the cache"));
+        }
+    }
+
     /// Prints a step's remark under `--explain` or `-v`, or if the step asks for that.
     fn print_remark(&self, step: &StepReport) {
         let Some(remark) = &step.remark else { return };
@@ -146,15 +172,29 @@ impl StepListener for BuildProgress<'_> {
         if !self.ui.bars.is_hidden() {
             self.bar.get_or_init(|| self.new_bar());
         }
-        self.running.borrow_mut().push(step.description.clone());
+        self.running.borrow_mut().push(Running {
+            start: step.start,
+            description: step.description.clone(),
+            phases: String::new(),
+        });
+        self.redraw(progress);
+    }
+
+    fn in_phases(&self, step: &StepReport, phases: &str, progress: RunProgress) {
+        for running in self.running.borrow_mut().iter_mut() {
+            if running.is(step) {
+                phases.clone_into(&mut running.phases);
+            }
+        }
         self.redraw(progress);
     }
 
     fn finished(&self, step: &StepReport, progress: RunProgress) {
-        self.remove_from_running(step);
+        self.running.borrow_mut().retain(|it| !it.is(step));
         self.redraw(progress);
         self.print_outcome(step, progress);
         self.print_remark(step);
+        self.explain_phases(step);
     }
 
     fn warn(&self, message: &str) {

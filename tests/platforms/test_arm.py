@@ -1,12 +1,14 @@
 """`--arch aarch64`: wheels built on x86-64, which then compute in a real Arm Python under qemu-user."""
 
 import zlib
+from pathlib import Path
 
 import pytest
 
 from support import arm, cxx_peers, installs, wheels
 from support.builds import UNOPTIMISED, checked_wheel
 from support.commands import run
+from support.cuda import phases
 from support.projects import DEMO_FILES, DEMO_MANIFEST
 
 ARM = ["--arch=aarch64", f"--python={arm.VERSION}", "--fetch"]
@@ -81,6 +83,14 @@ def test_a_cuda_wheel_for_grace_hopper_computes(arm_xbuild, arm_env, copy_fixtur
     assert wheels.search_path(arm_env.site / f"saxpy/_core{SUFFIX}") == []
 
 
+def test_cuda_in_phases_gives_the_wheel_of_plain_nvcc(arm_xbuild, copy_fixture, cuda13):
+    args = [copy_fixture("saxpy"), *ARM, f"--cuda={cuda13}", "--cuda-archs=8.0"]
+    report = arm_xbuild("wheel", *args, "--json").json
+    assert any("assemble" in phases(step, "ran") for step in report["steps"])
+    in_phases = Path(report["wheels"][0]["path"]).read_bytes()
+    assert arm_xbuild.wheel(*args, "--launcher=env", "--no-cache").read_bytes() == in_phases
+
+
 def test_pybind11_nanobind_and_openmp_compute(arm_xbuild, arm_env, copy_fixture):
     arm_env.install(arm_xbuild.wheel(copy_fixture("bindings"), *ARM, env=UNOPTIMISED))
     for module in ("with_pybind11", "with_nanobind"):
@@ -124,6 +134,7 @@ def test_a_scikit_build_cmakelists_builds_unchanged(arm_xbuild, arm_env, copy_fi
     assert arm.emulate(arm_env.sysroot, arm_env.site / "bin/cmakemod-hello") == "hello from CMake"
 
 
+@pytest.mark.heavy
 def test_cmake_links_the_targets_cuda_runtime(arm_xbuild, arm_env, copy_fixture, cuda13):
     wheel = arm_xbuild.wheel(copy_fixture("peerlib"), *ARM, f"--cuda={cuda13}")
     assert "-py3-none-manylinux" in wheel.name

@@ -1,7 +1,6 @@
 """Runs `xbuild cc`, and holds it against the plain command."""
 
 import json
-import re
 import shlex
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +23,7 @@ class CompilerCache:
         self.log = xbuild.cwd / "cc.log"
         self.env = xbuild.env | {"XBUILD_CC_LOG": self.log}
         self.words = [xbuild.path, "cc"]
+        self.entry = None
         self.reason = None
 
     def entries(self):
@@ -61,9 +61,9 @@ class CompilerCache:
         return {"XBUILD_CC_ROOTS": json.dumps({"source": str(source), "build": str(build), "named": named})}
 
     def _outcome(self):
-        entry = self.entries()[0]
-        self.reason = entry["reason"]
-        return entry["outcome"]
+        self.entry = self.entries()[0]
+        self.reason = self.entry["reason"]
+        return self.entry["outcome"]
 
 
 def effects(words, cwd, env):
@@ -72,9 +72,10 @@ def effects(words, cwd, env):
     result = run(*words, cwd=cwd, env=env, status=None)
     files = {}
     for path in sorted(set(Path(cwd).rglob("*")) - before):
-        # nvcc names a temporary file after its process.
-        content = re.sub(rb"tmpxft_[0-9a-f]{8}", b"tmpxft_00000000", path.read_bytes())
-        files[str(path.relative_to(cwd))] = (content, path.stat().st_mode)
+        if b".cudafe1.cpp" in path.read_bytes() and "--objdir-as-tempdir" not in words:
+            # A symbol names a temporary file, which nvcc names after its process.
+            run("strip", "--strip-unneeded", path)
+        files[str(path.relative_to(cwd))] = (path.read_bytes(), path.stat().st_mode)
         path.unlink()
     return Effects(result.returncode, result.stdout, result.stderr, files)
 

@@ -84,6 +84,8 @@ pub struct NvccOptions {
     /// How many architectures it may compile at once, where 0 means one for each core.
     pub threads: Option<u64>,
     pub arch_count: u64,
+    /// `--objdir-as-tempdir`.
+    pub has_temporaries_beside_object: bool,
 }
 
 impl CommandLine {

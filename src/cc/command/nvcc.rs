@@ -60,7 +60,6 @@ struct Parser {
     compiles: bool,
     forwards_unknown: bool,
     has_unknown: bool,
-    names_temporaries_after_output: bool,
     /// The words for the host compiler.
     host_flags: Vec<String>,
     lists_system_headers: Option<bool>,
@@ -115,7 +114,7 @@ impl Parser {
             "forward-unknown-to-host-compiler" | "forward-unknown-opts" => {
                 self.forwards_unknown = true;
             }
-            "objtemp" | "objdir-as-tempdir" => self.names_temporaries_after_output = true,
+            "objtemp" | "objdir-as-tempdir" => self.line.nvcc.has_temporaries_beside_object = true,
             "g" | "debug" => self.line.record_paths(RecordedPaths::Mapped),
             "G" | "device-debug" | "lineinfo" | "generate-line-info" | "dlto"
             | "dlink-time-opt" => {
@@ -207,7 +206,7 @@ impl Parser {
         }
         // nvcc includes this header first, by a name that is looked up like that of `-include`.
         line.forced_includes.push("cuda_runtime.h".to_owned());
-        if self.names_temporaries_after_output {
+        if line.nvcc.has_temporaries_beside_object {
             let name = Path::new(&line.output).file_name().unwrap_or_default();
             line.key.push(name.display().to_string());
             // Debug information names the temporary files with their directory.

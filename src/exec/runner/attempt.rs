@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
+use super::in_phases::InPhases;
 use super::{CommandRunner, audit, changed_since};
 use crate::exec::cache_key::KeyParts;
 use crate::exec::db::{self, StepResult};
 use crate::exec::deps::{CollectedDeps, DiscoveredDeps, Observation, Observer};
 use crate::exec::graph::StepNode;
 use crate::exec::process::{CommandOutput, StdoutUse};
-use crate::exec::schedule::{RunResult, StepError};
+use crate::exec::schedule::{Grant, RunResult, StepError};
 use crate::exec::{outputs, side_outputs};
-use crate::plan::compiler_cache::NO_CACHE_VARIABLE;
 use crate::plan::{Discovery, OptionalInput, Roots, Step, Threads};
 use crate::sys::fingerprints::Signature;
 use crate::sys::observe::{Unobserved, is_audit};
@@ -38,7 +38,7 @@ pub enum Attempt {
 pub struct StepRun<'a> {
     runner: &'a CommandRunner<'a>,
     node: &'a StepNode<'a>,
-    threads: usize,
+    grant: &'a Grant,
     /// The step's optional input, if these attempts use it.
     optional_input: Option<&'a OptionalInput>,
     /// What the latest attempt printed and cost.
@@ -53,7 +53,7 @@ impl<'a> StepRun<'a> {
     pub fn new(
         runner: &'a CommandRunner<'a>,
         node: &'a StepNode<'a>,
-        threads: usize,
+        grant: &'a Grant,
         optional_input: Option<&'a OptionalInput>,
     ) -> Self {
         // A source that needed the observer last time is likely to again, and is then compiled once.
@@ -67,7 +67,7 @@ impl<'a> StepRun<'a> {
                 || (node.step.optional_input.is_none() && was_observed()),
             runner,
             node,
-            threads,
+            grant,
             optional_input,
             result: RunResult::default(),
             observation: None,
@@ -200,14 +200,16 @@ impl<'a> StepRun<'a> {
             outputs::make_room_for(path)?;
         }
 
-        let mut argv = match self.optional_input {
-            Some(_) => step.argv(self.threads),
-            None => step.plain_argv(self.threads),
+        let (argv, output) = match self.execute_in_phases()? {
+            Some(output) => (self.argv(1), output),
+            None => {
+                // A step that could have run in phases may hold more or fewer threads than it needs.
+                let hold = |_| self.grant.hold(step.most_threads());
+                let argv = self.argv(step.usable_phases().map_or(self.grant.threads, hold));
+                let output = self.precheck_and_execute(&argv)?;
+                (argv, output)
+            }
         };
-        if let Some(adjust) = step.adjust_command {
-            adjust(step, &mut argv);
-        }
-        let output = self.precheck_and_execute(&argv)?;
         self.result.printed.clone_from(&output.printed);
         if !output.status.success() {
             self.result.cost = None;
@@ -222,6 +224,52 @@ impl<'a> StepRun<'a> {
             }
         }
         Ok(())
+    }
+
+    fn argv(&self, threads: usize) -> Vec<String> {
+        let step = self.node.step;
+        let mut argv = match self.optional_input {
+            Some(_) => step.argv(threads),
+            None => step.plain_argv(threads),
+        };
+        if let Some(adjust) = step.adjust_command {
+            adjust(step, &mut argv);
+        }
+        argv
+    }
+
+    /// Runs the command's phases in its place. `None` means that the command has to run whole.
+    fn execute_in_phases(&mut self) -> Result<Option<CommandOutput>> {
+        let step = self.node.step;
+        let Some(phases) = step.phases else {
+            return Ok(None);
+        };
+        self.result.phases.clear();
+        let phased = if !step.launcher.is_empty() {
+            Err(anyhow!("it has a launcher"))
+        } else if self.also_observes {
+            Err(anyhow!("it may read files that it does not report"))
+        } else {
+            let (runner, node, grant) = (self.runner, self.node, self.grant);
+            InPhases {
+                runner,
+                node,
+                grant,
+            }
+            .execute(phases.command, &self.argv(1))?
+        };
+
+        match phased {
+            Ok(phased) => {
+                let output = CommandOutput::from(&phased);
+                self.result.phases = phased.phases;
+                Ok(Some(output))
+            }
+            Err(reason) => {
+                self.result.remark = Some(format!("ran whole, not in phases: {reason:#}"));
+                Ok(None)
+            }
+        }
     }
 
     /// Runs `argv`, unless the step has a precheck that fails or says to skip it. The precheck's
@@ -279,36 +327,12 @@ impl<'a> StepRun<'a> {
         output
     }
 
-    /// Runs one command line in the step's directory and environment.
     fn execute(&self, argv: &[String], stdout_use: StdoutUse) -> Result<CommandOutput> {
-        let StepNode { step, roots, .. } = self.node;
-        let session = self.runner.session;
-        let (program, arguments) = argv.split_first().context("the command is empty")?;
-
-        let mut command = session.env.command(program);
-        command
-            .args(arguments)
-            .args(step.color_flag.filter(|_| session.color))
-            .current_dir(&roots.source)
-            .env("PWD", &roots.source)
-            .envs(step.env.iter().cloned())
-            .env(
-                "SOURCE_DATE_EPOCH",
-                self.runner.source_date_epoch.to_string(),
-            );
-        // The step has its share of the cores already, and must not take more from make.
-        command.env_remove("MAKEFLAGS").env_remove("MFLAGS");
-        // Nothing may be written into the source tree.
-        command.env("PYTHONDONTWRITEBYTECODE", "1");
-        if !session.cache.keeps_results() {
-            command.env(NO_CACHE_VARIABLE, "1");
-        }
-        if let Threads::Variable(name) = step.threads {
-            command.env(name, self.threads.to_string());
-        }
-
-        let output = self.runner.processes.run(command, &roots.build, stdout_use);
-        output.with_context(|| format!("cannot run {program}"))
+        let threads = match self.node.step.threads {
+            Threads::Variable(name) => vec![(name.to_owned(), self.grant.threads.to_string())],
+            _ => Vec::new(),
+        };
+        self.runner.execute(self.node, argv, &threads, stdout_use)
     }
 
     /// A declared file that no longer has the signature that it had before the command.

@@ -1,25 +1,28 @@
 //! Checks and runs steps for the scheduler, on the real disk and with real commands.
 //!
 //! `attempt` runs a command once, and records its result if that can be trusted. This file decides
-//! what follows when it cannot be, or when the command fails. `audit` serves xbuild's own tests.
+//! what follows when it cannot be, or when the command fails. `in_phases` runs the command's own
+//! programs in its place. `audit` serves xbuild's own tests.
 
 mod attempt;
 mod audit;
+mod in_phases;
 
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use self::attempt::{Attempt, StepRun};
 use super::check::{CheckResult, check_or_restore};
 use super::deps::DepsTracker;
 use super::graph::StepNode;
-use super::process::ProcessGroup;
+use super::process::{CommandOutput, ProcessGroup, StdoutUse};
 use super::result_cache::ResultCache;
-use super::schedule::{RunResult, Runner, StepError};
+use super::schedule::{Grant, RunResult, Runner, StepError};
 use super::shared_files::Turns;
 use super::{Session, outputs};
+use crate::plan::compiler_cache::NO_CACHE_VARIABLE;
 use crate::plan::{OptionalInput, OptionalStep};
 use crate::sys::error::failure;
 use crate::sys::fingerprints::{CLOCK_TICK, LONGEST_SETTLING, Signature};
@@ -54,8 +57,8 @@ impl<'a> CommandRunner<'a> {
     }
 
     /// Runs the step's plain command, and again if a file changes under it.
-    fn run_plain(&self, node: &StepNode, threads: usize) -> RunResult {
-        let mut run = StepRun::new(self, node, threads, None);
+    fn run_plain(&self, node: &StepNode, grant: &Grant) -> RunResult {
+        let mut run = StepRun::new(self, node, grant, None);
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -82,10 +85,10 @@ impl<'a> CommandRunner<'a> {
     fn run_with_optional_input(
         &self,
         node: &StepNode,
-        threads: usize,
+        grant: &Grant,
         input: &OptionalInput,
     ) -> RunResult {
-        let mut run = StepRun::new(self, node, threads, Some(input));
+        let mut run = StepRun::new(self, node, grant, Some(input));
         let remark = match run.attempt() {
             Ok(Attempt::Recorded) => return run.finish(None),
             // The input is not to blame, and the scheduler will run the step again by itself.
@@ -97,7 +100,7 @@ impl<'a> CommandRunner<'a> {
             }
         };
 
-        let mut result = self.run_plain(node, threads);
+        let mut result = self.run_plain(node, grant);
         if result.error.is_none() {
             result.remark = Some(remark.to_owned());
         }
@@ -109,10 +112,10 @@ impl<'a> CommandRunner<'a> {
     fn run_optional(
         &self,
         node: &StepNode,
-        threads: usize,
+        grant: &Grant,
         optional: &dyn OptionalStep,
     ) -> RunResult {
-        let result = self.run_plain(node, threads);
+        let result = self.run_plain(node, grant);
         let Some(StepError::Failed(error) | StepError::OutOfMemory(error)) = &result.error else {
             return result;
         };
@@ -121,6 +124,39 @@ impl<'a> CommandRunner<'a> {
             error: outputs::clear(node.step).err().map(StepError::from),
             ..RunResult::default()
         }
+    }
+
+    /// Runs one command line in the step's directory and environment, with `variables` added.
+    fn execute(
+        &self,
+        node: &StepNode,
+        argv: &[String],
+        variables: &[(String, String)],
+        stdout_use: StdoutUse,
+    ) -> Result<CommandOutput> {
+        let StepNode { step, roots, .. } = node;
+        let session = self.session;
+        let (program, arguments) = argv.split_first().context("the command is empty")?;
+
+        let mut command = session.env.command(program);
+        command
+            .args(arguments)
+            .args(step.color_flag.filter(|_| session.color))
+            .current_dir(&roots.source)
+            .env("PWD", &roots.source)
+            .envs(step.env.iter().cloned())
+            .env("SOURCE_DATE_EPOCH", self.source_date_epoch.to_string());
+        // The step has its share of the cores already, and must not take more from make.
+        command.env_remove("MAKEFLAGS").env_remove("MFLAGS");
+        // Nothing may be written into the source tree.
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
+        if !session.cache.keeps_results() {
+            command.env(NO_CACHE_VARIABLE, "1");
+        }
+        command.envs(variables.iter().cloned());
+
+        let output = self.processes.run(command, &roots.build, stdout_use);
+        output.with_context(|| format!("cannot run {program}"))
     }
 
     /// Sleeps until the file's last change can no longer be mistaken for a new one.
@@ -136,16 +172,16 @@ impl Runner for CommandRunner<'_> {
         move |node| check_or_restore(node, self.session, &self.result_cache, &checker)
     }
 
-    fn run(&self, node: &StepNode, threads: usize) -> RunResult {
+    fn run(&self, node: &StepNode, grant: &Grant) -> RunResult {
         sleep_until(self.earliest_start);
         if let Some(input) = &node.step.optional_input
             && has_entries(&input.dir)
         {
-            self.run_with_optional_input(node, threads, input)
+            self.run_with_optional_input(node, grant, input)
         } else if let Some(optional) = &node.step.optional {
-            self.run_optional(node, threads, optional.as_ref())
+            self.run_optional(node, grant, optional.as_ref())
         } else {
-            self.run_plain(node, threads)
+            self.run_plain(node, grant)
         }
     }
 }

@@ -2,25 +2,31 @@
 //!
 //! One thread owns the [`StepState`] of every step. It checks the steps that are ready, starts
 //! those that are dirty on threads of their own, and waits for one to end, until none is running.
-//! `workload` has the estimates that it goes by. All contact with the disk is behind [`Runner`].
+//! `workload` has the estimates that it goes by. A step that runs in phases changes its number of
+//! threads through its `grant`. All contact with the disk is behind [`Runner`].
 
+mod grant;
 mod state;
 mod workload;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::channel;
 use std::time::Instant;
 
 use anyhow::Result;
 
+pub use self::grant::Grant;
+
+use self::grant::Event;
 use self::state::{Claim, StepState, StepStates};
 use self::workload::Workload;
 use super::check::CheckResult;
 use super::graph::{BuildGraph, StepId, StepNode};
 use super::limits::Limits;
-use super::report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
+use super::report::{BuildReport, Outcome, PhaseReport, RunProgress, StepListener, StepReport};
 use super::slots::{Slots, TOKEN_WAIT};
+use crate::phases::PhaseTime;
 use crate::plan::Cost;
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
@@ -33,7 +39,7 @@ pub trait Runner: Sync {
     fn batch_checker(&self) -> impl Fn(&StepNode) -> Result<CheckResult> + Sync;
 
     /// Runs a dirty step, and records its result.
-    fn run(&self, node: &StepNode, threads: usize) -> RunResult;
+    fn run(&self, node: &StepNode, grant: &Grant) -> RunResult;
 }
 
 /// What came of running a step. The fields besides `error` are as in [`StepReport`].
@@ -43,6 +49,7 @@ pub struct RunResult {
     pub printed: String,
     pub remark: Option<String>,
     pub cost: Option<Cost>,
+    pub phases: Vec<PhaseTime>,
 }
 
 /// Why a step did not succeed.
@@ -77,27 +84,43 @@ pub fn run(
     listener: &dyn StepListener,
 ) -> BuildReport {
     let mut scheduler = Scheduler::new(graph, costs, slots.limits, after_failure, listener);
-    let (sender, results) = channel();
+    let (sender, events) = channel();
     std::thread::scope(|scope| {
         loop {
             scheduler.check_ready_steps(runner, slots);
+            scheduler.widen_running_steps(slots);
             while let Some((id, threads)) = scheduler.start_next(slots) {
-                let sender = sender.clone();
-                let node = &graph.nodes[id];
-                scope.spawn(move || sender.send((id, run_catching_panics(runner, node, threads))));
+                let events = sender.clone();
+                let grant = Grant {
+                    threads,
+                    id,
+                    events,
+                };
+                scope.spawn(move || {
+                    let result = run_catching_panics(runner, &graph.nodes[id], &grant);
+                    grant.send(Event::Ended(result));
+                });
             }
             if scheduler.states.running().is_empty() {
                 break;
             }
 
             // A token from make may let another step start before any has ended.
-            let ended = if slots.expects_tokens() {
-                results.recv_timeout(TOKEN_WAIT).ok()
+            let event = if slots.expects_tokens() {
+                events.recv_timeout(TOKEN_WAIT).ok()
             } else {
-                results.recv().ok()
+                events.recv().ok()
             };
-            if let Some((id, result)) = ended {
-                scheduler.on_run_ended(id, result);
+            match event {
+                Some((id, Event::Ended(result))) => scheduler.on_run_ended(id, result),
+                Some((id, Event::Wants(wanted, reply))) => {
+                    // The step waits for this, unless it has panicked.
+                    let _ = reply.send(scheduler.on_threads_wanted(id, wanted, slots));
+                }
+                Some((id, Event::InPhases(phases))) => {
+                    listener.in_phases(&scheduler.reports[id], &phases, scheduler.progress());
+                }
+                None => {}
             }
         }
     });
@@ -111,8 +134,8 @@ pub fn run(
 }
 
 /// The scheduler waits for a result from every step that it starts, so a panic must give one too.
-fn run_catching_panics(runner: &impl Runner, node: &StepNode, threads: usize) -> RunResult {
-    catch_unwind(AssertUnwindSafe(|| runner.run(node, threads))).unwrap_or_else(|_| {
+fn run_catching_panics(runner: &impl Runner, node: &StepNode, grant: &Grant) -> RunResult {
+    catch_unwind(AssertUnwindSafe(|| runner.run(node, grant))).unwrap_or_else(|_| {
         let error = failure(
             "xbuild itself failed while running a step",
             "please report this",
@@ -134,6 +157,8 @@ struct Scheduler<'a> {
     reports: Vec<StepReport>,
     /// The `shared_work` of the steps that have run.
     shared_work_done: HashSet<&'a str>,
+    /// How many threads each running step last said that it can use, if it has said so.
+    threads_wanted: HashMap<StepId, usize>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -157,6 +182,7 @@ impl<'a> Scheduler<'a> {
             workload,
             reports: graph.nodes.iter().map(StepReport::new).collect(),
             shared_work_done: HashSet::new(),
+            threads_wanted: HashMap::new(),
         };
         for (id, node) in graph.nodes.iter().enumerate() {
             if !node.is_optional() {
@@ -283,11 +309,49 @@ impl<'a> Scheduler<'a> {
         Some((id, threads))
     }
 
+    /// Notes how many threads a running step can use, and returns how many it has then.
+    fn on_threads_wanted(&mut self, id: StepId, wanted: usize, slots: &mut Slots) -> usize {
+        self.threads_wanted.insert(id, wanted);
+        self.set_threads(id, self.states.threads_of(id).min(wanted));
+        self.widen_running_steps(slots);
+        self.states.threads_of(id)
+    }
+
+    /// Gives free cores to the running steps that want them, unless a queued step is more urgent.
+    fn widen_running_steps(&mut self, slots: &mut Slots) {
+        let priority = |id| self.workload.priority(id);
+        let queued = self.states.first_queued().map(|(id, _)| priority(id));
+        let mut running = self.states.running().to_vec();
+        running.retain(|step| !step.alone && Some(priority(step.id)) >= queued);
+        running.sort_by_key(|step| std::cmp::Reverse(priority(step.id)));
+
+        for step in running {
+            let wanted = self.threads_wanted.get(&step.id).copied().unwrap_or(0);
+            let more = (wanted.saturating_sub(step.threads))
+                .min(self.workload.threads_that_fit(step.id, &self.states));
+            if more > 0 {
+                let busy = self.states.busy_threads();
+                let granted = slots.hold(busy + more).saturating_sub(busy);
+                self.set_threads(step.id, step.threads + granted);
+            }
+        }
+    }
+
+    fn set_threads(&mut self, id: StepId, threads: usize) {
+        if let StepState::Running { claim, .. } = self.states.get(id) {
+            self.states.set(id, StepState::Running { claim, threads });
+            self.reports[id].threads = self.reports[id].threads.max(threads);
+        }
+    }
+
     fn on_run_ended(&mut self, id: StepId, result: RunResult) {
         let StepState::Running { claim, .. } = self.states.get(id) else {
             unreachable!("only a running step can end");
         };
+        self.threads_wanted.remove(&id);
         let report = &mut self.reports[id];
+        let phases = result.phases.iter();
+        report.phases = phases.map(|it| PhaseReport::new(it, self.began)).collect();
         report.printed = result.printed;
         report.remark = result.remark;
         report.cost = result.cost;

@@ -166,6 +166,14 @@ impl StepStates {
         &self.running
     }
 
+    /// The threads of a running step. Any other has none.
+    pub fn threads_of(&self, id: StepId) -> usize {
+        match self.states[id] {
+            StepState::Running { threads, .. } => threads,
+            _ => 0,
+        }
+    }
+
     pub fn busy_threads(&self) -> usize {
         self.running.iter().map(|step| step.threads).sum()
     }

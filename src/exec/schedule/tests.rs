@@ -28,7 +28,7 @@ impl Runner for FakeRunner {
         }
     }
 
-    fn run(&self, node: &StepNode, _threads: usize) -> RunResult {
+    fn run(&self, node: &StepNode, _grant: &Grant) -> RunResult {
         let name = &node.step.description;
         assert_ne!(name, "panics");
         let mut attempts = self.attempts.lock().unwrap();

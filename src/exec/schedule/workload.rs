@@ -68,21 +68,22 @@ impl<'a> Workload<'a> {
         let all_work = self.seconds_of_work.max(cost.seconds).max(1e-3);
         let share_of_work = (cost.seconds * self.limits.jobs as f64 / all_work).round() as usize;
         let share_of_free = free_cores / states.queued_count();
-        let most_useful = self.graph.nodes[id].step.most_threads();
-        let wanted = share_of_work.max(share_of_free).clamp(1, most_useful);
-
-        wanted
-            .min(free_cores)
-            .min(self.threads_that_fit_memory(cost, running))
-            .max(at_least)
+        let step = self.graph.nodes[id].step;
+        let wanted = match step.usable_phases() {
+            // It gives back each thread that it cannot use.
+            Some(phases) => phases.most_at_once,
+            None => (share_of_work.max(share_of_free)).clamp(1, step.most_threads()),
+        };
+        wanted.min(self.threads_that_fit(id, states)).max(at_least)
     }
 
-    fn threads_that_fit_memory(&self, cost: Cost, running: &[RunningStep]) -> usize {
-        let reserved = running
-            .iter()
-            .map(|step| self.costs[step.id].bytes * step.threads as u64);
+    /// How many more threads of this step the free cores and memory allow.
+    pub fn threads_that_fit(&self, id: StepId, states: &StepStates) -> usize {
+        let reserved =
+            (states.running().iter()).map(|step| self.costs[step.id].bytes * step.threads as u64);
         let free = self.limits.memory.saturating_sub(reserved.sum());
-        usize::try_from(free / cost.bytes.max(1)).unwrap_or(usize::MAX)
+        let in_memory = usize::try_from(free / self.costs[id].bytes.max(1)).unwrap_or(usize::MAX);
+        in_memory.min(self.limits.jobs.saturating_sub(states.busy_threads()))
     }
 
     /// How far the run is. `elapsed` gives the seconds for which a step has been running.

@@ -12,6 +12,7 @@ use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, surv
 use super::scanner::NvccScanner;
 use crate::detect::{Compiler, CompilerFamily, Standard};
 use crate::manifest::SourceFile;
+use crate::phases::nvcc::{DepfileOptions, NvccCompile};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
 use crate::plan::compile::KEEP_HEADER_PATHS;
@@ -19,13 +20,23 @@ use crate::plan::env_flags::EnvFlags;
 use crate::plan::launcher::Launcher;
 use crate::plan::prefix_maps::MapsFor;
 use crate::plan::safe_flags::NVCC_PROFILE_VARIABLES;
-use crate::plan::{Cost, Planner, Step, Threads, unique, unknown_flags, with_suffix};
+use crate::plan::{Cost, Phases, Planner, Step, Threads, unique, unknown_flags, with_suffix};
 
 // The spellings of options that change what the plan adds, if the user gives them.
 const OPTIMIZE: &[&str] = &["-O", "--optimize"];
 const THREADS: &[&str] = &["-t", "--threads"];
 const DEVICE_DEBUG: &[&str] = &["-G", "--device-debug"];
 const LINE_INFO: &[&str] = &["-lineinfo", "--generate-line-info"];
+
+/// What every command without a launcher says of its temporary files and its depfile.
+const IN_PHASES: NvccCompile = NvccCompile {
+    has_temporaries_beside_object: true,
+    depfile: DepfileOptions {
+        target: None,
+        omits_system_headers: false,
+        has_phony_targets: false,
+    },
+};
 
 /// Adds the step that compiles `source`, and returns the object.
 pub fn add_step(
@@ -166,6 +177,10 @@ impl CudaCompile<'_> {
             is_also_observed: self.has_unknown_flags(),
             scanner: Some(&NvccScanner),
             threads: self.threads(),
+            phases: Some(Phases {
+                command: &IN_PHASES,
+                most_at_once: self.gencodes.len() + 1,
+            }),
             cost: self.cost(),
             ..builder.finish()
         })
@@ -309,7 +324,7 @@ impl CudaCompile<'_> {
             1
         };
         let arch_count = self.gencodes.len() as u64;
-        let seconds = 2 + 2 * arch_count * weight;
+        let seconds = (3 + 2 * arch_count) * weight;
         Cost::guess(seconds as f64, 1500 * weight)
     }
 }
