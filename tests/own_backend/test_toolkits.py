@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import wheels
+from support import backends, wheels
 from support.backends import FILES, compiles, setuptools_files
 from support.projects import edit
 
@@ -53,6 +53,15 @@ def test_a_grid_of_toolkits(xbuild, make_project, answer, tmp_path, cuda12, cuda
     for more, outcomes in [([], {"cached"}), (["--no-cache"], {"cached", "uncached"})]:
         assert xbuild.wheel(clone, *flags[2:], *more).read_bytes() == built[2].read_bytes()
         assert {outcome for _, outcome in compiles(xbuild.compile_log)} <= outcomes
+
+
+def test_pythons_share_a_kernel_that_reaches_the_toolkit_from_a_system_header(xbuild, make_project, cuda13):
+    # So does CUB. gcc would report the toolkit's header by another path than that of the variant's link to it.
+    files = {"src/kernel.cu": f'    #include "system.h"{KERNEL}'}
+    files["src/system.h"] = "#pragma GCC system_header\n#include <cuda_fp16.h>\n"
+    pythons = [f"--python={backends.python()}", f"--python={backends.python('3.13')}"]
+    xbuild("wheel", make_project(by_hand() | files), *pythons, f"--cuda={cuda13}", "--cuda-archs=8.0")
+    assert [outcome for source, outcome in compiles(xbuild.compile_log) if source == "kernel.cu"] == ["cached", "ran"]
 
 
 @pytest.mark.parametrize("backend", ["scikit-build-core", "meson-python"])

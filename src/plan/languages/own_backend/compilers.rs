@@ -9,6 +9,7 @@ use super::job::WrappedCompiler;
 use crate::detect::{
     Compiler, CompilerFamily, CompilerKind, file_name, is_foreign, is_not_found, stable_abi_macro,
 };
+use crate::plan::compile::KEEP_HEADER_PATHS;
 use crate::plan::{Planner, platform};
 
 /// The tools that build systems look for beside the compiler, with the same prefix.
@@ -77,7 +78,7 @@ impl Planner<'_> {
             ]
             .concat(),
             link_flags: self.backend_link_flags(compiler),
-            compile_flags: self.backend_debug_flags(),
+            compile_flags: self.backend_compile_flags(compiler),
             maps_file_names: compiler.maps_file_names,
         }
     }
@@ -95,12 +96,18 @@ impl Planner<'_> {
         Vec::from_iter(oldest.map(stable_abi_macro))
     }
 
-    pub(super) fn backend_debug_flags(&self) -> Vec<String> {
-        if self.inputs.debug {
+    pub(super) fn backend_compile_flags(&self, compiler: &Compiler) -> Vec<String> {
+        let mut flags = if self.inputs.debug {
             ["-g", "-O0", "-UNDEBUG"].map(String::from).into()
         } else {
             self.debug_info_compile_flags()
+        };
+        // Each variant has its own links to the toolkit's headers. If gcc resolved one, `xbuild cc`
+        // could not tell how the header was found, and would not share the object.
+        if compiler.family == CompilerFamily::Gcc {
+            flags.push(KEEP_HEADER_PATHS.to_owned());
         }
+        flags
     }
 
     fn add_cxx_runtime(&mut self, draft: &mut JobDraft, compiler: &Compiler) {

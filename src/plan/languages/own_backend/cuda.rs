@@ -70,7 +70,7 @@ impl Planner<'_> {
                 ]
                 .concat(),
                 link_flags: for_host(&self.backend_link_flags(&host)),
-                compile_flags: for_host(&self.backend_debug_flags()),
+                compile_flags: for_host(&self.backend_compile_flags(&host)),
                 maps_file_names: host.maps_file_names,
             },
             host_compiler: host.tool.path.clone(),
