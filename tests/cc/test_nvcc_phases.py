@@ -27,19 +27,20 @@ def heavy(*values):
     return pytest.param(*values, marks=pytest.mark.heavy)
 
 
-FLAGS = [
-    TWO_ARCHS,
-    "-arch=sm_80 -rdc=true",
-    "-arch=sm_80 -lineinfo",
-    "-arch=sm_80 -G -g",
-    "-arch=sm_80 -dlto -rdc=true",
-    "-arch=compute_80 -Xptxas -v -Xfatbin -compress-all --use_fast_math -t2",
-]
+# Each with the phases that are never restored. Line tables hold the source's time, and debug information its lines.
+FLAGS = {
+    TWO_ARCHS: ALWAYS,
+    "-arch=sm_80 -rdc=true": ALWAYS,
+    "-arch=sm_80 -lineinfo": ALWAYS | {"ptxas sm_80"},
+    "-arch=sm_80 -G -g": {"ptxas sm_80", "fatbinary", "host code"},
+    "-arch=sm_80 -dlto -rdc=true": ALWAYS,
+    "-arch=sm_80 -Xfatbin -compress-all --use_fast_math --threads 2": ALWAYS,
+}
 
 
 @pytest.mark.parametrize(
     ("toolkit", "flags"),
-    [("cuda13", it) for it in FLAGS] + [("cuda12", FLAGS[0])] + [heavy("cuda12", it) for it in FLAGS[1:]],
+    [("cuda13", it) for it in FLAGS] + [heavy("cuda12", it) for it in FLAGS],
 )
 def test_the_object_is_nvccs_own(cc, make_project, request, toolkit, flags):
     project = make_project({"k.cu": EVERY_KIND})
@@ -51,7 +52,7 @@ def test_the_object_is_nvccs_own(cc, make_project, request, toolkit, flags):
     # No phase sees a comment, so now they are all restored.
     edit(project / "k.cu", "int launches;", "int launches; // How many.")
     assert cc.checked(nvcc, project, TWO_JOBS) == "ran", cc.reason
-    assert phases(cc.entry, "ran") == ({"fatbinary", "host code"} if "-g " in f"{flags} " else ALWAYS)
+    assert phases(cc.entry, "ran") == FLAGS[flags]
 
 
 @pytest.mark.parametrize("toolkit", [heavy("cuda13"), heavy("cuda12")])
@@ -151,8 +152,8 @@ def test_the_depfile_is_nvccs_own(cc, make_project, cuda13):
         "sys/system.h": "",
     }
     project = make_project(files | dict.fromkeys(["the device.h", "hôte#.h", "below.h"], ""))
-    for flags in ["-MD -MT 'the target'", "-MMD -MP -MF other.d"]:
-        cc.checked(command(cuda13, f"-arch=compute_80 -isystem sys").replace("-MD", flags), project)
+    for flags in ["-MD -MT 'the target'", "-MMD -MP -MF other.d", "-MD --threads 2"]:
+        cc.checked(command(cuda13, "-arch=compute_80 -isystem sys").replace("-MD", flags), project)
         assert cc.entry["phases"]
 
 

@@ -51,6 +51,8 @@ impl DryRunLog {
         lines
             .filter_map(shlex::split)
             .filter(|words| words.windows(2).any(|pair| pair == ["-E", "-x"]))
+            // Under `--threads`, each command ends in redirections.
+            .map(|words| words.into_iter().take_while(|word| word != ">").collect())
             .collect()
     }
 

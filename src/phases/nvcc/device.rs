@@ -68,18 +68,27 @@ impl<'a> CachedPhase<'a> {
             };
             words.push((is_quoted || !self.compile.temporaries.has(word)).then_some(word));
         }
-        // Line tables name files by their absolute paths, which are in the PTX from then on.
+        // The front ends make the paths of sources absolute.
         let cwd = (self.phase.program() != "ptxas").then_some(self.compile.context.cwd);
         let input = Digest::of(self.compile.read(&self.input)?);
         Ok(self.compile.key(&(self.phase.program(), words, cwd, input)))
     }
 
     pub fn restore_or_run(&self) -> Result<Done> {
+        if self.records_file_times()? {
+            return self.compile.run(&self.phase).map(Done::ran);
+        }
         let key = self.key()?;
         match PhaseResult::load(self.compile.context.cache, key) {
             Some(result) => self.restore(result),
             None => self.run_and_store(&self.phase, key),
         }
+    }
+
+    /// ptxas puts the time and size of each file that the PTX names in its line tables.
+    fn records_file_times(&self) -> Result<bool> {
+        let names_files = |ptx: Vec<u8>| memchr::memmem::find(&ptx, b"\t.file\t").is_some();
+        Ok(self.phase.program() == "ptxas" && names_files(self.compile.read(&self.input)?))
     }
 
     fn restore(&self, result: PhaseResult) -> Result<Done> {

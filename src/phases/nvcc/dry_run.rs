@@ -48,6 +48,7 @@ impl Phase {
     pub fn input(&self) -> Result<&str> {
         match &self.argv[..] {
             [.., input, option, _] if option == "-o" => Ok(input),
+            [.., input, option, _, lto, _] if option == "-o" && lto == "-olto" => Ok(input),
             _ => bail!("the command for {} has an unknown form", self.program()),
         }
     }
@@ -122,8 +123,11 @@ impl DryRun {
 
     fn phase_of(&self, line: &str) -> Result<Phase> {
         let mut argv = Vec::new();
-        let mut rest = line;
-        if let Some(arguments) = line.strip_prefix("\"$CICC_PATH/cicc\" ") {
+        // Under `--threads`, nvcc collects what each command prints in files.
+        let redirected = line.rsplit_once(" > ");
+        let redirected = redirected.filter(|(_, files)| files.trim_end().ends_with("_stderr"));
+        let mut rest = redirected.map_or(line, |(command, _)| command);
+        if let Some(arguments) = rest.strip_prefix("\"$CICC_PATH/cicc\" ") {
             let dir = self.variables.iter().rfind(|(name, _)| name == "CICC_PATH");
             argv.push(format!("{}/cicc", dir.context("CICC_PATH is not set")?.1));
             rest = arguments;
@@ -212,7 +216,7 @@ mod tests {
 #$ g++ -D__CUDA_ARCH_LIST__=800 -E -D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0 "k.cu" -o "k.ii"
 #$ -- Filter Dependencies -- > k.d
 #$ cudafe++ --gnu_version=120200 --gen_module_id_file "k.ii"
-#$ "$CICC_PATH/cicc" "k.ii" -o "k.ptx"
+#$ "$CICC_PATH/cicc" "k.ii" -o "k.ptx" > /tmp/1_stdout 2>/tmp/1_stderr
 #$ fatbinary --create="k.fatbin"
 #$ g++ -D__CUDA_ARCH_LIST__=800 -c -DA=\$b\ c "k.cpp" -o "k.o"
 #$ rm k.ii
