@@ -77,6 +77,7 @@ mod graph;
 mod history;
 mod limits;
 mod outputs;
+mod part;
 mod process;
 mod report;
 mod result_cache;
@@ -91,6 +92,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
+pub use deps::LastReads;
 pub use deps::{
     CopiedFiles, DepsTracker, DirListings, Listing, NameSet, Observation, Observer, locate,
     prerequisites,
@@ -98,6 +100,7 @@ pub use deps::{
 pub use dry_run::preview;
 pub use limits::{Limits, memory_budget};
 pub use outputs::remove;
+pub use part::part_of;
 pub use process::{CommandOutput, ProcessGroup, StdoutUse, wait_and_measure};
 pub use report::{BuildReport, Outcome, RunProgress, StepListener, StepReport};
 pub use schedule::AfterFailure;

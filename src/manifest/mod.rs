@@ -62,6 +62,7 @@ pub use self::resolve::ReleaseSettings;
 pub use self::schema::json_schema;
 
 pub use self::settings::*;
+pub use self::suggest::suggestion;
 use self::tables::NAMED_TABLE_KEYS;
 use crate::spec::name::Name;
 use crate::sys::env::Env;

@@ -181,6 +181,14 @@ impl ObservedPaths {
             .filter_map(|(path, _)| roots.resolve(path))
     }
 
+    /// The directories whose entries count.
+    pub fn dirs_listed(&self) -> impl Iterator<Item = &str> {
+        let paths = self.paths.iter();
+        paths
+            .filter(|(_, it)| matches!(it.entry, ExpectedEntry::Dir { listing: Some(_) }))
+            .map(|(path, _)| path.as_str())
+    }
+
     /// The files whose content counts.
     pub fn files_read(&self) -> impl Iterator<Item = &str> {
         let is_read = |it: &&(_, Expected)| {

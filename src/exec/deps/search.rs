@@ -93,6 +93,10 @@ impl NameSet {
         Self(groups.into_iter().collect())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|it| &it.1).map(String::as_str)
+    }
+
     /// How many different first components the names have.
     pub fn group_count(&self) -> usize {
         self.0.len()
