@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::toolchain_flags::ToolchainFlags;
 use crate::detect::CudaRequest;
 use crate::manifest::{FeatureFlags, LabelChoice, VersionFlags};
+use crate::pipeline::watch::InputLog;
 use crate::pipeline::{Context, Progress, Request, Timings};
 use crate::plan::DebugInfo;
 use crate::sys::cache::Cache;
@@ -123,12 +124,13 @@ impl BuildFlags {
             toolbox,
             progress,
             timings,
+            inputs: InputLog::default(),
         })
     }
 
     /// Checks the flags, and turns them into a request with absolute paths.
     pub fn request(&self, env: &Env) -> Result<Request> {
-        self.refuse_toolkit_as_project(env)?;
+        self.refuse_toolkit_as(&self.dir, "the project's directory", env)?;
         Ok(Request {
             project: env.absolute(&self.dir),
             build_dir: self.build_dir.as_ref().map(|dir| env.absolute(dir)),
@@ -161,13 +163,13 @@ impl BuildFlags {
         }
     }
 
-    /// Refuses `--cuda 12.9`, which parses as a bare `--cuda` and a project named `12.9`.
-    fn refuse_toolkit_as_project(&self, env: &Env) -> Result<()> {
-        let word = self.dir.to_string_lossy();
+    /// Refuses `--cuda 12.9`, which parses as a bare `--cuda` and an `argument` in some other `role`.
+    pub fn refuse_toolkit_as(&self, argument: &Path, role: &str, env: &Env) -> Result<()> {
+        let word = argument.to_string_lossy();
         let has_bare_cuda_flag = self.toolchain.axes().cuda.contains(&CudaRequest::Any);
-        if has_bare_cuda_flag && names_toolkit(&word, &env.absolute(&self.dir)) {
+        if has_bare_cuda_flag && names_toolkit(&word, &env.absolute(argument)) {
             return Err(usage(
-                format!("`{word}` would be taken for the project's directory"),
+                format!("`{word}` would be taken for {role}"),
                 format!("write --cuda={word}: the `=` is required"),
             ));
         }

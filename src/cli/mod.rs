@@ -4,7 +4,7 @@
 //! command's file holds its `Args`, whose doc comments are the text of `--help`. `build_flags` and
 //! `toolchain_flags` hold the flags that several commands share. `configure`, `build` and `wheel`
 //! differ only in how far they go, so they all hand over to `stages`, and `failures` reports the
-//! variants that did not get there.
+//! variants that did not get there. `watch` repeats the stages of `build`.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -39,6 +39,7 @@ mod schema;
 mod sdist;
 mod stages;
 mod toolchain_flags;
+mod watch;
 mod wheel;
 
 /// The exit status when the command line or the manifest is wrong. clap uses the same.

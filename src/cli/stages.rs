@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::build_flags::BuildFlags;
 use super::failures;
 use crate::exec::{Jobserver, Limits, Outcome, Slots, make_wants_a_dry_run};
-use crate::pipeline::{Grid, Packed, Request, Timings, Variant};
+use crate::pipeline::{Context, Grid, Packed, Request, Timings, Variant};
 use crate::sys::env::Env;
 use crate::sys::process::shell_line;
 use crate::ui::{self, BuildProgress, Ui, Verbosity};
@@ -22,6 +22,7 @@ pub enum Goal {
 }
 
 /// One use of `configure`, `build` or `wheel`.
+#[derive(Clone)]
 pub struct Stages<'a> {
     pub goal: Goal,
     pub flags: &'a BuildFlags,
@@ -51,19 +52,33 @@ impl Stages<'_> {
         let mut slots = self.job_slots(jobserver, env, ui)?;
         let progress = BuildProgress::new(ui, self.explain);
         let context = self.flags.context(env, ui, &progress, timings)?;
+        self.run_in(&context, &progress, &mut slots, ui, finish)
+    }
 
-        self.request.from_scratch = self.runs_steps() && self.flags.no_cache;
+    /// Like `run_and_then`, for a caller that has set up the services.
+    pub fn run_in(
+        &mut self,
+        context: &Context,
+        progress: &BuildProgress,
+        slots: &mut Slots,
+        ui: &Ui,
+        finish: impl FnOnce(&[Packed], bool) -> Result<Map<String, Value>>,
+    ) -> Result<()> {
+        // Emptying the build directory would take from the steps that are not named.
+        self.request.from_scratch =
+            self.runs_steps() && self.flags.no_cache && self.request.names.is_empty();
         if self.goal != Goal::Wheel {
-            self.request.resume_editable(&context)?;
+            self.request.resume_editable(context)?;
         }
-        let mut grid = Grid::configure(&context, &self.request)?;
+        let mut grid = Grid::configure(context, &self.request)?;
+        grid.select()?;
         // Both are taken now, because a variant that fails later leaves `grid.variants`.
         let variant_count = grid.variants.len() + grid.failures.len();
         let summaries = summaries_as_json(&grid.variants);
         self.print_variants(&grid.variants, ui);
         progress.set_variant_count(variant_count);
 
-        let wheels = self.run_after_configure(&mut grid, &mut slots, &progress, ui)?;
+        let wheels = self.run_after_configure(&mut grid, slots, progress, ui)?;
 
         if self.flags.timings {
             print_timings(&grid, ui)?;
@@ -97,7 +112,7 @@ impl Stages<'_> {
         matches!(self.goal, Goal::Build | Goal::Wheel) && !self.request.metadata_only
     }
 
-    fn job_slots(&self, jobserver: Jobserver, env: &Env, ui: &Ui) -> Result<Slots> {
+    pub fn job_slots(&self, jobserver: Jobserver, env: &Env, ui: &Ui) -> Result<Slots> {
         if self.runs_steps() && matches!(jobserver, Jobserver::Unreachable) {
             ui.warn(
                 "make keeps its jobserver from this command, so it runs one job at a time; \

@@ -46,6 +46,9 @@ pub struct WheelFlags {
     /// Write the wheels without checking that their binaries will load
     #[arg(long)]
     no_check: bool,
+    /// After a step fails, still run all that do not need it
+    #[arg(short, long)]
+    keep_going: bool,
     /// Say why each step runs again
     #[arg(long)]
     pub explain: bool,
@@ -59,6 +62,7 @@ impl WheelFlags {
             out: self.out.as_ref().map(|dir| env.absolute(dir)),
             repair: self.repair,
             test: self.test,
+            keep_going: self.keep_going,
             load_check: if self.no_check {
                 LoadCheck::Skip
             } else {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Failure, Grid, Variant};
 use crate::check;
 use crate::detect::is_foreign;
-use crate::exec::{self, Outcome, Slots, StepReport};
+use crate::exec::{self, AfterFailure, Outcome, Slots, StepReport};
 use crate::plan::Graph;
 use crate::sys::error::{Problem, failure};
 
@@ -22,7 +22,7 @@ const MISSING_LIBRARY_SIGNS: [&str; 6] = [
 impl Grid<'_> {
     /// Fills `report` with what `build` would do.
     pub fn preview(&mut self) -> Result<()> {
-        self.report = self.with_session(exec::preview)?;
+        self.report = self.with_session(|session| exec::preview(&self.graphs_to_run(), session))?;
         Ok(())
     }
 
@@ -30,8 +30,10 @@ impl Grid<'_> {
     pub fn build(&mut self, slots: &mut Slots) -> Result<()> {
         let context = self.context;
         self.report = context.timings.stage("build", || {
-            self.with_session(|graphs, session| exec::run(graphs, session, slots, context.progress))
+            let graphs = self.graphs_to_run();
+            self.with_session(|session| exec::run(&graphs, session, slots, context.progress))
         })?;
+        self.note_inputs();
         if self.report.count(Outcome::Failed) > 0 {
             // The variant whose directory holds them may be about to leave the grid.
             self.save_fingerprints()?;
@@ -47,10 +49,10 @@ impl Grid<'_> {
                 .filter_map(|step| take_error(step, &variant))
                 .collect();
             if errors.is_empty() {
-                errors
-                    .extend(check::linked_binaries(&variant.plan.artifacts, &variant.target).err());
+                let artifacts = self.artifacts_to_build(&variant);
+                errors.extend(check::linked_binaries(&artifacts, &variant.target).err());
             }
-            if errors.is_empty() {
+            if errors.is_empty() && !self.parts.contains_key(&variant.name) {
                 errors.extend(variant.read_backend_report().err());
             }
             if errors.is_empty() {
@@ -64,6 +66,17 @@ impl Grid<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether `variant` is wholly built, counting the steps that a partial build has left out.
+    pub(super) fn is_up_to_date(&self, variant: &Variant) -> bool {
+        if !self.parts.contains_key(&variant.name) {
+            return true;
+        }
+        // An error among the steps that were left out is for the build that runs them to report.
+        let whole = self.with_session(|session| exec::preview(&[&variant.plan.graph], session));
+        whole.is_ok_and(|report| report.count(Outcome::Pending) == 0)
+            && check::linked_binaries(&variant.plan.artifacts, &variant.target).is_ok()
     }
 
     /// Saves what makes the next run quick, and warns if the cache could not be written.
@@ -80,23 +93,29 @@ impl Grid<'_> {
 
     fn save_fingerprints(&self) -> Result<()> {
         if let Some(variant) = self.variants.first() {
-            self.context
-                .fingerprints
-                .save(&variant.dir.fingerprints_file())?;
+            // Only the digests that were used are saved, which would drop those of the other steps.
+            let file = variant.dir.fingerprints_file();
+            if !self.is_partial() || !file.exists() {
+                self.context.fingerprints.save(&file)?;
+            }
         }
         Ok(())
     }
 
-    fn with_session<T>(&self, work: impl FnOnce(&[&Graph], exec::Session) -> T) -> T {
+    fn graphs_to_run(&self) -> Vec<&Graph> {
+        let variants = self.variants.iter();
+        variants.map(|variant| self.graph_to_run(variant)).collect()
+    }
+
+    fn with_session<T>(&self, work: impl FnOnce(exec::Session) -> T) -> T {
         let context = self.context;
-        let graphs: Vec<_> = self
-            .variants
-            .iter()
-            .map(|variant| &variant.plan.graph)
-            .collect();
         let locks: Vec<_> = self.variants.iter().map(|variant| &variant.dir).collect();
         let session = exec::Session {
-            after_failure: exec::AfterFailure::StopWheel,
+            after_failure: if self.request.keep_going {
+                AfterFailure::KeepGoing
+            } else {
+                AfterFailure::StopWheel
+            },
             project: self
                 .variants
                 .first()
@@ -108,7 +127,7 @@ impl Grid<'_> {
             color: context.progress.wants_color(),
             began: context.timings.began_at(),
         };
-        work(&graphs, session)
+        work(session)
     }
 }
 

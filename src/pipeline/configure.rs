@@ -29,6 +29,7 @@ impl<'a> Grid<'a> {
             let manifest = read_manifest(&request.project)?;
             check_config_settings(&manifest, &request.config_settings)?;
             let mut grid = Self::empty(context, request, manifest.root())?;
+            grid.note_directories();
 
             // A warning of detection often explains the error that follows it.
             let planned = grid.plan_variants(&manifest);
@@ -96,6 +97,7 @@ impl<'a> Grid<'a> {
             variants: Vec::new(),
             failures: Vec::new(),
             report: BuildReport::default(),
+            parts: Default::default(),
         })
     }
 

@@ -28,7 +28,8 @@ impl Grid<'_> {
     /// Chooses and plans the target of every cell. One that fails is added to `failures`.
     pub(super) fn plan_variants(&mut self, manifest: &Manifest) -> Result<Vec<PlannedVariant>> {
         let axes = &self.request.axes;
-        let files = DiskFiles::new(&self.source, self.context.env, self.own_dirs());
+        let files = DiskFiles::new(&self.source, self.context.env, self.own_dirs())
+            .noting_reads_in(&self.context.inputs);
         let mut variants = Vec::new();
         let mut last_left_out = None;
         for cell in axes.cells(&self.context.toolbox)? {

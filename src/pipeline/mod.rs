@@ -6,7 +6,8 @@
 //! others going. Packing gathers `members`, has them checked against the target, lets `portable`
 //! repair or relocate them, and ends with `load_check`. Under `--test`, `wheel_test` follows.
 //! For a `project` that its `own_backend` builds, the members are those of that backend's wheel.
-//! `torch` has what is particular to that framework.
+//! `selection` narrows a build to the targets or files that are named, and `watch` tells when to
+//! build again. `torch` has what is particular to that framework.
 //! `editable`, `release`, `sdist` and `detect_report` serve the commands of those names.
 
 mod axes;
@@ -29,12 +30,15 @@ mod project;
 pub mod project_files;
 pub mod release;
 mod sdist;
+mod selection;
 mod timings;
 mod torch;
 mod variant;
 mod variant_tools;
+pub mod watch;
 mod wheel_test;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -42,16 +46,18 @@ pub use axes::Axes;
 pub use load_check::LoadCheck;
 pub use pack::Packed;
 pub use prebuilt::{published_sdist, write_with_version};
+pub use project::is_project;
 pub use sdist::{SdistRequest, make_sdist};
 pub use timings::Timings;
 pub use torch::missing_requirements;
 pub use variant::{Summary, Variant};
 
+use self::watch::InputLog;
 use crate::check::load::Finding;
 use crate::exec::{BuildReport, StepListener};
 use crate::fetch::Toolbox;
 use crate::manifest::{FeatureFlags, VersionFlags};
-use crate::plan::DebugInfo;
+use crate::plan::{DebugInfo, Graph};
 use crate::repair::RepairReport;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -83,6 +89,10 @@ pub struct Request {
     pub load_check: LoadCheck,
     /// Take nothing from an earlier build in the same directory.
     pub from_scratch: bool,
+    /// The targets and files to build, as the user wrote them. None stands for all.
+    pub names: Vec<PathBuf>,
+    /// After a step has failed, still run those that do not need it.
+    pub keep_going: bool,
 }
 
 /// Receives the progress of all stages, as `StepListener` does that of steps.
@@ -103,6 +113,8 @@ pub struct Context<'a> {
     pub toolbox: Toolbox<'a>,
     pub progress: &'a dyn Progress,
     pub timings: Timings,
+    /// Where the stages note what the build depends on, under `--watch`.
+    pub inputs: InputLog,
 }
 
 /// An error that ended one variant.
@@ -122,6 +134,8 @@ pub struct Grid<'a> {
     pub variants: Vec<Variant>,
     pub failures: Vec<Failure>,
     pub report: BuildReport,
+    /// By the variant's name, the steps to run if those are not all.
+    parts: HashMap<String, Graph>,
 }
 
 impl Grid<'_> {

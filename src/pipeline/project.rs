@@ -10,8 +10,8 @@ use crate::manifest::{BuildFiles, Manifest};
 use crate::sys::error::usage;
 use crate::sys::text::read_text;
 
-const MANIFEST_FILE: &str = "pyproject.toml";
-const SETUP_SCRIPT: &str = "setup.py";
+pub(super) const MANIFEST_FILE: &str = "pyproject.toml";
+pub(super) const SETUP_SCRIPT: &str = "setup.py";
 
 pub fn is_project(dir: &Path) -> bool {
     [MANIFEST_FILE, SETUP_SCRIPT]

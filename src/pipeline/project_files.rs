@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
+use super::watch::InputLog;
 use crate::manifest::{FileKind, GitDescription, GitTags, ProjectFiles};
 use crate::sys::env::Env;
 use crate::sys::git::History;
@@ -21,6 +22,7 @@ pub struct DiskFiles {
     hash: OnceLock<Option<String>>,
     tags: OnceLock<Option<GitTags>>,
     descriptions: Memo<Vec<String>, Arc<OnceLock<GitDescription>>>,
+    log: InputLog,
 }
 
 impl DiskFiles {
@@ -36,10 +38,17 @@ impl DiskFiles {
             hash: OnceLock::new(),
             tags: OnceLock::new(),
             descriptions: Memo::default(),
+            log: InputLog::default(),
         }
     }
 
+    pub(super) fn noting_reads_in(mut self, log: &InputLog) -> Self {
+        self.log = log.clone();
+        self
+    }
+
     fn history(&self) -> Result<Option<History<'_>>> {
+        self.log.used_git(&self.root, &self.env);
         History::of(&self.root, &self.env)
     }
 }
@@ -93,14 +102,17 @@ impl Pruner {
 
 impl ProjectFiles for DiskFiles {
     fn read_text(&self, path: &Path) -> Result<String> {
+        self.log.read(path);
         read_text(path)
     }
 
     fn read_bytes(&self, path: &Path) -> Result<Vec<u8>> {
+        self.log.read(path);
         Ok(fs_err::read(path)?)
     }
 
     fn kind(&self, path: &Path) -> Option<FileKind> {
+        self.log.looked_for(path);
         if path.metadata().ok()?.is_dir() {
             Some(FileKind::Directory)
         } else {
@@ -109,6 +121,7 @@ impl ProjectFiles for DiskFiles {
     }
 
     fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>> {
+        self.log.looked_for(base);
         if !base.is_dir() || self.skipped.iter().any(|dir| base.starts_with(dir)) {
             return Ok(Vec::new());
         }
@@ -123,7 +136,12 @@ impl ProjectFiles for DiskFiles {
         let mut found = Vec::new();
         for entry in entries {
             let path = match entry {
-                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) if entry.file_type().is_dir() => {
+                    if entry.depth() < pruner.max_depth {
+                        self.log.globbed(entry.path(), base, pattern);
+                    }
+                    continue;
+                }
                 Ok(entry) => entry.into_path(),
                 // What a link to an ancestor leads to is being listed already.
                 Err(error) if error.loop_ancestor().is_some() => continue,

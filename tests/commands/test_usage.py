@@ -14,13 +14,14 @@ STAGES = """
     --no-local-version --build-number --debug --debug-info -j --jobs --build-dir --launcher --no-cache --timings
     -C --config-setting --torch
 """
+WHEELS = f"{STAGES} -o --out --repair --test --no-check --explain -k --keep-going"
 # Scripts are written against these, so none may come or go by accident.
 FLAGS = {
     "detect": STAGES,
     "configure": STAGES,
-    "build": f"{STAGES} --dry-run --explain",
-    "wheel": f"{STAGES} -o --out --repair --test --no-check --explain",
-    "release": f"{STAGES} -o --out --repair --test --no-check --explain --list --only --site --variants",
+    "build": f"{STAGES} --dry-run --explain -k --keep-going --watch",
+    "wheel": WHEELS,
+    "release": f"{WHEELS} --list --only --site --variants",
     "repair": """
         -w --wheel-dir --plat --only-plat --no-update-tags --exclude --include --only --nvidia --cuda-major --lib-dir
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level

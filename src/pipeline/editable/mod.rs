@@ -4,8 +4,9 @@
 //! The wheel holds an import hook in place of the packages. The hook leads to the sources, and to a
 //! *tree* in the build directory that holds what was built. Beside the tree lies a `record` of the
 //! variant that was installed, so that a plain `xbuild build` builds the same one again and
-//! refreshes the tree.
+//! refreshes the tree. `python` finds the environment that has the install, for `--watch`.
 
+mod python;
 mod record;
 
 use std::path::{Path, PathBuf};
@@ -26,10 +27,7 @@ impl Request {
     /// If the Python of this request has an editable install of the project, turns the request into
     /// one for that install. Its variant is kept, except for what a flag or a variable sets now.
     pub fn resume_editable(&mut self, context: &Context) -> Result<()> {
-        let editable_dir = match &self.build_dir {
-            Some(build_dir) => build_dir.join(EDITABLE_DIR),
-            None => self.project.join(BUILD_DIR).join(EDITABLE_DIR),
-        };
+        let editable_dir = self.editable_dir();
         if !editable_dir.exists() {
             return Ok(());
         }
@@ -46,6 +44,13 @@ impl Request {
         self.editable = true;
         installed.apply_to(self, context.env);
         Ok(())
+    }
+
+    fn editable_dir(&self) -> PathBuf {
+        match &self.build_dir {
+            Some(build_dir) => build_dir.join(EDITABLE_DIR),
+            None => self.project.join(BUILD_DIR).join(EDITABLE_DIR),
+        }
     }
 
     /// The install that this request refreshes. There is none unless the request is for a single
@@ -73,7 +78,15 @@ impl Grid<'_> {
     pub fn refresh_editable(&self) -> Result<()> {
         if self.request.editable {
             for variant in &self.variants {
-                self.refresh_tree(variant)?;
+                // New binaries beside old ones that they depend on could crash, or answer wrongly.
+                if self.is_up_to_date(variant) {
+                    self.refresh_tree(variant)?;
+                } else {
+                    self.context.progress.note(
+                        "The editable install is left as it was: that takes the other steps too, \
+                         so build without names",
+                    );
+                }
             }
         }
         Ok(())

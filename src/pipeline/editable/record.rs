@@ -18,8 +18,8 @@ use crate::sys::{atomic, sealed};
 /// The feature that `--cuda` and `--cpu` set.
 const CUDA_FEATURE: &str = "cuda";
 
-/// What an editable install asked for. It names no Python and no tool, since those may have been in
-/// a temporary environment.
+/// What an editable install asked for. It names no tool, since those may have been in a temporary
+/// environment.
 #[derive(Serialize, Deserialize)]
 pub struct InstalledVariant {
     /// The CUDA toolkit, as `--cuda=` takes it.
@@ -32,6 +32,9 @@ pub struct InstalledVariant {
     #[serde(default)]
     debug_info: Option<DebugInfo>,
     label: LabelChoice,
+    /// The Python that built it. That may have been a temporary one, so it is only a place to look.
+    #[serde(default)]
+    pub python: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +65,7 @@ impl InstalledVariant {
             debug: variant.features.debug,
             debug_info: variant.debug_info,
             label: request.version.label.clone(),
+            python: Some(variant.python.interpreter.executable.clone()),
         }
     }
 

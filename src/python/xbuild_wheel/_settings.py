@@ -13,6 +13,7 @@ SWITCHES = [
     "debug",
     "explain",
     "fetch",
+    "keep-going",
     "no-cache",
     "no-check",
     "no-local-version",

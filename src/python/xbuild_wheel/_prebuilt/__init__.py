@@ -28,6 +28,7 @@ _HARMLESS_FLAGS = [
     "--explain",
     "--fetch",
     "--jobs",
+    "--keep-going",
     "--launcher",
     "--no-check",
     "--no-local-version",

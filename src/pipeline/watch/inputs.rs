@@ -1,0 +1,234 @@
+//! Gathers what one build depends on.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use crate::exec::{LastReads, Outcome, StepReport};
+use crate::pipeline::configure::{BUILD_DIR, OUT_DIR};
+use crate::pipeline::project::{MANIFEST_FILE, SETUP_SCRIPT};
+use crate::pipeline::{Grid, Request, Variant};
+use crate::plan::Graph;
+use crate::sys::env::Env;
+use crate::sys::glob::Glob;
+use crate::sys::process::stdout_of;
+
+/// What in git's own directory decides the commit and its tags.
+const GIT_STATE: [&str; 5] = ["HEAD", "packed-refs", "refs/heads", "refs/tags", "reftable"];
+
+/// What a build depends on, by the paths that it used.
+pub struct BuildInputs {
+    pub(super) began: SystemTime,
+    pub(super) project: PathBuf,
+    /// Only the build writes there, so nothing in it is watched.
+    pub(super) build_dir: PathBuf,
+    /// xbuild's other directories, in which only what the build has read is watched.
+    pub(super) own_dirs: Vec<PathBuf>,
+    /// The files whose content counts.
+    pub(super) read: BTreeSet<PathBuf>,
+    /// Other paths that were asked for, whether or not anything is there.
+    pub(super) looked_for: BTreeSet<PathBuf>,
+    /// The directories whose list of entries counts.
+    pub(super) listed: BTreeSet<PathBuf>,
+    pub(super) globbed: BTreeSet<GlobbedDir>,
+    /// The directories in which `names` were looked up.
+    pub(super) searched: BTreeSet<PathBuf>,
+    pub(super) names: BTreeSet<String>,
+    /// The directories below which any change counts.
+    pub(super) trees: BTreeSet<PathBuf>,
+    /// The files that steps are known to write outside the build directory.
+    pub(super) written: BTreeSet<PathBuf>,
+    /// A step could not be observed, so `written` may lack any file.
+    pub(super) has_unknown_writes: bool,
+    has_git_state: bool,
+}
+
+/// A directory in which a glob looked for matches.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct GlobbedDir {
+    pub dir: PathBuf,
+    /// The way to `dir` from where the glob starts.
+    pub from_base: PathBuf,
+    pub glob: Glob,
+}
+
+/// Where the stages note a build's inputs. The default one drops them, at no cost.
+#[derive(Clone, Default)]
+pub struct InputLog(Option<Arc<Mutex<BuildInputs>>>);
+
+impl InputLog {
+    /// A log for a build that is about to begin.
+    pub fn start(request: &Request) -> Self {
+        let project = &request.project;
+        let default_build_dir = project.join(BUILD_DIR);
+        let mut inputs = BuildInputs {
+            project: project.clone(),
+            own_dirs: vec![default_build_dir.clone(), project.join(OUT_DIR)],
+            build_dir: request.build_dir.clone().unwrap_or(default_build_dir),
+            ..BuildInputs::default()
+        };
+        inputs.add_manifest_in(project);
+        Self(Some(Arc::new(Mutex::new(inputs))))
+    }
+
+    pub fn finish(self) -> BuildInputs {
+        let mut all = BuildInputs::default();
+        self.with(|inputs| std::mem::swap(inputs, &mut all));
+        all
+    }
+
+    /// The build has failed, and any file of the project may be the remedy.
+    pub fn failed(&self) {
+        self.with(|inputs| inputs.trees.extend([inputs.project.clone()]));
+    }
+
+    pub(in crate::pipeline) fn read(&self, file: &Path) {
+        self.with(|inputs| inputs.read.extend([file.to_owned()]));
+    }
+
+    pub(in crate::pipeline) fn looked_for(&self, path: &Path) {
+        self.with(|inputs| inputs.looked_for.extend([path.to_owned()]));
+    }
+
+    /// `glob`, which starts at `base`, has been tried on the entries of `dir`.
+    pub(in crate::pipeline) fn globbed(&self, dir: &Path, base: &Path, glob: &Glob) {
+        self.with(|inputs| {
+            inputs.globbed.insert(GlobbedDir {
+                dir: dir.to_owned(),
+                from_base: dir.strip_prefix(base).unwrap_or(dir).to_owned(),
+                glob: glob.clone(),
+            });
+        });
+    }
+
+    /// The manifest has asked for the commit or the tags of the checkout at `root`.
+    pub(in crate::pipeline) fn used_git(&self, root: &Path, env: &Env) {
+        self.with(|inputs| {
+            if std::mem::replace(&mut inputs.has_git_state, true) {
+                return;
+            }
+            let mut git = env.command("git");
+            git.current_dir(root).arg("rev-parse");
+            git.args(GIT_STATE.iter().flat_map(|name| ["--git-path", name]));
+            // Outside a checkout there is nothing to watch, and the build reports any other trouble.
+            let paths = stdout_of(&mut git).unwrap_or_default();
+            inputs.trees.extend(paths.lines().map(|it| root.join(it)));
+        });
+    }
+
+    fn with(&self, edit: impl FnOnce(&mut BuildInputs)) {
+        if let Some(inputs) = &self.0 {
+            edit(&mut inputs.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+    }
+}
+
+impl Default for BuildInputs {
+    fn default() -> Self {
+        Self {
+            began: SystemTime::now(),
+            project: PathBuf::new(),
+            build_dir: PathBuf::new(),
+            own_dirs: Vec::new(),
+            read: BTreeSet::new(),
+            looked_for: BTreeSet::new(),
+            listed: BTreeSet::new(),
+            globbed: BTreeSet::new(),
+            searched: BTreeSet::new(),
+            names: BTreeSet::new(),
+            trees: BTreeSet::new(),
+            written: BTreeSet::new(),
+            has_unknown_writes: false,
+            has_git_state: false,
+        }
+    }
+}
+
+impl Grid<'_> {
+    /// Notes where the manifest turned out to be, and where xbuild's cache is.
+    pub(in crate::pipeline) fn note_directories(&self) {
+        self.context.inputs.with(|inputs| {
+            inputs.add_manifest_in(&self.source);
+            inputs.own_dirs.push(self.context.cache.root().to_owned());
+        });
+    }
+
+    /// Notes what the steps depend on. Call this after they have run, while every variant is there.
+    pub(in crate::pipeline) fn note_inputs(&self) {
+        self.context.inputs.with(|inputs| {
+            for variant in &self.variants {
+                let graph = self.graph_to_run(variant);
+                let steps = self.report.steps.iter();
+                let failed = steps.filter(|it| it.variant == variant.name);
+                inputs.add_steps(graph, variant);
+                for report in failed.filter(|it| it.outcome == Outcome::Failed) {
+                    inputs.add_failure(report, graph, variant);
+                }
+                let shipped = variant.settings.files.iter().flat_map(|it| &it.entries);
+                inputs.trees.extend(shipped.map(|it| it.from.to_path_buf()));
+            }
+        });
+    }
+}
+
+impl BuildInputs {
+    fn add_manifest_in(&mut self, dir: &Path) {
+        self.read.insert(dir.join(MANIFEST_FILE));
+        self.looked_for.insert(dir.join(SETUP_SCRIPT));
+    }
+
+    fn add_steps(&mut self, graph: &Graph, variant: &Variant) {
+        for step in &graph.steps {
+            self.read.extend(step.inputs.iter().cloned());
+            self.read.extend(step.tools.iter().cloned());
+        }
+        let reads = LastReads::of(&graph.steps, &graph.roots);
+        self.read.extend(reads.files);
+        self.looked_for.extend(reads.touched);
+        self.listed.extend(reads.listed);
+        self.searched.extend(reads.searched);
+        self.names.extend(reads.names);
+        self.written.extend(reads.written);
+        if reads.lacks_observation {
+            self.has_unknown_writes = true;
+            self.add_checkout(graph, variant);
+        }
+    }
+
+    /// A step that fails records nothing. So this takes in the places where it may have looked, and
+    /// the files that its messages name.
+    fn add_failure(&mut self, report: &StepReport, graph: &Graph, variant: &Variant) {
+        self.add_checkout(graph, variant);
+        let steps = graph.steps.iter();
+        let mut is_quiet_in_checkout = true;
+        for step in steps.filter(|it| it.description == report.description) {
+            let source_dir = step.inputs.first().and_then(|it| it.parent());
+            self.trees.extend(source_dir.map(Path::to_owned));
+            self.trees.extend(step.search.iter().cloned());
+            is_quiet_in_checkout &= !step.may_write_shared_files;
+        }
+
+        let is_separator = |c: char| c.is_whitespace() || ":,()'\"`\x1b".contains(c);
+        let words = BTreeSet::from_iter(report.printed.split(is_separator));
+        // In colour, a name follows the end of an escape sequence.
+        let names = words.into_iter().map(|it| it.trim_start_matches("[K"));
+        let files = names.map(|name| graph.roots.source.join(name));
+        let files = files.filter(|path| path.is_file());
+        if is_quiet_in_checkout {
+            self.read.extend(files);
+        } else {
+            // It may name a log that it writes.
+            self.looked_for.extend(files);
+        }
+    }
+
+    /// Takes in the project, and all that its manifest reaches outside.
+    fn add_checkout(&mut self, graph: &Graph, variant: &Variant) {
+        let settings = &variant.settings;
+        self.trees.insert(graph.roots.source.clone());
+        self.trees.extend(settings.above_project.iter().cloned());
+        let cmake_sources = settings.cmake.iter().map(|it| it.source.clone());
+        self.trees.extend(cmake_sources);
+    }
+}
