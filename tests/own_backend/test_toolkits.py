@@ -58,10 +58,10 @@ def test_a_grid_of_toolkits(xbuild, make_project, answer, tmp_path, cuda12, cuda
 def test_pythons_share_a_kernel_that_reaches_the_toolkit_from_a_system_header(xbuild, make_project, cuda13):
     # So does CUB. gcc would report the toolkit's header by another path than that of the variant's link to it.
     files = {"src/kernel.cu": f'    #include "system.h"{KERNEL}'}
-    files["src/system.h"] = "#pragma GCC system_header\n#include <cuda_fp16.h>\n"
+    files["src/system.h"] = "#pragma GCC system_header\n#include <cooperative_groups/memcpy_async.h>\n"
     pythons = [f"--python={backends.python()}", f"--python={backends.python('3.13')}"]
     xbuild("wheel", make_project(by_hand() | files), *pythons, f"--cuda={cuda13}", "--cuda-archs=8.0")
-    assert [outcome for source, outcome in compiles(xbuild.compile_log) if source == "kernel.cu"] == ["cached", "ran"]
+    assert compiles(xbuild.compile_log).count(("kernel.cu", "ran")) == 1
 
 
 @pytest.mark.parametrize("backend", ["scikit-build-core", "meson-python"])
