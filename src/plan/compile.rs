@@ -171,6 +171,7 @@ impl Planner<'_> {
     pub(super) fn compiler_include_dirs(
         &self,
         context: &BuildTargetContext,
+        _source: &SourceFile,
         compiler: &Compiler,
     ) -> Vec<PathBuf> {
         let mut dirs = context.include_dirs.clone();

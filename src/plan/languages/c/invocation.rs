@@ -35,7 +35,7 @@ impl Invocation {
         if let Some(standard) = &options.standard {
             builder.arg(format!("-std={standard}"));
         }
-        for dir in planner.compiler_include_dirs(context, &compiler) {
+        for dir in planner.compiler_include_dirs(context, source, &compiler) {
             builder.include_dir(&dir);
         }
 

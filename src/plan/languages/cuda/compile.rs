@@ -229,7 +229,9 @@ impl CudaCompile<'_> {
 
     fn add_include_dirs(&self, builder: &mut CommandBuilder) {
         let roots = &self.planner.roots;
-        let dirs = self.planner.compiler_include_dirs(self.context, self.host);
+        let dirs = self
+            .planner
+            .compiler_include_dirs(self.context, self.source, self.host);
         // nvcc moves wrapped flags to the front, so wrapping only some would reorder the search.
         let all_survive = dirs.iter().all(|dir| survives_nvcc(&roots.spell(dir)));
         for dir in &dirs {

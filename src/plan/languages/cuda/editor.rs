@@ -34,7 +34,7 @@ pub fn editor_command(compile: &CudaCompile) -> Vec<String> {
     let standard = compile.flags.standard.clone().or(context.cxx_standard());
     words.push(format!("-std={}", standard.as_deref().unwrap_or("gnu++17")));
 
-    for dir in planner.compiler_include_dirs(context, compile.host) {
+    for dir in planner.compiler_include_dirs(context, compile.source, compile.host) {
         words.push(format!("-I{}", planner.roots.spell(&dir)));
     }
     words.extend(planner.dependency_flags(context, compile.source));
