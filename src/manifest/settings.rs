@@ -288,6 +288,8 @@ pub struct SourceFile {
     pub archs: Vec<Located>,
     /// What the file's `only-archs` keeps of the wheel's architectures, if it has that key.
     pub kept_archs: Option<ArchList>,
+    /// `python-free` of the `torch` table selects the file.
+    pub is_python_free: bool,
 }
 
 /// The language that a source file is written in.

@@ -69,6 +69,10 @@ impl Planner<'_> {
             step.key.clone_from(&step.command);
             step.key.push(self.roots.source.display().to_string());
         }
+        if source.is_python_free {
+            // The include path is not keyed, and this is a plainer reason than a change in it.
+            step.key.push("python-free".to_owned());
+        }
         if let Some(headers) = context.precompiled_headers.get(&source.path) {
             step.key.push(headers.key.clone());
         }
@@ -171,10 +175,13 @@ impl Planner<'_> {
     pub(super) fn compiler_include_dirs(
         &self,
         context: &BuildTargetContext,
-        _source: &SourceFile,
+        source: &SourceFile,
         compiler: &Compiler,
     ) -> Vec<PathBuf> {
         let mut dirs = context.include_dirs.clone();
+        if source.is_python_free {
+            dirs = self.without_python(dirs);
+        }
         if let Some(toolkit) = self.inputs.toolchain.toolkit() {
             dirs.extend_from_slice(&toolkit.include_dirs);
         }

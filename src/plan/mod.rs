@@ -26,6 +26,7 @@ mod link;
 mod linked_into;
 mod platform;
 mod prefix_maps;
+mod python_free;
 mod roots;
 mod run_path;
 pub mod safe_flags;
@@ -51,6 +52,7 @@ pub use languages::{CythonDirectives, CythonReferences};
 pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
 pub use languages::{GENERATED_CODE_HEADERS, for_host_compiler};
 pub use launcher::Launcher;
+pub use python_free::TORCH_PYTHON_HEADER;
 pub use roots::Roots;
 
 use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};
@@ -187,6 +189,7 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
 
     planner.check_debug_info()?;
     planner.add_generated_files();
+    planner.add_python_free_headers();
     for generator in languages::GENERATORS {
         generator.add_steps(&mut planner)?;
     }
@@ -224,7 +227,7 @@ fn roots_of(inputs: &PlanInputs) -> Roots {
     for part in checkout::parts_above_project(inputs) {
         roots = roots.with_part_of_checkout(&part);
     }
-    roots
+    python_free::with_torch_roots(roots, inputs)
 }
 
 impl Planner<'_> {

@@ -5,10 +5,10 @@ use anyhow::Result;
 
 use super::abi3;
 use crate::manifest::Manifest;
-use crate::manifest::expressions::Evaluator;
+use crate::manifest::expressions::{Evaluator, KeyFilter};
 use crate::manifest::inputs::{Facts, ProjectFiles};
 use crate::manifest::place::Located;
-use crate::manifest::tables::{NAMED_TABLE_KEYS, ReleaseTable};
+use crate::manifest::tables::{NAMED_TABLE_KEYS, ReleaseTable, TorchTable};
 use crate::manifest::values::non_empty;
 use crate::spec::requirement::Requirement;
 use crate::sys::env::Env;
@@ -67,10 +67,9 @@ impl Manifest {
 
     /// `stable-abi` of the `torch` table.
     pub fn torch_stable_abi(&self, facts: &Facts, has_cuda: bool) -> Result<Option<MinorRelease>> {
-        let table = self
+        let table: TorchTable = self
             .evaluator_for_cell(facts, has_cuda)
-            .read_root(&["torch"])?
-            .torch;
+            .read_section("torch", KeyFilter::Only(&["stable-abi"]))?;
         let Some(written) = table.stable_abi.filter(|it| !it.is_empty()) else {
             return Ok(None);
         };

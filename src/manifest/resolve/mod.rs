@@ -5,7 +5,7 @@
 //! may match them. `packages` finds the Python code, and once every table is read, `validate`
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
-//! `library_versions` gathers what `uses` asks of NVIDIA's libraries.
+//! `library_versions` gathers what `uses` asks of NVIDIA's libraries, and `python_free` marks sources.
 //! `shared_protos` may add one library to the build targets. A project that its `own_backend` builds
 //! has few settings, and skips all of that. `grid` has what is asked before any variant is planned.
 
@@ -17,6 +17,7 @@ mod named_paths;
 mod own_backend;
 mod packages;
 mod prebuilt;
+mod python_free;
 mod sdist;
 mod shared_protos;
 mod test_table;
@@ -139,6 +140,7 @@ pub fn settings(
     if features.cuda {
         library_versions::gather(&mut settings)?;
     }
+    python_free::apply(manifest, &evaluator, &paths, &mut settings.targets)?;
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;
     settings.warnings.extend(hidden_modules);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{evaluator_with_features, read_cuda, test_table};
+use super::{evaluator_with_features, python_free, read_cuda, test_table};
 use crate::manifest::inputs::{Dirs, Facts, VersionFlags};
 use crate::manifest::node::TomlNode;
 use crate::manifest::path_resolver::PathResolver;
@@ -24,6 +24,7 @@ pub fn settings(
     dirs: &Dirs,
     flags: &VersionFlags,
 ) -> Result<Settings> {
+    python_free::refuse_for_own_backend(manifest, backend.package())?;
     let paths = PathResolver::new(manifest.root(), facts.files);
     let too_early_hint = "the project's backend gives the version, and only as it builds";
     let mut evaluator = evaluator_with_features(manifest, facts, features, too_early_hint);

@@ -143,6 +143,9 @@ table! {
         /// Use only torch's stable ABI, for one wheel that serves this release and all later ones, such
         /// as `"2.10"`. An older torch gets an ordinary wheel.
         stable_abi: Option<Located>,
+        /// Patterns of sources that use nothing of Python. torch's headers leave it out for them, so
+        /// that all Pythons share their objects.
+        python_free: Vec<Located>,
     }
 }
 

@@ -91,7 +91,7 @@ pub fn add_steps(
     Ok(by_source)
 }
 
-/// The C++ sources that exist already, in lists that each have the same flags.
+/// The C++ sources that exist already, in lists that each have the same flags and include path.
 fn candidates_by_flags<'s>(
     planner: &Planner,
     sources: &'s [SourceFile],
@@ -101,7 +101,10 @@ fn candidates_by_flags<'s>(
         if source.kind != SourceKind::Cxx || planner.is_in_build_dir(&source.path) {
             continue;
         }
-        match lists.iter_mut().find(|list| list[0].flags == source.flags) {
+        let is_alike = |other: &SourceFile| {
+            other.flags == source.flags && other.is_python_free == source.is_python_free
+        };
+        match lists.iter_mut().find(|list| is_alike(list[0])) {
             Some(list) => list.push(source),
             None => lists.push(vec![source]),
         }

@@ -57,7 +57,8 @@ pub fn add(
     let Invocation { compiler, step, .. } = Invocation::of(planner, context, sample)?;
     let is_requested = context.build_target.precompile == Some(true);
     let identity = identity(&planner.roots, headers, is_requested);
-    let dir_name = Digest::of_value(&(context.build_target.name.as_str(), &step.key, &identity));
+    let owner = context.build_target.name.as_str();
+    let dir_name = Digest::of_value(&(owner, &step.key, &identity, sample.is_python_free));
     let files = GroupFiles::new(&planner.roots, dir_name);
     planner.plan.texts.extend(files.texts(headers));
 

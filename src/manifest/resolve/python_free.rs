@@ -1,0 +1,132 @@
+//! `python-free` of the `torch` table, which names the sources that use nothing of Python.
+
+use anyhow::Result;
+
+use crate::manifest::Manifest;
+use crate::manifest::expressions::{Evaluator, KeyFilter, has_expression};
+use crate::manifest::node::TomlNode;
+use crate::manifest::path_resolver::{PathPattern, PathResolver};
+use crate::manifest::place::Located;
+use crate::manifest::settings::{BuildTarget, SourceKind};
+use crate::manifest::tables::{BUILD_TARGET_KEYS, TorchTable};
+use crate::manifest::values::non_empty;
+use crate::sys::glob::Glob;
+
+const KEY: &str = "python-free";
+
+/// Marks the sources of `targets` that the key selects.
+pub fn apply(
+    manifest: &Manifest,
+    evaluator: &Evaluator,
+    paths: &PathResolver,
+    targets: &mut [BuildTarget],
+) -> Result<()> {
+    let table: TorchTable = evaluator.read_section("torch", KeyFilter::Only(&[KEY]))?;
+    let patterns = non_empty(table.python_free);
+    let Some(first) = patterns.first() else {
+        return Ok(());
+    };
+    require_torch(first, manifest, targets)?;
+
+    // These patterns only pick among sources, so their `..` must not count as reaching a directory.
+    let mut picker = PathResolver::new(paths.root, paths.files);
+    picker.build_outputs.clone_from(&paths.build_outputs);
+
+    for written in &patterns {
+        let removal = written.strip_prefix('!');
+        let pattern = picker.pattern(removal.unwrap_or(written), written)?;
+        let sources = targets.iter_mut().flat_map(|it| &mut it.sources);
+        let mut has_matched = false;
+        for source in sources.filter(|it| pattern.matches(&it.path)) {
+            source.is_python_free = removal.is_none();
+            has_matched = true;
+        }
+        if !has_matched && !matches_in_another_variant(&pattern, manifest, &picker)? {
+            return Err(written.error(
+                format!("`{written}` in `{KEY}` matches no source"),
+                "write it as in the `sources` of an extension, library or executable",
+            ));
+        }
+    }
+    refuse_translated_sources(first, paths, targets)
+}
+
+/// Fails if a project that its own backend builds has the key.
+pub fn refuse_for_own_backend(manifest: &Manifest, backend: &str) -> Result<()> {
+    match manifest.tool.nested_in_any_branch("torch", KEY).first() {
+        Some(written) => Err(written.error(
+            format!(
+                "`{KEY}` is for sources that xbuild compiles, and {backend} builds this project"
+            ),
+            "remove the key and have those sources include <torch/all.h> in place of \
+             <torch/extension.h>, or describe them in a [[tool.xbuild.extension]]",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn require_torch(written: &Located, manifest: &Manifest, targets: &[BuildTarget]) -> Result<()> {
+    let mut used_here = targets.iter().flat_map(|it| &it.uses);
+    if used_here.any(|name| name.as_str() == "torch")
+        || manifest.outside_uses().iter().any(|name| name == "torch")
+    {
+        return Ok(());
+    }
+    Err(written.error(
+        format!("`{KEY}` is about torch's headers, and nothing in the manifest uses torch"),
+        "add `uses = [\"torch\"]`, or remove the key: \
+         all Pythons share a source that does not include Python.h anyway",
+    ))
+}
+
+/// Whether `pattern` matches a file that `sources` may select with other features, as with CUDA on.
+fn matches_in_another_variant(
+    pattern: &PathPattern,
+    manifest: &Manifest,
+    paths: &PathResolver,
+) -> Result<bool> {
+    let mut files = paths.matching(pattern)?;
+    if pattern.glob().is_none() && paths.is_directory(pattern.base()) {
+        let contents = PathPattern::glob_below(pattern.base(), Glob::new("**/*")?);
+        files = paths.matching(&contents)?;
+    }
+    files.retain(|file| SourceKind::of(file).is_some());
+
+    let lists = BUILD_TARGET_KEYS.map(|kind| manifest.tool.nested_in_any_branch(kind, "sources"));
+    for entry in lists.into_iter().flatten().flat_map(TomlNode::items) {
+        let Some(text) = entry.text().filter(|it| !it.starts_with('!')) else {
+            continue;
+        };
+        // What an expression gives in another variant is not known here.
+        let may_select = if has_expression(text) {
+            !files.is_empty()
+        } else {
+            let listed = paths.pattern(text, &entry.place.holding(text.to_owned()))?;
+            files.iter().any(|file| listed.matches(file))
+        };
+        if may_select {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Cython and SWIG write nothing but calls of Python.
+fn refuse_translated_sources(
+    written: &Located,
+    paths: &PathResolver,
+    targets: &[BuildTarget],
+) -> Result<()> {
+    let mut sources = targets.iter().flat_map(|it| &it.sources);
+    let translated = sources
+        .find(|it| it.is_python_free && matches!(it.kind, SourceKind::Cython | SourceKind::Swig));
+    let Some(source) = translated else {
+        return Ok(());
+    };
+    let path = source.path.strip_prefix(paths.root).unwrap_or(&source.path);
+    let path = path.display();
+    Err(written.error(
+        format!("`{KEY}` selects {path}, whose translation always uses Python"),
+        format!("add \"!{path}\" to the list"),
+    ))
+}
