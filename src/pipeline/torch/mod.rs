@@ -1,8 +1,9 @@
 //! Which torch a variant is built against, and which toolkit goes with it.
 //!
 //! That is the one of `--torch`, else the user's own under pip, else the Python's. `wheel` holds the
-//! finished binaries against what the wheel promises of torch.
+//! finished binaries against what the wheel promises of torch, and `python_free` advises on that key.
 
+mod python_free;
 mod wheel;
 
 use std::path::{Path, PathBuf};

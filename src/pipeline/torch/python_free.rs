@@ -1,0 +1,221 @@
+//! What a build says about `python-free`: a hint when a listed source fails, and a note on the sources
+//! that would gain by being listed.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex_lite::Regex;
+
+use crate::exec::{Outcome, StepReport, prerequisites};
+use crate::manifest::SourceFile;
+use crate::pipeline::{Grid, Variant};
+use crate::plan::{Discovery, Kind, Roots, Step, TORCH_PYTHON_HEADER};
+use crate::sys::error::{Problem, failure};
+use crate::sys::lists::unique;
+use crate::sys::paths::normalize;
+
+/// How many sources the note names.
+const MOST_NAMED: usize = 5;
+
+impl Variant {
+    /// `error` with a hint, if it is from compiling a source of `python-free`.
+    pub(in crate::pipeline) fn explain_python_free(
+        &self,
+        step: &StepReport,
+        error: anyhow::Error,
+    ) -> anyhow::Error {
+        let is_listed = self.source_of(step).is_some_and(|it| it.is_python_free);
+        if !is_listed || Problem::of(&error).is_some() {
+            return error;
+        }
+        let hint = format!(
+            "{} is compiled without Python and pybind11, since `python-free` in [tool.xbuild.torch] \
+             lists it; if it needs them, move that code to another source, or add \"!{0}\" to the list",
+            step.description
+        );
+        failure(format!("{error:#}"), hint)
+    }
+
+    /// The source of the manifest that `step` compiles.
+    fn source_of(&self, step: &StepReport) -> Option<&SourceFile> {
+        let mut targets = self.settings.targets.iter();
+        let target = targets.find(|it| step.kind == Kind::Compile && *it.name == step.owner)?;
+        let roots = &self.plan.graph.roots;
+        let mut sources = target.sources.iter();
+        sources.find(|it| roots.spell(&it.path) == step.description)
+    }
+}
+
+/// One variant's compile of one source.
+struct Compile<'a> {
+    variant: &'a Variant,
+    step: &'a Step,
+    report: &'a StepReport,
+}
+
+impl Grid<'_> {
+    /// Says which sources were compiled for each Python only because of torch's headers.
+    pub(in crate::pipeline) fn note_compiles_for_each_python(&self) {
+        let mut names = Vec::new();
+        let mut seconds = 0.0;
+        for alike in self.compiles_that_differ_in_python() {
+            let (ran, others): (Vec<_>, Vec<_>) = alike
+                .iter()
+                .partition(|it| it.report.outcome == Outcome::Ran);
+            // With the key one compile would have run, or none if some Python had its object.
+            let has_object = others.iter().any(|it| it.report.outcome == Outcome::Fresh);
+            let repeats = ran.get(usize::from(!has_object)..).unwrap_or_default();
+            if !repeats.is_empty() && ran.iter().all(|it| it.has_python_only_from_torch()) {
+                names.push(&ran[0].report.description);
+                seconds += repeats.iter().map(|it| it.report.seconds).sum::<f64>();
+            }
+        }
+        if !names.is_empty() {
+            self.context.progress.note(&advice(&unique(names), seconds));
+        }
+    }
+
+    /// The compiles of the sources that are not listed, in groups with the same command and torch.
+    fn compiles_that_differ_in_python(&self) -> Vec<Vec<Compile<'_>>> {
+        if self.variants.len() < 2 || self.report.count(Outcome::Ran) == 0 {
+            return Vec::new();
+        }
+        let compiles = self
+            .report
+            .steps
+            .iter()
+            .filter(|it| it.kind == Kind::Compile);
+        let reports: IndexMap<_, _> = compiles
+            .map(|it| ((&it.variant, &it.owner, &it.description), it))
+            .collect();
+
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for variant in &self.variants {
+            let Some(torch) = variant.target.torch() else {
+                continue;
+            };
+            let toolkit = variant.toolkit.as_ref().map(|it| it.version.to_string());
+            let steps = variant.plan.graph.steps.iter();
+            for step in steps.filter(|it| it.kind == Kind::Compile) {
+                if let Some(report) = reports.get(&(&variant.name, &step.owner, &step.description))
+                {
+                    let alike = (&step.key, &torch.version, toolkit.clone());
+                    groups.entry(alike).or_default().push(Compile {
+                        variant,
+                        step,
+                        report,
+                    });
+                }
+            }
+        }
+        let differ = |group: &Vec<Compile>| {
+            let first = &group[0].variant.target.python;
+            group.iter().any(|it| it.variant.target.python != *first)
+        };
+        groups.into_values().filter(differ).collect()
+    }
+}
+
+impl Compile<'_> {
+    /// Whether the compile read torch's header for Python, and no file of the project names anything
+    /// of Python's.
+    fn has_python_only_from_torch(&self) -> bool {
+        let source = self.variant.source_of(self.report);
+        let Some(source) = source.filter(|it| !it.is_python_free) else {
+            return false;
+        };
+        let roots = &self.variant.plan.graph.roots;
+        let read = self.files_read(roots);
+        let of_project = read.iter().filter(|it| is_of_project(it, roots));
+        read.iter().any(|it| it.ends_with(TORCH_PYTHON_HEADER))
+            && of_project.chain([&source.path]).all(|file| {
+                std::fs::read(file).is_ok_and(|it| !names_python(&String::from_utf8_lossy(&it)))
+            })
+    }
+
+    fn files_read(&self, roots: &Roots) -> Vec<PathBuf> {
+        let Discovery::Depfile(depfile) = &self.step.discovery else {
+            return Vec::new();
+        };
+        // Without it there is no advice to give, and the wheel is right all the same.
+        let text = std::fs::read(depfile).unwrap_or_default();
+        let names = prerequisites(&String::from_utf8_lossy(&text));
+        let absolute = |name| normalize(&roots.source.join(name));
+        names.into_iter().map(absolute).collect()
+    }
+}
+
+fn is_of_project(file: &Path, roots: &Roots) -> bool {
+    // By its closest root, since a virtual environment may lie within the project.
+    let portable = roots.portable(file);
+    portable.starts_with("<source>") || file.starts_with(&roots.build)
+}
+
+/// Whether C++ code, outside its comments, has a name or a header of Python's, of a binding library's,
+/// or of torch's own bindings.
+fn names_python(code: &str) -> bool {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = [
+            r"//[^\n]*|/\*(?s:.*?)\*/",
+            r#"#\s*include\s*[<"](?<header>[^>"\n]*)"#,
+            r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"#,
+            r"\b(?<name>_?Py[A-Z_]|PY_|PYTHON_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::)",
+        ];
+        Regex::new(&pattern.join("|")).expect("the pattern is valid")
+    });
+    static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"Python\.h|pybind|nanobind|numpy/|^torch/csrc/(?:[A-Z]|.*python)")
+            .expect("the pattern is valid")
+    });
+    TOKEN.captures_iter(code).any(|token| {
+        let header = token.name("header");
+        token.name("name").is_some() || header.is_some_and(|it| HEADER.is_match(it.as_str()))
+    })
+}
+
+fn advice(sources: &[&String], seconds: f64) -> String {
+    let named = sources.iter().take(MOST_NAMED);
+    let mut list = Vec::from_iter(named.map(|it| format!("{it:?}"))).join(", ");
+    if sources.len() > MOST_NAMED {
+        list += ", ...";
+    }
+    let (subject, them) = match sources {
+        [only] => (format!("{only} was"), "it"),
+        _ => (format!("{} sources were", sources.len()), "them"),
+    };
+    format!(
+        "{subject} compiled for each Python only because torch's headers include Python.h, \
+         which cost {seconds:.1} s.\n  \
+         To compile {them} once, set `python-free = [{list}]` in [tool.xbuild.torch]."
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_code_that_uses_python_from_talk_of_it() {
+        for (code, uses_python) in [
+            ("PYBIND11_MODULE(a, m) {}", true),
+            ("void f(py :: object);", true),
+            ("char c = '\"'; PyObject *p; char d = '\"';", true),
+            ("auto url = \"http://a\"; Py_INCREF(p);", true),
+            ("#if PY_VERSION_HEX > 1", true),
+            ("# include \"Python.h\"", true),
+            ("#include <torch/csrc/autograd/python_variable.h>", true),
+            (
+                "#include <torch/extension.h>\n#include <torch/python.h>",
+                false,
+            ),
+            (
+                "// PyTorch's py::object\n/* PyObject\n */ f(\"PyTorch\");",
+                false,
+            ),
+            ("float py = numpy::size(px); int COPY_SIZE;", false),
+        ] {
+            assert_eq!(names_python(code), uses_python, "{code}");
+        }
+    }
+}
