@@ -63,6 +63,7 @@ impl Grid<'_> {
                 self.failures.extend(failures);
             }
         }
+        self.note_compiles_for_each_python();
         Ok(())
     }
 
@@ -118,6 +119,7 @@ fn take_error(step: &mut StepReport, variant: &Variant) -> Option<anyhow::Error>
         return None;
     }
     let error = step.error.take()?;
+    let error = variant.explain_python_free(step, error);
     let platform = variant.target.platform;
     let lacks_library = MISSING_LIBRARY_SIGNS
         .iter()
