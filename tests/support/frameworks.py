@@ -3,10 +3,16 @@
 from . import installs, pins
 from .commands import run
 
+TORCH = ["torch==2.11.0", pins.NUMPY, *pins.CUDA_13]
+
 
 def torch():
     """The CUDA build, whose NVIDIA libraries are those of nvcc 13.0."""
-    return installs.venv("torch", ["torch==2.11.0", pins.NUMPY, *pins.CUDA_13]) / "bin/python"
+    return installs.venv("torch", TORCH) / "bin/python"
+
+
+def torch_in_another_python():
+    return installs.venv("torch3.13", TORCH, installs.python("3.13")) / "bin/python"
 
 
 def earlier_torch():

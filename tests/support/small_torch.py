@@ -24,6 +24,23 @@ HEADER = """
     #endif
     int aoti_torch_minor(void);
 """
+# The ways in which the real one's headers lead to Python.
+BINDING_HEADERS = {
+    "torch/extension.h": "#include <torch/all.h>\n#include <torch/python.h>\n",
+    "torch/torch.h": """
+        #include <torch/all.h>
+        #ifdef TORCH_API_INCLUDE_EXTENSION_H
+        #include <torch/extension.h>
+        #endif
+    """,
+    "torch/python.h": "#pragma once\n#include <pybind11/pybind11.h>\nnamespace py = pybind11;\n",
+    "pybind11/pybind11.h": """
+        #pragma once
+        #include <Python.h>
+        namespace pybind11 { struct object { PyObject *pointer; }; }
+        #define PYBIND11_MODULE(name, variable) void bind_##name(pybind11::object variable)
+    """,
+}
 INIT = """
     import ctypes, os
     import torch_dependency
@@ -81,7 +98,8 @@ def write_wheels(directory):
             "torch/__init__.py": INIT,
             "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
             "torch/utils/cpp_extension.py": "",
-            "torch/include/torch/extension.h": header,
+            "torch/include/torch/all.h": header,
+            **{f"torch/include/{name}": text for name, text in BINDING_HEADERS.items()},
         }
         sources = {
             "c10": f'{header}const char *abi = "__cxx11"; int c10::minor() {{ return {minor}; }}',
