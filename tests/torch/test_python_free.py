@@ -154,6 +154,13 @@ def test_a_grid_says_what_the_key_would_save(xbuild, make_project, two_pythons):
     assert "python-free" not in result.stderr
 
 
+def test_one_more_python_draws_that_note_for_a_kernel(xbuild, make_project, two_pythons, cuda13):
+    project = make_project(files('torch.python-free = ["src/helper.cc"]') | {"src/kernel.cu": INCLUDE + KERNEL})
+    flags = [f"--cuda={cuda13}", "--cuda-archs=8.0"]
+    assert "python-free" not in xbuild("build", project, two_pythons[0], *flags).stderr
+    assert 'python-free = ["src/kernel.cu"]' in xbuild("build", project, *two_pythons, *flags).stderr
+
+
 def test_a_grid_of_torches_for_one_python_has_no_such_note(xbuild, make_project):
     result = xbuild("build", make_project(files("")), "--torch=7.10", "--torch=7.11", "--fetch", "--json")
     assert outcomes(result, "src/helper.cc") == ["ran", "ran"]
