@@ -245,7 +245,7 @@ def compare(tools, scenarios, cold_rounds, warm_rounds, rival=RIVAL):
     print("| Scenario |", " | ".join(tool.name for tool in tools), "|\n|---|" + "--:|" * len(tools))
     for scenario, (method, is_cold, goal) in scenarios.items():
         seconds = measure(tools, method, cold_rounds if is_cold else warm_rounds, is_cold)
-        speeds = {name: seconds[name] / seconds["xbuild"] for name in seconds if name in [*BACKENDS, FRONTEND]}
+        speeds = {name: seconds[name] / seconds["xbuild"] for name in seconds if name not in ["xbuild", ALONE]}
         cells = {
             name: f"{it:.3g} s" + (f" ({speeds[name]:.3g}x)" if name in speeds else "") for name, it in seconds.items()
         }
