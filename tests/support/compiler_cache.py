@@ -75,7 +75,9 @@ def effects(words, cwd, env):
         if b".cudafe1.cpp" in path.read_bytes() and "--objdir-as-tempdir" not in words:
             # A symbol names a temporary file, which nvcc names after its process.
             run("strip", "--strip-unneeded", path)
-        files[str(path.relative_to(cwd))] = (path.read_bytes(), path.stat().st_mode)
+        # nvcc forgets to remove this temporary file.
+        if path.suffix != ".ltoir":
+            files[str(path.relative_to(cwd))] = (path.read_bytes(), path.stat().st_mode)
         path.unlink()
     return Effects(result.returncode, result.stdout, result.stderr, files)
 
