@@ -102,6 +102,25 @@ SETUP_SCRIPT = """
 ANSWER = "import sample, torch; print(sample.squares(torch.arange(4, dtype=torch.int32)).tolist())"
 
 
+def peer_env(home, project):
+    """The variables under which torch's builder finds the toolkit, and compiles through a ccache in `home`."""
+    cuda = installs.cuda13()
+    # torch runs `c++` by name, and links -lcudart, which NVIDIA's wheels have only under its full name.
+    links = home / "links"
+    links.mkdir()
+    (links / "c++").symlink_to(shutil.which("ccache"))
+    (links / "libcudart.so").symlink_to(next(cuda.glob("lib/libcudart.so.*")))
+    return {
+        "CUDA_HOME": cuda,
+        "PATH": os.pathsep.join([str(links), os.environ["PATH"]]),
+        "LIBRARY_PATH": links,
+        "PYTORCH_NVCC": f"ccache {cuda / 'bin/nvcc'}",
+        "CCACHE_DIR": home / "ccache",
+        "CCACHE_BASEDIR": project,
+        "CCACHE_NOHASHDIR": "1",
+    }
+
+
 class Tool:
     """One build tool, with a project, a build directory and caches that it keeps from scenario to scenario."""
 
@@ -111,26 +130,13 @@ class Tool:
         self.archs, self.mark = ["8.0"], MARK
         description = {"pyproject.toml": MANIFEST} if name == "xbuild" else {"setup.py": SETUP_SCRIPT}
         self.project = write_files(self.home / "sample", sources | description)
-
-        # torch runs `c++` by name, and links -lcudart, which NVIDIA's wheels have only under its full name.
-        self.links = self.home / "links"
-        self.links.mkdir()
-        (self.links / "c++").symlink_to(shutil.which("ccache"))
-        (self.links / "libcudart.so").symlink_to(next(installs.cuda13().glob("lib/libcudart.so.*")))
+        if name == "xbuild":
+            self.own_env = {"CUDA_HOME": installs.cuda13(), "XBUILD_CACHE_DIR": self.home / "xbuild"}
+        else:
+            self.own_env = peer_env(self.home, self.project)
 
     def env(self):
-        cuda = installs.cuda13()
-        common = {"CUDA_HOME": cuda, "TORCH_CUDA_ARCH_LIST": ";".join(self.archs)}
-        if self.name == "xbuild":
-            return common | {"XBUILD_CACHE_DIR": self.home / "xbuild"}
-        return common | {
-            "PATH": os.pathsep.join([str(self.links), os.environ["PATH"]]),
-            "LIBRARY_PATH": self.links,
-            "PYTORCH_NVCC": f"ccache {cuda / 'bin/nvcc'}",
-            "CCACHE_DIR": self.home / "ccache",
-            "CCACHE_BASEDIR": self.project,
-            "CCACHE_NOHASHDIR": "1",
-        }
+        return self.own_env | {"TORCH_CUDA_ARCH_LIST": ";".join(self.archs)}
 
     def command(self):
         """The peer is called through its backend's hook, which spares it a frontend's start-up."""
