@@ -58,7 +58,7 @@ impl Compile<'_> {
                 process::presentation(&self.env),
             )),
             env: &self.env,
-            cwd: Path::new(&self.real_cwd),
+            cwd: Path::new(&self.cwd),
         };
 
         let request = self.line.depfile.as_ref();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::thread::available_parallelism;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -13,7 +14,7 @@ use super::in_phases::Split;
 use super::memory::{ALL_MEMORY, C_GUESS, CUDA_GUESS, CXX_GUESS, Reservation};
 use super::preprocess::Preprocessed;
 use super::process::{self, Ended};
-use super::store::{CompileResult, Diagnostics, running_dir, scratch_dir};
+use super::store::{Claim, CompileResult, Diagnostics, running_dir, scratch_dir};
 use super::{Finished, NESTED_VARIABLE, Outcome};
 use crate::detect::{CompilerFamily, file_name};
 use crate::exec::prerequisites;
@@ -89,6 +90,13 @@ impl Compile<'_> {
             ]);
         }
 
+        // A phase's result is stored from its files, so no other command may be writing those.
+        let has_shared_files =
+            self.line.nvcc.has_temporaries_beside_object && self.program.launchers.is_empty();
+        let _turn = has_shared_files
+            .then(|| Claim::of_object(&self.env.absolute(&self.line.output), self.cache))
+            .transpose()?;
+
         // `None` asks for all memory.
         let run = |bytes_per_thread: Option<u64>| -> Result<_> {
             let is_remote = launchers == Launchers::AsGiven && self.program.may_compile_elsewhere();
@@ -144,7 +152,9 @@ impl Compile<'_> {
     pub fn thread_count(&self) -> u64 {
         let nvcc = &self.line.nvcc;
         let threads = match nvcc.threads {
-            Some(0) => nvcc.arch_count,
+            Some(0) => nvcc
+                .arch_count
+                .min(available_parallelism().map_or(1, usize::from) as u64),
             threads => threads.unwrap_or(1).min(nvcc.arch_count),
         };
         threads.max(1)

@@ -3,7 +3,9 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -101,10 +103,30 @@ impl Results<'_> {
     }
 }
 
-/// Makes other processes wait for the result of this one, until it is dropped.
+/// Makes other processes wait for this one, until it is dropped.
 pub struct Claim {
     path: PathBuf,
     _lock: File,
+}
+
+impl Claim {
+    /// Waits until no other compile is making `object`. Programs that this process starts hold the
+    /// claim too, since they would go on writing if it were killed.
+    pub fn of_object(object: &Path, cache: &Cache) -> io::Result<Self> {
+        let dir = object.parent().and_then(|it| it.canonicalize().ok());
+        let name = Digest::of_value(&(dir, object.file_name()));
+        let path = running_dir(cache)?.join(format!("object-{name}"));
+        loop {
+            let file = File::create(&path)?;
+            file.lock()?;
+            // The last holder has removed the file that this process waited at.
+            if file.metadata()?.nlink() > 0 {
+                // SAFETY: the descriptor is open, and this only clears its close-on-exec flag.
+                unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
+                return Ok(Self { path, _lock: file });
+            }
+        }
+    }
 }
 
 impl Drop for Claim {

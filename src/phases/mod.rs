@@ -39,7 +39,7 @@ pub struct Context<'a> {
     /// decide what they write.
     pub toolchain: Digest,
     pub env: &'a Env,
-    /// The directory in which `runner` starts programs.
+    /// The directory in which `runner` starts programs, as their `PWD` spells it.
     pub cwd: &'a Path,
 }
 
@@ -93,19 +93,37 @@ impl Phased {
         self.outputs.iter().map(|it| it.bytes).max().unwrap_or(0)
     }
 
-    /// All that was printed, without the paragraphs that an earlier phase has printed. Every front
+    /// All that was printed, without the messages that an earlier phase has printed. Every front
     /// end reads the same source, and would repeat the warnings of the first.
     pub fn printed_once(&self) -> String {
         let mut earlier: Vec<String> = Vec::new();
         for output in &self.outputs {
             let bytes = [&output.stdout[..], &output.stderr].concat();
             let text = String::from_utf8_lossy(&bytes);
-            let paragraphs = text.split_inclusive("\n\n").map(str::to_owned);
-            let new: Vec<_> = paragraphs.filter(|it| !earlier.contains(it)).collect();
+            let mut new = messages(&text);
+            new.retain(|it| !earlier.contains(it));
             earlier.extend(new);
         }
         earlier.concat()
     }
+}
+
+/// Splits what a phase printed. nvcc's front ends end a message with an empty line, and gcc with the
+/// line that it draws below the quoted source, unless a note follows.
+fn messages(printed: &str) -> Vec<String> {
+    let mut messages: Vec<String> = Vec::new();
+    let mut previous = "\n";
+    for line in printed.split_inclusive('\n') {
+        let follows_drawing = previous.trim_start().starts_with("| ")
+            && !line.starts_with(' ')
+            && !line.contains(" note: ");
+        match messages.last_mut() {
+            Some(message) if previous != "\n" && !follows_drawing => message.push_str(line),
+            _ => messages.push(line.to_owned()),
+        }
+        previous = line;
+    }
+    messages
 }
 
 /// When a phase ran or was restored.

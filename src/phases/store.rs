@@ -36,7 +36,12 @@ impl PhaseResult {
         Some(Self { output, files })
     }
 
+    /// Under `--no-cache`, this drops what the cache holds for the keys instead.
     pub fn store(&self, cache: &Cache, keys: &[Digest]) {
+        if !cache.keeps_results() {
+            keys.iter().for_each(|key| cache.remove(SECTION, *key));
+            return;
+        }
         let entry = Entry {
             output: self.output.clone(),
             files: self.files.iter().map(Digest::of).collect(),

@@ -1,5 +1,6 @@
 //! Runs the tasks of one command on as many cores as its runner can spare.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
@@ -63,6 +64,11 @@ impl<'a> Tasks<'a> {
             work: Box::new(work),
         });
         self.0.len() - 1
+    }
+
+    /// All tasks so far.
+    pub fn ids(&self) -> Range<TaskId> {
+        0..self.0.len()
     }
 
     /// Lets a task, and those that it waits for, start before all others.

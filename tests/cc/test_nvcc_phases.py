@@ -1,9 +1,11 @@
 """`xbuild cc nvcc` runs nvcc's phases itself. Each command has the object, depfile and messages of the plain one."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.commands import run
 from support.cuda import EVERY_KIND, WITH_CUB, phases
 from support.projects import edit
 
@@ -20,7 +22,7 @@ TWO_JOBS = {"MAX_JOBS": "2"}
 
 
 def command(toolkit, flags="-arch=sm_80"):
-    return f"{toolkit}/bin/nvcc --objdir-as-tempdir -Xcompiler -fPIC -O2 -MD -c k.cu -o k.o {flags}"
+    return f"{toolkit}/bin/nvcc --objdir-as-tempdir --frandom-seed=k -Xcompiler -fPIC -O2 -MD -c k.cu -o k.o {flags}"
 
 
 def heavy(*values):
@@ -34,13 +36,16 @@ FLAGS = {
     "-arch=sm_80 -lineinfo": ALWAYS | {"ptxas sm_80"},
     "-arch=sm_80 -G -g": {"ptxas sm_80", "fatbinary", "host code"},
     "-arch=sm_80 -dlto -rdc=true": ALWAYS,
+    "-gencode arch=compute_80,code=lto_80 -rdc=true": ALWAYS,
+    "-arch=sm_90a": ALWAYS,
     "-arch=sm_80 -Xfatbin -compress-all --use_fast_math --threads 2": ALWAYS,
 }
 
 
 @pytest.mark.parametrize(
     ("toolkit", "flags"),
-    [("cuda13", it) for it in FLAGS] + [heavy("cuda12", it) for it in FLAGS],
+    [heavy("cuda13", it) if "-dlto" in it or "-G" in it else ("cuda13", it) for it in FLAGS]
+    + [heavy("cuda12", it) for it in FLAGS],
 )
 def test_the_object_is_nvccs_own(cc, make_project, request, toolkit, flags):
     project = make_project({"k.cu": EVERY_KIND})
@@ -71,6 +76,7 @@ def test_only_what_an_edit_reaches_runs_again(cc, make_project, cuda13):
     nvcc = command(cuda13).replace("--objdir-as-tempdir", "")
     front_ends = {"cudafe++", "cicc compute_80"}
     cc(nvcc, project)
+    (project / "k.o").unlink()
 
     edit(project / "k.cu", "*out = 1;", "*out = 2;\n\n out[1] = 3;")
     cc.checked(nvcc, project)
@@ -84,6 +90,7 @@ def test_only_what_an_edit_reaches_runs_again(cc, make_project, cuda13):
 def test_a_new_architecture_reuses_the_others(cc, make_project, cuda13):
     project = make_project({"k.cu": KERNEL})
     cc(command(cuda13, "-gencode arch=compute_80,code=sm_80"), project)
+    (project / "k.o").unlink()
     cc.checked(command(cuda13, TWO_ARCHS), project)
     assert phases(cc.entry, "cached") == {"cicc compute_80", "ptxas sm_80"}
 
@@ -100,9 +107,58 @@ def test_host_code_that_knows_its_line_is_compiled_again_when_it_moves(cc, make_
     project = make_project({"k.cu": KERNEL + "    " + host_code})
     nvcc = command(cuda13, f"-arch=compute_80 {flags}")
     cc(nvcc, project)
+    (project / "k.o").unlink()
     edit(project / "k.cu", "*out = 1;", "*out = 1;\n out[1] = 3;")
     cc.checked(nvcc, project)
     assert "host code" in phases(cc.entry, "ran")
+
+
+def test_host_code_that_knows_its_file_is_not_shared_with_another(cc, make_project, cuda13):
+    source = "const char *file() { return __builtin_FILE(); }"
+    project = make_project({"a/k.cu": source, "b/k.cu": source})
+    for name in ["a/k", "b/k"]:
+        cc.checked(command(cuda13, "-arch=compute_80").replace("k.cu -o k.o", f"{name}.cu -o {name}.o"), project)
+
+
+@pytest.mark.parametrize(
+    ("flags", "before", "after"),
+    [("-Werror", "#pragma GCC system_header", ""), ("-Wall", "// old", "// new")],
+    ids=["no longer a system header", "comment in a quoted line"],
+)
+def test_a_warning_of_the_host_compiler_follows_an_edit(cc, make_project, cuda13, flags, before, after):
+    code = "inline int less(int a, unsigned b) { return a < b; }"
+    project = make_project({"k.cu": '#include "h.h"', "h.h": f"{before}\n{code}" if after == "" else code + before})
+    nvcc = command(cuda13, f"-arch=compute_80 -Xcompiler -Wsign-compare,{flags}")
+    cc(nvcc, project)
+    edit(project / "h.h", before, after)
+    (project / "k.o").unlink()
+    cc.checked(nvcc, project)
+
+
+def test_line_tables_name_the_directory_as_it_is_spelled(cc, make_project, cuda13, tmp_path):
+    project = make_project({"k.cu": KERNEL})
+    for link in [tmp_path / "one", tmp_path / "other"]:
+        link.symlink_to(project)
+        cc.checked(command(cuda13, "-arch=compute_80 -lineinfo"), link, {"PWD": link})
+
+
+def test_two_commands_for_one_object_do_not_spoil_the_cache(cc, make_project, cuda13):
+    project = make_project({"k.cu": KERNEL.replace("return 0", "return VALUE")})
+    commands = [command(cuda13, f"-arch=compute_80 -DVALUE={value}") for value in [1, 2]]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda it: run(*cc.words, *it.split(), cwd=project, env=cc.xbuild.env), commands))
+    edit(project / "k.cu", "VALUE; }", "VALUE; } // Only the phases are in the cache now.")
+    (project / "k.o").unlink()
+    for it in commands:
+        cc.checked(it, project)
+        assert phases(cc.entry, "ran") == ALWAYS
+
+
+def test_no_cache_drops_the_phases(cc, make_project, cuda13):
+    project = make_project({"k.cu": KERNEL})
+    for env in [{}, {"XBUILD_CC_NO_CACHE": "1"}, {}]:
+        cc(command(cuda13), project, env)
+    assert phases(cc.entry, "cached") == set()
 
 
 def test_front_ends_that_choose_different_module_ids_give_nvccs_own_object(cc, make_project, cuda13):
@@ -145,7 +201,9 @@ def test_the_depfile_is_nvccs_own(cc, make_project, cuda13):
             #endif
             #include "pragma.h"
             #include <system.h>
-            #line 40 "not a file.cu"
+            #line 40 "not listed.cu"
+            int first;
+            #line 1 "template.in"
             int value;
         """,
         "pragma.h": '#pragma GCC system_header\n#include "below.h"\n',

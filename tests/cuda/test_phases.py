@@ -57,7 +57,8 @@ def test_explain_says_why_a_command_ran_whole(xbuild, library, cuda13, keys, fla
 
 
 def test_each_message_is_shown_once(xbuild, library, cuda13):
-    project = library(files={"k.cu": "#warning careful\n__global__ void k() { int unused; }\n"})
+    source = "#warning careful\n__global__ void k() { int unused; }\n#ifdef __CUDA_ARCH__\n#warning device\n#endif\n"
+    project = library(files={"k.cu": source})
     args = [project, f"--cuda={cuda13}", "--cuda-archs=8.0;9.0"]
     printed = xbuild("build", *args).stderr
     assert printed.count('variable "unused" was declared') == printed.count("warning: #warning careful") == 1

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 
 use super::Compile;
-use super::dry_run::Phase;
+use super::dry_run::{Phase, Role};
 use crate::phases::store::PhaseResult;
 use crate::phases::tasks::{Done, Work};
 use crate::sys::digest::Digest;
@@ -47,14 +47,20 @@ impl<'a> CachedPhase<'a> {
     }
 
     pub fn front_end(compile: &'a Compile<'a>, phase: &Phase) -> Result<Self> {
-        let input = phase.argv.last().context("cudafe++ has no input")?;
+        let input = compile.dry_run.input_of(phase, Role::Preprocess)?;
         let outputs = [phase.required(GENERATED_C)?, phase.required(MODULE_ID)?];
         Ok(Self::new(compile, phase, input, &outputs))
     }
 
     pub fn ptxas(compile: &'a Compile<'a>, phase: &Phase) -> Result<Self> {
-        let outputs = [phase.required("-o")?];
-        Ok(Self::new(compile, phase, phase.input()?, &outputs))
+        let input = compile.dry_run.input_of(phase, Role::Cicc)?;
+        // Without an output, ptxas only checks PTX that is to be shipped as it is.
+        Ok(Self::new(
+            compile,
+            phase,
+            input,
+            phase.value("-o").as_slice(),
+        ))
     }
 
     /// The key holds no temporary file's path, which changes with the list of architectures.
@@ -69,7 +75,8 @@ impl<'a> CachedPhase<'a> {
             words.push((is_quoted || !self.compile.temporaries.has(word)).then_some(word));
         }
         // The front ends make the paths of sources absolute.
-        let cwd = (self.phase.program() != "ptxas").then_some(self.compile.context.cwd);
+        let cwd = self.compile.context.cwd;
+        let cwd = (self.phase.program() != "ptxas").then_some((cwd, fs_err::canonicalize(cwd)?));
         let input = Digest::of(self.compile.read(&self.input)?);
         Ok(self.compile.key(&(self.phase.program(), words, cwd, input)))
     }
@@ -102,7 +109,9 @@ impl<'a> CachedPhase<'a> {
 
     fn run_and_store(&self, phase: &Phase, key: Digest) -> Result<Done> {
         let output = self.compile.run(phase)?;
-        if output.status.success() {
+        // A warning of ptxas names its input, which is not in the key.
+        let names_input = memchr::memmem::find(&output.stderr, self.input.as_bytes()).is_some();
+        if output.status.success() && !names_input {
             let mut files = Vec::new();
             for path in &self.outputs {
                 let content = self.compile.read(path)?;
@@ -146,7 +155,7 @@ impl<'a> Cicc<'a> {
         phase: &Phase,
         module_id: &'a OnceLock<Vec<u8>>,
     ) -> Result<Self> {
-        let input = phase.input()?;
+        let input = compile.dry_run.input_of(phase, Role::Preprocess)?;
         let own_id = format!("{input}.module_id");
         let phase = phase.replacing(phase.required(MODULE_ID)?, &own_id);
         let mut outputs: Vec<_> = CICC_OUTPUTS.iter().flat_map(|it| phase.value(it)).collect();
@@ -156,6 +165,12 @@ impl<'a> Cicc<'a> {
             module_id,
             first: OnceLock::new(),
         })
+    }
+
+    /// Whether it is worth starting before `cudafe++` has ended. Without a seed, the id of a source
+    /// that defines no external symbol is random, and all the work would be lost.
+    pub fn may_guess_module_id(&self) -> bool {
+        self.cached.phase.has("--frandom-seed")
     }
 
     /// Makes the outputs, with the true module id if that is known yet. What this prints and how it

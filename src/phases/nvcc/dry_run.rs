@@ -44,11 +44,10 @@ impl Phase {
         name.and_then(|it| it.to_str()).unwrap_or_default()
     }
 
-    /// The file that is given just before `-o`.
+    /// The source of one of the host compiler's commands, which is given just before `-o`.
     pub fn input(&self) -> Result<&str> {
         match &self.argv[..] {
             [.., input, option, _] if option == "-o" => Ok(input),
-            [.., input, option, _, lto, _] if option == "-o" && lto == "-olto" => Ok(input),
             _ => bail!("the command for {} has an unknown form", self.program()),
         }
     }
@@ -143,6 +142,16 @@ impl DryRun {
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Phase> {
         let phases = self.phases.iter().filter(move |(other, _)| *other == role);
         phases.map(|(_, phase)| phase)
+    }
+
+    /// The word of `phase` that is the output of some phase with the role `writer`.
+    pub fn input_of<'p>(&self, phase: &'p Phase, writer: Role) -> Result<&'p str> {
+        let is_written = |word: &&String| {
+            let mut writers = self.with_role(writer.clone());
+            writers.any(|it| it.value("-o") == Some(word))
+        };
+        let input = phase.argv.iter().find(is_written).map(String::as_str);
+        input.with_context(|| format!("the input of {} is not known", phase.program()))
     }
 
     /// The only phase with this role.

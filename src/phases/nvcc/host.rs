@@ -6,14 +6,17 @@
 //! data is put in its place before assembling. Where any of that does not hold, nvcc's own command
 //! runs.
 
+use std::collections::BTreeSet;
 use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
 use memchr::memmem;
 use regex_lite::Regex;
 
+use super::Compile;
 use super::dry_run::Phase;
-use super::{Compile, line_markers};
+use super::line_markers::{self, Marker};
+use crate::phases::PhaseOutput;
 use crate::phases::store::PhaseResult;
 use crate::phases::tasks::{Done, Work};
 use crate::sys::digest::{Digest, Hasher};
@@ -67,7 +70,7 @@ impl EmbeddedFatbin {
 /// The host's half, compiled with an empty fatbin.
 struct Draft {
     empty: EmbeddedFatbin,
-    /// Its one file is the assembly.
+    /// Its files are the assembly, and the lines of source that its warnings quote.
     result: PhaseResult,
 }
 
@@ -138,8 +141,11 @@ impl<'a> HostHalf<'a> {
         let text = compile.read(&text_path)?;
         let (exact_key, loose_key) = self.keys(&text)?;
         let cache = compile.context.cache;
-        let mut keys = [exact_key].into_iter().chain(loose_key);
-        let (result, work) = match keys.find_map(|key| PhaseResult::load(cache, key)) {
+        let keys = [exact_key].into_iter().chain(loose_key);
+        let mut stored = keys.filter_map(|key| PhaseResult::load(cache, key));
+        let is_current =
+            |it: &PhaseResult| it.files.get(1) == Some(&self.lines_named_in(&it.output));
+        let (result, work) = match stored.find(is_current) {
             Some(result) => (result, Work::Restored),
             None => {
                 let (to_assembly, assembly_path) = self.stopping_at("-S", ".s")?;
@@ -152,7 +158,7 @@ impl<'a> HostHalf<'a> {
                 let mut keys = vec![exact_key];
                 keys.extend(loose_key.filter(|_| is_silent));
 
-                let files = vec![compile.read(&assembly_path)?];
+                let files = vec![compile.read(&assembly_path)?, self.lines_named_in(&output)];
                 let result = PhaseResult { output, files };
                 if self.headers_held_still(&text, started)? {
                     result.store(cache, &keys);
@@ -173,21 +179,33 @@ impl<'a> HostHalf<'a> {
         static RAW_STRING: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"\b(u8|u|U|L)?R"[^ ()\\]{0,16}\("#).expect("the pattern is valid")
         });
-        let input = self.phase.input()?;
-        let (dir, name) = input.rsplit_once('/').unwrap_or(("", input));
+        let file_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+        let name = file_name(self.phase.input()?);
 
         let (mut exact, mut loose) = (Hasher::default(), Hasher::default());
+        let mut is_in_system_header = false;
         let mut depends_on_lines =
             (POSITION_BUILTINS.iter()).any(|it| memmem::find(text, it.as_bytes()).is_some());
         for line in text.split_inclusive(|byte| *byte == b'\n') {
-            if line_markers::is_marker(line) {
-                // The temporary directory is another each time.
-                let marker = String::from_utf8_lossy(line);
-                exact.update(marker.replace(&format!("\"{dir}/"), "\"").as_bytes());
+            if let Some(marker) = Marker::parse(line)? {
+                is_in_system_header = marker.is_in_system_header();
+                // The directory of the temporary files may be another each time.
+                if self.compile.temporaries.has(marker.name) {
+                    let marker_text = String::from_utf8_lossy(line);
+                    exact.update(
+                        marker_text
+                            .replace(marker.name, &file_name(marker.name))
+                            .as_bytes(),
+                    );
+                } else {
+                    exact.update(line);
+                }
                 continue;
             }
             exact.update(line);
             if line != b"\n" {
+                // A system header draws no warning, and so no error under `-Werror`.
+                loose.update(&[u8::from(is_in_system_header)]);
                 loose.update(line);
             }
             // A raw string may hold empty lines, and lines that look like markers.
@@ -196,16 +214,38 @@ impl<'a> HostHalf<'a> {
         }
 
         let flags = &self.phase.argv[..self.phase.argv.len() - 3];
-        let key = |kind: &str, text: Hasher| self.compile.key(&(kind, flags, name, text.finish()));
+        let key = |kind: &str, text: Hasher| self.compile.key(&(kind, flags, &name, text.finish()));
         let loose_key = (!depends_on_lines).then(|| key("host code", loose));
         Ok((key("host code and its lines", exact), loose_key))
+    }
+
+    /// The lines of source that gcc's messages point at, as they are now. gcc quotes them from the
+    /// files, with the comments that preprocessed text lacks.
+    fn lines_named_in(&self, output: &PhaseOutput) -> Vec<u8> {
+        static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^(?:\x1b\[[0-9;]*[mK])*([^ \n].*?):(\d+):\d+:")
+                .expect("the pattern is valid")
+        });
+        let printed = String::from_utf8_lossy(&output.stderr);
+        let places: BTreeSet<_> = (PLACE.captures_iter(&printed))
+            .filter_map(|it| Some((it.get(1)?.as_str(), it[2].parse::<usize>().ok()?)))
+            .collect();
+        let line_at = |(path, number): (&str, usize)| {
+            let text = self.compile.read(path).ok()?;
+            let mut lines = text.split_inclusive(|byte| *byte == b'\n');
+            lines.nth(number.checked_sub(1)?).map(<[u8]>::to_vec)
+        };
+        places.into_iter().filter_map(line_at).flatten().collect()
     }
 
     /// Whether the compiler read the same headers as the preprocessor did for `text`.
     fn headers_held_still(&self, text: &[u8], started: FileClock) -> Result<bool> {
         let compile = self.compile;
-        let included = line_markers::included(text)?;
-        let mut headers = included.iter().map(|it| it.name);
+        let markers = line_markers::first_lines(text)?;
+        let mut headers = markers
+            .iter()
+            .filter(|it| it.enters_file())
+            .map(|it| it.name);
         Ok(headers.all(|name| {
             compile.temporaries.has(name)
                 || Signature::of(&compile.context.cwd.join(name))

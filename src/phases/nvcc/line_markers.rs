@@ -3,34 +3,48 @@
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-/// A file that the preprocessor has entered.
-pub struct Included<'a> {
+/// One such line.
+pub struct Marker<'a> {
     pub name: &'a str,
-    pub is_system_header: bool,
+    flags: &'a str,
 }
 
-pub fn is_marker(line: &[u8]) -> bool {
-    matches!(line, [b'#', b' ', b'0'..=b'9', ..])
-}
-
-/// Each file that was entered to give `text`, as often as it was.
-pub fn included(text: &[u8]) -> Result<Vec<Included<'_>>> {
-    let mut files = Vec::new();
-    for start in memchr::memmem::find_iter(text, b"\n# 1 \"") {
-        let rest = &text[start + "\n# 1 \"".len()..];
-        let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
-        let (name, flags) = (std::str::from_utf8(line).ok())
-            .and_then(|line| line.rsplit_once('"'))
+impl<'a> Marker<'a> {
+    /// `None` for any other line.
+    pub fn parse(line: &'a [u8]) -> Result<Option<Self>> {
+        if !matches!(line, [b'#', b' ', b'0'..=b'9', ..]) {
+            return Ok(None);
+        }
+        let quoted = std::str::from_utf8(line)
+            .ok()
+            .and_then(|it| it.split_once('"'));
+        let (name, flags) = (quoted.and_then(|(_, rest)| rest.rsplit_once('"')))
             .filter(|(name, _)| !name.contains('\\'))
             .context("a header's name has characters that the preprocessor escapes")?;
-        if flags.starts_with(" 1") {
-            files.push(Included {
-                name,
-                is_system_header: flags.contains('3'),
-            });
-        }
+        Ok(Some(Self { name, flags }))
     }
-    Ok(files)
+
+    /// Whether the preprocessor opened the file here. A `#line` directive can give any name.
+    pub fn enters_file(&self) -> bool {
+        self.flags.starts_with(" 1")
+    }
+
+    pub fn is_in_system_header(&self) -> bool {
+        self.flags.contains('3')
+    }
+}
+
+/// The markers in `text` that are for the first line of a file.
+pub fn first_lines(text: &[u8]) -> Result<Vec<Marker<'_>>> {
+    let mut markers = Vec::new();
+    for start in memchr::memmem::find_iter(text, b"\n# 1 \"") {
+        let rest = &text[start + 1..];
+        let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
+        markers.extend(Marker::parse(line)?);
+    }
+    // gcc also marks its own macros, as `<built-in>`, and the working directory.
+    markers.retain(|it| !it.name.starts_with('<') && !it.name.ends_with("//"));
+    Ok(markers)
 }
 
 /// What nvcc is asked to put in its depfile.
@@ -43,7 +57,7 @@ pub struct DepfileOptions {
     pub has_phony_targets: bool,
 }
 
-/// nvcc's depfile, which lists what was entered in any of the `preprocessed` texts.
+/// nvcc's depfile, which lists each file whose first line is in any of the `preprocessed` texts.
 pub fn depfile(
     options: &DepfileOptions,
     source: &str,
@@ -53,8 +67,8 @@ pub fn depfile(
     let escape = |name: &str| name.replace(' ', "\\ ");
     let mut names = IndexSet::from([escape(source)]);
     for text in preprocessed {
-        for file in included(&text?)? {
-            if !(file.is_system_header && options.omits_system_headers) {
+        for file in first_lines(&text?)? {
+            if !(file.is_in_system_header() && options.omits_system_headers) {
                 names.insert(escape(file.name));
             }
         }

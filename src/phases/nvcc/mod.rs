@@ -21,6 +21,8 @@ mod temporaries;
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
@@ -92,6 +94,23 @@ impl Writers {
     }
 }
 
+fn add_cicc<'t>(
+    tasks: &mut Tasks<'t>,
+    writers: &mut Writers,
+    phase: &Phase,
+    cicc: &'t Cicc,
+) -> Result<()> {
+    let name = format!("cicc {}", phase.required("-arch")?);
+    let front_end = writers.of(phase.required(MODULE_ID)?)?;
+    let mut after = vec![writers.of(&cicc.cached.input)?];
+    after.extend((!cicc.may_guess_module_id()).then_some(front_end));
+
+    let started = tasks.add(&name, after, || cicc.start());
+    let confirmed = tasks.add(name + " again", [started, front_end], || cicc.confirm());
+    writers.add(&cicc.cached.outputs, confirmed);
+    Ok(())
+}
+
 impl Compile<'_> {
     fn run_all(&self, depfile: &DepfileOptions) -> Result<Phased> {
         let dry_run = &self.dry_run;
@@ -117,12 +136,7 @@ impl Compile<'_> {
                 }
                 Role::Cicc => {
                     let cicc = next_cicc.next().expect("there is one for each such phase");
-                    let name = format!("cicc {}", phase.required("-arch")?);
-                    let started =
-                        tasks.add(&name, [writers.of(&cicc.cached.input)?], || cicc.start());
-                    let front_end = writers.of(phase.required(MODULE_ID)?)?;
-                    let id = tasks.add(name + " again", [started, front_end], || cicc.confirm());
-                    writers.add(&cicc.cached.outputs, id);
+                    add_cicc(&mut tasks, &mut writers, phase, cicc)?;
                 }
                 Role::Ptxas => {
                     let ptxas = CachedPhase::ptxas(self, phase)?;
@@ -202,7 +216,6 @@ impl Compile<'_> {
             path.inspect(|path| self.temporaries.add(path));
         }
 
-        let mut before_fatbinary: Vec<_> = writers.0.values().copied().collect();
         let mut last_name = "host code";
         if host.can_be_drafted() {
             // The host's half includes the stub of one architecture, which lies beside it.
@@ -216,12 +229,11 @@ impl Compile<'_> {
 
             let draft = tasks.add("host code", after, || host.draft());
             tasks.make_urgent(draft);
-            // Both write the fatbin.
-            before_fatbinary.push(draft);
             last_name = "assemble";
         }
         let pack = || self.run(fatbinary).map(Done::ran);
-        let packed = tasks.add("fatbinary", before_fatbinary, pack);
+        // The draft has a fatbin of its own in the same place, and a failure must leave no object.
+        let packed = tasks.add("fatbinary", tasks.ids(), pack);
         tasks.add(last_name, [packed], || host.finish());
         Ok(())
     }
@@ -238,7 +250,17 @@ impl Compile<'_> {
     }
 
     fn run(&self, phase: &Phase) -> Result<PhaseOutput> {
-        (self.context.runner).run(&phase.argv, &self.dry_run.variables)
+        let mut output = (self.context.runner).run(&phase.argv, &self.dry_run.variables)?;
+        // nvcc outlives a phase that a signal ends, and exits as a shell would.
+        if let Some(signal) = output.status.signal() {
+            let message = format!(
+                "nvcc error   : '{}' died due to signal {signal}\n",
+                phase.program()
+            );
+            output.stderr.extend(message.as_bytes());
+            output.status = ExitStatus::from_raw((128 + signal) << 8);
+        }
+        Ok(output)
     }
 
     /// The cache key of a phase whose result, with this toolchain, follows from `parts`.
