@@ -92,11 +92,11 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 pub use build_dir::BuildDir;
-pub use deps::LastReads;
 pub use deps::{
     CopiedFiles, DepsTracker, DirListings, Listing, NameSet, Observation, Observer, locate,
     prerequisites,
 };
+pub use deps::{LastReads, files_in_depfile};
 pub use dry_run::preview;
 pub use limits::{Limits, memory_budget};
 pub use outputs::remove;

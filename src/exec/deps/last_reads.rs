@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use foldhash::HashSet;
 
+use super::prerequisites;
 use crate::exec::db;
-use crate::plan::{Roots, Step};
+use crate::plan::{Discovery, Roots, Step};
 use crate::sys::paths::normalize;
 
 /// What some steps turned out to depend on when they last succeeded. Declared inputs may be missing.
@@ -70,6 +71,17 @@ impl LastReads {
         reads.written = resolve(written);
         reads
     }
+}
+
+/// The files that the step's command read when it last ran here, even if it then failed. There are none
+/// if it left no depfile.
+pub fn files_in_depfile(step: &Step, roots: &Roots) -> Vec<PathBuf> {
+    let Discovery::Depfile(depfile) = &step.discovery else {
+        return Vec::new();
+    };
+    let text = std::fs::read(depfile).unwrap_or_default();
+    let names = prerequisites(&String::from_utf8_lossy(&text));
+    names.iter().map(|name| roots.source.join(name)).collect()
 }
 
 fn add<'p>(known: &mut HashSet<String>, portable_paths: impl Iterator<Item = &'p str>) {

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use collect::CollectedDeps;
 pub use copied::CopiedFiles;
 pub use depfile::prerequisites;
-pub use last_reads::LastReads;
+pub use last_reads::{LastReads, files_in_depfile};
 pub use observed::ObservedPaths;
 pub use observer::{Observation, Observer};
 pub use reported::locate;
