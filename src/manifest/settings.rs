@@ -75,6 +75,8 @@ pub struct Settings {
     pub cuda: CudaSettings,
     /// The build targets: libraries, then extensions, then executables, each in file order.
     pub targets: Vec<BuildTarget>,
+    /// The manifest has `python-free` in some branch, whether or not it selects a source here.
+    pub has_python_free_key: bool,
     /// The results of the `header` tables, then of the `template` tables.
     pub generated: Vec<RenderedFile>,
     pub protos: Vec<Proto>,

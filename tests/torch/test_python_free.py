@@ -76,6 +76,8 @@ USES_OF_PYTHON = {
     "part of the header": "#include <patchlevel.h>",
     "pybind11": "#include <pybind11/pybind11.h>",
     "version": f"{INCLUDE}#if PY_VERSION_HEX >= 0x030c0000\nint is_new;\n#endif",
+    "configuration": f"{INCLUDE}#if SIZEOF_VOID_P == 8\nint is_wide;\n#endif",
+    "threads": f"{INCLUDE}#ifdef Py_BEGIN_ALLOW_THREADS\nint has_threads;\n#endif",
     "free threading": f"{INCLUDE}#ifdef Py_GIL_DISABLED\nint has_no_gil;\n#endif",
 }
 
@@ -105,6 +107,11 @@ def test_an_object_from_before_the_key_is_not_kept(xbuild, make_project, one_pyt
 
 def test_the_failure_of_another_source_has_no_such_hint(xbuild, make_project, one_python):
     project = make_project(files() | {"src/module.cc": "nonsense"})
+    assert KEY not in xbuild("build", project, one_python, status=1).stderr
+
+
+def test_nor_has_a_failure_that_is_not_about_python(xbuild, make_project, one_python):
+    project = make_project(files(helper=f"{INCLUDE}int x = ;\n"))
     assert KEY not in xbuild("build", project, one_python, status=1).stderr
 
 
@@ -139,6 +146,7 @@ def test_a_grid_says_what_the_key_would_save(xbuild, make_project, two_pythons):
         "src/helper.cc": f"// For PyTorch, with no py::object.\n{INCLUDE}{HELPER}",
         "src/indirect.cc": '#include "uses_python.h"\n',
         "src/uses_python.h": USES_OF_PYTHON["object"],
+        "src/configured.cc": f"{INCLUDE}#ifdef HAVE_UNISTD_H\nint has_it;\n#endif\n",
         "src/plain.cc": "int plain;\n",
     }
     project = make_project(files("") | more)
@@ -158,7 +166,31 @@ def test_one_more_python_draws_that_note_for_a_kernel(xbuild, make_project, two_
     project = make_project(files('torch.python-free = ["src/helper.cc"]') | {"src/kernel.cu": INCLUDE + KERNEL})
     flags = [f"--cuda={cuda13}", "--cuda-archs=8.0"]
     assert "python-free" not in xbuild("build", project, two_pythons[0], *flags).stderr
-    assert 'python-free = ["src/kernel.cu"]' in xbuild("build", project, *two_pythons, *flags).stderr
+    assert f'add "src/kernel.cu" to {KEY}' in xbuild("build", project, *two_pythons, *flags).stderr
+
+
+def generating(settings, name, when="true"):
+    """A project with one more source, which a command generates."""
+    project = files(settings) | {"made.in": INCLUDE}
+    project["pyproject.toml"] += f"""
+        if.{when}.sources = ["{{{{ dirs.generated }}}}/{name}"]
+        [[tool.xbuild.command]]
+        when = "{when}"
+        run = ["cp", "made.in", "{{{{ dirs.generated }}}}/{name}"]
+        outputs = ["{{{{ dirs.generated }}}}/{name}"]
+    """
+    return project
+
+
+def test_the_note_names_a_generated_source_for_all_variants(xbuild, make_project, two_pythons):
+    said = xbuild("build", make_project(generating(LISTED, "made.cc")), *two_pythons).stderr
+    assert f'add "{{{{ dirs.generated }}}}/made.cc" to {KEY}' in said
+
+
+@pytest.mark.parametrize("pattern", ["{{ dirs.generated }}/made.cu", "{{ dirs.build }}/**/*.cu", "**/*.cu"])
+def test_the_key_may_name_what_another_variant_generates(xbuild, make_project, one_python, pattern):
+    project = make_project(generating(f'torch.python-free = ["{pattern}"]', "made.cu", "cuda"))
+    assert xbuild("configure", project, one_python, "--cpu", "--json").json["failures"] == []
 
 
 def test_a_grid_of_torches_for_one_python_has_no_such_note(xbuild, make_project):

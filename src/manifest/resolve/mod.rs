@@ -112,6 +112,7 @@ pub fn settings(
     let mut notes = Vec::new();
     let mut settings = Settings {
         own_backend: None,
+        has_python_free_key: false,
         metadata: metadata.core,
         entry_points: metadata.entry_points,
         version_origin: base.origin,
@@ -140,7 +141,7 @@ pub fn settings(
     if features.cuda {
         library_versions::gather(&mut settings)?;
     }
-    python_free::apply(manifest, &evaluator, &paths, &mut settings.targets)?;
+    python_free::apply(manifest, &evaluator, &paths, dirs, &mut settings)?;
     validate::check_names(&settings)?;
     let hidden_modules = importable::check(&extensions, &settings, &paths)?;
     settings.warnings.extend(hidden_modules);

@@ -72,6 +72,7 @@ pub fn settings(
         abi3: None,
         free_threaded: false,
         targets: Vec::new(),
+        has_python_free_key: false,
         generated: Vec::new(),
         protos: Vec::new(),
         cmake: Vec::new(),

@@ -1,26 +1,32 @@
 //! `python-free` of the `torch` table, which names the sources that use nothing of Python.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use crate::manifest::Manifest;
 use crate::manifest::expressions::{Evaluator, KeyFilter, has_expression};
+use crate::manifest::inputs::Dirs;
 use crate::manifest::node::TomlNode;
 use crate::manifest::path_resolver::{PathPattern, PathResolver};
 use crate::manifest::place::Located;
-use crate::manifest::settings::{BuildTarget, SourceKind};
+use crate::manifest::settings::{BuildTarget, Settings, SourceKind};
 use crate::manifest::tables::{BUILD_TARGET_KEYS, TorchTable};
 use crate::manifest::values::non_empty;
 use crate::sys::glob::Glob;
 
 const KEY: &str = "python-free";
 
-/// Marks the sources of `targets` that the key selects.
+/// Marks the sources that the key selects.
 pub fn apply(
     manifest: &Manifest,
     evaluator: &Evaluator,
     paths: &PathResolver,
-    targets: &mut [BuildTarget],
+    dirs: &Dirs,
+    settings: &mut Settings,
 ) -> Result<()> {
+    settings.has_python_free_key = !manifest.tool.nested_in_any_branch("torch", KEY).is_empty();
+    let targets = &mut settings.targets;
     let table: TorchTable = evaluator.read_section("torch", KeyFilter::Only(&[KEY]))?;
     let patterns = non_empty(table.python_free);
     let Some(first) = patterns.first() else {
@@ -41,7 +47,7 @@ pub fn apply(
             source.is_python_free = removal.is_none();
             has_matched = true;
         }
-        if !has_matched && !matches_in_another_variant(&pattern, manifest, &picker)? {
+        if !has_matched && !matches_in_another_variant(&pattern, manifest, &picker, dirs)? {
             return Err(written.error(
                 format!("`{written}` in `{KEY}` matches no source"),
                 "write it as in the `sources` of an extension, library or executable",
@@ -84,7 +90,15 @@ fn matches_in_another_variant(
     pattern: &PathPattern,
     manifest: &Manifest,
     paths: &PathResolver,
+    dirs: &Dirs,
 ) -> Result<bool> {
+    // What another variant generates is not known here.
+    if [&dirs.generated, &dirs.build]
+        .iter()
+        .any(|dir| pattern.base().starts_with(dir))
+    {
+        return Ok(true);
+    }
     let mut files = paths.matching(pattern)?;
     if pattern.glob().is_none() && paths.is_directory(pattern.base()) {
         let contents = PathPattern::glob_below(pattern.base(), Glob::new("**/*")?);
@@ -99,7 +113,8 @@ fn matches_in_another_variant(
         };
         // What an expression gives in another variant is not known here.
         let may_select = if has_expression(text) {
-            !files.is_empty()
+            let name = Path::new(text).file_name().unwrap_or_default();
+            !files.is_empty() || pattern.matches(&dirs.generated.join(name))
         } else {
             let listed = paths.pattern(text, &entry.place.holding(text.to_owned()))?;
             files.iter().any(|file| listed.matches(file))

@@ -1,40 +1,80 @@
 //! What a build says about `python-free`: a hint when a listed source fails, and a note on the sources
 //! that would gain by being listed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex_lite::Regex;
 
-use crate::exec::{Outcome, StepReport, prerequisites};
+use crate::exec::{Outcome, StepReport, files_in_depfile};
 use crate::manifest::SourceFile;
 use crate::pipeline::{Grid, Variant};
-use crate::plan::{Discovery, Kind, Roots, Step, TORCH_PYTHON_HEADER};
+use crate::plan::{Kind, Roots, Step, TORCH_PYTHON_HEADER};
 use crate::sys::error::{Problem, failure};
 use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
 
 /// How many sources the note names.
 const MOST_NAMED: usize = 5;
+/// How the names start of Python, of a binding library, of torch's bindings, and of the macros in
+/// `pyconfig.h`.
+const PYTHON_NAMES: &str = concat!(
+    r"_?Py[A-Z_]|_?PY_|PYTHON_|PYLONG_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::",
+    r"|SIZEOF_|ALIGNOF_|HAVE_|WORDS_BIGENDIAN|DOUBLE_IS_|STDC_HEADERS|ENABLE_IPV6|RETSIGTYPE",
+    r"|WITH_(?:THREAD|PYMALLOC|MIMALLOC|DOC_STRINGS|FREELISTS|DECIMAL_CONTEXTVAR)",
+    r"|MAJOR_IN_|\w*_WITH_SYS_TIME|PTHREAD_(?:KEY_T_IS|SYSTEM_SCHED)|_FILE_OFFSET_BITS|_REENTRANT",
+);
 
 impl Variant {
-    /// `error` with a hint, if it is from compiling a source of `python-free`.
+    /// `error` with a hint, if a source of `python-free` has failed for want of Python.
     pub(in crate::pipeline) fn explain_python_free(
         &self,
         step: &StepReport,
         error: anyhow::Error,
     ) -> anyhow::Error {
-        let is_listed = self.source_of(step).is_some_and(|it| it.is_python_free);
-        if !is_listed || Problem::of(&error).is_some() {
+        let Some(source) = self.source_of(step).filter(|it| it.is_python_free) else {
+            return error;
+        };
+        if Problem::of(&error).is_some() || !self.is_about_python(&step.printed) {
             return error;
         }
         let hint = format!(
             "{} is compiled without Python and pybind11, since `python-free` in [tool.xbuild.torch] \
              lists it; if it needs them, move that code to another source, or add \"!{0}\" to the list",
-            step.description
+            self.as_in_manifest(&source.path)
         );
         failure(format!("{error:#}"), hint)
+    }
+
+    /// Whether a compiler's messages name something of Python's or of torch's bindings.
+    fn is_about_python(&self, printed: &str) -> bool {
+        static COLOR: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
+        static NAME: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(&format!(r"`python-free`|\b(?:{PYTHON_NAMES})"))
+                .expect("the pattern is valid")
+        });
+        let printed = COLOR.replace_all(printed, "");
+        let is_pythons_header = |word: &str| {
+            let mut dirs = self.python.include_dirs.iter();
+            Path::new(word).is_relative() && dirs.any(|dir| dir.join(word).is_file())
+        };
+        let mut words = printed.split(|c: char| c.is_whitespace() || ":'\"<>".contains(c));
+        NAME.is_match(&printed) || words.any(is_pythons_header)
+    }
+
+    /// `path` as the manifest gives it, which is the same for every variant.
+    fn as_in_manifest(&self, path: &Path) -> String {
+        let dirs = [
+            ("generated", &self.dirs.generated),
+            ("build", &self.dirs.build),
+        ];
+        let built = dirs.into_iter().find_map(|(name, dir)| {
+            let below = path.strip_prefix(dir).ok()?.display();
+            Some(format!("{{{{ dirs.{name} }}}}/{below}"))
+        });
+        built.unwrap_or_else(|| self.plan.graph.roots.spell(path))
     }
 
     /// The source of the manifest that `step` compiles.
@@ -67,12 +107,22 @@ impl Grid<'_> {
             let has_object = others.iter().any(|it| it.report.outcome == Outcome::Fresh);
             let repeats = ran.get(usize::from(!has_object)..).unwrap_or_default();
             if !repeats.is_empty() && ran.iter().all(|it| it.has_python_only_from_torch()) {
-                names.push(&ran[0].report.description);
+                let Compile {
+                    variant, report, ..
+                } = ran[0];
+                let source = variant.source_of(report);
+                names.extend(source.map(|it| variant.as_in_manifest(&it.path)));
                 seconds += repeats.iter().map(|it| it.report.seconds).sum::<f64>();
             }
         }
         if !names.is_empty() {
-            self.context.progress.note(&advice(&unique(names), seconds));
+            let has_key = self
+                .variants
+                .iter()
+                .any(|it| it.settings.has_python_free_key);
+            self.context
+                .progress
+                .note(&advice(&unique(names), seconds, has_key));
         }
     }
 
@@ -126,23 +176,13 @@ impl Compile<'_> {
             return false;
         };
         let roots = &self.variant.plan.graph.roots;
-        let read = self.files_read(roots);
+        let read = files_in_depfile(self.step, roots);
+        let read = Vec::from_iter(read.iter().map(|it| normalize(it)));
         let of_project = read.iter().filter(|it| is_of_project(it, roots));
         read.iter().any(|it| it.ends_with(TORCH_PYTHON_HEADER))
             && of_project.chain([&source.path]).all(|file| {
                 std::fs::read(file).is_ok_and(|it| !names_python(&String::from_utf8_lossy(&it)))
             })
-    }
-
-    fn files_read(&self, roots: &Roots) -> Vec<PathBuf> {
-        let Discovery::Depfile(depfile) = &self.step.discovery else {
-            return Vec::new();
-        };
-        // Without it there is no advice to give, and the wheel is right all the same.
-        let text = std::fs::read(depfile).unwrap_or_default();
-        let names = prerequisites(&String::from_utf8_lossy(&text));
-        let absolute = |name| normalize(&roots.source.join(name));
-        names.into_iter().map(absolute).collect()
     }
 }
 
@@ -160,7 +200,7 @@ fn names_python(code: &str) -> bool {
             r"//[^\n]*|/\*(?s:.*?)\*/",
             r#"#\s*include\s*[<"](?<header>[^>"\n]*)"#,
             r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"#,
-            r"\b(?<name>_?Py[A-Z_]|PY_|PYTHON_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::)",
+            &format!(r"\b(?<name>{PYTHON_NAMES})"),
         ];
         Regex::new(&pattern.join("|")).expect("the pattern is valid")
     });
@@ -174,7 +214,7 @@ fn names_python(code: &str) -> bool {
     })
 }
 
-fn advice(sources: &[&String], seconds: f64) -> String {
+fn advice(sources: &[String], seconds: f64, has_key: bool) -> String {
     let named = sources.iter().take(MOST_NAMED);
     let mut list = Vec::from_iter(named.map(|it| format!("{it:?}"))).join(", ");
     if sources.len() > MOST_NAMED {
@@ -184,10 +224,15 @@ fn advice(sources: &[&String], seconds: f64) -> String {
         [only] => (format!("{only} was"), "it"),
         _ => (format!("{} sources were", sources.len()), "them"),
     };
+    let remedy = if has_key {
+        format!("add {list} to `python-free`")
+    } else {
+        format!("set `python-free = [{list}]`")
+    };
     format!(
         "{subject} compiled for each Python only because torch's headers include Python.h, \
          which cost {seconds:.1} s.\n  \
-         To compile {them} once, set `python-free = [{list}]` in [tool.xbuild.torch]."
+         To compile {them} once, {remedy} in [tool.xbuild.torch]."
     )
 }
 
@@ -203,6 +248,10 @@ mod tests {
             ("char c = '\"'; PyObject *p; char d = '\"';", true),
             ("auto url = \"http://a\"; Py_INCREF(p);", true),
             ("#if PY_VERSION_HEX > 1", true),
+            ("#if SIZEOF_VOID_P == 8", true),
+            ("#ifdef HAVE_UNISTD_H", true),
+            ("#ifdef WITH_THREAD", true),
+            ("#ifdef WITH_CUDA", false),
             ("# include \"Python.h\"", true),
             ("#include <torch/csrc/autograd/python_variable.h>", true),
             (
