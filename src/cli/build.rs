@@ -12,6 +12,7 @@ use crate::exec::make_wants_a_dry_run;
 use crate::pipeline::{Request, is_project};
 use crate::sys::env::Env;
 use crate::sys::error::usage;
+use crate::sys::paths::relative;
 use crate::ui::Ui;
 
 /// Configure, generate, compile and link
@@ -80,6 +81,18 @@ impl Args {
                 return Err(usage(
                     format!("`{file}` is a file, and the current directory is no project"),
                     format!("give the project's directory first: xbuild build DIR {file}"),
+                ));
+            } else if !first.exists()
+                && let Some(project) = env.cwd().ancestors().find(|dir| is_project(dir))
+            {
+                let name = self.flags.dir.display();
+                let project = relative(env.cwd(), project);
+                return Err(usage(
+                    format!("`{name}` is no directory, and the current directory is no project"),
+                    format!(
+                        "give the project's directory first: xbuild build {} {name}",
+                        project.display()
+                    ),
                 ));
             }
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Map;
 
 use super::stages::Stages;
-use crate::exec::{Jobserver, Slots};
+use crate::exec::{Jobserver, Slots, memory_budget};
 use crate::pipeline::watch::{InputLog, MOST_NAMED, Watcher};
 use crate::pipeline::{Context, Timings};
 use crate::sys::env::Env;
@@ -19,6 +19,8 @@ pub fn run(stages: &Stages, env: &Env, ui: &Ui) -> Result<()> {
     let mut watcher = Watcher::default();
     let mut has_warned_of_no_install = false;
     loop {
+        // Other programs have come and gone since the last build.
+        slots.limits.memory = memory_budget();
         let inputs = InputLog::start(&stages.request);
         let mut round = stages.clone();
         match build(&mut round, &inputs, &mut slots, env, ui) {

@@ -7,6 +7,7 @@ use crate::check;
 use crate::detect::is_foreign;
 use crate::exec::{self, AfterFailure, Outcome, Slots, StepReport};
 use crate::plan::Graph;
+use crate::sys::cache::Cache;
 use crate::sys::error::{Problem, failure};
 
 /// What compilers, linkers and CMake print when a library is not there for the platform.
@@ -69,15 +70,29 @@ impl Grid<'_> {
         Ok(())
     }
 
-    /// Whether `variant` is wholly built, counting the steps that a partial build has left out.
-    pub(super) fn is_up_to_date(&self, variant: &Variant) -> bool {
+    /// In words, what a partial build has left undone of `variant`. `None` if it is wholly built.
+    pub(super) fn what_is_left_to_build(&self, variant: &Variant) -> Option<String> {
         if !self.parts.contains_key(&variant.name) {
-            return true;
+            return None;
         }
-        // An error among the steps that were left out is for the build that runs them to report.
-        let whole = self.with_session(|session| exec::preview(&[&variant.plan.graph], session));
-        whole.is_ok_and(|report| report.count(Outcome::Pending) == 0)
-            && check::linked_binaries(&variant.plan.artifacts, &variant.target).is_ok()
+        // `--no-cache` is for the named steps. Under it, every step would count as pending.
+        let cache = &Cache::at(self.context.cache.root());
+        let whole = self.with_session(|session| {
+            exec::preview(&[&variant.plan.graph], exec::Session { cache, ..session })
+        });
+        let pending = whole.and_then(|report| {
+            let mut steps = report.steps.into_iter();
+            let pending = steps.find(|it| it.outcome == Outcome::Pending);
+            if pending.is_none() {
+                check::linked_binaries(&variant.plan.artifacts, &variant.target)?;
+            }
+            Ok(pending)
+        });
+        match pending {
+            Ok(step) => step.map(|it| format!("`{}` is still to run", it.title())),
+            // It is for the build that runs those steps to fail.
+            Err(error) => Some(format!("the rest of the build has an error ({error:#})")),
+        }
     }
 
     /// Saves what makes the next run quick, and warns if the cache could not be written.

@@ -87,8 +87,10 @@ impl Grid<'_> {
             paths.extend(path.canonicalize());
         }
         let is_built = paths.iter().any(|path| path.starts_with(&self.build_dir));
+        let is_above = |path: &PathBuf| self.source.starts_with(path) && self.source != *path;
         Name {
             written: name,
+            is_above_project: paths.iter().any(is_above),
             is_in_sources: !is_built && paths.iter().any(|path| path.exists()),
             paths: unique(paths),
         }
@@ -96,6 +98,12 @@ impl Grid<'_> {
 
     fn unknown_name(&self, unknown: &Name) -> anyhow::Error {
         let name = unknown.written.to_string_lossy();
+        if unknown.is_above_project {
+            return usage(
+                format!("`{name}` is a directory above the project"),
+                "leave it out to build the whole project, or name a target or a file",
+            );
+        }
         let steps = || {
             let all = self.variants.iter().flat_map(|it| &it.plan.graph.steps);
             all.filter(|step| step.optional.is_none())
@@ -140,6 +148,8 @@ struct Name<'a> {
     paths: Vec<PathBuf>,
     /// Something of the user's is there, as opposed to an output or nothing.
     is_in_sources: bool,
+    /// It is a directory that holds the project, and so more likely a wrong `DIR` than a name.
+    is_above_project: bool,
 }
 
 impl Name<'_> {
@@ -150,6 +160,9 @@ impl Name<'_> {
         if !of_target.is_empty() {
             return Some(of_target);
         }
+        if self.is_above_project {
+            return None;
+        }
         if self.is_in_sources {
             let readers = self.readers(graph);
             return (!readers.is_empty()).then_some(readers);
@@ -158,7 +171,18 @@ impl Name<'_> {
         let is_meant = |output: &Path| {
             output.ends_with(self.written) || self.paths.iter().any(|it| it.starts_with(output))
         };
-        let writers = steps_that(graph, |step| step.all_outputs().any(|it| is_meant(it)));
+        // What an output directory will hold is not known, so its own name has to do.
+        let holds_it = |tree: &PathBuf| {
+            let mut dirs = self
+                .written
+                .ancestors()
+                .filter(|it| it.file_name().is_some());
+            dirs.any(|dir| tree.ends_with(dir))
+                || (self.written.is_relative() && tree.join(self.written).exists())
+        };
+        let writers = steps_that(graph, |step| {
+            step.all_outputs().any(|it| is_meant(it)) || step.trees.iter().any(holds_it)
+        });
         let is_written_by_configure = variant.plan.texts.iter().any(|(path, _)| is_meant(path));
         (!writers.is_empty() || is_written_by_configure).then_some(writers)
     }
@@ -169,9 +193,14 @@ impl Name<'_> {
         let is_meant = |file: &PathBuf| self.paths.iter().any(|path| file.starts_with(path));
         let declares = |step: &Step| step.inputs.iter().any(is_meant);
         let is_undeclared_file = self.is_file() && !graph.steps.iter().any(declares);
+        let dirs = Vec::from_iter(self.paths.iter().filter(|path| path.is_dir()));
+        let overlaps = |searched: &PathBuf| {
+            is_meant(searched) || dirs.iter().any(|dir| dir.starts_with(searched))
+        };
         let may_read = |step: &Step| match step.kind {
             Kind::Link => false,
             _ if is_header(self.written) => true,
+            _ if step.search.iter().any(overlaps) => true,
             Kind::Cmake | Kind::Backend => is_undeclared_file,
             _ => false,
         };

@@ -132,6 +132,8 @@ def test_a_projects_directory_comes_before_a_target_of_that_name(xbuild, project
         (["native/lfet.c"], "did you mean `native/left.c`?"),
         (["tool", "xyz"], "the targets are: part, calc._core, tool"),
         (["calc/__init__.py"], "no step of this build reads or writes `calc/__init__.py`"),
+        ([".."], "`..` is a directory above the project"),
+        (["/"], "`/` is a directory above the project"),
         (["--cuda", "12.9"], "write --cuda=12.9"),
     ],
 )
@@ -142,6 +144,24 @@ def test_an_unknown_name_is_explained_and_nothing_is_built(xbuild, project, args
 
 def test_a_file_needs_its_project(xbuild, project):
     assert "xbuild build DIR project/tool/main.c" in xbuild("build", "project/tool/main.c", status=2).stderr
+
+
+def test_so_does_a_target(xbuild, project):
+    assert "xbuild build .. calc._core" in xbuild("build", "calc._core", cwd=project / "native", status=2).stderr
+
+
+def test_an_include_directory_stands_for_the_compiles_that_may_read_it(selected):
+    assert selected("include") == selected("include/sub") == selected("include/left.h") != []
+
+
+def test_a_file_in_an_output_directory_stands_for_its_command(xbuild, project, selected):
+    command = """
+        [[tool.xbuild.command]]
+        run = ["sh", "-c", "mkdir -p $0; touch $0/a.txt", "{{ dirs.generated }}/out"]
+        outputs = ["{{ dirs.generated }}/out/"]
+    """
+    calc.create(project, manifest=MANIFEST + command)
+    assert steps(xbuild("build", project, "out/a.txt", "--json"), "ran") == selected("command") == selected("a.txt")
 
 
 def test_a_partial_build_takes_nothing_from_the_next_full_one(xbuild, project, venv):
@@ -161,10 +181,15 @@ def test_an_editable_install_is_refreshed_only_when_all_is_up_to_date(xbuild, pr
     assert venv.run(ANSWER) == "43"
 
     projects.edit(project / "include/left.h", "40", "50")
-    assert "The editable install is left as it was" in xbuild("build", project, "calc._core").stderr
+    said = xbuild("build", project, "calc._core", "--quiet").stderr
+    assert "warning: the editable install is left as it was, since `compile part/part.c` is still to run" in said
     assert venv.run(ANSWER) == "43"
     xbuild("build", project)
     assert venv.run(ANSWER) == "53"
+
+    projects.edit(project / "include/sub/right.h", "3", "4")
+    xbuild("build", project, "calc._core", "--no-cache")
+    assert venv.run(ANSWER) == "54"
 
 
 @pytest.mark.parametrize("command", ["build", "wheel"])

@@ -15,6 +15,11 @@ from support.waiting import wait_until
 
 IDLE = "Watching for changes"
 ANSWER = "import calc; print(calc.answer())"
+GENERATE = """
+[[tool.xbuild.command]]
+run = ["sh", "generate.sh", "{{ dirs.generated }}/made.h"]
+outputs = ["{{ dirs.generated }}/made.h"]
+"""
 
 
 class Watch:
@@ -224,11 +229,73 @@ def test_a_failing_step_that_writes_among_the_sources_does_not_start_builds_for_
     """
     calc.create(project, manifest=command)
     watching = watch(project, "copy", log=project / "output.txt")
-    wait_until(lambda: "the build seems to write" in watching.log.read_text())
+    watching.until("the build seems to write")
     runs = (project / "runs.txt").read_text()
     (project / "input").write_text("")
     assert "no editable install" in watching.until("Finished")
     assert (project / "runs.txt").read_text() == runs + "run\n"
+
+
+@pytest.mark.parametrize("written", ["include/left.h", "native/left.c", "run-$$.txt"])
+def test_nor_does_one_that_stamps_a_header_a_source_or_a_new_file(watch, project, written):
+    calc.create(project, {"generate.sh": "touch $1\n"}, GENERATE)
+    watching = watch(project, "native/left.c")
+    watching.until()
+    (project / "generate.sh").write_text(f'echo "/* $$ */" >> {written}\nexit 1\n')
+    watching.until("the build seems to write")
+    (project / "generate.sh").write_text("touch $1\n")
+    # The one more build may see the old script or the new.
+    assert watching.until("Finished").count("error:") <= 1
+
+
+def test_saves_during_failing_compiles_are_never_taken_for_the_builds_own(watch, project, tmp_path):
+    names = "ABCDE"
+    source = f'#include "new.h"\nint left(void) {{ return {" + ".join(names)}; }}\n'
+    calc.create(project, {"native/left.c": source, "include/new.h": ""})
+    saves = projects.write_files(tmp_path / "saves", {name: f"enum {{ {name} }};\n" for name in names})
+    # It stands for a user who saves just before each compile ends.
+    launcher = tmp_path / "launcher"
+    launcher.write_text(f"""#!/bin/sh
+"$@" && exit
+for save in {saves}/*; do cat $save >> include/new.h; rm $save; exit 1; done
+""")
+    launcher.chmod(0o755)
+    watching = watch(project, "native/left.c", f"--launcher={launcher}")
+    assert "seems to write" not in watching.until("Finished")
+
+
+def test_nor_are_saves_of_a_source_while_a_command_runs_unobserved(watch, project, tmp_path):
+    saves = projects.write_files(tmp_path / "saves", {name: f"int {name};\n" for name in "abcde"})
+    script = f"touch $1\nfor save in {saves}/?; do [ ! -e $save ] || mv $save native/left.c; break; done\n"
+    calc.create(project, {"generate.sh": script}, GENERATE)
+    watching = watch(project, "native/left.c", env={"XBUILD_OBSERVE": "0"})
+    while any(saves.iterdir()):
+        assert "seems to write" not in watching.until()
+
+
+@pytest.mark.parametrize("suffix", ["c", "cu"])
+def test_a_header_that_only_a_failed_compile_has_read_is_watched(watch, project, tmp_path, cuda13, suffix):
+    header = projects.write_files(tmp_path / "far", {"value.h": ""}) / "value.h"
+    source = f"other/use.{suffix}"
+    calc.create(project, {source: '#include "../../../far/value.h"\nint value = VALUE;\n'})
+    projects.edit(project / "pyproject.toml", '"native/*.c"', f'"native/*.c", "{source}"')
+    watching = watch(project, source, *([f"--cuda={cuda13}", "--cuda-archs=8.0"] if suffix == "cu" else []))
+    watching.until("error:")
+    header.write_text("#error seen\n")
+    watching.until("#error seen")
+
+
+def test_an_install_that_is_made_or_changed_meanwhile_is_followed(watch, install, answers, project):
+    weak = "__attribute__((weak)) int more(void) { return 0; }\nint left(void) { return more(); }\n"
+    files = {"native/left.c": weak, "extra/more.c": "int more(void) { return 1; }\n"}
+    calc.create(project, files, 'if.extra.sources = ["extra/more.c"]\n[tool.xbuild.features]\nextra = {}\n')
+    watching = watch(project)
+    watching.until("no editable install")
+    install(project)
+    watching.until("The editable install is up to date")
+    install(project, "--feature=extra")
+    (project / "extra/more.c").write_text("int more(void) { return 50; }\n")
+    answers(watching, 52)
 
 
 def test_ctrl_c_ends_the_watch_and_its_commands(xbuild, watch, project, tmp_path):

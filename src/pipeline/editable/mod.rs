@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::record::InstalledVariant;
+pub(super) use self::record::is_install_record;
 use super::configure::BUILD_DIR;
 use super::members::built_members;
 use super::{Context, Grid, Request, Variant};
@@ -46,7 +47,7 @@ impl Request {
         Ok(())
     }
 
-    fn editable_dir(&self) -> PathBuf {
+    pub(super) fn editable_dir(&self) -> PathBuf {
         match &self.build_dir {
             Some(build_dir) => build_dir.join(EDITABLE_DIR),
             None => self.project.join(BUILD_DIR).join(EDITABLE_DIR),
@@ -79,13 +80,12 @@ impl Grid<'_> {
         if self.request.editable {
             for variant in &self.variants {
                 // New binaries beside old ones that they depend on could crash, or answer wrongly.
-                if self.is_up_to_date(variant) {
-                    self.refresh_tree(variant)?;
-                } else {
-                    self.context.progress.note(
-                        "The editable install is left as it was: that takes the other steps too, \
-                         so build without names",
-                    );
+                match self.what_is_left_to_build(variant) {
+                    None => self.refresh_tree(variant)?,
+                    Some(left) => self.context.progress.warn(&format!(
+                        "the editable install is left as it was, since {left}; \
+                         build without names to refresh it"
+                    )),
                 }
             }
         }

@@ -24,15 +24,29 @@ impl Request {
 
         let trees = entries(&editable_dir).into_iter().filter(|it| it.is_dir());
         let recorded = trees.filter_map(|tree| InstalledVariant::read(&tree)?.python);
-        let chosen = recorded
+        let candidates = recorded
             .chain([self.project.join(PROJECTS_PYTHON)])
             .filter(|path| path.is_file())
-            .map(|path| path.display().to_string())
-            .find(|python| has_install(std::slice::from_ref(python)));
+            .map(|path| path.display().to_string());
+        let candidates = Vec::from_iter(candidates);
+        let chosen = candidates
+            .iter()
+            .find(|it| has_install(std::slice::from_ref(it)));
         if let Some(python) = chosen {
             let note = format!("Using {python}, which has the editable install");
             context.progress.note(&note);
-            self.axes.pythons.push(python);
+            self.axes.pythons.push(python.clone());
+            return;
+        }
+
+        // The record is written with the wheel, which pip may be about to install.
+        for candidate in candidates {
+            for python in context.toolbox.pythons(&[candidate]).unwrap_or_default() {
+                python
+                    .site_dirs
+                    .paths()
+                    .for_each(|dir| context.inputs.listed(dir));
+            }
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::sys::{atomic, sealed};
 
 /// The feature that `--cuda` and `--cpu` set.
 const CUDA_FEATURE: &str = "cuda";
+const RECORD_EXTENSION: &str = "variant";
 
 /// What an editable install asked for. It names no tool, since those may have been in a temporary
 /// environment.
@@ -135,6 +136,11 @@ fn cuda_flag_value(toolkit: &Toolkit, request: &Request, env: &Env) -> String {
     }
 }
 
+/// Whether `path`, in the directory of editable installs, is the record of one.
+pub fn is_install_record(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == RECORD_EXTENSION)
+}
+
 fn record_path(tree: &Path) -> PathBuf {
-    tree.with_extension("variant")
+    tree.with_extension(RECORD_EXTENSION)
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use crate::exec::{LastReads, Outcome, StepReport};
+use crate::exec::{LastReads, Outcome, StepReport, files_in_depfile};
 use crate::pipeline::configure::{BUILD_DIR, OUT_DIR};
 use crate::pipeline::project::{MANIFEST_FILE, SETUP_SCRIPT};
 use crate::pipeline::{Grid, Request, Variant};
-use crate::plan::Graph;
+use crate::plan::{Graph, Kind, Step};
 use crate::sys::env::Env;
 use crate::sys::glob::Glob;
 use crate::sys::process::stdout_of;
@@ -21,12 +21,15 @@ const GIT_STATE: [&str; 5] = ["HEAD", "packed-refs", "refs/heads", "refs/tags", 
 pub struct BuildInputs {
     pub(super) began: SystemTime,
     pub(super) project: PathBuf,
-    /// Only the build writes there, so nothing in it is watched.
+    /// Only builds write there, so nothing in it is watched but the records in `editable_dir`.
     pub(super) build_dir: PathBuf,
+    pub(super) editable_dir: PathBuf,
     /// xbuild's other directories, in which only what the build has read is watched.
     pub(super) own_dirs: Vec<PathBuf>,
     /// The files whose content counts.
     pub(super) read: BTreeSet<PathBuf>,
+    /// Those of `read` that the plan names, such as the manifest and the sources.
+    pub(super) declared: BTreeSet<PathBuf>,
     /// Other paths that were asked for, whether or not anything is there.
     pub(super) looked_for: BTreeSet<PathBuf>,
     /// The directories whose list of entries counts.
@@ -37,9 +40,9 @@ pub struct BuildInputs {
     pub(super) names: BTreeSet<String>,
     /// The directories below which any change counts.
     pub(super) trees: BTreeSet<PathBuf>,
-    /// The files that steps are known to write outside the build directory.
+    /// The files that this build is known to have written outside the build directory.
     pub(super) written: BTreeSet<PathBuf>,
-    /// A step could not be observed, so `written` may lack any file.
+    /// A step that can write anywhere has failed or has run unobserved, so `written` may lack any file.
     pub(super) has_unknown_writes: bool,
     has_git_state: bool,
 }
@@ -66,6 +69,7 @@ impl InputLog {
             project: project.clone(),
             own_dirs: vec![default_build_dir.clone(), project.join(OUT_DIR)],
             build_dir: request.build_dir.clone().unwrap_or(default_build_dir),
+            editable_dir: request.editable_dir(),
             ..BuildInputs::default()
         };
         inputs.add_manifest_in(project);
@@ -89,6 +93,10 @@ impl InputLog {
 
     pub(in crate::pipeline) fn looked_for(&self, path: &Path) {
         self.with(|inputs| inputs.looked_for.extend([path.to_owned()]));
+    }
+
+    pub(in crate::pipeline) fn listed(&self, dir: &Path) {
+        self.with(|inputs| inputs.listed.extend([dir.to_owned()]));
     }
 
     /// `glob`, which starts at `base`, has been tried on the entries of `dir`.
@@ -130,8 +138,10 @@ impl Default for BuildInputs {
             began: SystemTime::now(),
             project: PathBuf::new(),
             build_dir: PathBuf::new(),
+            editable_dir: PathBuf::new(),
             own_dirs: Vec::new(),
             read: BTreeSet::new(),
+            declared: BTreeSet::new(),
             looked_for: BTreeSet::new(),
             listed: BTreeSet::new(),
             globbed: BTreeSet::new(),
@@ -160,9 +170,10 @@ impl Grid<'_> {
             for variant in &self.variants {
                 let graph = self.graph_to_run(variant);
                 let steps = self.report.steps.iter();
-                let failed = steps.filter(|it| it.variant == variant.name);
+                let reports = Vec::from_iter(steps.filter(|it| it.variant == variant.name));
                 inputs.add_steps(graph, variant);
-                for report in failed.filter(|it| it.outcome == Outcome::Failed) {
+                inputs.add_writes(&reports, graph);
+                for report in reports.iter().filter(|it| it.outcome == Outcome::Failed) {
                     inputs.add_failure(report, graph, variant);
                 }
                 let shipped = variant.settings.files.iter().flat_map(|it| &it.entries);
@@ -175,12 +186,14 @@ impl Grid<'_> {
 impl BuildInputs {
     fn add_manifest_in(&mut self, dir: &Path) {
         self.read.insert(dir.join(MANIFEST_FILE));
+        self.declared.insert(dir.join(MANIFEST_FILE));
         self.looked_for.insert(dir.join(SETUP_SCRIPT));
     }
 
     fn add_steps(&mut self, graph: &Graph, variant: &Variant) {
         for step in &graph.steps {
             self.read.extend(step.inputs.iter().cloned());
+            self.declared.extend(step.inputs.iter().cloned());
             self.read.extend(step.tools.iter().cloned());
         }
         let reads = LastReads::of(&graph.steps, &graph.roots);
@@ -189,20 +202,36 @@ impl BuildInputs {
         self.listed.extend(reads.listed);
         self.searched.extend(reads.searched);
         self.names.extend(reads.names);
-        self.written.extend(reads.written);
         if reads.lacks_observation {
-            self.has_unknown_writes = true;
             self.add_checkout(graph, variant);
         }
     }
 
+    /// Notes what the steps that have just been run or restored may have written among the sources.
+    fn add_writes(&mut self, reports: &[&StepReport], graph: &Graph) {
+        for step in graph.steps.iter().filter(|it| can_write_sources(it)) {
+            for report in reports.iter().filter(|it| is_report_of(it, step)) {
+                match report.outcome {
+                    Outcome::Fresh | Outcome::Pending => {}
+                    Outcome::Failed => self.has_unknown_writes = true,
+                    Outcome::Ran | Outcome::Cached => {
+                        let reads = LastReads::of([step], &graph.roots);
+                        self.has_unknown_writes |= reads.lacks_observation;
+                        self.written.extend(reads.written);
+                    }
+                }
+            }
+        }
+    }
+
     /// A step that fails records nothing. So this takes in the places where it may have looked, and
-    /// the files that its messages name.
+    /// the files that its depfile and its messages name.
     fn add_failure(&mut self, report: &StepReport, graph: &Graph, variant: &Variant) {
         self.add_checkout(graph, variant);
         let steps = graph.steps.iter();
         let mut is_quiet_in_checkout = true;
-        for step in steps.filter(|it| it.description == report.description) {
+        for step in steps.filter(|it| is_report_of(report, it)) {
+            self.read.extend(files_in_depfile(step, &graph.roots));
             let source_dir = step.inputs.first().and_then(|it| it.parent());
             self.trees.extend(source_dir.map(Path::to_owned));
             self.trees.extend(step.search.iter().cloned());
@@ -231,4 +260,13 @@ impl BuildInputs {
         let cmake_sources = settings.cmake.iter().map(|it| it.source.clone());
         self.trees.extend(cmake_sources);
     }
+}
+
+/// Whether the step runs other people's logic: a command, CMake, or a compiler's wrapper script.
+fn can_write_sources(step: &Step) -> bool {
+    step.may_write_shared_files || (step.is_observed() && step.kind != Kind::Link)
+}
+
+fn is_report_of(report: &StepReport, step: &Step) -> bool {
+    report.description == step.description && report.owner == step.owner
 }

@@ -7,12 +7,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use ignore::WalkBuilder;
 
 use super::inputs::{BuildInputs, GlobbedDir};
+use crate::pipeline::editable::is_install_record;
 use crate::sys::fingerprints::Signature;
 use crate::sys::glob::{self, Wildcards};
 
@@ -20,6 +21,8 @@ use crate::sys::glob::{self, Wildcards};
 const TOOL_DIRECTORY_MARKS: [&str; 3] = ["pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG"];
 /// How the names end of what editors and running programs leave beside the sources.
 const SCRATCH_ENDINGS: [&str; 6] = ["~", "#", ".log", ".tmp", ".pyc", "__pycache__"];
+/// How far the times of files may be behind the clock.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 /// Which entries of a directory count, besides those that are inputs themselves.
 #[derive(PartialEq)]
@@ -40,11 +43,15 @@ pub struct WatchList {
     /// The build directory, as it was given and by its real path.
     build_dirs: Vec<PathBuf>,
     own_dirs: Vec<PathBuf>,
+    /// Where editable installs have their records, by its real path.
+    editable_dir: PathBuf,
     dirs: HashMap<PathBuf, Vec<Rule>>,
     /// The inputs, and what lies on the way to them.
     paths: HashSet<PathBuf>,
-    /// The inputs whose content counts, and that the build does not write.
+    /// The inputs whose content counts, and that the build cannot have written.
     sources: HashSet<PathBuf>,
+    /// The inputs that the plan names, and that the build is not known to have written.
+    declared: HashSet<PathBuf>,
     /// The paths of the files that the build read, and that are not there now.
     missing: Vec<PathBuf>,
     /// Each component of the names that were looked up.
@@ -62,6 +69,7 @@ impl WatchList {
             project: inputs.project,
             own_dirs: own_dirs.chain(build_dirs.clone()).collect(),
             build_dirs,
+            editable_dir: spellings(&inputs.editable_dir).pop().unwrap_or_default(),
             ..Self::default()
         };
 
@@ -72,8 +80,16 @@ impl WatchList {
                 _ => {}
             }
         }
+        for file in &inputs.declared {
+            let real = list.add(file);
+            list.declared.extend(real);
+        }
         for real in inputs.written.iter().flat_map(|it| it.canonicalize()) {
             list.sources.remove(&real);
+            list.declared.remove(&real);
+        }
+        for dir in list.editable_dir.ancestors() {
+            list.dirs.entry(dir.to_owned()).or_default();
         }
         for path in &inputs.looked_for {
             list.add(path);
@@ -110,13 +126,39 @@ impl WatchList {
         self.dirs.keys().map(PathBuf::as_path)
     }
 
-    /// Whether the build reads the file at `path`, and is known not to write it.
-    pub fn is_source(&self, path: &Path) -> bool {
-        self.sources.contains(path)
+    /// Whether a change at `path` may be the build's own work. Of a file that no step reads this is
+    /// always so, since xbuild's output may go there.
+    pub fn may_be_written(&self, path: &Path) -> bool {
+        !self.sources.contains(path) && !self.is_install_record(path)
+    }
+
+    pub fn is_declared(&self, path: &Path) -> bool {
+        self.declared.contains(path)
+    }
+
+    /// Whether `path` is no known input, and no file that was there before the build began.
+    pub fn is_stray(&self, path: &Path) -> bool {
+        let created = path.symlink_metadata().and_then(|it| it.created());
+        let is_old = created.is_ok_and(|it| Some(it + CLOCK_LAG) < self.began);
+        !self.paths.contains(path) && !is_old
     }
 
     /// Whether a change at `path` may change what a build gives.
     pub fn counts(&self, path: &Path, came_or_went: bool) -> bool {
+        // A new directory has no watch yet, so a record in it would go unseen.
+        let may_hold_record = came_or_went && self.editable_dir.starts_with(path) && path.is_dir();
+        may_hold_record || self.is_input(path, came_or_went)
+    }
+
+    fn is_install_record(&self, path: &Path) -> bool {
+        path.parent() == Some(&self.editable_dir) && is_install_record(path)
+    }
+
+    fn is_input(&self, path: &Path, came_or_went: bool) -> bool {
+        if self.is_install_record(path) {
+            // Its removal is likely that of the whole build directory, which a build would disturb.
+            return path.exists();
+        }
         if self.paths.contains(path) {
             return came_or_went || !path.is_dir();
         }
@@ -154,7 +196,7 @@ impl WatchList {
             }
             let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
             let paths = entries.map(|entry| entry.path());
-            for path in paths.filter(|path| self.counts(path, came_or_went)) {
+            for path in paths.filter(|path| self.is_input(path, came_or_went)) {
                 let recent = path.symlink_metadata().ok().filter(is_recent);
                 // What happens inside a directory on the way is judged there.
                 let is_on_the_way = |it: &Metadata| it.is_dir() && self.paths.contains(&path);
