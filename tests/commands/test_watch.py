@@ -236,7 +236,10 @@ def test_a_failing_step_that_writes_among_the_sources_does_not_start_builds_for_
     assert (project / "runs.txt").read_text() == runs + "run\n"
 
 
-@pytest.mark.parametrize("written", ["include/left.h", "native/left.c", "run-$$.txt"])
+@pytest.mark.parametrize(
+    "written",
+    ["include/left.h", *(pytest.param(it, marks=pytest.mark.heavy) for it in ["native/left.c", "run-$$.txt"])],
+)
 def test_nor_does_one_that_stamps_a_header_a_source_or_a_new_file(watch, project, written):
     calc.create(project, {"generate.sh": "touch $1\n"}, GENERATE)
     watching = watch(project, "native/left.c")
@@ -273,7 +276,7 @@ def test_nor_are_saves_of_a_source_while_a_command_runs_unobserved(watch, projec
         assert "seems to write" not in watching.until()
 
 
-@pytest.mark.parametrize("suffix", ["c", "cu"])
+@pytest.mark.parametrize("suffix", ["c", pytest.param("cu", marks=pytest.mark.heavy)])
 def test_a_header_that_only_a_failed_compile_has_read_is_watched(watch, project, tmp_path, cuda13, suffix):
     header = projects.write_files(tmp_path / "far", {"value.h": ""}) / "value.h"
     source = f"other/use.{suffix}"

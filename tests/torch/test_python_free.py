@@ -182,6 +182,7 @@ def generating(settings, name, when="true"):
     return project
 
 
+@pytest.mark.heavy
 def test_the_note_names_a_generated_source_for_all_variants(xbuild, make_project, two_pythons):
     said = xbuild("build", make_project(generating(LISTED, "made.cc")), *two_pythons).stderr
     assert f'add "{{{{ dirs.generated }}}}/made.cc" to {KEY}' in said
