@@ -84,7 +84,8 @@ def test_a_kill_leaves_no_call_of_an_observed_process_unanswered(xbuild, make_pr
     # These outlive xbuild, and keep it so busy that the kill nearly always finds it in the middle of a call.
     busy = "touch started.$0; while test -e wait; do :; done; touch ended.$0"
     script = f"for name in a b c; do setsid sh -c '{busy}' $name > /dev/null 2>&1 & done; sleep 60"
-    table = f'[[tool.xbuild.command]]\nrun = {json.dumps(["sh", "-c", script])}\noutputs = ["{{{{ dirs.generated }}}}/out"]\n'
+    table = f"[[tool.xbuild.command]]\nrun = {json.dumps(['sh', '-c', script])}\n"
+    table += 'outputs = ["{{ dirs.generated }}/out"]\n'
     project = make_project(DEMO_FILES | {"pyproject.toml": DEMO_MANIFEST + table, "wait": ""})
     process = start(xbuild, "wheel", project)
     try:
