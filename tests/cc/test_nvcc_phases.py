@@ -8,6 +8,7 @@ import pytest
 from support.commands import run
 from support.cuda import EVERY_KIND, WITH_CUB, phases
 from support.projects import edit
+from support.tiers import heavy
 
 TWO_ARCHS = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]"
 KERNEL = """
@@ -25,10 +26,6 @@ def command(toolkit, flags="-arch=sm_80"):
     return f"{toolkit}/bin/nvcc --objdir-as-tempdir --frandom-seed=k -Xcompiler -fPIC -O2 -MD -c k.cu -o k.o {flags}"
 
 
-def heavy(*values):
-    return pytest.param(*values, marks=pytest.mark.heavy)
-
-
 # Each with the phases that are never restored. Line tables hold the source's time, and debug information its lines.
 FLAGS = {
     TWO_ARCHS: ALWAYS,
@@ -40,13 +37,10 @@ FLAGS = {
     "-arch=sm_90a": ALWAYS,
     "-arch=sm_80 -Xfatbin -compress-all --use_fast_math --threads 2": ALWAYS,
 }
+CASES = [(toolkit, flags) for toolkit in ["cuda13", "cuda12"] for flags in FLAGS]
 
 
-@pytest.mark.parametrize(
-    ("toolkit", "flags"),
-    [heavy("cuda13", it) if "-dlto" in it or "-G" in it else ("cuda13", it) for it in FLAGS]
-    + [heavy("cuda12", it) for it in FLAGS],
-)
+@pytest.mark.parametrize(("toolkit", "flags"), [*CASES[:3], *heavy(*CASES[3:])])
 def test_the_object_is_nvccs_own(cc, make_project, request, toolkit, flags):
     project = make_project({"k.cu": EVERY_KIND})
     nvcc = command(request.getfixturevalue(toolkit), f"--extended-lambda {flags}")
@@ -60,7 +54,7 @@ def test_the_object_is_nvccs_own(cc, make_project, request, toolkit, flags):
     assert phases(cc.entry, "ran") == FLAGS[flags]
 
 
-@pytest.mark.parametrize("toolkit", [heavy("cuda13"), heavy("cuda12")])
+@pytest.mark.parametrize("toolkit", heavy("cuda13", "cuda12"))
 def test_cub_gives_nvccs_own_object(cc, make_project, request, toolkit):
     project = make_project({"k.cu": WITH_CUB})
     nvcc = command(request.getfixturevalue(toolkit), TWO_ARCHS)
@@ -135,6 +129,7 @@ def test_a_warning_of_the_host_compiler_follows_an_edit(cc, make_project, cuda13
     cc.checked(nvcc, project)
 
 
+@pytest.mark.heavy
 def test_line_tables_name_the_directory_as_it_is_spelled(cc, make_project, cuda13, tmp_path):
     project = make_project({"k.cu": KERNEL})
     for link in [tmp_path / "one", tmp_path / "other"]:
@@ -142,6 +137,7 @@ def test_line_tables_name_the_directory_as_it_is_spelled(cc, make_project, cuda1
         cc.checked(command(cuda13, "-arch=compute_80 -lineinfo"), link, {"PWD": link})
 
 
+@pytest.mark.heavy
 def test_two_commands_for_one_object_do_not_spoil_the_cache(cc, make_project, cuda13):
     project = make_project({"k.cu": KERNEL.replace("return 0", "return VALUE")})
     commands = [command(cuda13, f"-arch=compute_80 -DVALUE={value}") for value in [1, 2]]

@@ -9,6 +9,7 @@ from support.backends import FILES, SOURCES, compiles, pyproject, setuptools_fil
 from support.builds import checked_wheel, steps_run
 from support.commands import run
 from support.projects import commit_all, edit, snapshot
+from support.tiers import heavy
 from support.toolchains import distribution
 
 IN_TREE_BACKEND = """
@@ -51,7 +52,7 @@ def test_a_backend_builds_through_the_cache_and_gives_the_same_bytes_anywhere(xb
     assert xbuild.wheel(clone, "--repair", "--no-cache").read_bytes() == edited.read_bytes()
 
 
-@pytest.mark.parametrize("backend", ["setuptools", "scikit-build-core", "meson-python"])
+@pytest.mark.parametrize("backend", ["setuptools", *heavy("scikit-build-core", "meson-python")])
 def test_pythons_share_what_does_not_include_python(xbuild, make_project, answer, backend):
     pythons = [backends.python(), backends.python("3.13")]
     built = xbuild("wheel", make_project(FILES[backend]), *(f"--python={it}" for it in pythons)).lines
@@ -191,7 +192,7 @@ def test_a_wheel_that_would_not_load_is_refused(xbuild, make_project):
     assert "value" in xbuild("wheel", project, status=1).stderr.partition("would not load")[2]
 
 
-@pytest.mark.parametrize("backend", ["setuptools", "scikit-build-core", "meson-python"])
+@pytest.mark.parametrize("backend", ["setuptools", *heavy("scikit-build-core", "meson-python")])
 def test_sdist_calls_the_backend(xbuild, make_project, answer, tmp_path, backend):
     project = make_project(FILES[backend])
     commit_all(project)

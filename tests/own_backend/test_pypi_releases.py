@@ -50,7 +50,7 @@ RELEASES = {
         """,
     ),
 }
-QUICK = ["coverage 7.18.1", "psycopg2 2.9.13"]
+QUICK = ["coverage 7.18.1"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from support import backends, wheels
 from support.backends import FILES, compiles, setuptools_files
 from support.projects import edit
+from support.tiers import heavy
 
 KERNEL = """
     namespace {
@@ -64,7 +65,7 @@ def test_pythons_share_a_kernel_that_reaches_the_toolkit_from_a_system_header(xb
     assert compiles(xbuild.compile_log).count(("kernel.cu", "ran")) == 1
 
 
-@pytest.mark.parametrize("backend", ["scikit-build-core", "meson-python"])
+@pytest.mark.parametrize("backend", ["scikit-build-core", *heavy("meson-python")])
 def test_a_build_system_finds_pips_toolkit(xbuild, make_project, answer, tmp_path, cuda13, backend):
     project = make_project(FILES[backend] | {"src/kernel.cu": KERNEL})
     if backend == "meson-python":
@@ -102,6 +103,7 @@ def test_architectures_that_the_script_chose_itself_draw_a_warning(xbuild, make_
     assert "no code for sm_90, because the project chose 8.0 itself" in result.stderr
 
 
+@pytest.mark.heavy
 def test_gpu_code_that_was_not_asked_for_is_reported(xbuild, make_project, cuda12):
     project = make_project(by_hand("True"))
     edit(project / "setup.py", 'os.environ.get("CUDA_HOME", "/nowhere")', repr(str(cuda12)))

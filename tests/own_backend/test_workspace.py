@@ -11,6 +11,7 @@ from support.backends import pyproject, setup_script, setuptools_files
 from support.builds import steps_run
 from support.commands import run
 from support.projects import commit_all, edit, git, snapshot, write_files
+from support.tiers import heavy
 
 FROM_GIT = {
     "pyproject.toml": pyproject(
@@ -111,7 +112,7 @@ def test_an_absolute_link_within_the_checkout_stays_in_the_copy(xbuild, make_pro
     assert os.listdir(checkout / "common") == ["kept.h"]
 
 
-@pytest.mark.parametrize("layout", ["top", "monorepo", "worktree", "submodule"])
+@pytest.mark.parametrize("layout", ["monorepo", *heavy("top", "worktree", "submodule")])
 def test_a_version_from_git_follows_the_checkout(xbuild, make_project, tmp_path, layout):
     below = "python" if layout == "monorepo" else "."
     files = setuptools_files(f'if "DIRTY" not in os.environ: {IS_CLEAN}', keywords="") | FROM_GIT

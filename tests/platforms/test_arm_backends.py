@@ -3,6 +3,7 @@
 import pytest
 
 from support import arm, backends
+from support.tiers import heavy
 
 # `char` is unsigned on Arm.
 VALUE = """
@@ -11,7 +12,7 @@ VALUE = """
 """
 
 
-@pytest.mark.parametrize("backend", ["setuptools", "scikit-build-core", "meson-python"])
+@pytest.mark.parametrize("backend", ["setuptools", *heavy("scikit-build-core", "meson-python")])
 def test_a_backend_builds_for_arm(arm_xbuild, arm_env, make_project, backend):
     project = make_project(backends.FILES[backend] | {"src/value.c": VALUE.replace("MACHINE", "41")})
     if backend == "setuptools":

@@ -36,6 +36,7 @@ def test_kiwisolver_passes_its_own_tests(xbuild, adopt, venv):
     assert " passed" in run(venv.bin / "pytest", project / "py/tests").stdout
 
 
+@pytest.mark.heavy
 def test_pyyaml_passes_its_own_tests(xbuild, adopt, venv):
     project = adopt("pyyaml", "6.0.3")
     venv.install(checked_wheel(xbuild, project, env=UNOPTIMISED), pins.PYTEST)

@@ -8,6 +8,7 @@ from support import calc
 from support.builds import steps_run
 from support.projects import commit_all, edit, write_files
 from support.sdists import make_sdist, unpack
+from support.tiers import heavy
 
 PROJECT = '[project]\nname = "calc"\nversion = "1"\n'
 EXTENSION = """
@@ -59,7 +60,7 @@ def assert_same_from_anywhere(xbuild, tmp_path, files, *flags):
     return one
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", ["extension", "cmake above", *heavy("cmake inside")])
 def test_every_checkout_and_the_sdist_give_the_same_wheel(xbuild, tmp_path, layout):
     wheel = assert_same_from_anywhere(xbuild, tmp_path, LAYOUTS[layout])
     project = checkout(tmp_path / "repo", LAYOUTS[layout])
@@ -68,7 +69,7 @@ def test_every_checkout_and_the_sdist_give_the_same_wheel(xbuild, tmp_path, layo
     assert xbuild.wheel(unpacked, "--no-cache").read_bytes() == wheel.read_bytes()
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", ["extension", "cmake inside", *heavy("cmake above")])
 def test_a_second_checkout_shares_results_and_sees_its_own_changes(xbuild, tmp_path, venv, layout):
     xbuild("build", checkout(tmp_path / "first", LAYOUTS[layout]))
     top = tmp_path / "elsewhere/second"

@@ -144,7 +144,7 @@ class NativeWorld(World):
         run("ar", "rcsD", "libextra.a", "extra.o", cwd=self.project / "prebuilt")
 
 
-SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(2, 30))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(1, 30))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -85,7 +85,7 @@ class Kernels(World):
 
 
 def test_a_few_changes(xbuild, tmp_path, cuda13, record_property):
-    Kernels(tmp_path, 0, cuda13).check_changes(xbuild, record_property, limit=4)
+    Kernels(tmp_path, 0, cuda13).check_changes(xbuild, record_property, limit=3)
 
 
 @pytest.mark.heavy

@@ -73,6 +73,7 @@ def test_a_shared_library_that_does_not_register_with_nanobind_draws_a_warning(x
     assert "`wrong`" in warning
 
 
+@pytest.mark.heavy
 def test_only_the_manifest_declares_a_module_safe_without_the_gil(xbuild, make_project, make_venv):
     free_threaded = installs.python("3.13t")
     tools = [pin for pin in pins.BUILD if pin.startswith(("nanobind", "cython"))]
