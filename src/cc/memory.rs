@@ -5,7 +5,6 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use tempfile::NamedTempFile;
 use super::store::running_dir;
 use crate::exec::memory_budget;
 use crate::sys::cache::Cache;
+use crate::sys::process::keep_across_exec;
 
 const PREFIX: &str = "memory-";
 const WAIT_STEP: Duration = Duration::from_millis(50);
@@ -79,8 +79,7 @@ impl Reservation {
 
     /// Lets the program that replaces this process hold the reservation.
     pub fn keep_across_exec(&self) {
-        // SAFETY: the descriptor is open, and this only clears its close-on-exec flag.
-        unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_SETFD, 0) };
+        keep_across_exec(&self.0);
     }
 }
 

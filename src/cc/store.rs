@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -15,6 +14,7 @@ use super::depfile::Depfile;
 use super::evidence::Evidence;
 use crate::sys::cache::Cache;
 use crate::sys::digest::Digest;
+use crate::sys::process::keep_across_exec;
 use crate::sys::sealed;
 
 /// The section of the cache that maps a key to the digests of its results, newest first.
@@ -121,8 +121,7 @@ impl Claim {
             file.lock()?;
             // The last holder has removed the file that this process waited at.
             if file.metadata()?.nlink() > 0 {
-                // SAFETY: the descriptor is open, and this only clears its close-on-exec flag.
-                unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
+                keep_across_exec(&file);
                 return Ok(Self { path, _lock: file });
             }
         }

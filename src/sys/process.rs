@@ -1,5 +1,6 @@
 //! Runs short commands for their output, and shows commands as a shell would take them.
 
+use std::os::fd::AsRawFd;
 use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
@@ -50,4 +51,10 @@ pub fn output_of(command: &mut Command) -> Result<Output> {
 /// Like [`output_of`], for the standard output alone, as text.
 pub fn stdout_of(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output_of(command)?.stdout).into_owned())
+}
+
+/// Lets the programs that this process starts or becomes inherit `file`, and with it any lock.
+pub fn keep_across_exec(file: &impl AsRawFd) {
+    // SAFETY: the descriptor is open, and this only clears its close-on-exec flag.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
 }
