@@ -90,7 +90,7 @@ impl<'a> StepRun<'a> {
         let key_parts = KeyParts::of(node, fingerprints)?;
 
         let started = SystemTime::now();
-        self.produce_outputs_in_turn()?;
+        self.produce_outputs_in_turn(&key_parts)?;
         if node.step.discovery.is_observed()
             && let Some(observation) = self.observation.take()
         {
@@ -166,15 +166,15 @@ impl<'a> StepRun<'a> {
 
     /// Runs the command. One that writes outside the build directory while others are running runs
     /// again alone, since another variant may have written the same file.
-    fn produce_outputs_in_turn(&mut self) -> Result<(), StepError> {
+    fn produce_outputs_in_turn(&mut self, key_parts: &KeyParts) -> Result<(), StepError> {
         let StepNode { step, roots, .. } = self.node;
         if self.runner.session.locks.len() < 2 || !step.may_write_shared_files {
-            return self.produce_outputs();
+            return self.produce_outputs(key_parts);
         }
         let turns = &self.runner.turns;
         let record = db::read(step, roots);
         if record.is_none_or(|it| it.result.deps.written_outside().is_empty()) {
-            let (outcome, was_alone) = turns.beside_others(|| self.produce_outputs());
+            let (outcome, was_alone) = turns.beside_others(|| self.produce_outputs(key_parts));
             let observation = self.observation.as_ref();
             let mut observed = observation.into_iter().flatten();
             if outcome.is_err()
@@ -185,11 +185,11 @@ impl<'a> StepRun<'a> {
             }
             remove_side_outputs(observation, roots)?;
         }
-        turns.alone(|| self.produce_outputs())
+        turns.alone(|| self.produce_outputs(key_parts))
     }
 
     /// Replaces the step's outputs by running its command.
-    fn produce_outputs(&mut self) -> Result<(), StepError> {
+    fn produce_outputs(&mut self, key_parts: &KeyParts) -> Result<(), StepError> {
         let step = self.node.step;
         side_outputs::remove_previous(step, self.node.roots)?;
         outputs::clear(step)?;
@@ -200,7 +200,7 @@ impl<'a> StepRun<'a> {
             outputs::make_room_for(path)?;
         }
 
-        let (argv, output) = match self.execute_in_phases()? {
+        let (argv, output) = match self.execute_in_phases(key_parts) {
             Some(output) => (self.argv(1), output),
             None => {
                 // A step that could have run in phases may hold more or fewer threads than it needs.
@@ -239,11 +239,9 @@ impl<'a> StepRun<'a> {
     }
 
     /// Runs the command's phases in its place. `None` means that the command has to run whole.
-    fn execute_in_phases(&mut self) -> Result<Option<CommandOutput>> {
+    fn execute_in_phases(&mut self, key_parts: &KeyParts) -> Option<CommandOutput> {
         let step = self.node.step;
-        let Some(phases) = step.phases else {
-            return Ok(None);
-        };
+        let phases = step.phases?;
         self.result.phases.clear();
         let phased = if !step.launcher.is_empty() {
             Err(anyhow!("it has a launcher"))
@@ -256,18 +254,18 @@ impl<'a> StepRun<'a> {
                 node,
                 grant,
             }
-            .execute(phases.command, &self.argv(1))?
+            .execute(phases.command, &self.argv(1), key_parts.toolchain())
         };
 
         match phased {
             Ok(phased) => {
                 let output = CommandOutput::from(&phased);
                 self.result.phases = phased.phases;
-                Ok(Some(output))
+                Some(output)
             }
             Err(reason) => {
                 self.result.remark = Some(format!("ran whole, not in phases: {reason:#}"));
-                Ok(None)
+                None
             }
         }
     }

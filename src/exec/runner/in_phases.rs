@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::CommandRunner;
-use crate::exec::cache_key::KeyParts;
 use crate::exec::graph::StepNode;
 use crate::exec::process::{CommandOutput, StdoutUse};
 use crate::exec::schedule::Grant;
 use crate::phases::{Context, PhaseOutput, PhaseRunner, Phased, PhasedCommand, RunsWhole};
 use crate::plan::Cost;
+use crate::sys::digest::Digest;
 
 pub struct InPhases<'a> {
     pub runner: &'a CommandRunner<'a>,
@@ -21,16 +21,17 @@ impl InPhases<'_> {
         &self,
         command: &dyn PhasedCommand,
         argv: &[String],
-    ) -> Result<Result<Phased, RunsWhole>> {
+        toolchain: Digest,
+    ) -> Result<Phased, RunsWhole> {
         let session = self.runner.session;
         let context = Context {
             runner: self,
             cache: session.cache,
-            toolchain: KeyParts::of(self.node, session.fingerprints)?.toolchain(),
+            toolchain,
             env: session.env,
             cwd: &self.node.roots.source,
         };
-        Ok(command.run(argv, context))
+        command.run(argv, context)
     }
 }
 
