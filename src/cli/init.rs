@@ -55,11 +55,12 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         draft.write()?
     };
 
+    let notes = Vec::from_iter(draft.notes.iter().map(|note| note.text.as_str()));
     if ui.json {
         return ui.result_json(&json!({
             "written": written,
             "manifest": draft.manifest,
-            "not_converted": draft.notes,
+            "not_converted": notes,
         }));
     }
     if args.dry_run {
@@ -68,10 +69,10 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     for path in &written {
         ui.result(path.display());
     }
-    if !draft.notes.is_empty() {
+    if !notes.is_empty() {
         ui.warn(format!(
             "check these, which could not be carried over as they were:\n  * {}",
-            draft.notes.join("\n  * ")
+            notes.join("\n  * ")
         ));
     }
     if !args.dry_run {

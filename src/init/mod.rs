@@ -5,6 +5,8 @@
 //! `pyproject` merges it into whatever `pyproject.toml` holds already. Nothing is written until
 //! `Draft::write`.
 
+mod note;
+mod other_backend;
 mod pyproject;
 mod setup_probe;
 mod starter;
@@ -14,8 +16,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
+pub use self::note::{Note, Severity};
 use self::pyproject::Pyproject;
 use crate::fetch::Toolbox;
 use crate::manifest::{Manifest, ProjectFiles};
@@ -49,7 +52,7 @@ struct ProposedManifest {
     /// The text of each file that the manifest needs, by its path in the project.
     new_files: IndexMap<String, String>,
     /// What could not be carried over.
-    notes: Vec<String>,
+    notes: Vec<Note>,
 }
 
 /// What `init` is about to write.
@@ -60,7 +63,7 @@ pub struct Draft {
     /// The files that do not exist yet, with their text.
     new_files: Vec<(PathBuf, String)>,
     /// What could not be carried over, for the user to check.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 /// What a directory holds before `init`.
@@ -92,23 +95,23 @@ pub fn draft(
 
     let proposal = match existing {
         ExistingProject::None => starter::new_project(request)?,
-        ExistingProject::Setuptools => convert_setuptools(request, &pyproject, toolbox, env)?,
-        ExistingProject::OtherBackend => convert_other_backend(root),
+        ExistingProject::Setuptools => setup_probe::convert(request, &pyproject, toolbox, env)?,
+        ExistingProject::OtherBackend => other_backend::convert(root),
     };
     let mut notes = proposal.notes.clone();
     if let Some(note) = pyproject.mend_readme(root) {
-        notes.push(note);
+        notes.push(Note::new(Severity::Check, note));
     }
     let manifest = pyproject.merged_with(&proposal);
 
     if existing != ExistingProject::None {
         let parsed = Manifest::parse(&manifest_path, &manifest);
         if let Err(error) = parsed.and_then(|parsed| parsed.resolve_sdist(env, files)) {
-            notes.push(format!(
-                "the manifest needs an edit before it builds: {error:#}"
-            ));
+            let text = format!("the manifest needs an edit before it builds: {error:#}");
+            notes.push(Note::new(Severity::Wrong, text));
         }
     }
+    notes.sort_by_key(|note| note.severity);
 
     let new_files = proposal.new_files.into_iter();
     Ok(Draft {
@@ -157,34 +160,4 @@ fn setup_cfg_has_metadata(root: &Path) -> Result<bool> {
     }
     let text = read_text(&path)?;
     Ok(text.lines().any(|line| line.trim() == "[metadata]"))
-}
-
-fn convert_setuptools(
-    request: &InitRequest,
-    pyproject: &Pyproject,
-    toolbox: &Toolbox,
-    env: &Env,
-) -> Result<ProposedManifest> {
-    let python = toolbox
-        .detector()
-        .pythons(request.python.as_slice())?
-        .remove(0);
-    let mut requires = pyproject.build_requires();
-    requires.push("setuptools".to_owned());
-    let python = toolbox.with_build_requirements(&python, &requires)?;
-    setup_probe::run(&request.root, &python, env)
-}
-
-/// The proposal for a project whose `[project]` is complete, and whose backend is not understood.
-fn convert_other_backend(root: &Path) -> ProposedManifest {
-    let note = "the other backend's own settings: only setuptools' are converted";
-    let mut proposal = ProposedManifest {
-        notes: vec![note.to_owned()],
-        ..ProposedManifest::default()
-    };
-    if root.join("CMakeLists.txt").exists() {
-        let cmake = json!([{ "source": ".", "dest": "." }]);
-        proposal.tool.insert("cmake".to_owned(), cmake);
-    }
-    proposal
 }

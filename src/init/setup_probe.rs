@@ -6,8 +6,9 @@ use std::process::Output;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::ProposedManifest;
+use super::{InitRequest, ProposedManifest, Pyproject};
 use crate::detect::Python;
+use crate::fetch::Toolbox;
 use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -52,8 +53,25 @@ struct SetupException {
     missing_module: Option<String>,
 }
 
+/// The proposal for a setuptools project.
+pub(super) fn convert(
+    request: &InitRequest,
+    pyproject: &Pyproject,
+    toolbox: &Toolbox,
+    env: &Env,
+) -> Result<ProposedManifest> {
+    let python = toolbox
+        .detector()
+        .pythons(request.python.as_slice())?
+        .remove(0);
+    let mut requires = pyproject.build_requires();
+    requires.push("setuptools".to_owned());
+    let python = toolbox.with_build_requirements(&python, &requires)?;
+    run(&request.root, &python, env)
+}
+
 /// Describes the setuptools project in `root`, by running its `setup.py` under `python`.
-pub(super) fn run(root: &Path, python: &Python, env: &Env) -> Result<ProposedManifest> {
+fn run(root: &Path, python: &Python, env: &Env) -> Result<ProposedManifest> {
     const NO_RESULT: &str = "setup.py stopped Python";
     let scratch = tempfile::tempdir()?;
     for (name, text) in MODULES {

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import extensions, intercept, members, metadata, versions
-from .report import Report
+from .report import Report, Severity
 from .watch import Watch, branch_notes
 
 
@@ -29,7 +29,8 @@ def describe(scratch: Path) -> dict[str, Any]:
     extensions.describe(call, scratch, report)
 
     intercept.note_unconverted(call, report)
-    report.notes += watch.notes() + branch_notes(report.root / "setup.py")
+    for text in watch.notes() + branch_notes(report.root / "setup.py"):
+        report.note(Severity.CHECK, text)
     return report.as_json()
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .report import Report
+from .report import Report, Severity
 from .watch import ActionRefused
 
 
@@ -39,11 +39,14 @@ def prepared_extensions(distribution: Any, scratch: Path, report: Report) -> lis
         if any(extension.name == other.name for other in prepared):
             continue
         if why_incomplete:
-            report.notes.append(
-                f"build_ext was not followed to its end ({why_incomplete}), so flags that it adds may be missing"
+            report.note(
+                Severity.CHECK,
+                f"build_ext was not followed to its end ({why_incomplete}), so flags that it adds may be missing",
             )
         elif extension.sources:
-            report.notes.append(f"build_ext skips the extension {extension.name} on this machine, so it was left out")
+            report.note(
+                Severity.CHECK, f"build_ext skips the extension {extension.name} on this machine, so it was left out"
+            )
             continue
         prepared.append(extension)
     return prepared

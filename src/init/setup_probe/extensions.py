@@ -11,7 +11,7 @@ from typing import Any
 from .build_ext import prepared_extensions
 from .flags import CompiledTable
 from .intercept import SetupCall
-from .report import Report, literal, path_in_wheel
+from .report import Report, Severity, literal, path_in_wheel
 
 
 def describe(call: SetupCall, scratch: Path, report: Report) -> None:
@@ -27,14 +27,14 @@ def describe(call: SetupCall, scratch: Path, report: Report) -> None:
         name = ".".join(filter(None, [distribution.ext_package, extension.name.replace("/", ".")]))
         sources = [os.fspath(source) for source in extension.sources]
         if any(source.endswith(".py") for source in sources):
-            report.notes.append(f"{name} stays plain Python: xbuild compiles only .pyx files with Cython")
+            report.note(Severity.CHECK, f"{name} stays plain Python: xbuild compiles only .pyx files with Cython")
         elif sources:
             report.add_table("extension", {"name": name, **extension_table(extension, own_libraries, report)})
         elif (report.root / "CMakeLists.txt").exists():
             # An extension with no sources is the usual stand-in for a CMake build.
             has_cmake = True
         else:
-            report.notes.append(f"{name} has no sources: build it with a `command`, and ship it with `files`")
+            report.note(Severity.CHECK, f"{name} has no sources: build it with a `command`, and ship it with `files`")
     if has_cmake:
         add_cmake(call.arguments, report)
 
@@ -55,7 +55,7 @@ def add_cmake(arguments: dict[str, Any], report: Report) -> None:
     for package in report.tool["packages"]:
         dest = path_in_wheel(dest, package) or dest
     report.add_table("cmake", {"source": source, "args": args, "dest": dest})
-    report.notes.append("the `cmake` table is a start: check its `defines`, and its `dest` or `collect`")
+    report.note(Severity.CHECK, "the `cmake` table is a start: check its `defines`, and its `dest` or `collect`")
 
 
 def names_sys_path(arg: str) -> bool:
@@ -100,7 +100,9 @@ def extension_table(extension: Any, own_libraries: list[str], report: Report) ->
         table.lists["cythonflags"] = cython_flags(extension, report)
         report.requires.append("cython")
     if extension.optional:
-        report.notes.append(f"{extension.name} was optional, and now must compile; a feature can make it a choice")
+        report.note(
+            Severity.CHECK, f"{extension.name} was optional, and now must compile; a feature can make it a choice"
+        )
     return table.finish()
 
 

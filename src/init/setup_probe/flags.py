@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from .members import as_globs
-from .report import Report, distinct, literal, without_empty
+from .report import Report, Severity, distinct, literal, without_empty
 
 # Each package that `uses` knows, by its directory in site-packages.
 KNOWN_PACKAGES = {
@@ -166,7 +166,9 @@ class CompiledTable:
         if "torch" in self.uses:
             self.report.requires.append("torch")
         if any(flag.endswith("=native") for flags in self.lists.values() for flag in flags):
-            self.report.notes.append("a flag such as -march=native was kept, so the wheel may not run on other CPUs")
+            self.report.note(
+                Severity.CHECK, "a flag such as -march=native was kept, so the wheel may not run on other CPUs"
+            )
 
         standards = list(self.standards.values())
         lists = {key: distinct(words) if key.endswith("-dirs") else words for key, words in self.lists.items()}

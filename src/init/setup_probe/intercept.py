@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
-from .report import Report
+from .report import Report, Severity
 
 # Arguments of setup() that are converted, or that mean nothing to a wheel.
 HANDLED_ARGUMENTS = """
@@ -77,15 +77,16 @@ def note_unconverted(call: SetupCall, report: Report) -> None:
     """Notes the arguments and the custom commands that the manifest does not carry over."""
     for key, value in call.arguments.items():
         if value and key not in HANDLED_ARGUMENTS.split():
-            report.notes.append(f"setup({key}=...) has no counterpart")
+            report.note(Severity.CHECK, f"setup({key}=...) has no counterpart")
 
     for name, command in call.distribution.cmdclass.items():
         if name.startswith(UNRELATED_COMMANDS) or not is_custom_command(name, command, call, report):
             continue
         carried = "only the flags that it gives to extensions were" if name == "build_ext" else "nothing of it was"
-        report.notes.append(
+        report.note(
+            Severity.CHECK,
             f"the custom command {name} ({getattr(command, '__name__', command)}): {carried} converted; "
-            "other work belongs in a `command`, `cmake` or `files` table"
+            "other work belongs in a `command`, `cmake` or `files` table",
         )
 
 

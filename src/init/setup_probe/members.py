@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Iterable
 
 from .intercept import SetupCall
-from .report import Report, literal
+from .report import Report, Severity, literal
 from .watch import ActionRefused
 
 # The files that xbuild leaves out of a package without being asked.
@@ -50,7 +50,9 @@ def describe_packages(sources: dict[str, str], report: Report) -> None:
     if exclude:
         report.tool["exclude"] = exclude
     if moved:
-        report.notes.append("`package_dir` renames a directory, so its files are copied, even in an editable install")
+        report.note(
+            Severity.CHECK, "`package_dir` renames a directory, so its files are copied, even in an editable install"
+        )
         add_files(report, "packages", moved)
 
 
@@ -81,7 +83,7 @@ def shipped_files(distribution: Any, scratch: Path, report: Report) -> dict[str,
         for _, source_dir, dest, names in command.data_files if distribution.packages else []:
             members.update({os.path.join(dest, name): os.path.join(source_dir, name) for name in names})
     except ActionRefused as refusal:
-        report.notes.append(f"listing the packages' data files {refusal}, so they are missing: see `exclude`")
+        report.note(Severity.CHECK, f"listing the packages' data files {refusal}, so they are missing: see `exclude`")
 
     distribution.cmdclass = custom_commands
     distribution.ext_modules = extensions
@@ -120,7 +122,7 @@ def data_files(distribution: Any, report: Report) -> list[tuple[str, str]]:
     for item in distribution.data_files or []:
         dest, files = ("", [item]) if isinstance(item, str) else item
         if os.path.isabs(dest) or ".." in Path(dest).parts:
-            report.notes.append(f"the data files for {dest}: a wheel cannot install outside its environment")
+            report.note(Severity.CHECK, f"the data files for {dest}: a wheel cannot install outside its environment")
         else:
             found += [(file, os.fspath(dest)) for file in files]
     return found

@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from .intercept import SetupCall
-from .report import Report, literal, without_empty
+from .report import Report, Severity, literal, without_empty
 
 README_TYPES = {".md": "text/markdown", ".rst": "text/x-rst", ".txt": "text/plain", "": "text/plain"}
 # The licence files that are found without `license-files`.
@@ -65,7 +65,7 @@ def readme(fields: Any, texts: dict[str, str], report: Report) -> str | dict[str
     if file is None:
         return {"text": description, "content-type": content_type}
     if not same:
-        report.notes.append(f"the long description was computed from {file}, and is now that file as it stands")
+        report.note(Severity.CHECK, f"the long description was computed from {file}, and is now that file as it stands")
     return file if content_type == implied else {"file": file, "content-type": content_type}
 
 
@@ -76,7 +76,9 @@ def licensing(fields: Any, report: Report) -> dict[str, Any]:
     expression = getattr(fields, "license_expression", None)
     if fields.license and not expression and not are_usual:
         name = fields.license.strip().splitlines()[0]
-        report.notes.append(f"the licence `{name}`: beside `license-files`, add `license` as an SPDX expression")
+        report.note(
+            Severity.CHECK, f"the licence `{name}`: beside `license-files`, add `license` as an SPDX expression"
+        )
     text = {"text": fields.license} if fields.license and are_usual else None
     return {"license": expression or text, "license-files": None if are_usual else files}
 

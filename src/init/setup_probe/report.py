@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from enum import Enum
 from pathlib import Path
 from typing import Any, Iterable, TypeVar
 
 T = TypeVar("T")
+
+
+class Severity(str, Enum):
+    """As `Severity` in init/note.rs."""
+
+    WRONG = "wrong"
+    STALE = "stale"
+    CHECK = "check"
 
 
 class Report:
@@ -25,8 +34,11 @@ class Report:
         """Templates to add to the project, with their text."""
         self.replaced: list[str] = []
         """The project's files that those templates stand in for."""
-        self.notes: list[str] = []
+        self.notes: list[tuple[Severity, str]] = []
         """What could not be carried over."""
+
+    def note(self, severity: Severity, text: str) -> None:
+        self.notes.append((severity, text))
 
     def relative(self, path: str | os.PathLike[str]) -> str | None:
         """The path from the project's directory, or None if it lies outside it or in an environment within it."""
@@ -43,7 +55,9 @@ class Report:
         """A path as the manifest should spell it. One that only this machine has also gets a note."""
         inside = self.relative(path)
         if inside is None and os.path.isabs(path):
-            self.notes.append(f"{path} is a path on this machine; `uses` with a pkg-config name would be portable")
+            self.note(
+                Severity.STALE, f"{path} is a path on this machine; `uses` with a pkg-config name would be portable"
+            )
         return literal(inside or os.fspath(path))
 
     def add_table(self, kind: str, table: dict[str, Any]) -> None:
@@ -57,7 +71,7 @@ class Report:
             "tool": self.tool,
             "requires": distinct(self.requires),
             "new_files": self.new_files,
-            "notes": distinct(self.notes),
+            "notes": [{"severity": severity, "text": text} for severity, text in distinct(self.notes)],
         }
 
 

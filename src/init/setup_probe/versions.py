@@ -8,7 +8,7 @@ from typing import Any
 
 from .intercept import SetupCall
 from .metadata import lines_of
-from .report import Report, literal, path_in_wheel
+from .report import Report, Severity, literal, path_in_wheel
 
 TEMPLATE_NAME = "_version.py.in"
 SCM_TEMPLATE = """\
@@ -95,4 +95,6 @@ def find_in_files(version: str, texts: dict[str, str], report: Report) -> None:
 
     settings = [report.root / name for name in ("setup.py", "setup.cfg", "pyproject.toml")]
     if not any(version.encode() in path.read_bytes() for path in settings if path.exists()):
-        report.notes.append(f"the version was computed, and is now fixed at {version}; see [tool.xbuild.version]")
+        report.note(
+            Severity.CHECK, f"the version was computed, and is now fixed at {version}; see [tool.xbuild.version]"
+        )
