@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
+from . import cython, torch_extensions
 from .report import Report, Severity
 
 # Arguments of setup() that are converted, or that mean nothing to a wheel.
@@ -93,69 +94,11 @@ def note_unconverted(call: SetupCall, report: Report) -> None:
 def is_custom_command(name: str, command: Any, call: SetupCall, report: Report) -> bool:
     """Whether the project chose `command`, and it may do work that xbuild does not know of."""
     module = getattr(command, "__module__", "")
-    if module == __name__ or module.partition(".")[0] in KNOWN_COMMAND_PACKAGES:
+    if module.partition(".")[0] in (__package__, *KNOWN_COMMAND_PACKAGES):
         return False
     # Plug-ins add commands of their own, which are not the project's.
     file = getattr(sys.modules.get(module), "__file__", None)
     return name in (call.arguments.get("cmdclass") or {}) or bool(file and report.relative(file))
-
-
-def patch_cython_options(module: Any) -> None:
-    """Remembers Cython's default directives, for `changed_directives`."""
-    module.original_directives = dict(module.get_directive_defaults())
-
-
-def changed_directives() -> dict[str, Any]:
-    """The directives that the script has set by changing Cython's defaults."""
-    options: Any = sys.modules["Cython.Compiler.Options"]
-    now = options.get_directive_defaults()
-    return {name: value for name, value in now.items() if options.original_directives.get(name) != value}
-
-
-def patch_cython(module: Any) -> None:
-    """Makes cythonize() return its extensions with their options attached, and generate no code."""
-
-    def cythonize(
-        module_list: Any, exclude: Any = None, aliases: Any = None, language: Any = None, **options: Any
-    ) -> Any:
-        main: Any = importlib.import_module("Cython.Compiler.Main")
-        settings = main.CompilationOptions(include_path=options.get("include_path") or ["."])
-        context = main.Context.from_options(settings) if hasattr(main.Context, "from_options") else None
-        # This expands globs and applies the `# distutils:` comments.
-        found, _ = module.create_extension_list(
-            module_list, exclude=exclude, ctx=context, aliases=aliases, quiet=True, language=language
-        )
-        for extension in found:
-            extension.cython_directives = {**changed_directives(), **(options.get("compiler_directives") or {})}
-            if options.get("language_level"):
-                extension.cython_directives["language_level"] = options["language_level"]
-            extension.cython_include_dirs = options.get("include_path") or []
-            extension.cython_compile_time_env = options.get("compile_time_env")
-        return found
-
-    module.cythonize = cythonize
-
-
-def patch_old_cython_command(module: Any) -> None:
-    """Keeps Cython's older build_ext from generating code."""
-    module.old_build_ext.cython_sources = lambda _command, sources, _extension: sources
-
-
-def patch_torch(module: Any) -> None:
-    """Replaces torch's helpers, which fail on a machine with no CUDA. `uses = ["torch"]` does their work."""
-    setuptools: Any = importlib.import_module("setuptools")
-    build_ext: Any = importlib.import_module("setuptools.command.build_ext")
-
-    def extension(name: str, sources: list[str], *args: Any, **keywords: Any) -> Any:
-        has_device_link = keywords.pop("dlink", False) or keywords.pop("dlink_libraries", None)
-        made = setuptools.Extension(name, sources, *args, **keywords)
-        made.xbuild_uses = ["torch"]
-        made.xbuild_rdc = bool(has_device_link)
-        return made
-
-    methods = {"with_options": classmethod(lambda command, **_: command), "__module__": __name__}
-    module.CppExtension = module.CUDAExtension = extension
-    module.BuildExtension = type("BuildExtension", (build_ext.build_ext,), methods)
 
 
 def patch_scikit_build(module: Any) -> None:
@@ -169,11 +112,9 @@ def patch_scikit_build(module: Any) -> None:
 
 # The patch for each module, by its name.
 PATCHES: dict[str, Callable[[Any], None]] = {
-    "Cython.Build.Dependencies": patch_cython,
-    "Cython.Compiler.Options": patch_cython_options,
-    "Cython.Distutils.old_build_ext": patch_old_cython_command,
+    **cython.PATCHES,
     "skbuild": patch_scikit_build,
-    "torch.utils.cpp_extension": patch_torch,
+    **torch_extensions.PATCHES,
 }
 
 
