@@ -31,6 +31,7 @@ const MODULES: &[(&str, &str)] = embedded![
     "intercept.py",
     "members.py",
     "metadata.py",
+    "nvcc.py",
     "report.py",
     "torch_extensions.py",
     "versions.py",

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import sysconfig
 from pathlib import Path
 from typing import Any, Callable
 
+from . import nvcc
 from .members import as_globs
 from .report import Report, Severity, distinct, literal, without_empty
 
@@ -92,7 +92,7 @@ class CompiledTable:
     def add_compile_flags(self, flags: list[str] | dict[str, list[str]]) -> None:
         """Adds a list of flags, or lists by compiler as torch takes them."""
         if isinstance(flags, dict):
-            self.add_nvcc_flags(flags.get("nvcc", []))
+            nvcc.add_flags(self, flags.get("nvcc", []))
             flags = [flag for compiler, listed in flags.items() if compiler != "nvcc" for flag in listed]
         remaining = iter(flags)
         for flag in remaining:
@@ -113,29 +113,6 @@ class CompiledTable:
             self.lists["cflags"].append(self.portable(flag))
         if self.is_cxx:
             self.lists["cxxflags"].append(self.portable(flag))
-
-    def add_nvcc_flags(self, flags: list[str]) -> None:
-        remaining = iter(flags)
-        for flag in remaining:
-            if flag.startswith("-std="):
-                self.standards["c++"] = flag[len("-std=") :]
-            elif flag in ("-rdc=true", "--relocatable-device-code=true"):
-                self.rdc = True
-            elif re.match(r"-gencode|--generate-code|-arch|--gpu-architecture", flag):
-                holds_value = re.search(r"[\d=]", flag)
-                self.add_architectures(flag if holds_value else next(remaining, ""))
-            else:
-                self.lists["nvccflags"].append(self.portable(flag))
-
-    def add_architectures(self, value: str) -> None:
-        """Adds the architectures in the value of a -gencode or an -arch to the project's list."""
-        archs = self.report.tool.setdefault("cuda", {}).setdefault("archs", [])
-        archs += re.findall(r"\b(?:native|all-major|all)$", value)
-        for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d[af]?)", value.rpartition("code=")[2]):
-            # -arch gives PTX along with the machine code.
-            has_ptx = kind == "compute" or "code=" not in value
-            archs.append(f"{major}.{minor}+PTX" if has_ptx else f"{major}.{minor}")
-        archs[:] = [arch for arch in distinct(archs) if f"{arch}+PTX" not in archs]
 
     def add_link_flags(self, flags: list[str]) -> None:
         for flag in flags:
