@@ -22,6 +22,7 @@ mod package;
 mod phases;
 mod pipeline;
 mod plan;
+mod recording;
 mod repair;
 mod run_path;
 mod sys;

@@ -51,6 +51,9 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
 
 pub fn run_compiler(args: CompilerArgs, env: &Env, ui: &Ui) -> Result<ExitCode> {
     let command = WrappedCommand::new(&args.settings, &args.name, args.args, env)?;
+    if let Some(recorder) = command.recorder()? {
+        return Ok(super::record::end_as(&recorder.run(&command.words)?, ui));
+    }
     let words = Vec::from_iter(command.words.iter().map(OsString::from));
     if command.compiles() {
         return super::cc::run_words(&words, false, &command.env, ui, |status| {

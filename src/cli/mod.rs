@@ -13,6 +13,7 @@ use anyhow::Result;
 use clap::{ColorChoice, Parser, Subcommand};
 
 use self::failures::is_usage_error;
+use crate::plan::compiler_cache::RECORD_COMMAND;
 use crate::sys::env::Env;
 use crate::sys::{observe, owner};
 use crate::ui::{Ui, Verbosity};
@@ -32,6 +33,7 @@ mod index;
 mod init;
 mod inspect;
 mod prebuilt;
+mod record;
 mod release;
 mod repair;
 mod requires;
@@ -103,6 +105,8 @@ enum Command {
     Prebuilt(prebuilt::Args),
     #[command(name = "__compiler", hide = true)]
     Compiler(backend::CompilerArgs),
+    #[command(name = RECORD_COMMAND, hide = true)]
+    Record(record::Args),
     #[command(name = observe::KEEPER_COMMAND, hide = true)]
     Keeper,
 }
@@ -112,6 +116,7 @@ impl Command {
         match self {
             Self::Cc(args) => return cc::run(args, env, ui),
             Self::Compiler(args) => return backend::run_compiler(args, env, ui),
+            Self::Record(args) => return record::run(args, env, ui),
             Self::Backend(args) => backend::run(args, env, ui),
             Self::Detect(args) => detect::run(args, env, ui),
             Self::Configure(args) => configure::run(args, env, ui),
@@ -179,7 +184,10 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, env: Env, ui: &Ui) -> Result<ExitCode> {
     // `xbuild cc` stands in for a compiler, which must get its user and its variables unchanged.
-    if matches!(command, Command::Cc(_) | Command::Compiler(_)) {
+    if matches!(
+        command,
+        Command::Cc(_) | Command::Compiler(_) | Command::Record(_)
+    ) {
         return command.run(&env, ui);
     }
     owner::assume_if_asked(&env)?;

@@ -2,10 +2,12 @@
 //!
 //! The child does this, and not the planner, because xbuild's own path must stay out of the key.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use crate::plan::cmake_job::CmakeJob;
-use crate::plan::compiler_cache::roots_variable;
+use crate::plan::compiler_cache::{RECORD_COMMAND, roots_variable};
 
 const LANGUAGES: [&str; 3] = ["C", "CXX", "CUDA"];
 
@@ -25,5 +27,23 @@ pub fn add_compiler_cache(job: &mut CmakeJob) -> Result<()> {
         job.defines.push((name, launcher));
     }
     job.env.extend([roots_variable(&job.roots)?]);
+    Ok(())
+}
+
+/// Makes the recorder the one launcher of compiles and of links.
+pub fn add_recorder(job: &mut CmakeJob, recording: &Path) -> Result<()> {
+    let xbuild = std::env::current_exe()?;
+    let launcher = format!(
+        "{};{RECORD_COMMAND};{}",
+        xbuild.display(),
+        recording.display()
+    );
+    for language in LANGUAGES {
+        for tool in ["COMPILER", "LINKER"] {
+            let name = format!("CMAKE_{language}_{tool}_LAUNCHER");
+            job.env.insert(name.clone(), launcher.clone());
+            job.defines.push((name, launcher.clone()));
+        }
+    }
     Ok(())
 }

@@ -33,6 +33,7 @@ use self::file_api::Model;
 use self::invoke::{CmakeRunner, not_installed};
 use crate::exec::{Observation, Observer, remove};
 use crate::plan::cmake_job::CmakeJob;
+use crate::plan::compiler_cache::RECORDING_VARIABLE;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -57,7 +58,10 @@ pub fn run(mut job: CmakeJob, env: &Env, fingerprints: &Fingerprints) -> Result<
         copied: None,
     };
     let ((), searching) = observer.observe(|| entry_points::add_search_paths(&mut job));
-    launcher::add_compiler_cache(&mut job)?;
+    match env.path(RECORDING_VARIABLE) {
+        Some(recording) => launcher::add_recorder(&mut job, &recording)?,
+        None => launcher::add_compiler_cache(&mut job)?,
+    }
     let mut cmake = CmakeRunner::new(&job, env)?;
     let configuring = configure(&job, &mut cmake, &observer)?;
     let model = Model::read(&job.build_tree())?;

@@ -3,8 +3,9 @@
 //! `draft` first gets a `ProposedManifest`. For a setuptools project, `setup_probe` makes one by
 //! running `setup.py`; for an empty directory, `starter` makes one along with sample sources. Then
 //! `pyproject` merges it into whatever `pyproject.toml` holds already. Nothing is written until
-//! `Draft::write`.
+//! `Draft::write`. `before` keeps in the manifest's comments what the file was, for a later comparison.
 
+mod before;
 mod note;
 mod other_backend;
 mod pyproject;
@@ -56,12 +57,14 @@ struct ProposedManifest {
 }
 
 /// What `init` is about to write.
+#[derive(Default)]
 pub struct Draft {
-    manifest_path: PathBuf,
     /// The whole new text of `pyproject.toml`.
     pub manifest: String,
-    /// The files that do not exist yet, with their text.
-    new_files: Vec<(PathBuf, String)>,
+    /// The text of each file that does not exist yet, by its path in the project.
+    pub new_files: IndexMap<String, String>,
+    /// The project has a build already, with which the manifest's can be compared.
+    pub is_conversion: bool,
     /// What could not be carried over, for the user to check.
     pub notes: Vec<Note>,
 }
@@ -102,7 +105,11 @@ pub fn draft(
     if let Some(note) = pyproject.mend_readme(root) {
         notes.push(Note::new(Severity::Check, note));
     }
-    let manifest = pyproject.merged_with(&proposal);
+    let had_project = pyproject.has_project();
+    let mut manifest = pyproject.merged_with(&proposal);
+    if had_project {
+        manifest = before::with_old_dynamic_fields(manifest, &read_text(&manifest_path)?);
+    }
 
     if existing != ExistingProject::None {
         let parsed = Manifest::parse(&manifest_path, &manifest);
@@ -113,28 +120,35 @@ pub fn draft(
     }
     notes.sort_by_key(|note| note.severity);
 
-    let new_files = proposal.new_files.into_iter();
     Ok(Draft {
-        manifest_path,
         manifest,
-        new_files: new_files
-            .map(|(path, text)| (root.join(path), text))
-            .collect(),
+        new_files: proposal.new_files,
+        is_conversion: existing != ExistingProject::None,
         notes,
     })
 }
 
 impl Draft {
-    /// Writes the files, and returns their paths.
-    pub fn write(&self) -> Result<Vec<&Path>> {
-        let mut written = Vec::new();
-        for (path, text) in &self.new_files {
-            atomic::write(path, text)?;
-            written.push(path.as_path());
-        }
+    /// The manifest that the project in `root` has already, and the `pyproject.toml` that it replaced.
+    pub fn as_written(root: &Path) -> Result<(Self, String)> {
+        let (manifest, original) = before::manifest_and_original(root)?;
+        let draft = Self {
+            manifest,
+            is_conversion: true,
+            ..Self::default()
+        };
+        Ok((draft, original))
+    }
+
+    /// Writes the files into `root`, which is the project's directory or a copy of it. Returns their paths.
+    pub fn write(&self, root: &Path) -> Result<Vec<PathBuf>> {
         // The manifest comes last, so that a failure leaves no project that looks finished.
-        atomic::write(&self.manifest_path, &self.manifest)?;
-        written.push(&self.manifest_path);
+        let manifest = (&"pyproject.toml".to_owned(), &self.manifest);
+        let mut written = Vec::new();
+        for (path, text) in self.new_files.iter().chain([manifest]) {
+            atomic::write(&root.join(path), text)?;
+            written.push(root.join(path));
+        }
         Ok(written)
     }
 }

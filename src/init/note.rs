@@ -14,6 +14,16 @@ pub enum Severity {
     Check,
 }
 
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wrong => "wrong",
+            Self::Stale => "stale",
+            Self::Check => "check",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note {
     pub severity: Severity,

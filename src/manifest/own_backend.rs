@@ -68,6 +68,8 @@ pub struct BuildFiles {
     pub names: Vec<String>,
     /// The text of `setup.py`.
     pub setup_script: Option<String>,
+    /// The project's own backend is to build it, even if xbuild could.
+    pub prefers_own_backend: bool,
 }
 
 impl OwnBackend {
@@ -82,7 +84,12 @@ impl OwnBackend {
         if table.build_backend == XBUILD_BACKEND || table.requires.iter().any(is_xbuild) {
             return None;
         }
-        let sign = sign_of_own_build(top, &table, files)?;
+        let preferred = || {
+            files
+                .prefers_own_backend
+                .then(|| "`build-system`".to_owned())
+        };
+        let sign = sign_of_own_build(top, &table, files).or_else(preferred)?;
         let lists_requirements = written.is_some_and(|it| it.get("requires").is_some());
         let mut backend = Self {
             name: Some(table.build_backend)

@@ -236,9 +236,11 @@ fn first_source(workspace: &Workspace, is_wanted: impl Fn(SourceKind) -> bool) -
         .files()
         .filter(|it| SourceKind::of(it).is_some_and(&is_wanted));
     let sources = sources.filter_map(|it| it.strip_prefix(&workspace.original).ok());
-    let is_aside = |path: &&Path| {
-        path.iter()
-            .any(|part| SIDE_DIRS.iter().any(|it| part == *it))
-    };
     sources.filter(|it| !is_aside(it)).min().map(Path::to_owned)
+}
+
+/// Whether a path in the project is among its tests, examples or documentation.
+pub fn is_aside(path: &Path) -> bool {
+    path.iter()
+        .any(|part| SIDE_DIRS.iter().any(|it| part == *it))
 }

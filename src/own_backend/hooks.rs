@@ -43,6 +43,8 @@ pub struct Hooks<'a> {
     pub compilers: BTreeMap<&'static str, String>,
     /// What `platform.machine()` is to say in a cross build.
     pub machine: Option<String>,
+    /// Whether links go without the options that Python itself was linked with.
+    pub links_plainly: bool,
     python: Arc<Python>,
     /// Holds the requests, the results and the backend's temporary files.
     scratch: TempDir,
@@ -83,6 +85,7 @@ impl<'a> Hooks<'a> {
             program_dirs: Vec::new(),
             compilers: BTreeMap::new(),
             machine: None,
+            links_plainly: false,
             python,
             scratch,
             log,
@@ -158,6 +161,7 @@ impl<'a> Hooks<'a> {
             "fetched_dirs": self.fetched_dirs(),
             "compilers": self.compilers,
             "machine": self.machine,
+            "links_plainly": self.links_plainly,
             "result_file": result_file,
         });
         fs_err::write(&request_file, request.to_string())?;

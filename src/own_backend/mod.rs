@@ -6,7 +6,8 @@
 //! `xbuild __compiler`, which completes the `command` and hands it to `xbuild cc`. `conventions` has
 //! the variables and settings that each backend reads, and `hooks` calls it. That is observed, so the
 //! step depends on just what the backend touched. A failure is shown by `transcript`. After a success,
-//! `harvest` unpacks the wheel and writes a [`BackendReport`] for the stages that follow.
+//! `harvest` unpacks the wheel and writes a [`BackendReport`] for the stages that follow. In a build for
+//! `init`'s comparison, the wrappers hand their commands to a `recording` in place of `xbuild cc`.
 
 mod command;
 mod conventions;
@@ -23,14 +24,15 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::command::WrappedCommand;
-pub use self::harvest::BackendReport;
+pub use self::harvest::{BackendReport, is_aside};
 use self::hooks::{Distribution, Hooks};
 pub use self::sdist::{SdistJob, build_sdist};
-use self::workspace::Workspace;
+pub use self::workspace::{Workspace, remove as remove_workspace};
 use self::wrappers::Wrappers;
 use crate::exec::Observer;
 use crate::fetch::Toolbox;
 use crate::plan::backend_job::{BackendDirs, BackendJob};
+use crate::plan::compiler_cache::RECORDING_VARIABLE;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
 use crate::sys::observe::Unobserved;
@@ -59,7 +61,8 @@ pub fn build(
 
     // The tools' directory is not observed, so it is apart from the copy.
     let tools_dir = work.join("tools");
-    let wrappers = Wrappers::install(job, &workspace, &tools_dir)?;
+    let recording = env.path(RECORDING_VARIABLE);
+    let wrappers = Wrappers::install(job, &workspace, &tools_dir, recording)?;
     let mut hooks = Hooks::new(
         &job.backend,
         &job.config_settings,

@@ -19,7 +19,7 @@ STANDARD_FLAGS = ["-O3", "-DNDEBUG", "-fno-strict-overflow", "-Wall"]
 KEPT_FLAGS = re.compile(r"(?:^| )((?:-I|-isystem|-isysroot|-arch) *\S+|-m32|-m64|-mmacosx\S+)")
 
 
-def use_compilers(compilers: dict[str, str], is_cross_build: bool) -> None:
+def use_compilers(compilers: dict[str, str], is_cross_build: bool, links_plainly: bool) -> None:
     """Changes what setuptools and scripts learn from `sysconfig` of how to compile."""
     config = sysconfig.get_config_vars()
     kept = [] if is_cross_build else KEPT_FLAGS.findall(config.get("CFLAGS") or "")
@@ -28,6 +28,8 @@ def use_compilers(compilers: dict[str, str], is_cross_build: bool) -> None:
         if compiler in compilers:
             old, command = config.get(compiler) or "", config.get(linker) or ""
             flags = command[len(old) :] if command.startswith(old) and not is_cross_build else " -shared"
+            if links_plainly:
+                flags = re.sub(r" -(Wl,|f)\S+", "", flags)
             config[compiler], config[linker] = compilers[compiler], compilers[compiler] + flags
     config["AR"] = "ar"
 
@@ -109,7 +111,7 @@ def main() -> None:
         site.addsitedir(directory)
     sort_listings()
     if request["compilers"]:
-        use_compilers(request["compilers"], request["machine"] is not None)
+        use_compilers(request["compilers"], request["machine"] is not None, request["links_plainly"])
     if request["machine"]:
         pose_as(request["machine"])
 

@@ -23,6 +23,8 @@ pub struct Wrappers {
     pub cuda: Option<CudaView>,
     /// A directory for a backend that can be told where to build.
     pub build_dir: PathBuf,
+    /// The directory of the recording, if the build is one of a comparison.
+    pub recording: Option<PathBuf>,
     events_file: PathBuf,
 }
 
@@ -40,6 +42,7 @@ pub struct WrapperSettings {
     pub prefix_maps: Vec<(PathBuf, String)>,
     pub keeps_debug_info: bool,
     pub events_file: PathBuf,
+    pub recording: Option<PathBuf>,
 }
 
 /// Something that a wrapper has seen, and that bears on the wheel.
@@ -55,7 +58,12 @@ pub enum Event {
 }
 
 impl Wrappers {
-    pub fn install(job: &BackendJob, workspace: &Workspace, dir: &Path) -> Result<Self> {
+    pub fn install(
+        job: &BackendJob,
+        workspace: &Workspace,
+        dir: &Path,
+        recording: Option<PathBuf>,
+    ) -> Result<Self> {
         let compilers = &job.compilers;
         let nvcc = compilers
             .nvcc
@@ -68,6 +76,7 @@ impl Wrappers {
             bin_dir: dir.join("bin"),
             cuda: cuda.transpose()?,
             build_dir: dir.join("build"),
+            recording,
             events_file: dir.join("events.jsonl"),
         };
         let settings_file = dir.join("wrappers.json");
@@ -151,6 +160,7 @@ impl Wrappers {
             prefix_maps,
             keeps_debug_info: job.keeps_debug_info,
             events_file: self.events_file.clone(),
+            recording: self.recording.clone(),
         }
     }
 

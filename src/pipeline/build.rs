@@ -123,7 +123,7 @@ impl Grid<'_> {
         variants.map(|variant| self.graph_to_run(variant)).collect()
     }
 
-    fn with_session<T>(&self, work: impl FnOnce(exec::Session) -> T) -> T {
+    pub(super) fn with_session<T>(&self, work: impl FnOnce(exec::Session) -> T) -> T {
         let context = self.context;
         let locks: Vec<_> = self.variants.iter().map(|variant| &variant.dir).collect();
         let session = exec::Session {

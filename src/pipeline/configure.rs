@@ -10,7 +10,7 @@ use super::variant::PlannedVariant;
 use super::{Context, Grid, Request, Variant};
 use crate::detect::is_foreign;
 use crate::exec::{BuildDir, BuildReport};
-
+use crate::manifest::Manifest;
 use crate::plan::PRECOMPILED_DIR;
 use crate::sys::atomic;
 use crate::sys::error::{usage, with_remedy_if_read_only};
@@ -27,36 +27,45 @@ impl<'a> Grid<'a> {
     pub fn configure(context: &'a Context<'a>, request: &'a Request) -> Result<Self> {
         context.timings.stage("configure", || {
             let manifest = read_manifest(&request.project)?;
-            check_config_settings(&manifest, &request.config_settings)?;
-            let mut grid = Self::empty(context, request, manifest.root())?;
-            grid.note_directories();
-
-            // A warning of detection often explains the error that follows it.
-            let planned = grid.plan_variants(&manifest);
-            for warning in context.toolbox.detector().take_warnings() {
-                context.progress.warn(&warning);
-            }
-            let planned = planned?;
-            let warnings = planned.iter().flat_map(|it| {
-                [
-                    &it.features.warnings,
-                    &it.settings.warnings,
-                    &it.plan.warnings,
-                ]
-            });
-            for warning in unique(warnings.flatten()) {
-                context.progress.warn(warning);
-            }
-            for note in unique(planned.iter().flat_map(|it| &it.settings.notes)) {
-                context.progress.note(note);
-            }
-
-            let explain = |error| with_remedy_if_read_only(error, BUILD_DIR_REMEDY);
-            grid.variants = grid.open_all(planned).map_err(explain)?;
-            grid.write_shared_files().map_err(explain)?;
-            grid.make_out_dir_for_backend().map_err(explain)?;
-            Ok(grid)
+            Self::configure_manifest(context, request, &manifest)
         })
+    }
+
+    /// Like `configure`, with a manifest that has been read already.
+    pub(super) fn configure_manifest(
+        context: &'a Context<'a>,
+        request: &'a Request,
+        manifest: &Manifest,
+    ) -> Result<Self> {
+        check_config_settings(manifest, &request.config_settings)?;
+        let mut grid = Self::empty(context, request, manifest.root())?;
+        grid.note_directories();
+
+        // A warning of detection often explains the error that follows it.
+        let planned = grid.plan_variants(manifest);
+        for warning in context.toolbox.detector().take_warnings() {
+            context.progress.warn(&warning);
+        }
+        let planned = planned?;
+        let warnings = planned.iter().flat_map(|it| {
+            [
+                &it.features.warnings,
+                &it.settings.warnings,
+                &it.plan.warnings,
+            ]
+        });
+        for warning in unique(warnings.flatten()) {
+            context.progress.warn(warning);
+        }
+        for note in unique(planned.iter().flat_map(|it| &it.settings.notes)) {
+            context.progress.note(note);
+        }
+
+        let explain = |error| with_remedy_if_read_only(error, BUILD_DIR_REMEDY);
+        grid.variants = grid.open_all(planned).map_err(explain)?;
+        grid.write_shared_files().map_err(explain)?;
+        grid.make_out_dir_for_backend().map_err(explain)?;
+        Ok(grid)
     }
 
     /// The directories that builds write to, which no glob or package listing enters.

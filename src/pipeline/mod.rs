@@ -8,11 +8,13 @@
 //! For a `project` that its `own_backend` builds, the members are those of that backend's wheel.
 //! `selection` narrows a build to the targets or files that are named, and `watch` tells when to
 //! build again. `torch` has what is particular to that framework.
-//! `editable`, `release`, `sdist` and `detect_report` serve the commands of those names.
+//! `editable`, `release`, `sdist` and `detect_report` serve the commands of those names, and
+//! `comparison` serves `init`.
 
 mod axes;
 mod build;
 mod choose;
+pub mod comparison;
 mod configure;
 mod cuda_libraries;
 mod debug_archive;

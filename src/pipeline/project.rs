@@ -56,14 +56,33 @@ fn manifest_text(project: &Path) -> Result<String> {
 
 fn parse(project: &Path, text: &str) -> Result<Manifest> {
     let root = fs_err::canonicalize(project)?;
+    Manifest::parse_beside(&root.join(MANIFEST_FILE), text, &build_files(&root))
+}
+
+/// The project in `root` as its own backend builds it, also if it is one that xbuild could build.
+pub(super) fn read_for_own_backend(root: &Path) -> Result<Manifest> {
+    let path = root.join(MANIFEST_FILE);
+    let text = if path.is_file() {
+        read_text(&path)?
+    } else {
+        String::new()
+    };
     let files = BuildFiles {
-        names: entries(&root)
+        prefers_own_backend: true,
+        ..build_files(root)
+    };
+    Manifest::parse_beside(&path, &text, &files)
+}
+
+fn build_files(root: &Path) -> BuildFiles {
+    BuildFiles {
+        names: entries(root)
             .iter()
             .map(|it| file_name(it).to_string())
             .collect(),
-        setup_script: setup_script(&root),
-    };
-    Manifest::parse_beside(&root.join(MANIFEST_FILE), text, &files)
+        setup_script: setup_script(root),
+        prefers_own_backend: false,
+    }
 }
 
 /// The text of `setup.py`. It is only searched for ASCII words, so its encoding does not matter.

@@ -11,6 +11,11 @@ const ROOTS_VARIABLE: &str = "XBUILD_CC_ROOTS";
 /// If set, `xbuild cc` neither reads nor writes the cache, and drops what that holds for its command.
 pub const NO_CACHE_VARIABLE: &str = "XBUILD_CC_NO_CACHE";
 
+/// Names the directory of a recording, if the build is one of a comparison. CMake's and a backend's
+/// commands then go through [`RECORD_COMMAND`], in place of `xbuild cc`.
+pub const RECORDING_VARIABLE: &str = "XBUILD_RECORDING";
+pub const RECORD_COMMAND: &str = "__record";
+
 /// The variable for a step whose compiles go through `xbuild cc`. It holds real paths, and does not
 /// change the step's result, so it belongs in no cache key.
 ///

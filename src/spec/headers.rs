@@ -70,6 +70,11 @@ impl Headers {
         }
     }
 
+    /// The text after the fields, with the blank line before it.
+    pub(crate) fn body(&self) -> &str {
+        &self.rest
+    }
+
     /// Replaces the text after the fields, which in METADATA is the readme.
     pub fn set_body(&mut self, body: &str) {
         self.rest = format!("{}{body}", self.line_end());

@@ -13,6 +13,7 @@ use super::wrappers::{Event, WrapperSettings};
 use crate::manifest::SourceKind;
 use crate::plan::backend_job::WrappedCompiler;
 use crate::plan::compiler_cache::roots_variable;
+use crate::recording::Recorder;
 use crate::sys::env::Env;
 
 /// With one of these, a compiler stops before linking.
@@ -43,7 +44,7 @@ pub struct WrappedCommand {
     /// The backend's own arguments.
     args: Vec<String>,
     purpose: Purpose,
-    events_file: PathBuf,
+    settings: WrapperSettings,
 }
 
 impl WrappedCommand {
@@ -77,13 +78,22 @@ impl WrappedCommand {
             env: env.with(&variable, roots).without("CCACHE_DISABLE"),
             args,
             purpose,
-            events_file: settings.events_file,
+            settings,
         })
     }
 
     /// Whether the cache may have its result.
     pub fn compiles(&self) -> bool {
         self.purpose == Purpose::Compile
+    }
+
+    /// What runs the command, if the build is being recorded.
+    pub fn recorder(&self) -> Result<Option<Recorder<'_>>> {
+        let Some(dir) = &self.settings.recording else {
+            return Ok(None);
+        };
+        let recorder = Recorder::open(dir, &self.env)?;
+        Ok(Some(recorder.with_roots(self.settings.roots.clone())))
     }
 
     /// Notes how the command has ended, for the report on the wheel.
@@ -105,7 +115,7 @@ impl WrappedCommand {
                 .map(|it| Event::CompileFailed(self.env.absolute(it))),
             _ => None,
         };
-        event.map_or(Ok(()), |it| it.append_to(&self.events_file))
+        event.map_or(Ok(()), |it| it.append_to(&self.settings.events_file))
     }
 
     /// The directories that a link names for libraries, in which repair has to look as well.

@@ -119,6 +119,14 @@ impl Workspace {
             .with("PWD", &self.project)
     }
 
+    /// Keeps an edit of the project's file `name` in the copy from making a version from git dirty.
+    pub fn hide_changes_from_git(&self, name: &str, env: &Env) {
+        let mut git = self.with_variables(env.clone()).command("git");
+        git.args(["update-index", "--skip-worktree", name]);
+        // This fails if git does not track the file, and then there is nothing to hide.
+        let _ = git.current_dir(&self.project).output();
+    }
+
     /// Each directory of the copy from the project's upwards, with the one that it stands for.
     pub fn levels(&self) -> impl Iterator<Item = (&Path, &Path)> {
         let copies = self

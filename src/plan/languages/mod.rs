@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
-pub use cuda::{GENERATED_CODE_HEADERS, for_host_compiler};
+pub use cuda::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
 pub use cython::{Directives as CythonDirectives, References as CythonReferences};
 
 use super::Planner;

@@ -20,6 +20,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub use self::host_flags::among as host_flags_among;
 pub use self::scanner::GENERATED_CODE_HEADERS;
 pub use quoting::{for_host_compiler, quote_host_flag};
 

@@ -1,0 +1,151 @@
+//! Proves a conversion: compares the wheel of a project's own backend with that of its manifest.
+//!
+//! These are called the *old* build and the *new* one. `builds` makes each in a copy of the checkout,
+//! under a `recording` that gives stubs for objects. The two wheels are then held against each other:
+//! their `metadata`, their `members`, and for `binaries` what the recordings say of them. That is each
+//! link, each source's `flags`, and the `sources` and headers themselves. `frozen_version` looks for
+//! what would differ in the next release. All of them add to one `report`.
+
+mod binaries;
+mod builds;
+mod flags;
+mod frozen_version;
+mod members;
+mod metadata;
+mod report;
+mod sources;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use self::builds::{Builder, Built, NewBuild};
+pub use self::report::{Comparison, Difference, Verdict};
+use super::axes::GpuChoice;
+use crate::detect::CudaRequest;
+use crate::exec::Slots;
+use crate::init::{Draft, Severity};
+use crate::own_backend::is_aside;
+use crate::package::project_files;
+use crate::sys::env::Env;
+use crate::sys::error::Problem;
+
+pub struct ComparisonRequest<'a> {
+    /// The project's directory.
+    pub root: &'a Path,
+    /// The text of `pyproject.toml` for the old build. `None` takes the project as it is.
+    pub old_pyproject: Option<&'a str>,
+    /// The manifest, and the files that go with it.
+    pub draft: &'a Draft,
+    /// As `--python` names it.
+    pub python: Option<&'a str>,
+    /// Compare the wheels without CUDA, also if there is a toolkit.
+    pub cpu: bool,
+    pub may_fetch: bool,
+    /// Receives progress.
+    pub note: &'a (dyn Fn(&str) + Sync),
+}
+
+/// Compares the two builds. What keeps it from doing so is in the result.
+pub fn compare(request: &ComparisonRequest, env: &Env, slots: &mut Slots) -> Comparison {
+    let mut comparison = Comparison::default();
+    let compared = Builder::new(request, env, slots).and_then(|mut builder| {
+        if let Err(error) = compare_suitable_variant(&mut builder, &mut comparison) {
+            comparison.cannot_compare(builder.explain(&error));
+        }
+        builder.finish()
+    });
+    if let Err(error) = compared {
+        comparison.cannot_compare(format!("{error:#}"));
+    }
+    comparison.differences.sort_by_key(|it| it.severity);
+    comparison
+}
+
+/// Compares the wheels with CUDA if the project has kernels and both builds take the toolkit, and
+/// otherwise those that the builds make by default.
+fn compare_suitable_variant(builder: &mut Builder, comparison: &mut Comparison) -> Result<()> {
+    let request = builder.request;
+    let mut gpu = GpuChoice::Unspecified;
+    if request.cpu {
+        gpu = GpuChoice::Off;
+    } else if has_kernels(request.root)? {
+        match builder.new_build(GpuChoice::Cuda(CudaRequest::Any)) {
+            Ok(new) => {
+                let old = builder.old_build(&new)?;
+                if binaries::has_cuda(&old)? || !new.wheel.as_ref().is_ok_and(has_cuda) {
+                    return compare_builds(builder, &old, &new, comparison);
+                }
+                comparison.cannot_compare(
+                    "the CUDA sources: the old build leaves them out on this machine, \
+                     though it is given a toolkit and FORCE_CUDA=1",
+                );
+                gpu = GpuChoice::Off;
+            }
+            Err(error) if is_manifest_at_fault(&error) => {
+                report_failed_build(&builder.explain(&error), comparison);
+                return Ok(());
+            }
+            Err(error) => {
+                comparison.cannot_compare(format!("the CUDA sources: {}", builder.explain(&error)));
+                gpu = GpuChoice::Off;
+            }
+        }
+    }
+    match builder.new_build(gpu) {
+        Ok(new) => {
+            let old = builder.old_build(&new)?;
+            compare_builds(builder, &old, &new, comparison)
+        }
+        // A project may have no wheel without CUDA.
+        Err(_) if !comparison.not_compared.is_empty() => Ok(()),
+        Err(error) if is_manifest_at_fault(&error) => {
+            report_failed_build(&builder.explain(&error), comparison);
+            Ok(())
+        }
+        Err(error) => Err(error.context("the manifest cannot be built here")),
+    }
+}
+
+fn compare_builds(
+    builder: &Builder,
+    old: &Built,
+    new: &NewBuild,
+    comparison: &mut Comparison,
+) -> Result<()> {
+    comparison.variant = Some(new.variant.clone());
+    let new = match &new.wheel {
+        Ok(built) => built,
+        Err(error) => {
+            report_failed_build(&builder.explain(error), comparison);
+            return Ok(());
+        }
+    };
+    metadata::compare(old, new, comparison)?;
+    members::compare(old, new, builder.env, comparison)?;
+    frozen_version::find(builder.request, &new.wheel.name().version, comparison)
+}
+
+fn report_failed_build(cause: &str, comparison: &mut Comparison) {
+    let text = format!("the manifest does not build: {cause}");
+    comparison.differences.push(Difference {
+        severity: Severity::Wrong,
+        text,
+        subjects: Vec::new(),
+    });
+}
+
+/// Whether `error` would be the same on any machine.
+fn is_manifest_at_fault(error: &anyhow::Error) -> bool {
+    Problem::of(error).is_some_and(|it| it.is_usage && it.message.contains("pyproject.toml"))
+}
+
+fn has_kernels(root: &Path) -> Result<bool> {
+    let is_kernel = |path: &PathBuf| path.extension().is_some_and(|it| it == "cu");
+    let files = project_files(root, &[])?.files;
+    Ok(files.iter().any(|it| is_kernel(it) && !is_aside(it)))
+}
+
+fn has_cuda(built: &Built) -> bool {
+    binaries::has_cuda(built).unwrap_or(true)
+}
