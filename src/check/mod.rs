@@ -4,10 +4,12 @@
 //! prebuilt files can still yield anything. So the binaries themselves have the last word. `native`
 //! reads each one once. `platform` checks its processor and system, and `modules` that Python can
 //! import it. `gpu_code` checks the output of a link for the architectures that were asked for,
-//! and `cuda_use` tells whether a wheel has any use for CUDA.
+//! and `cuda_use` tells whether a wheel has any use for CUDA. `ctypes` lists the files that only look
+//! like modules.
 //!
 //! `load` needs no target, and takes any tool's finished wheel. It follows the dynamic loader.
 
+mod ctypes;
 mod cuda_use;
 mod gpu_code;
 pub mod load;
@@ -19,6 +21,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::ctypes::CtypesModules;
 pub use self::cuda_use::CudaUse;
 use self::native::NativeFile;
 use crate::package::Members;
@@ -35,17 +38,24 @@ pub struct Expectation<'a> {
     pub build_dir: &'a Path,
     /// The project's own backend has made all the members, and there is no manifest to correct.
     pub is_from_backend: bool,
+    pub ctypes_modules: &'a CtypesModules,
 }
 
 /// Checks the binaries that the manifest's extensions, libraries and executables were linked into.
 pub fn linked_binaries(artifacts: &[Artifact], target: &Target) -> Result<()> {
     for artifact in artifacts {
-        let Role::Linked { gpu_code } = &artifact.role else {
+        let Role::Linked {
+            gpu_code,
+            is_for_ctypes,
+        } = &artifact.role
+        else {
             continue;
         };
         if let Some(file) = NativeFile::read(&artifact.to, &artifact.from)? {
             platform::check_linked(&file, target, &artifact.place)?;
-            modules::check_linked(&file, &artifact.place)?;
+            if !is_for_ctypes {
+                modules::check_linked(&file, &artifact.place)?;
+            }
         }
         gpu_code::check(artifact, gpu_code)?;
     }

@@ -20,7 +20,8 @@ pub fn check_linked(file: &NativeFile, place: &Place) -> Result<()> {
         )),
         format!(
             "define the module as `{name}` in its sources (with PyMODINIT_FUNC), \
-             or correct `name`; a binary that is not a module is a [[tool.xbuild.library]]"
+             or correct `name`; add `ctypes = true` if ctypes or cffi opens it, \
+             and any other binary that is not a module is a [[tool.xbuild.library]]"
         ),
     ))
 }
@@ -31,7 +32,8 @@ pub fn check_member(file: &NativeFile, expected: &Expectation) -> Result<()> {
         return Ok(());
     };
     let member = file.member;
-    if !file.init_functions.is_empty() && !exports_its_init_function(file) {
+    let is_imported = !expected.ctypes_modules.contains(member);
+    if is_imported && !file.init_functions.is_empty() && !exports_its_init_function(file) {
         return Err(failure(
             format!(
                 "{member} exports {}, which does not match its name",

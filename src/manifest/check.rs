@@ -7,7 +7,7 @@ use super::node::{TomlEntry, TomlNode, TomlTable, TomlValue};
 use super::place::Place;
 use super::shape::{Key, Shape, TableShape};
 use super::suggest::suggestion;
-use super::tables::RootTable;
+use super::tables::{PresetTable, RootTable};
 
 /// Whether conditions and expressions apply in the value that is checked.
 #[derive(Clone, Copy)]
@@ -123,6 +123,9 @@ fn unknown_key(key: &str, place: &Place, table: &TableShape, syntax: Syntax) -> 
     let mut known: Vec<String> = table.keys().map(Key::name).collect();
     let belongs_to_root = RootTable::TABLE.keys().any(|known| known.name() == key);
     let hint = match syntax {
+        _ if key == "presets" && table.name == PresetTable::TABLE.name => {
+            "name each preset in the `presets` of an extension, library or executable".to_owned()
+        }
         _ if belongs_to_root => format!("`{key}` belongs directly under [tool.xbuild]"),
         Syntax::Literal if key == "if" || key == "when" => {
             "conditions work only in [tool.xbuild]: see [tool.xbuild.metadata]".to_owned()

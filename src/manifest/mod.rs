@@ -76,7 +76,8 @@ pub struct Manifest {
     build_requires: Vec<String>,
     /// The `[project]` table.
     project: TomlNode,
-    /// The `[tool.xbuild]` table, which is empty if the file has none.
+    /// The `[tool.xbuild]` table, which is empty if the file has none. Each build target holds a copy
+    /// of its defaults and presets.
     tool: TomlNode,
     /// `cuda`, then every feature that any branch declares. `debug` is not among them.
     feature_names: Vec<String>,

@@ -1,5 +1,6 @@
 //! TOML values that know where they were written.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -83,6 +84,14 @@ impl TomlNode {
         self.table().into_iter().flatten()
     }
 
+    pub(super) fn entries_mut(&mut self) -> impl Iterator<Item = (&String, &mut TomlEntry)> {
+        let table = match &mut self.value {
+            TomlValue::Table(table) => Some(table),
+            _ => None,
+        };
+        table.into_iter().flatten()
+    }
+
     pub(super) fn table(&self) -> Option<&TomlTable> {
         match &self.value {
             TomlValue::Table(table) => Some(table),
@@ -105,6 +114,18 @@ impl TomlNode {
         let nested = self
             .branches()
             .flat_map(|(_, branch)| branch.node.in_any_branch(key));
+        self.get(key).into_iter().chain(nested).collect()
+    }
+
+    /// The values that this table gives to `key` under no condition at all, in the order of merging.
+    pub(super) fn unconditional(&self, key: &str) -> Vec<&TomlNode> {
+        if self.get("when").is_some() {
+            return Vec::new();
+        }
+        let nested = self
+            .branches()
+            .filter(|(condition, _)| condition.parse::<NonZeroUsize>().is_ok())
+            .flat_map(|(_, branch)| branch.node.unconditional(key));
         self.get(key).into_iter().chain(nested).collect()
     }
 
@@ -139,6 +160,42 @@ impl TomlNode {
             TomlValue::List(_) => "a list",
             TomlValue::Table(_) => "a table",
         }
+    }
+}
+
+/// Tables that are put together from others.
+impl TomlNode {
+    /// A copy of this table with the entries whose keys satisfy `is_kept`.
+    pub(super) fn with_only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        let kept = self.entries().filter(|(key, _)| is_kept(key));
+        let table = kept.map(|(key, entry)| (key.clone(), entry.clone()));
+        self.place.holding(TomlValue::Table(table.collect()))
+    }
+
+    /// This table, which has no branches, with each of `layers` merged into it in turn. They become
+    /// the branches `if.1`, `if.2` and so on, whose conditions are distinct and always true.
+    pub(super) fn followed_by(self, layers: Vec<Self>) -> Self {
+        let numbered = layers.into_iter().zip(1_usize..);
+        self.with_branches(
+            numbered.map(|(layer, number)| (layer.place.holding(number.to_string()), layer)),
+        )
+    }
+
+    /// A table that has this one's keys while `condition` holds, and none otherwise.
+    pub(super) fn only_if(self, condition: Located) -> Self {
+        Self::empty_table(&self.place).with_branches([(condition, self)])
+    }
+
+    fn with_branches(mut self, branches: impl IntoIterator<Item = (Located, Self)>) -> Self {
+        let entry = |key_place, node| TomlEntry { key_place, node };
+        let branches = branches.into_iter();
+        let branches =
+            branches.map(|(condition, it)| (condition.value, entry(condition.place, it)));
+        let branches = self.place.holding(TomlValue::Table(branches.collect()));
+        if let TomlValue::Table(table) = &mut self.value {
+            table.insert("if".to_owned(), entry(self.place.clone(), branches));
+        }
+        self
     }
 }
 

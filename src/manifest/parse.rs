@@ -7,6 +7,7 @@ use anyhow::Result;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::build_targets::presets;
 use super::check::{Syntax, check};
 use super::field::Field;
 use super::node::TomlNode;
@@ -50,6 +51,7 @@ pub fn manifest(path: &Path, text: &str, files: &BuildFiles) -> Result<Manifest>
     };
     check(&project, ProjectTable::SHAPE, "`project`", Syntax::Literal)?;
     let feature_names = check_tool_table(&tool)?;
+    let tool = presets::expand(&tool)?;
     metadata::check_dynamic(&project, &tool)?;
     version::check_sources(&project, &tool)?;
 

@@ -224,6 +224,8 @@ pub enum WrapperLanguage {
 pub struct BuildTarget {
     pub place: Place,
     pub kind: BuildTargetKind,
+    /// An extension that ctypes or cffi opens, and Python never imports.
+    pub is_for_ctypes: bool,
     /// The name, dotted for an extension. No other build target, proto or CMake project has it.
     pub name: Located,
     /// The directory in the wheel: an extension's package, else `dest` or the first package.
@@ -242,6 +244,8 @@ pub struct BuildTarget {
     pub library_dirs: Vec<PathBuf>,
     /// Libraries to link, named as for `-l`.
     pub libraries: Vec<String>,
+    /// The static libraries to link whole, by their names in `uses` or `libraries`.
+    pub whole_archive: Vec<Located>,
     /// The C standard, such as `c11` or `gnu99`.
     pub c_std: Option<Located>,
     /// The C++ standard, such as `c++17` or `gnu++20`.
@@ -307,7 +311,8 @@ pub enum SourceKind {
 }
 
 impl SourceKind {
-    /// The kind that the suffix of `path` stands for, if xbuild can compile it.
+    /// The kind that the suffix of `path` stands for, if xbuild can compile it. A `.py` file is a
+    /// source only where the manifest says so.
     pub fn of(path: &Path) -> Option<Self> {
         Some(match path.extension()?.to_str()? {
             "c" => Self::C,

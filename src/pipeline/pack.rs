@@ -13,7 +13,7 @@ use super::torch::torch_record;
 use super::wheel_test::TestReport;
 use super::{Failure, Grid, Variant};
 use crate::check::load::{ALLOWED_SYMBOLS_KEY, Finding};
-use crate::check::{self, Expectation};
+use crate::check::{self, CtypesModules, Expectation};
 use crate::exec::Slots;
 use crate::package::{ArchiveCache, Member, Members, Wheel, WriteOptions};
 use crate::repair::RepairReport;
@@ -203,6 +203,7 @@ fn checked_tags(variant: &Variant, members: &Members) -> Result<Tags> {
         is_abi3: abi3.is_some(),
         build_dir: &variant.dirs.build,
         is_from_backend: false,
+        ctypes_modules: &CtypesModules::of_artifacts(&variant.plan.artifacts),
     };
     Ok(variant
         .target
@@ -242,6 +243,7 @@ pub(super) fn add_variant_record(
     if !allowed.is_empty() {
         record[ALLOWED_SYMBOLS_KEY] = json!(allowed);
     }
+    CtypesModules::of_artifacts(&variant.plan.artifacts).add_to(&mut record);
     wheel.members.replace(Member::bytes(
         wheel.dist_info("xbuild.json"),
         format!("{record:#}\n"),

@@ -75,7 +75,7 @@ impl<'a> Planner<'a> {
         build_target: &'a BuildTarget,
         linked_into: LinkedInto,
     ) -> Result<()> {
-        if build_target.kind == BuildTargetKind::Extension {
+        if build_target.kind == BuildTargetKind::Extension && !build_target.is_for_ctypes {
             self.inputs.python.require_headers()?;
             self.warn_of_immortal_none();
         }

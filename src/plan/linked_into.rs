@@ -44,7 +44,8 @@ impl<'a> Planner<'a> {
 
 /// Whether `binary` is a module of pybind11 or nanobind, which hide symbols so that two modules
 /// do not share the static variables of inline functions. A module that links a shared library of
-/// the project has to share those with the library, and hides nothing.
+/// the project has to share those with the library, and hides nothing. Nor does one that
+/// ctypes opens.
 fn hides_symbols(binary: &BuildTarget, usage: &Usage) -> bool {
     let may_share_variables = |used: &Used| match used {
         Used::Library(library) => {
@@ -55,6 +56,7 @@ fn hides_symbols(binary: &BuildTarget, usage: &Usage) -> bool {
         Used::Outside(_) => false,
     };
     binary.kind == BuildTargetKind::Extension
+        && !binary.is_for_ctypes
         && usage.outside().any(|it| it.hides_symbols)
         && !usage.all.iter().any(may_share_variables)
 }

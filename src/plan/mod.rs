@@ -150,6 +150,8 @@ pub enum Role {
     /// A binary that must hold machine code for each GPU architecture in `gpu_code`, as `sm_90a`.
     Linked {
         gpu_code: Vec<String>,
+        /// It is named like a module, but ctypes opens it and Python never imports it.
+        is_for_ctypes: bool,
     },
     File,
     /// A file that is installed as executable.

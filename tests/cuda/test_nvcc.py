@@ -105,3 +105,23 @@ def test_a_draft_standard_reaches_nvcc_by_its_year_whatever_the_environment_says
     env = {"CUDAFLAGS": "--std c++14 -Xcompiler -fPIE"}
     wheel = xbuild.wheel(project, f"--cuda={cuda13}", "--cuda-archs", "8.0", env=env)
     assert call(venv, wheel, "year") == "2020"
+
+
+def test_a_c_or_cxx_file_goes_to_nvcc_only_with_cuda_on(xbuild, library, cuda13, make_venv):
+    kernel = f"#ifdef __CUDACC__\n{KERNEL}\n#endif\n"
+    files = {
+        "k.cpp": kernel + 'extern "C" int by_nvcc(); extern "C" int one() { return by_nvcc(); }',
+        "which.c": """
+            #ifdef __CUDACC__
+            extern "C" int by_nvcc() { return 1; }
+            #else
+            int by_nvcc(void) { return 0; }
+            #endif
+        """,
+    }
+    project = library('files."*".language = "cuda"', files)
+    projects.edit(project / "pyproject.toml", '"*.cu"', '"k.cpp", "which.c"')
+    venv = make_venv()
+    assert call(venv, checked_wheel(xbuild, project, f"--cuda={cuda13}", "--cuda-archs=9.0"), "one") == "1"
+    assert wheels.gpu_code(venv.site_packages / "demo/libk.so") == {"sm_90"}
+    assert call(make_venv(), xbuild.wheel(project, "--cpu"), "one") == "0"

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from support import installs, wheels
+from support.commands import run
 
 MANIFEST = """
     [project]
@@ -135,3 +136,24 @@ def test_a_deployment_target_that_is_no_version_is_refused(xbuild, make_project)
         "MACOSX_DEPLOYMENT_TARGET"
         in xbuild("build", make_project(FILES), env=zig_env("x86_64", "new"), status=2).stderr
     )
+
+
+def test_archives_are_linked_whole(xbuild, make_project):
+    keys = (
+        'uses = ["base"]\n    libraries = ["outer"]\n    library-dirs = ["a,b"]\n    whole-archive = ["base", "outer"]'
+    )
+    files = {
+        "pyproject.toml": MANIFEST.replace('uses = ["base"]', keys),
+        "answer.c": "int answer(void) { return 42; }",
+        "base.c": "int in_own_archive(void) { return 1; }",
+        "a,b/outer.c": "int in_outer_archive(void) { return 2; }",
+    }
+    project = make_project(FILES | files)
+    env = zig_env("aarch64", "14.0")
+    assert "no libouter.a to link whole" in xbuild("configure", project, env=env, status=2).stderr
+
+    zig, *compile_for_macos = env["CC"].split()
+    run(zig, *compile_for_macos, "-c", "outer.c", "-o", "outer.o", cwd=project / "a,b", env=env)
+    run(zig, "ar", "rcs", "libouter.a", "outer.o", cwd=project / "a,b", env=env)
+    library = wheels.read(xbuild.wheel(project, env=env), "demo/lib/libanswer.dylib")
+    assert b"_in_own_archive" in library and b"_in_outer_archive" in library

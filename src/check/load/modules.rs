@@ -9,6 +9,7 @@ use super::members::{DAMAGED, WheelBinaries};
 use super::promise::Promise;
 use super::python_code::{Habit, PythonCode};
 use crate::binary::demangle::{identifier, is_mangled};
+use crate::check::CtypesModules;
 use crate::check::modules::{initialises, module_name};
 use crate::check::native::is_init_function;
 use crate::check::platform::names_arch;
@@ -21,7 +22,7 @@ const MODULE_MAKERS: [&str; 2] = ["PyModule_Create2", "PyModuleDef_Init"];
 /// The extension modules among the usable binaries, by index.
 #[derive(Default)]
 pub struct Modules {
-    /// Those that the wheel's Pythons import.
+    /// Those that the wheel's Pythons import, or that are declared to be opened by ctypes.
     pub imported: BTreeSet<usize>,
     /// Those that are named for other Pythons, which nothing loads.
     pub for_other_pythons: BTreeSet<usize>,
@@ -47,6 +48,7 @@ struct ModuleFinder<'a> {
     binaries: &'a WheelBinaries<'a>,
     promise: &'a Promise,
     code: &'a PythonCode<'a>,
+    ctypes_modules: CtypesModules,
     /// The path below site-packages of each Python source and bytecode file.
     python_files: BTreeSet<String>,
     modules: Modules,
@@ -91,6 +93,7 @@ pub fn find(
         binaries,
         promise,
         code,
+        ctypes_modules: CtypesModules::of_wheel(binaries.wheel)?,
         python_files,
         modules: Modules::default(),
         findings,
@@ -158,6 +161,11 @@ impl ModuleFinder<'_> {
             self.review_unusable(candidate);
             return Ok(());
         };
+        // ctypes binds every symbol at once, as `import` does, and calls no function of the file.
+        if self.ctypes_modules.contains(candidate.member) {
+            self.modules.imported.insert(index);
+            return Ok(());
+        }
         let binary = &self.binaries.usable[index].binary;
         let name = module_name(module);
         let exported = init_functions(binary)?;

@@ -1,12 +1,18 @@
 //! Reads build targets: extensions, libraries and executables.
 //!
 //! The three differ only in how they are named and where they go in the wheel. This file reads
-//! that and the keys that they share, and `sources` finds the files to compile and gives each its
-//! own flags. `only_archs` leaves out those that are for other GPUs.
+//! that and the keys that they share, into which `presets` has already put what they inherit.
+//! `sources` finds the files to compile and gives each its own flags, and `each` makes an extension
+//! of each of several files. `variant` leaves out the sources that need CUDA, or with `only_archs`
+//! other GPUs.
 
+pub mod each;
 mod only_archs;
+pub mod presets;
 mod sources;
+mod variant;
 
+use std::mem;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -34,6 +40,17 @@ pub struct BuildTargetReader<'a> {
     /// The directory in the wheel for a library or executable without `dest`. `None` if the project
     /// has no package.
     pub default_dest: Option<String>,
+    /// The project's packages, by which `each` names its extensions.
+    pub packages: &'a [PathBuf],
+}
+
+/// What one table says, before that is narrowed to a variant. With `each`, it gives several build
+/// targets.
+struct Template {
+    /// All but the name, `dest`, the sources and the language.
+    settings: BuildTarget,
+    language: Option<WrapperLanguage>,
+    filters: ArchFilters,
 }
 
 impl BuildTargetReader<'_> {
@@ -44,7 +61,7 @@ impl BuildTargetReader<'_> {
             build_targets.push(self.library(table)?);
         }
         for table in root.extension {
-            build_targets.push(self.extension(table)?);
+            build_targets.extend(self.extensions(table)?);
         }
         for table in root.executable {
             build_targets.push(self.executable(table)?);
@@ -62,11 +79,54 @@ impl BuildTargetReader<'_> {
         self.build_target(BuildTargetKind::Library(linkage), name, dest, table.common)
     }
 
-    fn extension(&self, table: ExtensionTable) -> Result<BuildTarget> {
-        let name = module_name(required(table.name, &table.place, "name")?)?;
-        let package = name.rsplit_once('.').map_or("", |(package, _)| package);
-        let dest = name.place.holding(package.replace('.', "/"));
-        self.build_target(BuildTargetKind::Extension, name, Some(dest), table.common)
+    fn extensions(&self, mut table: ExtensionTable) -> Result<Vec<BuildTarget>> {
+        let mut extensions = match table.each.take() {
+            Some(each) => {
+                let patterns = each.place.holding(each.value.0);
+                let modules =
+                    each::modules(patterns, table.name.as_ref(), self.packages, self.paths)?;
+                self.one_for_each(modules, table.common)?
+            }
+            None => {
+                let name = module_name(required(table.name, &table.place, "name")?)?;
+                let dest = Some(package_dir(&name));
+                vec![self.build_target(BuildTargetKind::Extension, name, dest, table.common)?]
+            }
+        };
+        for extension in &mut extensions {
+            extension.is_for_ctypes = table.ctypes;
+        }
+        Ok(extensions)
+    }
+
+    /// An extension for each of `modules` whose file this variant compiles. Each has the table's
+    /// `sources` too.
+    fn one_for_each(
+        &self,
+        modules: Vec<each::Module>,
+        mut table: BuildTargetTable,
+    ) -> Result<Vec<BuildTarget>> {
+        let (names, mut sources): (Vec<_>, Vec<_>) =
+            modules.into_iter().map(|it| (it.name, it.file)).unzip();
+        let shared = sources::expand(mem::take(&mut table.sources), self.paths)?;
+        sources.extend(shared.into_iter().map(|source| source.value));
+        let template = self.template(BuildTargetKind::Extension, table, &mut sources)?;
+        let (files, shared) = sources.split_at(names.len());
+
+        let mut compiled = files.to_vec();
+        let left_out = self.narrow_to_variant(&mut compiled, &template.filters)?;
+        self.require_sources(&names[0], &compiled, &left_out)?;
+
+        let mut extensions = Vec::new();
+        for (name, file) in names.into_iter().zip(files) {
+            if compiled.iter().any(|it| it.path == file.path) {
+                let others = shared.iter().filter(|it| it.path != file.path);
+                let sources = [file].into_iter().chain(others).cloned().collect();
+                let dest = Some(package_dir(&name));
+                extensions.push(self.instantiate(&template, name, dest, sources)?);
+            }
+        }
+        Ok(extensions)
     }
 
     fn executable(&self, table: ExecutableTable) -> Result<BuildTarget> {
@@ -90,44 +150,41 @@ impl BuildTargetReader<'_> {
         }
     }
 
-    /// Reads the keys that every kind of build target has.
+    /// The build target of a table that gives just one.
     fn build_target(
         &self,
         kind: BuildTargetKind,
         name: Located,
         dest: Option<Located>,
-        table: BuildTargetTable,
+        mut table: BuildTargetTable,
     ) -> Result<BuildTarget> {
-        let mut sources = sources::find(table.sources, &table.place, self.paths)?;
+        let mut sources = sources::find(mem::take(&mut table.sources), &table.place, self.paths)?;
+        let template = self.template(kind, table, &mut sources)?;
+        self.instantiate(&template, name, dest, sources)
+    }
+
+    /// Reads the keys that every kind of build target has, and gives `sources` their own settings.
+    fn template(
+        &self,
+        kind: BuildTargetKind,
+        table: BuildTargetTable,
+        sources: &mut [SourceFile],
+    ) -> Result<Template> {
         let mut filters = ArchFilters::new();
         for (glob, per_file) in table.files.0 {
-            sources::apply_per_file(&glob, per_file, &mut sources, &mut filters, self.paths)?;
+            sources::apply_per_file(&glob, per_file, sources, &mut filters, self.paths)?;
         }
-
-        // The default language counts `.cu` files even with CUDA off, so that all variants agree.
         let standards = LanguageStandards::read(table.std.0)?;
-        let language = table
-            .language
-            .unwrap_or_else(|| default_language(&sources, &standards));
-        if !self.cuda {
-            drop_cuda_sources(&mut sources, &name)?;
-        }
-        let left_out_by_archs = self.narrow_archs(&filters, &mut sources, &name)?;
-
         let mut defines = defines::for_command_line(table.defines)?;
         defines.retain(|_, value| value.is_some());
-        Ok(BuildTarget {
+        let settings = BuildTarget {
             place: table.place,
             kind,
-            name,
-            dest,
-            sources,
-            left_out_by_archs,
-            language,
             uses: distinct(non_empty(table.uses)),
             include_dirs: self.directories(table.include_dirs),
             library_dirs: self.directories(table.library_dirs),
             libraries: non_empty(table.libraries),
+            whole_archive: distinct(non_empty(table.whole_archive)),
             c_std: standards.c,
             cxx_std: standards.cxx,
             flags: Flags {
@@ -142,40 +199,37 @@ impl BuildTargetReader<'_> {
             allow_undefined: symbol_patterns(table.allow_undefined)?,
             rdc: table.rdc,
             precompile: table.precompile,
-            runtime_of: None,
+            ..BuildTarget::default()
+        };
+        Ok(Template {
+            settings,
+            language: table.language,
+            filters,
         })
     }
 
-    /// Applies `only-archs` to the sources of the build target `name`, and returns those that it
-    /// takes out. A wheel without CUDA has no architectures.
-    fn narrow_archs(
+    /// The build target `name`, with those of `sources` that this variant compiles.
+    fn instantiate(
         &self,
-        filters: &ArchFilters,
-        sources: &mut Vec<SourceFile>,
-        name: &Located,
-    ) -> Result<Vec<PathBuf>> {
-        if filters.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (left_out, wheel_is) = if self.cuda {
-            let wheel = self.evaluator.wheel_archs()?;
-            let left_out = only_archs::apply(filters, &wheel, sources)?;
-            (left_out, format!("the wheel is for {}", wheel.list))
-        } else {
-            let left_out = sources.extract_if(.., |it| filters.contains_key(&it.path));
-            (
-                left_out.map(|it| it.path).collect(),
-                "CUDA is off".to_owned(),
-            )
-        };
-        if sources.is_empty() {
-            return Err(name.error(
-                format!("`only-archs` leaves `{name}` no sources, since {wheel_is}"),
-                "leave it out of such wheels, as with \
-                 `when = \"cuda and deps.cuda.archs | only_archs('9.0a')\"`, or change --cuda-archs",
-            ));
-        }
-        Ok(left_out)
+        template: &Template,
+        name: Located,
+        dest: Option<Located>,
+        mut sources: Vec<SourceFile>,
+    ) -> Result<BuildTarget> {
+        // The default language counts `.cu` files even with CUDA off, so that all variants agree.
+        let language = template
+            .language
+            .unwrap_or_else(|| default_language(&sources, &template.settings));
+        let left_out_by_archs = self.narrow_to_variant(&mut sources, &template.filters)?;
+        self.require_sources(&name, &sources, &left_out_by_archs)?;
+        Ok(BuildTarget {
+            name,
+            dest,
+            sources,
+            left_out_by_archs,
+            language,
+            ..template.settings.clone()
+        })
     }
 
     fn directories(&self, written: Vec<Located>) -> Vec<PathBuf> {
@@ -219,25 +273,19 @@ impl LanguageStandards {
 }
 
 /// The language of SWIG's and Cython's output, for a build target with no `language` key.
-fn default_language(sources: &[SourceFile], standards: &LanguageStandards) -> WrapperLanguage {
+fn default_language(sources: &[SourceFile], settings: &BuildTarget) -> WrapperLanguage {
     let is_cxx = |source: &SourceFile| matches!(source.kind, SourceKind::Cxx | SourceKind::Cuda);
-    if sources.iter().any(is_cxx) || standards.cxx.is_some() {
+    if sources.iter().any(is_cxx) || settings.cxx_std.is_some() {
         WrapperLanguage::Cxx
     } else {
         WrapperLanguage::C
     }
 }
 
-/// Takes the `.cu` files out of the sources of the build target `name`, which must have others.
-fn drop_cuda_sources(sources: &mut Vec<SourceFile>, name: &Located) -> Result<()> {
-    sources.retain(|source| source.kind != SourceKind::Cuda);
-    if sources.is_empty() {
-        return Err(name.error(
-            format!("`{name}` has only .cu sources, and CUDA is off"),
-            "add `when = \"cuda\"` to leave it out of CPU builds, or pass --cuda",
-        ));
-    }
-    Ok(())
+/// The directory in the wheel of the extension with this dotted `name`.
+fn package_dir(name: &Located) -> Located {
+    let package = name.rsplit_once('.').map_or("", |(package, _)| package);
+    name.place.holding(package.replace('.', "/"))
 }
 
 /// `names` without repeats. Each stays where it first occurs.

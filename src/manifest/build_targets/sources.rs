@@ -10,7 +10,7 @@ use crate::manifest::path_resolver::{PathMatch, PathPattern, PathResolver};
 use crate::manifest::patterns::compile_glob;
 use crate::manifest::place::{Located, Place};
 use crate::manifest::settings::{Flags, SourceFile, SourceKind};
-use crate::manifest::tables::PerFileTable;
+use crate::manifest::tables::{FileLanguage, PerFileTable};
 use crate::manifest::values::non_empty;
 use crate::sys::glob::{self, Glob, Wildcards};
 
@@ -25,25 +25,54 @@ pub fn find(
     table: &Place,
     paths: &PathResolver,
 ) -> Result<Vec<SourceFile>> {
-    let mut sources = Vec::new();
-    for PathMatch { path, glob_base } in paths.expand_sources(&non_empty(patterns))? {
-        match SourceKind::of(&path) {
-            Some(kind) => sources.push(SourceFile {
-                path: path.value,
-                kind,
-                ..SourceFile::default()
-            }),
-            None if is_header(&path) && glob_base.is_some() => {}
-            None => return Err(not_a_source(&path, paths)),
-        }
-    }
+    let sources = expand(patterns, paths)?;
     if sources.is_empty() {
         return Err(table.error(
             "this target has no sources",
             "list the files to compile in `sources`",
         ));
     }
+    Ok(sources.into_iter().map(|source| source.value).collect())
+}
+
+/// The files to compile that `patterns` select, each at the place of its pattern.
+pub fn expand(patterns: Vec<Located>, paths: &PathResolver) -> Result<Vec<Located<SourceFile>>> {
+    let patterns = non_empty(patterns);
+    // A glob such as `native/*` may catch a script, which is not meant for Cython.
+    let mut for_python = Vec::new();
+    for written in &patterns {
+        if written.ends_with(".py") && !written.starts_with('!') {
+            for_python.push(paths.pattern(written, written)?);
+        }
+    }
+
+    let mut sources = Vec::new();
+    for PathMatch { path, glob_base } in paths.expand_sources(&patterns)? {
+        let kind = match SourceKind::of(&path) {
+            Some(kind) => kind,
+            None if is_python(&path) && for_python.iter().any(|it| it.matches(&path)) => {
+                SourceKind::Cython
+            }
+            None if is_header(&path) && glob_base.is_some() => continue,
+            None => return Err(not_a_source(&path, paths)),
+        };
+        sources.push(path.place.holding(SourceFile {
+            path: path.value,
+            kind,
+            ..SourceFile::default()
+        }));
+    }
     Ok(sources)
+}
+
+/// `path` as a pattern in the manifest would spell it.
+pub fn shown(path: &Path, paths: &PathResolver) -> String {
+    let from_project = path.strip_prefix(paths.root).unwrap_or(path);
+    from_project.display().to_string()
+}
+
+fn is_python(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| suffix == "py")
 }
 
 pub fn is_header(path: &Path) -> bool {
@@ -52,7 +81,7 @@ pub fn is_header(path: &Path) -> bool {
 }
 
 fn not_a_source(path: &Located<PathBuf>, paths: &PathResolver) -> anyhow::Error {
-    let shown = path.strip_prefix(paths.root).unwrap_or(path).display();
+    let shown = shown(path, paths);
     if is_header(path) {
         path.error(
             format!("`{shown}` is a header, not a source"),
@@ -63,10 +92,17 @@ fn not_a_source(path: &Located<PathBuf>, paths: &PathResolver) -> anyhow::Error 
             format!("`{shown}` is a directory"),
             format!("write `{shown}/*.cc`"),
         )
+    } else if is_python(path) {
+        path.error(
+            format!("this glob matches the Python file `{shown}`"),
+            format!(
+                "leave it out with \"!{shown}\"; for Cython, list a path or glob that ends in .py"
+            ),
+        )
     } else {
         path.error(
             format!("xbuild cannot compile `{shown}`"),
-            "sources end in .c, .cc, .cpp, .cxx, .cu, .S, .pyx or .i; `!glob` leaves files out",
+            "sources end in .c, .cc, .cpp, .cxx, .cu, .S, .pyx, .py or .i; `!glob` leaves files out",
         )
     }
 }
@@ -111,6 +147,9 @@ pub fn apply_per_file(
     for source in sources {
         if pattern.matches(&source.path) {
             append_flags(&mut source.flags, flags.clone());
+            if let Some(language) = &table.language {
+                set_language(source, language, paths)?;
+            }
             if !archs.is_empty() {
                 source.archs.clone_from(&archs);
                 filters.remove(&source.path);
@@ -121,6 +160,25 @@ pub fn apply_per_file(
             }
         }
     }
+    Ok(())
+}
+
+fn set_language(
+    source: &mut SourceFile,
+    language: &Located<FileLanguage>,
+    paths: &PathResolver,
+) -> Result<()> {
+    source.kind = match (language.value, source.kind) {
+        (FileLanguage::Cuda, SourceKind::C | SourceKind::Cxx | SourceKind::Cuda) => {
+            SourceKind::Cuda
+        }
+        (FileLanguage::Cuda, _) => {
+            return Err(language.error(
+                format!("nvcc cannot compile `{}`", shown(&source.path, paths)),
+                "narrow the glob to C and C++ files",
+            ));
+        }
+    };
     Ok(())
 }
 

@@ -10,10 +10,13 @@ use anyhow::Result;
 
 use crate::manifest::expressions::{Evaluator, KeyFilter, has_expression};
 use crate::manifest::field::Field;
+use crate::manifest::node::TomlNode;
 use crate::manifest::path_resolver::PathResolver;
 use crate::manifest::place::Located;
 use crate::manifest::settings::SourceKind;
-use crate::manifest::tables::{BUILD_TARGET_KEYS, BuildTargetTable, NAMED_TABLE_KEYS};
+use crate::manifest::tables::{
+    BUILD_TARGET_KEYS, BuildTargetTable, ExtensionTable, NAMED_TABLE_KEYS,
+};
 
 /// The need for a CUDA toolkit with its compiler.
 pub const NVCC: &str = "nvcc";
@@ -27,17 +30,17 @@ pub fn of_build(evaluator: &Evaluator, has_cuda: bool) -> Result<BTreeSet<String
         // The `sources` of a proto table are for protoc, and say nothing of nvcc.
         let keys = match kind {
             "proto" => KeyFilter::Only(&[]),
-            _ => KeyFilter::Only(&["uses", "sources"]),
+            _ => KeyFilter::Only(&["uses", "each", "sources", "files"]),
         };
         for written in evaluator.unevaluated_tables(kind)? {
             own_names.extend(written.in_any_branch("name").into_iter().map(String::read));
-            let shape = BuildTargetTable::SHAPE;
+            let shape = ExtensionTable::SHAPE;
             let Some(active) = evaluator.apply_conditions(written, shape, keys)? else {
                 continue;
             };
 
             let table = BuildTargetTable::read(&active);
-            if has_cuda && (kind == "cmake" || has_cuda_source(evaluator, table.sources)?) {
+            if has_cuda && (kind == "cmake" || has_source_for_nvcc(evaluator, &active)?) {
                 needs.insert(NVCC.to_owned());
             }
             for name in evaluate_where_possible(evaluator, table.uses) {
@@ -50,22 +53,35 @@ pub fn of_build(evaluator: &Evaluator, has_cuda: bool) -> Result<BTreeSet<String
     Ok(&needs - &own_names)
 }
 
-/// Whether some build target has a `.cu` source under no condition at all.
+/// Whether some build target has a source for nvcc under no condition at all.
 pub fn always_has_cuda_source(evaluator: &Evaluator) -> Result<bool> {
     for kind in BUILD_TARGET_KEYS {
         let Some(tables) = evaluator.manifest.tool.get(kind) else {
             continue;
         };
         for table in tables.items() {
-            if table.get("when").is_none()
-                && let Some(sources) = table.get("sources")
-                && has_cuda_source(evaluator, Vec::read(sources))?
-            {
+            if has_source_for_nvcc(evaluator, table)? {
                 return Ok(true);
             }
         }
     }
     Ok(false)
+}
+
+/// Whether a build target's `table` has a `.cu` source or a `language = "cuda"` under no condition.
+fn has_source_for_nvcc(evaluator: &Evaluator, table: &TomlNode) -> Result<bool> {
+    for key in ["each", "sources"] {
+        let lists = table.unconditional(key).into_iter();
+        if has_cuda_source(evaluator, lists.flat_map(Vec::read).collect())? {
+            return Ok(true);
+        }
+    }
+    let per_file = table.unconditional("files").into_iter();
+    let languages = per_file
+        .flat_map(TomlNode::entries)
+        .flat_map(|(_, entry)| entry.node.unconditional("language"));
+    let languages = evaluate_where_possible(evaluator, languages.map(Located::read).collect());
+    Ok(languages.iter().any(|language| language.as_str() == "cuda"))
 }
 
 /// Whether the patterns of a `sources` key select a `.cu` file.

@@ -104,11 +104,9 @@ impl Manifest {
         let tables = NAMED_TABLE_KEYS
             .into_iter()
             .filter_map(|kind| self.tool.get(kind));
-        let plain = tables
+        let mut names = tables
             .flat_map(|it| it.items())
-            .filter(|it| it.get("when").is_none());
-        let mut names = plain
-            .filter_map(|it| it.get("uses"))
+            .flat_map(|it| it.unconditional("uses"))
             .flat_map(|it| it.items());
         names.any(|it| it.text() == Some("torch"))
     }

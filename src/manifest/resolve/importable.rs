@@ -10,43 +10,51 @@ use anyhow::Result;
 use super::packages::{has_python_files, import_name};
 use crate::manifest::path_resolver::PathResolver;
 use crate::manifest::place::Located;
-use crate::manifest::settings::{Settings, SourceKind};
+use crate::manifest::settings::{BuildTarget, BuildTargetKind, Settings, SourceKind};
 
 /// Refuses an extension that cannot be imported, or that lands apart from its package. Returns a
-/// warning for each that hides Python code, which a compiled form of that code does on purpose.
-pub fn check(
-    extensions: &[Located],
-    settings: &Settings,
-    paths: &PathResolver,
-) -> Result<Vec<String>> {
+/// warning for each that hides Python code, other than the code that it is compiled from.
+pub fn check(settings: &Settings, paths: &PathResolver) -> Result<Vec<String>> {
+    let extensions = settings.targets.iter();
+    let extensions = extensions.filter(|it| it.kind == BuildTargetKind::Extension);
+    let modules = extensions.clone().filter(|it| !it.is_for_ctypes);
+    let module_names: Vec<Located> = modules.map(|it| it.name.clone()).collect();
+
     let shipped = ShippedSources { settings, paths };
     let mut warnings = Vec::new();
-    for name in extensions {
+    for extension in extensions {
+        let name = &extension.name;
         check_not_parted(name, &settings.packages, paths)?;
         // SWIG's binary has an underscore in front of the name, so it is hidden by nothing.
-        if !is_made_by_swig(name, settings) {
-            shipped.check_not_hidden(name, extensions)?;
+        let is_made_by_swig = extension
+            .sources
+            .iter()
+            .any(|it| it.kind == SourceKind::Swig);
+        if !is_made_by_swig && !extension.is_for_ctypes {
+            shipped.check_not_hidden(name, &module_names)?;
         }
         if let Some(hidden) = shipped.hidden_by(name)? {
-            warnings.push(format!(
-                "{}: the extension `{name}` hides {}, which cannot be imported; \
-                 if both are needed, give one another name",
-                name.place,
-                shown(&hidden, paths.root)
-            ));
+            warnings.extend(warning_of_hidden(&hidden, extension, paths.root));
         }
     }
     Ok(warnings)
 }
 
-fn is_made_by_swig(name: &Located, settings: &Settings) -> bool {
-    let targets = settings
-        .targets
-        .iter()
-        .filter(|it| it.name.value == name.value);
-    targets
-        .flat_map(|it| &it.sources)
-        .any(|source| source.kind == SourceKind::Swig)
+fn warning_of_hidden(hidden: &Path, extension: &BuildTarget, root: &Path) -> Option<String> {
+    let name = &extension.name;
+    let file = shown(hidden, root);
+    if extension.sources.iter().all(|it| it.path != hidden) {
+        return Some(format!(
+            "{}: the extension `{name}` hides {file}, which cannot be imported; \
+             if both are needed, give one another name",
+            name.place
+        ));
+    }
+    let package = name.strip_suffix(".__main__")?;
+    Some(format!(
+        "{}: `python -m {package}` cannot run a compiled module; leave it out with \"!{file}\"",
+        name.place
+    ))
 }
 
 /// Refuses `src/acme/one` beside the extension `acme.one._core`: that package would land as `one`.

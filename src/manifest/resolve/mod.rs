@@ -29,13 +29,12 @@ pub use self::grid::ReleaseSettings;
 pub use self::own_backend::settings as own_backend_settings;
 pub use self::prebuilt::{PrebuiltSettings, settings as prebuilt_settings};
 pub use self::sdist::sdist_settings;
-use super::build_targets::BuildTargetReader;
+use super::build_targets::{BuildTargetReader, each};
 use super::expressions::Evaluator;
 use super::generators::{cmake, command, files, proto, rendered};
 use super::inputs::{Dirs, Facts, VersionFlags};
 use super::path_resolver::PathResolver;
 use super::patterns::{ignore_list, symbol_patterns};
-use super::place::Located;
 use super::repair_options::RepairOptions;
 use super::settings::{CudaSettings, Features, RenderedFile, Settings};
 use super::tables::{BUILD_TARGET_KEYS, HeaderTable, TemplateTable};
@@ -91,17 +90,19 @@ pub fn settings(
     add_build_outputs(&mut paths, &generated, &command_outputs, dirs)?;
 
     let target_tables = evaluator.read_root(&BUILD_TARGET_KEYS)?;
-    let extensions = target_tables.extension.iter();
-    let extensions: Vec<Located> = extensions.filter_map(|it| it.name.clone()).collect();
     let packages = match &root.packages {
         Some(written) => packages::listed(written, &paths)?,
-        None => packages::by_default(manifest, &extensions, &paths)?,
+        None => {
+            let extensions = each::provisional_names(&target_tables.extension, &paths)?;
+            packages::by_default(manifest, &extensions, &paths)?
+        }
     };
     let build_targets = BuildTargetReader {
         paths: &paths,
         evaluator: &evaluator,
         cuda: features.cuda,
         default_dest: packages.default_dest,
+        packages: &packages.paths,
     };
     let cuda = if features.cuda {
         read_cuda(&evaluator)?
@@ -117,7 +118,7 @@ pub fn settings(
         entry_points: metadata.entry_points,
         version_origin: base.origin,
         build_number: version::build_number(&evaluator, flags)?,
-        packages: packages.paths,
+        packages: packages.paths.clone(),
         exclude: ignore_list(&root.exclude)?,
         abi3: abi3::read(root.abi3, &target.python, &mut notes)?,
         free_threaded: root.free_threaded,
@@ -143,7 +144,7 @@ pub fn settings(
     }
     python_free::apply(manifest, &evaluator, &paths, dirs, &mut settings)?;
     validate::check_names(&settings)?;
-    let hidden_modules = importable::check(&extensions, &settings, &paths)?;
+    let hidden_modules = importable::check(&settings, &paths)?;
     settings.warnings.extend(hidden_modules);
     if root.packages.is_none() {
         validate::check_not_empty(&settings, manifest)?;

@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use super::packages;
 use crate::manifest::Manifest;
+use crate::manifest::build_targets::each;
 use crate::manifest::expressions::{has_expression, possible_values};
 use crate::manifest::inputs::FileKind;
 use crate::manifest::metadata::RequirementsFile;
@@ -98,7 +99,7 @@ impl PathLister<'_> {
     fn add_packages(&mut self, tool: &TomlNode) -> Result<()> {
         self.add_patterns(values(tool, "packages"), PathRole::Package)?;
         if tool.get("packages").is_none() {
-            let extensions = self.texts(tool.nested_in_any_branch("extension", "name"))?;
+            let extensions = self.extension_names(tool)?;
             let written = tool.place.holding(String::new());
             for package in packages::by_default(self.manifest, &extensions, self.paths)?.paths {
                 self.add(&written, package, PathRole::Package);
@@ -107,7 +108,25 @@ impl PathLister<'_> {
         Ok(())
     }
 
+    /// The names of the extensions of any variant, as far as the default packages follow from them.
+    fn extension_names(&self, tool: &TomlNode) -> Result<Vec<Located>> {
+        let mut names = self.texts(tool.nested_in_any_branch("extension", "name"))?;
+        let tables = tables(tool, "extension").into_iter();
+        for table in tables.filter(|table| table.get("name").is_none()) {
+            let patterns = self.texts(values(table, "each"))?.into_iter();
+            for written in patterns.filter(|it| is_relative(it) && !it.starts_with('!')) {
+                let pattern = self.paths.pattern(&written, &written)?;
+                for file in self.paths.matching(&pattern)? {
+                    let name = each::name_in_package(&file, &[], self.paths);
+                    names.extend(name.map(|name| written.place.holding(name)));
+                }
+            }
+        }
+        Ok(names)
+    }
+
     fn add_build_target(&mut self, table: &TomlNode) -> Result<()> {
+        self.add_patterns(values(table, "each"), PathRole::Source)?;
         self.add_patterns(values(table, "sources"), PathRole::Source)?;
         for dir in self.texts(values(table, "include-dirs"))? {
             self.add_directory(&dir, PathRole::IncludeDir)?;

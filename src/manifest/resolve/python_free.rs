@@ -106,8 +106,11 @@ fn matches_in_another_variant(
     }
     files.retain(|file| SourceKind::of(file).is_some());
 
-    let lists = BUILD_TARGET_KEYS.map(|kind| manifest.tool.nested_in_any_branch(kind, "sources"));
-    for entry in lists.into_iter().flatten().flat_map(TomlNode::items) {
+    let mut lists = manifest.tool.nested_in_any_branch("extension", "each");
+    for kind in BUILD_TARGET_KEYS {
+        lists.extend(manifest.tool.nested_in_any_branch(kind, "sources"));
+    }
+    for entry in lists.into_iter().flat_map(TomlNode::items) {
         let Some(text) = entry.text().filter(|it| !it.starts_with('!')) else {
             continue;
         };

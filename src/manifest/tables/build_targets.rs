@@ -6,8 +6,15 @@ use crate::manifest::settings::{Linkage, WrapperLanguage};
 
 table! {
     "extension": struct ExtensionTable shares common: BuildTargetTable {
-        /// The dotted name of the module. Required.
+        /// The dotted name of the module. Required, except with `each`, where a `*` in it is the
+        /// file's stem.
         name: Option<Located>,
+        /// Paths or globs, as in `sources`. Each file gives an extension of its own.
+        each: Option<Located<OneOrMore<Located>>>,
+        /// It is named and placed like a module, but opened by ctypes or cffi and never imported.
+        ctypes: bool,
+        /// The presets whose keys come before its own.
+        presets: Vec<Located>,
     }
 }
 
@@ -20,6 +27,8 @@ table! {
         /// Its directory in the wheel. Default: the first package; a static library ships only if
         /// given one.
         dest: Option<Located>,
+        /// The presets whose keys come before its own.
+        presets: Vec<Located>,
     }
 }
 
@@ -31,6 +40,15 @@ table! {
         dest: Option<Located>,
         /// Also put it on `PATH`.
         script: bool,
+        /// The presets whose keys come before its own.
+        presets: Vec<Located>,
+    }
+}
+
+table! {
+    "preset": struct PresetTable shares common: BuildTargetTable {
+        /// As in an extension. Libraries and executables take no notice of it.
+        ctypes: bool,
     }
 }
 
@@ -38,8 +56,8 @@ choice!(WrapperLanguage { "c" => C, "c++" => Cxx });
 
 table! {
     "target": struct BuildTargetTable {
-        /// Paths or globs; `!glob` removes. By suffix: C, C++, `.cu`, `.S`, `.pyx` and SWIG's `.i`.
-        /// Required.
+        /// Paths or globs; `!glob` removes. By suffix: C, C++, `.cu`, `.S`, Cython's `.pyx` and `.py`,
+        /// and SWIG's `.i`. Required, except with `each`.
         sources: Vec<Located>,
         /// The language of SWIG's and Cython's output. Default: C++ with other C++ or CUDA sources
         /// or a C++ `std`.
@@ -53,6 +71,9 @@ table! {
         library_dirs: Vec<Located>,
         /// Libraries to link, named as for `-l`.
         libraries: Vec<String>,
+        /// Static libraries among `uses` and `libraries` to link whole, with the objects that
+        /// nothing refers to.
+        whole_archive: Vec<Located>,
         /// Macros: true is 1, false is left out, anything else is written as it stands.
         defines: Map<Located<Scalar>>,
         /// The language standard, such as `"c++17"`, or one for each language, such as `["c11",
@@ -82,8 +103,18 @@ table! {
     }
 }
 
+/// A language that a source can be compiled as, whatever its suffix.
+#[derive(Debug, Clone, Copy)]
+pub enum FileLanguage {
+    Cuda,
+}
+choice!(FileLanguage { "cuda" => Cuda });
+
 table! {
     "per-file": struct PerFileTable {
+        /// Compile these C or C++ files with nvcc. With CUDA off, they are compiled as their suffix
+        /// says.
+        language: Option<Located<FileLanguage>>,
         /// GPU architectures for these files, whatever the flags and variables say.
         archs: OneOrMore<Located>,
         /// Compile these files only for those of the wheel's architectures that are named, such as

@@ -53,6 +53,10 @@ release: ReleaseTable,
         library: Vec<LibraryTable>,
         /// Programs.
         executable: Vec<ExecutableTable>,
+        /// Keys for every extension, library and executable.
+        defaults: PresetTable,
+        /// Keys for the targets that name them in their `presets`, by name.
+        presets: Map<PresetTable>,
         /// Generated C headers.
         header: Vec<HeaderTable>,
         /// Files rendered from templates.

@@ -180,3 +180,28 @@ fn abi3_is_a_python_version() {
     );
     sample("[tool.xbuild]\nabi3 = 'cp39'").refused(&["\"3.9\""]);
 }
+
+#[test]
+fn only_a_pattern_that_ends_in_py_sends_python_to_cython() {
+    let with = |list: &str| sources(list).files(&["p/a.py", "p/b.c"]);
+    for list in ["'p/a.py'", "'p/*.py'", "'p/*.py', 'p/*'"] {
+        let target = with(list).off("cuda").build_target();
+        assert_eq!(target.sources[0].kind, SourceKind::Cython, "{list}");
+    }
+    with("'p/*'").refused(&["the Python file `p/a.py`", "\"!p/a.py\""]);
+    assert_eq!(paths(&with("'p/*', '!p/*.py'")), "p/b.c");
+}
+
+#[test]
+fn a_file_for_nvcc_goes_by_its_suffix_with_cuda_off() {
+    let sample = || extension("files.'a.c'.language = 'cuda'");
+    let with_cuda = sample().on("cuda").build_target();
+    let without = sample().off("cuda").build_target();
+    assert_eq!(with_cuda.sources[0].kind, SourceKind::Cuda);
+    assert_eq!(without.sources[0].kind, SourceKind::C);
+    assert_eq!(without.language, with_cuda.language);
+
+    extension("if.true.sources = ['b.pyx']\nfiles.'*'.language = 'cuda'")
+        .files(&["b.pyx"])
+        .refused(&["nvcc cannot compile `b.pyx`", ":8:"]);
+}

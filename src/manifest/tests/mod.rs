@@ -2,10 +2,12 @@
 
 mod build_targets;
 mod conditions;
+mod each;
 mod features;
 mod generators;
 mod keys;
 mod metadata;
+mod presets;
 mod reference;
 mod versions;
 

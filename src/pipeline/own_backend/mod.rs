@@ -12,7 +12,7 @@ use self::verdict::{Binaries, Objection};
 use super::members::with_target_suffix;
 use super::pack::add_variant_record;
 use super::{Grid, LoadCheck, Variant};
-use crate::check::{self, Expectation};
+use crate::check::{self, CtypesModules, Expectation};
 use crate::manifest::LabelChoice;
 use crate::own_backend::BackendReport;
 use crate::package::{Members, Wheel};
@@ -100,6 +100,7 @@ impl Grid<'_> {
             is_abi3: own_tags.abis.contains("abi3"),
             build_dir: &variant.dirs.build,
             is_from_backend: true,
+            ctypes_modules: &CtypesModules::default(),
         };
         let code = check::members(&wheel.members, &expected)?;
         let cuda = check::CudaUse::of(&wheel.members, &self.context.cache)?;

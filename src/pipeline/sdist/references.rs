@@ -40,6 +40,7 @@ pub fn in_file(file: &Path, is_compiled: bool) -> Result<Vec<Reference>> {
     let suffix = file.extension().unwrap_or_default().to_string_lossy();
     let in_text: fn(&str, &Path) -> Vec<Reference> = match &*suffix {
         "pyx" | "pxd" | "pxi" => in_cython,
+        "py" if is_compiled => in_cython,
         "proto" => |text, _| text.lines().flat_map(in_proto_line).collect(),
         _ if suffix == "cmake" || file.ends_with("CMakeLists.txt") => {
             |text, _| text.lines().flat_map(in_cmake_line).collect()

@@ -12,6 +12,7 @@ use super::environment::Environment;
 use super::scripts;
 use crate::binary::elf::Elf;
 use crate::binary::{self, Format};
+use crate::check::CtypesModules;
 use crate::detect::{entries, file_name};
 use crate::package::{Member, Wheel, is_library_name};
 use crate::spec::entry_points::is_dotted_identifier;
@@ -38,6 +39,7 @@ pub struct TopLevel {
 impl Environment<'_> {
     pub fn install(&self, wheel: &Wheel) -> Result<Installed> {
         let site = self.site_dir();
+        let ctypes_modules = CtypesModules::of_wheel(wheel)?;
         let mut record = Vec::new();
         let mut extension_modules = BTreeMap::<_, Vec<_>>::new();
         for member in wheel.members.iter() {
@@ -57,6 +59,7 @@ impl Environment<'_> {
                 continue;
             }
             match self.module_name(&relative) {
+                Some(_) if ctypes_modules.contains(&member.path) => {}
                 Some(name) if self.is_loadable_module(&path, &name)? => {
                     extension_modules.entry(name).or_default().push(path);
                 }

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::positional::Enclosure;
 use super::runtime_flags::runtime_flags;
 use super::stack;
+use super::whole_archive::WholeArchives;
 use crate::detect::Compiler;
-use crate::manifest::{BuildTarget, BuildTargetKind};
+use crate::manifest::BuildTargetKind;
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
 use crate::plan::compile::COMPILER_VARIABLES;
@@ -41,7 +42,7 @@ impl Link<'_> {
         }
         let enclosure = self.enclosure()?;
         builder.args(&enclosure.before);
-        self.add_libraries(&mut builder, &inputs.archives);
+        self.add_libraries(&mut builder, &inputs.archives, &enclosure)?;
         builder.args(&enclosure.after);
         self.add_run_path(&mut builder);
         for flags in [
@@ -98,16 +99,22 @@ impl Link<'_> {
     }
 
     /// Adds each library before those that it needs. `archives` are what languages add.
-    fn add_libraries(&self, builder: &mut CommandBuilder, archives: &[PathBuf]) {
+    fn add_libraries(
+        &self,
+        builder: &mut CommandBuilder,
+        archives: &[PathBuf],
+        enclosure: &Enclosure,
+    ) -> Result<()> {
         let build_target = self.context.build_target;
         let usage = &self.context.usage;
+        let mut whole = WholeArchives::of(self, enclosure)?;
         for library in usage.libraries() {
-            builder.input(&self.planner.binary_path(library));
+            whole.add_own(builder, library);
         }
-        builder.args(library_flags(build_target));
+        whole.add_named(builder, &build_target.libraries)?;
         // An archive cannot record what it needs, so that is passed on to this link.
         for library in usage.static_libraries() {
-            builder.args(library_flags(library));
+            whole.add_named(builder, &library.libraries)?;
             builder.flags(&library.ldflags);
         }
         builder.inputs(archives);
@@ -120,6 +127,7 @@ impl Link<'_> {
             }
             builder.flags(&dependency.link_args);
         }
+        Ok(())
     }
 
     fn add_run_path(&self, builder: &mut CommandBuilder) {
@@ -174,10 +182,4 @@ pub fn library_dirs(context: &BuildTargetContext) -> Vec<PathBuf> {
         }
     }
     unique(dirs)
-}
-
-/// `-l<name>` for each of a build target's `libraries`.
-fn library_flags(build_target: &BuildTarget) -> impl Iterator<Item = String> {
-    let names = build_target.libraries.iter();
-    names.map(|name| format!("-l{name}"))
 }

@@ -2,6 +2,7 @@
 //!
 //! This file chooses between the two, and names the output. `command` writes the linker's command
 //! line, with the flags that `runtime_flags`, `positional`, `stack` and `cxx_runtime` decide on.
+//! `whole_archive` spells each library, whole or not.
 //! `library_files` says which files `-l` stands for. In a cross build, `cross` checks beforehand that each
 //! library exists for the platform, with `library_arch` to tell whose a file is.
 
@@ -13,6 +14,7 @@ mod library_files;
 mod positional;
 mod runtime_flags;
 mod stack;
+mod whole_archive;
 
 use std::path::PathBuf;
 
@@ -177,8 +179,10 @@ impl Planner<'_> {
             let role = if is_archive(build_target) {
                 Role::File
             } else {
-                let gpu_code = self.gpu_code(build_target)?;
-                Role::Linked { gpu_code }
+                Role::Linked {
+                    gpu_code: self.gpu_code(build_target)?,
+                    is_for_ctypes: build_target.is_for_ctypes,
+                }
             };
             let path = self.binary_path(build_target);
             self.ship(&path, member.clone(), role, &build_target.place);

@@ -12,12 +12,15 @@ const MODES: [[&str; 2]; 2] = [
     ["-copy-dt-needed-entries", "-no-copy-dt-needed-entries"],
 ];
 
+/// The flags between which every archive is linked whole.
+pub const WHOLE_ARCHIVE: [&str; 2] = ["-Wl,--whole-archive", "-Wl,--no-whole-archive"];
+
 /// Options that open a run of libraries, which must end before the compiler's own.
 const BRACKETS: [Bracket; 3] = [
     Bracket {
         open: &["-whole-archive"],
         close: &["-no-whole-archive"],
-        flags: ["-Wl,--whole-archive", "-Wl,--no-whole-archive"],
+        flags: WHOLE_ARCHIVE,
     },
     Bracket {
         open: &["-start-group", "-("],

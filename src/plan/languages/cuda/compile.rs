@@ -11,7 +11,7 @@ use super::nvcc::{EXTRA_FLAG_VARIABLES, Nvcc};
 use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, survives_nvcc};
 use super::scanner::NvccScanner;
 use crate::detect::{Compiler, CompilerFamily, Standard};
-use crate::manifest::SourceFile;
+use crate::manifest::{SourceFile, SourceKind};
 use crate::phases::nvcc::{DepfileOptions, NvccCompile};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
@@ -163,6 +163,8 @@ impl CudaCompile<'_> {
         // not do that to an included file.
         if launcher.has("sccache") && survives_nvcc(&self.planner.roots.spell(source)) {
             builder.args(["-x", "cu", "/dev/null", "-include"]);
+        } else if SourceKind::of(source) != Some(SourceKind::Cuda) {
+            builder.args(["-x", "cu"]);
         }
         builder.input(source);
 

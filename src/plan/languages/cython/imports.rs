@@ -10,7 +10,7 @@ use super::statements::References;
 use crate::plan::Planner;
 use crate::sys::paths::normalize;
 
-/// What one `.pyx`, `.pxd` or `.pxi` file says.
+/// What one `.pyx`, `.py`, `.pxd` or `.pxi` file says.
 pub struct ParsedFile {
     pub path: PathBuf,
     pub directives: Directives,

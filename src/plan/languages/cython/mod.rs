@@ -109,7 +109,7 @@ fn add_runner(planner: &mut Planner) -> PathBuf {
     runner
 }
 
-/// The translation of one `.pyx` file.
+/// The translation of one `.pyx` or `.py` file.
 struct CythonModule<'m> {
     planner: &'m Planner<'m>,
     context: &'m BuildTargetContext<'m>,
