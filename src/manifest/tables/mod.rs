@@ -89,6 +89,11 @@ table! {
         /// A regular expression whose first group finds the version in `file`. `^` and `$` match at
         /// each line.
         pattern: Option<Located>,
+        /// Puts the version together from several groups of `pattern`, by number or name, such as
+        /// `"{1}.{2}.{patch}"`.
+        format: Option<Located>,
+        /// A regular expression for what to take out of that, such as `"dev0$"`.
+        remove: Option<Located>,
         /// Derive the version from git tags.
         git: bool,
         /// What precedes the version in this project's tags, such as `"core-"`. No others count.

@@ -63,6 +63,15 @@ fn version_files_may_have_comments_or_be_searched() {
     searched("v = .+").refused(&["no group"]);
     searched("w = (.+)").refused(&["matches nothing in v"]);
     searched("(").refused(&["invalid regular expression"]);
+    let formatted = |keys: &str| {
+        let pattern = r"pattern = 'A (\d+)\s+B (?P<b>\d+)(rc\d)?'";
+        dynamic(&format!("file = 'v'\n{pattern}\n{keys}")).file("v", "A 3\nB 14")
+    };
+    assert_eq!(version(&formatted("format = '{1}.{b}{3}'")), "3.14");
+    let without_dev = formatted("format = '{2}.dev0'\nremove = '.dev0$'");
+    assert_eq!(version(&without_dev), "14");
+    formatted("format = '{4}'").refused(&["no group `4`"]);
+    dynamic("file = 'v'\nformat = '{1}'").refused(&["add `pattern`"]);
     dynamic("file = 'v'")
         .file("v", "__version__ = '1'")
         .refused(&["`pattern`"]);

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use pep440_rs::Version;
-use regex_lite::RegexBuilder;
+use regex_lite::{Captures, Regex, RegexBuilder};
 
 use crate::manifest::place::Located;
+use crate::manifest::tables::VersionTable;
 use crate::spec::version::parse_version;
 
 /// The version on the first line of `text` that is neither blank nor a comment.
@@ -29,20 +30,56 @@ pub fn version_on_first_line(text: &str, file: &Located) -> Result<Version> {
     })
 }
 
-/// The version that the first group of the regular expression `pattern` finds in `text`.
-pub fn version_by_pattern(text: &str, file: &Located, pattern: &Located) -> Result<Version> {
+/// The version that the regular expression `pattern` finds in `text`. That is its first group, unless
+/// `table` has a `format`.
+pub fn version_by_pattern(
+    text: &str,
+    file: &Located,
+    pattern: &Located,
+    table: &VersionTable,
+) -> Result<Version> {
     let hint = "the pattern's first group, in parentheses, is the version";
-    let regex = RegexBuilder::new(pattern)
-        .multi_line(true)
-        .build()
-        .map_err(|error| pattern.error(format!("invalid regular expression: {error}"), hint))?;
+    let regex = compile(pattern, hint)?;
     // The whole match counts as a group too.
     if regex.captures_len() < 2 {
         return Err(pattern.error("this pattern has no group", hint));
     }
 
-    let Some(group) = regex.captures(text).and_then(|groups| groups.get(1)) else {
+    let found = regex.captures(text).and_then(|groups| match &table.format {
+        Some(format) => Some(fill_in(format, &regex, &groups)),
+        None => groups.get(1).map(|group| Ok(group.as_str().to_owned())),
+    });
+    let Some(mut version) = found.transpose()? else {
         return Err(pattern.error(format!("this pattern matches nothing in {file}"), hint));
     };
-    parse_version(group.as_str()).map_err(|error| pattern.place.blame(error))
+    if let Some(remove) = &table.remove {
+        version = compile(remove, "")?.replace_all(&version, "").into_owned();
+    }
+    let blamed = table.format.as_ref().unwrap_or(pattern);
+    parse_version(&version).map_err(|error| blamed.place.blame(error))
+}
+
+fn compile(pattern: &Located, hint: &str) -> Result<Regex> {
+    let regex = RegexBuilder::new(pattern).multi_line(true).build();
+    regex.map_err(|error| pattern.error(format!("invalid regular expression: {error}"), hint))
+}
+
+/// `format` with the text of a group for each `{1}` or `{name}`. A group that took no part is empty.
+fn fill_in(format: &Located, regex: &Regex, groups: &Captures) -> Result<String> {
+    let mut filled = String::new();
+    let mut rest = format.as_str();
+    while let Some((before, after)) = rest.split_once('{')
+        && let Some((name, after)) = after.split_once('}')
+    {
+        let by_name = || regex.capture_names().position(|it| it == Some(name));
+        let index = name.parse().ok().or_else(by_name);
+        let Some(index) = index.filter(|it| *it < groups.len()) else {
+            let hint = "write a group's number, as in {1}, or its name from (?P<name>...)";
+            return Err(format.error(format!("`pattern` has no group `{name}`"), hint));
+        };
+        filled += before;
+        filled += groups.get(index).map_or("", |group| group.as_str());
+        rest = after;
+    }
+    Ok(filled + rest)
 }

@@ -18,7 +18,16 @@ use crate::manifest::tables::VersionTable;
 use crate::spec::version::parse_version;
 
 /// The keys of `[tool.xbuild.version]` that say where the base version comes from.
-const SOURCE_KEYS: [&str; 6] = ["env", "file", "pattern", "git", "tag-prefix", "default"];
+const SOURCE_KEYS: [&str; 8] = [
+    "env",
+    "file",
+    "pattern",
+    "format",
+    "remove",
+    "git",
+    "tag-prefix",
+    "default",
+];
 
 /// The project's version, before a variant adds its label.
 pub struct BaseVersion {
@@ -79,6 +88,12 @@ pub fn base_version(evaluator: &Evaluator, paths: &PathResolver) -> Result<BaseV
     let table: VersionTable = evaluator.read_section("version", KeyFilter::Only(&SOURCE_KEYS))?;
     if let (Some(pattern), None) = (&table.pattern, &table.file) {
         return Err(pattern.error("`pattern` has no `file` to search", "add `file`"));
+    }
+    if let (Some(key), None) = (
+        table.format.as_ref().or(table.remove.as_ref()),
+        &table.pattern,
+    ) {
+        return Err(key.error("this is for what `pattern` finds", "add `pattern`"));
     }
     if let (Some(prefix), false) = (&table.tag_prefix, table.git) {
         return Err(prefix.error("`tag-prefix` is read only with git", "add `git = true`"));
@@ -178,7 +193,7 @@ impl VersionSearch<'_> {
 
         let (path, text) = self.paths.read(written)?;
         let version = match &self.table.pattern {
-            Some(pattern) => file::version_by_pattern(&text, written, pattern)?,
+            Some(pattern) => file::version_by_pattern(&text, written, pattern, self.table)?,
             None => file::version_on_first_line(&text, written)?,
         };
         Ok(Some(BaseVersion {
