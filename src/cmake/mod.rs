@@ -34,6 +34,7 @@ use self::invoke::{CmakeRunner, not_installed};
 use crate::exec::{Observation, Observer, remove};
 use crate::plan::cmake_job::CmakeJob;
 use crate::plan::compiler_cache::RECORDING_VARIABLE;
+use crate::sys::atomic;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -127,6 +128,9 @@ fn configure(
         return Ok(Ok(kept.observation));
     }
     file_api::request(&job.build_tree())?;
+    for (path, text) in &job.generated {
+        atomic::write(&job.build_tree().join(path), text)?;
+    }
     let (configured, observed) = observer.observe(|| cmake.configure());
     configured?;
     if let Ok(observation) = &observed {

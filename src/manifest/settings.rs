@@ -365,6 +365,8 @@ pub struct CmakeProject {
     pub build_dir: PathBuf,
     /// The cache variables, in CMake's spelling, followed by the `pass-env` variables that are set.
     pub defines: IndexMap<String, String>,
+    /// The paths of the rendered files that CMake's build tree starts with.
+    pub generated: Vec<Located>,
     /// More arguments for configuring.
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,

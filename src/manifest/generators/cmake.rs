@@ -9,7 +9,7 @@ use super::name_or_number;
 use crate::manifest::expressions::{Evaluator, KeyFilter};
 use crate::manifest::inputs::{Dirs, FileKind};
 use crate::manifest::path_resolver::PathResolver;
-use crate::manifest::paths::{confined, wheel_dir};
+use crate::manifest::paths::{confined, confined_file, wheel_dir};
 use crate::manifest::patterns::compile_glob;
 use crate::manifest::place::Located;
 use crate::manifest::settings::{CmakeProject, Flags};
@@ -68,6 +68,10 @@ fn read(
         collect.push((glob_in_build_tree(glob, &build_dir)?, wheel_dir(dir)?.value));
     }
 
+    let generated = non_empty(table.generated).into_iter();
+    let generated = generated.map(|path| confined_file(&path, "the build tree"));
+    let generated = generated.collect::<Result<_>>()?;
+
     let components = non_empty(table.components);
     if !components.is_empty() && !collect.is_empty() {
         return Err(table.place.error(
@@ -82,6 +86,7 @@ fn read(
         source,
         build_dir,
         defines,
+        generated,
         args: non_empty(table.args),
         env: build_env,
         uses: non_empty(table.uses),

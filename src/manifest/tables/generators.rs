@@ -77,6 +77,9 @@ table! {
         nvccflags: Vec<String>,
         /// Flags for linking.
         ldflags: Vec<String>,
+        /// The `path` of each `template` or `header` to put in CMake's build tree too, before it is
+        /// configured.
+        generated: Vec<Located>,
         /// The CMake targets to build. Default: all.
         targets: Vec<String>,
         /// The components to install. Default: all.

@@ -38,6 +38,8 @@ pub struct CmakeJob {
     /// The `-D` settings, which include the compilers and their flags. A later one overrides an
     /// earlier one of the same name.
     pub defines: Vec<(String, String)>,
+    /// The files that the build tree starts with: each one's path in it, and its text.
+    pub generated: Vec<(PathBuf, String)>,
     /// More arguments for the configure step.
     pub args: Vec<String>,
     /// The variables to set for CMake and all that it runs.

@@ -187,6 +187,7 @@ impl Planner<'_> {
             packages: inputs.settings.packages.clone(),
             profile: if inputs.debug { "Debug" } else { "Release" }.to_owned(),
             defines: hints.defines,
+            generated: self.files_for_build_tree(project)?,
             args: overrides.args,
             env: hints.env,
             targets: project.targets.clone(),
@@ -206,6 +207,19 @@ impl Planner<'_> {
             roots: self.roots.clone(),
             report_file: self.job_path(project, "observed"),
         })
+    }
+
+    /// The path and text of each rendered file that the table's `generated` names.
+    fn files_for_build_tree(&self, project: &CmakeProject) -> Result<Vec<(PathBuf, String)>> {
+        let with_text = |path: &Located| {
+            let mut rendered = self.inputs.settings.generated.iter();
+            let Some(file) = rendered.find(|it| it.path.as_ref() == Some(path)) else {
+                let message = format!("no `template` or `header` has the `path` {path}");
+                return Err(path.error(message, "name the file as that table does"));
+            };
+            Ok((path.as_str().into(), file.text.clone()))
+        };
+        project.generated.iter().map(with_text).collect()
     }
 
     /// A file through which xbuild and its child talk about a project.
