@@ -1,16 +1,20 @@
 //! `xbuild init`: writes the manifest of an existing project, or starts a new project.
 //!
 //! `draft` first gets a `ProposedManifest`. For a setuptools project, `setup_probe` makes one by
-//! running `setup.py`; for an empty directory, `starter` makes one along with sample sources. Then
+//! running `setup.py`, to which `torch` adds. `scikit_build` and `other_backend` read other backends'
+//! settings, and for an empty directory `starter` makes one along with sample sources. Then
 //! `pyproject` merges it into whatever `pyproject.toml` holds already. Nothing is written until
 //! `Draft::write`. `before` keeps in the manifest's comments what the file was, for a later comparison.
 
 mod before;
 mod note;
 mod other_backend;
+mod proposed_table;
 mod pyproject;
+mod scikit_build;
 mod setup_probe;
 mod starter;
+mod torch;
 
 use std::path::{Path, PathBuf};
 
@@ -74,6 +78,7 @@ pub struct Draft {
 enum ExistingProject {
     None,
     Setuptools,
+    ScikitBuild,
     OtherBackend,
 }
 
@@ -96,11 +101,17 @@ pub fn draft(
         ));
     }
 
-    let proposal = match existing {
+    let mut proposal = match existing {
         ExistingProject::None => starter::new_project(request)?,
         ExistingProject::Setuptools => setup_probe::convert(request, &pyproject, toolbox, env)?,
+        ExistingProject::ScikitBuild => scikit_build::convert(request, &pyproject, toolbox, env)?,
         ExistingProject::OtherBackend => other_backend::convert(root),
     };
+    if existing == ExistingProject::Setuptools {
+        let note = scikit_build::note_of_plugin_settings(&pyproject)?;
+        proposal.notes.extend(note);
+        torch::tie_to_torch(&mut proposal, &pyproject);
+    }
     let mut notes = proposal.notes.clone();
     if let Some(note) = pyproject.mend_readme(root) {
         notes.push(Note::new(Severity::Check, note));
@@ -155,6 +166,10 @@ impl Draft {
 
 impl ExistingProject {
     fn find(root: &Path, pyproject: &Pyproject) -> Result<Self> {
+        if scikit_build::is_backend_of(root, pyproject)? {
+            return Ok(Self::ScikitBuild);
+        }
+        other_backend::refuse_unless_convertible(root, pyproject)?;
         let has_setup_py = root.join("setup.py").exists();
         if has_setup_py || setup_cfg_has_metadata(root)? || pyproject.is_for_setuptools() {
             Ok(Self::Setuptools)

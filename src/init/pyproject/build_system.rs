@@ -7,13 +7,15 @@ use crate::spec::requirement::Requirement;
 const BACKEND_MODULE: &str = "xbuild_wheel";
 const BACKEND_DISTRIBUTION: &str = env!("CARGO_PKG_NAME");
 /// The build requirements whose work xbuild takes over.
-const REPLACED_REQUIREMENTS: [&str; 7] = [
+const REPLACED_REQUIREMENTS: [&str; 9] = [
     "setuptools",
     "setuptools-scm",
     "wheel",
     "versioneer",
     "scikit-build",
     "scikit-build-core",
+    "dynamic-metadata",
+    "hatch-fancy-pypi-readme",
     "pytest-runner",
 ];
 
@@ -115,7 +117,7 @@ fn is_replaced(requirement: &str) -> bool {
 }
 
 /// The normalised name in `requirement`, or its whole text if it does not parse.
-fn project_name(requirement: &str) -> String {
+pub fn project_name(requirement: &str) -> String {
     match Requirement::parse(requirement) {
         Ok(parsed) => parsed.name.normalized(),
         Err(_) => requirement.to_owned(),

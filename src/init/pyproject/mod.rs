@@ -1,26 +1,24 @@
 //! Adds to `pyproject.toml`, and keeps what is there, comments and layout included.
 //!
-//! Tables that exist are edited in place: `[build-system]` by `build_system`, and `[project]` here.
-//! New tables are laid out by `from_json`, and appended to the file's text.
+//! Tables that exist are edited in place: `[build-system]` by `build_system`, and `[project]` by
+//! `project`. New tables are laid out by `from_json`, and appended to the file's text.
 
 mod build_system;
 mod from_json;
+mod project;
 
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
-use self::from_json::Nesting;
+pub use self::build_system::project_name;
 use super::ProposedManifest;
 use crate::sys::error::usage;
 use crate::sys::text::read_text;
 
 const README_NAMES: [&str; 4] = ["README.md", "README.rst", "README.txt", "README"];
-/// Each field of `[project]` that xbuild can compute, with the table of `[tool.xbuild]` that says
-/// how.
-const COMPUTABLE_FIELDS: [(&str, &str); 2] = [("version", "version"), ("dependencies", "metadata")];
 
 pub struct Pyproject {
     document: DocumentMut,
@@ -55,10 +53,23 @@ impl Pyproject {
     /// Whether the file describes a project for setuptools, which is also what frontends use when
     /// no backend is named.
     pub fn is_for_setuptools(&self) -> bool {
-        let backend = self
-            .build_system_key("build-backend")
-            .and_then(Item::as_str);
+        let backend = self.backend();
         self.has_project() && backend.is_none_or(|backend| backend.starts_with("setuptools"))
+    }
+
+    /// `[build-system].build-backend`.
+    pub fn backend(&self) -> Option<&str> {
+        self.build_system_key("build-backend")?.as_str()
+    }
+
+    /// The file's text.
+    pub fn text(&self) -> String {
+        self.document.to_string()
+    }
+
+    /// The file's tables.
+    pub fn to_json(&self) -> Result<Json> {
+        Ok(toml::from_str(&self.text())?)
     }
 
     /// The requirements in `[build-system].requires`.
@@ -106,32 +117,21 @@ impl Pyproject {
         }
 
         let mut settings = proposal.tool.clone();
-        let computed = fields_that_xbuild_computes(&settings);
-        if let Some(project) = self
-            .document
-            .get_mut("project")
-            .and_then(Item::as_table_mut)
-        {
-            fill_dynamic_fields(project, &proposal.project, &computed);
-            // A field that the file states needs no computing.
-            for (field, table) in COMPUTABLE_FIELDS {
-                if project.contains_key(field) {
-                    settings.shift_remove(table);
-                }
-            }
-        } else {
-            appended["project"] = Item::Table(new_project_table(&proposal.project, &computed));
+        let existing = self.document.get_mut("project");
+        match existing.and_then(Item::as_table_mut) {
+            Some(table) => project::complete(table, &proposal.project, &mut settings),
+            None => appended["project"] = Item::Table(project::new(&proposal.project, &settings)),
         }
 
         let mut tool = Table::new();
         tool.set_implicit(true);
-        tool["xbuild"] = Item::Table(from_json::table(&settings, Nesting::Sections));
+        tool["xbuild"] = Item::Table(from_json::settings(&settings));
         appended["tool"] = Item::Table(tool);
         self.text_followed_by(&appended)
     }
 
     fn text_followed_by(&self, appended: &DocumentMut) -> String {
-        let existing = self.document.to_string();
+        let existing = self.text();
         let appended = appended.to_string();
         let text = format!("{}\n\n{}", existing.trim_end(), appended.trim_start());
         let line_end = if self.has_crlf { "\r\n" } else { "\n" };
@@ -158,55 +158,4 @@ fn check_can_be_added_to(document: &DocumentMut, path: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The fields of `[project]` that `settings`, the content of `[tool.xbuild]`, gives a source for.
-fn fields_that_xbuild_computes(settings: &Map<String, Json>) -> Vec<&'static str> {
-    COMPUTABLE_FIELDS
-        .into_iter()
-        .filter(|(_, table)| settings.contains_key(*table))
-        .map(|(field, _)| field)
-        .collect()
-}
-
-/// A `[project]` that states `fields`, except that those among `computed` are dynamic.
-fn new_project_table(fields: &Map<String, Json>, computed: &[&str]) -> Table {
-    let mut fields = fields.clone();
-    fields.retain(|field, _| !computed.contains(&field.as_str()));
-    if !computed.is_empty() {
-        fields.insert("dynamic".to_owned(), computed.into());
-    }
-    from_json::table(&fields, Nesting::Inline)
-}
-
-/// Gives the dynamic fields of `project` the `values` that setuptools found for them. The fields
-/// among `computed` stay dynamic, since xbuild now computes them.
-fn fill_dynamic_fields(project: &mut Table, values: &Map<String, Json>, computed: &[&str]) {
-    if values.is_empty() {
-        return;
-    }
-    let Some(dynamic) = project.get_mut("dynamic").and_then(Item::as_array_mut) else {
-        return;
-    };
-    let mut to_fill: Vec<String> = dynamic
-        .iter()
-        .filter_map(Value::as_str)
-        .filter(|field| !computed.contains(field))
-        .map(str::to_owned)
-        .collect();
-    // setuptools reads all three kinds of entry point under the one name.
-    if to_fill.iter().any(|field| field == "entry-points") {
-        to_fill.extend(["scripts", "gui-scripts"].map(str::to_owned));
-    }
-
-    dynamic.retain(|item| item.as_str().is_some_and(|field| computed.contains(&field)));
-    if dynamic.is_empty() {
-        project.remove("dynamic");
-    }
-    for (field, value) in values {
-        if to_fill.contains(field) {
-            let item = from_json::item(field, value, Nesting::Inline);
-            project.entry(field).or_insert(item);
-        }
-    }
 }

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from . import nvcc, torch_extensions
 from .build_ext import prepared_extensions
 from .flags import CompiledTable
 from .intercept import SetupCall
@@ -37,6 +38,8 @@ def describe(call: SetupCall, scratch: Path, report: Report) -> None:
             report.note(Severity.CHECK, f"{name} has no sources: build it with a `command`, and ship it with `files`")
     if has_cmake:
         add_cmake(call.arguments, report)
+    nvcc.share_architectures(report)
+    torch_extensions.adopt_stable_abi(report)
 
 
 def add_abi3(distribution: Any, report: Report) -> None:
