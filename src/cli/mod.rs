@@ -39,6 +39,7 @@ mod repair;
 mod requires;
 mod schema;
 mod sdist;
+mod stage;
 mod stages;
 mod toolchain_flags;
 mod watch;
@@ -97,6 +98,8 @@ enum Command {
     Schema(schema::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake(cmake::Args),
+    #[command(name = "__stage", hide = true)]
+    Stage(stage::Args),
     #[command(name = "__requires", hide = true)]
     Requires(requires::Args),
     #[command(name = "__backend", hide = true)]
@@ -121,6 +124,7 @@ impl Command {
             Self::Detect(args) => detect::run(args, env, ui),
             Self::Configure(args) => configure::run(args, env, ui),
             Self::Cmake(args) => cmake::run(args, env, ui),
+            Self::Stage(args) => stage::run(args),
             Self::Keeper => Ok(observe::answer_after_xbuild()?),
             Self::Build(args) => build::run(args, env, ui),
             Self::Wheel(args) => wheel::run(args, env, ui),

@@ -3,6 +3,8 @@
 
 use std::any::type_name;
 use std::hash::Hash;
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,6 +13,9 @@ use serde::de::DeserializeOwned;
 
 use super::{Detector, locked};
 use crate::sys::digest::Digest;
+use crate::sys::env::Env;
+use crate::sys::observe::{Entry, Recorder, is_of_the_system, observe};
+use crate::sys::process::stdout_of;
 use crate::sys::watched::Watched;
 
 /// The section of the cache that holds the answers.
@@ -47,6 +52,24 @@ impl Detector {
         self.cache.get_or_probe(CACHE_KIND, key, probe)
     }
 
+    /// Like `cached_on_disk`, for a probe that runs other people's logic. That may read any variable,
+    /// and the paths to watch are those that it is seen to touch.
+    pub(super) fn cached_by_observing<T: Serialize + DeserializeOwned>(
+        &self,
+        question: impl Hash,
+        probe: impl FnOnce(&mut ObservedProbe) -> Result<T>,
+    ) -> Result<T> {
+        let variables = Vec::from_iter(self.env.significant());
+        self.cached_on_disk((question, variables), &[], |watched| {
+            let scratch = tempfile::tempdir()?;
+            probe(&mut ObservedProbe {
+                env: &self.env,
+                dir: &fs_err::canonicalize(scratch.path())?,
+                watched,
+            })
+        })
+    }
+
     fn disk_key<T>(&self, question: impl Hash, variable_prefixes: &[&str]) -> Digest {
         let matters = |name: &str| {
             name == "LD_LIBRARY_PATH" || variable_prefixes.iter().any(|it| name.starts_with(it))
@@ -61,5 +84,39 @@ impl Detector {
 
         let release = env!("CARGO_PKG_VERSION");
         Digest::of_value(&(release, type_name::<T>(), question, variables, cwd))
+    }
+}
+
+/// Runs the commands of a probe in an empty directory, and watches what they touch outside it.
+pub(super) struct ObservedProbe<'a> {
+    env: &'a Env,
+    dir: &'a Path,
+    watched: &'a mut Watched,
+}
+
+impl ObservedProbe<'_> {
+    pub fn dir(&self) -> &Path {
+        self.dir
+    }
+
+    pub fn stdout_of(&mut self, command: &mut Command) -> Result<String> {
+        let dir = self.dir;
+        command.current_dir(dir).env("PWD", dir).env("TMPDIR", dir);
+        let is_ignored = |path: &Path| path.starts_with(dir) || is_of_the_system(path);
+        let recorder = Recorder::new(&is_ignored, &[], &[]);
+        let (printed, touches) = observe(self.env, recorder, || stdout_of(command));
+
+        let Ok(touches) = touches else {
+            self.watched.do_not_cache();
+            return printed;
+        };
+        for (path, touch) in touches {
+            // A directory's signature changes with its entries, which count only if they were listed.
+            let is_passed_through = touch.before.entry == Entry::Dir && touch.listing.is_none();
+            if !is_passed_through && !touch.was_written && !touch.was_appended_to {
+                self.watched.watch(path);
+            }
+        }
+        printed
     }
 }

@@ -1,7 +1,8 @@
 //! Finds tools and libraries for one platform. Each answer says where it came from.
 //!
 //! [`Detector`] is the one entry, and each file adds its questions to it: `python`, `compiler`,
-//! `cuda`, `programs` for generators, and `libraries` for all that `uses` can name. Compilers and
+//! `cuda`, `programs` for generators, `named_program` for any other that a manifest runs, and
+//! `libraries` for all that `uses` can name. Compilers and
 //! libraries are the platform's, and one that is for another is an error. Generators are always
 //! this machine's. `caching` keeps answers, for the run and on disk; `search_path`, `prefix`,
 //! `conda` and `platform` know where things are looked for.
@@ -14,6 +15,7 @@ mod dependency;
 mod flags;
 mod libraries;
 mod link_options;
+mod named_program;
 mod origin;
 mod platform;
 mod prefix;
@@ -42,8 +44,9 @@ pub use libraries::{Consumer, built_in_names, is_cuda_library, packages_behind};
 pub use link_options::{LinkSearchOptions, linker_words};
 pub use origin::{Origin, PassedOver, is_not_found, not_found};
 pub use platform::{
-    REPLACEABLE_VARIABLES, arch_of_file, is_foreign, processor_traits, replaced_pkg_config_dirs,
-    system_include_dirs, system_library_dirs, this_machine, variable_in_effect,
+    REPLACEABLE_VARIABLES, arch_of_file, arch_of_library, is_foreign, processor_traits,
+    replaced_pkg_config_dirs, system_include_dirs, system_library_dirs, this_machine,
+    variable_in_effect,
 };
 pub use prefix::{entries, file_name, macro_value};
 pub use programs::Program;

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 
 use super::{Detector, LinkSearchOptions};
+use crate::binary::archive;
 use crate::binary::elf::Elf;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -39,6 +40,17 @@ fn loader_of(program: &Path) -> Option<String> {
 pub fn arch_of_file(path: &Path) -> Option<Arch> {
     let file = fs_err::File::open(path).ok()?;
     Arch::parse(Elf::parse(&file).ok()?.target.architecture()?)
+}
+
+/// The processor of a shared library or an archive, or `None` if that cannot be told, as for a
+/// linker script. Like GNU ld, this judges an archive by its first member.
+pub fn arch_of_library(path: &Path) -> Option<Arch> {
+    let file = fs_err::File::open(path).ok()?;
+    let platform = match Elf::parse(&file) {
+        Ok(elf) => elf.target,
+        Err(_) => archive::platform_of_objects(&file)?,
+    };
+    Arch::parse(platform.architecture()?)
 }
 
 /// Where the system's compiler for a platform looks for headers unasked, in order.

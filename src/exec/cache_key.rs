@@ -40,9 +40,15 @@ impl KeyParts {
             inputs.push((node.roots.portable(path), fingerprints.digest(path)?));
         }
 
+        let mut env = node.step.env.clone();
+        for (name, dirs) in &node.step.search_paths {
+            env.retain(|(known, _)| known != name);
+            env.push((name.clone(), node.roots.portable_text(dirs)));
+        }
+
         Ok(Self {
             command: node.step.key.clone(),
-            env: node.step.env.clone(),
+            env,
             inherited_env: node.step.inherited_env.clone(),
             tools,
             inputs,

@@ -103,8 +103,8 @@ fn add_edges(nodes: &mut [StepNode]) -> Result<()> {
             .optional_input
             .as_ref()
             .and_then(|input| producer_of(&input.dir));
-        let read = step.inputs.iter().chain(&step.after).chain(&step.tools);
-        let mut dependencies: Vec<_> = read
+        let mut dependencies: Vec<_> = step
+            .prerequisites()
             .filter_map(|path| producer_of(path))
             .chain(optional)
             .collect();

@@ -129,6 +129,19 @@ impl BuildReport {
             .count()
     }
 
+    /// Adds the report of a later run, which began `start` seconds after the first.
+    pub fn append(&mut self, mut later: Self, start: f64) {
+        for step in &mut later.steps {
+            step.start += start;
+            for phase in &mut step.phases {
+                phase.start += start;
+            }
+        }
+        let path = later.critical_path.iter().map(|it| it + self.steps.len());
+        self.critical_path.extend(path);
+        self.steps.extend(later.steps);
+    }
+
     /// Drops the optional steps that never ran, from a report that has a step for each node.
     pub(super) fn without_unused_optional_steps(self, graph: &BuildGraph) -> Self {
         let mut steps = Vec::new();

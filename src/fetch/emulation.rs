@@ -11,50 +11,73 @@ use crate::detect::{CompilerKind, arch_of_file, entries, file_name, not_found};
 use crate::sys::error::failure;
 use crate::target::{Arch, Libc, PythonAbi};
 
+/// What asks for emulation, in the words that errors need.
+#[derive(Clone, Copy)]
+pub struct EmulationUse {
+    pub subject: &'static str,
+    /// How to do without it.
+    pub alternative: &'static str,
+}
+
+impl EmulationUse {
+    pub const TEST: Self = Self {
+        subject: "--test",
+        alternative: "leave out --test",
+    };
+    pub const COMMAND: Self = Self {
+        subject: "this command",
+        alternative: "leave the command out with `when`",
+    };
+}
+
 #[derive(Debug, Clone)]
 pub struct EmulatedPython {
     pub prefix: PathBuf,
-    /// qemu-user's program for the processor.
-    pub emulator: PathBuf,
-    arch: Arch,
-    /// The directory that holds the glibc which the wheel was compiled against. Running on it puts
-    /// the manylinux tag to the test as well.
-    sysroot: PathBuf,
+    /// What [`Toolbox::emulator`] gives.
+    command: Vec<String>,
 }
 
 impl EmulatedPython {
+    /// qemu-user's program for the processor.
+    pub fn emulator(&self) -> &Path {
+        Path::new(&self.command[0])
+    }
+
     /// The emulator and its options, to which a program and its arguments are added.
     pub fn emulator_command(&self) -> Vec<String> {
-        // With qemu's default Arm processor, OpenBLAS takes SME kernels that then compute wrongly.
-        let model = match self.arch {
-            Arch::Aarch64 => "neoverse-n1",
-            _ => "max",
-        };
-        vec![
-            self.emulator.display().to_string(),
-            "-cpu".to_owned(),
-            model.to_owned(),
-            "-L".to_owned(),
-            self.sysroot.display().to_string(),
-            // A sysroot need not have libstdc++, which wheels take from the system.
-            "-E".to_owned(),
-            format!("LD_LIBRARY_PATH={}", self.prefix.join("lib").display()),
-        ]
+        // A sysroot need not have libstdc++, which wheels take from the system.
+        let libraries = format!("LD_LIBRARY_PATH={}", self.prefix.join("lib").display());
+        [&self.command[..], &["-E".to_owned(), libraries]].concat()
     }
 }
 
 impl Toolbox<'_> {
     /// The platform's Python with this ABI, ready to run.
-    pub fn emulated_python(&self, abi: &PythonAbi) -> Result<EmulatedPython> {
+    pub fn emulated_python(&self, abi: &PythonAbi, user: EmulationUse) -> Result<EmulatedPython> {
         Ok(EmulatedPython {
-            emulator: self.emulator()?,
-            arch: self.platform().arch,
-            sysroot: self.sysroot()?,
-            prefix: self.runnable_python(abi)?,
+            command: self.emulator(user)?,
+            prefix: self.runnable_python(abi, user)?,
         })
     }
 
-    fn emulator(&self) -> Result<PathBuf> {
+    /// qemu-user with its options. It runs programs on the glibc that they were compiled against,
+    /// which puts the manylinux tag to the test as well.
+    pub fn emulator(&self, user: EmulationUse) -> Result<Vec<String>> {
+        // With qemu's default Arm processor, OpenBLAS takes SME kernels that then compute wrongly.
+        let model = match self.platform().arch {
+            Arch::Aarch64 => "neoverse-n1",
+            _ => "max",
+        };
+        Ok(vec![
+            self.qemu(user)?.display().to_string(),
+            "-cpu".to_owned(),
+            model.to_owned(),
+            "-L".to_owned(),
+            self.sysroot(user)?.display().to_string(),
+        ])
+    }
+
+    fn qemu(&self, user: EmulationUse) -> Result<PathBuf> {
         let arch = self.platform().arch;
         let names = [format!("qemu-{arch}"), format!("qemu-{arch}-static")];
         let found = names
@@ -63,16 +86,20 @@ impl Toolbox<'_> {
         found.ok_or_else(|| {
             failure(
                 format!(
-                    "--test needs qemu-{arch} to run a wheel for {arch}, and it is not on PATH"
+                    "{} needs qemu-{arch} to run code for {arch}, and it is not on PATH",
+                    user.subject
                 ),
-                "install qemu-user (that is the package's name on Debian, Ubuntu and Fedora), \
-                 or leave out --test",
+                format!(
+                    "install qemu-user (that is the package's name on Debian, Ubuntu and Fedora), \
+                     or {}",
+                    user.alternative
+                ),
             )
         })
     }
 
     /// The directory above the C compiler's libraries that has the platform's loader.
-    fn sysroot(&self) -> Result<PathBuf> {
+    fn sysroot(&self, user: EmulationUse) -> Result<PathBuf> {
         let platform = self.platform();
         let compiler = self.compiler(CompilerKind::C)?;
         let has_loader = |root: &&Path| {
@@ -92,16 +119,20 @@ impl Toolbox<'_> {
         deepest.map(PathBuf::from).ok_or_else(|| {
             failure(
                 format!(
-                    "--test needs a glibc for {platform} to run on, and {} comes with none",
+                    "{} needs a glibc for {platform} to run on, and {} comes with none",
+                    user.subject,
                     compiler.tool.path.display()
                 ),
-                "build with --manylinux 2_28 --fetch, or leave out --test",
+                format!(
+                    "build with --manylinux 2_28 --fetch, or {}",
+                    user.alternative
+                ),
             )
         })
     }
 
     /// The prefix of a Python that has its libraries, unlike the one whose headers are read.
-    fn runnable_python(&self, abi: &PythonAbi) -> Result<PathBuf> {
+    fn runnable_python(&self, abi: &PythonAbi, user: EmulationUse) -> Result<PathBuf> {
         let platform = self.platform();
         let (version, arch) = (abi.as_request(), platform.arch);
         let glibc = format!("2.{}", foreign_glibc_minor(self.manylinux));
@@ -112,7 +143,11 @@ impl Toolbox<'_> {
         if !self.can_provide(&prefix) {
             return Err(not_found(
                 what,
-                "pass --test with --fetch once, to install it from conda-forge in xbuild's cache",
+                format!(
+                    "{} needs it: pass --fetch once, to install it from conda-forge in xbuild's \
+                     cache, or {}",
+                    user.subject, user.alternative
+                ),
             ));
         }
         self.provide(&prefix, &format!("{what} from conda-forge"), |locked| {

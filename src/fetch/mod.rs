@@ -28,7 +28,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use self::constraints::Constraints;
-pub use self::emulation::EmulatedPython;
+pub use self::emulation::{EmulatedPython, EmulationUse};
 use self::store::LockedDir;
 pub use self::test_requirements::TestRequirements;
 pub use self::torch::{TorchUse, torch_version_in};
@@ -36,6 +36,7 @@ use crate::detect::{
     Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, FetchedKind, Interpreter,
     Python, Toolkit, is_not_found,
 };
+use crate::manifest::DeclaredLibrary;
 use crate::spec::library_request::LibraryRequest;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
@@ -57,6 +58,8 @@ pub struct Toolbox<'a> {
     may_fetch: bool,
     /// The glibc that compilers are fetched for. `None` takes the user's compilers.
     manylinux: Option<Manylinux>,
+    /// The libraries of the project's `dependency` tables.
+    declared: Arc<[DeclaredLibrary]>,
     progress: Arc<dyn Fn(&str) + Send + Sync + 'a>,
 }
 
@@ -85,6 +88,7 @@ impl<'a> Toolbox<'a> {
             project_dir,
             may_fetch,
             manylinux: None,
+            declared: Arc::default(),
             progress: Arc::new(progress),
         }
     }
@@ -119,6 +123,15 @@ impl<'a> Toolbox<'a> {
             may_fetch: false,
             ..self.clone()
         }
+    }
+
+    /// Makes `dependency` find these libraries by their names.
+    pub fn declare(&mut self, libraries: Vec<DeclaredLibrary>) {
+        self.declared = libraries.into();
+    }
+
+    pub fn declared_names(&self) -> impl Iterator<Item = &str> {
+        self.declared.iter().map(|it| it.name.as_str())
     }
 
     pub fn may_fetch(&self) -> bool {
@@ -182,6 +195,10 @@ impl<'a> Toolbox<'a> {
 
     /// Anything that `uses` or `deps.<name>` can name, apart from the project's own tables.
     pub fn dependency(&self, name: &str, consumer: Consumer) -> Result<Arc<Dependency>> {
+        if let Some(library) = self.declared.iter().find(|it| it.name == name) {
+            let compiler = |kind| self.compiler(kind);
+            return (self.detector).declared_library(library, consumer.python, &compiler);
+        }
         let find = || {
             self.detector
                 .dependency(name, consumer, || self.compiler(CompilerKind::Cxx))

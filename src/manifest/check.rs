@@ -108,7 +108,7 @@ fn check_branches(branches: &TomlTable, shape: Shape, features: &[String]) -> Re
 }
 
 /// Checks the syntax of a condition, and the names that it reads.
-fn check_condition(condition: &str, place: &Place, features: &[String]) -> Result<()> {
+pub fn check_condition(condition: &str, place: &Place, features: &[String]) -> Result<()> {
     let code = JinjaCode::of_condition(condition, place)?;
     check_names(&code.names(), features, place)
 }

@@ -23,12 +23,32 @@ pub trait ProjectFiles {
     /// The files under `base` whose path below it matches `pattern`, in any order. The build and
     /// output directories are left out.
     fn glob(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>>;
+    /// Like `glob`, for what steps have left in the build directory.
+    fn glob_outputs(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>>;
     /// The tags that lead up to the project's commit. `None` if it has no commit.
     fn git_tags(&self) -> Result<Option<GitTags>>;
     /// Where the project's commit stands among `tags`, which are one or more of `git_tags`.
     fn git_description(&self, tags: &[String]) -> Result<GitDescription>;
     /// The project's commit. `None` if it is in no repository and no archive of one.
     fn git_hash(&self) -> Result<Option<String>>;
+    /// What a program prints in the project's directory. It runs at most once for one build.
+    fn output_of(&self, invocation: &Invocation) -> Result<String>;
+}
+
+/// A program, with the arguments and the added variables to run it with.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Invocation {
+    /// An absolute path, or a name to look up on `PATH`.
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+}
+
+/// What a program's output has to be true of, which matters in a cross build.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OutputIsAbout {
+    WheelsPlatform,
+    AnyPlatform,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,13 +57,23 @@ pub enum FileKind {
     Directory,
 }
 
-/// Answers questions about the libraries that are installed on this machine.
+/// Answers questions about the libraries and programs that are installed on this machine.
 pub trait DependencyLookup {
     /// The facts of `deps.<name>`. The name is `cuda` for the toolkit, else spelled as in `uses`.
     fn describe(&self, name: &str) -> Result<DependencyFacts>;
+    /// Like `describe`, before a toolkit is chosen. For NVIDIA's libraries it finds the one that
+    /// a build with this need for nvcc would choose.
+    fn describe_early(&self, name: &str, needs_nvcc: bool) -> Result<DependencyFacts>;
     /// Why the library that `uses` calls `name` cannot be had, or `None` if it can. `auto` features
     /// ask this, and also ask about `cuda` (any toolkit) and `nvcc` (a toolkit with its compiler).
-    fn why_missing(&self, name: &str) -> Option<String>;
+    fn why_missing(&self, name: &str) -> Result<Option<String>>;
+    /// Why this machine cannot run the program `name`, or `None` if it can.
+    fn why_no_program(&self, name: &str) -> Result<Option<String>> {
+        let found = self.program(name, OutputIsAbout::AnyPlatform);
+        Ok(found.err().map(|error| format!("{error:#}")))
+    }
+    /// How to run the program `name`, which is a bare name or an absolute path.
+    fn program(&self, name: &str, about: OutputIsAbout) -> Result<Invocation>;
     /// The wheel's GPU architectures, given the `archs` of `[tool.xbuild.cuda]`.
     fn wheel_archs(&self, in_manifest: &[Located]) -> Result<WheelArchs>;
 }

@@ -6,15 +6,18 @@
 //! 1. [`Manifest::parse`] turns the text into `node`s, which know their `place` in the file, and
 //!    `check`s every branch of it, whatever its condition. `tables` declares each key once, and the
 //!    checker, the readers and the JSON `schema` all work from the `shape` that this gives.
-//! 2. [`Manifest::features`] decides which features are on.
+//! 2. [`Manifest::features`] decides which features are on, once `declared_libraries` has told
+//!    detection of the `dependency` tables.
 //! 3. [`Manifest::resolve`] gives the [`Settings`] of one variant. `expressions` applies conditions
 //!    and `{{ }}` to give plain tables, from which `version`, `metadata`, `build_targets` and
 //!    `generators` each make their part, with `path_resolver` to find the files that they name.
+//!    `output_globs` are those among them that a command has yet to write.
 //!
 //! A project that its `own_backend` builds goes through the same stages, with few keys or none.
 
 mod build_targets;
 mod check;
+mod declared_libraries;
 mod defines;
 mod expressions;
 mod features;
@@ -23,6 +26,7 @@ mod generators;
 mod inputs;
 mod metadata;
 mod node;
+mod output_globs;
 mod own_backend;
 mod parse;
 mod path_resolver;
@@ -48,9 +52,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::build_targets::is_header;
+pub use self::declared_libraries::{CmakePackage, DeclaredLibrary, LibraryHeader};
 use self::expressions::as_identifier;
 pub use self::inputs::*;
 use self::node::TomlNode;
+pub use self::output_globs::OutputGlob;
 pub use self::own_backend::{BuildFiles, OwnBackend};
 use self::place::Document;
 pub use self::place::{Located, Place};
@@ -70,6 +76,7 @@ use crate::sys::lists::unique;
 use crate::target::Target;
 
 /// A `pyproject.toml` whose keys and types are valid, with no condition or expression applied yet.
+#[derive(Clone)]
 pub struct Manifest {
     document: Arc<Document>,
     name: Name,
@@ -192,6 +199,8 @@ impl Manifest {
     fn dependency_named<'a>(&'a self, identifier: &'a str) -> &'a str {
         let mut names = self.strings_in_named_tables("uses");
         names.push("cuda-driver");
+        let declared = self.tool.nested_in_any_branch("dependency", "name");
+        names.extend(declared.into_iter().filter_map(TomlNode::text));
         names
             .into_iter()
             .find(|name| as_identifier(name) == identifier)

@@ -9,8 +9,10 @@ use anyhow::Result;
 use indexmap::IndexMap;
 
 use super::inputs::{FileKind, ProjectFiles};
+use super::output_globs::OutputGlob;
 use super::patterns::compile_glob;
 use super::place::Located;
+use super::settings::SourceKind;
 use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::paths::normalize;
 
@@ -91,6 +93,8 @@ pub struct PathResolver<'a> {
     pub unlisted_outputs: Vec<PathPattern>,
     /// What `Settings::above_project` will hold.
     above_project: RefCell<BTreeSet<PathBuf>>,
+    /// What `Settings::output_globs` will hold.
+    output_globs: RefCell<Vec<OutputGlob>>,
 }
 
 impl<'a> PathResolver<'a> {
@@ -102,6 +106,7 @@ impl<'a> PathResolver<'a> {
             build_outputs: Vec::new(),
             unlisted_outputs: Vec::new(),
             above_project: RefCell::default(),
+            output_globs: RefCell::default(),
         }
     }
 
@@ -130,6 +135,16 @@ impl<'a> PathResolver<'a> {
     /// The places outside the project that the paths so far have reached by way of `..`.
     pub fn above_project(&self) -> Vec<PathBuf> {
         self.above_project.borrow().iter().cloned().collect()
+    }
+
+    /// The globs so far that search the outputs of commands.
+    pub fn output_globs(&self) -> Vec<OutputGlob> {
+        self.output_globs.borrow().clone()
+    }
+
+    /// Whether a build target's sources may turn out to be more than have been found.
+    pub fn may_gain_sources(&self) -> bool {
+        !self.output_globs.borrow().is_empty()
     }
 
     /// What is at `path` now, or will be once the build has written its outputs.
@@ -239,6 +254,62 @@ impl<'a> PathResolver<'a> {
     /// The paths that a list of patterns selects. Each adds its matches, or with `!` removes them.
     /// One that matches nothing is an error, whose remedy is `hint` if that is given.
     pub fn expand(&self, patterns: &[Located], hint: Option<&str>) -> Result<Vec<PathMatch>> {
+        self.select(patterns, hint, |written, _| {
+            Err(written.error(
+                format!("the files of `{written}` are not known until a command has run"),
+                "name each file here, or each in the command's `outputs`",
+            ))
+        })
+    }
+
+    /// Like `expand`, for files that a step must read. It refuses the dangling links that a glob
+    /// can match.
+    pub fn expand_sources(&self, patterns: &[Located]) -> Result<Vec<PathMatch>> {
+        let matches = self.expand(patterns, None)?;
+        self.refuse_dangling_links(&matches)?;
+        Ok(matches)
+    }
+
+    /// Like `expand_sources`, but a glob may also search the outputs of commands. It then matches
+    /// the sources among those that are there now, and is added to `output_globs`.
+    pub fn expand_with_output_globs(&self, patterns: &[Located]) -> Result<Vec<PathMatch>> {
+        let mut globs = Vec::new();
+        let mut matches = self.select(patterns, None, |written, pattern| {
+            let glob = OutputGlob::search(written, pattern.clone(), self.files)?;
+            let declared = self.build_outputs.iter().filter(|it| pattern.matches(it));
+            let found = glob.on_disk().filter(|it| self.may_be_written(it));
+            let suffix = Path::new(written.as_str()).extension();
+            let is_source = |it: &&PathBuf| {
+                SourceKind::of(it).is_some() || (suffix.is_some() && it.extension() == suffix)
+            };
+            let sources = found.chain(declared).filter(is_source);
+            let sources = BTreeSet::from_iter(sources.cloned());
+            globs.push(glob);
+            Ok(sources.into_iter().collect())
+        })?;
+        self.refuse_dangling_links(&matches)?;
+
+        for mut glob in globs {
+            let selected = matches.iter().map(|it| it.path.value.clone());
+            glob.sources = selected.filter(|it| glob.pattern.matches(it)).collect();
+            if glob.sources.is_empty() {
+                let path = glob.stand_in();
+                glob.sources.insert(path.value.clone());
+                let glob_base = Some(glob.pattern.base.clone());
+                matches.push(PathMatch { path, glob_base });
+            }
+            self.output_globs.borrow_mut().push(glob);
+        }
+        Ok(matches)
+    }
+
+    /// Does the work of `expand`. `search_outputs` gives the matches of a glob that needs them.
+    fn select(
+        &self,
+        patterns: &[Located],
+        hint: Option<&str>,
+        mut search_outputs: impl FnMut(&Located, &PathPattern) -> Result<Vec<PathBuf>>,
+    ) -> Result<Vec<PathMatch>> {
         let mut selected: IndexMap<PathBuf, PathMatch> = IndexMap::new();
         for written in patterns {
             if let Some(removal) = written.strip_prefix('!') {
@@ -246,20 +317,19 @@ impl<'a> PathResolver<'a> {
                 let count_before = selected.len();
                 selected.retain(|path, _| !pattern.matches(path));
                 // Removing nothing is fine if the files exist: another variant may select them.
-                if selected.len() == count_before {
+                if selected.len() == count_before && !self.needs_unlisted_outputs(&pattern) {
                     self.at_least_one_match(&pattern, written, hint)?;
                 }
                 continue;
             }
 
             let pattern = self.pattern(written, written)?;
-            if self.needs_unlisted_outputs(&pattern) {
-                return Err(written.error(
-                    format!("the files of `{written}` are not known until a command has run"),
-                    "name each file here, or each in the command's `outputs`",
-                ));
-            }
-            for path in self.at_least_one_match(&pattern, written, hint)? {
+            let found = if self.needs_unlisted_outputs(&pattern) {
+                search_outputs(written, &pattern)?
+            } else {
+                self.at_least_one_match(&pattern, written, hint)?
+            };
+            for path in found {
                 selected.entry(path.clone()).or_insert(PathMatch {
                     path: written.place.holding(path),
                     glob_base: pattern.glob.as_ref().map(|_| pattern.base.clone()),
@@ -269,19 +339,14 @@ impl<'a> PathResolver<'a> {
         Ok(selected.into_values().collect())
     }
 
-    /// Like `expand`, for files that a step must read. It refuses the dangling links that a glob
-    /// can match.
-    pub fn expand_sources(&self, patterns: &[Located]) -> Result<Vec<PathMatch>> {
-        let matches = self.expand(patterns, None)?;
-        for PathMatch { path, .. } in &matches {
-            if !self.exists(path) {
-                return Err(path.error(
-                    format!("{} is a symbolic link that leads nowhere", path.display()),
-                    "mend it, or remove it with a `!` pattern",
-                ));
-            }
+    fn refuse_dangling_links(&self, matches: &[PathMatch]) -> Result<()> {
+        match matches.iter().find(|it| !self.exists(&it.path)) {
+            Some(PathMatch { path, .. }) => Err(path.error(
+                format!("{} is a symbolic link that leads nowhere", path.display()),
+                "mend it, or remove it with a `!` pattern",
+            )),
+            None => Ok(()),
         }
-        Ok(matches)
     }
 
     /// Like `expand_sources`, with each directory replaced by the files in it.

@@ -80,13 +80,9 @@ impl Place {
     /// `error` with an excerpt of this place, for when what is asked for here cannot be had. It
     /// keeps its exit status, because the manifest is not at fault.
     pub fn annotate_error(&self, error: anyhow::Error) -> anyhow::Error {
-        let problem = Problem::of(&error);
-        Problem {
-            message: self.annotate(format!("{error:#}")),
-            hint: problem.map_or_else(String::new, |problem| problem.hint.clone()),
-            is_usage: problem.is_some_and(|problem| problem.is_usage),
-        }
-        .into()
+        let mut problem = Problem::summarizing(&error);
+        problem.message = self.annotate(&problem.message);
+        problem.into()
     }
 
     /// `value`, as written at this place.

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::output_globs::OutputGlob;
 use super::own_backend::OwnBackend;
+use super::path_resolver::PathPattern;
 use super::place::{Located, Place};
 use super::repair_options::RepairOptions;
 use crate::spec::cuda_archs::ArchList;
@@ -43,6 +45,9 @@ pub struct Feature {
     /// The environment variable that can decide the feature, from its `env` key.
     #[serde(skip)]
     pub variable: Option<String>,
+    /// The conditions of its `needs` key.
+    #[serde(skip)]
+    pub needs: Vec<Located>,
 }
 
 /// All that the manifest says about one variant.
@@ -83,6 +88,8 @@ pub struct Settings {
     pub cmake: Vec<CmakeProject>,
     pub files: Vec<FileSet>,
     pub commands: Vec<CustomCommand>,
+    /// The globs in `sources` that search what those write.
+    pub output_globs: Vec<OutputGlob>,
     pub repair: RepairOptions,
     pub test: TestSettings,
     pub warnings: Vec<String>,
@@ -97,6 +104,11 @@ impl Settings {
         let protos = self.protos.iter().map(|table| &table.name);
         let cmake_projects = self.cmake.iter().map(|table| &table.name);
         build_targets.chain(protos).chain(cmake_projects)
+    }
+
+    /// The commands that may write a file which `pattern` matches.
+    pub fn commands_writing(&self, pattern: &PathPattern) -> impl Iterator<Item = &CustomCommand> {
+        self.commands.iter().filter(|it| it.may_write(pattern))
     }
 }
 
@@ -208,6 +220,8 @@ pub enum BuildTargetKind {
     Executable {
         /// The program also goes on `PATH`.
         script: bool,
+        /// It goes into the wheel. One that does not is still linked as if it were at its `dest`.
+        ships: bool,
     },
 }
 
@@ -424,6 +438,15 @@ pub struct FileMapping {
     pub dest: String,
 }
 
+impl FileMapping {
+    pub fn pattern(&self) -> PathPattern {
+        match &self.glob {
+            Some(glob) => PathPattern::glob_below(&self.from, glob.clone()),
+            None => PathPattern::spelled_out(&self.from),
+        }
+    }
+}
+
 /// A `command` table: a step of the build that the project defines.
 #[derive(Debug, Clone, Default)]
 pub struct CustomCommand {
@@ -441,4 +464,30 @@ pub struct CustomCommand {
     pub output_dirs: Vec<PathBuf>,
     /// The directories in which its globs start. Others may write there too.
     pub glob_dirs: Vec<PathBuf>,
+    /// Its `outputs` as they are written, whatever their kind.
+    pub written: Vec<PathPattern>,
+    /// The build targets and CMake projects that it runs after.
+    pub uses: Vec<Located>,
+    /// `dirs.staged`, which is `<dirs.build>/staged/<number>`.
+    pub staged_dir: PathBuf,
+}
+
+impl CustomCommand {
+    /// The paths by which other steps wait for it.
+    pub fn all_outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.outputs.iter().chain(&self.output_dirs)
+    }
+
+    pub fn writes(&self, file: &Path) -> bool {
+        self.written.iter().any(|it| it.matches(file))
+    }
+
+    pub fn may_write(&self, pattern: &PathPattern) -> bool {
+        self.written.iter().any(|it| it.overlaps(pattern))
+    }
+
+    pub fn names_staged_dir(&self) -> bool {
+        let dir = self.staged_dir.to_string_lossy();
+        self.run.iter().any(|word| word.contains(&*dir))
+    }
 }

@@ -4,8 +4,8 @@
 //! archive is written. `tree` and `project_files` find the files on disk, and `Members` holds those
 //! of one archive and refuses clashes. `wheel` adds the metadata and writes them through `archive`,
 //! the ZIP layer; it also reads a wheel back into members. `sdist` writes them as a tarball, and
-//! `editable` lays them out in a directory. `index` publishes finished wheels and sdists. `limits`
-//! bounds all that is read or written.
+//! `editable` and `stage` lay them out in a directory. `index` publishes finished wheels and sdists.
+//! `limits` bounds all that is read or written.
 
 mod archive;
 mod editable;
@@ -16,6 +16,7 @@ mod member;
 mod members;
 mod project_files;
 mod sdist;
+mod stage;
 #[cfg(test)]
 mod tests;
 pub mod tree;
@@ -28,4 +29,5 @@ pub use member::{ContentStream, Member, MemberContent};
 pub use members::Members;
 pub use project_files::{all_files, is_foreign_dir, project_files};
 pub use sdist::{repack_sdist, write_sdist};
+pub use stage::stage;
 pub use wheel::Wheel;

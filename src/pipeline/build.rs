@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::late_outputs::check_none_read_early;
 use super::{Failure, Grid, Variant};
 use crate::check;
 use crate::detect::is_foreign;
@@ -30,10 +31,9 @@ impl Grid<'_> {
     /// Brings every variant up to date. Those that fail move to `failures`.
     pub fn build(&mut self, slots: &mut Slots) -> Result<()> {
         let context = self.context;
-        self.report = context.timings.stage("build", || {
-            let graphs = self.graphs_to_run();
-            self.with_session(|session| exec::run(&graphs, session, slots, context.progress))
-        })?;
+        let mut errors_between_rounds = context
+            .timings
+            .stage("build", || self.run_in_rounds(slots))?;
         self.note_inputs();
         if self.report.count(Outcome::Failed) > 0 {
             // The variant whose directory holds them may be about to leave the grid.
@@ -49,6 +49,11 @@ impl Grid<'_> {
             let mut errors: Vec<_> = own_steps
                 .filter_map(|step| take_error(step, &variant))
                 .collect();
+            errors.extend(errors_between_rounds.remove(&variant.name));
+            if errors.is_empty() {
+                let (graph, whole) = (self.graph_to_run(&variant), &variant.plan.graph);
+                errors.extend(check_none_read_early(graph, whole, &variant.settings).err());
+            }
             if errors.is_empty() {
                 let artifacts = self.artifacts_to_build(&variant);
                 errors.extend(check::linked_binaries(&artifacts, &variant.target).err());

@@ -25,6 +25,7 @@ use crate::target::{
 };
 
 /// A target, with the tools that were found for it and the features that are on.
+#[derive(Clone)]
 pub struct ChosenTarget<'a> {
     pub target: Target,
     /// The name of its variant, such as `cp312-cu130`.
@@ -66,6 +67,7 @@ pub fn choose_target<'a>(
         Pairing::Built(GpuChoice::Cuda(request)) => (Some(true), Some(request)),
     };
     let mut tools = VariantTools::new(toolbox, python, cuda_request, request.cuda_archs.as_deref());
+    tools.declare_libraries(manifest, files, request.editable)?;
 
     let flags = FeatureFlags {
         cuda: cuda_flag,

@@ -11,7 +11,7 @@ use super::{Context, Grid, Request, Variant};
 use crate::detect::is_foreign;
 use crate::exec::{BuildDir, BuildReport};
 use crate::manifest::Manifest;
-use crate::plan::PRECOMPILED_DIR;
+use crate::plan::{PRECOMPILED_DIR, Plan};
 use crate::sys::atomic;
 use crate::sys::error::{usage, with_remedy_if_read_only};
 use crate::sys::lists::unique;
@@ -107,6 +107,7 @@ impl<'a> Grid<'a> {
             failures: Vec::new(),
             report: BuildReport::default(),
             parts: Default::default(),
+            planning: None,
         })
     }
 
@@ -125,7 +126,7 @@ impl<'a> Grid<'a> {
 
     /// Locks a variant's build directory, and makes its generated files those of the plan.
     fn open(&self, planned: PlannedVariant) -> Result<Variant> {
-        let PlannedVariant { dirs, plan, .. } = &planned;
+        let dirs = &planned.dirs;
         let dir = BuildDir::open(&dirs.build, self.request.from_scratch, || {
             self.context.progress.note(&format!(
                 "Waiting for another xbuild in {}",
@@ -134,24 +135,37 @@ impl<'a> Grid<'a> {
         })?;
         self.context.fingerprints.load(&dir.fingerprints_file());
 
-        let texts = plan.texts.iter().map(|(path, _)| path.as_path());
         let precompiled = dirs.build.join(PRECOMPILED_DIR);
         let commands = planned.settings.commands.iter();
         let of_globs = commands.flat_map(|command| &command.glob_dirs);
         let swept = [&dirs.generated, &precompiled].into_iter().chain(of_globs);
         let swept: Vec<_> = swept.map(|dir| dir.as_path()).collect();
-        dir.remove_leftovers(&plan.graph, texts, &swept)?;
-        for (path, text) in &plan.texts {
-            atomic::write_if_changed(path, text)?;
-        }
-        for (link, target) in &plan.symlinks {
-            write_symlink(link, target)?;
-        }
+        write_planned_files(&planned.plan, &dir, &swept)?;
         Ok(Variant {
             planned,
             dir,
             backend_report: None,
         })
+    }
+
+    /// Replaces the plan of the variant at `index`, whose commands have written other sources.
+    pub(super) fn plan_again(&mut self, index: usize) -> Result<()> {
+        let mut planned = self.new_plan_for(&self.variants[index])?;
+        let variant = &mut self.variants[index];
+        for warning in &planned.plan.warnings {
+            if !variant.plan.warnings.contains(warning) {
+                self.context.progress.warn(warning);
+            }
+        }
+        // It may have taken on those of other Pythons, which its wheel serves.
+        planned.testers = std::mem::take(&mut variant.planned.testers);
+        // Where commands cannot be observed, a sweep would take what they have just written.
+        write_planned_files(&planned.plan, &variant.dir, &[])?;
+        variant.planned = planned;
+
+        self.write_shared_files()?;
+        self.parts.clear();
+        self.select()
     }
 
     /// Writes the files of the build directory that belong to no one variant.
@@ -175,6 +189,20 @@ impl<'a> Grid<'a> {
             commands,
         )?)
     }
+}
+
+/// Makes the generated files in a variant's directory those of its plan, and clears the `swept`
+/// directories of all else.
+fn write_planned_files(plan: &Plan, dir: &BuildDir, swept: &[&Path]) -> Result<()> {
+    let texts = plan.texts.iter().map(|(path, _)| path.as_path());
+    dir.remove_leftovers(&plan.graph, texts, swept)?;
+    for (path, text) in &plan.texts {
+        atomic::write_if_changed(path, text)?;
+    }
+    for (link, target) in &plan.symlinks {
+        write_symlink(link, target)?;
+    }
+    Ok(())
 }
 
 /// Makes `link` a symbolic link to `target`, in place of whatever it was.

@@ -21,6 +21,7 @@ use crate::detect::{
 use crate::fetch::Toolbox;
 use crate::manifest::Manifest;
 use crate::sys::error::{Problem, usage};
+use crate::sys::lists::unique;
 use crate::target::{Arch, Platform};
 
 #[derive(Default, Serialize)]
@@ -164,6 +165,7 @@ impl Reporter<'_> {
         let Some(python) = self.report.python.first().cloned() else {
             return self.report;
         };
+        self.declare_libraries(&python);
         for choice in self.request.axes.gpu_choices() {
             match choice {
                 GpuChoice::Cuda(request) => self.add_toolkit(&request, &python),
@@ -243,6 +245,19 @@ impl Reporter<'_> {
                 self.report.compilers.insert(kind.name(), compiler);
             }
         }
+    }
+
+    /// Lets the toolbox find the libraries of the project's `dependency` tables.
+    fn declare_libraries(&mut self, python: &Arc<Python>) {
+        let Some(manifest) = self.manifest else {
+            return;
+        };
+        let mut tools = VariantTools::new(self.toolbox.clone(), python.clone(), None, None);
+        let files = DiskFiles::new(manifest.root(), self.toolbox.detector().env(), Vec::new());
+        let declared = tools.declare_libraries(manifest, &files, false);
+        self.report
+            .record("dependency", Importance::Wanted, declared);
+        self.toolbox = tools.toolbox;
     }
 
     fn add_toolkit(&mut self, request: &CudaRequest, python: &Arc<Python>) {
@@ -327,6 +342,8 @@ impl Reporter<'_> {
             .manifest
             .map(Manifest::outside_uses)
             .unwrap_or_default();
+        let declared = self.toolbox.declared_names().map(str::to_owned);
+        let uses = unique(uses.into_iter().chain(declared));
         let wanted = uses.iter().map(|name| (name.as_str(), Importance::Wanted));
         let others = built_in_names().filter(|name| !uses.iter().any(|used| used == name));
 

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::axes::Cell;
-use super::choose::{CellOutcome, choose_target};
+use super::choose::{CellOutcome, ChosenTarget, choose_target};
 use super::project_files::DiskFiles;
 use super::variant::PlannedVariant;
 use super::{Failure, Grid};
@@ -24,17 +24,34 @@ enum CellError {
     Failed(anyhow::Error),
 }
 
-impl Grid<'_> {
+/// What the variants were planned from, kept to plan one again in the middle of a build.
+pub(super) struct Planning<'a> {
+    manifest: Manifest,
+    files: DiskFiles,
+    targets: Vec<ChosenTarget<'a>>,
+}
+
+impl Planning<'_> {
+    pub(super) fn files(&self) -> &DiskFiles {
+        &self.files
+    }
+}
+
+impl<'a> Grid<'a> {
     /// Chooses and plans the target of every cell. One that fails is added to `failures`.
     pub(super) fn plan_variants(&mut self, manifest: &Manifest) -> Result<Vec<PlannedVariant>> {
         let axes = &self.request.axes;
         let files = DiskFiles::new(&self.source, self.context.env, self.own_dirs())
             .noting_reads_in(&self.context.inputs);
         let mut variants = Vec::new();
+        let mut targets = Vec::new();
         let mut last_left_out = None;
         for cell in axes.cells(&self.context.toolbox)? {
             match self.plan_cell(manifest, &files, &cell) {
-                Ok(variant) => add_unless_served(&mut variants, variant),
+                Ok((variant, target)) => {
+                    add_unless_served(&mut variants, variant);
+                    targets.push(target);
+                }
                 Err(CellError::UnsuitablePython(error)) if axes.takes_all_pythons() => {
                     let message = error.to_string();
                     let reason = message.lines().next().unwrap_or_default();
@@ -65,7 +82,29 @@ impl Grid<'_> {
             return Err(error);
         }
         check_names_differ(&variants)?;
+        self.planning = Some(Planning {
+            manifest: manifest.clone(),
+            files,
+            targets,
+        });
         Ok(variants)
+    }
+
+    pub(super) fn planning(&self) -> Result<&Planning<'a>> {
+        self.planning.as_ref().context("nothing has been planned")
+    }
+
+    /// A new plan for `variant`, with the same tools and the same answers from programs.
+    pub(super) fn new_plan_for(&self, variant: &PlannedVariant) -> Result<PlannedVariant> {
+        let planning = self.planning()?;
+        let is_its_own = |it: &&ChosenTarget| {
+            it.name == variant.name
+                && it.target == variant.target
+                && it.tools.python == variant.python
+        };
+        let target = planning.targets.iter().find(is_its_own);
+        let target = target.context("the variant has no target")?.clone();
+        self.plan_variant(&planning.manifest, &planning.files, target)
     }
 
     fn plan_cell(
@@ -73,7 +112,7 @@ impl Grid<'_> {
         manifest: &Manifest,
         files: &DiskFiles,
         cell: &Cell,
-    ) -> Result<PlannedVariant, CellError> {
+    ) -> Result<(PlannedVariant, ChosenTarget<'a>), CellError> {
         check_requires_python(manifest, &cell.python).map_err(CellError::UnsuitablePython)?;
         if self.request.axes.takes_all_pythons() {
             cell.python
@@ -84,7 +123,8 @@ impl Grid<'_> {
             .map_err(CellError::Failed)?
         {
             CellOutcome::Target(chosen) => self
-                .plan_variant(manifest, files, *chosen)
+                .plan_variant(manifest, files, ChosenTarget::clone(&chosen))
+                .map(|variant| (variant, *chosen))
                 .map_err(CellError::Failed),
             CellOutcome::LeftOut(reason) => Err(CellError::Unpaired(reason)),
         }

@@ -3,19 +3,16 @@
 
 use std::io::Read;
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 
 use super::{Grid, Variant};
 use crate::detect::Python;
 use crate::manifest::{FileMapping, Scheme};
-use crate::package::tree::{Exclusions, package_files, prebuilt_files};
+use crate::package::tree::{Exclusions, package_files, prebuilt_files, retain_matching};
 use crate::package::{Member, MemberContent, Members, merge_library_chains};
 use crate::plan::{Artifact, DATA_DIR, DIST_INFO_DIR, Role};
 use crate::repair::BuiltMembers;
 use crate::spec::wheel_name::release_stem;
-use crate::sys::glob::{self, Wildcards};
 use crate::sys::paths::member_path;
 
 impl Grid<'_> {
@@ -118,10 +115,7 @@ fn entry_members(
     let mut members = prebuilt_files(&entry.from, &dest, exclusions)
         .with_context(|| entry.from.place.to_string())?;
     if let Some(pattern) = &entry.glob {
-        members.retain(|member| {
-            let below = Path::new(&member.path).strip_prefix(&dest);
-            below.is_ok_and(|it| glob::matches(pattern, it, Wildcards::SkipHidden))
-        });
+        retain_matching(&mut members, &dest, pattern);
         if members.is_empty() {
             return Err(entry.from.error(
                 format!("no command wrote a file that matches `{pattern}`"),

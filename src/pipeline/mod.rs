@@ -6,6 +6,7 @@
 //! others going. Packing gathers `members`, has them checked against the target, lets `portable`
 //! repair or relocate them, and ends with `load_check`. Under `--test`, `wheel_test` follows.
 //! For a `project` that its `own_backend` builds, the members are those of that backend's wheel.
+//! Building takes several `rounds` if commands decide the sources, and checks `late_outputs`.
 //! `selection` narrows a build to the targets or files that are named, and `watch` tells when to
 //! build again. `torch` has what is particular to that framework.
 //! `editable`, `release`, `sdist` and `detect_report` serve the commands of those names, and
@@ -22,15 +23,18 @@ pub mod detect_report;
 mod editable;
 mod gpu_warnings;
 mod grid;
+mod late_outputs;
 mod load_check;
 mod members;
 mod own_backend;
 mod pack;
 mod portable;
 mod prebuilt;
+mod program_output;
 mod project;
 pub mod project_files;
 pub mod release;
+mod rounds;
 mod sdist;
 mod selection;
 mod timings;
@@ -54,6 +58,7 @@ pub use timings::Timings;
 pub use torch::missing_requirements;
 pub use variant::{Summary, Variant};
 
+use self::grid::Planning;
 use self::watch::InputLog;
 use crate::check::load::Finding;
 use crate::exec::{BuildReport, StepListener};
@@ -138,6 +143,8 @@ pub struct Grid<'a> {
     pub report: BuildReport,
     /// By the variant's name, the steps to run if those are not all.
     parts: HashMap<String, Graph>,
+    /// `None` until the variants have been planned.
+    planning: Option<Planning<'a>>,
 }
 
 impl Grid<'_> {

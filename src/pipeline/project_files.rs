@@ -6,15 +6,17 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
+use super::program_output::program_output;
 use super::watch::InputLog;
-use crate::manifest::{FileKind, GitDescription, GitTags, ProjectFiles};
+use crate::manifest::{FileKind, GitDescription, GitTags, Invocation, ProjectFiles};
 use crate::sys::env::Env;
+use crate::sys::error::Problem;
 use crate::sys::git::History;
 use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::memo::Memo;
 use crate::sys::text::read_text;
 
-/// The project as it is on disk. git is asked each question at most once.
+/// The project as it is on disk. git and other programs are asked each question at most once.
 pub struct DiskFiles {
     root: PathBuf,
     env: Env,
@@ -22,6 +24,7 @@ pub struct DiskFiles {
     hash: OnceLock<Option<String>>,
     tags: OnceLock<Option<GitTags>>,
     descriptions: Memo<Vec<String>, Arc<OnceLock<GitDescription>>>,
+    outputs: Memo<Invocation, Result<String, Problem>>,
     log: InputLog,
 }
 
@@ -38,6 +41,7 @@ impl DiskFiles {
             hash: OnceLock::new(),
             tags: OnceLock::new(),
             descriptions: Memo::default(),
+            outputs: Memo::default(),
             log: InputLog::default(),
         }
     }
@@ -125,37 +129,14 @@ impl ProjectFiles for DiskFiles {
         if !base.is_dir() || self.skipped.iter().any(|dir| base.starts_with(dir)) {
             return Ok(Vec::new());
         }
-        let pruner = Pruner::new(pattern)?;
-        let is_skipped = |entry: &DirEntry| self.skipped.iter().any(|dir| dir == entry.path());
-        let entries = WalkDir::new(base)
-            .follow_links(true)
-            .max_depth(pruner.max_depth)
-            .into_iter()
-            .filter_entry(|entry| pruner.may_lead_to_match(entry) && !is_skipped(entry));
+        walk(base, pattern, &self.skipped, &self.log)
+    }
 
-        let mut found = Vec::new();
-        for entry in entries {
-            let path = match entry {
-                Ok(entry) if entry.file_type().is_dir() => {
-                    if entry.depth() < pruner.max_depth {
-                        self.log.globbed(entry.path(), base, pattern);
-                    }
-                    continue;
-                }
-                Ok(entry) => entry.into_path(),
-                // What a link to an ancestor leads to is being listed already.
-                Err(error) if error.loop_ancestor().is_some() => continue,
-                Err(error) => match error.path() {
-                    // A broken link is listed, and reported by whatever reads it.
-                    Some(link) if link.is_symlink() && !link.exists() => link.to_owned(),
-                    _ => return Err(error.into()),
-                },
-            };
-            if glob::matches(pattern, path.strip_prefix(base)?, Wildcards::SkipHidden) {
-                found.push(path);
-            }
+    fn glob_outputs(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>> {
+        if !base.is_dir() {
+            return Ok(Vec::new());
         }
-        Ok(found)
+        walk(base, pattern, &[], &InputLog::default())
     }
 
     fn git_tags(&self) -> Result<Option<GitTags>> {
@@ -177,4 +158,47 @@ impl ProjectFiles for DiskFiles {
             self.history()?.map_or(Ok(None), |history| history.hash())
         })
     }
+
+    fn output_of(&self, invocation: &Invocation) -> Result<String> {
+        let run = || program_output(invocation, &self.root, &self.env, &self.log);
+        let output = self.outputs.get(invocation, || {
+            run().map_err(|error| Problem::summarizing(&error))
+        });
+        Ok(output?)
+    }
+}
+
+/// The files under the directory `base`, and outside `skipped`, that match `pattern`.
+fn walk(base: &Path, pattern: &Glob, skipped: &[PathBuf], log: &InputLog) -> Result<Vec<PathBuf>> {
+    let pruner = Pruner::new(pattern)?;
+    let is_skipped = |entry: &DirEntry| skipped.iter().any(|dir| dir == entry.path());
+    let entries = WalkDir::new(base)
+        .follow_links(true)
+        .max_depth(pruner.max_depth)
+        .into_iter()
+        .filter_entry(|entry| pruner.may_lead_to_match(entry) && !is_skipped(entry));
+
+    let mut found = Vec::new();
+    for entry in entries {
+        let path = match entry {
+            Ok(entry) if entry.file_type().is_dir() => {
+                if entry.depth() < pruner.max_depth {
+                    log.globbed(entry.path(), base, pattern);
+                }
+                continue;
+            }
+            Ok(entry) => entry.into_path(),
+            // What a link to an ancestor leads to is being listed already.
+            Err(error) if error.loop_ancestor().is_some() => continue,
+            Err(error) => match error.path() {
+                // A broken link is listed, and reported by whatever reads it.
+                Some(link) if link.is_symlink() && !link.exists() => link.to_owned(),
+                _ => return Err(error.into()),
+            },
+        };
+        if glob::matches(pattern, path.strip_prefix(base)?, Wildcards::SkipHidden) {
+            found.push(path);
+        }
+    }
+    Ok(found)
 }

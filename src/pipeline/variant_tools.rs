@@ -13,10 +13,10 @@ use crate::detect::{
     Compiler, CompilerKind, Consumer, CudaRequest, CudaRuntime, Dependency, Detector, Origin,
     Program, Python, Tool, Toolkit, is_cuda_library, processor_traits,
 };
-use crate::fetch::Toolbox;
+use crate::fetch::{EmulationUse, Toolbox};
 use crate::manifest::{
-    CudaSettings, DependencyFacts, DependencyLookup, Facts, Linkage, Located, PlatformFacts,
-    ProjectFiles, PythonFacts, WheelArchs,
+    CudaSettings, DependencyFacts, DependencyLookup, Facts, Invocation, Linkage, Located, Manifest,
+    OutputIsAbout, PlatformFacts, ProjectFiles, PythonFacts, WheelArchs,
 };
 use crate::plan::Toolchain;
 use crate::spec::cuda_archs::{ArchList, Spelling};
@@ -42,6 +42,7 @@ pub struct Choices {
     pub gpu_archs: Option<ArchList>,
 }
 
+#[derive(Clone)]
 pub struct VariantTools<'a> {
     pub toolbox: Toolbox<'a>,
     pub python: Arc<Python>,
@@ -85,6 +86,18 @@ impl<'a> VariantTools<'a> {
             &python.origin,
         );
         tools
+    }
+
+    /// Takes on the manifest's `dependency` tables. Call this before anything asks for a library.
+    pub fn declare_libraries(
+        &mut self,
+        manifest: &Manifest,
+        files: &dyn ProjectFiles,
+        editable: bool,
+    ) -> Result<()> {
+        let libraries = self.with_facts(files, editable, |it| manifest.declared_libraries(it))?;
+        self.toolbox.declare(libraries);
+        Ok(())
     }
 
     /// Settles the toolkit, once the features have turned CUDA on.
@@ -185,18 +198,22 @@ impl<'a> VariantTools<'a> {
             .ok_or_else(|| usage("CUDA is off", "pass --cuda, or put this under `if.cuda`"))
     }
 
-    /// Fails unless what an `auto` feature needs can be had. Features are settled before the
-    /// toolkit is chosen, so this looks for one itself.
+    /// Fails unless what an `auto` feature needs can be had.
     fn check_available(&self, name: &str) -> Result<()> {
-        let needs_toolkit = name == "nvcc" || is_cuda_library(name);
-        let toolkit = needs_toolkit
-            .then(|| self.find_toolkit(name == "nvcc"))
-            .transpose()?;
-        if !["cuda", "nvcc"].contains(&name) {
-            self.toolbox
-                .dependency(name, self.consumer(toolkit.as_deref()))?;
+        match name {
+            "cuda" | "nvcc" => self.find_toolkit(name == "nvcc").map(drop),
+            _ => self.find_early(name, false).map(drop),
         }
-        Ok(())
+    }
+
+    /// Finds a library for the features. They are settled before the toolkit is chosen, so this looks
+    /// for one itself, and adds nothing to the summary.
+    fn find_early(&self, name: &str, needs_nvcc: bool) -> Result<Arc<Dependency>> {
+        let toolkit = is_cuda_library(name)
+            .then(|| self.find_toolkit(needs_nvcc))
+            .transpose()?;
+        self.toolbox
+            .dependency(name, self.consumer(toolkit.as_deref()))
     }
 
     /// The wheel's architectures: the flag's, the variables', the manifest's or the default.
@@ -323,6 +340,19 @@ impl Toolchain for VariantTools<'_> {
         Ok(tool)
     }
 
+    fn named_program(&self, name: &str) -> Result<Tool> {
+        self.detector().named_program(name, &self.python)
+    }
+
+    fn emulator(&self) -> Result<Vec<String>> {
+        self.toolbox.emulator(EmulationUse::COMMAND)
+    }
+
+    fn emulated_python(&self) -> Result<PathBuf> {
+        let user = EmulationUse::COMMAND;
+        Ok(self.toolbox.emulated_python(&self.python.abi, user)?.prefix)
+    }
+
     fn processor(&self) -> String {
         processor_traits()
     }
@@ -337,22 +367,29 @@ impl DependencyLookup for VariantTools<'_> {
         if is_cuda_library(name) {
             self.required_toolkit()?;
         }
-        let found = self.dependency(name)?;
-        Ok(DependencyFacts {
-            version: Some(found.version.to_string()).filter(|version| !version.is_empty()),
-            root: Some(found.root.clone()),
-            include_dirs: found.include_dirs.clone(),
-            library_dirs: found.library_dirs.clone(),
-            cxxflags: found.cxxflags(),
-            ldflags: found.ldflags(),
-            cxx11_abi: found.cxx11_abi,
-        })
+        Ok(facts_of(&*self.dependency(name)?))
     }
 
-    fn why_missing(&self, name: &str) -> Option<String> {
-        self.check_available(name)
-            .err()
-            .map(|error| format!("{error:#}"))
+    fn describe_early(&self, name: &str, needs_nvcc: bool) -> Result<DependencyFacts> {
+        Ok(facts_of(&*self.find_early(name, needs_nvcc)?))
+    }
+
+    fn why_missing(&self, name: &str) -> Result<Option<String>> {
+        let error = self.check_available(name).err();
+        Ok(error.map(|error| format!("{error:#}")))
+    }
+
+    fn program(&self, name: &str, about: OutputIsAbout) -> Result<Invocation> {
+        let detector = self.detector();
+        let tool = match about {
+            OutputIsAbout::WheelsPlatform => detector.platform_program(name, &self.python)?,
+            OutputIsAbout::AnyPlatform => detector.named_program(name, &self.python)?,
+        };
+        Ok(Invocation {
+            program: tool.path,
+            args: tool.args,
+            env: tool.env,
+        })
     }
 
     fn wheel_archs(&self, in_manifest: &[Located]) -> Result<WheelArchs> {
@@ -361,5 +398,17 @@ impl DependencyLookup for VariantTools<'_> {
             list: self.choose_archs(toolkit, in_manifest)?,
             cuda: toolkit.version.pair(),
         })
+    }
+}
+
+fn facts_of(found: &Dependency) -> DependencyFacts {
+    DependencyFacts {
+        version: Some(found.version.to_string()).filter(|version| !version.is_empty()),
+        root: Some(found.root.clone()),
+        include_dirs: found.include_dirs.clone(),
+        library_dirs: found.library_dirs.clone(),
+        cxxflags: found.cxxflags(),
+        ldflags: found.ldflags(),
+        cxx11_abi: found.cxx11_abi,
     }
 }

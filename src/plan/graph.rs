@@ -39,6 +39,8 @@ pub struct Step {
     pub key: Vec<String>,
     /// Variables that the command is given and that decide the result.
     pub env: Vec<(String, String)>,
+    /// More variables, which hold lists of directories. They are keyed with portable paths.
+    pub search_paths: Vec<(String, String)>,
     /// Digests of the inherited variables, for a command that may read any. They may be secrets.
     pub inherited_env: Vec<(String, Digest)>,
     /// Files whose content is the identity of the program.
@@ -126,6 +128,11 @@ impl Step {
     /// Whether the step always runs under the observer, and so may have side outputs.
     pub fn is_observed(&self) -> bool {
         self.is_also_observed || self.discovery.is_observed()
+    }
+
+    /// The paths whose writers, if they have any, must be done before the step is checked.
+    pub fn prerequisites(&self) -> impl Iterator<Item = &PathBuf> {
+        self.inputs.iter().chain(&self.after).chain(&self.tools)
     }
 
     /// The output files, and then the output directories.

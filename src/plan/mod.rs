@@ -5,7 +5,7 @@
 //! build target, `usage` resolves its `uses`, `build_target` hands each source to its language in
 //! `languages`, and `link` joins the objects. `command_builder` writes each command together with
 //! its cache key, in which `roots` replaces this machine's directories with portable names.
-//! `graph` and `hooks` are the interface to `exec`.
+//! `graph` and `hooks` are the interface to `exec`, and `edges` tells which step follows which.
 //!
 //! Planning writes nothing. It asks for tools through [`Toolchain`], and for files through
 //! [`ProjectFiles`]. Only `link` opens files itself, to look at the libraries that a link names.
@@ -16,6 +16,7 @@ mod command_builder;
 mod compile;
 pub mod compiler_cache;
 mod debug_info;
+mod edges;
 mod env_flags;
 mod generated;
 mod graph;
@@ -42,6 +43,7 @@ use serde::Serialize;
 
 pub use compile::COMPILER_VARIABLES;
 pub use debug_info::DebugInfo;
+pub use edges::Edges;
 pub use graph::{Cost, Discovery, Graph, Kind, Phases, Step, Threads};
 pub use hooks::{
     FileQueries, ImplicitInputs, InputScanner, OptionalInput, OptionalStep, ScanRequest,
@@ -51,6 +53,7 @@ pub use languages::own_backend::{BackendRequest, job as backend_job};
 pub use languages::{CythonDirectives, CythonReferences};
 pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
 pub use languages::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
+pub use languages::{is_command, stage_job};
 pub use launcher::Launcher;
 pub use python_free::TORCH_PYTHON_HEADER;
 pub use roots::Roots;
@@ -87,6 +90,12 @@ pub trait Toolchain {
     /// Whether `--cpu` was given, as opposed to CUDA being off by default.
     fn is_cuda_refused(&self) -> bool;
     fn program(&self, program: Program) -> Result<Arc<Tool>>;
+    /// Any other program, by its bare name.
+    fn named_program(&self, name: &str) -> Result<Tool>;
+    /// The words that make this machine run a program for the wheel's processor.
+    fn emulator(&self) -> Result<Vec<String>>;
+    /// The prefix of a Python for the wheel's processor, which the emulator can run.
+    fn emulated_python(&self) -> Result<PathBuf>;
     /// Text that differs between processors with different instructions.
     fn processor(&self) -> String;
     /// The path of a command on `PATH`.
@@ -199,6 +208,9 @@ pub fn plan(inputs: PlanInputs) -> Result<Plan> {
     for build_target in &settings.targets {
         let linked_into = linked_into.get(build_target.name.as_str());
         planner.add_build_target(build_target, linked_into.copied().unwrap_or_default())?;
+    }
+    for generator in languages::GENERATORS {
+        generator.add_steps_after_targets(&mut planner)?;
     }
 
     let mut plan = planner.plan;

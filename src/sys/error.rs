@@ -17,6 +17,16 @@ impl Problem {
     pub fn of(error: &anyhow::Error) -> Option<&Problem> {
         error.downcast_ref()
     }
+
+    /// The whole message of `error`, with its remedy and exit status. Unlike it, this can be cloned.
+    pub fn summarizing(error: &anyhow::Error) -> Self {
+        let inner = Self::of(error);
+        Self {
+            message: format!("{error:#}"),
+            hint: inner.map_or_else(String::new, |it| it.hint.clone()),
+            is_usage: inner.is_some_and(|it| it.is_usage),
+        }
+    }
 }
 
 impl fmt::Display for Problem {

@@ -53,6 +53,7 @@ pub struct IgnoreList {
 
 #[derive(Debug, Clone)]
 struct IgnoreLine {
+    written: String,
     glob: Glob,
     /// The line starts with `!`.
     is_negated: bool,
@@ -71,6 +72,7 @@ impl IgnoreList {
             Glob::new(&format!("**/{name}"))?
         };
         self.lines.push(IgnoreLine {
+            written: line.to_owned(),
             glob,
             is_negated: line.starts_with('!'),
             only_directories: text.ends_with('/'),
@@ -80,6 +82,11 @@ impl IgnoreList {
 
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
+    }
+
+    /// The lines as they were pushed.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.lines.iter().map(|line| line.written.as_str())
     }
 
     /// Whether the list selects the file at this relative path.

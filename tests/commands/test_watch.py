@@ -109,6 +109,17 @@ def test_a_save_reaches_what_pip_installed_with_its_python_and_settings(frontend
     assert venv.run(ANSWER) == "152"
 
 
+def test_a_file_that_a_program_of_the_manifest_reads_starts_a_build(watch, install, answers, project, tmp_path):
+    projects.write_files(tmp_path, {"far/more.txt": "1"})
+    manifest = f"defines = {{ MORE = \"{{{{ run('cat', '{tmp_path}/far/more.txt') }}}}\" }}\n"
+    calc.create(project, {"include/sub/right.h": "#define RIGHT (2 + MORE)\n"}, manifest)
+    install(project)
+    watching = watch(project)
+    answers(watching, 43)
+    save_by_rename(tmp_path / "far/more.txt", "2")
+    answers(watching, 44)
+
+
 def test_each_kind_of_input_starts_a_build(watch, install, answers, project, tmp_path):
     install(project)
     watching = watch(project)

@@ -53,12 +53,12 @@ def test_a_command_follows_the_files_that_it_names_even_those_of_other_commands(
 # Writes one Python file and one C file for each name in names.txt.
 FOR_EACH_NAME = """
 mkdir -p "$0"
-for name in $(cat names.txt); do echo "x = 1" > "$0/$name.py"; echo "int $name;" > "$0/$name.c"; done
+for name in $(cat names.txt); do echo "x = 1" > "$0/$name.py"; echo "int of_$name;" > "$0/$name.c"; done
 """
 GENERATED = "{{ dirs.generated }}/gen"
 
 
-def unlisted_outputs_project(make_project, outputs, source="one.c"):
+def unlisted_outputs_project(make_project, outputs, source="*.c"):
     count = "{{ dirs.build }}/count.txt"
     tables = (
         table(
@@ -84,6 +84,8 @@ def test_a_directory_or_a_glob_is_an_output(xbuild, make_project, outputs, obser
         wheel = xbuild.wheel(project, env=env)
         names = [name for name in wheels.payload(wheel) if name.endswith(".py") and "__init__" not in name]
         assert int(wheels.read(wheel, "demo/count.txt")) == len(names)
+        library = wheels.read(wheel, "demo/libone.so")
+        assert [f"demo/{it}.py" for it in ["four", "one", "three", "two"] if f"of_{it}".encode() in library] == names
         return names
 
     assert modules() == ["demo/one.py", "demo/two.py"]
@@ -92,11 +94,14 @@ def test_a_directory_or_a_glob_is_an_output(xbuild, make_project, outputs, obser
     assert modules() == ["demo/one.py", "demo/two.py"]
     edit(project / "names.txt", "two", "three four")
     assert modules() == ["demo/four.py", "demo/one.py", "demo/three.py"]
+    edit(project / "names.txt", "three four", "two")
+    assert modules() == ["demo/one.py", "demo/two.py"]
 
 
-def test_sources_cannot_search_files_that_are_not_written_yet(xbuild, make_project):
-    project = unlisted_outputs_project(make_project, ["/"], source="*.c")
-    assert "are not known until a command has run" in xbuild("build", project, status=2).stderr
+def test_a_glob_in_sources_that_no_output_matches_is_an_error(xbuild, make_project):
+    project = unlisted_outputs_project(make_project, ["/"], source="*.cc")
+    error = xbuild("build", project, status=2).stderr
+    assert "no command wrote a source that matches" in error and "pyproject.toml:" in error
 
 
 @pytest.mark.parametrize("jobs", ["-j1", "-j2"])

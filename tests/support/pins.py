@@ -74,6 +74,9 @@ BUILD = [
     UV,
 ]
 
+# The environment for the how-to on type stubs.
+STUBGEN = ["nanobind==3.1.0", "pybind11==3.1.0", "pybind11-stubgen==2.5.5"]
+
 # The environment in which projects' own backends run.
 BACKENDS = [
     "--compile-bytecode",

@@ -4,7 +4,9 @@
 //! `pkg_config`. NVIDIA's libraries are in the `cuda` module. Whatever comes back is checked against
 //! the platform and cleared of the system's own directories. Two libraries take a second file:
 //! `mpi_wrapper` gets the flags out of `mpicc`, and `torch_build` reads how torch was built.
+//! A library that the manifest describes itself is `declared`.
 
+mod declared;
 mod mpi;
 mod mpi_wrapper;
 mod openmp;

@@ -176,6 +176,7 @@ impl Detector {
 
     fn unknown_library(&self, name: &str, dirs: &[PathBuf]) -> anyhow::Error {
         let mut remedy = self.how_to_install(name, "its development package");
+        remedy += "; a library that has no such file needs a [[tool.xbuild.dependency]] table";
         if let Some(other) = nearest_name(name, dirs) {
             remedy = format!("did you mean `{other}`? Otherwise {remedy}");
         }

@@ -6,21 +6,9 @@ use crate::exec::BuildDir;
 use crate::plan::Roots;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
+use crate::sys::observe::is_of_the_system;
 use crate::sys::paths::with_real_parent;
 
-/// The kernel's views of processes and devices, and the sockets of the system's own services.
-const OF_THE_SYSTEM: [&str; 8] = [
-    "/proc",
-    "/sys",
-    "/dev",
-    "/run/nscd",
-    "/var/run/nscd",
-    "/run/systemd",
-    "/run/dbus",
-    "/var/lib/sss",
-];
-/// It holds ordinary files, and some people build in it.
-const SHARED_MEMORY: &str = "/dev/shm";
 /// Sockets whose servers read nothing for a step: a launcher's compiles are known to `xbuild cc`.
 const SOCKET_VARIABLES: [&str; 2] = ["SSH_AUTH_SOCK", "SCCACHE_SERVER_UDS"];
 const LAUNCHER_CACHE_VARIABLES: [&str; 2] = ["CCACHE_DIR", "SCCACHE_DIR"];
@@ -76,9 +64,7 @@ impl<'a> Irrelevant<'a> {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        let is_of_system =
-            OF_THE_SYSTEM.iter().any(|it| path.starts_with(it)) && !path.starts_with(SHARED_MEMORY);
-        is_of_system
+        is_of_the_system(path)
             || self.temp_dir.as_deref() == Some(path)
             || self.trees.iter().any(|tree| path.starts_with(tree))
             || path.iter().any(|part| part == BYTECODE_DIR)

@@ -144,7 +144,7 @@ impl<'a> CommandRunner<'a> {
             .args(step.color_flag.filter(|_| session.color))
             .current_dir(&roots.source)
             .env("PWD", &roots.source)
-            .envs(step.env.iter().cloned())
+            .envs(step.env.iter().chain(&step.search_paths).cloned())
             .env("SOURCE_DATE_EPOCH", self.source_date_epoch.to_string());
         // The step has its share of the cores already, and must not take more from make.
         command.env_remove("MAKEFLAGS").env_remove("MFLAGS");

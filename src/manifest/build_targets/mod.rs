@@ -131,9 +131,17 @@ impl BuildTargetReader<'_> {
 
     fn executable(&self, table: ExecutableTable) -> Result<BuildTarget> {
         let name = file_name(required(table.name, &table.place, "name")?)?;
-        let dest = self.dest(table.dest, &name)?;
+        let unshipped = table.ship.filter(|it| !it.value);
+        let dest = match &unshipped {
+            Some(key) if table.script => {
+                return Err(key.error("a `script` has to ship", "remove one of the two keys"));
+            }
+            Some(_) if table.dest.is_none() && self.default_dest.is_none() => ".tools".into(),
+            _ => self.dest(table.dest, &name)?,
+        };
         let kind = BuildTargetKind::Executable {
             script: table.script,
+            ships: unshipped.is_none(),
         };
         self.build_target(kind, name, Some(dest), table.common)
     }

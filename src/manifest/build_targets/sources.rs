@@ -25,7 +25,8 @@ pub fn find(
     table: &Place,
     paths: &PathResolver,
 ) -> Result<Vec<SourceFile>> {
-    let sources = expand(patterns, paths)?;
+    let patterns = non_empty(patterns);
+    let sources = as_sources(paths.expand_with_output_globs(&patterns)?, &patterns, paths)?;
     if sources.is_empty() {
         return Err(table.error(
             "this target has no sources",
@@ -38,16 +39,25 @@ pub fn find(
 /// The files to compile that `patterns` select, each at the place of its pattern.
 pub fn expand(patterns: Vec<Located>, paths: &PathResolver) -> Result<Vec<Located<SourceFile>>> {
     let patterns = non_empty(patterns);
+    as_sources(paths.expand_sources(&patterns)?, &patterns, paths)
+}
+
+/// Those of `matches`, which `patterns` selected, that are to be compiled.
+fn as_sources(
+    matches: Vec<PathMatch>,
+    patterns: &[Located],
+    paths: &PathResolver,
+) -> Result<Vec<Located<SourceFile>>> {
     // A glob such as `native/*` may catch a script, which is not meant for Cython.
     let mut for_python = Vec::new();
-    for written in &patterns {
+    for written in patterns {
         if written.ends_with(".py") && !written.starts_with('!') {
             for_python.push(paths.pattern(written, written)?);
         }
     }
 
     let mut sources = Vec::new();
-    for PathMatch { path, glob_base } in paths.expand_sources(&patterns)? {
+    for PathMatch { path, glob_base } in matches {
         let kind = match SourceKind::of(&path) {
             Some(kind) => kind,
             None if is_python(&path) && for_python.iter().any(|it| it.matches(&path)) => {
@@ -119,6 +129,7 @@ pub fn apply_per_file(
     let pattern = PerFilePattern::new(glob, paths)?;
     // A match on disk is enough: it may be a source that another set of features compiles.
     if !sources.iter().any(|source| pattern.matches(&source.path))
+        && !paths.may_gain_sources()
         && !pattern.matches_on_disk(paths)?
     {
         let message = format!("`{glob}` matches no file");

@@ -1,28 +1,39 @@
 //! Works out the members of `deps` when some code first reads them. Two of them depend on other
 //! parts of the manifest: the wheel's architectures, and the version of one of NVIDIA's libraries.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use minijinja::Value;
 
 use super::conditions::KeyFilter;
 use super::convert::dependency_members;
 use super::evaluator::Evaluator;
+use super::lookups::Need;
 use crate::manifest::field::Field;
-use crate::manifest::inputs::{DependencyLookup, WheelArchs};
+use crate::manifest::inputs::{DependencyFacts, WheelArchs};
 use crate::manifest::node::TomlNode;
 use crate::manifest::place::Place;
 use crate::manifest::tables::{BuildTargetTable, CudaTable, NAMED_TABLE_KEYS};
 use crate::manifest::values::non_empty;
 use crate::spec::library_request::LibraryRequest;
+use crate::sys::error::usage;
 
 const ARCHS: &str = "cuda.archs";
+
+/// The toolkit that `deps` describes while the features are being decided.
+#[derive(Clone, Copy)]
+pub enum EarlyToolkit {
+    /// CUDA is off, or is not decided yet.
+    None,
+    /// The one that will be chosen if CUDA turns out to be on.
+    Expected { needs_nvcc: bool },
+}
 
 impl Evaluator<'_> {
     /// Looks a library up, and defines `deps.<identifier>`.
     pub(super) fn load_dependency(&self, identifier: &str) -> Result<()> {
-        let lookup = self.lookup()?;
         let request = self.as_used(self.manifest.dependency_named(identifier))?;
-        let members = dependency_members(lookup.describe(&request)?);
+        self.note_need(Need::Library(request.clone()));
+        let members = dependency_members(self.describe(&request)?);
         if identifier == "cuda" {
             for (name, value) in members {
                 self.toolkit.insert_listed(name, value);
@@ -35,8 +46,28 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    fn describe(&self, request: &str) -> Result<DependencyFacts> {
+        let tools = self.tools()?;
+        match self.early_toolkit {
+            None => tools.describe(request),
+            Some(EarlyToolkit::None) if LibraryRequest::split(request).is_some() => {
+                Err(usage("CUDA is not known to be on", self.too_early_hint))
+            }
+            Some(EarlyToolkit::None) => tools.describe_early(request, false),
+            Some(EarlyToolkit::Expected { needs_nvcc }) => {
+                tools.describe_early(request, needs_nvcc)
+            }
+        }
+    }
+
     /// Defines `deps.cuda.archs`, which the code at `place` reads.
     pub(super) fn load_archs(&self, place: &Place) -> Result<()> {
+        if self.early_toolkit.is_some() {
+            return Err(place.error(
+                "`deps.cuda.archs` is not known until the features are",
+                "read `deps.cuda.version`, or put this condition on the tables that it concerns",
+            ));
+        }
         if self.pending.iter().any(|it| it == ARCHS) {
             return Err(place.error(
                 "`deps.cuda.archs` follows from `archs`, which cannot depend on it",
@@ -54,7 +85,7 @@ impl Evaluator<'_> {
         let table: CudaTable = self
             .working_out(ARCHS)
             .read_section("cuda", KeyFilter::Only(&["archs"]))?;
-        self.lookup()?.wheel_archs(&non_empty(table.archs.0))
+        self.tools()?.wheel_archs(&non_empty(table.archs.0))
     }
 
     /// `name`, with the versions that `uses` asks for if it is one of NVIDIA's libraries.
@@ -97,9 +128,5 @@ impl Evaluator<'_> {
         let mut evaluator = self.clone();
         evaluator.pending.push(part.to_owned());
         evaluator
-    }
-
-    fn lookup(&self) -> Result<&dyn DependencyLookup> {
-        self.dependency_lookup.context(self.too_early_hint)
     }
 }

@@ -1,7 +1,9 @@
 //! The names that can be read at one stage of resolving, and the evaluation of code against them.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -10,9 +12,12 @@ use minijinja::value::Serde;
 use pep440_rs::Version;
 
 use super::convert::{path_value, to_node};
+use super::deps::EarlyToolkit;
 use super::filters::parse_switch;
+use super::functions::{self, Calls};
 use super::jinja::{JinjaCode, error_message};
 use super::lazy_table::LazyTable;
+use super::lookups::Need;
 use super::names::as_identifier;
 use crate::manifest::inputs::{DependencyLookup, Facts, ProjectFiles};
 use crate::manifest::node::TomlNode;
@@ -32,8 +37,14 @@ pub struct Evaluator<'a> {
     /// A condition that fails to evaluate counts as true. This serves to look ahead at what a build
     /// may need, before every name is defined.
     pub failed_conditions_hold: bool,
-    /// Where the members of `deps` come from. `None` while `deps` cannot be read.
-    pub(super) dependency_lookup: Option<&'a dyn DependencyLookup>,
+    /// What is read is the same for every wheel, so this machine's programs serve a cross build.
+    pub is_for_any_platform: bool,
+    /// The variant's libraries and programs. `None` where there is no variant, as for an sdist.
+    pub(super) tools: Option<&'a dyn DependencyLookup>,
+    /// Set while the features are being decided, and so before a toolkit is chosen.
+    pub(super) early_toolkit: Option<EarlyToolkit>,
+    pub(super) needs: Rc<RefCell<BTreeSet<Need>>>,
+    calls: Arc<Calls>,
     /// The parts of `deps` that are being worked out, and so cannot be read.
     pub(super) pending: Vec<String>,
     /// Every top-level name that is defined, among them the three tables below.
@@ -59,7 +70,11 @@ impl<'a> Evaluator<'a> {
             files,
             too_early_hint,
             failed_conditions_hold: false,
-            dependency_lookup: None,
+            is_for_any_platform: false,
+            tools: None,
+            early_toolkit: None,
+            needs: Rc::default(),
+            calls: Arc::default(),
             globals: BTreeMap::new(),
             dirs: BTreeMap::new(),
             project: Arc::default(),
@@ -79,6 +94,7 @@ impl<'a> Evaluator<'a> {
         too_early_hint: &'static str,
     ) -> Self {
         let mut evaluator = Self::new(manifest, facts.env, facts.files, too_early_hint);
+        evaluator.tools = Some(facts.dependencies);
         evaluator.define("python", Serde(facts.python));
         evaluator.define("platform", Serde(facts.platform));
         evaluator.define("editable", facts.editable);
@@ -97,9 +113,14 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Defines `deps`. Each library is looked up when some code first reads it.
-    pub fn define_deps(&mut self, lookup: &'a dyn DependencyLookup) {
-        self.dependency_lookup = Some(lookup);
+    pub fn define_deps(&mut self) {
         self.define("deps", Value::from_dyn_object(self.deps.clone()));
+    }
+
+    /// Like `define_deps`, while the features are being decided.
+    pub fn define_early_deps(&mut self, toolkit: EarlyToolkit) {
+        self.early_toolkit = Some(toolkit);
+        self.define_deps();
     }
 
     /// Defines `project.name`, and `project.git_hash`, which is looked up when first read.
@@ -162,20 +183,22 @@ impl<'a> Evaluator<'a> {
         Ok(self.evaluate(&code, place_of)?.to_string())
     }
 
-    /// Runs `code`, again after each member of a lazy table that it turns out to read. `place_of`
-    /// gives the place to show in an error, from Jinja's own error if the run had one.
+    /// Runs `code`, again after each member of a lazy table that it turns out to read, and after
+    /// each function that it calls. `place_of` gives the place to show in an error, from Jinja's own
+    /// error if the run had one.
     fn evaluate(
         &self,
         code: &JinjaCode,
         place_of: impl Fn(Option<&minijinja::Error>) -> Place,
     ) -> Result<Value> {
-        let context = Value::from_pairs(self.globals.clone());
+        let context = self.context_for(code);
         code.with_enough_stack(|| {
             loop {
                 let result = code.run(&context);
                 let missing_member = self.project.take_first_miss();
                 let missing_dependency = self.deps.take_first_miss();
                 let missing_of_toolkit = self.toolkit.take_first_miss();
+                let unanswered = self.calls.take_unanswered();
 
                 if missing_member.as_deref() == Some("git_hash") {
                     let hash = version::git_hash(self.manifest, self.files)?;
@@ -186,11 +209,33 @@ impl<'a> Evaluator<'a> {
                         .map_err(|error| place_of(result.as_ref().err()).annotate_error(error))?;
                 } else if missing_of_toolkit.as_deref() == Some("archs") {
                     self.load_archs(&place_of(result.as_ref().err()))?;
+                } else if let Some(call) = unanswered {
+                    // This comes last: a missing member may have given the call wrong arguments.
+                    let answer = self
+                        .answer(&call)
+                        .map_err(|error| place_of(result.as_ref().err()).annotate_error(error))?;
+                    self.calls.insert(call, answer);
                 } else {
                     return result
                         .map_err(|error| self.explain(&error, code, &place_of(Some(&error))));
                 }
             }
         })
+    }
+
+    /// The names that are defined, and the functions that `code` calls. A feature hides a function of
+    /// its name.
+    fn context_for(&self, code: &JinjaCode) -> Value {
+        let mut names = self.globals.clone();
+        let is_feature = |name: &str| {
+            let mut features = self.manifest.feature_names.iter();
+            features.any(|feature| as_identifier(feature) == name)
+        };
+        for name in functions::NAMES {
+            if code.reads(name) && !is_feature(name) {
+                names.insert(name.to_owned(), self.calls.function(name));
+            }
+        }
+        Value::from_pairs(names)
     }
 }

@@ -1,13 +1,15 @@
-//! What xbuild adds to Jinja: the filters `quote`, `shell`, `bool` and `only_archs`, and the test
-//! `version`.
+//! What xbuild adds to Jinja: the filters `quote`, `shell`, `bool` and `only_archs`, a `split`
+//! that heeds quotes, and the test `version`.
 
 use std::fmt::Write;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, State, Value};
 use pep440_rs::{Version, VersionSpecifiers};
 
+use super::functions::{Function, RUN};
 use crate::spec::arch_filter::{self, ArchFilter};
 use crate::spec::cuda_archs::{Arch, Code, Spelling};
 use crate::sys::process::shell_line;
@@ -51,6 +53,28 @@ pub fn shell(value: &Value) -> Result<String, Error> {
         return Ok(shell_line([value.to_string()]));
     }
     Ok(shell_line(value.try_iter()?.map(|item| item.to_string())))
+}
+
+/// `text | split`. In code that calls `run`, and with no separator, it reads quotes and backslashes
+/// as a shell does, since programs quote the flags that they print. Elsewhere it is Jinja's own.
+pub fn split(
+    state: &State,
+    text: &Value,
+    separator: Option<Arc<str>>,
+    most_splits: Option<i64>,
+) -> Result<Value, Error> {
+    let run = state.lookup(RUN);
+    let calls_run = run.is_some_and(|it| it.downcast_object_ref::<Function>().is_some());
+    match (text.as_str(), &separator, most_splits) {
+        (Some(line), None, None) if calls_run => shlex::split(&line.replace("\r\n", "\n"))
+            .map(Value::from)
+            .ok_or_else(|| {
+                invalid(format!(
+                    "`{line}` has an unclosed quote; `split(' ')` and `lines` take quotes as text"
+                ))
+            }),
+        _ => minijinja::filters::split(text, separator, most_splits),
+    }
 }
 
 /// `value | bool`: reads text as a switch, and anything else as Jinja's `if` would.

@@ -33,6 +33,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     jinja.remove_global("debug");
     jinja.add_filter("quote", filters::quote);
     jinja.add_filter("shell", filters::shell);
+    jinja.add_filter("split", filters::split);
     jinja.add_filter("bool", filters::to_bool);
     jinja.add_filter("only_archs", filters::only_archs);
     jinja.add_test("version", filters::is_version);
@@ -96,6 +97,16 @@ impl<'a> JinjaCode<'a> {
         });
         names.sort();
         names
+    }
+
+    /// Whether the code reads the top-level `name`.
+    pub(super) fn reads(&self, name: &str) -> bool {
+        let source = match self {
+            Self::Expression { source, .. } => source,
+            Self::Template(template) => template.source(),
+        };
+        // Searching the text first spares most code a second parse.
+        source.contains(name) && self.names().iter().any(|it| it == name)
     }
 
     /// Calls `work`, which runs this code. It must not return Jinja's error, which holds values.

@@ -6,7 +6,8 @@
 //! `conditions` drops what is false and `merge`s the true branches into their table, then `render`
 //! replaces each `{{ }}` by its value. So an expression in a false branch is never evaluated.
 //! An sdist has no variant to evaluate for, and asks for an expression's `possible_values`.
-//! `deps` does those look-ups, and `depth` refuses code that would overflow the stack.
+//! `deps` does those look-ups, `functions` answers calls such as `run`, and `lookups` notes what both
+//! needed of the machine. `depth` refuses code that would overflow the stack.
 
 mod conditions;
 mod convert;
@@ -14,8 +15,10 @@ mod deps;
 mod depth;
 mod evaluator;
 mod filters;
+mod functions;
 mod jinja;
 mod lazy_table;
+mod lookups;
 mod merge;
 mod names;
 mod possible_values;
@@ -24,11 +27,13 @@ mod render;
 mod undefined;
 
 pub use self::conditions::KeyFilter;
+pub use self::deps::EarlyToolkit;
 pub use self::evaluator::Evaluator;
 pub use self::filters::{SWITCH_HINT, parse_switch};
 pub use self::jinja::{JinjaCode, has_expression};
+pub use self::lookups::Need;
 pub use self::merge::merge;
 #[cfg(test)]
 pub use self::names::FACT_TABLES;
 pub use self::names::{as_identifier, check_names, is_reserved};
-pub use self::possible_values::possible_values;
+pub use self::possible_values::{possible_file_arguments, possible_values};

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::functions;
 use crate::manifest::place::Place;
 use crate::manifest::suggest::suggestion;
 
@@ -33,7 +34,7 @@ pub const FACT_TABLES: [(&str, &[&str]); 6] = [
     ),
     ("platform", &["os", "arch"]),
     ("env", &[]),
-    ("dirs", &["source", "build", "generated", "cmake"]),
+    ("dirs", &["source", "build", "generated", "cmake", "staged"]),
     (
         "deps",
         &[
@@ -53,7 +54,7 @@ pub const FACT_TABLES: [(&str, &[&str]); 6] = [
 /// The booleans that every project has, beside its features.
 const SWITCHES: [&str; 2] = ["debug", "editable"];
 /// The functions that Jinja provides.
-pub const FUNCTIONS: [&str; 3] = ["range", "dict", "namespace"];
+const JINJA_FUNCTIONS: [&str; 3] = ["range", "dict", "namespace"];
 const KEYWORDS: [&str; 13] = [
     "and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None",
 ];
@@ -61,6 +62,10 @@ const KEYWORDS: [&str; 13] = [
 /// Whether `name` already means something in expressions, so that no feature can have it.
 pub fn is_reserved(name: &str) -> bool {
     members_of(name).is_some() || SWITCHES.contains(&name) || KEYWORDS.contains(&name)
+}
+
+pub fn is_function(name: &str) -> bool {
+    JINJA_FUNCTIONS.contains(&name) || functions::NAMES.contains(&name)
 }
 
 /// The name of a feature or library as an expression spells it, with `_` for `-`.
@@ -104,7 +109,7 @@ fn check_bare_name(name: &str, features: &[String], place: &Place) -> Result<()>
     let is_feature = features
         .iter()
         .any(|feature| as_identifier(feature) == name);
-    if is_feature || SWITCHES.contains(&name) || FUNCTIONS.contains(&name) {
+    if is_feature || SWITCHES.contains(&name) || is_function(name) {
         return Ok(());
     }
     let hint = unknown_name_hint(name, features);
@@ -125,5 +130,6 @@ fn unknown_name_hint(name: &str, features: &[String]) -> String {
     let mut known: Vec<String> = features.iter().map(|name| as_identifier(name)).collect();
     known.extend(SWITCHES.map(str::to_owned));
     known.extend(FACT_TABLES.map(|(table, _)| table.to_owned()));
+    known.extend(functions::NAMES.map(str::to_owned));
     suggestion(name, &known, "names") + " (features are declared in [tool.xbuild.features])"
 }

@@ -2,13 +2,18 @@
 //!
 //! The code is run with stand-ins for the names that it reads, in every combination.
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use minijinja::Value;
-use minijinja::value::Serde;
+use minijinja::machinery::{Token, tokenize};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Object, Serde};
+use minijinja::{Error, State, Value};
 use serde_json::{Value as Json, json};
 
 use super::convert::to_node;
-use super::jinja::JinjaCode;
+use super::functions::{self, READ, RUN};
+use super::jinja::{JinjaCode, has_expression};
 use crate::manifest::node::TomlNode;
 use crate::manifest::place::Located;
 
@@ -31,8 +36,9 @@ pub fn possible_values(written: &Located, project_name: &str) -> Result<Vec<Loca
 
     let mut texts = Vec::new();
     for context in &contexts {
+        let context = with_functions(context, written);
         // A stand-in of the wrong type fails, where another one fits.
-        if let Some(value) = code.with_enough_stack(|| code.run(&Value::from(Serde(context))).ok())
+        if let Some(value) = code.with_enough_stack(|| code.run(&context).ok())
             && let Ok(Some(node)) = to_node(&value, &written.place)
         {
             let items = node.items().iter().filter_map(TomlNode::text);
@@ -47,11 +53,62 @@ pub fn possible_values(written: &Located, project_name: &str) -> Result<Vec<Loca
     Ok(located.collect())
 }
 
+/// The literal strings that the code in `written` passes to `run` or `read`. Any may name a file.
+pub fn possible_file_arguments(written: &str) -> Vec<String> {
+    let is_condition = !has_expression(written);
+    let tokens = tokenize(written, is_condition, SyntaxConfig::default());
+    let mut words = Vec::new();
+    let mut follows_function = false;
+    // How many brackets are open, from that of the outermost such call on.
+    let mut depth = 0_usize;
+    for (token, _) in tokens.map_while(Result::ok) {
+        match &token {
+            Token::ParenOpen if follows_function || depth > 0 => depth += 1,
+            Token::ParenClose => depth = depth.saturating_sub(1),
+            Token::Str(word) if depth > 0 => words.push(word.to_string()),
+            Token::String(word) if depth > 0 => words.push(word.to_string()),
+            _ => {}
+        }
+        follows_function = matches!(token, Token::Ident(RUN | READ));
+    }
+    words
+}
+
+/// A function that gives one answer to every call.
+#[derive(Debug)]
+struct FixedAnswer(Value);
+
+impl Object for FixedAnswer {
+    fn call(self: &Arc<Self>, _: &mut State<'_, '_>, _: &[Value]) -> Result<Value, Error> {
+        Ok(self.0.clone())
+    }
+}
+
+/// `context` as Jinja's, in which the stand-in for each function that `code` calls is its answer.
+fn with_functions(context: &Json, code: &str) -> Value {
+    let entries = context.as_object().into_iter().flatten();
+    Value::from_pairs(entries.map(|(name, stand_in)| {
+        let value = Value::from(Serde(stand_in));
+        if is_called(name, code) {
+            (name.as_str(), Value::from_object(FixedAnswer(value)))
+        } else {
+            (name.as_str(), value)
+        }
+    }))
+}
+
+/// Whether `code` calls one of xbuild's functions by this name, which a feature may have too.
+fn is_called(name: &str, code: &str) -> bool {
+    let mut after_name = code.split(name).skip(1);
+    functions::NAMES.contains(&name) && after_name.any(|it| it.trim_start().starts_with('('))
+}
+
 /// The values to try for the dotted `name`, which `code` reads. Null leaves the name undefined.
 fn stand_ins(name: &str, code: &str, project_name: &str) -> Vec<Json> {
+    let is_output = [RUN, READ].contains(&name) && is_called(name, code);
     match name {
         "dirs.source" => vec![json!(".")],
-        "dirs.build" | "dirs.generated" | "dirs.cmake" => vec![json!("/build")],
+        "dirs.build" | "dirs.generated" | "dirs.cmake" | "dirs.staged" => vec![json!("/build")],
         "project.name" => vec![json!(project_name)],
         "platform.os" => vec![json!("linux"), json!("macos")],
         "platform.arch" => vec![json!("x86_64"), json!("aarch64")],
@@ -64,7 +121,7 @@ fn stand_ins(name: &str, code: &str, project_name: &str) -> Vec<Json> {
             lists.extend(code.contains("only_archs").then(|| json!(any)));
             lists
         }
-        _ if !name.contains('.') => vec![Json::Null, json!(true), json!(false)],
+        _ if !name.contains('.') && !is_output => vec![Json::Null, json!(true), json!(false)],
         _ => {
             // The code's own literals, and a value on either side of them, reach each branch of a
             // comparison.
@@ -119,11 +176,20 @@ mod tests {
                 "{{ 'a.cu' if deps.cuda.archs | only_archs('>8.0') else 'b.cu' }}",
                 "a.cu b.cu",
             ),
+            ("{{ 'a.c' if exists('x') else 'b.c' }}", "a.c b.c"),
+            ("{{ 'a.c' if run('p') == 'yes' else 'b.c' }}", "a.c b.c"),
             ("py{{ python.minor }}.c", "py*.c py0.c py1.c py9999.c"),
         ] {
             let values = possible_values(&written.into(), "demo").unwrap();
             let values: Vec<&str> = values.iter().map(|value| value.as_str()).collect();
             assert_eq!(values.join(" "), expected, "{written}");
         }
+    }
+
+    #[test]
+    fn the_arguments_of_run_are_found_in_strings_and_in_conditions() {
+        let in_string = "'a' {{ 'b' ~ run(env.P | default('c'), 'd e') | replace('f', '') }}";
+        assert_eq!(possible_file_arguments(in_string), ["c", "d e"]);
+        assert_eq!(possible_file_arguments("run('./p') == 'yes'"), ["./p"]);
     }
 }

@@ -4,7 +4,7 @@ use minijinja::{Error, ErrorKind};
 
 use super::evaluator::Evaluator;
 use super::jinja::{JinjaCode, error_message};
-use super::names::{FUNCTIONS, check_names};
+use super::names::{check_names, is_function};
 use crate::manifest::place::Place;
 
 impl Evaluator<'_> {
@@ -37,13 +37,16 @@ impl Evaluator<'_> {
         let too_early = || Some(self.too_early_hint.to_owned());
         let parts: Vec<&str> = name.split('.').collect();
         match parts[..] {
-            [function] if FUNCTIONS.contains(&function) => None,
+            [function] if is_function(function) => None,
             [first, ..] if !self.globals.contains_key(first) => too_early(),
             ["env", variable, ..] if !self.env.iter().any(|(name, _)| name == variable) => Some(
                 format!("set {variable}, or make it optional: `env.{variable} | default('')`"),
             ),
             ["dirs", "cmake"] if !self.dirs.contains_key("cmake") => {
                 Some("only a cmake table can read it".to_owned())
+            }
+            ["dirs", "staged"] if !self.dirs.contains_key("staged") => {
+                Some("only a command table can read it".to_owned())
             }
             ["dirs", dir] if !self.dirs.contains_key(dir) => too_early(),
             ["project", "git_hash"] => None,

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use crate::manifest::expressions::{as_identifier, is_reserved};
+use crate::manifest::check::check_condition;
+use crate::manifest::expressions::{as_identifier, has_expression, is_reserved};
 use crate::manifest::node::TomlNode;
 use crate::manifest::place::Place;
 
@@ -12,7 +13,29 @@ pub fn declared_names(tool: &TomlNode) -> Result<Vec<String>> {
     for table in tool.in_any_branch("features") {
         add_names(table, &mut names)?;
     }
+    for table in tool.in_any_branch("features") {
+        check_needs(table, &names)?;
+    }
     Ok(names)
+}
+
+/// Checks the conditions in the `needs` of each feature of a `features` table and its branches.
+fn check_needs(table: &TomlNode, names: &[String]) -> Result<()> {
+    let features = table.entries().filter(|(name, _)| *name != "if");
+    let lists = features.flat_map(|(_, entry)| entry.node.in_any_branch("needs"));
+    for written in lists.flat_map(TomlNode::items) {
+        match written.text() {
+            Some(text) if has_expression(text) => {
+                return Err(written.error("a condition needs no braces", "remove `{{` and `}}`"));
+            }
+            Some(condition) => check_condition(condition, &written.place, names)?,
+            None => {}
+        }
+    }
+    for (_, branch) in table.branches() {
+        check_needs(&branch.node, names)?;
+    }
+    Ok(())
 }
 
 /// Adds the features that a `features` table and its branches declare.

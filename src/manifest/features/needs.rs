@@ -72,7 +72,11 @@ pub fn always_has_cuda_source(evaluator: &Evaluator) -> Result<bool> {
 fn has_source_for_nvcc(evaluator: &Evaluator, table: &TomlNode) -> Result<bool> {
     for key in ["each", "sources"] {
         let lists = table.unconditional(key).into_iter();
-        if has_cuda_source(evaluator, lists.flat_map(Vec::read).collect())? {
+        if has_source(
+            evaluator,
+            lists.flat_map(Vec::read).collect(),
+            SourceKind::Cuda,
+        )? {
             return Ok(true);
         }
     }
@@ -84,15 +88,19 @@ fn has_source_for_nvcc(evaluator: &Evaluator, table: &TomlNode) -> Result<bool> 
     Ok(languages.iter().any(|language| language.as_str() == "cuda"))
 }
 
-/// Whether the patterns of a `sources` key select a `.cu` file.
-fn has_cuda_source(evaluator: &Evaluator, patterns: Vec<Located>) -> Result<bool> {
+/// Whether the patterns of a `sources` key select a file of the `wanted` kind.
+pub fn has_source(
+    evaluator: &Evaluator,
+    patterns: Vec<Located>,
+    wanted: SourceKind,
+) -> Result<bool> {
     let patterns = evaluate_where_possible(evaluator, patterns);
 
     // The disk is read only when the patterns' own suffixes leave the answer open.
-    let rules_out_cuda = |pattern: &Located| {
-        SourceKind::of(Path::new(pattern.as_str())).is_some_and(|kind| kind != SourceKind::Cuda)
+    let rules_it_out = |pattern: &Located| {
+        SourceKind::of(Path::new(pattern.as_str())).is_some_and(|kind| kind != wanted)
     };
-    if patterns.iter().all(rules_out_cuda) {
+    if patterns.iter().all(rules_it_out) {
         return Ok(false);
     }
 
@@ -109,12 +117,12 @@ fn has_cuda_source(evaluator: &Evaluator, patterns: Vec<Located>) -> Result<bool
             sources.extend(paths.matching(&paths.pattern(written, written)?)?);
         }
     }
-    let is_cuda = |path: &PathBuf| SourceKind::of(path) == Some(SourceKind::Cuda);
-    Ok(sources.iter().any(is_cuda))
+    let is_wanted = |path: &PathBuf| SourceKind::of(path) == Some(wanted);
+    Ok(sources.iter().any(is_wanted))
 }
 
 /// `items` with each expression replaced by its value, or left as written if it fails.
-fn evaluate_where_possible(evaluator: &Evaluator, items: Vec<Located>) -> Vec<Located> {
+pub fn evaluate_where_possible(evaluator: &Evaluator, items: Vec<Located>) -> Vec<Located> {
     let mut evaluated = Vec::new();
     for item in items {
         if !has_expression(&item) {

@@ -6,24 +6,29 @@ use anyhow::Result;
 use indexmap::IndexMap;
 
 use super::graph::FeatureGraph;
+use super::lookahead;
 use super::needs::{self, NVCC};
 use crate::manifest::Manifest;
-use crate::manifest::expressions::{Evaluator, SWITCH_HINT, parse_switch};
+use crate::manifest::expressions::{EarlyToolkit, Evaluator, Need, SWITCH_HINT, parse_switch};
 use crate::manifest::field::Either;
-use crate::manifest::inputs::{DependencyLookup, Facts, FeatureFlags};
+use crate::manifest::inputs::{Facts, FeatureFlags};
 use crate::manifest::settings::{Feature, Features};
-use crate::sys::error::usage;
+use crate::sys::error::{failure, usage};
+use crate::sys::lists::unique;
 
-const TOO_EARLY_HINT: &str =
-    "features settle first: they can read only env, python, platform, editable and dirs.source";
+const TOO_EARLY_HINT: &str = "features settle first: they can read env, python, platform, editable, \
+    dirs.source and deps; `needs` can read the features in `requires` too, and with cuda among \
+    them, CUDA's part of deps";
 
 /// Decides every feature of `manifest`.
 pub fn select(manifest: &Manifest, facts: &Facts, flags: &FeatureFlags) -> Result<Features> {
     let evaluator = Evaluator::with_facts(manifest, facts, TOO_EARLY_HINT);
-    let graph = FeatureGraph::read(&evaluator)?;
+    let mut with_deps = evaluator.clone();
+    with_deps.define_early_deps(EarlyToolkit::None);
+    let graph = FeatureGraph::read(&with_deps)?;
     let mut selection = FeatureSelection {
         evaluator,
-        dependencies: facts.dependencies,
+        facts: *facts,
         graph: &graph,
         decided: IndexMap::new(),
         warnings: Vec::new(),
@@ -37,26 +42,52 @@ pub fn select(manifest: &Manifest, facts: &Facts, flags: &FeatureFlags) -> Resul
     selection.finish()
 }
 
+/// Fails unless the `needs` of every feature that is on hold for the tools that were chosen.
+pub fn check_conditions(evaluator: &Evaluator, features: &Features) -> Result<()> {
+    for feature in features.all.iter().filter(|it| it.is_on) {
+        let Feature { name, reason, .. } = feature;
+        for condition in &feature.needs {
+            if !evaluator.is_true(condition, &condition.place)? {
+                let message = format!("the feature `{name}` is on ({reason}), and this is false");
+                return Err(failure(
+                    condition.place.annotate(message),
+                    format!("provide what it needs, or pass --no-feature {name}"),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// The decisions so far. The first decision on a feature stands, so the order of the steps in
 /// [`select`] is their precedence.
 struct FeatureSelection<'a> {
     evaluator: Evaluator<'a>,
-    dependencies: &'a dyn DependencyLookup,
+    facts: Facts<'a>,
     graph: &'a FeatureGraph,
     decided: IndexMap<&'a str, Feature>,
     warnings: Vec<String>,
 }
 
+/// What a build with an `auto` feature on would come to.
+enum Trial {
+    /// All of this, which the feature adds to the build's needs, is there.
+    Finds(BTreeSet<Need>),
+    /// It would fail, for this reason.
+    Lacks(String),
+}
+
 impl<'a> FeatureSelection<'a> {
     /// Turns a feature on or off, unless it is decided already.
     fn decide(&mut self, name: &'a str, is_on: bool, reason: impl Into<String>) {
-        let variable = self.graph.tables[name].env.as_ref();
+        let table = &self.graph.tables[name];
         self.decided.entry(name).or_insert(Feature {
             name: name.to_owned(),
             is_on,
             reason: reason.into(),
             is_explicit: false,
-            variable: variable.map(ToString::to_string),
+            variable: table.env.as_ref().map(ToString::to_string),
+            needs: table.needs.0.clone(),
         });
     }
 
@@ -206,60 +237,123 @@ impl<'a> FeatureSelection<'a> {
             self.decide_auto(required)?;
         }
 
-        let added = self.needs_added_by(name)?;
-        let why_off = match self.disabled_requirement(name) {
-            Some(off) => Some(format!("it requires {}, which is off", off.name)),
-            None => added
-                .iter()
-                .find_map(|need| self.dependencies.why_missing(need)),
-        };
-        if let Some(why) = why_off {
-            self.warnings.push(format!(
-                "the feature `{name}` is off: {why}\n\
-                 Pass --feature {name} to insist, or --no-feature {name}."
-            ));
-            let first_line = why.lines().next().unwrap_or_default();
-            self.decide(name, false, format!("auto: {first_line}"));
-        } else if added.is_empty() {
-            self.decide(name, true, "auto");
-        } else {
-            let found = Vec::from_iter(added).join(", ");
-            self.decide(name, true, format!("auto: found {found}"));
+        match self.try_out(name)? {
+            Trial::Lacks(why) => {
+                self.warnings.push(format!(
+                    "the feature `{name}` is off: {why}\n\
+                     Pass --feature {name} to insist, or --no-feature {name}."
+                ));
+                let first_line = why.lines().next().unwrap_or_default();
+                self.decide(name, false, format!("auto: {first_line}"));
+            }
+            Trial::Finds(added) if added.is_empty() => self.decide(name, true, "auto"),
+            Trial::Finds(added) => {
+                let found = unique(added.iter().map(Need::to_string)).join(", ");
+                self.decide(name, true, format!("auto: found {found}"));
+            }
         }
         Ok(())
     }
 
+    fn try_out(&self, name: &'a str) -> Result<Trial> {
+        if let Some(off) = self.disabled_requirement(name) {
+            let why = format!("it requires {}, which is off", off.name);
+            return Ok(Trial::Lacks(why));
+        }
+        // The conditions come first: they may guard what the feature's tables run or read.
+        if let Some(why) = self.false_condition(name)? {
+            return Ok(Trial::Lacks(why));
+        }
+        let added = self.needs_added_by(name)?;
+        let why_unmet = self.evaluator.why_unmet(&added)?;
+        Ok(why_unmet.map_or(Trial::Finds(added), Trial::Lacks))
+    }
+
+    /// Why a condition in the `needs` of the feature `name` does not hold, or `None` if all do.
+    fn false_condition(&self, name: &'a str) -> Result<Option<String>> {
+        let mut evaluator = self.evaluator_with_deps(Some(name))?;
+        for known in self.graph.requirements(name).into_keys().chain([name]) {
+            evaluator.define(known, true);
+        }
+        for condition in &self.graph.tables[name].needs.0 {
+            match evaluator.is_true(condition, &condition.place) {
+                Ok(true) => {}
+                Ok(false) => return Ok(Some(format!("`{condition}` is false"))),
+                // A library that is not there makes the condition false. Any other fault is an error.
+                Err(error) => {
+                    let why_unmet = evaluator.why_unmet(&evaluator.needs_so_far())?;
+                    return why_unmet.map(Some).ok_or(error);
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// What must be installed for the feature `name`, beyond what the build needs without it.
-    fn needs_added_by(&self, name: &str) -> Result<BTreeSet<String>> {
-        let mut added = &self.needs(Some(name))? - &self.needs(None)?;
-        // With nothing for nvcc to compile, CUDA still needs a toolkit.
-        if name == "cuda" && !added.contains(NVCC) {
-            added.insert("cuda".to_owned());
+    fn needs_added_by(&self, name: &str) -> Result<BTreeSet<Need>> {
+        let mut added = &self.all_needs(Some(name))? - &self.all_needs(None)?;
+        if name == "cuda" {
+            // With nothing for nvcc to compile, CUDA still needs a toolkit.
+            let toolkit = Need::Library("cuda".to_owned());
+            if added.contains(&Need::Library(NVCC.to_owned())) {
+                added.remove(&toolkit);
+            } else {
+                added.insert(toolkit);
+            }
         }
         Ok(added)
     }
 
     /// What must be installed for the features that are on so far, and for `also_on`.
-    fn needs(&self, also_on: Option<&str>) -> Result<BTreeSet<String>> {
-        let is_on = |name: &str| self.is_on(name) || also_on == Some(name);
-        let mut evaluator = self.evaluator.clone();
+    fn all_needs(&self, also_on: Option<&str>) -> Result<BTreeSet<Need>> {
+        let evaluator = self.looking_ahead(self.evaluator_with_deps(also_on)?, also_on);
+        let used = needs::of_build(&evaluator, self.would_be_on("cuda", also_on))?;
+        let mut needs = lookahead::beyond_uses(&evaluator)?;
+        needs.extend(used.into_iter().map(Need::Library));
+        Ok(needs)
+    }
+
+    /// Whether nvcc may have to run. The toolkit follows from this, so `deps` has no say in it.
+    fn needs_nvcc(&self, also_on: Option<&str>) -> Result<bool> {
+        let evaluator = self.looking_ahead(self.evaluator.clone(), also_on);
+        Ok(self.would_be_on("cuda", also_on) && needs::of_build(&evaluator, true)?.contains(NVCC))
+    }
+
+    /// A new evaluator, which has noted no needs, and reads `deps` as it would be with `also_on`.
+    fn evaluator_with_deps(&self, also_on: Option<&str>) -> Result<Evaluator<'a>> {
+        let mut evaluator =
+            Evaluator::with_facts(self.evaluator.manifest, &self.facts, TOO_EARLY_HINT);
+        evaluator.define_early_deps(if self.would_be_on("cuda", also_on) {
+            let needs_nvcc = self.needs_nvcc(also_on)?;
+            EarlyToolkit::Expected { needs_nvcc }
+        } else {
+            EarlyToolkit::None
+        });
+        Ok(evaluator)
+    }
+
+    /// `evaluator` with every feature defined. Those that are still to be decided are off.
+    fn looking_ahead(&self, mut evaluator: Evaluator<'a>, also_on: Option<&str>) -> Evaluator<'a> {
         evaluator.failed_conditions_hold = true;
         for name in self.graph.names() {
-            evaluator.define(name, is_on(name));
+            evaluator.define(name, self.would_be_on(name, also_on));
         }
-        needs::of_build(&evaluator, is_on("cuda"))
+        evaluator
+    }
+
+    fn would_be_on(&self, name: &str, also_on: Option<&str>) -> bool {
+        self.is_on(name) || also_on == Some(name)
     }
 
     fn finish(self) -> Result<Features> {
         let names = self.evaluator.manifest.feature_names.iter();
-        let cuda = self.is_on("cuda");
         Ok(Features {
             all: names
                 .map(|name| self.decided[name.as_str()].clone())
                 .collect(),
-            cuda,
+            cuda: self.is_on("cuda"),
             debug: self.is_on("debug"),
-            needs_nvcc: cuda && self.needs(None)?.contains(NVCC),
+            needs_nvcc: self.needs_nvcc(None)?,
             warnings: self.warnings,
         })
     }

@@ -1,19 +1,20 @@
 //! `command` tables.
 //!
 //! An output is a path, a directory or a glob. The files of the last two are *unlisted*: they are not
-//! known until the command has run, so other tables can name them but not search them.
+//! known until the command has run, so a glob that searches them has to wait for it.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::manifest::expressions::{Evaluator, KeyFilter};
 use crate::manifest::inputs::Dirs;
 use crate::manifest::path_resolver::{PathPattern, PathResolver};
 use crate::manifest::patterns::compile_glob;
 use crate::manifest::place::Located;
 use crate::manifest::settings::CustomCommand;
 use crate::manifest::tables::CommandTable;
-use crate::manifest::values::required;
+use crate::manifest::values::{non_empty, required};
 use crate::sys::digest::Digest;
 use crate::sys::paths::normalize;
 
@@ -25,8 +26,37 @@ pub struct Output {
     pub is_unlisted: bool,
 }
 
+/// A command whose outputs are known. Its inputs can be read once those of all commands are.
+pub struct DeclaredCommand {
+    table: CommandTable,
+    staged_dir: PathBuf,
+    pub outputs: Vec<Output>,
+}
+
+/// Reads the tables one by one, since each has its own `dirs.staged`.
+pub fn read_tables(
+    evaluator: &Evaluator,
+    paths: &PathResolver,
+    dirs: &Dirs,
+) -> Result<Vec<DeclaredCommand>> {
+    let mut commands = Vec::new();
+    for (written, number) in evaluator.unevaluated_tables("command")?.iter().zip(1..) {
+        let staged_dir = dirs.build.join(format!("staged/{number}"));
+        let mut evaluator = evaluator.clone();
+        evaluator.define_dir("staged", &staged_dir);
+        if let Some(table) = evaluator.read_table(written, KeyFilter::All)? {
+            commands.push(DeclaredCommand {
+                outputs: outputs(&table, paths, dirs)?,
+                table,
+                staged_dir,
+            });
+        }
+    }
+    Ok(commands)
+}
+
 /// The command's outputs, checked to be in the build's own directories.
-pub fn outputs(table: &CommandTable, paths: &PathResolver, dirs: &Dirs) -> Result<Vec<Output>> {
+fn outputs(table: &CommandTable, paths: &PathResolver, dirs: &Dirs) -> Result<Vec<Output>> {
     required(table.outputs.first(), &table.place, "outputs")?;
     let mut outputs = Vec::new();
     for written in &table.outputs {
@@ -78,25 +108,30 @@ fn inside_build<'p>(path: &'p Path, dirs: &Dirs) -> Option<&'p Path> {
     (path != dirs.generated && path != dirs.build).then_some(inside)
 }
 
-/// Reads the tables, each of which has the list of [`outputs`] at its index.
-pub fn read_all(
-    tables: Vec<CommandTable>,
-    outputs: &[Vec<Output>],
-    paths: &PathResolver,
-) -> Result<Vec<CustomCommand>> {
-    let all: Vec<_> = outputs.iter().flatten().collect();
-    let commands = tables.into_iter().zip(outputs);
-    commands
-        .map(|(table, own)| read(table, own, &all, paths))
-        .collect()
+pub fn read_all(commands: &[DeclaredCommand], paths: &PathResolver) -> Result<Vec<CustomCommand>> {
+    let all: Vec<_> = commands.iter().flat_map(|it| &it.outputs).collect();
+    commands.iter().map(|it| read(it, &all, paths)).collect()
 }
 
 fn read(
-    table: CommandTable,
-    own: &[Output],
+    declared: &DeclaredCommand,
     of_all_commands: &[&Output],
     paths: &PathResolver,
 ) -> Result<CustomCommand> {
+    let DeclaredCommand {
+        table,
+        staged_dir,
+        outputs: own,
+    } = declared;
+    if let Some(inside) = own
+        .iter()
+        .find(|it| it.pattern.base().starts_with(staged_dir))
+    {
+        return Err(inside.path.error(
+            "`dirs.staged` is for the command to read",
+            "write to another directory below `dirs.build`, and ship that with [[tool.xbuild.files]]",
+        ));
+    }
     let program = table.run.first().filter(|program| !program.is_empty());
     required(program, &table.place, "run")?;
     let is_own = |path: &Path| own.iter().any(|output| output.path.value == path);
@@ -155,14 +190,24 @@ fn read(
         .outputs
         .iter()
         .filter_map(|it| Path::new(it.as_str()).file_name()?.to_str());
-    Ok(CustomCommand {
+    let command = CustomCommand {
         description: Vec::from_iter(names).join(", "),
-        place: table.place,
-        run: table.run,
+        place: table.place.clone(),
+        run: table.run.clone(),
         inputs,
         after: paths_of(&Vec::from_iter(awaited.copied())),
         outputs: paths_of(&spelled_out),
         output_dirs: paths_of(&unlisted),
         glob_dirs: globs.map(|it| it.pattern.base().to_owned()).collect(),
-    })
+        written: own.iter().map(|it| it.pattern.clone()).collect(),
+        uses: non_empty(table.uses.clone()),
+        staged_dir: staged_dir.clone(),
+    };
+    if command.uses.is_empty() && command.names_staged_dir() {
+        return Err(command.place.error(
+            "`dirs.staged` holds what a command `uses`, and this one uses nothing",
+            "add `uses`, with the names of the targets that it needs",
+        ));
+    }
+    Ok(command)
 }

@@ -88,7 +88,7 @@ impl Manifest {
     fn evaluator_for_cell<'a>(&'a self, facts: &Facts<'a>, has_cuda: bool) -> Evaluator<'a> {
         let mut evaluator = Evaluator::with_facts(self, facts, TOO_EARLY_HINT);
         evaluator.define("cuda", has_cuda);
-        evaluator.define_deps(facts.dependencies);
+        evaluator.define_deps();
         evaluator
     }
 

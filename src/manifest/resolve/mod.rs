@@ -31,6 +31,7 @@ pub use self::prebuilt::{PrebuiltSettings, settings as prebuilt_settings};
 pub use self::sdist::sdist_settings;
 use super::build_targets::{BuildTargetReader, each};
 use super::expressions::Evaluator;
+use super::features::check_conditions;
 use super::generators::{cmake, command, files, proto, rendered};
 use super::inputs::{Dirs, Facts, VersionFlags};
 use super::path_resolver::PathResolver;
@@ -44,7 +45,7 @@ use crate::target::Target;
 
 /// The keys of `[tool.xbuild]` that are read together, once the version is known. The others are
 /// read earlier, only with CUDA on, or table by table.
-const MAIN_KEYS: [&str; 11] = [
+const MAIN_KEYS: [&str; 10] = [
     "packages",
     "exclude",
     "abi3",
@@ -52,7 +53,6 @@ const MAIN_KEYS: [&str; 11] = [
     "allow-undefined",
     "header",
     "template",
-    "command",
     "proto",
     "files",
     "repair",
@@ -78,16 +78,13 @@ pub fn settings(
     evaluator.too_early_hint = "the label is part of the version: read `project.public_version`";
     let version = version::with_label(base.version, &evaluator, target, flags)?;
     evaluator.define_version(&version);
+    check_conditions(&evaluator, features)?;
     let metadata = metadata::for_wheel(&evaluator, &paths, version)?;
 
     let root = evaluator.read_root(&MAIN_KEYS)?;
     let generated = rendered_files(root.header, root.template, &evaluator, &paths)?;
-    let command_outputs: Vec<_> = root
-        .command
-        .iter()
-        .map(|table| command::outputs(table, &paths, dirs))
-        .collect::<Result<_>>()?;
-    add_build_outputs(&mut paths, &generated, &command_outputs, dirs)?;
+    let commands = command::read_tables(&evaluator, &paths, dirs)?;
+    add_build_outputs(&mut paths, &generated, &commands, dirs)?;
 
     let target_tables = evaluator.read_root(&BUILD_TARGET_KEYS)?;
     let packages = match &root.packages {
@@ -129,12 +126,13 @@ pub fn settings(
         protos: proto::read_all(root.proto, &paths)?,
         cmake: cmake::read_all(&evaluator, &paths, dirs)?,
         files: files::read_all(root.files, &paths)?,
-        commands: command::read_all(root.command, &command_outputs, &paths)?,
+        commands: command::read_all(&commands, &paths)?,
         repair: RepairOptions::from_table(root.repair, &paths)?,
         test: test_table::read(evaluator.read_root(&["test"])?.test)?,
         warnings: metadata.warnings.into_iter().chain(base.warning).collect(),
         notes,
-        // This comes last, when every path has been resolved.
+        // These come last, when every path has been resolved.
+        output_globs: paths.output_globs(),
         above_project: paths.above_project(),
     };
     settings.warnings.extend(manifest.warning.clone());
@@ -176,7 +174,7 @@ fn evaluator_with_features<'a>(
         evaluator.define(&feature.name, feature.is_on);
     }
     evaluator.define("debug", features.debug);
-    evaluator.define_deps(facts.dependencies);
+    evaluator.define_deps();
     evaluator.define_project();
     evaluator
 }
@@ -210,7 +208,7 @@ fn rendered_files(
 fn add_build_outputs(
     paths: &mut PathResolver,
     rendered: &[RenderedFile],
-    of_commands: &[Vec<command::Output>],
+    commands: &[command::DeclaredCommand],
     dirs: &Dirs,
 ) -> Result<()> {
     let mut written = Vec::new();
@@ -219,7 +217,7 @@ fn add_build_outputs(
         paths.build_outputs.push(on_disk.clone());
         written.push(path.place.holding(on_disk));
     }
-    for output in of_commands.iter().flatten() {
+    for output in commands.iter().flat_map(|it| &it.outputs) {
         written.push(output.path.clone());
         if output.is_unlisted {
             paths.unlisted_outputs.push(output.pattern.clone());

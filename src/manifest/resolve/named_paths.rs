@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::packages;
 use crate::manifest::Manifest;
 use crate::manifest::build_targets::each;
-use crate::manifest::expressions::{has_expression, possible_values};
+use crate::manifest::expressions::{has_expression, possible_file_arguments, possible_values};
 use crate::manifest::inputs::FileKind;
 use crate::manifest::metadata::RequirementsFile;
 use crate::manifest::node::{TomlNode, TomlValue};
@@ -54,6 +54,7 @@ pub fn of_any_variant(
         lister.add_build_target(table)?;
     }
     lister.add_generators(tool)?;
+    lister.add_files_of_calls(tool)?;
     for table in tables(tool, "metadata") {
         lister.add_metadata(table)?;
     }
@@ -176,6 +177,14 @@ impl PathLister<'_> {
         for table in tables(tool, "command") {
             self.add_command(table)?;
         }
+        for table in tables(tool, "dependency") {
+            let roots = self.texts(values(table, "root"))?;
+            for root in roots.iter().filter(|it| is_relative(it)) {
+                let include = root.place.holding(format!("{root}/include"));
+                self.add_directory(&include, PathRole::IncludeDir)?;
+                self.add_directory(root, PathRole::IncludeDir)?;
+            }
+        }
         for table in tables(tool, "cmake") {
             self.add_cmake(table)?;
         }
@@ -190,6 +199,22 @@ impl PathLister<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Adds the scripts and other files that `run` or `read` is given, in any value or condition.
+    fn add_files_of_calls(&mut self, node: &TomlNode) -> Result<()> {
+        let keys = node.entries().map(|(key, _)| key.as_str());
+        let words = keys.chain(node.text()).flat_map(possible_file_arguments);
+        let words = Vec::from_iter(words.map(|word| node.place.holding(word)));
+        self.add_arguments(&words, &[FileKind::File])?;
+
+        if let TomlValue::List(items) = &node.value {
+            for item in items {
+                self.add_files_of_calls(item)?;
+            }
+        }
+        node.entries()
+            .try_for_each(|(_, entry)| self.add_files_of_calls(&entry.node))
     }
 
     fn add_command(&mut self, table: &TomlNode) -> Result<()> {

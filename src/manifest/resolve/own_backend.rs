@@ -78,6 +78,7 @@ pub fn settings(
         cmake: Vec::new(),
         files: Vec::new(),
         commands: Vec::new(),
+        output_globs: Vec::new(),
         warnings: Vec::new(),
         notes: Vec::new(),
     })

@@ -40,6 +40,8 @@ table! {
         dest: Option<Located>,
         /// Also put it on `PATH`.
         script: bool,
+        /// False keeps it out of the wheel, for a program that only a `command` uses. Default: true.
+        ship: Option<Located<bool>>,
         /// The presets whose keys come before its own.
         presets: Vec<Located>,
     }

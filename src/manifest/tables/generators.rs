@@ -124,5 +124,7 @@ table! {
         inputs: Vec<Located>,
         /// The files, directories or globs that it writes, under `dirs.generated` or `dirs.build`. Required.
         outputs: Vec<Located>,
+        /// The extensions, libraries, executables and `cmake` tables that it runs, imports or reads.
+        uses: Vec<Located>,
     }
 }

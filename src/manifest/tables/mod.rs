@@ -5,10 +5,12 @@
 //! `docs/manifest.md`, so it is written for users, and a test holds that page to it.
 
 mod build_targets;
+mod dependency;
 mod generators;
 mod project;
 
 pub use self::build_targets::*;
+pub use self::dependency::*;
 pub use self::generators::*;
 pub use self::project::*;
 use super::field::{Either, Map, OneOrMore, Scalar, choice, table};
@@ -57,6 +59,8 @@ release: ReleaseTable,
         defaults: PresetTable,
         /// Keys for the targets that name them in their `presets`, by name.
         presets: Map<PresetTable>,
+        /// How to find libraries that have no `.pc` file.
+        dependency: Vec<DependencyTable>,
         /// Generated C headers.
         header: Vec<HeaderTable>,
         /// Files rendered from templates.
@@ -132,6 +136,8 @@ table! {
         default: Option<Either<bool, AutoKeyword>>,
         /// Features that this one turns on.
         requires: Vec<Located>,
+        /// Conditions that must hold for it to be on, such as `"exists('third_party/zstd')"`.
+        needs: OneOrMore<Located>,
     }
 }
 

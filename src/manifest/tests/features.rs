@@ -150,3 +150,70 @@ fn auto_cuda_needs_nvcc_only_for_cu_sources() {
         ]
     );
 }
+
+/// A project whose extension has these keys, and whose feature `x` is `auto` with `more` keys.
+fn with_auto_feature(keys: &str, more: &str) -> Sample {
+    extension(&format!(
+        "{keys}\n[tool.xbuild.features.x]\ndefault = 'auto'\n{more}"
+    ))
+}
+
+#[test]
+fn an_auto_feature_needs_its_generators_and_what_its_expressions_read() {
+    for (keys, need) in [
+        ("if.x.sources = ['*.i']", "swig"),
+        ("if.x.sources = ['b.pyx']", "cython"),
+        ("if.x.sources = ['demo/*.py']", "cython"),
+        ("if.x.cflags = ['{{ deps.jax.cxxflags }}']", "jax"),
+        ("if.x.cflags = ['{{ run(\"pg_config\") }}']", "pg_config"),
+        ("[[tool.xbuild.cmake]]\nwhen = 'x'\ndest = 'demo'", "cmake"),
+        (
+            "[[tool.xbuild.proto]]\nwhen = 'x'\nsources = ['b.proto']\npython = ''",
+            "protoc",
+        ),
+        (
+            "[[tool.xbuild.command]]\nwhen = 'x'\nrun = ['bison']\noutputs = ['{{ dirs.build }}/y']",
+            "bison",
+        ),
+    ] {
+        let files = ["b.i", "b.pyx", "b.proto", "CMakeLists.txt"];
+        let sample = || with_auto_feature(keys, "").files(&files);
+        assert_eq!(states(&sample())[1], format!("-x: auto: no {need}"));
+        let found = states(&sample().has(need, "1"));
+        assert_eq!(found[1], format!("+x: auto: found {need}"));
+    }
+
+    let guarded = "if.x.cflags = ['{{ deps.jax.cxxflags if has_library(\"jax\") }}']";
+    assert_eq!(states(&with_auto_feature(guarded, ""))[1], "+x: auto");
+}
+
+#[test]
+fn the_conditions_in_needs_decide_an_auto_feature_and_bind_a_chosen_one() {
+    let needs = "needs = [\"exists('vendor')\", \"deps.hdf5.version is version('>=1.12')\"]";
+    let sample = || with_auto_feature("", needs).files(&["vendor/a.h"]);
+    assert_eq!(states(&sample().has("hdf5", "1.14.3"))[1], "+x: auto");
+    assert_eq!(states(&sample())[1], "-x: auto: no hdf5");
+    assert_eq!(
+        states(&sample().has("hdf5", "1.10.8"))[1],
+        "-x: auto: `deps.hdf5.version is version('>=1.12')` is false"
+    );
+    assert_eq!(
+        states(&with_auto_feature("", needs))[1],
+        "-x: auto: `exists('vendor')` is false"
+    );
+
+    let insisting = sample().has("hdf5", "1.10.8").on("x").resolve();
+    let message = insisting.err().unwrap().to_string();
+    assert!(message.starts_with("the feature `x` is on (--feature x), and this is false"));
+}
+
+#[test]
+fn needs_reads_the_toolkit_only_with_cuda_on_and_its_mistakes_are_errors() {
+    let toolkit = "needs = 'deps.cuda.major >= 13'";
+    let with_cuda = with_auto_feature("", &format!("requires = ['cuda']\n{toolkit}"));
+    assert_eq!(states(&with_cuda.on("cuda"))[1], "+x: auto");
+    with_auto_feature("", toolkit).refused(&["CUDA is not known to be on"]);
+    with_auto_feature("", "needs = 'exist(1)'").refused(&["`exists`?"]);
+    with_auto_feature("", "needs = '{{ true }}'").refused(&["needs no braces"]);
+    with_auto_feature("", "needs = 'env.UNSET'").refused(&["set UNSET"]);
+}

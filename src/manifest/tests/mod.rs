@@ -2,8 +2,10 @@
 
 mod build_targets;
 mod conditions;
+mod declared_libraries;
 mod each;
 mod features;
+mod functions;
 mod generators;
 mod keys;
 mod metadata;
@@ -36,7 +38,7 @@ struct Sample {
     editable: bool,
     /// The description of the commit, whose tag is the only one.
     git: Option<GitDescription>,
-    /// Each installed library with its version.
+    /// Each installed library with its version, and each program with what it prints.
     installed: BTreeMap<String, String>,
     /// The libraries that were looked for, and `git` if it ran.
     asked: RefCell<Vec<String>>,
@@ -128,6 +130,7 @@ impl Sample {
             generated: Path::new(ROOT).join("build/generated"),
         };
         let manifest = self.manifest()?;
+        manifest.declared_libraries(&facts)?;
         let features = manifest.features(&facts, &self.flags)?;
         let target = crate::target::Target {
             platform: crate::target::Platform::HOST,
@@ -217,6 +220,10 @@ impl ProjectFiles for Sample {
             .collect())
     }
 
+    fn glob_outputs(&self, base: &Path, pattern: &Glob) -> Result<Vec<PathBuf>> {
+        self.glob(base, pattern)
+    }
+
     fn git_tags(&self) -> Result<Option<GitTags>> {
         self.asked.borrow_mut().push("git".to_owned());
         Ok(self.git.as_ref().map(|description| GitTags {
@@ -235,6 +242,13 @@ impl ProjectFiles for Sample {
     fn git_hash(&self) -> Result<Option<String>> {
         Ok(self.git_tags()?.map(|_| "abc123def4567".to_owned()))
     }
+
+    fn output_of(&self, invocation: &Invocation) -> Result<String> {
+        let name = invocation.program.to_str().unwrap();
+        let line = format!("{name} {:?}", invocation.args);
+        self.asked.borrow_mut().push(line);
+        Ok(self.installed[name].clone())
+    }
 }
 
 impl DependencyLookup for Sample {
@@ -252,8 +266,22 @@ impl DependencyLookup for Sample {
         })
     }
 
-    fn why_missing(&self, name: &str) -> Option<String> {
-        self.describe(name).err().map(|error| error.to_string())
+    fn describe_early(&self, name: &str, _: bool) -> Result<DependencyFacts> {
+        self.describe(name)
+    }
+
+    fn why_missing(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.describe(name).err().map(|error| error.to_string()))
+    }
+
+    fn program(&self, name: &str, _: OutputIsAbout) -> Result<Invocation> {
+        if !self.installed.contains_key(name) {
+            return Err(failure(format!("no {name}"), "install it"));
+        }
+        Ok(Invocation {
+            program: name.into(),
+            ..Invocation::default()
+        })
     }
 
     fn wheel_archs(&self, in_manifest: &[Located]) -> Result<WheelArchs> {

@@ -85,7 +85,13 @@ pub fn base_version(evaluator: &Evaluator, paths: &PathResolver) -> Result<BaseV
         return Ok(BaseVersion::new(version, "project.version"));
     }
 
-    let table: VersionTable = evaluator.read_section("version", KeyFilter::Only(&SOURCE_KEYS))?;
+    // An unpacked sdist never uses `default`, which may run a program that needs the checkout.
+    let is_sdist = sdist_version(evaluator.manifest, evaluator.files).is_ok_and(|it| it.is_some());
+    let mut keys = SOURCE_KEYS.to_vec();
+    keys.retain(|key| !is_sdist || *key != "default");
+    let mut reader = evaluator.clone();
+    reader.is_for_any_platform = true;
+    let table: VersionTable = reader.read_section("version", KeyFilter::Only(&keys))?;
     if let (Some(pattern), None) = (&table.pattern, &table.file) {
         return Err(pattern.error("`pattern` has no `file` to search", "add `file`"));
     }

@@ -17,6 +17,7 @@ pub use self::leftovers::{is_build_product, is_tagged_extension_module};
 pub(super) use self::leftovers::{is_tool_state, leftover_patterns};
 use super::{Member, MemberContent, merge_library_chains};
 use crate::sys::error::{failure, usage};
+use crate::sys::glob::{self, Glob, Wildcards};
 use crate::sys::paths::member_path;
 
 /// What to leave out of a directory.
@@ -43,6 +44,14 @@ pub fn package_files(package: &Path, exclusions: Exclusions) -> Result<Vec<Membe
 /// The members for a file, or for the contents of a directory, in the wheel's directory `dest`.
 pub fn prebuilt_files(source: &Path, dest: &str, exclusions: Exclusions) -> Result<Vec<Member>> {
     merge_library_chains(walk(source, dest, exclusions)?)
+}
+
+/// Keeps the members whose path below the wheel's directory `dest` matches `pattern`.
+pub fn retain_matching(members: &mut Vec<Member>, dest: &str, pattern: &Glob) {
+    members.retain(|member| {
+        let below = Path::new(&member.path).strip_prefix(dest);
+        below.is_ok_and(|it| glob::matches(pattern, it, Wildcards::SkipHidden))
+    });
 }
 
 /// The files of a package or a directory, with every name that links give a library. `exclusions`

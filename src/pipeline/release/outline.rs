@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow};
 
 use crate::detect::{CudaRequest, this_machine};
 use crate::manifest::{
-    DependencyFacts, DependencyLookup, Facts, Located, Manifest, PlatformFacts, PythonFacts,
-    WheelArchs,
+    DependencyFacts, DependencyLookup, Facts, Invocation, Located, Manifest, OutputIsAbout,
+    PlatformFacts, PythonFacts, WheelArchs,
 };
 use crate::pipeline::axes::{Cell, CellChoices, GpuChoice};
 use crate::pipeline::choose::{CellOutcome, choose_target};
@@ -407,7 +407,26 @@ impl DependencyLookup for AxisVersions {
         })
     }
 
-    fn why_missing(&self, name: &str) -> Option<String> {
-        self.describe(name).err().map(|error| error.to_string())
+    fn describe_early(&self, name: &str, _: bool) -> Result<DependencyFacts> {
+        self.describe(name)
     }
+
+    fn why_missing(&self, name: &str) -> Result<Option<String>> {
+        Err(not_before_the_grid(name))
+    }
+
+    fn why_no_program(&self, name: &str) -> Result<Option<String>> {
+        Err(not_before_the_grid(name))
+    }
+
+    fn program(&self, name: &str, _: OutputIsAbout) -> Result<Invocation> {
+        Err(not_before_the_grid(name))
+    }
+}
+
+fn not_before_the_grid(name: &str) -> anyhow::Error {
+    usage(
+        format!("`{name}` is not looked for until the grid is known"),
+        "a release has the same grid on every machine: go by `env`, `python` or `platform`",
+    )
 }

@@ -12,6 +12,7 @@ use crate::pipeline::{Grid, Request, Variant};
 use crate::plan::{Graph, Kind, Step};
 use crate::sys::env::Env;
 use crate::sys::glob::Glob;
+use crate::sys::observe::{Recorder, is_of_the_system, observe};
 use crate::sys::process::stdout_of;
 
 /// What in git's own directory decides the commit and its tags.
@@ -123,6 +124,38 @@ impl InputLog {
             let paths = stdout_of(&mut git).unwrap_or_default();
             inputs.trees.extend(paths.lines().map(|it| root.join(it)));
         });
+    }
+
+    /// Does `work`, which runs a program for the manifest, and notes the files that this touches.
+    pub(in crate::pipeline) fn observe<T: Send>(
+        &self,
+        env: &Env,
+        work: impl FnOnce() -> T + Send,
+    ) -> T {
+        if self.0.is_none() {
+            return work();
+        }
+        let (result, touches) = observe(env, Recorder::new(&is_of_the_system, &[], &[]), work);
+        self.with(|inputs| {
+            let Ok(touches) = touches else {
+                inputs.trees.insert(inputs.project.clone());
+                inputs.has_unknown_writes = true;
+                return;
+            };
+            for (path, touch) in touches {
+                let paths = if touch.was_written || touch.was_appended_to {
+                    &mut inputs.written
+                } else if touch.listing.is_some() {
+                    &mut inputs.listed
+                } else if touch.used_content && path.is_file() {
+                    &mut inputs.read
+                } else {
+                    &mut inputs.looked_for
+                };
+                paths.insert(path);
+            }
+        });
+        result
     }
 
     fn with(&self, edit: impl FnOnce(&mut BuildInputs)) {

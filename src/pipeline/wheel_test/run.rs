@@ -102,7 +102,7 @@ impl Grid<'_> {
         Ok(TestReport {
             variant: tester.variant.clone(),
             python: tester.target.python.as_request(),
-            emulator: tester.emulated.as_ref().map(|it| it.emulator.clone()),
+            emulator: tester.emulated.as_ref().map(|it| it.emulator().to_owned()),
             imported: modules.into_keys().collect(),
             command: command.clone(),
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::detect::{Python, is_foreign, this_machine};
-use crate::fetch::{EmulatedPython, Toolbox};
+use crate::fetch::{EmulatedPython, EmulationUse, Toolbox};
 use crate::manifest::{Settings, TestSettings};
 use crate::sys::error::usage;
 use crate::target::{Libc, Os, Target};
@@ -77,7 +77,9 @@ fn emulated_python(
         && here.os == Os::Linux
         && platform.arch != here.arch
     {
-        return toolbox.emulated_python(&target.python).map(Some);
+        return toolbox
+            .emulated_python(&target.python, EmulationUse::TEST)
+            .map(Some);
     }
     // `--python` may name one that brings its own C library, or that Rosetta runs.
     let interpreter = &python.interpreter.executable;

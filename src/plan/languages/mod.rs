@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
+pub use command::{is_command, stage_job};
 pub use cuda::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
 pub use cython::{Directives as CythonDirectives, References as CythonReferences};
 
@@ -172,6 +173,11 @@ pub(super) struct LinkInputs {
 pub(super) trait Generator {
     /// Adds the steps for all of the generator's tables.
     fn add_steps(&self, planner: &mut Planner) -> Result<()>;
+
+    /// Adds the steps that need a build target. It is called once all of those have their steps.
+    fn add_steps_after_targets(&self, _planner: &mut Planner) -> Result<()> {
+        Ok(())
+    }
 
     /// What a build target gets for having `name` in its `uses`, if one of the tables is so named.
     fn exports(&self, _planner: &Planner, _name: &Located) -> Result<Option<Exports>> {

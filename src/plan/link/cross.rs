@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::command::Link;
-use super::library_arch::arch_of_library;
 use super::library_files::library_file_names;
-use crate::detect::{LinkSearchOptions, is_foreign};
+use crate::detect::{LinkSearchOptions, arch_of_library, is_foreign};
 use crate::manifest::BuildTarget;
 use crate::plan::{Step, platform};
 use crate::sys::error::failure;

@@ -4,12 +4,11 @@
 //! line, with the flags that `runtime_flags`, `positional`, `stack` and `cxx_runtime` decide on.
 //! `whole_archive` spells each library, whole or not.
 //! `library_files` says which files `-l` stands for. In a cross build, `cross` checks beforehand that each
-//! library exists for the platform, with `library_arch` to tell whose a file is.
+//! library exists for the platform.
 
 mod command;
 mod cross;
 mod cxx_runtime;
-mod library_arch;
 mod library_files;
 mod positional;
 mod runtime_flags;
@@ -175,7 +174,11 @@ impl Planner<'_> {
     /// Puts the binary in the wheel if it has a `dest`, and on `PATH` if it is a script.
     fn ship_binary(&mut self, build_target: &BuildTarget) -> Result<()> {
         let member = self.binary_member(build_target);
-        if build_target.dest.is_some() {
+        let is_build_tool = matches!(
+            build_target.kind,
+            BuildTargetKind::Executable { ships: false, .. }
+        );
+        if build_target.dest.is_some() && !is_build_tool {
             let role = if is_archive(build_target) {
                 Role::File
             } else {
@@ -187,7 +190,7 @@ impl Planner<'_> {
             let path = self.binary_path(build_target);
             self.ship(&path, member.clone(), role, &build_target.place);
         }
-        if let BuildTargetKind::Executable { script: true } = build_target.kind {
+        if let BuildTargetKind::Executable { script: true, .. } = build_target.kind {
             self.add_launcher_script(build_target, &member);
         }
         Ok(())

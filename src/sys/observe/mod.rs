@@ -12,6 +12,8 @@ mod recorder;
 ))]
 mod seccomp;
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::recorder::{Entry, FileState, Recorder, Touch, Touches, list_dir};
@@ -28,6 +30,20 @@ const SWITCH: &str = "XBUILD_OBSERVE";
 const AUDIT: &str = "audit";
 /// The hidden command that calls [`answer_after_xbuild`].
 pub const KEEPER_COMMAND: &str = "__observer";
+
+/// The kernel's views of processes and devices, and the sockets of the system's own services.
+const OF_THE_SYSTEM: [&str; 8] = [
+    "/proc",
+    "/sys",
+    "/dev",
+    "/run/nscd",
+    "/var/run/nscd",
+    "/run/systemd",
+    "/run/dbus",
+    "/var/lib/sss",
+];
+/// It holds ordinary files, and some people build in it.
+const SHARED_MEMORY: &str = "/dev/shm";
 
 /// Looking this path up is how a process tells its observer of [`report_use_of_file_times`].
 const FILE_TIMES_SIGNAL: &str = "/proc/xbuild/uses-file-times";
@@ -64,6 +80,11 @@ pub enum Access {
 /// Why it is not known what some work touched. It completes "it cannot be observed: ...".
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unobserved(pub String);
+
+/// Whether `path` is one that any program may touch without depending on it.
+pub fn is_of_the_system(path: &Path) -> bool {
+    OF_THE_SYSTEM.iter().any(|it| path.starts_with(it)) && !path.starts_with(SHARED_MEMORY)
+}
 
 /// Whether xbuild's own tests have asked for an audit.
 pub fn is_audit(env: &Env) -> bool {

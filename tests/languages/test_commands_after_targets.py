@@ -1,0 +1,134 @@
+"""Commands that use what has been built: generators of the project's own, and stub generators."""
+
+import shutil
+
+import pytest
+
+from support import calc, installs, pins, wheels
+from support.builds import UNOPTIMISED, checked_wheel, rebuilt_wheel, steps_run
+from support.docs import code_blocks
+from support.generators import GENERATOR_FILES, GENERATOR_TABLES
+from support.odd_projects import table
+from support.projects import DEMO_MANIFEST, edit, write_files
+from support.sdists import make_sdist, unpack
+
+PYBIND11_HOW_TO, NANOBIND_HOW_TO, MYPY_HOW_TO = code_blocks("how-to.md", "Type stubs")
+
+
+def test_a_built_generator_decides_the_sources_and_its_extension_is_imported(xbuild, venv, tmp_path):
+    project = calc.create(tmp_path / "a calc", GENERATOR_FILES, GENERATOR_TABLES)
+
+    def check(wheel, expected):
+        assert calc.answer(venv, wheel) == expected
+        assert wheels.read(wheel, "calc/seen.txt").decode() == f"{expected} of 1.0"
+
+    wheel = checked_wheel(xbuild, project)
+    check(wheel, 42)
+    assert not [name for name in wheels.payload(wheel) if "make-terms" in name]
+
+    edit(project / "terms.txt", "40", "30 20")
+    result = xbuild("build", project, "--json")
+    assert [name.rpartition("/")[2] for name in calc.labels(result)] == ["term20.c", "term30.c", "left.c"]
+    labels = [(step["kind"], step["label"]) for step in result.json["steps"]]
+    assert len(labels) == len(set(labels))
+    check(rebuilt_wheel(xbuild, project), 52)
+
+    # The generator's shared library changes, and the generator itself does not.
+    edit(project / "tools/scale.c", "* 1", "* 2")
+    wheel = xbuild.wheel(project)
+    check(wheel, 102)
+    unpacked = unpack(make_sdist(xbuild, project), tmp_path / "unpacked")
+    assert xbuild.wheel(unpacked, "--no-cache").read_bytes() == wheel.read_bytes()
+
+    # Python code does not reach the generator, but does reach the command that imports it.
+    edit(project / "calc/__init__.py", "import answer", "import answer as total\nanswer = lambda: -total()")
+    assert steps_run(xbuild, project) == ["seen.txt", "the packages for seen.txt"]
+    check(xbuild.wheel(project), -102)
+
+
+def test_a_command_imports_this_build_and_not_the_editable_install(xbuild, venv, tmp_path):
+    project = calc.create(tmp_path / "calc", GENERATOR_FILES, GENERATOR_TABLES)
+    venv.install(xbuild.wheel(project, "--editable", "--python", venv.python))
+    edit(project / "terms.txt", "40", "50")
+    xbuild("build", project, "--python", venv.python)
+    assert venv.run("import calc; print(open(calc.__path__[0] + '/seen.txt').read())") == "52 of 1.0"
+    assert not (project / "calc/seen.txt").exists()
+
+
+def test_a_failing_generator_stops_what_needs_it_and_is_tried_again(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", GENERATOR_FILES, GENERATOR_TABLES)
+    assert "terms/*.c" in xbuild("build", project, "--dry-run").stdout
+    shutil.move(project / "terms.txt", tmp_path)
+    result = xbuild("build", project, "--json", "--keep-going", status=1)
+    assert calc.labels(result, "failed", "generate") == ["terms"]
+    shutil.move(tmp_path / "terms.txt", project)
+    assert "seen.txt" in steps_run(xbuild, project)
+
+
+def test_a_target_cannot_need_the_output_of_a_command_that_uses_it(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", GENERATOR_FILES, GENERATOR_TABLES)
+    xbuild("build", project)
+
+    # The header of the last build is there, so this compiles.
+    edit(project / "tools/make_terms.c", "#include <stdio.h>", "#include <stdio.h>\n#include <terms/sum.h>")
+    for _ in range(2):
+        assert "`make-terms` reads" in xbuild("build", project, status=2).stderr
+
+    edit(project / "pyproject.toml", '"tools/make_terms.c"', '"tools/make_terms.c", "{{ dirs.generated }}/terms/*.c"')
+    error = xbuild("configure", project, status=2).stderr
+    assert "which needs its output" in error and "pyproject.toml:" in error
+
+    edit(project / "pyproject.toml", 'uses = ["make-terms"]', 'uses = ["make-term"]')
+    assert "`make-terms`?" in xbuild("configure", project, status=2).stderr
+
+
+def test_a_command_reads_a_library_and_what_cmake_installed_from_the_staged_tree(xbuild, cmake_project):
+    listing = "{{ dirs.build }}/listing.txt"
+    script = 'cd "$0" && find . -type f | sort > "$1"'
+    tables = (
+        table("library", name="one", sources=["one.c"], dest="demo")
+        + table("library", name="unused", sources=["one.c"], dest="demo")
+        + table("command", uses=["one", "native"], run=["sh", "-c", script, "{{ dirs.staged }}", listing], outputs=[listing])
+        + table("files", **{"from": [listing, "one.c"], "dest": "demo"})
+    )
+    project = cmake_project("install(FILES one.c DESTINATION demo RENAME installed.c)", files={"one.c": "int one;"})
+    write_files(project, {"pyproject.toml": (project / "pyproject.toml").read_text() + "\n" + tables})
+    wheel = xbuild.wheel(project)
+    staged = {line.removeprefix("./") for line in wheels.read(wheel, "demo/listing.txt").decode().splitlines()}
+    assert set(wheels.payload(wheel)) - staged == {"demo/listing.txt", "demo/libunused.so"}
+    assert len(staged) == len(wheels.payload(wheel)) - 2
+
+
+PYBIND11_MODULE = """
+#include <pybind11/pybind11.h>
+PYBIND11_MODULE(_core, m) { m.def("twice", [](int x) { return 2 * x; }, pybind11::arg("x")); }
+"""
+NANOBIND_MODULE = """
+#include <nanobind/nanobind.h>
+NB_MODULE(_core, m) { m.def("twice", [](int x) { return 2 * x; }, nanobind::arg("x")); }
+"""
+PLAIN_MODULE = """
+#include <Python.h>
+static PyObject *twice(PyObject *self, PyObject *x) { return PyNumber_Add(x, x); }
+static PyMethodDef methods[] = {{"twice", twice, METH_O, "twice(x: int) -> int"}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_core", 0, -1, methods};
+PyMODINIT_FUNC PyInit__core(void) { return PyModule_Create(&definition); }
+"""
+
+
+@pytest.mark.parametrize(
+    ("tables", "source"),
+    [
+        pytest.param(MYPY_HOW_TO, {"native/m.c": PLAIN_MODULE}, id="mypy"),
+        pytest.param(PYBIND11_HOW_TO, {"native/m.cc": PYBIND11_MODULE}, id="pybind11", marks=pytest.mark.heavy),
+        pytest.param(NANOBIND_HOW_TO, {"native/m.cc": NANOBIND_MODULE}, id="nanobind", marks=pytest.mark.heavy),
+    ],
+)
+def test_the_how_to_ships_stubs(xbuild, make_project, venv, tables, source):
+    package = {"demo/__init__.py": "from ._core import twice as twice\n", "demo/py.typed": ""}
+    project = make_project({"pyproject.toml": DEMO_MANIFEST + tables} | package | source)
+    prefix = installs.tools_env() if "native/m.c" in source else installs.venv("stubgen", pins.STUBGEN)
+    venv.install(checked_wheel(xbuild, project, "--python", prefix / "bin/python", env=UNOPTIMISED))
+    assert venv.run("import demo; print(demo.twice(21))") == "42"
+    stub = (venv.site_packages / "demo/_core.pyi").read_text()
+    assert "def twice(x: " in stub and ") -> int:" in stub
