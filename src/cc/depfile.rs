@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::exec::prerequisites;
+use crate::phases::nvcc;
 
 /// What a command says of its depfile.
 #[derive(Debug)]
@@ -71,8 +72,8 @@ impl DepfileRequest {
     fn written_targets(&self, dialect: Dialect) -> Vec<String> {
         let written = |target: &Target| match (target, dialect) {
             (Target::Verbatim(name), Dialect::Gcc) => without_leading_dot(name).to_owned(),
-            (Target::Quoted(name), Dialect::Gcc) => escape(without_leading_dot(name), dialect),
-            (Target::Quoted(name), Dialect::Clang) => escape(name, dialect),
+            (Target::Quoted(name), Dialect::Gcc) => escape(without_leading_dot(name)),
+            (Target::Quoted(name), Dialect::Clang) => escape(name),
             (Target::Verbatim(name) | Target::Quoted(name), _) => name.clone(),
         };
         if self.targets.is_empty() {
@@ -127,8 +128,7 @@ impl Depfile {
             Dialect::Gcc => gcc_rule(&targets, &names),
             Dialect::Clang => clang_rule(&targets, &names),
             Dialect::Nvcc => {
-                let names: Vec<_> = names.iter().map(|it| escape(it, Dialect::Nvcc)).collect();
-                format!("{} : {}", targets.join(" "), names.join(" \\\n    "))
+                return nvcc::depfile_text(&targets.join(" "), &names, request.has_phony_targets);
             }
         };
         text.push('\n');
@@ -136,7 +136,7 @@ impl Depfile {
         if request.has_phony_targets {
             let gap = if self.spaces_phony_targets { "\n" } else { "" };
             for name in names.iter().skip(1) {
-                text.extend([gap, &escape(name, self.dialect), ":\n"]);
+                text.extend([gap, &escape(name), ":\n"]);
             }
         }
         text
@@ -147,7 +147,7 @@ fn gcc_rule(targets: &[String], names: &[&str]) -> String {
     const WIDTH: usize = 72;
     let mut text = String::new();
     let mut column = 0;
-    let words = names.iter().map(|name| escape(name, Dialect::Gcc));
+    let words = names.iter().map(|name| escape(name));
     for (index, word) in targets.iter().cloned().chain(words).enumerate() {
         if column > 0 {
             if column + word.len() > WIDTH {
@@ -191,18 +191,19 @@ fn clang_rule(targets: &[String], names: &[&str]) -> String {
             text.push_str(" \\\n ");
             column = 2;
         }
-        text.extend([" ", &escape(name, Dialect::Clang)]);
+        text.extend([" ", &escape(name)]);
         column += name.len() + 1;
     }
     text
 }
 
-fn escape(name: &str, dialect: Dialect) -> String {
+/// `name` as gcc and clang write it for make.
+fn escape(name: &str) -> String {
     let mut escaped = String::with_capacity(name.len());
     for character in name.chars() {
-        match (character, dialect) {
-            (' ', _) | ('#', Dialect::Gcc | Dialect::Clang) => escaped.push('\\'),
-            ('$', Dialect::Gcc | Dialect::Clang) => escaped.push('$'),
+        match character {
+            ' ' | '#' => escaped.push('\\'),
+            '$' => escaped.push('$'),
             _ => {}
         }
         escaped.push(character);

@@ -72,6 +72,7 @@ impl Planner<'_> {
         if source.is_python_free {
             // The include path is not keyed, and this is a plainer reason than a change in it.
             step.key.push("python-free".to_owned());
+            step.check_reads = Some(super::python_free::refuse_tests_of_its_macros);
         }
         if let Some(headers) = context.precompiled_headers.get(&source.path) {
             step.key.push(headers.key.clone());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::hooks::{AdjustCommand, InputScanner, OptionalInput, OptionalStep, RewriteOutput};
+use super::hooks::{AdjustCommand, CheckReads, InputScanner, OptionalInput, OptionalStep, RewriteOutput};
 use super::roots::Roots;
 use crate::phases::PhasedCommand;
 use crate::sys::digest::Digest;
@@ -62,6 +62,7 @@ pub struct Step {
     pub is_also_observed: bool,
     /// Finds the dependencies that `discovery` leaves out.
     pub scanner: Option<&'static dyn InputScanner>,
+    pub check_reads: Option<CheckReads>,
     /// Where the command looks names up, in order. A file that appears in one of these directories
     /// can hide one that was read. The command also looks beside each file of the project that it reads.
     pub search: Vec<PathBuf>,

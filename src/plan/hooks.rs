@@ -25,6 +25,9 @@ pub trait InputScanner: Sync {
     fn scan(&self, request: &ScanRequest) -> Result<ImplicitInputs>;
 }
 
+/// Fails a step whose command succeeded, because of what it read.
+pub type CheckReads = fn(&ScanRequest) -> Result<()>;
+
 /// What an [`InputScanner`] is given.
 pub struct ScanRequest<'a> {
     pub step: &'a Step,

@@ -55,7 +55,7 @@ pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
 pub use languages::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
 pub use languages::{is_command, stage_job};
 pub use launcher::Launcher;
-pub use python_free::TORCH_PYTHON_HEADER;
+pub use python_free::{TORCH_PYTHON_HEADER, is_of_project, is_pyconfig_macro};
 pub use roots::Roots;
 
 use crate::detect::{Compiler, CompilerKind, Dependency, Program, Python, Tool, Toolkit};

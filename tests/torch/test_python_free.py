@@ -77,6 +77,7 @@ USES_OF_PYTHON = {
     "pybind11": "#include <pybind11/pybind11.h>",
     "version": f"{INCLUDE}#if PY_VERSION_HEX >= 0x030c0000\nint is_new;\n#endif",
     "configuration": f"{INCLUDE}#if SIZEOF_VOID_P == 8\nint is_wide;\n#endif",
+    "system": f"{INCLUDE}#ifdef HAVE_UNISTD_H\nint has_it;\n#endif",
     "threads": f"{INCLUDE}#ifdef Py_BEGIN_ALLOW_THREADS\nint has_threads;\n#endif",
     "free threading": f"{INCLUDE}#ifdef Py_GIL_DISABLED\nint has_no_gil;\n#endif",
 }
@@ -86,16 +87,30 @@ def test_a_listed_source_that_uses_python_fails_with_a_hint(xbuild, make_project
     for name, code in USES_OF_PYTHON.items():
         project = make_project(files(helper=f"{code}\n"), name)
         error = xbuild("build", project, one_python, status=1).stderr
-        assert re.search(rf'hint: src/helper.cc .*{KEY}.*"!src/helper.cc"', error), name
+        assert KEY in error and re.search(r'hint: .*"!src/helper.cc"', error), name
         edit(project / "pyproject.toml", '"!src/module.cc"', '"!src/module.cc", "!src/helper.cc"')
         xbuild("build", project, one_python)
 
 
-@pytest.mark.parametrize("use", ["module", "version"])
+@pytest.mark.parametrize("use", ["module", "version", "system"])
 def test_so_does_a_kernel(xbuild, make_project, one_python, cuda13, use):
     project = make_project(files() | {"src/kernel.cu": f"{USES_OF_PYTHON[use]}\n{KERNEL}"})
     error = xbuild("build", project, one_python, f"--cuda={cuda13}", "--cuda-archs=8.0", status=1).stderr
-    assert re.search(rf"hint: src/kernel.cu .*{KEY}", error)
+    assert KEY in error and re.search(r'hint: .*"!src/kernel.cu"', error)
+
+
+def test_a_macro_of_pyconfig_may_be_tested_once_the_project_settles_it(xbuild, make_project, one_python, answer):
+    header = "#ifdef HAVE_FORK\n#define ANSWER 100\n#else\n#define ANSWER 0\n#endif\n"
+    helper = f'{INCLUDE}#include "answer.h"\nextern "C" int helper(void) {{ return ANSWER; }}\n'
+    project = make_project(files(helper=helper) | {"src/answer.h": header})
+    for _ in range(2):
+        assert "src/answer.h tests HAVE_FORK" in xbuild("wheel", project, one_python, status=1).stderr
+
+    edit(project / "src/helper.cc", INCLUDE, f"{INCLUDE}#define HAVE_FORK 1\n")
+    assert answer(xbuild.wheel(project, one_python), "7.11") == 111
+    edit(project / "src/helper.cc", "#define HAVE_FORK 1\n", "")
+    edit(project / "pyproject.toml", 'uses = ["torch"]', 'uses = ["torch"]\ndefines = { HAVE_FORK = true }')
+    assert answer(xbuild.wheel(project, one_python), "7.11") == 111
 
 
 def test_an_object_from_before_the_key_is_not_kept(xbuild, make_project, one_python):

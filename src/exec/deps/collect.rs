@@ -102,12 +102,16 @@ impl DepsTracker<'_> {
             return Ok(ImplicitInputs::default());
         };
         let reported: Vec<_> = reported.keys().cloned().collect();
-        scanner.scan(&ScanRequest {
+        let request = ScanRequest {
             step: node.step,
             roots: node.roots,
             reported: &reported,
             files: self,
-        })
+        };
+        if let Some(check) = node.step.check_reads {
+            check(&request)?;
+        }
+        scanner.scan(&request)
     }
 }
 

@@ -64,7 +64,7 @@ impl<'a> CachedPhase<'a> {
     }
 
     /// The key holds no temporary file's path, which changes with the list of architectures.
-    fn key(&self) -> Result<Digest> {
+    fn key(&self, input: &[u8]) -> Result<Digest> {
         let mut words = Vec::new();
         for (index, word) in self.phase.argv.iter().enumerate().skip(1) {
             // These are written into an output as they are.
@@ -77,25 +77,26 @@ impl<'a> CachedPhase<'a> {
         // The front ends make the paths of sources absolute.
         let cwd = self.compile.context.cwd;
         let cwd = (self.phase.program() != "ptxas").then_some((cwd, fs_err::canonicalize(cwd)?));
-        let input = Digest::of(self.compile.read(&self.input)?);
+        let input = Digest::of(input);
         Ok(self.compile.key(&(self.phase.program(), words, cwd, input)))
     }
 
     pub fn restore_or_run(&self) -> Result<Done> {
-        if self.records_file_times()? {
+        let Some(key) = self.key_if_cacheable()? else {
             return self.compile.run(&self.phase).map(Done::ran);
-        }
-        let key = self.key()?;
+        };
         match PhaseResult::load(self.compile.context.cache, key) {
             Some(result) => self.restore(result),
             None => self.run_and_store(&self.phase, key),
         }
     }
 
-    /// ptxas puts the time and size of each file that the PTX names in its line tables.
-    fn records_file_times(&self) -> Result<bool> {
-        let names_files = |ptx: Vec<u8>| memchr::memmem::find(&ptx, b"\t.file\t").is_some();
-        Ok(self.phase.program() == "ptxas" && names_files(self.compile.read(&self.input)?))
+    fn key_if_cacheable(&self) -> Result<Option<Digest>> {
+        let input = self.compile.read(&self.input)?;
+        // ptxas puts the time and size of each file that the PTX names in its line tables.
+        let records_file_times =
+            self.phase.program() == "ptxas" && memchr::memmem::find(&input, b"\t.file\t").is_some();
+        (!records_file_times).then(|| self.key(&input)).transpose()
     }
 
     fn restore(&self, result: PhaseResult) -> Result<Done> {
@@ -199,7 +200,7 @@ impl<'a> Cicc<'a> {
 
     fn restore_or_run(&self, module_id: Option<&Vec<u8>>) -> Result<Done> {
         let cached = &self.cached;
-        let key = cached.key()?;
+        let key = cached.key(&cached.compile.read(&cached.input)?)?;
         let stored = PhaseResult::load(cached.compile.context.cache, key);
         if let Some(result) =
             stored.filter(|it| module_id.is_none() || it.files.last() == module_id)

@@ -9,6 +9,7 @@
 use std::collections::BTreeSet;
 use std::sync::{LazyLock, OnceLock};
 
+use anstream::adapter::strip_str;
 use anyhow::{Context, Result};
 use memchr::memmem;
 use regex_lite::Regex;
@@ -223,10 +224,10 @@ impl<'a> HostHalf<'a> {
     /// files, with the comments that preprocessed text lacks.
     fn lines_named_in(&self, output: &PhaseOutput) -> Vec<u8> {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^(?:\x1b\[[0-9;]*[mK])*([^ \n].*?):(\d+):\d+:")
+            Regex::new(r"(?m)^([^ \n].*?):(\d+):\d+:")
                 .expect("the pattern is valid")
         });
-        let printed = String::from_utf8_lossy(&output.stderr);
+        let printed = strip_str(&String::from_utf8_lossy(&output.stderr)).to_string();
         let places: BTreeSet<_> = (PLACE.captures_iter(&printed))
             .filter_map(|it| Some((it.get(1)?.as_str(), it[2].parse::<usize>().ok()?)))
             .collect();

@@ -64,21 +64,26 @@ pub fn depfile(
     object: &str,
     preprocessed: impl Iterator<Item = Result<Vec<u8>>>,
 ) -> Result<String> {
-    let escape = |name: &str| name.replace(' ', "\\ ");
-    let mut names = IndexSet::from([escape(source)]);
+    let mut names = IndexSet::from([source.to_owned()]);
     for text in preprocessed {
         for file in first_lines(&text?)? {
             if !(file.is_in_system_header() && options.omits_system_headers) {
-                names.insert(escape(file.name));
+                names.insert(file.name.to_owned());
             }
         }
     }
 
-    let names = Vec::from_iter(names);
     let target = options.target.as_deref().unwrap_or(object);
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    Ok(depfile_text(target, &names, options.has_phony_targets))
+}
+
+/// A depfile in nvcc's layout. The first of `names` is the source.
+pub fn depfile_text(target: &str, names: &[&str], has_phony_targets: bool) -> String {
+    let names = Vec::from_iter(names.iter().map(|name| name.replace(' ', "\\ ")));
     let mut text = format!("{target} : {}\n", names.join(" \\\n    "));
-    if options.has_phony_targets {
-        text.extend(names[1..].iter().flat_map(|name| ["\n", name, ":\n"]));
+    if has_phony_targets {
+        text.extend(names.iter().skip(1).flat_map(|name| ["\n", name, ":\n"]));
     }
-    Ok(text)
+    text
 }

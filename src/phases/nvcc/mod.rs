@@ -28,7 +28,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use self::line_markers::DepfileOptions;
+pub use self::line_markers::{DepfileOptions, depfile_text};
 
 use self::device::{CachedPhase, Cicc, MODULE_ID, STUB};
 use self::dry_run::{DryRun, Phase, Role};

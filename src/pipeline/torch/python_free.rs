@@ -4,27 +4,23 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anstream::adapter::strip_str;
 use indexmap::IndexMap;
 use regex_lite::Regex;
 
 use crate::exec::{Outcome, StepReport, files_in_depfile};
 use crate::manifest::SourceFile;
 use crate::pipeline::{Grid, Variant};
-use crate::plan::{Kind, Roots, Step, TORCH_PYTHON_HEADER};
+use crate::plan::{Kind, Step, TORCH_PYTHON_HEADER, is_of_project, is_pyconfig_macro};
 use crate::sys::error::{Problem, failure};
 use crate::sys::lists::unique;
 use crate::sys::paths::normalize;
 
 /// How many sources the note names.
 const MOST_NAMED: usize = 5;
-/// How the names start of Python, of a binding library, of torch's bindings, and of the macros in
-/// `pyconfig.h`.
-const PYTHON_NAMES: &str = concat!(
-    r"_?Py[A-Z_]|_?PY_|PYTHON_|PYLONG_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::",
-    r"|SIZEOF_|ALIGNOF_|HAVE_|WORDS_BIGENDIAN|DOUBLE_IS_|STDC_HEADERS|ENABLE_IPV6|RETSIGTYPE",
-    r"|WITH_(?:THREAD|PYMALLOC|MIMALLOC|DOC_STRINGS|FREELISTS|DECIMAL_CONTEXTVAR)",
-    r"|MAJOR_IN_|\w*_WITH_SYS_TIME|PTHREAD_(?:KEY_T_IS|SYSTEM_SCHED)|_FILE_OFFSET_BITS|_REENTRANT",
-);
+/// How the names start of Python, of a binding library and of torch's bindings.
+const PYTHON_NAMES: &str =
+    r"_?Py[A-Z_]|_?PY_|PYTHON_|PYLONG_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::";
 
 impl Variant {
     /// `error` with a hint, if a source of `python-free` has failed for want of Python.
@@ -49,19 +45,18 @@ impl Variant {
 
     /// Whether a compiler's messages name something of Python's or of torch's bindings.
     fn is_about_python(&self, printed: &str) -> bool {
-        static COLOR: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(&format!(r"`python-free`|\b(?:{PYTHON_NAMES})"))
                 .expect("the pattern is valid")
         });
-        let printed = COLOR.replace_all(printed, "");
+        let printed = strip_str(printed).to_string();
         let is_pythons_header = |word: &str| {
             let mut dirs = self.python.include_dirs.iter();
             Path::new(word).is_relative() && dirs.any(|dir| dir.join(word).is_file())
         };
         let mut words = printed.split(|c: char| c.is_whitespace() || ":'\"<>".contains(c));
-        NAME.is_match(&printed) || words.any(is_pythons_header)
+        let mut names = printed.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        NAME.is_match(&printed) || words.any(is_pythons_header) || names.any(is_pyconfig_macro)
     }
 
     /// `path` as the manifest gives it, which is the same for every variant.
@@ -186,12 +181,6 @@ impl Compile<'_> {
     }
 }
 
-fn is_of_project(file: &Path, roots: &Roots) -> bool {
-    // By its closest root, since a virtual environment may lie within the project.
-    let portable = roots.portable(file);
-    portable.starts_with("<source>") || file.starts_with(&roots.build)
-}
-
 /// Whether C++ code, outside its comments, has a name or a header of Python's, of a binding library's,
 /// or of torch's own bindings.
 fn names_python(code: &str) -> bool {
@@ -201,6 +190,7 @@ fn names_python(code: &str) -> bool {
             r#"#\s*include\s*[<"](?<header>[^>"\n]*)"#,
             r#""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"#,
             &format!(r"\b(?<name>{PYTHON_NAMES})"),
+            r"\b(?<macro>[A-Z_]\w*)",
         ];
         Regex::new(&pattern.join("|")).expect("the pattern is valid")
     });
@@ -210,7 +200,7 @@ fn names_python(code: &str) -> bool {
     });
     TOKEN.captures_iter(code).any(|token| {
         let header = token.name("header");
-        token.name("name").is_some() || header.is_some_and(|it| HEADER.is_match(it.as_str()))
+        token.name("name").is_some() || token.name("macro").is_some_and(|it| is_pyconfig_macro(it.as_str())) || header.is_some_and(|it| HEADER.is_match(it.as_str()))
     })
 }
 

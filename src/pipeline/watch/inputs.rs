@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
+use anstream::adapter::strip_str;
+
 use crate::exec::{LastReads, Outcome, StepReport, files_in_depfile};
 use crate::pipeline::configure::{BUILD_DIR, OUT_DIR};
 use crate::pipeline::project::{MANIFEST_FILE, SETUP_SCRIPT};
@@ -271,11 +273,10 @@ impl BuildInputs {
             is_quiet_in_checkout &= !step.may_write_shared_files;
         }
 
-        let is_separator = |c: char| c.is_whitespace() || ":,()'\"`\x1b".contains(c);
-        let words = BTreeSet::from_iter(report.printed.split(is_separator));
-        // In colour, a name follows the end of an escape sequence.
-        let names = words.into_iter().map(|it| it.trim_start_matches("[K"));
-        let files = names.map(|name| graph.roots.source.join(name));
+        let is_separator = |c: char| c.is_whitespace() || ":,()'\"`".contains(c);
+        let printed = strip_str(&report.printed).to_string();
+        let names = BTreeSet::from_iter(printed.split(is_separator));
+        let files = names.into_iter().map(|name| graph.roots.source.join(name));
         let files = files.filter(|path| path.is_file());
         if is_quiet_in_checkout {
             self.read.extend(files);

@@ -3,10 +3,15 @@
 //! Such a source gets none of Python's include directories. Two headers of xbuild's come first on its
 //! path instead: one replaces `torch/python.h`, through which `torch/extension.h` and `torch/torch.h`
 //! bring in Python, and a `Python.h` stops any other way there. Sharing needs nothing more, since
-//! `exec` goes by the files that a compile read.
+//! `exec` goes by the files that a compile read. `pyconfig` refuses a source that would then compile to
+//! something else.
+
+mod pyconfig;
 
 use std::path::PathBuf;
 
+pub(super) use self::pyconfig::refuse_tests_of_its_macros;
+pub use self::pyconfig::{is_of_project, is_pyconfig_macro};
 use super::{PlanInputs, Planner, Roots};
 
 /// The header of torch that its other headers for extensions reach Python through.
