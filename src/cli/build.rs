@@ -1,7 +1,7 @@
 //! `xbuild build`.
 
 use std::mem;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -9,7 +9,7 @@ use super::build_flags::BuildFlags;
 use super::stages::{Goal, Stages};
 use super::watch;
 use crate::exec::make_wants_a_dry_run;
-use crate::pipeline::{Request, is_project};
+use crate::pipeline::Request;
 use crate::sys::env::Env;
 use crate::sys::error::usage;
 use crate::sys::paths::relative;
@@ -60,7 +60,7 @@ pub fn run(mut args: Args, env: &Env, ui: &Ui) -> Result<()> {
         explain: args.explain,
     };
     // Without a project there is nothing to watch, and a single run says so.
-    if args.watch && is_project(&stages.request.project) && !make_wants_a_dry_run(env) {
+    if args.watch && stages.request.manifest.is_in(&stages.request.project) && !make_wants_a_dry_run(env) {
         watch::run(&stages, env, ui)
     } else {
         stages.run(env, ui)
@@ -71,6 +71,8 @@ impl Args {
     /// The first argument is the project if it is one, whatever the targets are called. Otherwise it
     /// is a name in the project of the current directory.
     fn tell_project_from_names(&mut self, env: &Env) -> Result<()> {
+        let manifest = self.flags.manifest.file()?;
+        let is_project = |dir: &Path| manifest.is_in(dir);
         let first = env.absolute(&self.flags.dir);
         if !is_project(&first) {
             if is_project(env.cwd()) {

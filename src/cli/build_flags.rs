@@ -5,14 +5,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
 use super::toolchain_flags::ToolchainFlags;
 use crate::detect::CudaRequest;
-use crate::manifest::{FeatureFlags, LabelChoice, VersionFlags};
+use crate::manifest::{DistNameChoice, FeatureFlags, LabelChoice, VersionFlags};
 use crate::pipeline::watch::InputLog;
-use crate::pipeline::{Context, Progress, Request, Timings};
+use crate::pipeline::{Context, ManifestFile, Progress, Request, Timings};
 use crate::plan::DebugInfo;
+use crate::spec::name::Name;
 use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::error::{failure, usage};
@@ -24,6 +25,8 @@ pub struct BuildFlags {
     /// The project's directory
     #[arg(default_value = ".")]
     pub dir: PathBuf,
+    #[command(flatten)]
+    pub manifest: ManifestFlag,
     #[command(flatten)]
     pub toolchain: ToolchainFlags,
 
@@ -44,6 +47,12 @@ pub struct BuildFlags {
     /// Add no label to the version
     #[arg(long, help_heading = "Variant", overrides_with = "local_version")]
     pub no_local_version: bool,
+    /// The name of the wheel's distribution; `auto` is the manifest's `dist-name`
+    #[arg(long, value_name = "NAME", help_heading = "Variant", overrides_with = "no_dist_name")]
+    pub dist_name: Option<String>,
+    /// Name the wheel as [project] does, whatever `dist-name` says
+    #[arg(long, help_heading = "Variant", overrides_with = "dist_name")]
+    pub no_dist_name: bool,
     /// The wheel's build tag
     #[arg(long, value_name = "N", help_heading = "Variant")]
     pub build_number: Option<String>,
@@ -72,6 +81,19 @@ pub struct BuildFlags {
     /// Write a trace for Perfetto into the build directory, and name the critical path
     #[arg(long, help_heading = "Running")]
     pub timings: bool,
+}
+
+#[derive(clap::Args, Debug, Clone, Default)]
+pub struct ManifestFlag {
+    /// Read this file of the project's directory in place of pyproject.toml
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<String>,
+}
+
+impl ManifestFlag {
+    pub fn file(&self) -> Result<ManifestFile> {
+        self.manifest.as_deref().map_or(Ok(ManifestFile::default()), ManifestFile::named)
+    }
 }
 
 /// The flags for a project that its own backend builds.
@@ -133,6 +155,7 @@ impl BuildFlags {
         self.refuse_toolkit_as(&self.dir, "the project's directory", env)?;
         Ok(Request {
             project: env.absolute(&self.dir),
+            manifest: self.manifest.file()?,
             build_dir: self.build_dir.as_ref().map(|dir| env.absolute(dir)),
             axes: self.toolchain.axes(),
             cuda_archs: self.toolchain.cuda_archs.clone(),
@@ -146,10 +169,19 @@ impl BuildFlags {
             version: VersionFlags {
                 label: self.label(),
                 build_number: self.build_number.clone(),
+                dist_name: self.dist_name()?,
             },
             launcher: self.launcher(env)?,
             config_settings: self.backend.config_settings(),
             ..Request::default()
+        })
+    }
+
+    fn dist_name(&self) -> Result<DistNameChoice> {
+        Ok(match self.dist_name.as_deref() {
+            _ if self.no_dist_name => DistNameChoice::Project,
+            None | Some("auto") => DistNameChoice::Auto,
+            Some(name) => DistNameChoice::Given(Name::parse(name).context("--dist-name")?),
         })
     }
 

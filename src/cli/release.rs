@@ -96,6 +96,7 @@ fn write_sdist(
 ) -> Result<PathBuf> {
     let of_sdist = SdistRequest {
         project: request.project.clone(),
+        manifest: request.manifest.clone(),
         out: request.out.clone(),
         threads: Limits::of(None, context.env)?.jobs,
         site: site.map(Path::to_owned),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::build_flags::ManifestFlag;
 use crate::fetch::Toolbox;
 use crate::pipeline::missing_requirements;
 use crate::sys::cache::Cache;
@@ -19,6 +20,8 @@ pub struct Args {
     /// A site directory of the environment that the build is for
     #[arg(long)]
     user_site: Vec<PathBuf>,
+    #[command(flatten)]
+    manifest: ManifestFlag,
 }
 
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
@@ -30,7 +33,7 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         |_| (),
     );
     let python = toolbox.pythons(&[args.python])?.remove(0);
-    for requirement in missing_requirements(env.cwd(), &args.user_site, &python)? {
+    for requirement in missing_requirements(env.cwd(), &args.manifest.file()?, &args.user_site, &python)? {
         ui.result(requirement);
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::build_flags::BackendFlags;
+use super::build_flags::{BackendFlags, ManifestFlag};
 use super::toolchain_flags::parse_torch;
 use crate::detect::TorchRequest;
 use crate::exec::Limits;
@@ -24,6 +24,8 @@ pub struct Args {
     /// The project's directory
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    manifest: ManifestFlag,
     /// Where the sdist goes [default: DIR/dist]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -43,6 +45,7 @@ pub struct Args {
 pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     let request = SdistRequest {
         project: env.absolute(args.dir),
+        manifest: args.manifest.file()?,
         out: args.out.map(|dir| env.absolute(dir)),
         threads: Limits::of(None, env)?.jobs,
         site: None,

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::place::Located;
+use crate::spec::name::Name;
 use crate::spec::cuda_archs::ArchList;
 use crate::sys::env::Env;
 pub use crate::sys::git::{GitDescription, GitTag, GitTags};
@@ -154,12 +155,25 @@ pub struct FeatureFlags {
     pub debug: bool,
 }
 
-/// The command-line flags that bear on a wheel's version.
+/// The command-line flags that bear on a wheel's name and version.
 #[derive(Debug, Clone, Default)]
 pub struct VersionFlags {
     pub label: LabelChoice,
     /// `--build-number`
     pub build_number: Option<String>,
+    pub dist_name: DistNameChoice,
+}
+
+/// Which distribution a wheel belongs to.
+#[derive(Debug, Clone, Default)]
+pub enum DistNameChoice {
+    /// The manifest's `dist-name`, or else `project.name`.
+    #[default]
+    Auto,
+    /// `--no-dist-name`
+    Project,
+    /// `--dist-name`
+    Given(Name),
 }
 
 /// Which label the version gets: its local part, such as the `cu128` of `1.0+cu128`.

@@ -16,6 +16,7 @@ use super::repair_options::RepairOptions;
 use crate::spec::cuda_archs::ArchList;
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
+use crate::spec::name::Name;
 use crate::spec::requirement::Requirement;
 use crate::spec::version::Label;
 use crate::sys::glob::{Glob, IgnoreList};
@@ -57,6 +58,8 @@ pub struct Settings {
     pub own_backend: Option<BackendSettings>,
     /// The core metadata. Its version is final, label included.
     pub metadata: Metadata,
+    /// `project.name`. The name in `metadata` is the distribution's, which may differ.
+    pub project_name: Name,
     pub entry_points: EntryPoints,
     /// Where the version came from, such as `project.version` or `git tag v1.2`.
     pub version_origin: String,

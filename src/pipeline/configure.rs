@@ -26,7 +26,7 @@ const BUILD_DIR_REMEDY: &str = "name directories that can be written with --buil
 impl<'a> Grid<'a> {
     pub fn configure(context: &'a Context<'a>, request: &'a Request) -> Result<Self> {
         context.timings.stage("configure", || {
-            let manifest = read_manifest(&request.project)?;
+            let manifest = read_manifest(&request.project, &request.manifest)?;
             Self::configure_manifest(context, request, &manifest)
         })
     }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::axes::GpuChoice;
 use super::choose::{platform_python, platform_toolbox};
-use super::project::{is_project, read_manifest};
+use super::project::read_manifest;
 use super::project_files::DiskFiles;
 use super::variant_tools::VariantTools;
 use super::{Context, Request};
@@ -101,10 +101,10 @@ fn optional_manifest(context: &Context, request: &Request) -> Result<Option<Mani
             "give a project's directory, or none",
         ));
     }
-    if !is_project(project) {
+    if !request.manifest.is_in(project) && request.manifest.second().is_none() {
         return Ok(None);
     }
-    let manifest = read_manifest(project).inspect_err(|error| {
+    let manifest = read_manifest(project, &request.manifest).inspect_err(|error| {
         context
             .progress
             .warn(&format!("the project is left out of the report: {error:#}"));

@@ -45,14 +45,14 @@ pub mod watch;
 mod wheel_test;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use axes::Axes;
 pub use load_check::LoadCheck;
 pub use pack::Packed;
 pub use prebuilt::{published_sdist, write_with_version};
-pub use project::is_project;
+pub use project::ManifestFile;
 pub use sdist::{SdistRequest, make_sdist};
 pub use timings::Timings;
 pub use torch::missing_requirements;
@@ -74,6 +74,7 @@ use crate::sys::fingerprints::Fingerprints;
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub project: PathBuf,
+    pub manifest: ManifestFile,
     pub build_dir: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub axes: Axes,
@@ -100,6 +101,16 @@ pub struct Request {
     pub names: Vec<PathBuf>,
     /// After a step has failed, still run those that do not need it.
     pub keep_going: bool,
+}
+
+impl Request {
+    /// Where in `build_dir` this manifest keeps its variants and its editable installs.
+    fn manifest_dir_in(&self, build_dir: &Path) -> PathBuf {
+        match self.manifest.second() {
+            Some(name) => build_dir.join("manifests").join(name),
+            None => build_dir.to_owned(),
+        }
+    }
 }
 
 /// Receives the progress of all stages, as `StepListener` does that of steps.

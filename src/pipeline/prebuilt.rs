@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::project::read_manifest;
+use super::project::{ManifestFile, read_manifest};
 use super::project_files::DiskFiles;
 use crate::manifest::PrebuiltSettings;
 use crate::package::{Member, Members, Wheel, WriteOptions};
@@ -42,7 +42,7 @@ pub fn published_sdist(top: &Path, env: &Env) -> Result<Option<PublishedSdist>> 
     if !top.join(PKG_INFO).is_file() || top.join(".git").exists() {
         return Ok(None);
     }
-    let manifest = read_manifest(top)?;
+    let manifest = read_manifest(top, &ManifestFile::default())?;
     let files = DiskFiles::new(manifest.root(), env, Vec::new());
     let Some(settings) = manifest.prebuilt(env, &files)? else {
         return Ok(None);

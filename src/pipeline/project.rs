@@ -1,6 +1,6 @@
 //! Reads the files that say how a project is built.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -13,7 +13,39 @@ use crate::sys::text::read_text;
 pub(super) const MANIFEST_FILE: &str = "pyproject.toml";
 pub(super) const SETUP_SCRIPT: &str = "setup.py";
 
-pub fn is_project(dir: &Path) -> bool {
+/// Which file of a project's directory is read: `pyproject.toml`, or a second manifest beside it.
+#[derive(Debug, Clone, Default)]
+pub struct ManifestFile(Option<String>);
+
+impl ManifestFile {
+    /// The file that `--manifest` names.
+    pub fn named(written: &str) -> Result<Self> {
+        let name = written.strip_prefix("./").unwrap_or(written);
+        if name.contains('/') || matches!(name, "" | "." | "..") {
+            return Err(usage(
+                format!("--manifest takes a file name, and `{written}` is a path"),
+                "give the file's directory as the project, and then its name alone",
+            ));
+        }
+        Ok(Self((name != MANIFEST_FILE).then(|| name.to_owned())))
+    }
+
+    pub fn name(&self) -> &str {
+        self.second().unwrap_or(MANIFEST_FILE)
+    }
+
+    /// The file's name, unless it is `pyproject.toml`.
+    pub fn second(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+
+    /// Whether `dir` is a project for this choice.
+    pub fn is_in(&self, dir: &Path) -> bool {
+        is_project(dir) || dir.join(self.name()).is_file()
+    }
+}
+
+fn is_project(dir: &Path) -> bool {
     [MANIFEST_FILE, SETUP_SCRIPT]
         .iter()
         .any(|name| dir.join(name).is_file())
@@ -21,12 +53,49 @@ pub fn is_project(dir: &Path) -> bool {
 
 /// The project's manifest. Its root is a real path, as compilers will report it. In an unpacked
 /// sdist, that may be a directory below `project`.
-pub fn read_manifest(project: &Path) -> Result<Manifest> {
+pub fn read_manifest(project: &Path, file: &ManifestFile) -> Result<Manifest> {
+    if let Some(name) = file.second() {
+        return read_second_manifest(project, name);
+    }
     let text = manifest_text(project)?;
     parse(project, &text).or_else(|error| {
         let nested = project.join(nested_project(&text).ok_or(error)?);
         parse(&nested, &manifest_text(&nested)?)
     })
+}
+
+/// A `setup.py` and the like belong to the first project, so they have no say here.
+fn read_second_manifest(project: &Path, name: &str) -> Result<Manifest> {
+    let first = read_text(&project.join(MANIFEST_FILE)).ok();
+    let nested = first.and_then(|text| nested_project(&text));
+    let dir = project.join(nested.unwrap_or_default());
+    if !dir.join(name).is_file() {
+        return Err(usage(
+            format!("there is no {name} in {}", project.display()),
+            "--manifest names a file in the project's directory",
+        ));
+    }
+    let path = utf8_path(&dir, name)?;
+    let manifest = Manifest::parse(&path, &read_text(&path)?)?;
+    match manifest.own_backend() {
+        None => Ok(manifest),
+        Some(backend) => Err(usage(
+            format!("{name} is for {}, which reads only {MANIFEST_FILE}", backend.package()),
+            "describe the build in its [tool.xbuild], or give that project a directory of its own",
+        )),
+    }
+}
+
+/// The real path of the file `name` in `dir`, which commands and expressions will hold as text.
+fn utf8_path(dir: &Path, name: &str) -> Result<PathBuf> {
+    let path = fs_err::canonicalize(dir)?.join(name);
+    if path.to_str().is_none() {
+        return Err(usage(
+            format!("the path {} is not UTF-8", path.display()),
+            "rename the directory",
+        ));
+    }
+    Ok(path)
 }
 
 /// The text of `pyproject.toml`, which a project with a `setup.py` may lack.
@@ -40,13 +109,7 @@ fn manifest_text(project: &Path) -> Result<String> {
             "give the project's directory, or write a manifest with `xbuild init`",
         ));
     }
-    let path = fs_err::canonicalize(project)?.join(MANIFEST_FILE);
-    if path.to_str().is_none() {
-        return Err(usage(
-            format!("the path {} is not UTF-8", path.display()),
-            "rename the directory",
-        ));
-    }
+    let path = utf8_path(project, MANIFEST_FILE)?;
     if path.is_file() {
         read_text(&path)
     } else {

@@ -15,7 +15,7 @@ use super::wheel_test::Tester;
 use crate::detect::{CompilerKind, LooseVersion, Python, Toolkit, is_foreign};
 use crate::exec::BuildDir;
 use crate::fetch::Toolbox;
-use crate::manifest::{Dirs, Feature, Features, Manifest, Settings};
+use crate::manifest::{Dirs, DistNameChoice, Feature, Features, Manifest, Settings};
 use crate::own_backend::BackendReport;
 use crate::plan::{self, BackendRequest, DebugInfo, Plan, PlanInputs};
 use crate::target::Target;
@@ -112,14 +112,19 @@ impl Grid<'_> {
             torch_site,
         } = chosen;
         let request = self.request;
-        let build = self.build_dir.join(&name);
+        let mut version_flags = request.version.clone();
+        if request.editable {
+            // Installers take an editable wheel for the project that `[project]` names.
+            version_flags.dist_name = DistNameChoice::Project;
+        }
+        let build = request.manifest_dir_in(&self.build_dir).join(&name);
         let dirs = Dirs {
             generated: build.join("generated"),
             build,
         };
 
         let settings = tools.with_facts(files, request.editable, |facts| {
-            manifest.resolve(facts, &features, &target, &dirs, &request.version)
+            manifest.resolve(facts, &features, &target, &dirs, &version_flags)
         })?;
         tools.apply_cuda_settings(&settings.cuda);
 

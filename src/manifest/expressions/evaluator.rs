@@ -139,6 +139,11 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Defines `project.dist_name`.
+    pub fn define_dist_name(&mut self, name: &str) {
+        self.project.insert("dist_name", name);
+    }
+
     /// Defines `project.version`.
     pub fn define_version(&mut self, version: &Version) {
         self.project.insert("version", version.to_string());

@@ -13,6 +13,7 @@ pub const FACT_TABLES: [(&str, &[&str]); 6] = [
         "project",
         &[
             "name",
+            "dist_name",
             "version",
             "public_version",
             "major",

@@ -1,7 +1,7 @@
 //! Resolves a whole manifest: to the settings of one variant here, or to those of the `sdist`.
 //!
 //! Tables are read in the order that their expressions allow. The version comes first, then its
-//! label, since all the rest may read them. The files that the build writes come next, since globs
+//! label and the `dist_name`, since all the rest may read them. The files that the build writes come next, since globs
 //! may match them. `packages` finds the Python code, and once every table is read, `validate`
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
@@ -10,6 +10,7 @@
 //! has few settings, and skips all of that. `grid` has what is asked before any variant is planned.
 
 mod abi3;
+mod dist_name;
 mod grid;
 mod importable;
 mod library_versions;
@@ -79,7 +80,11 @@ pub fn settings(
     let version = version::with_label(base.version, &evaluator, target, flags)?;
     evaluator.define_version(&version);
     check_conditions(&evaluator, features)?;
-    let metadata = metadata::for_wheel(&evaluator, &paths, version)?;
+    evaluator.too_early_hint = "`dist-name` cannot depend on itself";
+    let name = dist_name::read(&evaluator, &flags.dist_name)?;
+    evaluator.define_dist_name(name.as_str());
+    let mut metadata = metadata::for_wheel(&evaluator, &paths, version)?;
+    dist_name::rename(&mut metadata.core, name);
 
     let root = evaluator.read_root(&MAIN_KEYS)?;
     let generated = rendered_files(root.header, root.template, &evaluator, &paths)?;
@@ -110,6 +115,7 @@ pub fn settings(
     let mut notes = Vec::new();
     let mut settings = Settings {
         own_backend: None,
+        project_name: manifest.name.clone(),
         has_python_free_key: false,
         metadata: metadata.core,
         entry_points: metadata.entry_points,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{evaluator_with_features, python_free, read_cuda, test_table};
-use crate::manifest::inputs::{Dirs, Facts, VersionFlags};
+use crate::manifest::inputs::{Dirs, DistNameChoice, Facts, VersionFlags};
 use crate::manifest::node::TomlNode;
 use crate::manifest::path_resolver::PathResolver;
 use crate::manifest::patterns::{ignore_list, symbol_patterns};
@@ -13,6 +13,7 @@ use crate::manifest::{Manifest, OwnBackend, version};
 use crate::spec::entry_points::EntryPoints;
 use crate::spec::metadata::Metadata;
 use crate::spec::version::{Version, parse_version};
+use crate::sys::error::usage;
 use crate::target::Target;
 
 pub fn settings(
@@ -25,6 +26,12 @@ pub fn settings(
     flags: &VersionFlags,
 ) -> Result<Settings> {
     python_free::refuse_for_own_backend(manifest, backend.package())?;
+    if let DistNameChoice::Given(_) = flags.dist_name {
+        return Err(usage(
+            format!("--dist-name is for a manifest, and {} builds this project", backend.package()),
+            "have its script choose the name, or convert it with `xbuild init`",
+        ));
+    }
     let paths = PathResolver::new(manifest.root(), facts.files);
     let too_early_hint = "the project's backend gives the version, and only as it builds";
     let mut evaluator = evaluator_with_features(manifest, facts, features, too_early_hint);
@@ -72,6 +79,7 @@ pub fn settings(
         abi3: None,
         free_threaded: false,
         targets: Vec::new(),
+        project_name: manifest.name.clone(),
         has_python_free_key: false,
         generated: Vec::new(),
         protos: Vec::new(),

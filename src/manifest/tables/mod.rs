@@ -37,6 +37,9 @@ table! {
         free_threaded: bool,
         /// Patterns of symbols that the process will supply, for every binary of the wheel.
         allow_undefined: Vec<Located>,
+        /// The name of the wheel's distribution, for a project that has one for each variant.
+        /// Default: `project.name`.
+        dist_name: Option<Located>,
         /// Where the version comes from, its label and the build number.
         version: VersionTable,
         /// Additions to the fields that `[project]` lists as dynamic.
@@ -46,10 +49,10 @@ table! {
         /// CUDA settings, read only with CUDA on.
         cuda: CudaTable,
         /// How a PyTorch extension is built.
-torch: TorchTable,
-/// The grid of `xbuild release`.
-release: ReleaseTable,
-/// Extension modules.
+        torch: TorchTable,
+        /// The grid of `xbuild release`.
+        release: ReleaseTable,
+        /// Extension modules.
         extension: Vec<ExtensionTable>,
         /// Shared and static libraries.
         library: Vec<LibraryTable>,

@@ -140,7 +140,7 @@ fn only_cuda_builds_get_a_label_unless_one_is_asked_for() {
     let with = |sample: Sample, label| Sample {
         version_flags: VersionFlags {
             label,
-            build_number: None,
+            ..VersionFlags::default()
         },
         ..sample
     };

@@ -48,10 +48,9 @@ impl Request {
     }
 
     pub(super) fn editable_dir(&self) -> PathBuf {
-        match &self.build_dir {
-            Some(build_dir) => build_dir.join(EDITABLE_DIR),
-            None => self.project.join(BUILD_DIR).join(EDITABLE_DIR),
-        }
+        let default = self.project.join(BUILD_DIR);
+        let build_dir = self.build_dir.as_ref().unwrap_or(&default);
+        self.manifest_dir_in(build_dir).join(EDITABLE_DIR)
     }
 
     /// The install that this request refreshes. There is none unless the request is for a single
@@ -126,7 +125,7 @@ impl Grid<'_> {
     }
 
     fn editable_tree(&self, variant: &Variant) -> PathBuf {
-        self.build_dir
+        self.request.manifest_dir_in(&self.build_dir)
             .join(EDITABLE_DIR)
             .join(variant.python.abi.tag())
     }

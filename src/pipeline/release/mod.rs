@@ -33,7 +33,7 @@ pub struct Shard {
 
 /// Completes the axes of `request`, and narrows them to the variants whose names match one of `only`.
 pub fn select(context: &Context, request: &mut Request, only: &[Pattern]) -> Result<Shard> {
-    let manifest = read_manifest(&request.project)?;
+    let manifest = read_manifest(&request.project, &request.manifest)?;
     let files = DiskFiles::new(
         manifest.root(),
         context.env,

@@ -19,7 +19,7 @@ pub(super) use self::layout::nested_project;
 use self::selection::FileSelection;
 use super::configure::{BUILD_DIR, OUT_DIR};
 use super::prebuilt::add_digests;
-use super::project::{check_config_settings, read_manifest};
+use super::project::{ManifestFile, check_config_settings, read_manifest};
 use super::project_files::DiskFiles;
 use crate::detect::TorchRequest;
 use crate::fetch::{Toolbox, TorchUse};
@@ -39,6 +39,7 @@ pub struct Sdist {
 /// What `xbuild sdist` asks for. Paths are absolute.
 pub struct SdistRequest {
     pub project: PathBuf,
+    pub manifest: ManifestFile,
     /// `None` is the project's `dist`.
     pub out: Option<PathBuf>,
     /// A package index that the same command writes, and that is no part of the project.
@@ -59,7 +60,7 @@ pub fn make_sdist<'a>(
     let SdistRequest {
         project, threads, ..
     } = request;
-    let manifest = read_manifest(project)?;
+    let manifest = read_manifest(project, &request.manifest)?;
     check_config_settings(&manifest, &request.config_settings)?;
     let root = manifest.root();
     let default_out = fs_err::canonicalize(project)?.join(OUT_DIR);
@@ -110,7 +111,7 @@ pub fn make_sdist<'a>(
     let disk = DiskFiles::new(root, env, own_dirs.clone());
     let settings = manifest.resolve_sdist(env, &disk)?;
 
-    let mut selection = FileSelection::of_project(root, &own_dirs, &settings, env)?;
+    let mut selection = FileSelection::of_project(root, &request.manifest, &own_dirs, &settings, env)?;
     build_inputs::add_to(&mut selection)?;
 
     let mut members = layout::members(&selection)?;

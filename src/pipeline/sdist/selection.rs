@@ -9,6 +9,7 @@ use crate::manifest::SdistSettings;
 use crate::package::tree::is_build_product;
 use crate::package::{all_files, project_files};
 use crate::spec::name::Name;
+use crate::pipeline::ManifestFile;
 use crate::sys::env::Env;
 use crate::sys::git::Checkout;
 use crate::sys::lists::unique;
@@ -22,6 +23,7 @@ pub struct FileSelection<'a> {
     pub top: PathBuf,
     /// xbuild's build and output directories, which are never searched.
     pub own_dirs: &'a [PathBuf],
+    pub manifest: &'a ManifestFile,
     pub settings: &'a SdistSettings,
     /// Each file by the path at which a build looks for it, with the path to read it from. The two
     /// differ after `link/..`, because the sdist holds a copy of what a link leads to.
@@ -36,12 +38,14 @@ impl<'a> FileSelection<'a> {
     /// Applies the rules in order. Each overrides those before it.
     pub fn of_project(
         root: &'a Path,
+        manifest: &'a ManifestFile,
         own_dirs: &'a [PathBuf],
         settings: &'a SdistSettings,
         env: &'a Env,
     ) -> Result<Self> {
         let mut selection = Self {
             root,
+            manifest,
             top: settings.named.top.clone(),
             own_dirs,
             settings,
@@ -57,7 +61,7 @@ impl<'a> FileSelection<'a> {
         for file in settings
             .required
             .iter()
-            .chain([&root.join("pyproject.toml")])
+            .chain([&root.join(manifest.name())])
         {
             selection.insert(file, file);
         }

@@ -15,7 +15,7 @@ pub(super) use self::wheel::torch_record;
 use super::Request;
 use super::axes::GpuChoice;
 use super::configure::BUILD_DIR;
-use super::project::read_manifest;
+use super::project::{ManifestFile, read_manifest};
 use crate::detect::{CudaRequest, Python, TorchRequest};
 use crate::fetch::{Toolbox, TorchUse, torch_version_in};
 use crate::manifest::{Manifest, SourceKind};
@@ -93,10 +93,11 @@ pub fn with_users_torch(
 /// What a frontend has to install for the build to have a torch. Nothing if it has one at hand.
 pub fn missing_requirements(
     project: &Path,
+    file: &ManifestFile,
     user_sites: &[PathBuf],
     python: &Python,
 ) -> Result<Vec<String>> {
-    let manifest = read_manifest(project)?;
+    let manifest = read_manifest(project, file)?;
     let of_user =
         users_torch(user_sites).filter(|(_, version)| objection_to(version, &manifest).is_none());
     if !manifest.always_uses_torch()

@@ -9,7 +9,7 @@ use anstream::adapter::strip_str;
 
 use crate::exec::{LastReads, Outcome, StepReport, files_in_depfile};
 use crate::pipeline::configure::{BUILD_DIR, OUT_DIR};
-use crate::pipeline::project::{MANIFEST_FILE, SETUP_SCRIPT};
+use crate::pipeline::project::{ManifestFile, SETUP_SCRIPT};
 use crate::pipeline::{Grid, Request, Variant};
 use crate::plan::{Graph, Kind, Step};
 use crate::sys::env::Env;
@@ -75,7 +75,7 @@ impl InputLog {
             editable_dir: request.editable_dir(),
             ..BuildInputs::default()
         };
-        inputs.add_manifest_in(project);
+        inputs.add_manifest_in(project, &request.manifest);
         Self(Some(Arc::new(Mutex::new(inputs))))
     }
 
@@ -194,7 +194,7 @@ impl Grid<'_> {
     /// Notes where the manifest turned out to be, and where xbuild's cache is.
     pub(in crate::pipeline) fn note_directories(&self) {
         self.context.inputs.with(|inputs| {
-            inputs.add_manifest_in(&self.source);
+            inputs.add_manifest_in(&self.source, &self.request.manifest);
             inputs.own_dirs.push(self.context.cache.root().to_owned());
         });
     }
@@ -219,9 +219,9 @@ impl Grid<'_> {
 }
 
 impl BuildInputs {
-    fn add_manifest_in(&mut self, dir: &Path) {
-        self.read.insert(dir.join(MANIFEST_FILE));
-        self.declared.insert(dir.join(MANIFEST_FILE));
+    fn add_manifest_in(&mut self, dir: &Path, file: &ManifestFile) {
+        self.read.insert(dir.join(file.name()));
+        self.declared.insert(dir.join(file.name()));
         self.looked_for.insert(dir.join(SETUP_SCRIPT));
     }
 

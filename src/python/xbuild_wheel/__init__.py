@@ -31,7 +31,7 @@ def get_requires_for_build_wheel(config_settings: ConfigSettings | None = None) 
     names_torch = any(flag.startswith("--torch=") for flag in flags_for(config_settings))
     if names_torch or not _user_environment.site_dirs():
         return []
-    return _run(["__requires", *_python_flags()]).splitlines()
+    return _run(["__requires", *_python_flags(), *_manifest_flags(config_settings)]).splitlines()
 
 
 get_requires_for_build_editable = get_requires_for_build_wheel
@@ -44,8 +44,8 @@ def get_requires_for_build_sdist(config_settings: ConfigSettings | None = None) 
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings | None = None) -> str:
-    """An sdist serves every variant, so no setting changes it."""
-    return _xbuild("sdist", sdist_directory, [])
+    """An sdist serves every variant, so no setting but `manifest` changes it."""
+    return _xbuild("sdist", sdist_directory, _manifest_flags(config_settings))
 
 
 def build_wheel(
@@ -73,6 +73,10 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 def _wheel_flags(config_settings: ConfigSettings | None) -> list[str]:
     return [*_python_flags(), *flags_for(config_settings)]
+
+
+def _manifest_flags(config_settings: ConfigSettings | None) -> list[str]:
+    return [flag for flag in flags_for(config_settings) if flag.startswith("--manifest=")]
 
 
 def _python_flags() -> list[str]:

@@ -16,6 +16,7 @@ SWITCHES = [
     "keep-going",
     "no-cache",
     "no-check",
+    "no-dist-name",
     "no-local-version",
     "quiet",
     "repair",
@@ -30,9 +31,11 @@ OPTIONS = [
     "color",
     "cuda-archs",
     "debug-info",
+    "dist-name",
     "jobs",
     "launcher",
     "local-version",
+    "manifest",
     "manylinux",
     "torch",
 ]
@@ -44,8 +47,8 @@ _OFF = ["false", "off", "no", "0"]
 
 
 def flags_for(settings: ConfigSettings | None) -> list[str]:
-    """Installers refuse a wheel whose version is not its sdist's, so there is no label unless one is asked for."""
-    flags = ["--no-local-version"]
+    """Installers refuse a wheel whose name or version is not its sdist's, so neither changes unless that is asked for."""
+    flags = ["--no-dist-name", "--no-local-version"]
     for written, given in (settings or {}).items():
         key, values = _key(written), _values(given)
         if key not in KEYS:

@@ -31,6 +31,7 @@ _HARMLESS_FLAGS = [
     "--keep-going",
     "--launcher",
     "--no-check",
+    "--no-dist-name",
     "--no-local-version",
     "--quiet",
     "--timings",
