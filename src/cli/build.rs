@@ -60,7 +60,10 @@ pub fn run(mut args: Args, env: &Env, ui: &Ui) -> Result<()> {
         explain: args.explain,
     };
     // Without a project there is nothing to watch, and a single run says so.
-    if args.watch && stages.request.manifest.is_in(&stages.request.project) && !make_wants_a_dry_run(env) {
+    if args.watch
+        && stages.request.manifest.is_in(&stages.request.project)
+        && !make_wants_a_dry_run(env)
+    {
         watch::run(&stages, env, ui)
     } else {
         stages.run(env, ui)

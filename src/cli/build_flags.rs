@@ -48,7 +48,12 @@ pub struct BuildFlags {
     #[arg(long, help_heading = "Variant", overrides_with = "local_version")]
     pub no_local_version: bool,
     /// The name of the wheel's distribution; `auto` is the manifest's `dist-name`
-    #[arg(long, value_name = "NAME", help_heading = "Variant", overrides_with = "no_dist_name")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        help_heading = "Variant",
+        overrides_with = "no_dist_name"
+    )]
     pub dist_name: Option<String>,
     /// Name the wheel as [project] does, whatever `dist-name` says
     #[arg(long, help_heading = "Variant", overrides_with = "dist_name")]
@@ -92,7 +97,9 @@ pub struct ManifestFlag {
 
 impl ManifestFlag {
     pub fn file(&self) -> Result<ManifestFile> {
-        self.manifest.as_deref().map_or(Ok(ManifestFile::default()), ManifestFile::named)
+        self.manifest
+            .as_deref()
+            .map_or(Ok(ManifestFile::default()), ManifestFile::named)
     }
 }
 

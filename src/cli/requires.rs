@@ -33,7 +33,9 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
         |_| (),
     );
     let python = toolbox.pythons(&[args.python])?.remove(0);
-    for requirement in missing_requirements(env.cwd(), &args.manifest.file()?, &args.user_site, &python)? {
+    for requirement in
+        missing_requirements(env.cwd(), &args.manifest.file()?, &args.user_site, &python)?
+    {
         ui.result(requirement);
     }
     Ok(())

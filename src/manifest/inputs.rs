@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::place::Located;
-use crate::spec::name::Name;
 use crate::spec::cuda_archs::ArchList;
+use crate::spec::name::Name;
 use crate::sys::env::Env;
 pub use crate::sys::git::{GitDescription, GitTag, GitTags};
 use crate::sys::glob::Glob;

@@ -80,7 +80,10 @@ fn read_second_manifest(project: &Path, name: &str) -> Result<Manifest> {
     match manifest.own_backend() {
         None => Ok(manifest),
         Some(backend) => Err(usage(
-            format!("{name} is for {}, which reads only {MANIFEST_FILE}", backend.package()),
+            format!(
+                "{name} is for {}, which reads only {MANIFEST_FILE}",
+                backend.package()
+            ),
             "describe the build in its [tool.xbuild], or give that project a directory of its own",
         )),
     }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::hooks::{AdjustCommand, CheckReads, InputScanner, OptionalInput, OptionalStep, RewriteOutput};
+use super::hooks::{
+    AdjustCommand, CheckReads, InputScanner, OptionalInput, OptionalStep, RewriteOutput,
+};
 use super::roots::Roots;
 use crate::phases::PhasedCommand;
 use crate::sys::digest::Digest;

@@ -28,7 +28,10 @@ pub fn settings(
     python_free::refuse_for_own_backend(manifest, backend.package())?;
     if let DistNameChoice::Given(_) = flags.dist_name {
         return Err(usage(
-            format!("--dist-name is for a manifest, and {} builds this project", backend.package()),
+            format!(
+                "--dist-name is for a manifest, and {} builds this project",
+                backend.package()
+            ),
             "have its script choose the name, or convert it with `xbuild init`",
         ));
     }

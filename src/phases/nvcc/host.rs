@@ -224,8 +224,7 @@ impl<'a> HostHalf<'a> {
     /// files, with the comments that preprocessed text lacks.
     fn lines_named_in(&self, output: &PhaseOutput) -> Vec<u8> {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^([^ \n].*?):(\d+):\d+:")
-                .expect("the pattern is valid")
+            Regex::new(r"(?m)^([^ \n].*?):(\d+):\d+:").expect("the pattern is valid")
         });
         let printed = strip_str(&String::from_utf8_lossy(&output.stderr)).to_string();
         let places: BTreeSet<_> = (PLACE.captures_iter(&printed))

@@ -125,7 +125,8 @@ impl Grid<'_> {
     }
 
     fn editable_tree(&self, variant: &Variant) -> PathBuf {
-        self.request.manifest_dir_in(&self.build_dir)
+        self.request
+            .manifest_dir_in(&self.build_dir)
             .join(EDITABLE_DIR)
             .join(variant.python.abi.tag())
     }

@@ -35,7 +35,10 @@ pub fn members(selection: &FileSelection) -> Result<Members> {
     }
     if let Some(name) = selection.manifest.second() {
         let manifest = second_manifest(selection, name)?;
-        members.replace(Member::bytes(member_path(project_dir, MANIFEST_FILE), manifest))?;
+        members.replace(Member::bytes(
+            member_path(project_dir, MANIFEST_FILE),
+            manifest,
+        ))?;
     }
     if !project_dir.is_empty() {
         add_top_files(selection, project_dir, &mut members)?;

@@ -111,7 +111,8 @@ pub fn make_sdist<'a>(
     let disk = DiskFiles::new(root, env, own_dirs.clone());
     let settings = manifest.resolve_sdist(env, &disk)?;
 
-    let mut selection = FileSelection::of_project(root, &request.manifest, &own_dirs, &settings, env)?;
+    let mut selection =
+        FileSelection::of_project(root, &request.manifest, &own_dirs, &settings, env)?;
     build_inputs::add_to(&mut selection)?;
 
     let mut members = layout::members(&selection)?;

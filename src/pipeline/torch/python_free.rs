@@ -19,8 +19,7 @@ use crate::sys::paths::normalize;
 /// How many sources the note names.
 const MOST_NAMED: usize = 5;
 /// How the names start of Python, of a binding library and of torch's bindings.
-const PYTHON_NAMES: &str =
-    r"_?Py[A-Z_]|_?PY_|PYTHON_|PYLONG_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::";
+const PYTHON_NAMES: &str = r"_?Py[A-Z_]|_?PY_|PYTHON_|PYLONG_|PYBIND11_|pybind11|THP[A-Z]|HANDLE_TH_ERRORS|py(?:thon)?\s*::";
 
 impl Variant {
     /// `error` with a hint, if a source of `python-free` has failed for want of Python.
@@ -200,7 +199,11 @@ fn names_python(code: &str) -> bool {
     });
     TOKEN.captures_iter(code).any(|token| {
         let header = token.name("header");
-        token.name("name").is_some() || token.name("macro").is_some_and(|it| is_pyconfig_macro(it.as_str())) || header.is_some_and(|it| HEADER.is_match(it.as_str()))
+        token.name("name").is_some()
+            || token
+                .name("macro")
+                .is_some_and(|it| is_pyconfig_macro(it.as_str()))
+            || header.is_some_and(|it| HEADER.is_match(it.as_str()))
     })
 }
 

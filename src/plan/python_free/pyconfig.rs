@@ -28,7 +28,8 @@ pub fn is_pyconfig_macro(name: &str) -> bool {
 /// Whether `file` is the project's own, or was generated for it.
 pub fn is_of_project(file: &Path, roots: &Roots) -> bool {
     // By its closest root, since a virtual environment may lie within the project.
-    let is_built = file.starts_with(&roots.build) && !file.starts_with(roots.build.join(HEADERS_DIR));
+    let is_built =
+        file.starts_with(&roots.build) && !file.starts_with(roots.build.join(HEADERS_DIR));
     roots.portable(file).starts_with("<source>") || is_built
 }
 
@@ -40,14 +41,19 @@ pub fn refuse_tests_of_its_macros(request: &ScanRequest) -> Result<()> {
         return Ok(());
     }
 
-    let of_project = request.reported.iter().filter(|it| is_of_project(it, roots));
+    let of_project = request
+        .reported
+        .iter()
+        .filter(|it| is_of_project(it, roots));
     let mut files = Vec::new();
     for file in step.inputs.iter().take(1).chain(of_project) {
         let text = fs_err::read(file)?;
         files.push((file, MacroUses::in_text(&String::from_utf8_lossy(&text))));
     }
     let is_settled = |name: &str| {
-        files.iter().any(|(_, uses)| uses.always_defined.contains(name))
+        files
+            .iter()
+            .any(|(_, uses)| uses.always_defined.contains(name))
             || step.command.iter().any(|flag| sets_macro(flag, name))
     };
     for (file, uses) in &files {
@@ -87,15 +93,21 @@ impl MacroUses {
         });
         let text = text.trim_start_matches('\u{feff}');
         let text = text.replace("\\\r\n", "").replace("\\\n", "");
-        let directives = text.lines().filter_map(|it| it.trim_start().strip_prefix('#'));
-        let directives = Vec::from_iter(directives.map(|it| COMMENT_OR_STRING.replace_all(it, " ")));
+        let directives = text
+            .lines()
+            .filter_map(|it| it.trim_start().strip_prefix('#'));
+        let directives =
+            Vec::from_iter(directives.map(|it| COMMENT_OR_STRING.replace_all(it, " ")));
         let directives = Vec::from_iter(directives.iter().map(|it| identifiers(it)));
 
         let is_guarded = matches!(&directives[..], [first, second, ..]
             if matches!((&first[..], &second[..]), (["ifndef", tested], ["define", defined, ..])
                 if tested == defined && !is_pyconfig_macro(tested)));
         let known = |names: &[&str]| -> Vec<&'static str> {
-            names.iter().filter_map(|it| MACROS.get(it).copied()).collect()
+            names
+                .iter()
+                .filter_map(|it| MACROS.get(*it).copied())
+                .collect()
         };
 
         let mut uses = Self::default();
@@ -106,7 +118,9 @@ impl MacroUses {
                     depth += 1;
                     uses.tested.extend(known(names));
                 }
-                ["elif" | "elifdef" | "elifndef", ref names @ ..] => uses.tested.extend(known(names)),
+                ["elif" | "elifdef" | "elifndef", ref names @ ..] => {
+                    uses.tested.extend(known(names))
+                }
                 ["endif", ..] => depth = depth.saturating_sub(1),
                 ["define", name, ref body @ ..] => {
                     uses.tested.extend(known(body));
@@ -138,9 +152,15 @@ mod tests {
             ("#if A\n # elif HAVE_FORK\n#endif", true),
             ("#define CAN_FORK HAVE_FORK", true),
             ("#ifndef HAVE_FORK\n#define HAVE_FORK 0\n#endif", true),
-            ("#if A\n#define HAVE_FORK\n#endif\n#if HAVE_FORK\n#endif", true),
+            (
+                "#if A\n#define HAVE_FORK\n#endif\n#if HAVE_FORK\n#endif",
+                true,
+            ),
             ("#define HAVE_FORK 1\n#if HAVE_FORK\n#endif", false),
-            ("#ifndef H\n#define H\n#define HAVE_FORK 1\n#if HAVE_FORK\n#endif\n#endif", false),
+            (
+                "#ifndef H\n#define H\n#define HAVE_FORK 1\n#if HAVE_FORK\n#endif\n#endif",
+                false,
+            ),
             ("#if HAVE_CUDA // HAVE_FORK\n#endif /* HAVE_FORK */", false),
             ("#define TEXT \"HAVE_FORK\"", false),
         ] {

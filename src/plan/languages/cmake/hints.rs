@@ -201,7 +201,11 @@ impl Planner<'_> {
             if inputs.editable { "editable" } else { "wheel" },
         );
         // Unlike a wheel's name, this keeps its case and each of its separators.
-        let name = inputs.settings.project_name.as_str().replace(['-', '.'], "_");
+        let name = inputs
+            .settings
+            .project_name
+            .as_str()
+            .replace(['-', '.'], "_");
         hints.set("SKBUILD_PROJECT_NAME", name);
         hints.set("SKBUILD_PROJECT_VERSION", release.join("."));
         hints.set("SKBUILD_PROJECT_VERSION_FULL", &metadata.version);
