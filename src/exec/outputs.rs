@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
+use super::deps::DiscoveredDeps;
 use crate::plan::{Roots, Step};
 use crate::sys::digest::Digest;
 use crate::sys::error::failure;
@@ -169,10 +170,11 @@ pub fn restore(
     Ok(Restore::Complete)
 }
 
-/// The name and the real path of each root whose real path is written in any of `files`.
+/// The name and the real path of each root whose real path is written in any of `files`, or may be.
 pub fn embedded_roots(
     step: &Step,
     files: &[OutputFile],
+    deps: &DiscoveredDeps,
     roots: &Roots,
 ) -> io::Result<Vec<(String, PathBuf)>> {
     let mut unseen: Vec<_> = roots.iter().collect();
@@ -183,6 +185,15 @@ pub fn embedded_roots(
         }
     };
 
+    if step.hides_paths_in_outputs {
+        let read = deps
+            .files
+            .iter()
+            .filter_map(|(file, _)| roots.resolve(file));
+        for path in read.chain(step.inputs.iter().cloned()) {
+            search(path.as_os_str().as_encoded_bytes());
+        }
+    }
     for file in files {
         if let OutputContent::Link(target) = &file.content {
             search(target.as_os_str().as_encoded_bytes());

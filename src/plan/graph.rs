@@ -57,6 +57,8 @@ pub struct Step {
     pub trees: Vec<PathBuf>,
     /// What the command writes outside the build directory may reach a wheel, as a link's map does not.
     pub may_write_shared_files: bool,
+    /// The outputs may name any file that was read, in a form that a search would not find.
+    pub hides_paths_in_outputs: bool,
     pub rewrite_output: Option<RewriteOutput>,
 
     pub discovery: Discovery,

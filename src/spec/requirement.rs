@@ -93,6 +93,16 @@ impl Requirement {
         is_in_range && texts.all(|text| text.eq_ignore_ascii_case(version))
     }
 
+    /// The same requirement on another distribution.
+    pub(crate) fn on(&self, name: &Name) -> Self {
+        let after_name = &self.text[self.name.as_str().len()..];
+        Self {
+            text: format!("{}{after_name}", name.as_str()),
+            name: name.clone(),
+            ..self.clone()
+        }
+    }
+
     /// The requirement as a `Requires-Dist` that applies only with `extra`.
     pub fn for_extra(&self, extra: &Name) -> String {
         let condition = format!("extra == \"{}\"", extra.normalized());

@@ -68,7 +68,7 @@ def test_a_variant_is_a_distribution_of_its_own(xbuild, make_project, venv):
 
     assert "--dist-name" in xbuild("wheel", project, "--dist-name=a b", status=2).stderr
     edit(project / "pyproject.toml", "'fast'", "'no name'")
-    assert "pyproject.toml:12" in xbuild("wheel", project, "--feature=fast", status=2).stderr
+    assert "`demo-no name` is not a valid name" in xbuild("wheel", project, "--feature=fast", status=2).stderr
 
 
 def test_a_second_manifest_builds_beside_the_first(xbuild, make_project, venv, tmp_path):
@@ -78,7 +78,7 @@ def test_a_second_manifest_builds_beside_the_first(xbuild, make_project, venv, t
     for flags in [[], [SECOND]]:
         assert {step["outcome"] for step in xbuild("build", project, *flags, "--json").json["steps"]} == {"fresh"}
 
-    unpacked = unpack(xbuild("sdist", project, SECOND, "--json").json["path"], tmp_path / "unpacked")
+    unpacked = unpack(make_sdist(xbuild, project, SECOND), tmp_path / "unpacked")
     assert xbuild.wheel(unpacked).read_bytes() == second.read_bytes()
     assert xbuild.wheel(unpacked, SECOND).read_bytes() == second.read_bytes()
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -51,6 +52,18 @@ def test_pythons_share_listed_sources(xbuild, make_project, two_pythons, answer,
     for wheel, python in zip([first, second], two_pythons, strict=True):
         shared = wheel.read_bytes()
         assert xbuild.wheel(project, python, *flags, "--no-cache").read_bytes() == shared
+
+
+def test_line_tables_name_the_headers_of_the_wheels_own_torch(xbuild, make_project, torch_venv, make_venv, cuda13):
+    kernel = "#include <torch/device.h>\n__global__ void square_it(int *x) { *x = square(*x); }\n"
+    project = make_project(project_files("") | {"src/kernel.cu": kernel})
+    edit(project / "pyproject.toml", "uses = [", 'nvccflags = ["-lineinfo", "-Xfatbin", "-compress-all"]\nuses = [')
+    for venv in [make_venv(), make_venv()]:
+        shutil.copytree(torch_venv("7.11").site_packages, venv.site_packages, dirs_exist_ok=True)
+        header = venv.site_packages / "torch/include/torch/device.h"
+        header.write_text("__device__ inline int square(int x) { return x * x; }\n")
+        flags = [f"--python={venv.python}", f"--cuda={cuda13}", "--cuda-archs=8.0"]
+        assert "src/kernel.cu" in steps_run(xbuild, project, *flags)
 
 
 def test_sharing_does_not_depend_on_which_site_directory_has_torch(xbuild, make_project, torch_venv, make_venv):

@@ -407,7 +407,7 @@ impl<'a> StepRun<'a> {
         let outputs = outputs::list(step, roots, self.runner.session.fingerprints)?;
         let is_shared = !self.node.is_optional() && !matches!(deps.observed, Some(Err(_)));
         if is_shared {
-            deps.embedded_roots = outputs::embedded_roots(step, &outputs, roots)?;
+            deps.embedded_roots = outputs::embedded_roots(step, &outputs, &deps, roots)?;
         }
 
         let result = Arc::new(StepResult {

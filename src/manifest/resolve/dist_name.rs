@@ -26,7 +26,7 @@ pub fn rename(metadata: &mut Metadata, name: Name) {
     let extras = metadata.optional_dependencies.iter_mut();
     for requirement in extras.flat_map(|(_, requirements)| requirements) {
         if requirement.name == metadata.name && name != metadata.name {
-            requirement.name = name.clone();
+            *requirement = requirement.on(&name);
         }
     }
     metadata.name = name;

@@ -117,7 +117,11 @@ impl<'a> Builder<'a> {
         let attempt = self.begin()?;
         self.request.draft.write(&attempt.project)?;
         let (context, request) = self.stage_inputs(&attempt, gpu)?;
-        let grid = configure(&context, &request, read_manifest(&attempt.project)?)?;
+        let grid = configure(
+            &context,
+            &request,
+            read_manifest(&attempt.project, &request.manifest)?,
+        )?;
         let variant = &grid.variants[0];
 
         let ran = self.run(&grid, &attempt, stubs);

@@ -173,11 +173,11 @@ impl CudaCompile<'_> {
             builder.unkeyed(for_host_compiler(KEEP_HEADER_PATHS));
         }
         builder.depfile(with_suffix(&object, ".d"));
-        self.key_line_tables(&mut builder);
         builder.launcher(launcher);
         Ok(Step {
             is_also_observed: self.has_unknown_flags(),
             scanner: Some(&NvccScanner),
+            hides_paths_in_outputs: self.has_line_tables(),
             threads: self.threads(),
             phases: Some(Phases {
                 command: &IN_PHASES,
@@ -300,14 +300,9 @@ impl CudaCompile<'_> {
         }
     }
 
-    /// Keys the source's real path if the user asks for line tables. They name that path, and are
-    /// compressed, so `exec` would not find it in the object.
-    fn key_line_tables(&self, builder: &mut CommandBuilder) {
-        if self.flags.has_option(LINE_INFO) || self.flags.has_option(DEVICE_DEBUG) {
-            let roots = &self.planner.roots;
-            let real_path = roots.source.join(roots.spell(&self.source.path));
-            builder.key_only(real_path.display().to_string());
-        }
+    /// Line tables name the source and its headers by their real paths, and may be compressed.
+    fn has_line_tables(&self) -> bool {
+        self.flags.has_option(LINE_INFO) || self.flags.has_option(DEVICE_DEBUG)
     }
 
     /// nvcc can use one thread for each architecture, unless the user has set the number.
