@@ -11,6 +11,7 @@ from support.commands import run
 OUTPUT = "--json -v --verbose -q --quiet --color -h --help"
 STAGES = """
     --python --arch --cuda --cpu --cuda-archs --fetch --manylinux --feature --no-feature --local-version
+    --manifest --dist-name --no-dist-name
     --no-local-version --build-number --debug --debug-info -j --jobs --build-dir --launcher --no-cache --timings
     -C --config-setting --torch
 """
@@ -27,7 +28,7 @@ FLAGS = {
         -L --lib-sdir --add-rpath --prefix --ldpaths --local-version --strip -z --zip-compression-level
         --disable-isa-ext-check --allow-pure-python-wheel --patcher -j --jobs
     """,
-    "sdist": "-o --out --python --torch --fetch -C --config-setting",
+    "sdist": "--manifest -o --out --python --torch --fetch -C --config-setting",
     "check": "--python --allow-undefined",
     "inspect": "--exclude --ldpaths --disable-isa-ext-check",
     "index": "-o --out --url --variants",
