@@ -9,14 +9,21 @@ use super::origin::with_passed_over;
 use super::prefix::{entries, library_candidates, prefix_of, real, shared_library};
 use super::search_path::is_executable;
 use super::{Detector, LooseVersion, Origin, PassedOver, Python, Tool, not_found, this_machine};
+use crate::sys::error::failure;
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
+
+const GRPCIO_TOOLS_MODULE: &str = "grpc_tools.protoc";
 
 /// A generator or build tool. It runs on this machine, whatever the platform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Program {
     Swig,
     Protoc,
+    /// protoc's plug-in for gRPC's services in C++.
+    GrpcCppPlugin,
+    /// The same for Python, or else the protoc of grpcio-tools, which has it built in.
+    GrpcPythonPlugin,
     Cython,
     CMake,
     Ninja,
@@ -35,10 +42,12 @@ struct ProgramNames {
 }
 
 impl Program {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Cython,
         Self::Swig,
         Self::Protoc,
+        Self::GrpcCppPlugin,
+        Self::GrpcPythonPlugin,
         Self::CMake,
         Self::Ninja,
         Self::PkgConfig,
@@ -69,6 +78,20 @@ impl Program {
                 variable: "PROTOC",
                 paths_in_wheel: &[],
                 debian_package: "protobuf-compiler",
+                pypi_distribution: "grpcio-tools",
+            },
+            Self::GrpcCppPlugin => ProgramNames {
+                command: "grpc_cpp_plugin",
+                variable: "GRPC_CPP_PLUGIN",
+                paths_in_wheel: &[],
+                debian_package: "protobuf-compiler-grpc",
+                pypi_distribution: "",
+            },
+            Self::GrpcPythonPlugin => ProgramNames {
+                command: "grpc_python_plugin",
+                variable: "GRPC_PYTHON_PLUGIN",
+                paths_in_wheel: &[],
+                debian_package: "protobuf-compiler-grpc",
                 pypi_distribution: "grpcio-tools",
             },
             // Cython is only ever run as a module of the interpreter.
@@ -125,6 +148,11 @@ impl Detector {
         if let Some(tool) = self.command_in(names.variable)? {
             return self.describe_program(program, tool, names.variable);
         }
+        let site_dirs = &python.interpreter.site_dirs;
+        let has_grpcio_tools = || site_dirs.find("grpc_tools/protoc.py").is_some();
+        if program == Program::GrpcPythonPlugin && has_grpcio_tools() {
+            return self.grpcio_tools(python);
+        }
 
         let mut passed_over = Vec::new();
         for (path, reason) in self.program_candidates(&names, python) {
@@ -140,8 +168,7 @@ impl Detector {
             }
         }
 
-        let site_dirs = &python.interpreter.site_dirs;
-        if program == Program::Protoc && site_dirs.find("grpc_tools/protoc.py").is_some() {
+        if program == Program::Protoc && has_grpcio_tools() {
             return self.grpc_protoc(python);
         }
         Err(no_program(program, &passed_over))
@@ -176,7 +203,10 @@ impl Detector {
             tool.env.push(("SWIG_LIB".into(), dir));
         }
         if program == Program::Protoc {
-            tool.files.extend(protoc_library(&prefix));
+            tool.files.extend(libraries_in(&prefix, "protoc"));
+        }
+        if matches!(program, Program::GrpcCppPlugin | Program::GrpcPythonPlugin) {
+            return describe_plugin(tool, &prefix, reason);
         }
 
         tool.version = self.cached_on_disk(("version", tool.argv()), &[], |watched| {
@@ -223,19 +253,50 @@ impl Detector {
         })
     }
 
-    /// The protoc inside grpcio-tools, which generates only Python code.
-    fn grpc_protoc(&self, python: &Python) -> Result<Tool> {
+    /// The protoc inside grpcio-tools, with the version of that distribution.
+    fn grpcio_tools(&self, python: &Python) -> Result<Tool> {
         let package = self.importable_package(&python.interpreter, "grpc_tools")?;
-        let tool = Tool {
+        let site_dirs = &python.interpreter.site_dirs;
+        let version = site_dirs.installed_version("grpcio-tools");
+        Ok(Tool {
             files: module_files(&package.dir),
             include_dirs: vec![package.dir.join("_proto")],
-            ..module_tool(python, "grpc_tools.protoc")
-        };
+            version: LooseVersion::new(&version.unwrap_or_default()),
+            ..module_tool(python, GRPCIO_TOOLS_MODULE)
+        })
+    }
+
+    /// The same as a protoc, with protoc's version. It generates only Python code.
+    fn grpc_protoc(&self, python: &Python) -> Result<Tool> {
+        let tool = self.grpcio_tools(python)?;
         let version = self.cached_for_interpreter(&python.interpreter, "grpc_tools", |_| {
             self.ask_version(&tool, "--version")
         })?;
         Ok(Tool { version, ..tool })
     }
+}
+
+impl Tool {
+    /// Whether this is the protoc inside grpcio-tools.
+    pub fn is_grpcio_tools(&self) -> bool {
+        self.args == ["-m", GRPCIO_TOOLS_MODULE]
+    }
+}
+
+/// Completes one of protoc's plug-ins, which is installed in `prefix`. It has no version to ask for:
+/// it only answers protoc.
+fn describe_plugin(mut tool: Tool, prefix: &Path, reason: &str) -> Result<Tool> {
+    if !tool.args.is_empty() {
+        return Err(failure(
+            format!("{reason} has arguments, and protoc cannot pass any to a plug-in"),
+            format!("set {reason} to the program alone, or to a script that runs it"),
+        ));
+    }
+    for library in ["grpc_plugin_support", "protoc"] {
+        tool.files.extend(libraries_in(prefix, library));
+    }
+    tool.origin = Origin::new(reason);
+    Ok(tool)
 }
 
 fn no_program(program: Program, passed_over: &[PassedOver]) -> anyhow::Error {
@@ -250,10 +311,15 @@ fn no_program(program: Program, passed_over: &[PassedOver]) -> anyhow::Error {
         Program::Protoc => " (for Python code only)",
         _ => "",
     };
-    let remedy = format!(
-        "install it ({debian_package} on Debian and Ubuntu), set {variable}, \
-         or add {pypi_distribution}{caveat} to [build-system].requires and pass --fetch"
-    );
+    let install = format!("install it ({debian_package} on Debian and Ubuntu)");
+    let remedy = if pypi_distribution.is_empty() {
+        format!("{install}, or set {variable}")
+    } else {
+        format!(
+            "{install}, set {variable}, \
+             or add {pypi_distribution}{caveat} to [build-system].requires and pass --fetch"
+        )
+    };
     not_found(command, with_passed_over(&remedy, passed_over))
 }
 
@@ -277,12 +343,13 @@ fn module_tool(python: &Python, module: &str) -> Tool {
     }
 }
 
-/// The libprotoc in `prefix`. A Linux distribution's protoc is only a few lines around it.
-fn protoc_library(prefix: &Path) -> Vec<PathBuf> {
+/// The shared libraries called `name` in `prefix`. A Linux distribution's protoc and its plug-ins are
+/// only a few lines around such libraries.
+fn libraries_in(prefix: &Path, name: &str) -> Vec<PathBuf> {
     let dirs = library_candidates(prefix, this_machine());
     unique(
         dirs.iter()
-            .filter_map(|dir| shared_library(dir, "protoc"))
+            .filter_map(|dir| shared_library(dir, name))
             .map(|file| real(&file)),
     )
 }

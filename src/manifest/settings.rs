@@ -360,14 +360,31 @@ pub struct Proto {
     pub place: Place,
     /// The name for `uses`, which is `proto<N>` if the table gives none.
     pub name: Located,
-    /// The directory that `import` statements start from.
-    pub root: PathBuf,
-    /// The `.proto` files, all below `root`.
+    /// The directories that `import` statements start from, in order: at least one.
+    pub roots: Vec<PathBuf>,
+    /// The `.proto` files to generate code for, each below one of `roots`.
     pub sources: Vec<PathBuf>,
     /// The include prefix of the C++ code, which may be empty. `None` generates no C++.
     pub cpp: Option<String>,
     /// The dotted package of the Python modules, which may be empty. `None` generates no Python.
     pub python: Option<String>,
+    /// gRPC's services are generated in C++ too. Only with `cpp`.
+    pub has_cpp_services: bool,
+    /// gRPC's services are generated in Python too. Only with `python`.
+    pub has_python_services: bool,
+}
+
+impl Proto {
+    /// The first of the roots that holds `source`, from which protoc names it.
+    pub fn root_of(&self, source: &Path) -> Option<&PathBuf> {
+        self.roots.iter().find(|root| source.starts_with(root))
+    }
+
+    /// The path by which protoc knows `source`.
+    pub fn below_root<'s>(&self, source: &'s Path) -> &'s Path {
+        let below = self.root_of(source).map(|root| source.strip_prefix(root));
+        below.and_then(Result::ok).unwrap_or(source)
+    }
 }
 
 /// A `cmake` table: a project to configure and build, and what to take from it.

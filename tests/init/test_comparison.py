@@ -135,7 +135,7 @@ COMPATIBLE_MUTATIONS = {
     "frozen-version": ('"{{ project.version | quote }}"', "'\"1.2.3\"'", "stale: the version 1.2.3 is written out"),
 }
 OTHER_MUTATIONS = {
-    "version": ('\'"(.*)"\'', "'\"(...)'", "the version is `1.2.3` in the old build, and `1.2`"),
+    "version": ("'\"(.*)\"'", "'\"(...)'", "the version is `1.2.3` in the old build, and `1.2`"),
     "abi3": ("[tool.xbuild]\n", '[tool.xbuild]\nabi3 = "3.9"\n', "the tag is"),
     "module-name": ('"demo._fast"', '"demo.fast"', "only the old wheel has: demo/_fast."),
     "extra-source": ('["native/fast.cc"]', '["native/fast.cc", "native/extra.c"]', "only the new build links native/e"),
@@ -241,7 +241,9 @@ def test_a_build_that_runs_what_it_compiles_gets_real_code(xbuild, make_project)
         extension = [{ name = "m", sources = ["generate.c"], defines = { ANSWER = 0 } }]
     """
     source = '#include <stdio.h>\nint main(void) { printf("42"); }\n'
-    said = compare(xbuild, make_project({"setup.py": GENERATOR_SCRIPT, "pyproject.toml": manifest, "generate.c": source}))
+    said = compare(
+        xbuild, make_project({"setup.py": GENERATOR_SCRIPT, "pyproject.toml": manifest, "generate.c": source})
+    )
     assert "compiled in full" in said and "`-DANSWER=42` in the old build, and `-DANSWER=0`" in said
 
 
@@ -325,7 +327,9 @@ def test_cmake_is_recorded_in_both_builds_and_its_tests_are_real(xbuild, make_pr
 
 @pytest.mark.heavy
 def test_a_true_manifest_for_scikit_build_core_is_the_same(xbuild, make_project):
-    assert "are the same" in compare(xbuild, scikit_build_project(make_project, 7), "--python", backends.python(), status=0)
+    assert "are the same" in compare(
+        xbuild, scikit_build_project(make_project, 7), "--python", backends.python(), status=0
+    )
 
 
 @pytest.mark.heavy

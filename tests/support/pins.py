@@ -43,6 +43,8 @@ NUMPY = "numpy==2.4.6"
 MPI4PY = "mpi4py==4.1.2"
 SETUPTOOLS_SCM = "setuptools-scm==10.3.4"
 PROTOBUF = "protobuf==7.37.1"
+GRPCIO = "grpcio==1.86.1"
+GRPCIO_TOOLS = "grpcio-tools==1.86.1"
 
 # The environment that runs pytest.
 TOOLS = [

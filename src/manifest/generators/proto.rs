@@ -1,16 +1,18 @@
 //! `proto` tables.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::name_or_number;
+use crate::manifest::field::Either;
 use crate::manifest::path_resolver::{PathMatch, PathResolver};
 use crate::manifest::paths::confined;
 use crate::manifest::place::Located;
 use crate::manifest::settings::Proto;
-use crate::manifest::tables::ProtoTable;
+use crate::manifest::tables::{ProtoLanguage, ProtoTable};
 use crate::manifest::values::{module_name, required};
+use crate::sys::lists::unique;
 
 pub fn read_all(tables: Vec<ProtoTable>, paths: &PathResolver) -> Result<Vec<Proto>> {
     let numbered = tables.into_iter().enumerate();
@@ -28,15 +30,8 @@ fn read(table: ProtoTable, index: usize, paths: &PathResolver) -> Result<Proto> 
         ));
     }
 
-    let root = match &table.root {
-        Some(root) => paths.absolute(root),
-        None => paths.root.to_owned(),
-    };
-    let mut sources = Vec::new();
-    for PathMatch { path, .. } in paths.expand_sources(&table.sources)? {
-        check_source(&path, &root)?;
-        sources.push(path.value);
-    }
+    let (has_cpp_services, has_python_services) = services(&table)?;
+    let sources = paths.expand_sources(&table.sources)?;
     required(sources.first(), &table.place, "sources")?;
 
     let name = name_or_number(table.name, &table.place, "proto", index)?;
@@ -49,17 +44,63 @@ fn read(table: ProtoTable, index: usize, paths: &PathResolver) -> Result<Proto> 
         Some(package) => Some(module_name(package)?.value),
         None => None,
     };
-    Ok(Proto {
+    let mut proto = Proto {
         place: table.place,
         name,
-        root,
-        sources,
+        roots: roots(table.root.0, paths)?,
+        sources: Vec::new(),
         cpp,
         python,
-    })
+        has_cpp_services,
+        has_python_services,
+    };
+    for PathMatch { path, .. } in sources {
+        check_source(&path, &proto)?;
+        proto.sources.push(path.value);
+    }
+    Ok(proto)
 }
 
-fn check_source(path: &Located<PathBuf>, root: &Path) -> Result<()> {
+/// Whether `grpc` asks for services in C++, and whether in Python.
+fn services(table: &ProtoTable) -> Result<(bool, bool)> {
+    let (has_cpp, has_python) = (table.cpp.is_some(), table.python.is_some());
+    let Some(grpc) = &table.grpc else {
+        return Ok((false, false));
+    };
+    let missing_key = match grpc.value {
+        Either::First(is_on) => return Ok((is_on && has_cpp, is_on && has_python)),
+        Either::Second(ProtoLanguage::Cpp) if has_cpp => return Ok((true, false)),
+        Either::Second(ProtoLanguage::Python) if has_python => return Ok((false, true)),
+        Either::Second(ProtoLanguage::Cpp) => "cpp",
+        Either::Second(ProtoLanguage::Python) => "python",
+    };
+    Err(grpc.error(
+        "gRPC's services need the messages of their language",
+        format!("add `{missing_key}` to this table"),
+    ))
+}
+
+fn roots(written: Vec<Located>, paths: &PathResolver) -> Result<Vec<PathBuf>> {
+    if written.is_empty() {
+        return Ok(vec![paths.root.to_owned()]);
+    }
+    let mut roots = Vec::new();
+    for root in written {
+        let path = paths.absolute(&root);
+        // protoc only warns of such a root, and then blames the file that imports from it.
+        if !paths.is_directory(&path) {
+            return Err(root.error(
+                format!("`{root}` is not a directory"),
+                "set `root` to the directories that `import` statements start from",
+            ));
+        }
+        roots.push(path);
+    }
+    Ok(unique(roots))
+}
+
+/// Checks a source that is about to be added to `proto`.
+fn check_source(path: &Located<PathBuf>, proto: &Proto) -> Result<()> {
     let shown = path.display();
     if path.extension().is_none_or(|suffix| suffix != "proto") {
         return Err(path.error(
@@ -67,10 +108,22 @@ fn check_source(path: &Located<PathBuf>, root: &Path) -> Result<()> {
             "end the glob with `*.proto`",
         ));
     }
-    if !path.starts_with(root) {
+    if proto.root_of(path).is_none() {
+        let roots = Vec::from_iter(proto.roots.iter().map(|it| it.display().to_string()));
         return Err(path.error(
-            format!("{shown} is not below `root`, which is {}", root.display()),
-            "set `root` to the directory that `import` statements start from",
+            format!("{shown} is not below `root`, which is {}", roots.join(", ")),
+            "set `root` to the directories that `import` statements start from",
+        ));
+    }
+    let name = proto.below_root(path);
+    if let Some(other) = proto.sources.iter().find(|it| proto.below_root(it) == name) {
+        return Err(path.error(
+            format!(
+                "{} and {shown} are both `{}` to protoc",
+                other.display(),
+                name.display()
+            ),
+            "rename one, or make `root` a directory above both",
         ));
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The tables for generated and prebuilt files.
 
-use crate::manifest::field::{Map, OneOrMore, Scalar, choice, table};
+use crate::manifest::field::{Either, Map, OneOrMore, Scalar, choice, table};
 use crate::manifest::place::Located;
 use crate::manifest::settings::Scheme;
 
@@ -37,18 +37,30 @@ table! {
     }
 }
 
+/// A language that protoc generates, named as its key.
+#[derive(Debug, Clone, Copy)]
+pub enum ProtoLanguage {
+    Cpp,
+    Python,
+}
+choice!(ProtoLanguage { "cpp" => Cpp, "python" => Python });
+
 table! {
     "proto": struct ProtoTable {
         /// A target that uses this name links the C++ code and libprotobuf.
         name: Option<Located>,
-        /// The directory that `import` statements start from. Default: the project's.
-        root: Option<Located>,
-        /// Paths or globs of `.proto` files below `root`. Required.
+        /// The directories that `import` statements start from, searched in order. Default: the
+        /// project's.
+        root: OneOrMore<Located>,
+        /// Paths or globs of `.proto` files to generate code for, each below a `root`. Required.
         sources: Vec<Located>,
         /// Generate C++, included under this prefix. `""` adds none.
         cpp: Option<Located>,
         /// Generate Python modules in this dotted package. `""` is the wheel's root.
         python: Option<Located>,
+        /// Also generate gRPC's clients and servers: in each of the table's languages, or in the one
+        /// that is named.
+        grpc: Option<Located<Either<bool, ProtoLanguage>>>,
     }
 }
 

@@ -192,3 +192,25 @@ fn proto_sources_lie_below_the_root() {
     proto("python = 'demo/proto'").refused(&["not a module's name"]);
     proto("").refused(&["generates nothing"]);
 }
+
+#[test]
+fn a_proto_source_is_named_from_the_first_root_that_holds_it() {
+    let proto = |keys: &str| {
+        sample(&format!(
+            "[[tool.xbuild.proto]]\nsources = ['*/a.proto']\ncpp = ''\n{keys}"
+        ))
+        .files(&["p/a.proto", "q/a.proto"])
+    };
+    let table = proto("root = ['p', '.']").settings().protos.remove(0);
+    let names = table.sources.iter().map(|it| table.below_root(it));
+    assert_eq!(
+        Vec::from_iter(names),
+        ["a.proto", "q/a.proto"].map(Path::new)
+    );
+    proto("root = ['p', 'q']").refused(&["are both `a.proto`"]);
+    proto("root = ['.', 'gone']").refused(&["`gone` is not a directory", ":7:14"]);
+
+    let table = proto("grpc = true").settings().protos.remove(0);
+    assert!(table.has_cpp_services && !table.has_python_services);
+    proto("grpc = 'python'").refused(&["add `python`"]);
+}

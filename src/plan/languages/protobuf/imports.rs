@@ -2,9 +2,11 @@
 //!
 //! protoc names each module by its path below the `.proto` root, as if that root were on
 //! `sys.path`. Inside a package, the modules must name each other and themselves in full.
-//! A directory may be named like a keyword, which no `import` statement can spell.
+//! A directory may be named like a keyword or a number, which no `import` statement can spell.
 
 use std::collections::BTreeMap;
+
+use crate::spec::entry_points::is_dotted_identifier;
 
 /// Python's keywords, between blanks.
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
@@ -65,7 +67,7 @@ fn qualify_line(line: &str, packages: &Packages) -> Option<String> {
         // A public import of an import is reached as `imported.directory.module`.
         [alias, "=", attributes] => {
             let (_, module) = attributes.split_once('.')?;
-            let full_name = in_full(module).filter(|_| has_keyword(module))?;
+            let full_name = in_full(module).filter(|_| needs_importlib(module))?;
             Some(import_module(&full_name, alias))
         }
         _ => None,
@@ -75,7 +77,7 @@ fn qualify_line(line: &str, packages: &Packages) -> Option<String> {
 /// A statement that binds `alias` to the module with this dotted name.
 fn import_module(module: &str, alias: &str) -> String {
     match module.rsplit_once('.') {
-        _ if has_keyword(module) => format!("{alias} = {}", module_expression(module)),
+        _ if needs_importlib(module) => format!("{alias} = {}", module_expression(module)),
         Some((parent, name)) => format!("from {parent} import {name} as {alias}"),
         None => format!("import {module} as {alias}"),
     }
@@ -84,7 +86,7 @@ fn import_module(module: &str, alias: &str) -> String {
 /// A statement that binds `alias` to one `name` of a module, or takes all names for `*`.
 fn import_from(module: &str, name: &str, alias: &str) -> String {
     let expression = module_expression(module);
-    match (has_keyword(module), name) {
+    match (needs_importlib(module), name) {
         (false, "*") => format!("from {module} import *"),
         (false, _) => format!("from {module} import {name} as {alias}"),
         (true, "*") => {
@@ -98,9 +100,10 @@ fn module_expression(module: &str) -> String {
     format!("__import__('importlib').import_module('{module}')")
 }
 
-fn has_keyword(module: &str) -> bool {
+/// Whether no `import` statement can spell the dotted name `module`.
+fn needs_importlib(module: &str) -> bool {
     let is_keyword = |part| KEYWORDS.split(' ').any(|keyword| keyword == part);
-    module.split('.').any(is_keyword)
+    module.split('.').any(is_keyword) || !is_dotted_identifier(module)
 }
 
 #[cfg(test)]

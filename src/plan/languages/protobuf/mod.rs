@@ -3,8 +3,9 @@
 //! Each `.proto` file gets one run of protoc for each language. The C++ output, planned here, is
 //! compiled by the build targets that use the table. `python` plans the modules that ship in the
 //! wheel, `imports` moves those into their package, and `runtime` checks that the project requires
-//! a `protobuf` package that can load them.
+//! a `protobuf` package that can load them. `grpc` adds a run for each file's services.
 
+mod grpc;
 mod imports;
 mod python;
 mod runtime;
@@ -18,8 +19,20 @@ use crate::detect::{CompilerKind, Program, Tool};
 use crate::manifest::{Located, Place, Proto};
 use crate::plan::{Cost, Discovery, Planner, Step, with_suffix};
 
-const CPP_HEADER: &str = "pb.h";
-const CPP_SOURCE: &str = "pb.cc";
+/// The extensions of the two C++ files that one run of protoc writes.
+struct CppExtensions {
+    header: &'static str,
+    source: &'static str,
+}
+
+const MESSAGES: CppExtensions = CppExtensions {
+    header: "pb.h",
+    source: "pb.cc",
+};
+const SERVICES: CppExtensions = CppExtensions {
+    header: "grpc.pb.h",
+    source: "grpc.pb.cc",
+};
 
 pub struct Protobuf;
 
@@ -27,12 +40,18 @@ impl Generator for Protobuf {
     fn add_steps(&self, planner: &mut Planner) -> Result<()> {
         for proto in &planner.inputs.settings.protos {
             let protoc = planner.program(Program::Protoc, &proto.place)?;
-            refuse_colon_in_root(planner, proto)?;
+            refuse_colon_in_roots(planner, proto)?;
             if proto.cpp.is_some() {
                 add_cpp_steps(planner, proto, &protoc);
             }
             if let Some(package) = &proto.python {
                 python::add_steps(planner, proto, &protoc, package)?;
+                if proto.has_python_services {
+                    grpc::add_python_steps(planner, proto, &protoc, package)?;
+                }
+            }
+            if proto.has_cpp_services {
+                grpc::add_cpp_steps(planner, proto, &protoc)?;
             }
         }
         Ok(())
@@ -47,18 +66,19 @@ impl Generator for Protobuf {
             let hint = "add `cpp = \"\"`, or an include prefix, to that table";
             return Err(name.error(format!("`{name}` generates no C++"), hint));
         }
-        let runtime = Located {
-            value: "protobuf".to_owned(),
+        let runtimes = proto.has_cpp_services.then_some("grpc++").into_iter();
+        let runtimes = runtimes.chain(["protobuf"]).map(|name| Located {
+            value: name.to_owned(),
             place: proto.place.clone(),
-        };
+        });
         Ok(Some(Exports {
             name: proto.name.to_string(),
             // Generated code includes its siblings without the table's include prefix.
             include_dirs: vec![cpp_dir(planner, proto)],
-            after: cpp_files(planner, proto, CPP_HEADER),
-            sources: cpp_files(planner, proto, CPP_SOURCE),
+            after: cpp_files(planner, proto, |it| it.header),
+            sources: cpp_files(planner, proto, |it| it.source),
             library_dirs: Vec::new(),
-            uses: vec![runtime],
+            uses: runtimes.collect(),
             linker_driver: CompilerKind::Cxx,
         }))
     }
@@ -66,7 +86,7 @@ impl Generator for Protobuf {
     fn headers<'a>(&self, planner: &Planner<'a>) -> Vec<(PathBuf, &'a Place)> {
         let mut headers = Vec::new();
         for proto in &planner.inputs.settings.protos {
-            for path in cpp_files(planner, proto, CPP_HEADER) {
+            for path in cpp_files(planner, proto, |it| it.header) {
                 headers.push((path, &proto.place));
             }
         }
@@ -76,14 +96,14 @@ impl Generator for Protobuf {
 
 /// Every C++ header and source that a table generates.
 pub fn cpp_outputs(planner: &Planner, proto: &Proto) -> Vec<PathBuf> {
-    let mut outputs = cpp_files(planner, proto, CPP_HEADER);
-    outputs.extend(cpp_files(planner, proto, CPP_SOURCE));
+    let mut outputs = cpp_files(planner, proto, |it| it.header);
+    outputs.extend(cpp_files(planner, proto, |it| it.source));
     outputs
 }
 
-fn refuse_colon_in_root(planner: &Planner, proto: &Proto) -> Result<()> {
-    let root = planner.roots.spell(&proto.root);
-    if root.contains(':') {
+fn refuse_colon_in_roots(planner: &Planner, proto: &Proto) -> Result<()> {
+    let mut roots = proto.roots.iter().map(|root| planner.roots.spell(root));
+    if let Some(root) = roots.find(|root| root.contains(':')) {
         let message = format!("protoc cannot search `{root}`, because it splits paths at a colon");
         return Err(proto.place.error(message, "rename the directory"));
     }
@@ -94,10 +114,7 @@ fn add_cpp_steps(planner: &mut Planner, proto: &Proto, protoc: &Tool) {
     let output_dir = cpp_dir(planner, proto);
     for source in &proto.sources {
         planner.add(Step {
-            outputs: vec![
-                cpp_file(planner, proto, source, CPP_HEADER),
-                cpp_file(planner, proto, source, CPP_SOURCE),
-            ],
+            outputs: MESSAGES.files(planner, proto, source),
             ..protoc_step(planner, proto, protoc, source, &["cpp"], &output_dir)
         });
     }
@@ -115,11 +132,10 @@ fn protoc_step(
 ) -> Step {
     let roots = &planner.roots;
     let mut builder = planner.command_for(protoc);
-    builder.search_dir("-I", &proto.root);
-    for dir in &protoc.include_dirs {
+    for dir in proto.roots.iter().chain(&protoc.include_dirs) {
         builder.search_dir("-I", dir);
     }
-    // protoc finds `google/protobuf/*.proto` in these, until a copy appears below `root`.
+    // protoc finds `google/protobuf/*.proto` in these, until a copy appears below a root.
     if let Some(prefix) = protoc.path.ancestors().nth(2) {
         builder.implicit_search_dirs([prefix.join("include")]);
     }
@@ -153,25 +169,36 @@ fn cpp_dir(planner: &Planner, proto: &Proto) -> PathBuf {
     generated.chain(prefix.components()).collect()
 }
 
-/// The C++ files with `extension` that a table generates, one for each source.
-fn cpp_files(planner: &Planner, proto: &Proto, extension: &str) -> Vec<PathBuf> {
-    if proto.cpp.is_none() {
-        return Vec::new();
+/// The headers or the sources, as `pick` chooses, among the C++ files that a table generates.
+fn cpp_files(
+    planner: &Planner,
+    proto: &Proto,
+    pick: fn(&CppExtensions) -> &'static str,
+) -> Vec<PathBuf> {
+    let messages = proto.cpp.is_some().then_some(MESSAGES);
+    let services = proto.has_cpp_services.then_some(SERVICES);
+    let mut files = Vec::new();
+    for extensions in messages.iter().chain(&services) {
+        for source in &proto.sources {
+            files.push(cpp_file(planner, proto, source, pick(extensions)));
+        }
     }
-    let sources = proto.sources.iter();
-    sources
-        .map(|source| cpp_file(planner, proto, source, extension))
-        .collect()
+    files
+}
+
+impl CppExtensions {
+    /// The two files for `source`.
+    fn files(&self, planner: &Planner, proto: &Proto, source: &Path) -> Vec<PathBuf> {
+        let extensions = [self.header, self.source];
+        extensions
+            .map(|it| cpp_file(planner, proto, source, it))
+            .into()
+    }
 }
 
 fn cpp_file(planner: &Planner, proto: &Proto, source: &Path, extension: &str) -> PathBuf {
-    let path = cpp_dir(planner, proto).join(below_root(proto, source));
+    let path = cpp_dir(planner, proto).join(proto.below_root(source));
     path.with_extension(extension)
-}
-
-/// The path by which protoc knows `source`.
-fn below_root<'s>(proto: &Proto, source: &'s Path) -> &'s Path {
-    source.strip_prefix(&proto.root).unwrap_or(source)
 }
 
 /// The release of protoc, whose versions changed their form: 21 for both 3.21.12 and 21.12.
