@@ -143,3 +143,14 @@ def test_a_module_for_ctypes_that_would_not_load_is_refused(xbuild, make_project
     edit(project / "pyproject.toml", "sources =", "ctypes = true\nsources =")
     error = xbuild("wheel", project, status=1).stderr
     assert "would not load" in error and "absent" in error
+
+
+def test_modules_for_ctypes_keep_their_own_symbols(xbuild, make_project, venv):
+    table = '[[tool.xbuild.extension]]\neach = "demo/*.c"\nsources = ["common.c"]\nctypes = true\n'
+    files = {
+        "common.c": "int getpid(void) { return -7; }",
+        "demo/a.c": "int getpid(void); int answer(void) { return getpid(); }",
+        "demo/b.c": "int unused;",
+    }
+    wheel = xbuild.wheel(project_of(make_project, table, files))
+    assert venv.install(wheel).run(OPEN + "print(opened('a').answer())") == "-7"

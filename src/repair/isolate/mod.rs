@@ -15,6 +15,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::context::RepairContext;
+use crate::check::CtypesModules;
 use crate::loader::outside::never_copied;
 use crate::loader::policy::Policy;
 use crate::loader::{Binary, file_name, read_binaries};
@@ -38,6 +39,8 @@ struct Part {
     exports: Vec<String>,
     /// Whether the project built it, and so has it to itself.
     is_own: bool,
+    /// It stands in a module's place, and ctypes opens it.
+    is_for_ctypes: bool,
 }
 
 impl Part {
@@ -45,7 +48,7 @@ impl Part {
         let name = file_name(&self.binary.path);
         let module = name.split('.').next().unwrap_or(name);
         let hooks = ["PyInit_", "PyModExport_"].map(|prefix| format!("{prefix}{module}"));
-        self.exports.iter().any(|export| hooks.contains(export))
+        self.is_for_ctypes || self.exports.iter().any(|export| hooks.contains(export))
     }
 
     fn is_library(&self) -> bool {
@@ -70,6 +73,7 @@ pub fn isolate(
         .members
         .iter()
         .filter(|it| built.all.contains(&it.path));
+    let ctypes_modules = CtypesModules::of_wheel(wheel)?;
     let mut parts = Vec::new();
     for found in read_binaries(members, context.env, |_| true)?.binaries {
         let binary = found.binary;
@@ -77,6 +81,7 @@ pub fn isolate(
             parts.push(Part {
                 exports: binary.with_elf(|elf| elf.exports(|_| true))?,
                 is_own: !is_shared_by_process(binary.library_name(), &policy),
+                is_for_ctypes: ctypes_modules.contains(&binary.path),
                 binary,
             });
         }
