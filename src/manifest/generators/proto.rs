@@ -47,7 +47,7 @@ fn read(table: ProtoTable, index: usize, paths: &PathResolver) -> Result<Proto> 
     let mut proto = Proto {
         place: table.place,
         name,
-        roots: roots(table.root.0, paths)?,
+        roots: roots(table.root.0, &sources, paths)?,
         sources: Vec::new(),
         cpp,
         python,
@@ -80,17 +80,21 @@ fn services(table: &ProtoTable) -> Result<(bool, bool)> {
     ))
 }
 
-fn roots(written: Vec<Located>, paths: &PathResolver) -> Result<Vec<PathBuf>> {
+fn roots(
+    written: Vec<Located>,
+    sources: &[PathMatch],
+    paths: &PathResolver,
+) -> Result<Vec<PathBuf>> {
     if written.is_empty() {
         return Ok(vec![paths.root.to_owned()]);
     }
     let mut roots = Vec::new();
     for root in written {
         let path = paths.absolute(&root);
-        // protoc only warns of such a root, and then blames the file that imports from it.
-        if !paths.is_directory(&path) {
+        // protoc only warns of a missing root, and then blames the file that imports from it.
+        if !paths.exists(&path) && !sources.iter().any(|it| it.path.starts_with(&path)) {
             return Err(root.error(
-                format!("`{root}` is not a directory"),
+                format!("`{root}` does not exist"),
                 "set `root` to the directories that `import` statements start from",
             ));
         }

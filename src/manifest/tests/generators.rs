@@ -208,7 +208,7 @@ fn a_proto_source_is_named_from_the_first_root_that_holds_it() {
         ["a.proto", "q/a.proto"].map(Path::new)
     );
     proto("root = ['p', 'q']").refused(&["are both `a.proto`"]);
-    proto("root = ['.', 'gone']").refused(&["`gone` is not a directory", ":7:14"]);
+    proto("root = ['.', 'gone']").refused(&["`gone` does not exist", ":7:14"]);
 
     let table = proto("grpc = true").settings().protos.remove(0);
     assert!(table.has_cpp_services && !table.has_python_services);
