@@ -14,6 +14,7 @@ mod pyproject;
 mod scikit_build;
 mod setup_probe;
 mod starter;
+mod survey;
 mod torch;
 
 use std::path::{Path, PathBuf};
@@ -103,7 +104,9 @@ pub fn draft(
 
     let mut proposal = match existing {
         ExistingProject::None => starter::new_project(request)?,
-        ExistingProject::Setuptools => setup_probe::convert(request, &pyproject, toolbox, env)?,
+        ExistingProject::Setuptools => {
+            setup_probe::convert(request, &pyproject, toolbox, env, files)?
+        }
         ExistingProject::ScikitBuild => scikit_build::convert(request, &pyproject, toolbox, env)?,
         ExistingProject::OtherBackend => other_backend::convert(root),
     };

@@ -1,14 +1,22 @@
 //! Runs the Python half of `init`: the package in `setup_probe/`, which is embedded in the binary.
+//!
+//! Each run has a fresh copy of the project, so that nothing which the script writes reaches the
+//! user's files or another run. `survey` decides what to ask.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Output;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use toml_edit::Item;
 
-use super::{InitRequest, ProposedManifest, Pyproject};
+use super::survey::{self, Answer, Failure, Origin, Reads, Request, Run, rewrite_leaves};
+use super::{InitRequest, Note, ProposedManifest, Pyproject, Severity};
 use crate::detect::Python;
 use crate::fetch::Toolbox;
+use crate::manifest::ProjectFiles;
+use crate::own_backend::{Workspace, remove_workspace};
 use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -25,27 +33,57 @@ const MODULES: &[(&str, &str)] = embedded![
     "__init__.py",
     "__main__.py",
     "build_ext.py",
+    "callers.py",
     "cython.py",
+    "disguise.py",
     "extensions.py",
+    "flag_outputs.py",
     "flags.py",
+    "gpu.py",
     "intercept.py",
+    "machine.py",
+    "markers.py",
     "members.py",
     "metadata.py",
     "nvcc.py",
+    "programs.py",
+    "raised_version.py",
+    "reads.py",
     "report.py",
+    "request.py",
     "torch_extensions.py",
+    "variables.py",
     "versions.py",
     "watch.py",
 ];
-/// The program for `python -c`. Its argument is the directory that holds the package.
-const START: &str = "import sys; sys.path[:0] = sys.argv[1:]; import setup_probe.__main__";
+/// The program for `python -c`. Its arguments are the directories of the package and of the run.
+/// The package's directory takes the place of the project's, which a backend does not import from.
+const START: &str = "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; \
+                     import setup_probe.__main__";
+/// How much of an exception's message a note quotes.
+const SUMMARY_LENGTH: usize = 160;
 
-/// The content of the probe's `result.json`: a failure, or else a proposal.
+/// The content of a run's `request.json`.
+#[derive(Serialize)]
+struct ProbeRequest<'a> {
+    checkout: &'a Path,
+    backend: Option<&'a str>,
+    backend_path: Vec<&'a str>,
+    #[serde(flatten)]
+    request: &'a Request,
+}
+
+/// The content of a run's `result.json`: a failure, or else an answer.
 #[derive(Deserialize)]
 struct ProbeResult {
+    reads: Reads,
     failure: Option<SetupException>,
+    #[serde(default)]
+    project: Json,
+    #[serde(default)]
+    tool: Json,
     #[serde(flatten)]
-    proposal: ProposedManifest,
+    answer: Answer,
 }
 
 /// An exception that ended `setup.py`.
@@ -62,6 +100,7 @@ pub(super) fn convert(
     pyproject: &Pyproject,
     toolbox: &Toolbox,
     env: &Env,
+    files: &dyn ProjectFiles,
 ) -> Result<ProposedManifest> {
     let python = toolbox
         .detector()
@@ -70,31 +109,177 @@ pub(super) fn convert(
     let mut requires = pyproject.build_requires();
     requires.push("setuptools".to_owned());
     let python = toolbox.with_build_requirements(&python, &requires)?;
-    run(&request.root, &python, env)
+
+    let scratch = tempfile::tempdir()?;
+    let probe = Probe::install(&request.root, scratch.path(), pyproject, &python, env)?;
+    let platform = python.platform;
+    let origin = Origin::new(
+        platform.os.name(),
+        platform.arch.name(),
+        python.abi.version.1,
+    );
+    survey::propose(&|request| probe.run(request), origin, env, files)
 }
 
-/// Describes the setuptools project in `root`, by running its `setup.py` under `python`.
-fn run(root: &Path, python: &Python, env: &Env) -> Result<ProposedManifest> {
-    const NO_RESULT: &str = "setup.py stopped Python";
-    let scratch = tempfile::tempdir()?;
-    for (name, text) in MODULES {
-        atomic::write(&scratch.path().join("setup_probe").join(name), text)?;
+/// Runs the `setup.py` of the project in `root`.
+struct Probe<'a> {
+    root: PathBuf,
+    /// Holds the package, and a directory for each run.
+    scratch: PathBuf,
+    pyproject: &'a Pyproject,
+    python: &'a Python,
+    env: &'a Env,
+}
+
+impl<'a> Probe<'a> {
+    fn install(
+        root: &Path,
+        scratch: &Path,
+        pyproject: &'a Pyproject,
+        python: &'a Python,
+        env: &'a Env,
+    ) -> Result<Self> {
+        for (name, text) in MODULES {
+            atomic::write(&scratch.join("package/setup_probe").join(name), text)?;
+        }
+        Ok(Self {
+            root: fs_err::canonicalize(root)?,
+            scratch: fs_err::canonicalize(scratch)?,
+            pyproject,
+            python,
+            env,
+        })
     }
 
-    let mut command = env.command(&python.interpreter.executable);
-    command
-        .args(["-c", START])
-        .arg(scratch.path())
-        .envs(python.interpreter.env.iter().cloned())
-        .env("PYTHONDONTWRITEBYTECODE", "1")
-        .current_dir(root);
-    let output = output_of(&mut command).context(NO_RESULT)?;
+    fn run(&self, request: &Request) -> Result<Run> {
+        let dir = tempfile::tempdir_in(&self.scratch)?.keep();
+        let own_dirs = std::slice::from_ref(&self.scratch);
+        let workspace = Workspace::copy(&self.root, &dir, own_dirs, self.env)?;
+        self.write_request(request, &dir)?;
+        let run = self.execute(&workspace, &dir).unwrap_or_else(|error| Run {
+            reads: Reads::default(),
+            answer: Err(Failure {
+                summary: "it stops Python, or takes too long".to_owned(),
+                error,
+            }),
+        });
+        remove_workspace(&dir)?;
+        Ok(run)
+    }
 
-    let result = fs_err::read(scratch.path().join("result.json")).context(NO_RESULT)?;
-    let result: ProbeResult = serde_json::from_slice(&result)?;
-    match result.failure {
-        Some(exception) => Err(setup_failed(exception, output, python)),
-        None => Ok(result.proposal),
+    fn write_request(&self, request: &Request, dir: &Path) -> Result<()> {
+        let key = |name| self.pyproject.build_system_key(name);
+        let backend_path = key("backend-path").and_then(Item::as_array);
+        let backend_path = backend_path.into_iter().flatten();
+        let request = ProbeRequest {
+            checkout: &self.root,
+            backend: key("build-backend").and_then(Item::as_str),
+            backend_path: backend_path.filter_map(|it| it.as_str()).collect(),
+            request,
+        };
+        Ok(fs_err::write(
+            dir.join("request.json"),
+            serde_json::to_vec(&request)?,
+        )?)
+    }
+
+    fn execute(&self, workspace: &Workspace, dir: &Path) -> Result<Run> {
+        const NO_RESULT: &str = "setup.py stopped Python";
+        let interpreter = &self.python.interpreter;
+        let temporary = dir.join("tmp");
+        fs_err::create_dir(&temporary)?;
+        let env = workspace.with_variables(self.env.clone());
+        let mut command = env.command(&interpreter.executable);
+        command
+            .args(["-c", START])
+            .args([&self.scratch.join("package"), dir])
+            .envs(interpreter.env.iter().cloned())
+            // The order of a set must be the same in every run.
+            .env("PYTHONHASHSEED", "0")
+            .env("TMPDIR", temporary)
+            .current_dir(&workspace.project);
+        let output = output_of(&mut command).context(NO_RESULT)?;
+        let result = fs_err::read(dir.join("result.json")).context(NO_RESULT)?;
+        let result: ProbeResult = serde_json::from_slice(&result)?;
+
+        let paths = CopyPaths { workspace, dir };
+        let answer = match result.failure {
+            Some(mut exception) => {
+                exception.traceback = paths.for_user(&exception.traceback);
+                let last_line = exception.traceback.lines().last().unwrap_or_default();
+                Err(Failure {
+                    summary: last_line.chars().take(SUMMARY_LENGTH).collect(),
+                    error: setup_failed(exception, output, self.python),
+                })
+            }
+            None => Ok(paths.taken_out_of(Answer {
+                tables: json!({ "project": result.project, "tool": result.tool }),
+                ..result.answer
+            })),
+        };
+        Ok(Run {
+            reads: result.reads,
+            answer,
+        })
+    }
+}
+
+/// The paths of one run, which are gone when it ends.
+struct CopyPaths<'a> {
+    workspace: &'a Workspace,
+    dir: &'a Path,
+}
+
+impl CopyPaths<'_> {
+    const TEMPORARY: &'static str = "<temporary>";
+
+    /// `text` with the user's own paths.
+    fn for_user(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for (copy, original) in self.workspace.levels() {
+            let original = original.to_string_lossy();
+            text = text.replace(&*copy.to_string_lossy(), original.trim_end_matches('/'));
+        }
+        text.replace(&*self.dir.to_string_lossy(), Self::TEMPORARY)
+    }
+
+    /// `text` with paths that start at the project's directory.
+    fn for_manifest(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for (level, (copy, _)) in self.workspace.levels().enumerate() {
+            let from_source = format!("{{{{ dirs.source }}}}{}", "/..".repeat(level));
+            text = text.replace(&*copy.to_string_lossy(), &from_source);
+        }
+        text.replace(&*self.dir.to_string_lossy(), Self::TEMPORARY)
+    }
+
+    fn taken_out_of(&self, mut answer: Answer) -> Answer {
+        rewrite_leaves(&mut answer.tables["tool"], |leaf| {
+            let text = self.for_manifest(leaf.text);
+            let is_path = leaf.key == "sources" || leaf.key.ends_with("-dirs");
+            match text.strip_prefix("{{ dirs.source }}/") {
+                Some(relative) if is_path && text != leaf.text => Some(relative.to_owned()),
+                _ => Some(text),
+            }
+        });
+        // A path above the project only looked like one of this machine's.
+        let top = self.workspace.levels().last().map(|(copy, _)| copy);
+        let top = top.unwrap_or(self.dir).to_string_lossy();
+        answer
+            .notes
+            .retain(|it| it.severity != Severity::Stale || !it.text.starts_with(&*top));
+        for note in &mut answer.notes {
+            note.text = self.for_user(&note.text);
+        }
+        answer.stopped_build = answer.stopped_build.map(|why| self.for_user(&why));
+        if answer.tables["tool"].to_string().contains(Self::TEMPORARY) {
+            let text = format!(
+                "setup.py builds with files in a temporary directory: replace {} in the manifest",
+                Self::TEMPORARY
+            );
+            answer.notes.push(Note::new(Severity::Wrong, text));
+        }
+        answer
     }
 }
 

@@ -33,6 +33,7 @@ mod path_resolver;
 mod paths;
 mod patterns;
 mod place;
+mod preview;
 
 mod repair_options;
 mod resolve;
@@ -54,12 +55,14 @@ use anyhow::Result;
 pub use self::build_targets::is_header;
 pub use self::declared_libraries::{CmakePackage, DeclaredLibrary, LibraryHeader};
 use self::expressions::as_identifier;
+pub use self::expressions::{has_expression, is_reserved, parse_switch};
 pub use self::inputs::*;
 use self::node::TomlNode;
 pub use self::output_globs::OutputGlob;
 pub use self::own_backend::{BuildFiles, OwnBackend};
 use self::place::Document;
 pub use self::place::{Located, Place};
+pub use self::preview::Preview;
 pub use self::repair_options::{
     NvidiaLibraries, PatcherChoice, RepairFlags, RepairOptions, Unparsed,
 };

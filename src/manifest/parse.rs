@@ -125,7 +125,7 @@ fn build_requires(top: &TomlNode) -> Result<Vec<String>> {
     Ok(BuildSystemTable::read(table).requires)
 }
 
-fn parse_toml(document: &Arc<Document>) -> Result<TomlNode> {
+pub(super) fn parse_toml(document: &Arc<Document>) -> Result<TomlNode> {
     let table = DeTable::parse(&document.text).map_err(|error| {
         let place = Place::reported(document, error.span());
         let hint = syntax_hint(&document.text, place.start(), error.message());

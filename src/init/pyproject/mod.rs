@@ -81,7 +81,7 @@ impl Pyproject {
         requirements.map(str::to_owned).collect()
     }
 
-    fn build_system_key(&self, key: &str) -> Option<&Item> {
+    pub fn build_system_key(&self, key: &str) -> Option<&Item> {
         self.document.get("build-system")?.get(key)
     }
 

@@ -1,37 +1,41 @@
-"""The entry point. It runs in the project's directory, and writes result.json into the directory that it is given."""
+"""The entry point. It runs in a copy of the project, and answers request.json with result.json in a given directory."""
 
 from __future__ import annotations
 
+import importlib.machinery
 import json
 import os
+import signal
 import sys
 import traceback
 from pathlib import Path
 from typing import Any
 
 from . import extensions, intercept, members, metadata, versions
-from .report import Report, Severity
-from .watch import Watch, branch_notes
+from .disguise import Disguise
+from .report import Report
+from .request import Request
+from .watch import ActionRefused
 
 
-def describe(scratch: Path) -> dict[str, Any]:
+def describe(request: Request, disguise: Disguise, report: Report) -> dict[str, Any]:
     """The manifest and notes for the project. The order matters: later steps use the packages that `members` finds."""
-    report = Report(Path.cwd().resolve())
-    watch = Watch(report)
-    call = intercept.run_setup_script(report.root)
-    texts = watch.texts_read()
+    scratch = request.scratch / "build"
+    scratch.mkdir()
+    call = intercept.run_setup_script(report.root, request, disguise.patches())
+    disguise.adjust(call.distribution)
+    texts = disguise.watch.texts_read()
     metadata.describe(call, texts, report)
 
     # The next steps run the project's own commands, which must not start a real build.
-    watch.restrict()
+    disguise.watch.restrict()
     members.describe(call, scratch, report)
     versions.describe(call, texts, report)
     extensions.describe(call, scratch, report)
 
     intercept.note_unconverted(call, report)
-    for text in watch.notes() + branch_notes(report.root / "setup.py"):
-        report.note(Severity.CHECK, text)
-    return report.as_json()
+    disguise.finish()
+    return {**report.as_json(), "stopped_build": disguise.stopped_build}
 
 
 def describe_failure(error: BaseException) -> dict[str, Any]:
@@ -47,16 +51,32 @@ def describe_failure(error: BaseException) -> dict[str, Any]:
     return {"traceback": "".join(lines).rstrip(), "missing_module": missing_module}
 
 
+def write_no_bytecode_below(directories: list[str]) -> None:
+    """Bytecode elsewhere spares each run compiling setuptools anew."""
+    loader = importlib.machinery.SourceFileLoader
+    write = loader.set_data
+
+    def set_data(self: Any, path: str, *args: Any, **keywords: Any) -> None:
+        if not any(os.path.realpath(path).startswith(directory + os.sep) for directory in directories):
+            write(self, path, *args, **keywords)
+
+    loader.set_data = set_data  # type: ignore[method-assign]
+    sys.dont_write_bytecode = False
+
+
 def main() -> None:
-    scratch = Path(sys.argv[1])
-    # setup.py expects to import from its own directory.
-    sys.path[0] = os.getcwd()
+    request = Request.read(Path(sys.argv[2]))
+    write_no_bytecode_below([request.checkout, str(request.scratch)])
+    signal.alarm(request.time_limit)
+    report = Report(Path.cwd().resolve())
+    disguise = Disguise(request, report)
     try:
-        result = describe(scratch)
-    except (Exception, SystemExit) as error:
+        result = describe(request, disguise, report)
+    except (Exception, SystemExit, ActionRefused) as error:
         result = {"failure": describe_failure(error)}
+    result["reads"] = disguise.reads_as_json()
     # Text that is not Unicode must not stop the rest from being read.
-    (scratch / "result.json").write_text(json.dumps(result, ensure_ascii=False), "utf-8", "replace")
+    (request.scratch / "result.json").write_text(json.dumps(result, ensure_ascii=False), "utf-8", "replace")
 
 
 main()

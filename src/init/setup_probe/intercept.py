@@ -14,6 +14,7 @@ from typing import Any, Callable
 
 from . import cython, torch_extensions
 from .report import Report, Severity
+from .request import Request
 
 # Arguments of setup() that are converted, or that mean nothing to a wheel.
 HANDLED_ARGUMENTS = """
@@ -46,15 +47,15 @@ class SetupReached(BaseException):
         self.arguments = arguments
 
 
-def run_setup_script(root: Path) -> SetupCall:
+def run_setup_script(root: Path, request: Request, more_patches: dict[str, Callable[[Any], None]]) -> SetupCall:
     def setup(**arguments: Any) -> None:
         raise SetupReached(arguments)
 
-    sys.meta_path.insert(0, PatchingFinder())
+    sys.meta_path.insert(0, PatchingFinder([PATCHES, more_patches]))
     setuptools: Any = importlib.import_module("setuptools")
     core: Any = importlib.import_module("distutils.core")
     setuptools.setup = core.setup = setup
-    sys.argv = ["setup.py", "bdist_wheel"]
+    sys.path[:0] = [str(root / directory) for directory in import_directories(request)]
 
     try:
         if (root / "setup.py").exists():
@@ -72,6 +73,12 @@ def run_setup_script(root: Path) -> SetupCall:
     if hasattr(distribution, "set_defaults"):
         distribution.set_defaults()
     return SetupCall(arguments, distribution)
+
+
+def import_directories(request: Request) -> list[str]:
+    """The project's directories that its backend imports from. Only setuptools' legacy backend adds the script's."""
+    is_legacy = not request.backend or request.backend.endswith(":__legacy__")
+    return ["."] if is_legacy else request.backend_path
 
 
 def note_unconverted(call: SetupCall, report: Report) -> None:
@@ -121,15 +128,20 @@ PATCHES: dict[str, Callable[[Any], None]] = {
 class PatchingFinder(importlib.abc.MetaPathFinder):
     """Patches a module as it is imported, since importing it just in case would be slow."""
 
+    def __init__(self, tables: list[dict[str, Callable[[Any], None]]]) -> None:
+        self.tables = tables
+
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in PATCHES else None
+        patches = [table[name] for table in self.tables if name in table]
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if patches else None
         if spec is None or spec.loader is None:
             return None
         execute = spec.loader.exec_module
 
         def execute_and_patch(module: ModuleType) -> None:
             execute(module)
-            PATCHES[name](module)
+            for patch in patches:
+                patch(module)
 
         spec.loader.exec_module = execute_and_patch
         found: importlib.machinery.ModuleSpec = spec

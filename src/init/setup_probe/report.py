@@ -34,6 +34,8 @@ class Report:
         """Templates to add to the project, with their text."""
         self.replaced: list[str] = []
         """The project's files that those templates stand in for."""
+        self.converted_programs: list[str] = []
+        """The names of the programs that the script runs, and that the manifest now runs too."""
         self.notes: list[tuple[Severity, str]] = []
         """What could not be carried over."""
 

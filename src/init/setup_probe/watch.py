@@ -1,108 +1,87 @@
-"""Notices what the project's own code reads, writes and runs."""
+"""Notices which files the project's own code reads and writes, and keeps it from building or downloading."""
 
 from __future__ import annotations
 
-import ast
 import os
 import re
 import sys
-from pathlib import Path
 from typing import Any
 
-from .report import Report, distinct
+from .callers import Callers
+from .gpu import Gpu
+from .report import Report, Severity, distinct
 
-# Programs that only answer questions, as when a command tries a flag.
-QUERY_PROGRAMS = re.compile(r"(^|-)(g?cc|[cg]\+\+|clang(\+\+)?|ld|config|pkgconf|git|uname|ldconfig|which)(-[\d.]+)?$")
+BUILD_SYSTEMS = re.compile(
+    r"[gc]?make|ninja|meson|cargo|go|configure|autogen\.sh|autoreconf|bazel(isk)?|scons|pip[\d.]*|uv|conda|npm|yarn"
+)
+DOWNLOADERS = re.compile(r"curl|wget|twine|pip[\d.]*|uv|conda|npm|yarn|sudo|apt(-get)?|brew")
 MAX_TEXT_SIZE = 1 << 22
-# The variables that xbuild honours too, or that do not choose what is built.
-UNREMARKABLE_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PATH", "HOME")
-# The modules that a project's read of a variable, or its start of a program, passes through.
-PASS_THROUGH_MODULES = ("os", "subprocess", "collections.abc", "_collections_abc")
-PLATFORM_FACTS = {
-    "sys.platform",
-    "sys.version_info",
-    "sys.maxsize",
-    "os.name",
-    "os.uname",
-    "platform.architecture",
-    "platform.machine",
-    "platform.processor",
-    "platform.system",
-}
+# The options of setup.py that setuptools itself takes.
+STANDARD_OPTIONS = re.compile(r"--(help.*|version|name|inplace|force|quiet|verbose|user|dry-run|plat-name|build-.*)")
 
 
 class ActionRefused(BaseException):
-    """A custom command began real work. It is no Exception, so that the command does not catch it."""
+    """The project began real work. It is no Exception, so that the project does not catch it."""
+
+
+class CommandLine(list):  # type: ignore[type-arg]
+    """A `sys.argv` that records the options that are looked for in it."""
+
+    def __init__(self, words: list[str], callers: Callers, options: list[str]) -> None:
+        super().__init__(words)
+        self.callers = callers
+        self.options = options
+
+    def __contains__(self, word: object) -> bool:
+        if isinstance(word, str) and word[:2] == "--" and not STANDARD_OPTIONS.fullmatch(word) and self.callers.frame():
+            self.options.append(word)
+        return super().__contains__(word)
 
 
 class Watch:
     """Records, from its creation on, what the manifest cannot know that the script depends on."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, callers: Callers, gpu: Gpu, *, is_offline: bool) -> None:
         self.report = report
+        self.callers = callers
+        self.gpu = gpu
+        self.is_offline = is_offline
+        """A branch that the user did not choose may not download, install or upload."""
+        self.is_restricted = False
         self.read: list[str] = []
         self.written: list[str] = []
-        self.programs: list[str] = []
-        """The programs that the project ran, and whose output may have shaped the build."""
-        self.variables: dict[str, str] = {}
-        """Each environment variable that the project read, with the first line that did."""
-        self.is_restricted = False
+        self.options: list[str] = []
+        """The options of its own that the script looked for on its command line."""
+        sys.argv = CommandLine(["setup.py", "bdist_wheel"], callers, self.options)
         sys.addaudithook(self.audit)
-        self.watch_variables()
 
     def restrict(self) -> None:
-        """From here on, the project's commands may probe the compiler, but neither build nor download."""
-        self.is_restricted = True
+        """From here on, the project's commands may neither start another build system nor download."""
+        self.is_restricted = self.is_offline = True
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
         """The hook for `sys.addaudithook`."""
         if event == "open" and not isinstance(args[0], int):
+            path = os.path.abspath(os.fsdecode(args[0]))
             is_write = args[2] & (os.O_WRONLY | os.O_RDWR)
-            paths = self.written if is_write else self.read
-            paths.append(os.path.abspath(os.fsdecode(args[0])))
+            (self.written if is_write else self.read).append(path)
+            if not is_write:
+                self.notice_read(path)
         elif event in ("subprocess.Popen", "os.system"):
-            program = program_name(args[1] if event == "subprocess.Popen" else args)
-            is_query = QUERY_PROGRAMS.search(program)
-            if self.is_restricted and not is_query:
+            words = command_words(args[1] if event == "subprocess.Popen" else args)
+            program = os.path.basename(words[2] if words[1:2] == ["-m"] and words[2:] else words[0]) if words else ""
+            downloads = DOWNLOADERS.fullmatch(program) or (program == "git" and {"clone", "push"} & set(words))
+            is_refused = (self.is_restricted and BUILD_SYSTEMS.fullmatch(program)) or (self.is_offline and downloads)
+            if is_refused and "--version" not in words and "--prefix" not in words:
                 raise ActionRefused(f"runs {program}")
-            if self.caller() and (not is_query or program.endswith("config")):
-                self.programs.append(program)
-        elif event in ("socket.connect", "socket.getaddrinfo") and self.is_restricted:
+        elif event in ("socket.connect", "socket.getaddrinfo") and self.is_offline:
             raise ActionRefused("uses the network")
 
-    def caller(self) -> str | None:
-        """The line of the project that is calling into the standard library, unless some other package is.
-
-        This must be called directly from a hook, since it skips its own frame and the hook's.
-        """
-        frame = sys._getframe(2)
-        while frame.f_back and is_standard_library(frame.f_code.co_filename):
-            if frame.f_globals.get("__name__") not in PASS_THROUGH_MODULES:
-                return None
-            frame = frame.f_back
-        file = self.report.relative(frame.f_code.co_filename)
-        return file and f"{file}:{frame.f_lineno}"
-
-    def watch_variables(self) -> None:
-        """Hooks `os.environ`, whose reads raise no audit event."""
-        environ: Any = type(os.environ)
-        get_item = environ.__getitem__
-        iterate = environ.__iter__
-        iterating_lines: set[str | None] = set()
-
-        # A line that goes through all the variables depends on none in particular.
-        def watched_iterate(mapping: object) -> object:
-            iterating_lines.add(self.caller())
-            return iterate(mapping)
-
-        def watched_get_item(mapping: object, name: str) -> object:
-            line = self.caller()
-            if line and line not in iterating_lines:
-                self.variables.setdefault(name, line)
-            return get_item(mapping, name)
-
-        environ.__getitem__ = watched_get_item
-        environ.__iter__ = watched_iterate
+    def notice_read(self, path: str) -> None:
+        self.gpu.notice_open(path)
+        line = self.callers.line() if path in ("/proc/cpuinfo", "/etc/os-release") else None
+        if line:
+            self.report.note(Severity.STALE, f"{line} reads {path}, and the manifest keeps this machine's case")
 
     def in_project(self, paths: list[str]) -> list[str]:
         """The files among `paths` that are the project's, relative to its directory."""
@@ -118,58 +97,24 @@ class Watch:
             if path not in passed_over and not path.endswith("PKG-INFO") and os.path.getsize(path) < MAX_TEXT_SIZE
         }
 
-    def notes(self) -> list[str]:
-        notes = [
-            f"{line} reads ${name}, which is {'set' if name in set(os.environ) else 'not set'} now: "
-            "only this case was converted; a feature with `env` can express the other"
-            for name, line in list(self.variables.items())
-            if name not in UNREMARKABLE_VARIABLES
-        ]
-        notes += [
-            f"setup.py wrote {path}, which nothing will update: generate it with a `template`, `header` or `command`"
-            for path in self.in_project(self.written)
-            if path not in self.report.replaced
-        ]
-        return notes + [f"setup.py runs {name}: its answer is now fixed in the manifest" for name in self.programs]
+    def add_notes(self) -> None:
+        if self.options:
+            self.report.note(
+                Severity.CHECK,
+                f"setup.py takes {', '.join(distinct(self.options))} on its command line, and was converted without; "
+                "a feature can stand for an option",
+            )
+        for path in self.in_project(self.written):
+            if path not in self.report.replaced:
+                self.report.note(
+                    Severity.WRONG,
+                    f"setup.py writes {path}, and xbuild will not: generate it with a `template`, `header` or `command`",
+                )
 
 
-def program_name(command: Any) -> str:
-    """The name of the program that a list of words runs, looking through any `sh -c`."""
+def command_words(command: Any) -> list[str]:
+    """The words of a command, looking through any `sh -c`."""
     words = [os.fsdecode(word) for word in command]
     if words[1:2] == ["-c"] and words[0].endswith("sh"):
         words = words[2:]
-    first_words = words[0].split()
-    return os.path.basename(first_words[0]) if first_words else ""
-
-
-def is_standard_library(file: str) -> bool:
-    return file.startswith("<") or (file.startswith(os.path.dirname(os.__file__)) and "-packages" not in file)
-
-
-def branch_notes(script: Path) -> list[str]:
-    """Notes for the lines of `script` that may make it act otherwise on another machine, or for another command."""
-    if not script.exists():
-        return []
-    tree = ast.parse(script.read_bytes())
-    notes = []
-    for subject, names in [("the platform or Python version", PLATFORM_FACTS), ("its command line", {"sys.argv"})]:
-        lines = ", ".join(map(str, lines_that_mention(tree, names)))
-        if lines:
-            notes.append(
-                f"setup.py looks at {subject} (line {lines}): "
-                "only this run's case was converted; `when` and `if` can express the others"
-            )
-    return notes
-
-
-def lines_that_mention(tree: ast.AST, names: set[str]) -> list[int]:
-    """The numbers of the lines that hold one of `names`, each of which is like `module.attribute`."""
-    return sorted(
-        {
-            node.lineno
-            for node in ast.walk(tree)
-            if isinstance(node, ast.Attribute)
-            and isinstance(node.value, ast.Name)
-            and f"{node.value.id}.{node.attr}" in names
-        }
-    )
+    return [*words[0].split(), *words[1:]] if words else []

@@ -1,0 +1,77 @@
+"""Puts together all that one run shows the project in place of the real machine."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, Callable
+
+from .callers import Callers
+from .gpu import Gpu
+from .machine import Machine, disguise_python
+from .programs import Programs
+from .raised_version import raise_version
+from .reads import Reads
+from .report import Report
+from .request import Request
+from .variables import Variables
+from .watch import Watch
+
+
+class Disguise:
+    """Is in force from its creation on."""
+
+    def __init__(self, request: Request, report: Report) -> None:
+        self.report = report
+        self.reads = reads = Reads()
+        callers = Callers(report)
+        if request.raised_version:
+            raise_version(reads, **request.raised_version)
+
+        self.machine = Machine(request, callers, reads)
+        self.gpu = Gpu(request, callers, reads)
+        self.variables = Variables(request, callers, reads)
+        self.programs = Programs(request, callers, reads, self.machine, self.gpu)
+        for part in (self.machine, self.gpu, self.variables, self.programs):
+            part.disguise()
+        disguise_python(request, callers, reads)
+        self.watch = Watch(report, callers, self.gpu, is_offline=request.is_offline)
+
+        self.cuda_label: str | None = None
+        self.stopped_build: str | None = None
+        """Why the project's commands did not reach their end, if they did not."""
+
+    def patches(self) -> dict[str, Callable[[Any], None]]:
+        """The patch for each module that the project may import, by its name."""
+        return {
+            "setuptools": lambda _: self.machine.disguise_distutils(),
+            "torch": self.gpu.patch_torch,
+            "torch.utils.cpp_extension": self.gpu.patch_cpp_extension,
+        }
+
+    def adjust(self, distribution: Any) -> None:
+        """Prepares the distribution that the script has made for being described."""
+        self.cuda_label = self.gpu.take_label(distribution.metadata)
+        run_command = distribution.run_command
+
+        def run_and_notice(name: str) -> None:
+            try:
+                run_command(name)
+            except BaseException as error:
+                self.stopped_build = f"{type(error).__name__}: {error}"
+                raise
+            self.stopped_build = None
+
+        distribution.run_command = run_and_notice
+
+    def finish(self) -> None:
+        """Replaces the markers in the finished report, and adds the notes on what was seen."""
+        if self.cuda_label:
+            self.report.tool.setdefault("version", {})["local"] = self.cuda_label
+        self.programs.replace_outputs(self.report)
+        self.variables.replace_markers(self.report)
+        self.gpu.add_notes(self.report)
+        self.watch.add_notes()
+
+    def reads_as_json(self) -> dict[str, Any]:
+        self.reads.files = self.watch.in_project(list(self.watch.read))
+        return asdict(self.reads)

@@ -1,0 +1,297 @@
+"""`xbuild init` on scripts that branch: it runs them for each case, and writes conditions in place of notes."""
+
+import os
+import tomllib
+from textwrap import dedent
+
+import pytest
+
+from support import projects
+from support.projects import commit_all, git, snapshot, write_files
+from support.tiers import heavy
+
+MODULE = """
+    #include <Python.h>
+    #define TEXT(x) #x
+    #define EXPANDED(...) TEXT((__VA_ARGS__))
+    static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo"};
+    PyMODINIT_FUNC PyInit_demo(void) {
+        PyObject *module = PyModule_Create(&definition);
+        PyModule_AddStringConstant(module, "macros", EXPANDED(A, B, C));
+        return module;
+    }
+"""
+
+
+def script(body, version='"1.2.3"', more=""):
+    """A project whose `body` may change `macros`, `flags` and `options` for the extension `demo`."""
+    text = (
+        "import os, platform, subprocess, sys, sysconfig\nfrom setuptools import Extension, setup\n"
+        f"macros, flags, options, extensions = {{}}, [], {{'sources': ['demo.c']}}, []\n{dedent(body)}\n"
+        "demo = Extension('demo', define_macros=list(macros.items()), extra_compile_args=flags, **options)\n"
+        f"setup(name='demo', version={version}, ext_modules=[demo, *extensions], py_modules=[], {more})\n"
+    )
+    return {"setup.py": text, "demo.c": MODULE}
+
+
+class Converted:
+    def __init__(self, xbuild, project, *args, **options):
+        self.notes = xbuild("init", project, "--json", "--no-compare", *args, **options).json["not_converted"]
+        self.manifest = tomllib.loads((project / "pyproject.toml").read_text())
+        self.tool = self.manifest["tool"]["xbuild"]
+        self.extensions = {table["name"]: table for table in self.tool.get("extension", [])}
+        self.demo = self.extensions.get("demo")
+
+
+def macros(xbuild, project, venv, *args, **options):
+    """The values of A, B and C in the module that xbuild builds."""
+    wheel = xbuild.wheel(project, *args, **options)
+    return venv.install(wheel, "--reinstall").run("import demo; print(demo.macros)")
+
+
+def programs_on_path(tmp_path, **scripts):
+    directory = tmp_path / "bin"
+    write_files(directory, {name: f"#!/bin/sh\n{text}\n" for name, text in scripts.items()})
+    for name in scripts:
+        (directory / name).chmod(0o755)
+    return {"PATH": f"{directory}:{os.environ['PATH']}"}
+
+
+def test_macros_follow_the_version_and_the_project_is_left_as_it_was(xbuild, make_project, venv):
+    body = """
+        version = open("VERSION").read().strip()
+        major, minor, patch = map(int, version.split("."))
+        macros.update(A=f'"{version} (ext)"', B=version.replace(".", ""), C=f"0x{major:02x}{minor:02x}{patch:02x}")
+        macros.update(API_LEVEL="2")
+        subprocess.run(["uname"])
+        os.makedirs("left/over")
+        os.remove("notes.txt")
+    """
+    more = "download_url=f'https://example.org/{version}.zip'"
+    project = make_project(script(body, "version", more) | {"VERSION": "1.2.3\n", "notes.txt": "mine"})
+    before = snapshot(project)
+    converted = Converted(xbuild, project)
+    assert {name: text for name, text in snapshot(project).items() if name != "pyproject.toml"} == before
+    assert not (project / "left").exists()
+    assert converted.notes == [] and converted.demo["defines"]["API_LEVEL"] == "2"
+    assert converted.tool["metadata"]["urls"] == {"Download": "https://example.org/{{ project.version }}.zip"}
+
+    write_files(project, {"VERSION": "4.10.0\n"})
+    assert macros(xbuild, project, venv) == '("4.10.0 (ext)", 4100, 0x040a00)'
+
+
+VERSION_SOURCES = {
+    "literal": ("version = '1.2.3'", {}),
+    "header": (
+        "version = '.'.join(line.split()[2] for line in open('v.h'))",
+        {"v.h": "#define V_MAJOR 1\n#define V_MINOR 2\n#define V_PATCH 3\n"},
+    ),
+    "tuple": ("from about import INFO; version = '%d.%d.%d' % INFO", {"about.py": "INFO = (1, 2, 3)\n"}),
+    "pkg-info": ("version = open('PKG-INFO').read().split()[-1]", {"PKG-INFO": "Name: demo\nVersion: 1.2.3\n"}),
+    "git": ("version = subprocess.check_output(['git', 'describe', '--tags'], text=True).strip()[1:]", {}),
+}
+
+
+@pytest.mark.parametrize("source", ["git", *heavy("literal", "header", "tuple", "pkg-info")])
+def test_the_version_is_followed_from_any_source(xbuild, make_project, source):
+    line, files = VERSION_SOURCES[source]
+    commit = "os.popen('git rev-parse --short=9 HEAD').read().strip()"
+    project = make_project(script(f"{line}\nmacros.update(A=version, B={commit})", "version") | files)
+    commit_all(project)
+    git(project, "tag", "v1.2.3")
+    defines = Converted(xbuild, project).demo["defines"]
+    assert defines == {"A": "{{ project.version }}", "B": "{{ project.git_hash[:9] }}"}
+
+
+def test_the_system_the_processor_and_the_python_become_conditions(xbuild, make_project):
+    body = """
+        is_arm = sysconfig.get_platform().endswith(("aarch64", "arm64"))
+        if sys.platform == "darwin":
+            options["extra_link_args"] = ["-framework", "IOKit"]
+            if is_arm:
+                macros["A"] = "1"
+        elif sys.platform == "win32" or platform.python_implementation() == "PyPy":
+            flags.append("/O2")
+        if os.popen("uname -m").read().strip() == "x86_64":
+            extensions.append(Extension("sse", ["sse.c"]))
+        if sys.version_info >= (3, 13):
+            flags.append("-Wextra")
+    """
+    converted = Converted(xbuild, make_project(script(body, more="python_requires='>=3.11'") | {"sse.c": ""}))
+    assert converted.notes == []
+    assert converted.extensions["sse"]["when"] == "platform.arch == 'x86_64'"
+    assert converted.demo["if"] == {
+        "platform.os == 'macos'": {"ldflags": ["-framework", "IOKit"]},
+        "platform.os == 'macos' and platform.arch == 'aarch64'": {"defines": {"A": "1"}},
+        "python.minor >= 13": {"cflags": ["-Wextra"]},
+    }
+
+
+def test_variables_become_features_and_expressions(xbuild, make_project, venv):
+    body = """
+        fast = os.getenv("DEMO_WITH_FAST", "0").lower() in {"1", "yes"}
+        checked = os.environ.get("DEMO_CHECKS", "1") == "1"
+        if fast and not checked:
+            macros["A"] = "1"
+        macros["B"] = str(int(os.environ.get("DEMO_BLOCK", 128)))
+        flags += os.environ.get("DEMO_FLAGS", "").split()
+    """
+    project = make_project(script(body))
+    # What is set during the conversion does not become the default.
+    converted = Converted(xbuild, project, env={"DEMO_WITH_FAST": "1", "DEMO_BLOCK": "7"})
+    assert converted.notes == []
+    assert converted.tool["features"] == {
+        "fast": {"env": "DEMO_WITH_FAST"},
+        "checks": {"env": "DEMO_CHECKS", "default": True},
+    }
+    assert macros(xbuild, project, venv, "--feature", "fast") == "(A, 128, C)"
+    env = {"DEMO_WITH_FAST": "yes", "DEMO_CHECKS": "0", "DEMO_BLOCK": "64", "DEMO_FLAGS": "-Wall -DC=3"}
+    assert macros(xbuild, project, venv, env=env) == "(1, 64, 3)"
+
+
+@pytest.mark.heavy
+def test_words_paths_and_the_version_come_from_variables(xbuild, make_project, venv):
+    body = """
+        macros["A"] = {"small": "1", "large": "2"}[os.environ.get("DEMO_SIZE", "small")]
+        options["include_dirs"] = ["first"] if "DEMO_HOME" not in os.environ else [os.environ["DEMO_HOME"] + "/include"]
+        options["include_dirs"].append("last")
+        flags += ["-include", "b.h"]
+    """
+    headers = {f"{place}/b.h": f"#define B {place.split('/')[0]}\n" for place in ("first", "last", "home/include")}
+    project = make_project(script(body, "os.getenv('DEMO_VERSION', '0.1')") | headers)
+    converted = Converted(xbuild, project)
+    assert converted.tool["version"] == {"env": "DEMO_VERSION", "default": "0.1"}
+    assert macros(xbuild, project, venv) == "(1, first, C)"
+    assert macros(xbuild, project, venv, env={"DEMO_SIZE": "large", "DEMO_HOME": project / "home"}) == "(2, home, C)"
+
+
+TORCH = {
+    "torch/__init__.py": "from . import cuda, version\n__version__ = '2.11.0'\n",
+    "torch/cuda.py": "def is_available():\n    return False\n",
+    "torch/version.py": "cuda = None\n",
+    "torch/utils/__init__.py": "",
+    "torch/utils/cpp_extension.py": "CUDA_HOME = None\n",
+}
+
+
+def test_both_sides_of_a_test_for_a_gpu_are_kept(xbuild, make_project):
+    setup = """
+        import os, torch
+        from setuptools import setup
+        from torch.utils.cpp_extension import CUDA_HOME, CppExtension, CUDAExtension
+
+        version = "1.0+cpu"
+        if (torch.cuda.is_available() and CUDA_HOME) or os.getenv("FORCE_CUDA") == "1":
+            extension = CUDAExtension("demo", ["a.cc", "k.cu"], define_macros=[("WITH_CUDA", None)])
+            version = "1.0+cu101"
+        else:
+            extension = CppExtension("demo", ["a.cc"])
+        setup(name="demo", version=version, py_modules=[], ext_modules=[extension])
+    """
+    converted = Converted(xbuild, make_project(TORCH | {"setup.py": setup, "a.cc": "", "k.cu": ""}))
+    assert converted.manifest["project"]["version"] == "1.0"
+    assert converted.tool["features"] == {"cuda": {"env": "FORCE_CUDA", "default": "auto"}}
+    assert converted.demo["sources"] == ["a.cc"]
+    assert converted.demo["if"] == {"cuda": {"sources": ["k.cu"], "defines": {"WITH_CUDA": True}}}
+
+
+@pytest.mark.heavy
+def test_a_script_that_needs_nvcc_converts_without_one(xbuild, make_project, cuda13):
+    body = """
+        release = subprocess.check_output(["nvcc", "--version"], text=True).split("release ")[1].split(",")[0]
+        if tuple(map(int, release.split("."))) >= (12, 4):
+            macros["A"] = "1"
+        options.update(libraries=["cudart"], include_dirs=["/usr/local/cuda/include"])
+    """
+    more = "install_requires=['cupy-cuda' + release.replace('.', '')]"
+    project = make_project(script(body, "'1.0+cuda' + release", more))
+    converted = Converted(xbuild, project)
+    assert [note.partition(",")[0] for note in converted.notes] == ["setup.py fails without CUDA"]
+    assert converted.demo["if"] == {"cuda and deps.cuda.version is version('>=12.4')": {"defines": {"A": "1"}}}
+    assert converted.tool["metadata"]["dependencies"] == ["cupy-cuda{{ deps.cuda.major }}{{ deps.cuda.minor }}"]
+    assert xbuild.wheel(project, f"--cuda={cuda13}").name.startswith("demo-1.0+cuda13.0-")
+
+
+def test_the_output_of_programs_is_asked_for_at_each_build(xbuild, make_project, venv, tmp_path):
+    body = """
+        def ask(*command):
+            return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.strip()
+        options["include_dirs"] = [ask("demo_config", "--includedir")]
+        options["include_dirs"] += [word[2:] for word in ask("demo_config", "--cppflags").split() if word[:2] == "-I"]
+        options["extra_link_args"] = ask("pkg-config", "--libs", "zlib").split()
+        flags += ["-include", "a.h"]
+        macros["C"] = ask("demo_config", "--version")
+    """
+    project = make_project(script(body))
+    write_files(tmp_path, {"old/a.h": "#define A old\n", "new/a.h": "#include <b.h>\n", "more/b.h": "#define A new\n"})
+    config = "case $1 in --includedir) echo {};; --cppflags) echo {};; --version) echo {};; esac"
+    env = programs_on_path(tmp_path, demo_config=config.format(tmp_path / "old", "", "15.1"))
+    converted = Converted(xbuild, project, env=env)
+    assert converted.notes == [] and converted.demo["uses"] == ["zlib"]
+
+    programs_on_path(tmp_path, demo_config=config.format(tmp_path / "new", f"-DB=2 -I{tmp_path}/more", "16.2"))
+    assert macros(xbuild, project, venv, env=env) == "(new, B, 16.2)"
+
+
+def test_a_trial_of_the_compiler_gives_a_condition_and_a_note(xbuild, make_project):
+    body = """
+        def accepts(flag):
+            return subprocess.run(["cc", flag, "-fsyntax-only", "-xc", "-"], input=b"").returncode == 0
+        flags += filter(accepts, ["-mavx2", "-fwrapv"])
+    """
+    converted = Converted(xbuild, make_project(script(body)))
+    assert converted.demo["cflags"] == ["-fwrapv"]
+    assert converted.demo["if"] == {"platform.arch == 'x86_64'": {"cflags": ["-mavx2"]}}
+    (note,) = converted.notes
+    assert note.startswith("setup.py:6 tries the compiler") and "cflags -fwrapv" in note
+
+
+def test_a_case_that_fails_or_would_download_is_noted(xbuild, make_project, tmp_path):
+    body = """
+        if platform.system() == "Darwin":
+            sys.exit("no Metal here")
+        if os.getenv("DEMO_PREBUILT"):
+            subprocess.run(["curl"])
+    """
+    env = programs_on_path(tmp_path, curl=f"touch {tmp_path}/downloaded")
+    converted = Converted(xbuild, make_project(script(body)), env=env)
+    on_macos, with_variable = converted.notes
+    assert "fails on macOS" in on_macos and "no Metal here" in on_macos
+    assert "fails with DEMO_PREBUILT set" in with_variable and "runs curl" in with_variable
+    assert "if" not in converted.demo and not (tmp_path / "downloaded").exists()
+
+
+@pytest.mark.heavy
+def test_a_value_that_changes_with_each_run_gives_no_condition(xbuild, make_project):
+    body = "import time\nmacros.update(A=str(time.time_ns()), B=sys.platform)"
+    converted = Converted(xbuild, make_project(script(body)))
+    assert converted.demo["if"] == {"platform.os == 'macos'": {"defines": {"B": "darwin"}}}
+    assert len(converted.notes) == 1 and "computes `A` anew" in converted.notes[0]
+
+
+def test_the_script_imports_as_under_its_backend_and_may_look_above(xbuild, make_project):
+    files = script("import packaging.version\noptions['include_dirs'] = [os.path.abspath('../include')]")
+    files["pyproject.toml"] = '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"\n'
+    files |= dict.fromkeys(["setuptools.py", "packaging.py", "json.py"], "raise SystemExit('stale')")
+    checkout = make_project({f"python/{name}": text for name, text in files.items()} | {"include/a.h": ""})
+    commit_all(checkout)
+    converted = Converted(xbuild, checkout / "python")
+    assert converted.notes == [] and converted.demo["include-dirs"] == ["../include"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("name", "version", "file", "module", "attribute", "expected"),
+    [
+        ("setproctitle", "1.3.8", "pkg/setproctitle/__init__.py", "setproctitle._setproctitle", "__version__", "9.4.1"),
+        ("psutil", "7.2.2", "psutil/__init__.py", "psutil._psutil_linux", "version", "941"),
+    ],
+)
+def test_a_release_reports_its_next_version(xbuild, venv, tmp_path, name, version, file, module, attribute, expected):
+    project = projects.copy_sdist(name, version, tmp_path)
+    converted = Converted(xbuild, project, "--fetch")
+    assert "platform.os == 'macos'" in str(converted.tool)
+    (project / "PKG-INFO").unlink()
+    (project / file).write_text((project / file).read_text().replace(version, "9.4.1"))
+    venv.install(xbuild.wheel(project, "--fetch"))
+    assert venv.run(f"import {module} as m; print(m.{attribute})") == expected
