@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, Callable, Iterator
 
 from .report import Report
@@ -15,6 +15,17 @@ PROBE_DIRECTORY = os.path.dirname(__file__)
 CARRIERS = ("os", "posixpath", "genericpath", "pathlib", "shutil", "glob", "subprocess", "collections")
 # Those ask about the machine for their own ends, but `packaging` does so for the project.
 CARRIERS_OF_MACHINE_FACTS = ("packaging",)
+
+
+class WatchedModuleType(type):
+    """Passes for `ModuleType`, which importlib and others spell `type(sys)`."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        is_subclass = "is_watched" not in vars(cls)
+        return super().__call__(*args, **keywords) if is_subclass else ModuleType(*args, **keywords)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, ModuleType)
 
 
 class Callers:
@@ -73,12 +84,14 @@ class Callers:
 
     def disguise_attribute(self, module: Any, name: str, answer: Callable[[Any], Any]) -> None:
         """When the project reads this attribute of a module, it gets `answer(real_value)`."""
-        watched = type(type(module).__name__, (type(module),), {name: self.disguised_property(name, answer)})
-        module.__class__ = watched
+        members = {name: self.disguised_property(name, answer), "is_watched": True}
+        module.__class__ = WatchedModuleType("module", (type(module),), members)
 
     def disguised_property(self, name: str, answer: Callable[[Any], Any]) -> property:
         def read(owner: object) -> Any:
-            value = vars(owner).get(name)
+            if name not in vars(owner):
+                raise AttributeError(name)
+            value = vars(owner)[name]
             return answer(value) if self.frame(CARRIERS_OF_MACHINE_FACTS) else value
 
         return property(read, lambda owner, value: vars(owner).__setitem__(name, value))

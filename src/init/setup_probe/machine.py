@@ -130,10 +130,10 @@ class VersionInfo(tuple):  # type: ignore[type-arg]
             self.notice()
         return getattr(tuple, operator)(self, other)
 
-    __lt__ = functools.partialmethod(compare, operator="__lt__")  # type: ignore[assignment]
-    __le__ = functools.partialmethod(compare, operator="__le__")  # type: ignore[assignment]
-    __gt__ = functools.partialmethod(compare, operator="__gt__")  # type: ignore[assignment]
-    __ge__ = functools.partialmethod(compare, operator="__ge__")  # type: ignore[assignment]
+    __lt__ = functools.partialmethod(compare, operator="__lt__")
+    __le__ = functools.partialmethod(compare, operator="__le__")
+    __gt__ = functools.partialmethod(compare, operator="__gt__")
+    __ge__ = functools.partialmethod(compare, operator="__ge__")
 
 
 def disguise_python(request: Request, callers: Callers, reads: Reads) -> None:

@@ -108,7 +108,7 @@ class Watch:
             if path not in self.report.replaced:
                 self.report.note(
                     Severity.WRONG,
-                    f"setup.py writes {path}, and xbuild will not: generate it with a `template`, `header` or `command`",
+                    f"setup.py writes {path}, and xbuild will not: make it with a `template`, `header` or `command`",
                 )
 
 
