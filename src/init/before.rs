@@ -13,34 +13,47 @@ use crate::sys::text::read_text;
 const COMMENT: &str = "# Before xbuild: ";
 const BUILD_SYSTEM_KEYS: [&str; 3] = ["requires", "build-backend", "backend-path"];
 
-/// `manifest` with a comment on which fields of `[project]` were dynamic, if `original` has that table.
-pub(super) fn with_old_dynamic_fields(mut manifest: String, original: &str) -> String {
-    let comment = || {
-        let original: DocumentMut = original.parse().ok()?;
-        let dynamic = original
-            .get("project")?
-            .get("dynamic")
-            .and_then(Item::as_array);
-        let fields = dynamic.into_iter().flatten().filter_map(|it| it.as_str());
-        Some(format!("{COMMENT}dynamic = {}", Array::from_iter(fields)))
-    };
-    let header = || {
-        Document::parse(manifest.as_str())
-            .ok()?
-            .get("project")?
-            .span()
-    };
-    if let (Some(comment), Some(header)) = (comment(), header()) {
+/// `manifest` with comments on what `[project]` was in `original`, if that has the table: which fields
+/// were dynamic, and which others were absent.
+pub(super) fn with_old_project(mut manifest: String, original: &str) -> String {
+    if let Some((position, comments)) = comments_on_project(&manifest, original) {
         let line_end = if manifest.contains("\r\n") {
             "\r\n"
         } else {
             "\n"
         };
-        let rest = &manifest[header.start..];
-        let next_line = header.start + rest.find('\n').map_or(rest.len(), |it| it + 1);
-        manifest.insert_str(next_line, &format!("{comment}{line_end}"));
+        manifest.insert_str(position, &(comments.join(line_end) + line_end));
     }
     manifest
+}
+
+/// The start of the line after the table's header, and the comments.
+fn comments_on_project(manifest: &str, original: &str) -> Option<(usize, Vec<String>)> {
+    let original = Document::parse(original).ok()?;
+    let converted = Document::parse(manifest).ok()?;
+    let old = original.get("project")?;
+    let new = converted.get("project")?.as_table()?;
+
+    let dynamic = Vec::from_iter(fields_in(old.get("dynamic")));
+    let mut comments = vec![format!(
+        "{COMMENT}dynamic = {}",
+        Array::from_iter(dynamic.iter().copied())
+    )];
+    let mut added = Vec::from_iter(new.iter().map(|(field, _)| field));
+    added.retain(|field| {
+        old.get(field).is_none() && !dynamic.contains(field) && *field != "dynamic"
+    });
+    if !added.is_empty() {
+        comments.push(format!("{COMMENT}absent = {}", Array::from_iter(added)));
+    }
+
+    let header = new.span()?.start;
+    Some((header + manifest[header..].find('\n')? + 1, comments))
+}
+
+fn fields_in(list: Option<&Item>) -> impl Iterator<Item = &str> {
+    let items = list.and_then(Item::as_array).into_iter().flatten();
+    items.filter_map(|it| it.as_str())
 }
 
 /// The manifest of the project in `root`, and the `pyproject.toml` that it was made from.
@@ -94,17 +107,12 @@ fn original_of(manifest: &str, has_script: bool) -> Result<String, (String, &'st
     let project = document
         .get_mut("project")
         .and_then(Item::as_table_like_mut);
-    match (project, before.get("dynamic").and_then(Item::as_array)) {
+    match (project, before.get("dynamic")) {
         (Some(project), Some(dynamic)) => {
-            for field in dynamic.iter().filter_map(|it| it.as_str()) {
+            for field in fields_in(Some(dynamic)).chain(fields_in(before.get("absent"))) {
                 project.remove(field);
-                // setuptools reads all three kinds of entry point under the one name.
-                if field == "entry-points" {
-                    project.remove("scripts");
-                    project.remove("gui-scripts");
-                }
             }
-            project.insert("dynamic", toml_edit::value(dynamic.clone()));
+            project.insert("dynamic", dynamic.clone());
         }
         // `init` wrote the table. Were it kept, the backend would take its word, and agree with it.
         _ if has_script => drop(document.remove("project")),
@@ -126,10 +134,11 @@ mod tests {
     }
 
     #[test]
-    fn the_fields_that_were_dynamic_are_so_again() {
+    fn the_fields_that_were_dynamic_or_absent_are_so_again() {
         let original = "[project] # ours\r\nname = 'a'\r\ndynamic = ['version']\r\n";
-        let converted = format!("[project] # ours\r\nname = 'a'\r\nversion = '1'\r\n{TOOL}");
-        let manifest = with_old_dynamic_fields(converted, original);
+        let converted =
+            format!("[project] # ours\r\nname = 'a'\r\nversion = '1'\r\nreadme = 'a'\r\n{TOOL}");
+        let manifest = with_old_project(converted, original);
         assert_eq!(
             values(&original_of(&manifest, true).unwrap()),
             values(original)

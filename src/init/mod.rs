@@ -122,7 +122,7 @@ pub fn draft(
     let had_project = pyproject.has_project();
     let mut manifest = pyproject.merged_with(&proposal);
     if had_project {
-        manifest = before::with_old_dynamic_fields(manifest, &read_text(&manifest_path)?);
+        manifest = before::with_old_project(manifest, &read_text(&manifest_path)?);
     }
 
     if existing != ExistingProject::None {

@@ -37,8 +37,9 @@ pub fn apply(hooks: &mut Hooks, job: &BackendJob, wrappers: &Wrappers, dir: &Pat
     }
 
     hooks.program_dirs.push(wrappers.bin_dir.clone());
-    // A comparison is to see only what the project asks for.
+    // A comparison is to see only what the project asks for, and its kernels on any machine.
     hooks.links_plainly = wrappers.recording.is_some();
+    hooks.pretends_gpu = wrappers.recording.is_some() && wrappers.cuda.is_some();
     for (variable, compiler) in [("CC", &job.compilers.c), ("CXX", &job.compilers.cxx)] {
         if let Some(name) = compiler.as_ref().and_then(|it| it.names.first()) {
             // A bare name has no blank to split at, and is the same in every wheel that records it.

@@ -51,6 +51,9 @@ pub struct BackendReport {
     pub written: Vec<PathBuf>,
     /// The objects and libraries of the user's own builds that the backend used.
     pub reused: Vec<PathBuf>,
+    /// In a build for a comparison, the files of the copy that the backend wrote anew.
+    #[serde(default)]
+    pub rewritten: Vec<PathBuf>,
 }
 
 impl BackendReport {
@@ -99,6 +102,10 @@ pub fn collect(
             .map(|it| workspace.written_by(it, roots))
             .unwrap_or_default(),
         reused: reused.iter().map(|it| in_project(it)).collect(),
+        rewritten: match wrappers.recording {
+            Some(_) => workspace.rewritten_files().map(in_project).collect(),
+            None => Vec::new(),
+        },
     };
     Ok(fs_err::write(
         dirs.report(),

@@ -45,6 +45,8 @@ pub struct Hooks<'a> {
     pub machine: Option<String>,
     /// Whether links go without the options that Python itself was linked with.
     pub links_plainly: bool,
+    /// Whether torch is to say that there is a GPU.
+    pub pretends_gpu: bool,
     python: Arc<Python>,
     /// Holds the requests, the results and the backend's temporary files.
     scratch: TempDir,
@@ -86,6 +88,7 @@ impl<'a> Hooks<'a> {
             compilers: BTreeMap::new(),
             machine: None,
             links_plainly: false,
+            pretends_gpu: false,
             python,
             scratch,
             log,
@@ -162,6 +165,7 @@ impl<'a> Hooks<'a> {
             "compilers": self.compilers,
             "machine": self.machine,
             "links_plainly": self.links_plainly,
+            "pretends_gpu": self.pretends_gpu,
             "result_file": result_file,
         });
         fs_err::write(&request_file, request.to_string())?;

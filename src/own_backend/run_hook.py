@@ -42,6 +42,24 @@ def pose_as(machine: str) -> None:
     vars(platform)["_uname_cache"] = None
 
 
+def pretend_gpu() -> None:
+    """Scripts leave their kernels out unless torch finds a GPU."""
+    loader = importlib.machinery.SourceFileLoader
+    execute = loader.exec_module
+
+    def exec_module(self: Any, module: Any) -> None:
+        execute(self, module)
+        if module.__name__ == "torch" and hasattr(module, "cuda") and not module.cuda.is_available():
+            vars(module.cuda).update(
+                is_available=lambda: True,
+                device_count=lambda: 1,
+                current_device=lambda: 0,
+                get_device_capability=lambda device=None: (8, 0),
+            )
+
+    loader.exec_module = exec_module  # type: ignore[method-assign]
+
+
 class SortedEntries:
     """What `os.scandir` returns, in the order of the names."""
 
@@ -114,6 +132,8 @@ def main() -> None:
         use_compilers(request["compilers"], request["machine"] is not None, request["links_plainly"])
     if request["machine"]:
         pose_as(request["machine"])
+    if request["pretends_gpu"]:
+        pretend_gpu()
 
     backend = load_backend(request["backend"], request["backend_path"])
     if request["hook"].startswith("get_requires") and not hasattr(backend, request["hook"]):

@@ -78,6 +78,8 @@ pub struct CompilerCommand {
     /// The compiler, after any launchers.
     program: Vec<String>,
     arguments: Vec<Argument>,
+    /// What nvcc takes from its variables, to go before and after those.
+    implied: [Vec<Argument>; 2],
 }
 
 impl Flag {
@@ -124,8 +126,11 @@ impl CompilerCommand {
         let mut command = Self {
             program: program.to_vec(),
             arguments: Vec::new(),
+            implied: Default::default(),
         };
         let read = if command.is_nvcc() {
+            command.implied = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
+                .map(|name| arguments(&env.words(name).unwrap_or_default(), nvcc_flag));
             nvcc_flag
         } else {
             gcc_flag
@@ -159,7 +164,8 @@ impl CompilerCommand {
     /// The flags in order. Those that are handed on to the host compiler or the preprocessor count
     /// as given directly.
     pub fn flags(&self) -> Vec<Flag> {
-        let all = self.arguments.iter();
+        let [before, after] = &self.implied;
+        let all = before.iter().chain(&self.arguments).chain(after);
         all.flat_map(|it| handed_on(it.flag.clone())).collect()
     }
 

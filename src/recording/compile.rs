@@ -49,14 +49,25 @@ pub struct SourceText {
     pub digest: Digest,
 }
 
+impl Compile {
+    pub fn may_include(&self, name: &str) -> bool {
+        let headers = self.headers.as_ref();
+        headers.is_none_or(|all| all.iter().any(|it| it.file_name() == name))
+    }
+}
+
 impl SourceText {
+    pub fn path_in_project(&self) -> Option<&str> {
+        self.path.strip_prefix("<source>/")
+    }
+
     pub fn file_name(&self) -> &str {
         file_name(Path::new(&self.path))
     }
 
     /// The path from the project's directory. Outside that, the builds share only the file's name.
     pub fn name(&self) -> &str {
-        (self.path.strip_prefix("<source>/")).unwrap_or(self.file_name())
+        self.path_in_project().unwrap_or(self.file_name())
     }
 }
 

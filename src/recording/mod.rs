@@ -108,6 +108,13 @@ impl Recording {
         Ok(links.collect::<Result<_, _>>()?)
     }
 
+    /// The compiles whose objects went into some link.
+    pub fn linked_compiles(&self) -> Result<Vec<Compile>> {
+        let objects = self.links()?.into_iter().flat_map(|it| it.objects);
+        let ids = BTreeSet::from_iter(objects.filter_map(|it| it.compile));
+        ids.into_iter().map(|id| self.compile(id)).collect()
+    }
+
     /// The content of a source or header. `None` for one from outside the copy.
     pub fn text(&self, file: &SourceText) -> Option<Vec<u8>> {
         std::fs::read(self.entry(TEXTS_DIR, file.digest)).ok()

@@ -221,6 +221,29 @@ def test_a_build_that_fails_is_not_the_same_and_the_manifest_is_written(xbuild, 
     assert "not-installed-here" in reason and "--fetch" in reason
 
 
+def test_a_file_that_the_script_writes_anew_is_stale(xbuild, make_project):
+    script = """
+        from setuptools import Extension, setup
+        open("version.h", "w").write("#define MINOR 2\\n")
+        open("demo/built.py", "w").write("minor = 2\\n")
+        options = {"bdist_wheel": {"py_limited_api": "cp39"}}
+        modules = [Extension("demo.m", ["m.c"], py_limited_api=True)]
+        setup(name="demo", version="1.2", packages=["demo"], ext_modules=modules, options=options)
+    """
+    manifest = """
+        [project]
+        name = "demo"
+        version = "1.2"
+        [tool.xbuild]
+        abi3 = "3.9"
+        extension = [{ name = "demo.m", sources = ["m.c"] }]
+    """
+    files = {"version.h": "#define MINOR 2\n", "demo/built.py": "minor = 2\n", "m.c": '#include "version.h"\n'}
+    project = make_project(files | {"setup.py": script, "pyproject.toml": manifest, "demo/__init__.py": ""})
+    (difference,) = xbuild("init", "--compare", project, "--json", status=1).json["differences"]
+    assert (difference["severity"], difference["subjects"]) == ("stale", ["demo/built.py", "version.h"])
+
+
 GENERATOR_SCRIPT = """
     import subprocess
     from setuptools import Extension, setup
@@ -353,10 +376,11 @@ def test_a_version_from_git_is_not_made_dirty_and_its_module_counts_by_its_value
 
 TORCH_FILES = {
     "setup.py": """
+        import torch
         from setuptools import setup
         from torch.utils.cpp_extension import BuildExtension, CUDAExtension
         flags = {"cxx": [], "nvcc": ["--use_fast_math", "-gencode", "arch=compute_90,code=sm_90"]}
-        modules = [CUDAExtension("demo._C", ["m.cc", "k.cu"], extra_compile_args=flags)]
+        modules = [CUDAExtension("demo._C", ["m.cc", "k.cu"], extra_compile_args=flags)] * torch.cuda.is_available()
         setup(name="demo", version="1", packages=["demo"], ext_modules=modules, cmdclass={"build_ext": BuildExtension})
     """,
     "pyproject.toml": """
@@ -368,7 +392,7 @@ TORCH_FILES = {
         extension = [{ name = "demo._C", sources = ["m.cc", "k.cu"], uses = ["torch"], nvccflags = ["-use_fast_math"] }]
     """,
     "demo/__init__.py": "",
-    "m.cc": f"#include <torch/extension.h>\n{NOT_COMPILABLE}",
+    "m.cc": f"#include <c10/core/Device.h>\n{NOT_COMPILABLE}",
     "k.cu": f"#include <c10/util/Half.h>\n{NOT_COMPILABLE}",
 }
 

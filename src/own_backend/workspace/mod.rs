@@ -173,6 +173,14 @@ impl Workspace {
             .map(|(path, _)| path.as_path())
     }
 
+    /// Those of [`Self::files`] whose copies have been written since.
+    pub fn rewritten_files(&self) -> impl Iterator<Item = &Path> {
+        let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+        self.files().filter(move |original| {
+            modified(&self.copy_of(original)).is_some_and(|it| Some(it) != modified(original))
+        })
+    }
+
     fn copy_of(&self, original: &Path) -> PathBuf {
         let below = original.strip_prefix(&self.highest).unwrap_or(original);
         self.tree.iter().chain(below).collect()

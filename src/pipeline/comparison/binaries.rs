@@ -15,7 +15,7 @@ use crate::binary::Format;
 use crate::detect::file_name;
 use crate::init::Severity;
 use crate::package::{Member, MemberContent};
-use crate::recording::{Compile, Language, Library, Link, Object};
+use crate::recording::{Compile, Flag, Library, Link, Object};
 use crate::sys::digest::Digest;
 
 /// The libraries that xbuild may link unasked. Only the lack of one is a difference.
@@ -33,7 +33,7 @@ static ACTS_ON_LINK: LazyLock<Regex> = LazyLock::new(|| {
 static OF_NO_EFFECT: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = [
         r"[sSx]|strip-.*|O\d|gc-sections|dead_strip|sort-common|build-id.*|hash-style=.*|icf=.*",
-        r"(start|end)-group|[()]|push-state|(no-)?as-needed|L=?.*|rpath-link=.*",
+        r"(start|end)-group|[()]|push-state|as-needed|L=?.*|rpath-link=.*",
         r"no-undefined|z=(defs|noexecstack)|(fatal-)?warn.*|dependency-file=.*|Map=.*",
         r"(soname|h|install_name)=.*|(en|dis)able-new-dtags|(rpath|R)=[^$@].*",
     ];
@@ -134,8 +134,10 @@ impl<'a> BinaryComparer<'a> {
         }
 
         let [old, mut new] = links.map(link_flags);
-        // xbuild leads each binary to the wheel's libraries.
-        new.retain(|it| old.contains(it) || !it.starts_with("-Wl,--rpath="));
+        // xbuild leads each binary to the wheel's libraries, and keeps those that `uses` has it load.
+        let is_xbuilds =
+            |flag: &str| flag.starts_with("-Wl,--rpath=") || flag == "-Wl,--no-as-needed";
+        new.retain(|it| old.contains(it) || !is_xbuilds(it));
         comparison.compare_sets(Severity::Wrong, "the link flag", [&old, &new], name);
         Ok(())
     }
@@ -265,7 +267,13 @@ impl<'a> BinaryComparer<'a> {
             return comparison.compare_values(Severity::Wrong, "the language", names, subject);
         }
         let standards = &self.builds[0].standards;
-        let both = [&old.flags[..], &new.flags];
+        let mut new_flags = new.flags.clone();
+        // `abi3` gives this macro to every source, and only Python's headers read it.
+        let is_limited_api = |flag: &Flag| flag.value().starts_with("Py_LIMITED_API=");
+        if !old.flags.iter().any(is_limited_api) && !new.may_include("Python.h") {
+            new_flags.retain(|flag| !is_limited_api(flag));
+        }
+        let both = [&old.flags[..], &new_flags];
         let macros_differ = flags::compare(both, old.language, standards, subject, comparison);
 
         let mut sources = SourceComparer {
@@ -288,21 +296,6 @@ impl LinkedObject<'_> {
             .as_ref()
             .map_or(&self.object.name, |it| it.source.name())
     }
-}
-
-/// Whether any link of the build has CUDA code in it.
-pub fn has_cuda(built: &Built) -> Result<bool> {
-    let links = built.recording.links()?;
-    for id in links
-        .iter()
-        .flat_map(|it| &it.objects)
-        .filter_map(|it| it.compile)
-    {
-        if built.recording.compile(id)?.language == Language::Cuda {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// `_core` for `demo/_core.abi3.so`.

@@ -39,6 +39,10 @@ use crate::sys::fingerprints::Fingerprints;
 pub struct Built {
     pub wheel: Wheel,
     pub recording: Recording,
+    /// The project's directory in the copy.
+    pub project: PathBuf,
+    /// The project's files that the old build has written anew, by their paths in the project.
+    pub rewritten: Vec<PathBuf>,
     pub build_dir: PathBuf,
     pub python: PathBuf,
     pub standards: DefaultStandards,
@@ -154,9 +158,13 @@ impl<'a> Builder<'a> {
             let build_dir = &grid.variants[0].dirs.build;
             self.run(&grid, &attempt, stubs)?;
 
-            let name = WheelName::parse(&BackendReport::read(build_dir)?.wheel_name)?;
+            let report = BackendReport::read(build_dir)?;
+            let name = WheelName::parse(&report.wheel_name)?;
             let wheel = Wheel::unpacked(name, &BackendDirs(build_dir).members())?;
-            built(&grid, &attempt, wheel)
+            Ok(Built {
+                rewritten: report.rewritten,
+                ..built(&grid, &attempt, wheel)?
+            })
         });
         Ok((built, attempt.recording.needs_code()))
     }
@@ -293,6 +301,8 @@ fn built(grid: &Grid, attempt: &Attempt, wheel: Wheel) -> Result<Built> {
         recording: Recording {
             dir: attempt.recording.dir.clone(),
         },
+        project: attempt.project.clone(),
+        rewritten: Vec::new(),
         build_dir: variant.dirs.build.clone(),
         python: variant.python.interpreter.executable.clone(),
         standards: DefaultStandards::of(&grid.context.toolbox, &attempt.env),

@@ -11,8 +11,10 @@ use super::builds::Built;
 use super::report::{Comparison, first_change};
 use crate::detect::file_name;
 use crate::init::Severity;
+use crate::manifest::SourceKind;
 use crate::package::{Member, MemberContent, Wheel};
 use crate::plan::{DATA_DIR, DIST_INFO_DIR};
+use crate::recording::generator_of;
 use crate::sys::env::Env;
 use crate::sys::process::stdout_of;
 use crate::sys::text::MAX_TEXT_SIZE;
@@ -39,7 +41,13 @@ pub fn compare(old: &Built, new: &Built, env: &Env, comparison: &mut Comparison)
 
     for (path, old_member) in old_members {
         let Some(new_member) = new_members.remove(&path) else {
-            comparison.add(Severity::Wrong, "only the old wheel has", &path);
+            match generator_of_source(old_member)? {
+                Some(tool) => {
+                    let text = format!("only the old wheel has the source that {tool} wrote");
+                    comparison.add(Severity::Check, text, &path);
+                }
+                None => comparison.add(Severity::Wrong, "only the old wheel has", &path),
+            }
             continue;
         };
         let members = [old_member, new_member];
@@ -59,22 +67,14 @@ pub fn compare(old: &Built, new: &Built, env: &Env, comparison: &mut Comparison)
             compare_content(members, &path, new, env, comparison)?;
         }
     }
-    for path in new_members.keys() {
-        // xbuild finds more licence files than some backends do.
-        if !path.starts_with(DIST_INFO_DIR)
-            || !new.wheel.members.iter().any(|it| is_licence(it, path))
-        {
-            comparison.add(Severity::Wrong, "only the new wheel has", path);
+    // xbuild finds more licence files than some backends do.
+    let licences = new.wheel.dist_info("licenses/");
+    for (path, member) in new_members {
+        if !member.path.starts_with(&licences) {
+            comparison.add(Severity::Wrong, "only the new wheel has", &path);
         }
     }
     Ok(())
-}
-
-fn is_licence(member: &Member, path: &str) -> bool {
-    let below = path.trim_start_matches(DIST_INFO_DIR);
-    member
-        .path
-        .ends_with(&format!("{DIST_INFO_DIR}/licenses{below}"))
 }
 
 /// The members by paths that have no version in them, and that are equal if they install alike.
@@ -114,6 +114,15 @@ fn compare_content(
         return Ok(());
     }
 
+    if let [Some(tool), Some(_)] = [
+        generator_of_source(members[0])?,
+        generator_of_source(members[1])?,
+    ] {
+        let text = format!("the wheels ship different copies of the source that {tool} wrote");
+        comparison.add(Severity::Check, text, path);
+        return Ok(());
+    }
+
     let [old_start, new_start] = [start_of(members[0])?, start_of(members[1])?];
     let change = match [str::from_utf8(&old_start), str::from_utf8(&new_start)] {
         [Ok(old), Ok(new)] => {
@@ -125,6 +134,14 @@ fn compare_content(
     let subject = change.map_or(path.to_owned(), |change| format!("{path} ({change})"));
     comparison.add(Severity::Wrong, "the content differs", &subject);
     Ok(())
+}
+
+/// The tool that wrote a member which is a C or C++ source. setuptools ships those by the way.
+fn generator_of_source(member: &Member) -> Result<Option<String>> {
+    match SourceKind::of(Path::new(&member.path)) {
+        Some(_) => Ok(generator_of(&start_of(member)?)),
+        None => Ok(None),
+    }
 }
 
 fn start_of(member: &Member) -> Result<Vec<u8>> {

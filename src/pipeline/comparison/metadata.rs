@@ -190,7 +190,10 @@ fn compare_descriptions(headers: &[Headers; 2], comparison: &mut Comparison) {
             .trim();
         if text == "UNKNOWN" { "" } else { text }
     });
-    let [old, new] = bodies.map(|text| Vec::from_iter(text.lines().map(str::trim_end)));
+    let [old, new] = bodies.map(|text| {
+        let lines = text.lines().map(str::trim_end);
+        Vec::from_iter(lines.filter(|it| !it.is_empty()))
+    });
     if let Some(change) = first_change(&old, &new) {
         comparison.add(
             Severity::Check,

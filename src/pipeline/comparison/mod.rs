@@ -3,13 +3,14 @@
 //! These are called the *old* build and the *new* one. `builds` makes each in a copy of the checkout,
 //! under a `recording` that gives stubs for objects. The two wheels are then held against each other:
 //! their `metadata`, their `members`, and for `binaries` what the recordings say of them. That is each
-//! link, each source's `flags`, and the `sources` and headers themselves. `frozen_version` looks for
-//! what would differ in the next release. All of them add to one `report`.
+//! link, each source's `flags`, and the `sources` and headers themselves. `frozen_version` and
+//! `leftovers` look for what would differ in the next release. All of them add to one `report`.
 
 mod binaries;
 mod builds;
 mod flags;
 mod frozen_version;
+mod leftovers;
 mod members;
 mod metadata;
 mod report;
@@ -27,6 +28,7 @@ use crate::exec::Slots;
 use crate::init::{Draft, Severity};
 use crate::own_backend::is_aside;
 use crate::package::project_files;
+use crate::recording::Language;
 use crate::sys::env::Env;
 use crate::sys::error::Problem;
 
@@ -62,36 +64,22 @@ pub fn compare(request: &ComparisonRequest, env: &Env, slots: &mut Slots) -> Com
     comparison
 }
 
-/// Compares the wheels with CUDA if the project has kernels and both builds take the toolkit, and
-/// otherwise those that the builds make by default.
+/// Compares the wheels with CUDA if the project has kernels, and otherwise those of a plain build.
 fn compare_suitable_variant(builder: &mut Builder, comparison: &mut Comparison) -> Result<()> {
-    let request = builder.request;
-    let mut gpu = GpuChoice::Unspecified;
-    if request.cpu {
-        gpu = GpuChoice::Off;
-    } else if has_kernels(request.root)? {
-        match builder.new_build(GpuChoice::Cuda(CudaRequest::Any)) {
-            Ok(new) => {
-                let old = builder.old_build(&new)?;
-                if binaries::has_cuda(&old)? || !new.wheel.as_ref().is_ok_and(has_cuda) {
-                    return compare_builds(builder, &old, &new, comparison);
-                }
-                comparison.cannot_compare(
-                    "the CUDA sources: the old build leaves them out on this machine, \
-                     though it is given a toolkit and FORCE_CUDA=1",
-                );
-                gpu = GpuChoice::Off;
-            }
-            Err(error) if is_manifest_at_fault(&error) => {
-                report_failed_build(&builder.explain(&error), comparison);
-                return Ok(());
-            }
-            Err(error) => {
-                comparison.cannot_compare(format!("the CUDA sources: {}", builder.explain(&error)));
-                gpu = GpuChoice::Off;
-            }
-        }
-    }
+    let gpu = if builder.request.cpu {
+        GpuChoice::Off
+    } else if has_kernels(builder.request.root)? {
+        let Some(obstacle) = compare_with_cuda(builder, comparison)? else {
+            return Ok(());
+        };
+        comparison.cannot_compare(format!(
+            "the CUDA sources, which --cpu leaves out: {obstacle}"
+        ));
+        GpuChoice::Off
+    } else {
+        GpuChoice::Unspecified
+    };
+
     match builder.new_build(gpu) {
         Ok(new) => {
             let old = builder.old_build(&new)?;
@@ -105,6 +93,29 @@ fn compare_suitable_variant(builder: &mut Builder, comparison: &mut Comparison) 
         }
         Err(error) => Err(error.context("the manifest cannot be built here")),
     }
+}
+
+/// Returns what keeps this machine from comparing the wheels with CUDA, if anything does.
+fn compare_with_cuda(builder: &mut Builder, comparison: &mut Comparison) -> Result<Option<String>> {
+    let new = match builder.new_build(GpuChoice::Cuda(CudaRequest::Any)) {
+        Ok(new) => new,
+        Err(error) if is_manifest_at_fault(&error) => {
+            report_failed_build(&builder.explain(&error), comparison);
+            return Ok(None);
+        }
+        Err(error) => return Ok(Some(builder.explain(&error))),
+    };
+    let old = builder.old_build(&new)?;
+    if let Ok(new) = &new.wheel
+        && compiles_cuda(new)?
+        && !compiles_cuda(&old)?
+    {
+        let obstacle = "the old build does not compile them here, though it is given a toolkit \
+                        and FORCE_CUDA=1; set the variable that turns them on";
+        return Ok(Some(obstacle.to_owned()));
+    }
+    compare_builds(builder, &old, &new, comparison)?;
+    Ok(None)
 }
 
 fn compare_builds(
@@ -123,6 +134,7 @@ fn compare_builds(
     };
     metadata::compare(old, new, comparison)?;
     members::compare(old, new, builder.env, comparison)?;
+    leftovers::find(old, new, comparison)?;
     frozen_version::find(builder.request, &new.wheel.name().version, comparison)
 }
 
@@ -146,6 +158,7 @@ fn has_kernels(root: &Path) -> Result<bool> {
     Ok(files.iter().any(|it| is_kernel(it) && !is_aside(it)))
 }
 
-fn has_cuda(built: &Built) -> bool {
-    binaries::has_cuda(built).unwrap_or(true)
+fn compiles_cuda(built: &Built) -> Result<bool> {
+    let compiles = built.recording.linked_compiles()?;
+    Ok(compiles.iter().any(|it| it.language == Language::Cuda))
 }

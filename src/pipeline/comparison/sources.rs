@@ -10,6 +10,14 @@ use crate::recording::{SourceText, generator_of};
 /// Where the headers lie that take the place of torch's under `python-free`.
 const PYTHON_FREE_HEADERS: &str = "<build>/python-free/";
 
+/// How the lines start that do not count as code. By the last, Cython names C's lines in tracebacks,
+/// for which only some of its build commands ask.
+const SAY_NOTHING: [&str; 3] = [
+    "#line ",
+    "#pragma once",
+    "#define CYTHON_CLINE_IN_TRACEBACK_RUNTIME ",
+];
+
 pub struct SourceComparer<'a> {
     pub builds: [&'a Built; 2],
     pub comparison: &'a mut Comparison,
@@ -43,7 +51,7 @@ impl SourceComparer<'_> {
                 let text = format!("{tool} writes other code, so its flags or inputs differ");
                 (Severity::Wrong, text, with_change)
             }
-            _ if old.name() != new.name() && new.path.starts_with("<source>") => {
+            _ if old.name() != new.name() && new.path_in_project().is_some() => {
                 let subject = format!("{} in place of {}", new.name(), old.name());
                 (
                     Severity::Wrong,
@@ -117,7 +125,7 @@ fn code_lines(text: &[u8]) -> Vec<String> {
     let code = without_comments(text);
     let mut lines = Vec::new();
     for line in String::from_utf8_lossy(&code).lines().map(str::trim) {
-        if !line.is_empty() && !line.starts_with("#line ") && line != "#pragma once" {
+        if !line.is_empty() && !SAY_NOTHING.iter().any(|it| line.starts_with(it)) {
             lines.push(line.to_owned());
         }
     }
