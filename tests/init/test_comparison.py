@@ -270,6 +270,7 @@ def test_a_build_that_runs_what_it_compiles_gets_real_code(xbuild, make_project)
     assert "compiled in full" in said and "`-DANSWER=42` in the old build, and `-DANSWER=0`" in said
 
 
+@pytest.mark.heavy
 def test_cython_and_swig_are_compared_by_what_they_write(xbuild, make_project):
     script = """
         from Cython.Build import cythonize
@@ -409,6 +410,7 @@ def test_a_torch_extension_is_compared_with_its_kernels(xbuild, make_project):
     assert "only the old build has the flag `-use_fast_math`: k.cu (_C)" in said
 
 
+@pytest.mark.heavy
 def test_kernels_that_no_toolkit_can_compare_are_not_the_same(xbuild, make_project):
     report = convert(xbuild, make_project(backends.setuptools_files() | {"src/kernel.cu": ""}), "--dry-run")
     assert (report["verdict"], report["differences"]) == ("unknown", [])
