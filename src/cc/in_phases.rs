@@ -69,6 +69,7 @@ impl Compile<'_> {
                 target: target.map(|(Target::Verbatim(name) | Target::Quoted(name))| name.clone()),
                 omits_system_headers: request.is_some_and(|it| !it.lists_system_headers),
                 has_phony_targets: request.is_some_and(|it| it.has_phony_targets),
+                omits_unopened_files: false,
             },
         };
         let phased = command.run(argv, context)?;

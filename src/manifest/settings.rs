@@ -128,6 +128,8 @@ pub struct BackendSettings {
 /// All that `sdist` needs, which takes no Python, compiler or toolkit to work out.
 #[derive(Debug, Clone)]
 pub struct SdistSettings {
+    /// Some variant's wheel may be named otherwise than the project.
+    pub has_dist_name: bool,
     /// The metadata that every wheel will have. Fields that a wheel may add to are marked dynamic.
     pub metadata: Metadata,
     /// The files to add even if they are ignored, by path in the project.

@@ -199,7 +199,9 @@ fn check_names_differ(variants: &[PlannedVariant]) -> Result<()> {
             let has_same_tags = earlier.target.python == later.target.python
                 && earlier.target.platform == later.target.platform;
             earlier.name == later.name
-                || (has_same_tags && earlier.settings.metadata.version == *version)
+                || (has_same_tags
+                    && earlier.settings.metadata.version == *version
+                    && earlier.settings.metadata.name == later.settings.metadata.name)
         };
         if let Some(earlier) = variants[..index].iter().find(clashes) {
             let is_stable = later

@@ -70,6 +70,9 @@ use crate::sys::cache::Cache;
 use crate::sys::env::Env;
 use crate::sys::fingerprints::Fingerprints;
 
+/// The directory, within the build directory, that has one for each second manifest.
+const MANIFESTS_DIR: &str = "manifests";
+
 /// What the command line asks for. Paths are absolute.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -107,7 +110,7 @@ impl Request {
     /// Where in `build_dir` this manifest keeps its variants and its editable installs.
     fn manifest_dir_in(&self, build_dir: &Path) -> PathBuf {
         match self.manifest.second() {
-            Some(name) => build_dir.join("manifests").join(name),
+            Some(name) => build_dir.join(MANIFESTS_DIR).join(name),
             None => build_dir.to_owned(),
         }
     }

@@ -6,7 +6,7 @@ import pytest
 
 from support.frontends import BUILD_SYSTEM
 from support.projects import edit
-from support.sdists import make_sdist, unpack
+from support.sdists import make_sdist, names, unpack
 
 RENAMED = {
     "pyproject.toml": BUILD_SYSTEM
@@ -64,11 +64,23 @@ def test_a_variant_is_a_distribution_of_its_own(xbuild, make_project, venv):
     assert xbuild.wheel(project).name.startswith("demo-1.0-")
     assert xbuild.wheel(project, "--feature=fast", "--no-dist-name").name.startswith("demo-1.0-")
     assert xbuild.wheel(project, "--dist-name=other").name.startswith("other-1.0-")
-    assert make_sdist(xbuild, project).name == "demo-1.0.tar.gz"
+    (project / wheel.name).write_bytes(wheel.read_bytes())
+    sdist = make_sdist(xbuild, project)
+    assert sdist.name == "demo-1.0.tar.gz" and not [name for name in names(sdist) if name.endswith(".whl")]
 
     assert "--dist-name" in xbuild("wheel", project, "--dist-name=a b", status=2).stderr
     edit(project / "pyproject.toml", "'fast'", "'no name'")
     assert "`demo-no name` is not a valid name" in xbuild("wheel", project, "--feature=fast", status=2).stderr
+
+
+def test_wheels_of_a_grid_may_differ_in_name_alone(xbuild, make_project, cuda13):
+    project = make_project(RENAMED)
+    edit(project / "pyproject.toml", "if.fast.", 'version.local = ""\nif.cuda.')
+    wheels = xbuild("wheel", project, "--cpu", f"--cuda={cuda13}").stdout.split()
+    assert sorted(path.rpartition("/")[2].split("-")[:2] for path in wheels) == [["demo", "1.0"], ["demo_fast", "1.0"]]
+
+    edit(project / "pyproject.toml", "version.local", 'prebuilt.index = "https://example.org"\nversion.local')
+    assert "keep one of the two" in xbuild("sdist", project, status=2).stderr
 
 
 def test_a_second_manifest_builds_beside_the_first(xbuild, make_project, venv, tmp_path):
@@ -87,7 +99,7 @@ def test_both_manifests_can_be_installed_as_editable(xbuild, make_project, venv)
     project = make_project(TWO)
     venv.install(xbuild.wheel(project, "--editable"), xbuild.wheel(project, "--editable", SECOND))
     edit(project / "core.c", "WHO", 'WHO "!"')
-    xbuild("build", project, SECOND)
+    assert "pyproject.toml is refreshed only" in xbuild("build", project, SECOND).stderr
     assert venv.run(ASK_BOTH) == "demo plugin!"
 
 

@@ -55,15 +55,15 @@ def test_pythons_share_listed_sources(xbuild, make_project, two_pythons, answer,
 
 
 def test_line_tables_name_the_headers_of_the_wheels_own_torch(xbuild, make_project, torch_venv, make_venv, cuda13):
-    kernel = "#include <torch/device.h>\n__global__ void square_it(int *x) { *x = square(*x); }\n"
+    kernel = '#include <torch/device.h>\n#line 1 "absent.in"\n__global__ void square_it(int *x) { *x = square(*x); }\n'
     project = make_project(project_files("") | {"src/kernel.cu": kernel})
-    edit(project / "pyproject.toml", "uses = [", 'nvccflags = ["-lineinfo", "-Xfatbin", "-compress-all"]\nuses = [')
+    env = {"NVCC_APPEND_FLAGS": "-lineinfo -Xfatbin -compress-all"}
     for venv in [make_venv(), make_venv()]:
         shutil.copytree(torch_venv("7.11").site_packages, venv.site_packages, dirs_exist_ok=True)
         header = venv.site_packages / "torch/include/torch/device.h"
         header.write_text("__device__ inline int square(int x) { return x * x; }\n")
         flags = [f"--python={venv.python}", f"--cuda={cuda13}", "--cuda-archs=8.0"]
-        assert "src/kernel.cu" in steps_run(xbuild, project, *flags)
+        assert "src/kernel.cu" in steps_run(xbuild, project, *flags, env=env)
 
 
 def test_sharing_does_not_depend_on_which_site_directory_has_torch(xbuild, make_project, torch_venv, make_venv):
@@ -114,10 +114,11 @@ def test_so_does_a_kernel(xbuild, make_project, one_python, cuda13, use):
 
 def test_a_macro_of_pyconfig_may_be_tested_once_the_project_settles_it(xbuild, make_project, one_python, answer):
     header = "#ifdef HAVE_FORK\n#define ANSWER 100\n#else\n#define ANSWER 0\n#endif\n"
-    helper = f'{INCLUDE}#include "answer.h"\nextern "C" int helper(void) {{ return ANSWER; }}\n'
-    project = make_project(files(helper=helper) | {"src/answer.h": header})
+    helper = f'{INCLUDE}#include "../../answer.h"\nextern "C" int helper(void) {{ return ANSWER; }}\n'
+    project = make_project(files(helper=helper))
+    (project.parent / "answer.h").write_text(header)
     for _ in range(2):
-        assert "src/answer.h tests HAVE_FORK" in xbuild("wheel", project, one_python, status=1).stderr
+        assert "answer.h tests HAVE_FORK" in xbuild("wheel", project, one_python, status=1).stderr
 
     edit(project / "src/helper.cc", INCLUDE, f"{INCLUDE}#define HAVE_FORK 1\n")
     assert answer(xbuild.wheel(project, one_python), "7.11") == 111

@@ -47,6 +47,12 @@ pub fn settings(
             "write it like https://example.org/whl",
         ));
     }
+    if let Some(name) = manifest.tool.in_any_branch("dist-name").first() {
+        return Err(name.error(
+            "`prebuilt` looks for wheels under the project's name, and `dist-name` gives them others",
+            "keep one of the two: with `prebuilt`, labels tell the variants apart",
+        ));
+    }
     Ok(Some(PrebuiltSettings {
         index: index.value,
         uses: manifest.outside_uses(),

@@ -52,6 +52,7 @@ pub fn sdist_settings(
     let allow_missing = ignore_list(&table.allow_missing)?;
     Ok(SdistSettings {
         metadata: metadata.core,
+        has_dist_name: !manifest.tool.in_any_branch("dist-name").is_empty(),
         named: named_paths::of_any_variant(manifest, &paths, &allow_missing)?,
         wheel_exclude: ignore_list(&always_excluded.unwrap_or_default())?,
         include: ignore_list(&table.include)?,

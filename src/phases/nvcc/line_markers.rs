@@ -55,6 +55,8 @@ pub struct DepfileOptions {
     pub omits_system_headers: bool,
     /// `-MP`.
     pub has_phony_targets: bool,
+    /// Unlike nvcc, leave out a name that only a `#line` directive gives. There may be no such file.
+    pub omits_unopened_files: bool,
 }
 
 /// nvcc's depfile, which lists each file whose first line is in any of the `preprocessed` texts.
@@ -67,7 +69,9 @@ pub fn depfile(
     let mut names = IndexSet::from([source.to_owned()]);
     for text in preprocessed {
         for file in first_lines(&text?)? {
-            if !(file.is_in_system_header() && options.omits_system_headers) {
+            let is_omitted = (options.omits_system_headers && file.is_in_system_header())
+                || (options.omits_unopened_files && !file.enters_file());
+            if !is_omitted {
                 names.insert(file.name.to_owned());
             }
         }

@@ -15,9 +15,12 @@ use anyhow::Result;
 
 use self::record::InstalledVariant;
 pub(super) use self::record::is_install_record;
+use super::MANIFESTS_DIR;
 use super::configure::BUILD_DIR;
 use super::members::built_members;
+use super::project::MANIFEST_FILE;
 use super::{Context, Grid, Request, Variant};
+use crate::detect::{entries, file_name};
 use crate::package::{Editable, Member, Members, Wheel};
 use crate::sys::atomic;
 
@@ -28,6 +31,7 @@ impl Request {
     /// If the Python of this request has an editable install of the project, turns the request into
     /// one for that install. Its variant is kept, except for what a flag or a variable sets now.
     pub fn resume_editable(&mut self, context: &Context) -> Result<()> {
+        self.note_installs_of_other_manifests(context);
         let editable_dir = self.editable_dir();
         if !editable_dir.exists() {
             return Ok(());
@@ -48,9 +52,27 @@ impl Request {
     }
 
     pub(super) fn editable_dir(&self) -> PathBuf {
-        let default = self.project.join(BUILD_DIR);
-        let build_dir = self.build_dir.as_ref().unwrap_or(&default);
-        self.manifest_dir_in(build_dir).join(EDITABLE_DIR)
+        self.manifest_dir_in(&self.whole_build_dir())
+            .join(EDITABLE_DIR)
+    }
+
+    fn whole_build_dir(&self) -> PathBuf {
+        let default = || self.project.join(BUILD_DIR);
+        self.build_dir.clone().unwrap_or_else(default)
+    }
+
+    /// Python may be importing one of those, which this build leaves as it is.
+    fn note_installs_of_other_manifests(&self, context: &Context) {
+        let build_dir = self.whole_build_dir();
+        let seconds = entries(&build_dir.join(MANIFESTS_DIR)).into_iter();
+        let seconds = seconds.map(|dir| (file_name(&dir).to_string(), dir));
+        for (name, dir) in seconds.chain([(MANIFEST_FILE.to_owned(), build_dir)]) {
+            if name != self.manifest.name() && dir.join(EDITABLE_DIR).exists() {
+                context.progress.note(&format!(
+                    "The editable install of {name} is refreshed only by a build with --manifest {name}"
+                ));
+            }
+        }
     }
 
     /// The install that this request refreshes. There is none unless the request is for a single

@@ -10,6 +10,7 @@ use crate::package::tree::is_build_product;
 use crate::package::{all_files, project_files};
 use crate::pipeline::ManifestFile;
 use crate::spec::name::Name;
+use crate::spec::wheel_name::WheelName;
 use crate::sys::env::Env;
 use crate::sys::git::Checkout;
 use crate::sys::lists::unique;
@@ -143,7 +144,12 @@ impl<'a> FileSelection<'a> {
                 .packages()
                 .any(|it| file.starts_with(it))
         };
-        is_distribution_of(&self.settings.metadata.name, &file_name)
+        let metadata = &self.settings.metadata;
+        let may_be_renamed_wheel = self.settings.has_dist_name
+            && WheelName::parse(&file_name)
+                .is_ok_and(|it| it.version.release() == metadata.version.release());
+        is_distribution_of(&metadata.name, &file_name)
+            || may_be_renamed_wheel
             || (is_build_product(&file_name) && is_in_package())
     }
 

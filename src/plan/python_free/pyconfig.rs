@@ -33,7 +33,7 @@ pub fn is_of_project(file: &Path, roots: &Roots) -> bool {
     roots.portable(file).starts_with("<source>") || is_built
 }
 
-/// Fails if a file of the project tests such a macro, and neither a flag nor the project settles it.
+/// Fails if a file of the user's tests such a macro, and neither a flag nor the project settles it.
 pub fn refuse_tests_of_its_macros(request: &ScanRequest) -> Result<()> {
     let ScanRequest { step, roots, .. } = request;
     let mut reported = request.reported.iter();
@@ -41,12 +41,9 @@ pub fn refuse_tests_of_its_macros(request: &ScanRequest) -> Result<()> {
         return Ok(());
     }
 
-    let of_project = request
-        .reported
-        .iter()
-        .filter(|it| is_of_project(it, roots));
+    let of_user = request.reported.iter().filter(|it| is_users(it, request));
     let mut files = Vec::new();
-    for file in step.inputs.iter().take(1).chain(of_project) {
+    for file in step.inputs.iter().take(1).chain(of_user) {
         let text = fs_err::read(file)?;
         files.push((file, MacroUses::in_text(&String::from_utf8_lossy(&text))));
     }
@@ -54,7 +51,7 @@ pub fn refuse_tests_of_its_macros(request: &ScanRequest) -> Result<()> {
         files
             .iter()
             .any(|(_, uses)| uses.always_defined.contains(name))
-            || step.command.iter().any(|flag| sets_macro(flag, name))
+            || sets_macro(&step.command, name)
     };
     for (file, uses) in &files {
         if let Some(name) = uses.tested.iter().find(|name| !is_settled(name)) {
@@ -64,17 +61,38 @@ pub fn refuse_tests_of_its_macros(request: &ScanRequest) -> Result<()> {
                     "{file} tests {name}, which comes from Python's pyconfig.h, and `python-free` \
                      in [tool.xbuild.torch] compiles {source} without that"
                 ),
-                format!("give {name} its value in `defines`, or add \"!{source}\" to the list"),
+                format!(
+                    "give {name} its value in `defines`, pass -U{name} if it has none, or add \"!{source}\" to the list"
+                ),
             ));
         }
     }
     Ok(())
 }
 
-/// Whether `flag` is `-D` or `-U` for the macro, by itself or passed on by nvcc.
-fn sets_macro(flag: &str, name: &str) -> bool {
-    let mut words = flag.split(['=', ',']);
-    words.any(|word| word.strip_prefix("-D").or(word.strip_prefix("-U")) == Some(name))
+/// Whether `file` is neither of an installed package or toolkit, nor one of the compiler's own.
+fn is_users(file: &Path, request: &ScanRequest) -> bool {
+    let ScanRequest { step, roots, .. } = request;
+    if roots.portable(file).starts_with('<') {
+        return is_of_project(file, roots);
+    }
+    let real = file.canonicalize().unwrap_or_default();
+    let mut holders =
+        (step.search.iter()).filter(|dir| file.starts_with(dir) || real.starts_with(dir));
+    let is_given = |dir: &Path| {
+        let spelled = roots.spell(dir);
+        step.command.iter().any(|word| word.ends_with(&spelled))
+    };
+    holders.all(|dir| is_given(dir))
+}
+
+/// Whether `command` has `-D` or `-U` for the macro, by itself or for nvcc to pass on.
+fn sets_macro(command: &[String], name: &str) -> bool {
+    let words = Vec::from_iter(command.iter().flat_map(|it| it.split(['=', ','])));
+    words.windows(2).any(|pair| {
+        let joined = pair[1].strip_prefix("-D").or(pair[1].strip_prefix("-U"));
+        joined == Some(name) || (matches!(pair[0], "-D" | "-U") && pair[1] == name)
+    })
 }
 
 /// What the directives of one file do with the macros of `pyconfig.h`.
@@ -88,21 +106,22 @@ struct MacroUses {
 
 impl MacroUses {
     fn in_text(text: &str) -> Self {
-        static COMMENT_OR_STRING: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"/\*.*?(?:\*/|$)|//.*|"(?:\\.|[^"\\])*""#).expect("the pattern is valid")
+        static COMMENT_OR_LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"/\*(?s:.*?)\*/|//.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"#)
+                .expect("the pattern is valid")
         });
         let text = text.trim_start_matches('\u{feff}');
         let text = text.replace("\\\r\n", "").replace("\\\n", "");
-        let directives = text
+        // Few files name any, and the pattern is slow.
+        if !identifiers(&text).into_iter().any(is_pyconfig_macro) {
+            return Self::default();
+        }
+        let code = COMMENT_OR_LITERAL.replace_all(&text, " ");
+        let directives = code
             .lines()
             .filter_map(|it| it.trim_start().strip_prefix('#'));
-        let directives =
-            Vec::from_iter(directives.map(|it| COMMENT_OR_STRING.replace_all(it, " ")));
-        let directives = Vec::from_iter(directives.iter().map(|it| identifiers(it)));
+        let directives = Vec::from_iter(directives.map(identifiers));
 
-        let is_guarded = matches!(&directives[..], [first, second, ..]
-            if matches!((&first[..], &second[..]), (["ifndef", tested], ["define", defined, ..])
-                if tested == defined && !is_pyconfig_macro(tested)));
         let known = |names: &[&str]| -> Vec<&'static str> {
             names
                 .iter()
@@ -112,7 +131,7 @@ impl MacroUses {
 
         let mut uses = Self::default();
         let mut depth = 0_usize;
-        for directive in &directives {
+        for directive in inside_include_guard(&directives) {
             match directive[..] {
                 ["if" | "ifdef" | "ifndef", ref names @ ..] => {
                     depth += 1;
@@ -124,7 +143,7 @@ impl MacroUses {
                 ["endif", ..] => depth = depth.saturating_sub(1),
                 ["define", name, ref body @ ..] => {
                     uses.tested.extend(known(body));
-                    if depth <= usize::from(is_guarded) {
+                    if depth == 0 {
                         uses.always_defined.extend(known(&[name]));
                     }
                 }
@@ -132,6 +151,30 @@ impl MacroUses {
             }
         }
         uses
+    }
+}
+
+/// The directives without those of an include guard, whose condition has to span all the others.
+fn inside_include_guard<'d, 't>(directives: &'d [Vec<&'t str>]) -> &'d [Vec<&'t str>] {
+    let [first, second, inside @ .., _] = directives else {
+        return directives;
+    };
+    let opens_guard = matches!((&first[..], &second[..]), (["ifndef", tested], ["define", defined, ..])
+        if tested == defined && !is_pyconfig_macro(tested));
+    let mut depth = 1;
+    let stays_open = inside.iter().all(|directive| {
+        match directive.first().copied() {
+            Some("if" | "ifdef" | "ifndef") => depth += 1,
+            Some("endif") => depth -= 1,
+            Some("else" | "elif") if depth == 1 => return false,
+            _ => {}
+        }
+        depth > 0
+    });
+    if opens_guard && stays_open {
+        inside
+    } else {
+        directives
     }
 }
 
@@ -162,6 +205,12 @@ mod tests {
                 false,
             ),
             ("#if HAVE_CUDA // HAVE_FORK\n#endif /* HAVE_FORK */", false),
+            ("/*\n#ifdef HAVE_FORK\n*/", false),
+            ("/*\n#define HAVE_FORK 1\n*/\n#if HAVE_FORK\n#endif", true),
+            (
+                "#ifndef N\n#define N 1\n#endif\n#if A\n#define HAVE_FORK\n#endif\n#if HAVE_FORK\n#endif",
+                true,
+            ),
             ("#define TEXT \"HAVE_FORK\"", false),
         ] {
             let uses = MacroUses::in_text(text);

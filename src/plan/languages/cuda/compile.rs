@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::editor::editor_command;
-use super::flags::{FLAG_VARIABLES, UserFlags, check_compression};
+use super::flags::{FLAG_VARIABLES, UserFlags, check_compression, option_name};
 use super::gencode::Gencode;
 use super::nvcc::{EXTRA_FLAG_VARIABLES, Nvcc};
 use super::quoting::{for_host_compiler, quote_host_flag, refuse_unquotable, survives_nvcc};
@@ -26,6 +26,7 @@ use crate::plan::{Cost, Phases, Planner, Step, Threads, unique, unknown_flags, w
 const OPTIMIZE: &[&str] = &["-O", "--optimize"];
 const THREADS: &[&str] = &["-t", "--threads"];
 const DEVICE_DEBUG: &[&str] = &["-G", "--device-debug"];
+const OPTIONS_FILE: &[&str] = &["-optf", "--options-file"];
 const LINE_INFO: &[&str] = &["-lineinfo", "--generate-line-info"];
 
 /// What every command without a launcher says of its temporary files and its depfile.
@@ -35,6 +36,7 @@ const IN_PHASES: NvccCompile = NvccCompile {
         target: None,
         omits_system_headers: false,
         has_phony_targets: false,
+        omits_unopened_files: true,
     },
 };
 
@@ -177,7 +179,7 @@ impl CudaCompile<'_> {
         Ok(Step {
             is_also_observed: self.has_unknown_flags(),
             scanner: Some(&NvccScanner),
-            hides_paths_in_outputs: self.has_line_tables(),
+            hides_paths_in_outputs: self.may_have_line_tables(),
             threads: self.threads(),
             phases: Some(Phases {
                 command: &IN_PHASES,
@@ -188,8 +190,8 @@ impl CudaCompile<'_> {
         })
     }
 
-    /// Whether some flag or variable may make the compile touch files that its depfile does not show.
-    fn has_unknown_flags(&self) -> bool {
+    /// Every flag that nvcc gets from the user or from a library.
+    fn outside_flags(&self) -> Vec<String> {
         let env = self.planner.inputs.env;
         let mut for_nvcc = self.flags.all().to_vec();
         for dependency in self.context.usage.outside() {
@@ -200,13 +202,19 @@ impl CudaCompile<'_> {
             let words = env.get(variable).unwrap_or_default().split_whitespace();
             for_nvcc.extend(words.map(str::to_owned));
         }
+        for_nvcc
+    }
+
+    /// Whether some flag or variable may make the compile touch files that its depfile does not show.
+    fn has_unknown_flags(&self) -> bool {
+        let env = self.planner.inputs.env;
         let for_host = [
             &self.host.tool.args[..],
             &self.host.compile_flags,
             &self.planner.dependency_flags(self.context, self.source),
             &self.cppflags,
         ];
-        unknown_flags::first_for_nvcc(&for_nvcc).is_some()
+        unknown_flags::first_for_nvcc(&self.outside_flags()).is_some()
             || unknown_flags::first_for_gcc(&for_host.concat()).is_some()
             || NVCC_PROFILE_VARIABLES
                 .iter()
@@ -301,8 +309,12 @@ impl CudaCompile<'_> {
     }
 
     /// Line tables name the source and its headers by their real paths, and may be compressed.
-    fn has_line_tables(&self) -> bool {
-        self.flags.has_option(LINE_INFO) || self.flags.has_option(DEVICE_DEBUG)
+    fn may_have_line_tables(&self) -> bool {
+        let options = [LINE_INFO, DEVICE_DEBUG, OPTIONS_FILE].concat();
+        let flags = self.outside_flags();
+        flags
+            .iter()
+            .any(|flag| options.contains(&option_name(flag)))
     }
 
     /// nvcc can use one thread for each architecture, unless the user has set the number.

@@ -149,7 +149,7 @@ fn forwards_next_word(flag: &str) -> bool {
 }
 
 /// A flag without its value: `-O` for `-O3`, and `--threads` for `--threads=2`.
-fn option_name(flag: &str) -> &str {
+pub fn option_name(flag: &str) -> &str {
     let name = flag.split_once('=').map_or(flag, |(name, _)| name);
     name.trim_end_matches(|c: char| c.is_ascii_digit())
 }
