@@ -1,5 +1,6 @@
 """Commands that use what has been built: generators of the project's own, and stub generators."""
 
+import re
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from support import calc, installs, pins, wheels
 from support.builds import UNOPTIMISED, checked_wheel, rebuilt_wheel, steps_run
 from support.docs import code_blocks
+from support.frontends import BUILD_SYSTEM
 from support.generators import GENERATOR_FILES, GENERATOR_TABLES
 from support.odd_projects import table
 from support.projects import DEMO_MANIFEST, edit, write_files
@@ -132,3 +134,34 @@ def test_the_how_to_ships_stubs(xbuild, make_project, venv, tables, source):
     assert venv.run("import demo; print(demo.twice(21))") == "42"
     stub = (venv.site_packages / "demo/_core.pyi").read_text()
     assert "def twice(x: " in stub and ") -> int:" in stub
+
+
+@pytest.mark.heavy
+def test_the_stub_generator_comes_from_pips_isolated_environment(frontends, make_project, venv):
+    build_system = BUILD_SYSTEM.replace('"]', '", "' + '", "'.join(pins.STUBGEN) + '"]')
+    manifest = build_system + DEMO_MANIFEST + PYBIND11_HOW_TO
+    project = make_project({"pyproject.toml": manifest, "demo/__init__.py": "", "native/m.cc": PYBIND11_MODULE})
+    frontends.pip(venv, project, env=UNOPTIMISED)
+    assert "def twice(x: " in (venv.site_packages / "demo/_core.pyi").read_text()
+
+
+@pytest.mark.heavy
+def test_each_python_of_a_grid_settles_a_chain_of_globs(xbuild, tmp_path):
+    """The first generator writes sources of a second, which writes those of a library."""
+    more = "{{ dirs.generated }}/more"
+    tables = (
+        table("executable", name="print-sum", sources=["tools/print.c", "{{ dirs.generated }}/terms/*.c"], ship=False)
+        + table("command", uses=["print-sum"], run=["sh", "-c", 'print-sum > "$0"/sum$(print-sum | wc -c).c', more], outputs=[f"{more}/"])
+        + table("library", name="more", sources=[f"{more}/*"])
+    )
+    source = '#include <stdio.h>\n#include <terms/sum.h>\nint main(void) { printf("char *s = \\"sum %d\\";", SUM); }'
+    project = calc.create(tmp_path / "calc", GENERATOR_FILES | {"tools/print.c": source}, GENERATOR_TABLES + tables)
+    pythons = ["--python", installs.python("3.8"), "--python", installs.python("3.12")]
+    for terms, total in [("40", 40), ("70 80", 150), ("5", 5)]:
+        write_files(project, {"terms.txt": terms})
+        built = xbuild("wheel", project, *pythons).lines
+        assert len(built) == 2
+        for wheel in built:
+            assert re.findall(rb"sum \d+", wheels.read(tmp_path / wheel, "calc/libmore.so")) == [b"sum %d" % total]
+            assert wheels.read(tmp_path / wheel, "calc/seen.txt").startswith(b"%d " % (total + 2))
+    assert steps_run(xbuild, project, *pythons) == []
