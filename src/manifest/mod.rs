@@ -1,5 +1,5 @@
-//! Parses, validates and resolves `pyproject.toml`. It touches nothing: files and installed
-//! libraries are reached through the traits in `inputs`.
+//! Parses, validates and resolves `pyproject.toml`. It touches nothing: files, programs and
+//! installed libraries are reached through the traits in `inputs`.
 //!
 //! A manifest is read in three stages:
 //!

@@ -90,7 +90,9 @@ def test_a_command_reads_a_library_and_what_cmake_installed_from_the_staged_tree
     tables = (
         table("library", name="one", sources=["one.c"], dest="demo")
         + table("library", name="unused", sources=["one.c"], dest="demo")
-        + table("command", uses=["one", "native"], run=["sh", "-c", script, "{{ dirs.staged }}", listing], outputs=[listing])
+        + table(
+            "command", uses=["one", "native"], run=["sh", "-c", script, "{{ dirs.staged }}", listing], outputs=[listing]
+        )
         + table("files", **{"from": [listing, "one.c"], "dest": "demo"})
     )
     project = cmake_project("install(FILES one.c DESTINATION demo RENAME installed.c)", files={"one.c": "int one;"})
@@ -151,7 +153,12 @@ def test_each_python_of_a_grid_settles_a_chain_of_globs(xbuild, tmp_path):
     more = "{{ dirs.generated }}/more"
     tables = (
         table("executable", name="print-sum", sources=["tools/print.c", "{{ dirs.generated }}/terms/*.c"], ship=False)
-        + table("command", uses=["print-sum"], run=["sh", "-c", 'print-sum > "$0"/sum$(print-sum | wc -c).c', more], outputs=[f"{more}/"])
+        + table(
+            "command",
+            uses=["print-sum"],
+            run=["sh", "-c", 'print-sum > "$0"/sum$(print-sum | wc -c).c', more],
+            outputs=[f"{more}/"],
+        )
         + table("library", name="more", sources=[f"{more}/*"])
     )
     source = '#include <stdio.h>\n#include <terms/sum.h>\nint main(void) { printf("char *s = \\"sum %d\\";", SUM); }'

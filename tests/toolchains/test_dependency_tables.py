@@ -119,7 +119,8 @@ def test_a_cross_build_passes_over_this_machines_installation(xbuild, make_proje
 
 
 def test_a_root_is_the_only_place_and_an_auto_feature_goes_by_it(xbuild, make_project, venv, tmp_path):
-    source = "#if __has_include(<tiny.h>)\n#include <tiny.h>\n#else\n#define TINY 0\n#endif\nint answer(void) { return TINY; }"
+    source = "#if __has_include(<tiny.h>)\n#include <tiny.h>\n#else\n#define TINY 0\n#endif\n"
+    source += "int answer(void) { return TINY; }"
     project = project_with(make_project, source, header="tiny.h", root="vendor/tiny")
     edit(project / "pyproject.toml", "uses =", "if.tiny.uses =")
     edit(project / "pyproject.toml", "[project]", "[tool.xbuild.features]\ntiny.default = 'auto'\n[project]")
@@ -158,9 +159,9 @@ ONEDNN_MACROS = [f"DNNL_VERSION_{part}" for part in ["MAJOR", "MINOR", "PATCH"]]
     ids=["cmake", "header"],
 )
 def test_onednn_from_conda_forge(xbuild, make_project, venv, keys):
-    env = {"CONDA_PREFIX": installs.conda("onednn", ["onednn=3.7.3=omp*"])}
+    env = {"CONDA_PREFIX": installs.conda("onednn", ["onednn=3.12.1=omp*"])}
     project = project_with(make_project, ONEDNN, version=">=3.7", **keys)
-    assert detect(xbuild, project, env=env)["libraries"]["my-sum"]["version"] == "3.7.3"
+    assert detect(xbuild, project, env=env)["libraries"]["my-sum"]["version"] == "3.12.1"
     wheel = xbuild.wheel(project, "--repair", env=env)
     assert [name for name in wheels.payload(wheel) if name.startswith("demo.libs/libdnnl")]
     assert call(venv.install(wheel), "answer") == 42

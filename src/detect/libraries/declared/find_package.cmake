@@ -107,6 +107,8 @@ foreach(xbuild_name C_FLAGS CXX_FLAGS MODULE_LINKER_FLAGS)
   set(CMAKE_${xbuild_name} "")
   set(CMAKE_${xbuild_name}_RELEASE "")
 endforeach()
+set(CMAKE_SHARED_MODULE_CREATE_C_FLAGS "")
+set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS "")
 set(CMAKE_SKIP_RPATH ON)
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 
