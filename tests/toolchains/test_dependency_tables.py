@@ -159,9 +159,10 @@ ONEDNN_MACROS = [f"DNNL_VERSION_{part}" for part in ["MAJOR", "MINOR", "PATCH"]]
     ids=["cmake", "header"],
 )
 def test_onednn_from_conda_forge(xbuild, make_project, venv, keys):
-    env = {"CONDA_PREFIX": installs.conda("onednn", ["onednn=3.12.1=omp*"])}
-    project = project_with(make_project, ONEDNN, version=">=3.7", **keys)
-    assert detect(xbuild, project, env=env)["libraries"]["my-sum"]["version"] == "3.12.1"
+    # Later releases need a newer libstdc++ than Debian 12 has, so their repaired wheels do not install there.
+    env = {"CONDA_PREFIX": installs.conda("onednn", ["onednn=2.3=omp*"])}
+    project = project_with(make_project, ONEDNN, version=">=2.3", **keys)
+    assert detect(xbuild, project, env=env)["libraries"]["my-sum"]["version"] == "2.3.0"
     wheel = xbuild.wheel(project, "--repair", env=env)
     assert [name for name in wheels.payload(wheel) if name.startswith("demo.libs/libdnnl")]
     assert call(venv.install(wheel), "answer") == 42
