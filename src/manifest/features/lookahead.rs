@@ -59,13 +59,7 @@ fn tools_of(evaluator: &Evaluator, kind: &str, table: &TomlNode) -> Result<Vec<N
     let mut needs = Vec::new();
     match kind {
         "cmake" => needs.push(program("cmake")),
-        "proto" => {
-            needs.push(program("protoc"));
-            // Only a table that has a name can have its C++ code linked.
-            if table.get("cpp").is_some() && table.get("name").is_some() {
-                needs.push(Need::Library("protobuf".to_owned()));
-            }
-        }
+        "proto" => needs.extend(tools_of_proto(evaluator, table)),
         "command" => {
             let words = evaluate_where_possible(evaluator, list("run"));
             let is_built = |name: &Located| has_expression(name) || list("uses").contains(name);
@@ -90,4 +84,26 @@ fn tools_of(evaluator: &Evaluator, kind: &str, table: &TomlNode) -> Result<Vec<N
         _ => {}
     }
     Ok(needs)
+}
+
+fn tools_of_proto(evaluator: &Evaluator, table: &TomlNode) -> Vec<Need> {
+    let grpc = table.get("grpc").and_then(|written| match written.text() {
+        Some(text) if has_expression(text) => evaluator.value_of(text, &written.place).ok()?,
+        _ => Some(written.clone()),
+    });
+    let has_services = |language: &str| {
+        let is_asked_for = |it: &TomlNode| bool::read(it) || it.text() == Some(language);
+        table.get(language).is_some() && grpc.as_ref().is_some_and(is_asked_for)
+    };
+
+    let mut needs = vec![Need::Program("protoc".to_owned())];
+    for language in ["cpp", "python"].into_iter().filter(|it| has_services(it)) {
+        needs.push(Need::Program(format!("grpc_{language}_plugin")));
+    }
+    // Only a table that has a name can have its C++ code linked.
+    if table.get("cpp").is_some() && table.get("name").is_some() {
+        needs.push(Need::Library("protobuf".to_owned()));
+        needs.extend(has_services("cpp").then(|| Need::Library("grpc++".to_owned())));
+    }
+    needs
 }

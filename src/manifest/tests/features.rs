@@ -188,6 +188,28 @@ fn an_auto_feature_needs_its_generators_and_what_its_expressions_read() {
 }
 
 #[test]
+fn an_auto_feature_needs_the_plugin_of_each_language_with_services() {
+    let state = |grpc: &str, installed: &[&str]| {
+        let table = format!(
+            "[[tool.xbuild.proto]]\nwhen = 'x'\nname = 'p'\nsources = ['b.proto']\n\
+             python = ''\ncpp = ''\ngrpc = {grpc}"
+        );
+        let mut sample = with_auto_feature(&table, "").files(&["b.proto"]);
+        for name in ["protoc", "protobuf"].iter().chain(installed) {
+            sample = sample.has(name, "1");
+        }
+        states(&sample).remove(1)
+    };
+    assert!(state("'{{ false }}'", &[]).starts_with("+x"));
+    assert_eq!(state("'python'", &[]), "-x: auto: no grpc_python_plugin");
+    assert_eq!(state("'cpp'", &["grpc_cpp_plugin"]), "-x: auto: no grpc++");
+    assert_eq!(
+        state("true", &["grpc_python_plugin", "grpc++"]),
+        "-x: auto: no grpc_cpp_plugin"
+    );
+}
+
+#[test]
 fn the_conditions_in_needs_decide_an_auto_feature_and_bind_a_chosen_one() {
     let needs = "needs = [\"exists('vendor')\", \"deps.hdf5.version is version('>=1.12')\"]";
     let sample = || with_auto_feature("", needs).files(&["vendor/a.h"]);
