@@ -35,7 +35,7 @@ FLAGS = {
     "cc": "--no-cache",
     "cache": "",
     "completions": "",
-    "init": "--cuda --name --python --fetch --dry-run",
+    "init": "--cuda --name --python --fetch --dry-run --compare --no-compare --cpu",
     "schema": "",
 }
 
