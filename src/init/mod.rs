@@ -7,6 +7,7 @@
 //! `Draft::write`. `before` keeps in the manifest's comments what the file was, for a later comparison.
 
 mod before;
+mod drafted_files;
 mod note;
 mod other_backend;
 mod proposed_table;
@@ -24,6 +25,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use self::drafted_files::DraftedFiles;
 pub use self::note::{Note, Severity};
 use self::pyproject::Pyproject;
 use crate::fetch::Toolbox;
@@ -57,6 +59,8 @@ struct ProposedManifest {
     requires: Vec<String>,
     /// The text of each file that the manifest needs, by its path in the project.
     new_files: IndexMap<String, String>,
+    /// What the old build generated in the project, and would hide what the manifest generates.
+    removed_files: Vec<String>,
     /// What could not be carried over.
     notes: Vec<Note>,
 }
@@ -68,6 +72,8 @@ pub struct Draft {
     pub manifest: String,
     /// The text of each file that does not exist yet, by its path in the project.
     pub new_files: IndexMap<String, String>,
+    /// The old build's generated files that are in the way, by their paths in the project.
+    pub removed_files: Vec<String>,
     /// The project has a build already, with which the manifest's can be compared.
     pub is_conversion: bool,
     /// What could not be carried over, for the user to check.
@@ -127,7 +133,12 @@ pub fn draft(
 
     if existing != ExistingProject::None {
         let parsed = Manifest::parse(&manifest_path, &manifest);
-        if let Err(error) = parsed.and_then(|parsed| parsed.resolve_sdist(env, files)) {
+        let files = DraftedFiles {
+            root,
+            new_files: &proposal.new_files,
+            existing: files,
+        };
+        if let Err(error) = parsed.and_then(|parsed| parsed.resolve_sdist(env, &files)) {
             let text = format!("the manifest needs an edit before it builds: {error:#}");
             notes.push(Note::new(Severity::Wrong, text));
         }
@@ -137,6 +148,7 @@ pub fn draft(
     Ok(Draft {
         manifest,
         new_files: proposal.new_files,
+        removed_files: proposal.removed_files,
         is_conversion: existing != ExistingProject::None,
         notes,
     })
@@ -163,6 +175,10 @@ impl Draft {
             atomic::write(&root.join(path), text)?;
             written.push(root.join(path));
         }
+        let removed = self.removed_files.iter().map(|path| root.join(path));
+        for path in removed.filter(|path| path.exists()) {
+            fs_err::remove_file(path)?;
+        }
         Ok(written)
     }
 }
@@ -174,7 +190,12 @@ impl ExistingProject {
         }
         other_backend::refuse_unless_convertible(root, pyproject)?;
         let has_setup_py = root.join("setup.py").exists();
-        if has_setup_py || setup_cfg_has_metadata(root)? || pyproject.is_for_setuptools() {
+        let has_backend = match pyproject.backend() {
+            Some(backend) => other_backend::runs_setuptools(root, backend, pyproject)?,
+            None => false,
+        };
+        let is_declared = pyproject.is_for_setuptools() || (has_backend && pyproject.has_project());
+        if has_setup_py || setup_cfg_has_metadata(root)? || is_declared {
             Ok(Self::Setuptools)
         } else if pyproject.has_project() {
             Ok(Self::OtherBackend)

@@ -52,7 +52,7 @@ pub(super) fn refuse_unless_convertible(root: &Path, pyproject: &Pyproject) -> R
 }
 
 /// Whether `backend` is setuptools, or seems to wrap it.
-fn runs_setuptools(root: &Path, backend: &str, pyproject: &Pyproject) -> Result<bool> {
+pub(super) fn runs_setuptools(root: &Path, backend: &str, pyproject: &Pyproject) -> Result<bool> {
     let is_in_tree = !pyproject.to_json()?["build-system"]["backend-path"].is_null();
     let requires = pyproject.build_requires();
     let requires_it = requires.iter().any(|it| project_name(it) == "setuptools");

@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -32,14 +33,22 @@ macro_rules! embedded {
 const MODULES: &[(&str, &str)] = embedded![
     "__init__.py",
     "__main__.py",
-    "build_ext.py",
+    "build_command.py",
     "callers.py",
+    "cffi_modules.py",
+    "changes.py",
+    "compiled.py",
+    "conversion.py",
     "cython.py",
+    "directories.py",
     "disguise.py",
     "extensions.py",
     "flag_outputs.py",
     "flags.py",
+    "generated.py",
     "gpu.py",
+    "in_tree_backend.py",
+    "includes.py",
     "intercept.py",
     "machine.py",
     "markers.py",
@@ -47,10 +56,14 @@ const MODULES: &[(&str, &str)] = embedded![
     "metadata.py",
     "nvcc.py",
     "programs.py",
+    "protos.py",
     "raised_version.py",
+    "readme.py",
     "reads.py",
+    "recorder.py",
     "report.py",
     "request.py",
+    "scm_version.py.in",
     "torch_extensions.py",
     "variables.py",
     "versions.py",
@@ -77,6 +90,8 @@ struct ProbeRequest<'a> {
 #[derive(Deserialize)]
 struct ProbeResult {
     reads: Reads,
+    /// What the script should be run with, beyond `[build-system].requires`.
+    wanted_requirements: Vec<String>,
     failure: Option<SetupException>,
     #[serde(default)]
     project: Json,
@@ -111,14 +126,30 @@ pub(super) fn convert(
     let python = toolbox.with_build_requirements(&python, &requires)?;
 
     let scratch = tempfile::tempdir()?;
-    let probe = Probe::install(&request.root, scratch.path(), pyproject, &python, env)?;
+    let probe = Probe::install(&request.root, scratch.path(), pyproject, env)?;
     let platform = python.platform;
     let origin = Origin::new(
         platform.os.name(),
         platform.arch.name(),
         python.abi.version.1,
     );
-    survey::propose(&|request| probe.run(request), origin, env, files)
+    let supplied = OnceLock::new();
+    let run = |request: &Request| {
+        let python = supplied.get().unwrap_or(&python);
+        let (run, wanted) = probe.run(request, python)?;
+        // The first run's requirements serve all later ones, which may each want more. Those of a
+        // case that the user did not choose need not be available here.
+        let with_wanted = match toolbox.with_build_requirements(python, &wanted) {
+            Err(_) if supplied.get().is_some() => python.clone(),
+            result => result?,
+        };
+        supplied.get_or_init(|| with_wanted.clone());
+        if Arc::ptr_eq(&with_wanted, python) {
+            return Ok(run);
+        }
+        Ok(probe.run(request, &with_wanted)?.0)
+    };
+    survey::propose(&run, origin, env, files)
 }
 
 /// Runs the `setup.py` of the project in `root`.
@@ -127,7 +158,6 @@ struct Probe<'a> {
     /// Holds the package, and a directory for each run.
     scratch: PathBuf,
     pyproject: &'a Pyproject,
-    python: &'a Python,
     env: &'a Env,
 }
 
@@ -136,7 +166,6 @@ impl<'a> Probe<'a> {
         root: &Path,
         scratch: &Path,
         pyproject: &'a Pyproject,
-        python: &'a Python,
         env: &'a Env,
     ) -> Result<Self> {
         for (name, text) in MODULES {
@@ -146,23 +175,28 @@ impl<'a> Probe<'a> {
             root: fs_err::canonicalize(root)?,
             scratch: fs_err::canonicalize(scratch)?,
             pyproject,
-            python,
             env,
         })
     }
 
-    fn run(&self, request: &Request) -> Result<Run> {
+    /// Returns the run, and the requirements that it turned out to want.
+    fn run(&self, request: &Request, python: &Python) -> Result<(Run, Vec<String>)> {
         let dir = tempfile::tempdir_in(&self.scratch)?.keep();
         let own_dirs = std::slice::from_ref(&self.scratch);
         let workspace = Workspace::copy(&self.root, &dir, own_dirs, self.env)?;
         self.write_request(request, &dir)?;
-        let run = self.execute(&workspace, &dir).unwrap_or_else(|error| Run {
-            reads: Reads::default(),
-            answer: Err(Failure {
-                summary: "it stops Python, or takes too long".to_owned(),
-                error,
-            }),
-        });
+        let run = self
+            .execute(&workspace, &dir, python)
+            .unwrap_or_else(|error| {
+                let run = Run {
+                    reads: Reads::default(),
+                    answer: Err(Failure {
+                        summary: "it stops Python, or takes too long".to_owned(),
+                        error,
+                    }),
+                };
+                (run, Vec::new())
+            });
         remove_workspace(&dir)?;
         Ok(run)
     }
@@ -183,9 +217,14 @@ impl<'a> Probe<'a> {
         )?)
     }
 
-    fn execute(&self, workspace: &Workspace, dir: &Path) -> Result<Run> {
+    fn execute(
+        &self,
+        workspace: &Workspace,
+        dir: &Path,
+        python: &Python,
+    ) -> Result<(Run, Vec<String>)> {
         const NO_RESULT: &str = "setup.py stopped Python";
-        let interpreter = &self.python.interpreter;
+        let interpreter = &python.interpreter;
         let temporary = dir.join("tmp");
         fs_err::create_dir(&temporary)?;
         let env = workspace.with_variables(self.env.clone());
@@ -209,7 +248,7 @@ impl<'a> Probe<'a> {
                 let last_line = exception.traceback.lines().last().unwrap_or_default();
                 Err(Failure {
                     summary: last_line.chars().take(SUMMARY_LENGTH).collect(),
-                    error: setup_failed(exception, output, self.python),
+                    error: setup_failed(exception, output, python),
                 })
             }
             None => Ok(paths.taken_out_of(Answer {
@@ -217,10 +256,8 @@ impl<'a> Probe<'a> {
                 ..result.answer
             })),
         };
-        Ok(Run {
-            reads: result.reads,
-            answer,
-        })
+        let reads = result.reads;
+        Ok((Run { reads, answer }, result.wanted_requirements))
     }
 }
 

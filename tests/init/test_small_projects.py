@@ -1,29 +1,11 @@
 """`xbuild init` on small projects of our own, with setuptools as the oracle where it can be."""
 
-import tomllib
-
 import pytest
 
 from support import frameworks, gpu, wheels
 from support.commands import run
+from support.conversions import manifest, module
 from support.projects import commit_all, git, snapshot, write_files
-
-
-def module(name, answer="42"):
-    """The C source of an extension whose `answer` is this expression."""
-    return f"""
-        #include <Python.h>
-        static struct PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "{name}"}};
-        PyMODINIT_FUNC PyInit_{name}(void) {{
-            PyObject *module = PyModule_Create(&definition);
-            PyModule_AddIntConstant(module, "answer", {answer});
-            return module;
-        }}
-    """
-
-
-def manifest(project):
-    return tomllib.loads((project / "pyproject.toml").read_text())
 
 
 def notes(xbuild, project, *args, **options):
@@ -184,23 +166,21 @@ def test_what_cannot_be_carried_over_is_listed(xbuild, make_project):
         class Make(build_ext):
             def build_extensions(self):
                 self.compiler.compile(["a.c"])
-                subprocess.check_call(["touch", "ran"])
+                subprocess.check_call(["make"])
                 super().build_extensions()
 
         class Install(install):
             pass
 
-        open("config.h", "w").close()
         setup(
-            name="demo", version="1", cmdclass={"build_ext": Make, "install": Install}, cffi_modules=["a.py:b"],
+            name="demo", version="1", cmdclass={"build_ext": Make, "install": Install}, rust_extensions=["a"],
             data_files=[("/etc", ["a.c"])], ext_modules=[Extension("a", ["a.c"])],
         )
     """
     project = make_project({"setup.py": script, "a.c": module("a")})
     listed = notes(xbuild, project)
-    for part in ["(Make)", "(Install)", "runs touch", "config.h", "/etc"]:
+    for part in ["(Install)", "runs make", "/etc", "rust_extensions"]:
         assert part in listed
-    assert "cffi_modules" in listed
     assert set(snapshot(project)) == {"setup.py", "a.c", "pyproject.toml"}
     assert manifest(project)["tool"]["xbuild"]["extension"] == [{"name": "a", "sources": ["a.c"]}]
 

@@ -37,6 +37,12 @@ def jax():
     return installs.provide("jax", [installs.BASE_PYTHON, *wheels], install) / "bin/python"
 
 
+def newest_jax():
+    """What mpi4jax 0.9 is built and run with."""
+    requirements = ["jax==0.10.2", "nanobind==3.1.0", "setuptools==84.2.1", pins.MPI4PY]
+    return installs.venv("newest-jax", requirements) / "bin/python"
+
+
 def link_packages(python, venv):
     """Makes the packages of one of these environments appear in `venv`, which is quicker than installing them."""
     for package in installs.site_packages(python.parents[1]).iterdir():

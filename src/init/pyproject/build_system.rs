@@ -59,6 +59,11 @@ fn comment_on_old_settings(table: &Table, old_requires: &[String]) -> String {
 fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
     let item_prefix = item_prefix(list);
     detach_ending_from_last_item(list);
+    // A generator that the manifest runs may import setuptools.
+    let keeps_setuptools = needed.iter().any(|it| it == "setuptools");
+    let is_replaced = |requirement: &str| {
+        is_replaced(requirement) && !(keeps_setuptools && project_name(requirement) == "setuptools")
+    };
     // Comments live in the items' decoration, so a list with comments keeps all its items.
     if !has_comments(list) {
         list.retain(|item| !item.as_str().is_some_and(is_replaced));

@@ -1,8 +1,13 @@
 """Runs a setuptools project's setup.py once, with setup() intercepted, and describes the project as a manifest.
 
-`intercept` runs the script as far as setup(). Then `metadata`, `members`, `versions` and `extensions` each add their
-part of the manifest to one `Report`, which `__main__` writes as JSON. `extensions` gets its extensions from
-`build_ext`, and has `flags` sort their flags into the manifest's keys.
+`intercept` runs the script as far as setup(), through any `in_tree_backend`. Then `conversion` fills in one `Report`,
+which `__main__` writes as JSON:
+
+* `metadata`, `readme` and `versions` give the metadata, and find the files that it comes from.
+* `build_command` runs setuptools' `build`, while `recorder` keeps the compiles and links from running.
+* `members` describes the files that the build has gathered, and `extensions` the binaries. `compiled` makes the table
+  of one binary, with its `includes` followed, its `directories` recognised and its `flags` sorted into keys.
+* `changes` tells which files the run has written. `generated`, `protos` and `cffi_modules` make the tables for those.
 
 Meanwhile `disguise` shows the project's `callers` the case that the `request` names: another `machine`, a `gpu` or
 none, other `variables`, other answers from `programs`, or a `raised_version`. It records in `reads` which of those the

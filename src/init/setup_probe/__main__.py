@@ -11,7 +11,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from . import extensions, intercept, members, metadata, versions
+from . import intercept
+from .conversion import Conversion
 from .disguise import Disguise
 from .report import Report
 from .request import Request
@@ -19,23 +20,19 @@ from .watch import ActionRefused
 
 
 def describe(request: Request, disguise: Disguise, report: Report) -> dict[str, Any]:
-    """The manifest and notes for the project. The order matters: later steps use the packages that `members` finds."""
-    scratch = request.scratch / "build"
-    scratch.mkdir()
-    call = intercept.run_setup_script(report.root, request, disguise.patches())
+    """The manifest and notes for the project."""
+    conversion = Conversion(report)
+    call = intercept.run_setup_script(report, request, disguise.patches())
     disguise.adjust(call.distribution)
     texts = disguise.watch.texts_read()
-    metadata.describe(call, texts, report)
 
-    # The next steps run the project's own commands, which must not start a real build.
+    # The next step runs the project's own commands, which must not start a real build.
     disguise.watch.restrict()
-    members.describe(call, scratch, report)
-    versions.describe(call, texts, report)
-    extensions.describe(call, scratch, report)
+    stopped_build = conversion.describe(call, texts)
 
     intercept.note_unconverted(call, report)
     disguise.finish()
-    return {**report.as_json(), "stopped_build": disguise.stopped_build}
+    return {**report.as_json(), "stopped_build": stopped_build}
 
 
 def describe_failure(error: BaseException) -> dict[str, Any]:
@@ -74,6 +71,7 @@ def main() -> None:
         result = describe(request, disguise, report)
     except (Exception, SystemExit, ActionRefused) as error:
         result = {"failure": describe_failure(error)}
+    result["wanted_requirements"] = report.wanted_requirements
     result["reads"] = disguise.reads_as_json()
     # Text that is not Unicode must not stop the rest from being read.
     (request.scratch / "result.json").write_text(json.dumps(result, ensure_ascii=False), "utf-8", "replace")

@@ -37,8 +37,6 @@ class Disguise:
         self.watch = Watch(report, callers, self.gpu, is_offline=request.is_offline)
 
         self.cuda_label: str | None = None
-        self.stopped_build: str | None = None
-        """Why the project's commands did not reach their end, if they did not."""
 
     def patches(self) -> dict[str, Callable[[Any], None]]:
         """The patch for each module that the project may import, by its name."""
@@ -51,17 +49,6 @@ class Disguise:
     def adjust(self, distribution: Any) -> None:
         """Prepares the distribution that the script has made for being described."""
         self.cuda_label = self.gpu.take_label(distribution.metadata)
-        run_command = distribution.run_command
-
-        def run_and_notice(name: str) -> None:
-            try:
-                run_command(name)
-            except BaseException as error:
-                self.stopped_build = f"{type(error).__name__}: {error}"
-                raise
-            self.stopped_build = None
-
-        distribution.run_command = run_and_notice
 
     def finish(self) -> None:
         """Replaces the markers in the finished report, and adds the notes on what was seen."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.machinery
+import os
 import runpy
 import sys
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
-from . import cython, torch_extensions
+from . import cffi_modules, cython, in_tree_backend, protos, torch_extensions
 from .report import Report, Severity
 from .request import Request
 
@@ -23,10 +24,11 @@ HANDLED_ARGUMENTS = """
     license license_expression license_file license_files long_description long_description_content_type maintainer
     maintainer_email name options package_data package_dir packages platforms project_urls provides py_modules
     python_requires script_args script_name scripts setup_requires test_loader test_runner test_suite tests_require url
-    use_scm_version version zip_safe command_options cmake_args cmake_install_dir cmake_source_dir
+    use_scm_version version zip_safe command_options cmake_args cmake_install_dir cmake_source_dir cffi_modules
+    distclass has_ext_modules
 """
-# Commands that play no part in making a wheel.
-UNRELATED_COMMANDS = ("clean", "test", "upload", "build_sphinx")
+# The commands that have a part in making a wheel, and whose work is not seen by running `build`.
+UNSEEN_COMMANDS = ("install", "bdist_wheel", "build_scripts")
 # Packages whose commands do nothing that xbuild does not do too.
 KNOWN_COMMAND_PACKAGES = ("Cython", "distutils", "pybind11", "setuptools", "versioneer", "wheel")
 
@@ -43,36 +45,44 @@ class SetupCall:
 class SetupReached(BaseException):
     """Ends the script at setup(). It is no Exception, so that a script that would try again does not catch it."""
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self.arguments = arguments
+    def __init__(self, call: SetupCall) -> None:
+        self.call = call
 
 
-def run_setup_script(root: Path, request: Request, more_patches: dict[str, Callable[[Any], None]]) -> SetupCall:
-    def setup(**arguments: Any) -> None:
-        raise SetupReached(arguments)
-
+def run_setup_script(report: Report, request: Request, more_patches: dict[str, Callable[[Any], None]]) -> SetupCall:
+    root = report.root
     sys.meta_path.insert(0, PatchingFinder([PATCHES, more_patches]))
     setuptools: Any = importlib.import_module("setuptools")
     core: Any = importlib.import_module("distutils.core")
-    setuptools.setup = core.setup = setup
+    setuptools.setup = core.setup = lambda **arguments: end_script(arguments, root)
     sys.path[:0] = [str(root / directory) for directory in import_directories(request)]
 
     try:
-        if (root / "setup.py").exists():
+        if request.backend and request.backend_path:
+            in_tree_backend.build_wheel(request.backend, request.scratch, report)
+        elif (root / "setup.py").exists():
             runpy.run_path(str(root / "setup.py"), run_name="__main__")
         else:
-            setup()
+            setuptools.setup()
     except SetupReached as reached:
-        arguments = reached.arguments
-    else:
-        raise RuntimeError("setup.py ended without calling setup()")
+        os.chdir(root)
+        return reached.call
+    raise RuntimeError("setup.py ended without calling setup()")
 
+
+def end_script(arguments: dict[str, Any], root: Path) -> None:
+    """Stands in for setup(). The distribution is made here, while all that the caller has patched is in force."""
+    # A backend may work in a temporary copy of its own.
+    os.chdir(root)
+    setuptools: Any = importlib.import_module("setuptools")
     attributes = {key: value for key, value in arguments.items() if key != "distclass"}
     distribution = arguments.get("distclass", setuptools.Distribution)({"script_name": "setup.py", **attributes})
     distribution.parse_config_files()
     if hasattr(distribution, "set_defaults"):
         distribution.set_defaults()
-    return SetupCall(arguments, distribution)
+    if distribution.metadata.long_description:
+        distribution.metadata.long_description = distribution.metadata.get_long_description()
+    raise SetupReached(SetupCall(arguments, distribution))
 
 
 def import_directories(request: Request) -> list[str]:
@@ -88,14 +98,14 @@ def note_unconverted(call: SetupCall, report: Report) -> None:
             report.note(Severity.CHECK, f"setup({key}=...) has no counterpart")
 
     for name, command in call.distribution.cmdclass.items():
-        if name.startswith(UNRELATED_COMMANDS) or not is_custom_command(name, command, call, report):
-            continue
-        carried = "only the flags that it gives to extensions were" if name == "build_ext" else "nothing of it was"
-        report.note(
-            Severity.CHECK,
-            f"the custom command {name} ({getattr(command, '__name__', command)}): {carried} converted; "
-            "other work belongs in a `command`, `cmake` or `files` table",
-        )
+        # A bdist_wheel that only chooses the tags is converted.
+        only_tags = name == "bdist_wheel" and "run" not in vars(command)
+        if name.startswith(UNSEEN_COMMANDS) and not only_tags and is_custom_command(name, command, call, report):
+            report.note(
+                Severity.CHECK,
+                f"the custom command {name} ({getattr(command, '__name__', command)}) was not converted: "
+                "what it adds to the wheel belongs in a `command` or `files` table",
+            )
 
 
 def is_custom_command(name: str, command: Any, call: SetupCall, report: Report) -> bool:
@@ -112,13 +122,15 @@ def patch_scikit_build(module: Any) -> None:
     """Intercepts scikit-build's setup(), which would run CMake before it calls that of setuptools."""
 
     def setup(**arguments: Any) -> None:
-        raise SetupReached({"cmake_source_dir": ".", **arguments})
+        end_script({"cmake_source_dir": ".", **arguments}, Path.cwd())
 
     module.setup = setup
 
 
 # The patch for each module, by its name.
 PATCHES: dict[str, Callable[[Any], None]] = {
+    **cffi_modules.PATCHES,
+    **protos.PATCHES,
     **cython.PATCHES,
     "skbuild": patch_scikit_build,
     **torch_extensions.PATCHES,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import glob
 import importlib
 import os
@@ -9,24 +10,49 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any, Iterable
 
+from .build_command import Build
+from .changes import files_below
+from .generated import Generated
 from .intercept import SetupCall
 from .report import Report, Severity, literal
-from .watch import ActionRefused
+from .versions import VersionModule
 
 # The files that xbuild leaves out of a package without being asked.
 LEFTOVERS = ("*.pyc", "*.pyo", "*.o", "*.cpython-*.so", "*.abi3.so", ".DS_Store")
 
 
-def describe(call: SetupCall, scratch: Path, report: Report) -> None:
+def describe(
+    call: SetupCall, build: Build, version_module: VersionModule | None, generated: Generated, report: Report
+) -> None:
     distribution = call.distribution
-    describe_packages(shipped_files(distribution, scratch, report), report)
+    listed = listed_files(distribution, build, report)
+    shipped = built_files(build, listed, report) if build.has_packages else listed
+    if version_module:
+        version_module.add_template(shipped, listed, report)
+    note_foreign_modules(build, generated, report)
+
+    copied = {}
+    for member, path in shipped.items():
+        original = generated.changes.copied_from(path) if generated.holds(path) else path
+        if version_module and member == version_module.member:
+            continue
+        if original and os.path.basename(original) == os.path.basename(member):
+            copied[member] = original
+        else:
+            generated.add_member(member, path)
+
+    made = {*shipped, *(module.name.replace(".", "/") for module in build.modules)} - set(copied)
+    describe_packages(copied, made, list(generated.changes.original), report)
     add_files(report, "scripts", [(script, "") for script in distribution.scripts or []])
     add_files(report, "headers", [(header, "") for header in distribution.headers or []])
     add_files(report, "data", data_files(distribution, report))
 
 
-def describe_packages(sources: dict[str, str], report: Report) -> None:
-    """Sets `packages` and `exclude` so that the wheel gets `sources`: paths in the project, by path in the wheel."""
+def describe_packages(sources: dict[str, str], made: set[str], project_files: list[str], report: Report) -> None:
+    """Sets `packages` and `exclude` so that the wheel gets `sources`: paths in the project, by path in the wheel.
+
+    No pattern may keep out what is `made` by other tables.
+    """
     by_top_name: dict[str, dict[str, str]] = defaultdict(dict)
     for member, source in sorted(sources.items()):
         by_top_name[member.partition("/")[0]][member] = source
@@ -35,7 +61,8 @@ def describe_packages(sources: dict[str, str], report: Report) -> None:
     exclude = []
     moved = []
     for top, members in by_top_name.items():
-        parent = package_parent(members)
+        # A package is a directory or a module. A data file at the top of the wheel is neither.
+        parent = package_parent(members) if top not in members or top.endswith(".py") else None
         in_place = set()
         for member, source in members.items():
             if parent is not None and source == parent + member:
@@ -44,16 +71,13 @@ def describe_packages(sources: dict[str, str], report: Report) -> None:
                 moved.append((source, os.path.dirname(member)))
         if parent is not None:
             packages.append(literal(parent + top))
-            exclude += exclude_patterns(report.root / parent, top, in_place)
+            present = [path[len(parent) :] for path in project_files if path.startswith(f"{parent}{top}/")]
+            exclude += exclude_patterns(present, top, {*members, *made})
 
     report.tool["packages"] = packages
     if exclude:
         report.tool["exclude"] = exclude
-    if moved:
-        report.note(
-            Severity.CHECK, "`package_dir` renames a directory, so its files are copied, even in an editable install"
-        )
-        add_files(report, "packages", moved)
+    add_files(report, "packages", moved)
 
 
 def package_parent(sources: dict[str, str]) -> str | None:
@@ -62,57 +86,77 @@ def package_parent(sources: dict[str, str]) -> str | None:
     return max(parents, key=parents.count, default=None)
 
 
-def shipped_files(distribution: Any, scratch: Path, report: Report) -> dict[str, str]:
-    """Each file's path in the project, by its path in the wheel, according to setuptools' own commands."""
-    custom_commands = distribution.cmdclass
-    distribution.cmdclass = {}
-    distribution.get_option_dict("egg_info")["egg_base"] = ("xbuild", str(scratch))
-    # Listing the sources of extensions would start preparing them.
-    extensions = distribution.ext_modules
-    distribution.ext_modules = None
+def listed_files(distribution: Any, build: Build, report: Report) -> dict[str, str]:
+    """Each file's path in the project, by its path in the wheel, as setuptools' own build_py lists them."""
+    if not distribution.has_pure_modules():
+        return {}
+    command = distribution.get_command_obj("build_py")
+    if not build.has_packages:
+        # The project's commands did not get this far, and preparing the extensions may be what stopped them.
+        distribution.cmdclass = {}
+        distribution.ext_modules = None
+        for name in ("egg_info", "build_py"):
+            distribution.command_obj.pop(name, None)
+        module: Any = importlib.import_module("setuptools.command.build_py")
+        command = module.build_py(distribution)
+        command.ensure_finalized()
 
-    module: Any = importlib.import_module("setuptools.command.build_py")
-    command = module.build_py(distribution)
-    command.build_lib = "/"
-    command.ensure_finalized()
     members = {
         "/".join([*filter(None, package.split(".")), name + ".py"]): path
         for package, name, path in command.find_all_modules()
     }
-    try:
-        for _, source_dir, dest, names in command.data_files if distribution.packages else []:
-            members.update({os.path.join(dest, name): os.path.join(source_dir, name) for name in names})
-    except ActionRefused as refusal:
-        report.note(Severity.CHECK, f"listing the packages' data files {refusal}, so they are missing: see `exclude`")
-
-    distribution.cmdclass = custom_commands
-    distribution.ext_modules = extensions
+    for _, source_dir, dest, names in command.data_files if distribution.packages else []:
+        directory = os.path.relpath(dest, command.build_lib)
+        members.update({os.path.join(directory, name): os.path.join(source_dir, name) for name in names})
     return {
-        os.path.normpath(member).lstrip("/"): report.relative(source) or source
+        os.path.normpath(member): report.relative(source) or source
         for member, source in members.items()
         if os.path.isfile(source) and not is_leftover(source)
     }
+
+
+def built_files(build: Build, listed: dict[str, str], report: Report) -> dict[str, str]:
+    """What the commands really put in the wheel: a `listed` file where that was copied, and else the built one."""
+    members = {}
+    for member in files_below(build.lib_dir):
+        path = build.lib_dir / member
+        if path not in build.recorded and not is_leftover(member):
+            is_copy = member in listed and filecmp.cmp(path, listed[member])
+            members[member] = listed[member] if is_copy else os.path.relpath(path, report.root)
+    return members
+
+
+def note_foreign_modules(build: Build, generated: Generated, report: Report) -> None:
+    """Notes the extensions that were built without setuptools' compiler. xbuild takes them for leftovers."""
+    recorded = {path.name for path in build.recorded}
+    for path in files_below(report.root):
+        name = os.path.basename(path)
+        if name.endswith(".so") and is_leftover(name) and name not in recorded and generated.holds(path):
+            report.note(
+                Severity.WRONG,
+                f"the module {name.partition('.')[0]} is built outside build_ext, and was left out: add an `extension`",
+            )
 
 
 def is_leftover(path: str) -> bool:
     return any(PurePosixPath(path).match(pattern) for pattern in LEFTOVERS)
 
 
-def exclude_patterns(parent: Path, top: str, kept: set[str]) -> list[str]:
-    """Patterns for all in the package `parent / top` but `kept`: whole directories, whole suffixes or single files."""
-    kept_dirs = {str(directory) for member in kept for directory in PurePosixPath(member).parents}
-    kept_suffixes = {PurePosixPath(member).suffix for member in kept} | {"", ".py"}
+def exclude_patterns(present: list[str], top: str, kept: set[str]) -> list[str]:
+    """Patterns for all that is `present` in the package `top` but `kept`: directories, whole suffixes or files."""
+    kept = {member for member in kept if member.startswith(f"{top}/")}
+    kept_dirs = {directory for member in kept for directory in PurePosixPath(member).parents}
+    kept_suffixes = {PurePosixPath(member).suffix for member in kept} | {"", ".py", ".so"}
     patterns = set()
-    for directory, subdirectories, names in os.walk(parent / top):
-        here = Path(directory).relative_to(parent).as_posix()
-        unshipped = [name for name in subdirectories if f"{here}/{name}" not in kept_dirs]
-        subdirectories[:] = [name for name in subdirectories if name not in unshipped]
-        patterns |= {glob.escape(f"{here}/{name}") + "/" for name in unshipped if name != "__pycache__"}
-
-        for name in names:
-            suffix = PurePosixPath(name).suffix
-            if f"{here}/{name}" not in kept and not is_leftover(name):
-                patterns.add(glob.escape(f"{here}/{name}") if suffix in kept_suffixes else f"{top}/**/*{suffix}")
+    for member in present:
+        if member in kept or is_leftover(member):
+            continue
+        path = PurePosixPath(member)
+        unshipped = [directory for directory in path.parents if directory not in kept_dirs]
+        if unshipped:
+            patterns.add(glob.escape(str(unshipped[-1])) + "/")
+        else:
+            patterns.add(glob.escape(member) if path.suffix in kept_suffixes else f"{top}/**/*{path.suffix}")
     return sorted(map(literal, patterns))
 
 
@@ -122,7 +166,7 @@ def data_files(distribution: Any, report: Report) -> list[tuple[str, str]]:
     for item in distribution.data_files or []:
         dest, files = ("", [item]) if isinstance(item, str) else item
         if os.path.isabs(dest) or ".." in Path(dest).parts:
-            report.note(Severity.CHECK, f"the data files for {dest}: a wheel cannot install outside its environment")
+            report.note(Severity.WRONG, f"the data files for {dest}: a wheel cannot install outside its environment")
         else:
             found += [(file, os.fspath(dest)) for file in files]
     return found

@@ -5,14 +5,13 @@ from __future__ import annotations
 import configparser
 import email.utils
 import fnmatch
-import os
 import re
 from typing import Any
 
+from . import readme
 from .intercept import SetupCall
-from .report import Report, Severity, literal, without_empty
+from .report import Report, literal, without_empty
 
-README_TYPES = {".md": "text/markdown", ".rst": "text/x-rst", ".txt": "text/plain", "": "text/plain"}
 # The licence files that are found without `license-files`.
 USUAL_LICENSE_FILES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
 
@@ -30,7 +29,7 @@ def describe(call: SetupCall, texts: dict[str, str], report: Report) -> None:
             "name": fields.name or report.root.name,
             "version": str(fields.version or "0.0.0"),
             "description": " ".join((fields.description or "").split()),
-            "readme": readme(fields, texts, report),
+            "readme": readme.describe(fields, texts, report),
             "requires-python": str(distribution.python_requires or getattr(fields, "python_requires", None) or ""),
             **licensing(fields, report),
             "authors": people(fields.author, fields.author_email),
@@ -48,43 +47,29 @@ def describe(call: SetupCall, texts: dict[str, str], report: Report) -> None:
 
     for path, text in texts.items():
         if dependencies and path.endswith((".txt", ".in")) and lists_exactly(dependencies, text):
-            report.tool["metadata"] = {"dependencies-file": literal(path)}
-    report.requires += [str(requirement) for requirement in getattr(distribution, "setup_requires", None) or []]
-
-
-def readme(fields: Any, texts: dict[str, str], report: Report) -> str | dict[str, str] | None:
-    """The value of `readme`: the file that the long description came from, or else its text."""
-    description = (fields.long_description or "").replace("\r\n", "\n").lstrip("\ufeff")
-    if not description.strip():
-        return None
-    same = [path for path, text in texts.items() if text.strip() == description.strip()]
-    similar = [path for path in texts if os.path.basename(path).upper().startswith("README")]
-    file = next(iter(same + similar), None)
-    implied = README_TYPES.get(os.path.splitext(file)[1].lower()) if file else None
-    content_type = fields.long_description_content_type or implied or "text/x-rst"
-    if file is None:
-        return {"text": description, "content-type": content_type}
-    if not same:
-        report.note(Severity.CHECK, f"the long description was computed from {file}, and is now that file as it stands")
-    return file if content_type == implied else {"file": file, "content-type": content_type}
+            report.tool.setdefault("metadata", {})["dependencies-file"] = literal(path)
+    setup_requires = lines_of(getattr(distribution, "setup_requires", None))
+    report.requires += [line for line in setup_requires if line != "setuptools"]
+    report.wanted_requirements += setup_requires
 
 
 def licensing(fields: Any, report: Report) -> dict[str, Any]:
-    """The values of `license` and `license-files`. A licence as free text cannot stand beside a list of files."""
+    """The values of `license` and `license-files`."""
     files = list(getattr(fields, "license_files", None) or [])
-    are_usual = all(map(is_usual_license_file, files))
+    usual = {path.name for path in report.root.iterdir() if path.is_file() and is_usual_license_file(path.name)}
     expression = getattr(fields, "license_expression", None)
-    if fields.license and not expression and not are_usual:
-        name = fields.license.strip().splitlines()[0]
-        report.note(
-            Severity.CHECK, f"the licence `{name}`: beside `license-files`, add `license` as an SPDX expression"
-        )
-    text = {"text": fields.license} if fields.license and are_usual else None
-    return {"license": expression or text, "license-files": None if are_usual else files}
+    text = {"text": fields.license} if fields.license and not expression else None
+    if set(files) == usual:
+        return {"license": expression or text}
+    if text:
+        # [project] may not list the files beside a licence that is free text.
+        report.tool.setdefault("metadata", {})["license-files"] = [literal(path) for path in files]
+        return {"license": text}
+    return {"license": expression, "license-files": files}
 
 
 def is_usual_license_file(path: str) -> bool:
-    return "/" not in path and any(fnmatch.fnmatch(path, pattern) for pattern in USUAL_LICENSE_FILES)
+    return any(fnmatch.fnmatch(path, pattern) for pattern in USUAL_LICENSE_FILES)
 
 
 def people(names: str | None, addresses: str | None) -> list[dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from enum import Enum
@@ -30,12 +31,14 @@ class Report:
         """The fields of [tool.xbuild]."""
         self.requires: list[str] = []
         """The build requirements that the project turned out to have."""
+        self.wanted_requirements: list[str] = []
+        """What the script should be run with, beyond [build-system].requires. It is run again if they are fetched."""
         self.new_files: dict[str, str] = {}
-        """Templates to add to the project, with their text."""
-        self.replaced: list[str] = []
-        """The project's files that those templates stand in for."""
+        """The files to add to the project, with their text."""
+        self.removed_files: list[str] = []
+        """What the script generated in an earlier run, and the manifest now generates elsewhere."""
         self.converted_programs: list[str] = []
-        """The names of the programs that the script runs, and that the manifest now runs too."""
+        """The names of the programs whose runs became tables."""
         self.notes: list[tuple[Severity, str]] = []
         """What could not be carried over."""
 
@@ -66,6 +69,14 @@ class Report:
         """Adds a [[tool.xbuild.KIND]] table."""
         self.tool.setdefault(kind, []).append(without_empty(table))
 
+    def add_file(self, name: str, text: str) -> str:
+        """Adds a file to the project's directory, and returns its name, which has a number if `name` is taken."""
+        stem, dot, suffixes = name.partition(".")
+        names = (f"{stem}{number if number > 1 else ''}{dot}{suffixes}" for number in itertools.count(1))
+        free = next(name for name in names if name not in self.new_files and not (self.root / name).exists())
+        self.new_files[free] = text
+        return free
+
     def as_json(self) -> dict[str, Any]:
         """The report in the form of `ProposedManifest`, in init/mod.rs."""
         return {
@@ -73,14 +84,18 @@ class Report:
             "tool": self.tool,
             "requires": distinct(self.requires),
             "new_files": self.new_files,
+            "removed_files": self.removed_files,
             "notes": [{"severity": severity, "text": text} for severity, text in distinct(self.notes)],
         }
 
 
 def literal(text: str) -> str:
     """`text`, escaped so that the manifest does not read its braces as an expression."""
-    if "{{" not in text and "%}" not in text:
-        return text
+    return escape_braces(text) if "{{" in text or "%}" in text else text
+
+
+def escape_braces(text: str) -> str:
+    """`text` as a template that renders to it."""
     return re.sub(r"\{[{%#]", lambda braces: "{{ '" + braces[0] + "' }}", text)
 
 

@@ -15,6 +15,7 @@ BUILD_SYSTEMS = re.compile(
     r"[gc]?make|ninja|meson|cargo|go|configure|autogen\.sh|autoreconf|bazel(isk)?|scons|pip[\d.]*|uv|conda|npm|yarn"
 )
 DOWNLOADERS = re.compile(r"curl|wget|twine|pip[\d.]*|uv|conda|npm|yarn|sudo|apt(-get)?|brew")
+OWN_METADATA = re.compile(r"PKG-INFO$|\.egg-info/")
 MAX_TEXT_SIZE = 1 << 22
 # The options of setup.py that setuptools itself takes.
 STANDARD_OPTIONS = re.compile(r"--(help.*|version|name|inplace|force|quiet|verbose|user|dry-run|plat-name|build-.*)")
@@ -50,6 +51,8 @@ class Watch:
         self.is_restricted = False
         self.read: list[str] = []
         self.written: list[str] = []
+        self.being_copied: str | None = None
+        """The file that is opened next, and from which the script then takes no value."""
         self.options: list[str] = []
         """The options of its own that the script looked for on its command line."""
         sys.argv = CommandLine(["setup.py", "bdist_wheel"], callers, self.options)
@@ -64,14 +67,22 @@ class Watch:
         if event == "open" and not isinstance(args[0], int):
             path = os.path.abspath(os.fsdecode(args[0]))
             is_write = args[2] & (os.O_WRONLY | os.O_RDWR)
-            (self.written if is_write else self.read).append(path)
+            if is_write:
+                self.written.append(path)
+            elif path != self.being_copied:
+                self.read.append(path)
+            self.being_copied = None
             if not is_write:
                 self.notice_read(path)
+        elif event == "shutil.copyfile":
+            self.being_copied = os.path.abspath(os.fsdecode(args[0]))
         elif event in ("subprocess.Popen", "os.system"):
             words = command_words(args[1] if event == "subprocess.Popen" else args)
             program = os.path.basename(words[2] if words[1:2] == ["-m"] and words[2:] else words[0]) if words else ""
             downloads = DOWNLOADERS.fullmatch(program) or (program == "git" and {"clone", "push"} & set(words))
-            is_refused = (self.is_restricted and BUILD_SYSTEMS.fullmatch(program)) or (self.is_offline and downloads)
+            builds = BUILD_SYSTEMS.fullmatch(program) or "build_ext" in words
+            program += " with build_ext" if "build_ext" in words else ""
+            is_refused = (self.is_restricted and builds) or (self.is_offline and downloads)
             if is_refused and "--version" not in words and "--prefix" not in words:
                 raise ActionRefused(f"runs {program}")
         elif event in ("socket.connect", "socket.getaddrinfo") and self.is_offline:
@@ -94,7 +105,7 @@ class Watch:
         return {
             path: (self.report.root / path).read_text("utf-8-sig", "replace")
             for path in self.in_project(self.read)
-            if path not in passed_over and not path.endswith("PKG-INFO") and os.path.getsize(path) < MAX_TEXT_SIZE
+            if path not in passed_over and not OWN_METADATA.search(path) and os.path.getsize(path) < MAX_TEXT_SIZE
         }
 
     def add_notes(self) -> None:
@@ -104,12 +115,6 @@ class Watch:
                 f"setup.py takes {', '.join(distinct(self.options))} on its command line, and was converted without; "
                 "a feature can stand for an option",
             )
-        for path in self.in_project(self.written):
-            if path not in self.report.replaced:
-                self.report.note(
-                    Severity.WRONG,
-                    f"setup.py writes {path}, and xbuild will not: make it with a `template`, `header` or `command`",
-                )
 
 
 def command_words(command: Any) -> list[str]:

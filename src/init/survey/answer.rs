@@ -67,6 +67,7 @@ pub struct Answer {
     pub tables: Json,
     pub requires: Vec<String>,
     pub new_files: indexmap::IndexMap<String, String>,
+    pub removed_files: Vec<String>,
     pub notes: Vec<Note>,
     /// Why the project's commands did not reach their end, if they did not.
     pub stopped_build: Option<String>,

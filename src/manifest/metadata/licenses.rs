@@ -20,10 +20,12 @@ use crate::sys::glob::Glob;
 const USUAL_NAMES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS"];
 
 impl MetadataReader<'_> {
-    /// Fills in the licence and the list of licence files.
+    /// Fills in the licence and the list of licence files. PEP 639 forbids a table beside
+    /// `license-files` only where `[project]` itself `lists_files`.
     pub(super) fn add_license(
         &mut self,
         fields: &ProjectFields,
+        lists_files: bool,
         core: &mut Metadata,
     ) -> Result<()> {
         core.license = match &fields.license {
@@ -32,7 +34,7 @@ impl MetadataReader<'_> {
                 self.warn_of_license_classifier(&fields.classifiers);
                 Some(License::Expression(expression.parse(license::normalize)?))
             }
-            Some(Either::Second(table)) if fields.license_files.is_some() => {
+            Some(Either::Second(table)) if lists_files => {
                 return Err(table.place.error(
                     "`license` cannot be a table beside `license-files`",
                     "write `license` as an SPDX expression, such as license = \"MIT\"",

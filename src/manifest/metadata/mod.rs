@@ -96,7 +96,8 @@ fn read(
         core.readme = Some(reader.readme(readme)?);
     }
     core.requires_python = fields::requires_python(given.requires_python.as_ref())?;
-    reader.add_license(given, &mut core)?;
+    let lists_files = evaluator.manifest.project.get("license-files").is_some();
+    reader.add_license(given, lists_files, &mut core)?;
     core.authors = fields::people(&given.authors)?;
     core.maintainers = fields::people(&given.maintainers)?;
     core.keywords = fields::distinct_lines(&given.keywords)?;

@@ -114,6 +114,12 @@ fn licences_are_normalised_and_their_files_found() {
     sample("license-files = ['COPYING']").refused(&["matches no file"]);
     sample("license-files = ['../LICENSE']").refused(&["leads outside the project"]);
     sample("license = { text = 'MIT' }\nlicense-files = []").refused(&["cannot be a table"]);
+    let dynamic = "license = { text = 'Mine' }\ndynamic = ['license-files']\n\
+                   [tool.xbuild.metadata]\nlicense-files = ['l/*.md']";
+    assert_eq!(
+        sample(dynamic).settings().metadata.license_files,
+        ["l/a.md"]
+    );
 }
 
 #[test]

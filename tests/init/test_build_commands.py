@@ -1,0 +1,190 @@
+"""`xbuild init` on scripts that change how setuptools compiles and links."""
+
+import pytest
+
+from support import frameworks, installs, mpi, projects, wheels
+from support.builds import UNOPTIMISED
+from support.conversions import convert, manifest, module
+
+TAILORED = {
+    "setup.py": """
+        import os, sysconfig
+        from setuptools import Distribution, Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class WithMacro(Distribution):
+            def __init__(self, attributes):
+                super().__init__(attributes)
+                self.ext_modules[0].define_macros.append(("ONE", "1"))
+
+        class ByFile(build_ext):
+            def build_extensions(self):
+                compile_file = self.compiler._compile
+
+                def by_file(output, source, suffix, before, after, options):
+                    more = ["-DTHIRTY=30", "-O1"] if source.endswith("fast.c") else []
+                    compile_file(output, source, suffix, before, after + more, options)
+
+                self.compiler._compile = by_file
+                self.compiler.compiler_so.append("-DTEN=10")
+                archive = os.path.join(self.build_temp, "libplugins.a")
+                self.extensions[0].extra_link_args = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"]
+                super().build_extensions()
+
+        numpy = os.path.join(sysconfig.get_path("platlib"), "numpy/_core/include")
+        core = Extension("demo._core", ["src/core.c", "src/fast.c"], include_dirs=[numpy])
+        setup(
+            name="demo", version="1", packages=["demo"], distclass=WithMacro, cmdclass={"build_ext": ByFile},
+            libraries=[("plugins", {"sources": ["src/plugin.c"]})],
+            ext_modules=[core, Extension("demo._plain", ["src/plain.c"])],
+        )
+    """,
+    "demo/__init__.py": "",
+    "src/core.c": "#include <numpy/numpyconfig.h>\n#ifdef THIRTY\n#error\n#endif\nint registered, fast(void);\n"
+    + module("_core", "ONE + TEN + fast() + registered"),
+    "src/fast.c": "int fast(void) { return THIRTY; }\n",
+    "src/plugin.c": "extern int registered;\n__attribute__((constructor)) static void add(void) { registered++; }\n",
+    "src/plain.c": '#include "dummy.h"\nint twice(int x) { return 2 * x; }\n',
+    "src/dummy.h": "#ifdef _WIN32\nvoid PyInit__plain(void) {}\n#endif\n",
+}
+
+
+def test_flags_by_file_whole_archives_and_a_module_for_ctypes(xbuild, make_project, venv):
+    project = make_project(TAILORED)
+    tool, notes = convert(xbuild, project)
+    assert notes == [] and "site-packages" not in str(tool) and "ldflags" not in str(tool)
+    assert "numpy" in manifest(project)["build-system"]["requires"]
+    code = """
+        import ctypes, importlib.util, demo._core
+        print(demo._core.answer, ctypes.CDLL(importlib.util.find_spec("demo._plain").origin).twice(4))
+    """
+    assert venv.install(xbuild.wheel(project)).run(code) == "42 8"
+
+
+def test_a_library_that_the_command_links_itself_keeps_its_name(xbuild, make_project, venv):
+    script = """
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class Library(build_ext):
+            def build_extension(self, extension):
+                objects = self.compiler.compile(extension.sources, self.build_temp, macros=[("TWO", "2")])
+                self.compiler.link_shared_lib(objects, "twice", f"{self.build_lib}/demo")
+
+        extension = Extension("demo.native", ["twice.c"])
+        setup(name="demo", version="1", packages=["demo"], ext_modules=[extension], cmdclass={"build_ext": Library})
+    """
+    source = "int twice(int x) { return TWO * x; }\n"
+    project = make_project({"setup.py": script, "twice.c": source, "demo/__init__.py": ""})
+    assert convert(xbuild, project)[1] == []
+    code = "import ctypes, demo; print(ctypes.CDLL(demo.__path__[0] + '/libtwice.so').twice(4))"
+    assert venv.install(xbuild.wheel(project)).run(code) == "8"
+
+
+@pytest.mark.heavy
+def test_cython_files_are_named_in_place_of_old_c(xbuild, make_project, venv):
+    script = """
+        import os
+        from Cython.Build import cythonize
+        from Cython.Compiler import Options
+        from setuptools import Extension, setup
+
+        Options.docstrings = False
+        if os.path.exists("demo/half.c") and os.path.getmtime("demo/half.c") >= os.path.getmtime("demo/half.pyx"):
+            half = [Extension("demo.half", ["demo/half.c"])]
+        else:
+            half = cythonize("demo/half.pyx", compiler_directives={"cdivision": True})
+        setup(name="demo", version="1", packages=["demo"], ext_modules=half + cythonize("demo/pure.py"))
+    """
+    files = {
+        "demo/__init__.py": "",
+        "demo/half.pyx": 'def half(int x):\n    "Halves."\n    return x // 2\n',
+        "demo/pure.py": "import cython\nis_compiled = cython.compiled\n",
+        "demo/half.c": "/* Generated by Cython 0.29 */\n#error old\n",
+    }
+    project = make_project({"setup.py": script, **files})
+    assert convert(xbuild, project)[1] == []
+    wheel = xbuild.wheel(project, env=UNOPTIMISED)
+    assert "demo/half.c" not in wheels.payload(wheel) and (project / "demo/half.c").exists()
+    code = "from demo.half import half; from demo import pure; print(half(-7), half.__doc__, pure.is_compiled)"
+    assert venv.install(wheel).run(code) == "-3 None True"
+
+
+def test_a_backend_in_the_project_may_add_the_extension(xbuild, make_project, venv):
+    backend = """
+        import setuptools
+        from setuptools import build_meta
+        from setuptools.build_meta import *
+
+        def build_wheel(*args):
+            setup = setuptools.setup
+            setuptools.setup = lambda **given: setup(ext_modules=[setuptools.Extension("a", ["a.c"])], **given)
+            return build_meta.build_wheel(*args)
+    """
+    pyproject = """
+        [build-system]
+        requires = ["setuptools"]
+        build-backend = "hooks"
+        backend-path = ["packaging"]
+
+        [project]
+        name = "demo"
+        version = "1"
+
+        [tool.setuptools]
+        packages = []
+    """
+    project = make_project({"pyproject.toml": pyproject, "packaging/hooks.py": backend, "a.c": module("a")})
+    assert convert(xbuild, project)[1] == []
+    assert venv.install(xbuild.wheel(project)).run("import a; print(a.answer)") == "42"
+
+
+@pytest.mark.heavy
+def test_a_cpp_file_that_is_sent_to_nvcc(xbuild, make_project, venv, cuda13):
+    script = """
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class WithNvcc(build_ext):
+            def build_extensions(self):
+                compile_file = self.compiler._compile
+
+                def by_file(output, source, suffix, before, after, options):
+                    if source != "kernel.cpp":
+                        return compile_file(output, source, suffix, before, after, options)
+                    flags = ["-x", "cu", "-Xcompiler", "-fPIC", "-arch=sm_80", "-DFORTY=40"]
+                    self.spawn(["nvcc", "-c", source, "-o", output, *flags])
+
+                self.compiler._compile = by_file
+                super().build_extensions()
+
+        extension = Extension("a", ["a.c", "kernel.cpp"], libraries=["cudart"])
+        setup(name="demo", version="1", ext_modules=[extension], cmdclass={"build_ext": WithNvcc})
+    """
+    kernel = '__global__ void kernel(int *x) { *x = 1; }\nextern "C" int forty() { return FORTY; }\n'
+    project = make_project(
+        {"setup.py": script, "kernel.cpp": kernel, "a.c": "int forty();" + module("a", "forty() + 2")}
+    )
+    assert convert(xbuild, project)[1] == []
+    venv.install(xbuild.wheel(project, f"--cuda={cuda13}"))
+    assert venv.run("import a; print(a.answer)") == "42"
+    assert wheels.gpu_code(next(venv.site_packages.glob("a.*.so"))) == {"sm_80", "compute_80"}
+
+
+@pytest.mark.heavy
+def test_mpi4jax_converts_and_reduces_over_two_ranks(xbuild, tmp_path, venv):
+    """Its script has versioneer, swaps the compiler for mpicc, and lists nanobind's own source."""
+    project = projects.copy_sdist("mpi4jax", "0.9.1.post2", tmp_path)
+    python = frameworks.newest_jax()
+    tool, notes = convert(xbuild, project, "--python", python)
+    assert not any(note.startswith("wrong") for note in notes) and str(installs.HOME) not in str(tool)
+    wheel = xbuild.wheel(project, "--python", python, "--cpu", env=UNOPTIMISED)
+    frameworks.link_packages(python, venv.install("--no-deps", wheel))
+    code = """
+        import jax, mpi4jax
+        from mpi4py import MPI
+        total = jax.jit(lambda x: mpi4jax.allreduce(x, op=MPI.SUM))(jax.numpy.ones(2) + MPI.COMM_WORLD.rank)
+        if MPI.COMM_WORLD.rank == 1:
+            print(total.tolist(), mpi4jax.__version__)
+    """
+    assert mpi.on_two_ranks(venv.python, code) == "[3.0, 3.0] 0.9.1.post2"

@@ -1,0 +1,175 @@
+"""The most downloaded native setuptools projects of PyPI convert with no edits, and match their published wheels.
+
+RELEASES goes down the ranking of downloads, and takes each project that setuptools builds with native code on Linux.
+It passes over those that need Rust, and those that take many minutes to build: grpcio, pyarrow, lxml, grpcio-tools,
+PyNaCl, mypy and Cython.
+"""
+
+import re
+import shutil
+import sys
+import tomllib
+import zipfile
+from dataclasses import dataclass, field
+
+import pytest
+
+from support import installs, projects, published, wheels
+from support.builds import UNOPTIMISED
+from support.commands import run
+
+pytestmark = pytest.mark.heavy
+
+# The libraries that pillow and google-crc32c build on, from conda-forge.
+LIBRARIES = ["freetype", "lcms2", "libavif", "libcrc32c", "libjpeg-turbo", "libwebp", "zlib"]
+
+
+@dataclass
+class Release:
+    name: str
+    version: str
+    env: dict = field(default_factory=dict)
+    """What the project sets for its own releases. `{libraries}` is the prefix of LIBRARIES."""
+    is_built_by_setup_py: bool = True
+    """Otherwise the published wheel comes from another build system, and setup.py's own wheel is compared."""
+
+
+FINDS_LIBRARIES = {"PKG_CONFIG_PATH": "{libraries}/lib/pkgconfig", "LD_LIBRARY_PATH": "{libraries}/lib"}
+RELEASES = [
+    Release("charset-normalizer", "3.5.2", {"CHARSET_NORMALIZER_USE_CYTHON": "1"}),
+    Release("pyyaml", "6.0.3"),
+    Release("cffi", "2.1.1"),
+    Release("protobuf", "7.36.2", is_built_by_setup_py=False),
+    Release("markupsafe", "3.0.4"),
+    Release("aiohttp", "3.14.5"),
+    Release("yarl", "1.25.1"),
+    Release("multidict", "7.2.1"),
+    Release("propcache", "0.5.4"),
+    Release("frozenlist", "1.8.0"),
+    Release("pillow", "13.0.0", FINDS_LIBRARIES),
+    Release("greenlet", "3.5.6"),
+    Release("wrapt", "2.5.2"),
+    Release("websockets", "17.4"),
+    Release("sqlalchemy", "2.1.9"),
+    Release("psutil", "7.2.2"),
+    Release("regex", "2026.11.15"),
+    Release("coverage", "7.17.3"),
+    Release("msgpack", "1.2.4"),
+    Release("psycopg2-binary", "2.9.13"),
+    Release("httptools", "0.9.0"),
+    Release("fonttools", "4.68.0", {"FONTTOOLS_WITH_CYTHON": "1"}),
+    Release("kiwisolver", "1.5.1"),
+    Release("google-crc32c", "1.9.0", {"CRC32C_INSTALL_PREFIX": "{libraries}", **FINDS_LIBRARIES}),
+    Release("xxhash", "4.1.0"),
+    Release("zstandard", "0.25.0"),
+    Release("tornado", "6.6.1"),
+    Release("librt", "0.16.0"),
+    Release("tree-sitter", "0.26.1"),
+    Release("pycryptodome", "4.4.0"),
+]
+
+
+@pytest.fixture(scope="module")
+def python():
+    """A Python with nothing installed, as a frontend gives to a build."""
+    return installs.venv("bare", ["--no-deps", "packaging"]) / "bin/python"
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbuild, python, venv, tmp_path, release):
+    env = {
+        name: value.format(libraries=installs.conda("image-libraries", LIBRARIES)) if "{" in value else value
+        for name, value in release.env.items()
+    }
+    project = projects.copy_sdist(release.name, release.version, tmp_path)
+    own_files = set(projects.snapshot(project, outputs=()))
+    result = module_xbuild("init", project, "--fetch", "--python", python, "--json", "--no-compare", env=env).json
+    assert [note for note in result["notes"] if note["severity"] == "wrong"] == []
+
+    def build():
+        return module_xbuild.wheel(project, "--fetch", "--python", python, env=env | UNOPTIMISED)
+
+    (project / "setup.py").unlink(missing_ok=True)
+    wheel = build()
+    assert published.differences(wheel, reference_wheel(release, tmp_path), tmp_path) == []
+    check_extensions_load(wheel, venv, env)
+
+    next_version = raise_version(project, own_files, release.version)
+    wheel = build()
+    assert wheels.metadata(wheel)["Version"] == next_version
+    is_description_fixed = any("long description" in note for note in result["not_converted"])
+    assert members_holding(release.version, wheel, with_description=not is_description_fixed) == []
+    check_extensions_load(wheel, venv, env)
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "reason"), [("uvloop", "0.23.0", "runs configure"), ("debugpy", "1.8.22", "build_ext")]
+)
+def test_a_project_that_starts_another_build_is_told_so(module_xbuild, python, tmp_path, name, version, reason):
+    """These two belong among RELEASES by their rank. uvloop makes libuv, and debugpy runs a second setup script."""
+    project = projects.copy_sdist(name, version, tmp_path)
+    result = module_xbuild("init", project, "--fetch", "--python", python, "--json").json
+    assert any(note["severity"] == "wrong" and reason in note["text"] for note in result["notes"])
+    assert result["verdict"] != "same"
+
+
+def reference_wheel(release, parent):
+    if release.is_built_by_setup_py:
+        return published.wheel(release.name, release.version)
+    project = projects.copy_sdist(release.name, release.version, parent / "reference")
+    run(installs.uv(), "build", "--wheel", "--python", sys.executable, project, env=UNOPTIMISED)
+    return next(project.glob("dist/*.whl"))
+
+
+def check_extensions_load(wheel, venv, env):
+    venv.install("--reinstall-package", wheels.metadata(wheel)["Name"], wheel)
+    modules = published.modules(wheel)
+    assert modules
+    code = ["import ctypes, importlib"]
+    for member, name in modules.items():
+        path = venv.site_packages / member
+        is_imported = published.init_functions(path)
+        load = f"importlib.import_module({name!r}).__file__" if is_imported else f"ctypes.CDLL({str(path)!r})._name"
+        code.append(f"assert {load} == {str(path)!r}")
+    venv.run("\n".join(code), env=env)
+
+
+def spellings(version):
+    """Patterns for a version as text, and as a tuple."""
+    as_text = rb"(?<![\d.])" + re.escape(version).encode() + rb"(?!\.?\d)"
+    return as_text, rb"(?<=\()" + version.replace(".", ", ").encode() + rb"(?=[,)])"
+
+
+def raise_version(project, own_files, version):
+    """Makes a checkout of the next release, as its maintainer would. Nothing that `init` wrote is edited for it."""
+    numbers = version.split(".")
+    raised = ".".join([*numbers[:-1], str(int(numbers[-1]) + 1)])
+    for metadata in project.rglob("*.egg-info"):
+        shutil.rmtree(metadata)
+    (project / "PKG-INFO").unlink()
+
+    manifest = project / "pyproject.toml"
+    if tomllib.loads(manifest.read_text())["tool"]["xbuild"].get("version", {}).get("git"):
+        projects.commit_all(project)
+        projects.git(project, "tag", raised)
+        return raised
+    manifest.write_text(
+        re.sub(rf'(?m)^(\s*version = ["\']){re.escape(version)}', rf"\g<1>{raised}", manifest.read_text())
+    )
+    as_text, as_tuple = spellings(version)
+    for path in (project / name for name in own_files - {manifest.name}):
+        content = path.read_bytes() if path.is_file() else b""
+        edited = re.sub(as_tuple, raised.replace(".", ", ").encode(), re.sub(as_text, raised.encode(), content))
+        if edited != content:
+            path.write_bytes(edited)
+    return raised
+
+
+def members_holding(version, wheel, with_description):
+    pattern = re.compile(spellings(version)[0])
+    with zipfile.ZipFile(wheel) as archive:
+        contents = {member: archive.read(member) for member in archive.namelist()}
+    for member in contents:
+        if member.endswith(".dist-info/METADATA") and not with_description:
+            contents[member] = contents[member].partition(b"\n\n")[0]
+    return [member for member, content in contents.items() if pattern.search(content)]
