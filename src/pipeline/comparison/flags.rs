@@ -25,7 +25,8 @@ static OF_NO_EFFECT: LazyLock<Regex> = LazyLock::new(|| {
         r"-(O[0-3sgz]?|O=\d|g|g[0-3a-z=].*|lineinfo|f(no-)?(lto|fat-lto-objects)(=.*)?)",
         r"-f(no-)?(function|data)-sections|-mtls-dialect=.*|-fno-stack-protector",
         // Diagnostics.
-        r"-(w|W|W[^a].*|Wa[^,].*|-?pedantic.*|f(no-)?(diagnostics|color-diagnostics|message-length|max-errors).*)",
+        r"-(w|W|W[^a].*|Wa[^,].*|-?pedantic.*)",
+        r"-f(no-)?(diagnostics|color-diagnostics|message-length|max-errors).*",
         r"-(diag-.*|res-usage|Xptxas=--?(v|verbose|warn.*)|Xcudafe=(--diag_.*|--display_error_number))",
         // What xbuild decides for every build.
         r"-(f(PIC|pic|PIE|pie)|pthread|m64|fvisibility.*|Wa,--noexecstack)",
@@ -115,7 +116,7 @@ pub fn compare(
     old.macros != new.macros || !has_same_standard
 }
 
-/// setuptools starts each command with the flags of Python's own build, of which this one has an effect.
+/// setuptools starts each command with Python's own flags, of which only one has an effect.
 fn without_pythons_own(flags: &[Flag]) -> Vec<Flag> {
     let mut flags = flags.to_vec();
     if let Some(index) = flags

@@ -153,8 +153,8 @@ fn start_of(member: &Member) -> Result<Vec<u8>> {
 /// A name in a module, with its value in the old build and in the new.
 type ChangedValue = (String, Option<String>, Option<String>);
 
-/// What differs between two Python modules, where the new is generated and so may be laid out otherwise.
-/// `None` if only their text can tell.
+/// What differs between two Python modules, of which the new is generated and so may be laid out
+/// otherwise. `None` if only their text can tell.
 fn generated_module_changes(
     members: [&Member; 2],
     new: &Built,

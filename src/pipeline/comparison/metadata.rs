@@ -44,7 +44,8 @@ const fn field(
     }
 }
 
-/// Those that installers act on are `Wrong`. `[project]` has no key for `Platform`, `Provides` and their like.
+/// Those that installers act on are `Wrong`. `Platform`, `Provides` and their like are left out,
+/// since `[project]` has no key for them.
 const FIELDS: [Field; 12] = [
     field("the name", &["Name"], name, Severity::Wrong),
     field(
