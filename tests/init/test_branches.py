@@ -212,6 +212,32 @@ def test_a_script_that_needs_nvcc_converts_without_one(xbuild, make_project, cud
     assert xbuild.wheel(project, f"--cuda={cuda13}").name.startswith("demo-1.0+cuda13.0-")
 
 
+@pytest.mark.heavy
+def test_a_variable_that_brings_in_cuda_switches_that_feature(xbuild, make_project):
+    body = """
+        variables = os.environ.copy()
+        if variables.get("DEMO_CUDA", False):
+            options.update(libraries=["cudart"], include_dirs=["/usr/local/cuda/include"])
+            if variables.get("DEMO_NCCL", False):
+                macros["A"] = "1"
+    """
+    converted = Converted(xbuild, make_project(script(body)))
+    assert converted.notes == []
+    assert converted.tool["features"] == {"cuda": {"env": "DEMO_CUDA"}, "nccl": {"env": "DEMO_NCCL"}}
+    assert converted.demo["if"] == {"cuda": {"uses": ["cudart"]}, "cuda and nccl": {"defines": {"A": "1"}}}
+
+
+@pytest.mark.heavy
+def test_the_flags_of_an_mpi_wrapper_become_uses(xbuild, make_project):
+    body = """
+        printed = os.popen("mpicc -show").read().split()
+        for key, option in [("include_dirs", "-I"), ("library_dirs", "-L"), ("libraries", "-l")]:
+            options[key] = [word[2:] for word in printed if word.startswith(option)]
+    """
+    converted = Converted(xbuild, make_project(script(body)))
+    assert converted.notes == [] and converted.demo == {"name": "demo", "sources": ["demo.c"], "uses": ["mpi"]}
+
+
 def test_the_output_of_programs_is_asked_for_at_each_build(xbuild, make_project, venv, tmp_path):
     body = """
         def ask(*command):

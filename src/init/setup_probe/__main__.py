@@ -75,6 +75,9 @@ def main() -> None:
     result["reads"] = disguise.reads_as_json()
     # Text that is not Unicode must not stop the rest from being read.
     (request.scratch / "result.json").write_text(json.dumps(result, ensure_ascii=False), "utf-8", "replace")
+    # Unloading a framework takes long, and what the script has registered for its exit is not wanted.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 main()

@@ -86,7 +86,9 @@ def kinds_printed(words: list[str], output: str) -> list[str]:
 
 
 def is_path(output: str) -> bool:
-    return output.startswith("/") and "\n" not in output.strip()
+    """Whether `output` is one path. Scripts split a list of them, in ways that one marker would not show."""
+    path = output.strip()
+    return path.startswith("/") and (os.path.exists(path) or not re.search(r"[\s:;]", path))
 
 
 class FlagOutputs:

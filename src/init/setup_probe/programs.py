@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from . import flag_outputs, markers
+from . import flag_outputs
 from .callers import Callers
 from .flag_outputs import MPI_WRAPPER, PKG_CONFIG, FlagOutputs
 from .gpu import GPU_PROGRAMS, Gpu
@@ -161,7 +161,8 @@ class Programs:
         if self.request.marks_outputs:
             self.flag_outputs.replace_markers(report)
         for words, output in self.outputs:
-            if len(output) > 1 and output != report.project.get("version"):
+            # The run with a raised version follows the version itself.
+            if len(output) > 1 and output.lstrip("v") != report.project.get("version"):
                 follow_output(flag_outputs.Query(words, output), report)
         for name, line in self.actions.items():
             if name not in report.converted_programs:
@@ -174,21 +175,20 @@ def follow_output(query: flag_outputs.Query, report: Report) -> None:
     if is_git and re.fullmatch(r"[0-9a-f]{7,40}", query.output):
         expression = "project.git_hash" if len(query.output) == 40 else f"project.git_hash[:{len(query.output)}]"
         report.tool = flag_outputs.replace_text(report.tool, query.output, f"{{{{ {expression} }}}}")
-    elif is_git and VERSION_NUMBER.search(query.output):
-        # The run with a raised version follows a tag.
-        return
     elif is_git:
-        if markers.holds(report.tool, f'\\"{query.output.lower()}\\"'):
+        if any(str(value).strip('"') == query.output for defines in all_defines(report) for value in defines.values()):
             command = shlex.join(query.words)
             report.note(Severity.STALE, f"the output of `{command}` is now fixed at {query.output} in a macro")
     else:
         call = query.call(report)
         spellings = {query.output: f"{{{{ {call} }}}}", f'"{query.output}"': f"{{{{ {call} | quote }}}}"}
-        for table in (
-            table for kind in (*flag_outputs.TABLES_WITH_FLAGS, "header") for table in report.tool.get(kind, [])
-        ):
-            for name, value in table.get("defines", {}).items():
-                table["defines"][name] = spellings.get(value, value)
+        for defines in all_defines(report):
+            defines.update({name: spellings[value] for name, value in defines.items() if value in spellings})
+
+
+def all_defines(report: Report) -> list[dict[str, Any]]:
+    kinds = (*flag_outputs.TABLES_WITH_FLAGS, "header")
+    return [table.get("defines", {}) for kind in kinds for table in report.tool.get(kind, [])]
 
 
 def is_trial(name: str, words: list[str]) -> bool:

@@ -34,9 +34,10 @@ class Reads:
     flag_queries: list[str] = field(default_factory=list)
     """The lines that ran those programs."""
     other_queries: list[str] = field(default_factory=list)
-    """The lines that read any other output of a program."""
+    """The lines that read any other output of a program, or torch's version."""
     trials: list[str] = field(default_factory=list)
     """The lines that tried the compiler, or asked pkg-config whether a library is there."""
+    downloads: bool = False
     files: list[str] = field(default_factory=list)
     """The project's files that were read."""
     version_places: int = 0

@@ -108,6 +108,27 @@ def words_on_line(frame: Any) -> list[str]:
     return words
 
 
+class EnvironmentCopy(dict):  # type: ignore[type-arg]
+    """What `os.environ.copy()` gives. Until an entry is set, reading it is reading the variable."""
+
+    def __init__(self, variables: dict[Any, Any]) -> None:
+        super().__init__(variables)
+        self.original = variables
+
+    def __getitem__(self, name: Any) -> Any:
+        is_untouched = isinstance(name, str) and super().get(name) is self.original.get(name)
+        return os.environ[name] if is_untouched else super().__getitem__(name)
+
+    def __contains__(self, name: object) -> bool:
+        return self.get(name) is not None
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+
 class Variables:
     def __init__(self, request: Request, callers: Callers, reads: Reads) -> None:
         self.callers = callers
@@ -143,12 +164,17 @@ class Variables:
             self.written.add(name)
             set_item(mapping, name, value)
 
+        def watched_copy(mapping: Any) -> object:
+            variables = {name: get_item(mapping, name) for name in iterate(mapping)}
+            return EnvironmentCopy(variables) if self.callers.line() else variables
+
         def get_with_default(mapping: object, key: Any, default: Any = None) -> object:
             value = get(mapping, key, default)
             if key in self.reads.variables and isinstance(default, (str, int)):
                 self.reads.variables[key].default = str(default)
             return value
 
+        environ.copy = watched_copy
         environ.__getitem__ = watched_get_item
         environ.__setitem__ = watched_set_item
         environ.__iter__ = watched_iterate

@@ -96,7 +96,7 @@ class Watch:
 
     def in_project(self, paths: list[str]) -> list[str]:
         """The files among `paths` that are the project's, relative to its directory."""
-        relative = (self.report.relative(path) for path in distinct(paths) if os.path.isfile(path))
+        relative = (self.callers.project_file(path) for path in distinct(paths) if os.path.isfile(path))
         return [path for path in relative if path]
 
     def texts_read(self) -> dict[str, str]:

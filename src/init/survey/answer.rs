@@ -90,6 +90,11 @@ impl Answer {
         };
         tool["features"].get("cuda").is_some() || leaves(tool).iter().any(is_cuda)
     }
+
+    /// Whether a build like this one would read `[tool.xbuild.cuda]`.
+    pub fn reads_cuda_table(&self) -> bool {
+        self.has_cuda() || self.tables["tool"].get("cuda").is_some()
+    }
 }
 
 /// What the script looked at. `setup_probe/reads.py` explains the fields.
@@ -107,6 +112,7 @@ pub struct Reads {
     pub flag_queries: Vec<String>,
     pub other_queries: Vec<String>,
     pub trials: Vec<String>,
+    pub downloads: bool,
     pub files: Vec<String>,
     pub version_places: usize,
 }

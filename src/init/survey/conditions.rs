@@ -44,8 +44,11 @@ pub struct Model {
 impl Model {
     pub fn learn(survey: &Survey) -> Self {
         let mut runs = Vec::from_iter(survey.answered().map(|(observation, answer)| {
-            let has_cuda = answer.has_cuda() || answer.tables["tool"].get("cuda").is_some();
-            (observation, facts::of(&answer.tables), has_cuda)
+            (
+                observation,
+                facts::of(&answer.tables),
+                answer.reads_cuda_table(),
+            )
         }));
         runs.sort_by_key(|(observation, ..)| observation.scenario.len());
 

@@ -35,7 +35,8 @@ pub fn note_dependence_on_programs(survey: &mut Survey) -> Result<()> {
         && !found.facts.is_empty()
     {
         let text = format!(
-            "{} reads a program's output, and the manifest keeps this machine's result for {}",
+            "{} reads a version or a program's output, and the manifest keeps \
+             this machine's result for {}",
             found.lines[0],
             facts::summary(&found.facts)
         );

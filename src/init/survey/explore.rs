@@ -16,6 +16,7 @@ use super::facts::{self, Fact};
 use super::observations::Survey;
 use super::scenario::{Axis, Choice, NEWEST_TOOLKIT, Scenario};
 use super::variables::{Usage, possible_switches, values_to_try};
+use crate::init::{Note, Severity};
 
 const PYTHON_MINORS: std::ops::RangeInclusive<u32> = 8..=15;
 const OLDER_TOOLKITS: [(u32, u32); 10] = [
@@ -103,7 +104,7 @@ fn scenarios_of(survey: &Survey, (axis, context): &Variation) -> Vec<Scenario> {
         Axis::Python | Axis::Toolkit => versions_to_try(survey, axis, context),
         Axis::Variable(name) => match survey.usages.get(name) {
             Some(Usage::Switch { flipped, .. }) => vec![flipped.clone()],
-            Some(Usage::Version) => Vec::new(),
+            Some(Usage::Version | Usage::Label) => Vec::new(),
             _ => {
                 let read = marked_read(survey, name, context);
                 let values = read.map(values_to_try).unwrap_or_default();
@@ -120,8 +121,9 @@ fn versions_to_try(survey: &Survey, axis: &Axis, context: &Scenario) -> Vec<Choi
     let own = survey.origin.choice(context, axis);
     let mut all = match axis {
         Axis::Python => supported_pythons(survey),
-        _ => Vec::from_iter(OLDER_TOOLKITS.into_iter().chain([NEWEST_TOOLKIT]))
+        _ => OLDER_TOOLKITS
             .into_iter()
+            .chain([NEWEST_TOOLKIT])
             .map(|(major, minor)| Choice::Version(major, minor))
             .collect(),
     };
@@ -174,13 +176,15 @@ fn settle_usage(survey: &mut Survey, name: &str, context: &Scenario) {
         .unwrap_or_default();
     let tables_with = |choice: &Choice| survey.tables(&survey.origin.with(context, &axis, choice));
     let marked_tables = tables_with(&Choice::AnyText);
-    let is_version = marked_tables.is_some_and(|it| it["project"]["version"] == MARKED_VERSION);
+    let version = marked_tables.and_then(|it| it["project"]["version"].as_str());
+    let before_marker = version.and_then(|it| it.strip_suffix(MARKED_VERSION));
     // A script may insist on one of its words. That is no failure to tell of.
     let rejects_other_text = marked_tables.is_none() && !read.compared.is_empty();
 
     let has_effect = |usage: &&Usage| matches!(usage, Usage::Switch { flipped, .. } if tables_with(flipped) != survey.tables(context));
     let usage = match possible_switches(&read) {
-        _ if is_version => Usage::Version,
+        _ if before_marker == Some("") => Usage::Version,
+        _ if before_marker.is_some_and(|it| it.ends_with('+')) => Usage::Label,
         Some(switches) => switches
             .iter()
             .find(has_effect)
@@ -197,9 +201,16 @@ fn settle_usage(survey: &mut Survey, name: &str, context: &Scenario) {
         match &usage {
             Usage::Switch { flipped, .. } => choice == flipped,
             Usage::Text { .. } => *choice != Choice::AnyText || !rejects_other_text,
-            Usage::Version => false,
+            Usage::Version | Usage::Label => false,
         }
     });
+    if usage == Usage::Label {
+        let text = format!(
+            "{} takes the version's label from {name}; pass `--local-version` instead",
+            read.line
+        );
+        survey.notes.push(Note::new(Severity::Check, text));
+    }
     survey.usages.insert(name.to_owned(), usage);
 }
 
@@ -209,20 +220,21 @@ fn changes(survey: &Survey, variations: &[Variation]) -> (Vec<Scenario>, Vec<Sce
     let mut idle = Vec::new();
     for (axis, context) in variations {
         let mut answers = Vec::from_iter(survey.tables(context));
-        let mut same = Vec::new();
-        for choice in survey.choices(axis) {
-            let scenario = survey.origin.with(context, axis, &choice);
+        let choices = survey.choices(axis);
+        for choice in &choices {
+            let scenario = survey.origin.with(context, axis, choice);
+            // The oldest and the newest version stand for those between them.
+            let is_end = [choices.first(), choices.last()].contains(&Some(choice));
             match survey.tables(&scenario) {
                 Some(tables) if !answers.contains(&tables) => {
                     answers.push(tables);
                     effective.push(scenario);
                 }
-                Some(_) if scenario != *context => same.push(scenario),
+                Some(_) if scenario != *context && (is_end || !axis.is_ordered()) => {
+                    idle.push(scenario);
+                }
                 _ => {}
             }
-        }
-        if answers.len() == 1 || !axis.is_ordered() {
-            idle.extend(same);
         }
     }
     (effective, idle)

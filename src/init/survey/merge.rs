@@ -6,6 +6,7 @@ use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value as Json, json};
 
+use super::answer::{Answer, MARKED_VERSION};
 use super::conditions::{Condition, Model};
 use super::facts::{self, FIXED_SECTIONS, Fact, ListPlace, PROJECT, Part, Table, entries};
 use super::observations::Survey;
@@ -144,7 +145,7 @@ fn add_version_variable(fixed: &mut Json, survey: &Survey) {
             .iter()
             .any(|key| fixed["version"].get(key).is_some());
         fixed["version"]["env"] = name.as_str().into();
-        if !has_source && version != super::answer::MARKED_VERSION {
+        if !has_source && version != MARKED_VERSION {
             fixed["version"]["default"] = version.into();
         }
     }
@@ -249,7 +250,7 @@ fn write(
 
 /// The first answer's values that need no condition, since every other answer replaces them.
 fn defaults(survey: &Survey, model: &Model) -> IndexSet<Fact> {
-    let answers = Vec::from_iter(survey.answered().map(|(_, it)| facts::of(&it.tables)));
+    let answers = Vec::from_iter(survey.answered().map(|(_, it)| (it, facts::of(&it.tables))));
     let is_replaced = |fact: &Fact| {
         // A list in a branch would be appended.
         let replaces = |other: &Fact| {
@@ -259,12 +260,17 @@ fn defaults(survey: &Survey, model: &Model) -> IndexSet<Fact> {
                 && (is_single || other.key().ends_with("archs"))
         };
         let table = Fact::existence_of(&fact.table);
-        let has_table =
-            |facts: &&IndexSet<Fact>| fact.table.name.is_none() || facts.contains(&table);
+        let has_table = |(answer, facts): &&(&Answer, IndexSet<Fact>)| match fact.table.name {
+            Some(_) => facts.contains(&table),
+            None => fact.table.kind != "cuda" || answer.reads_cuda_table(),
+        };
         let mut answers = answers.iter().filter(has_table);
-        answers.all(|facts| facts.iter().any(replaces))
+        answers.all(|(_, facts)| facts.iter().any(replaces))
     };
-    let conditional = answers[0].iter().filter(|it| !model.facts[*it].is_always());
+    let conditional = answers[0]
+        .1
+        .iter()
+        .filter(|it| !model.facts[*it].is_always());
     conditional.filter(|it| is_replaced(it)).cloned().collect()
 }
 
@@ -319,7 +325,7 @@ impl Checker<'_> {
             let mut expected = self.preview.tables(&answer.tables["tool"], &names)?;
             let mut found = self.preview.tables(&written.tool.clone().into(), &names)?;
             self.apply_item_conditions(&mut found, written, &names)?;
-            if answer.tables["tool"].get("cuda").is_none() && !answer.has_cuda() {
+            if !answer.reads_cuda_table() {
                 remove(&mut found, "cuda");
             }
             for section in FIXED_SECTIONS {

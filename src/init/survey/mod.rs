@@ -15,6 +15,8 @@ mod merge;
 mod observations;
 mod scenario;
 mod spelling;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod versions;
 
@@ -41,7 +43,7 @@ pub(super) fn propose(
 ) -> Result<ProposedManifest> {
     let mut survey = Survey::begin(probe, origin, env)?;
     explore::explore(&mut survey)?;
-    note_required_version_variable(&mut survey);
+    record_required_version_variable(&mut survey);
     let failures = survey.failure_notes();
     doubts::note_dependence_on_programs(&mut survey)?;
     doubts::steady_changing_values(&mut survey)?;
@@ -74,7 +76,7 @@ pub(super) fn propose(
 }
 
 /// Records the variable that gives the version, if the script does not run without it.
-fn note_required_version_variable(survey: &mut Survey) {
+fn record_required_version_variable(survey: &mut Survey) {
     if survey.first_answer().version() != answer::MARKED_VERSION {
         return;
     }

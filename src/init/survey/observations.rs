@@ -163,7 +163,13 @@ impl<'a> Survey<'a> {
     }
 
     fn request(&self, scenario: &Scenario) -> Request {
+        // A script that always downloads must be let to.
+        let downloads = self
+            .observations
+            .first()
+            .is_some_and(|it| it.reads.downloads);
         Request {
+            is_offline: !scenario.is_empty() && !downloads,
             time_limit: self.time_limit,
             ..self.origin.request(scenario)
         }

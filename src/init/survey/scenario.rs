@@ -109,10 +109,7 @@ impl Origin {
     }
 
     pub fn request(&self, scenario: &Scenario) -> Request {
-        let mut request = Request {
-            is_offline: !scenario.is_empty(),
-            ..Request::default()
-        };
+        let mut request = Request::default();
         let mut choices = self.chosen.clone();
         choices.extend(scenario.clone());
         for (axis, choice) in choices {

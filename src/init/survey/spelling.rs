@@ -299,9 +299,7 @@ fn text_test(
 fn ranges(axis: &Axis, choices: &BTreeSet<Choice>, all: &BTreeSet<Choice>) -> String {
     let bound = |operator: &str, choice: &Choice| match (axis, choice) {
         (Axis::Python, Choice::Version(_, minor)) => format!("python.minor {operator} {minor}"),
-        (_, Choice::Version(major, minor)) => {
-            format!("deps.cuda.version is version('{operator}{major}.{minor}')")
-        }
+        (_, Choice::Version(major, minor)) => format!("{operator}{major}.{minor}"),
         _ => unreachable!("an ordered axis has only versions"),
     };
     let all = Vec::from_iter(all);
@@ -311,11 +309,15 @@ fn ranges(axis: &Axis, choices: &BTreeSet<Choice>, all: &BTreeSet<Choice>) -> St
         if choices.contains(stretch[0]) {
             let lower = (index > 0).then(|| bound(">=", stretch[0]));
             let upper = stretches.get(index + 1).map(|next| bound("<", next[0]));
-            tests.push(Vec::from_iter(lower.into_iter().chain(upper)).join(" and "));
+            let bounds = Vec::from_iter(lower.into_iter().chain(upper));
+            tests.push(match axis {
+                _ if bounds.is_empty() => "true".to_owned(),
+                Axis::Python => bounds.join(" and "),
+                _ => format!("deps.cuda.version is version('{}')", bounds.join(",")),
+            });
         }
     }
     match &tests[..] {
-        [only] if only.is_empty() => "true".to_owned(),
         [only] => only.clone(),
         _ => format!("({})", tests.join(" or ")),
     }

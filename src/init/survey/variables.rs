@@ -16,6 +16,8 @@ pub enum Usage {
     Text { ignores_case: bool },
     /// It gives the project's version.
     Version,
+    /// It gives the label of that version.
+    Label,
 }
 
 /// The script's words for on and off, which include those of distutils' `strtobool`.
@@ -48,9 +50,17 @@ pub fn possible_switches(read: &VariableRead) -> Option<Vec<Usage>> {
         }
     };
     let knows_only_off = !states.is_empty() && !states.contains(&true);
-    let given_default = read.default.as_deref().and_then(as_switch);
-    let default = given_default.unwrap_or(knows_only_off);
-    Some(vec![switch(default), switch(!default)])
+    Some(
+        match read
+            .default
+            .as_deref()
+            .filter(|it| !it.is_empty())
+            .and_then(as_switch)
+        {
+            Some(default) => vec![switch(default)],
+            None => vec![switch(knows_only_off), switch(!knows_only_off)],
+        },
+    )
 }
 
 /// The values to try, besides the marker.
