@@ -64,6 +64,11 @@ pub struct Toolbox<'a> {
 }
 
 impl<'a> Toolbox<'a> {
+    /// Tells the user of work that takes long.
+    pub fn report_progress(&self, text: &str) {
+        (self.progress)(text);
+    }
+
     /// A toolbox for this machine's platform. `progress` is told of each download as it starts.
     pub fn new(
         env: &Env,

@@ -5,7 +5,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -73,6 +74,8 @@ const MODULES: &[(&str, &str)] = embedded![
 /// The package's directory takes the place of the project's, which a backend does not import from.
 const START: &str = "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; \
                      import setup_probe.__main__";
+/// How long the runs may take before the user is told what is going on.
+const QUIET_TIME: Duration = Duration::from_secs(5);
 /// How much of an exception's message a note quotes.
 const SUMMARY_LENGTH: usize = 160;
 
@@ -134,7 +137,13 @@ pub(super) fn convert(
         python.abi.version.1,
     );
     let supplied = OnceLock::new();
+    let started = Instant::now();
+    let announcement = Once::new();
     let run = |request: &Request| {
+        if started.elapsed() > QUIET_TIME {
+            let text = "Running setup.py for each case that it tells apart";
+            announcement.call_once(|| toolbox.report_progress(text));
+        }
         let python = supplied.get().unwrap_or(&python);
         let (run, wanted) = probe.run(request, python)?;
         // The first run's requirements serve all later ones, which may each want more. Those of a

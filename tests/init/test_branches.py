@@ -277,7 +277,7 @@ def test_a_case_that_fails_or_would_download_is_noted(xbuild, make_project, tmp_
         if platform.system() == "Darwin":
             sys.exit("no Metal here")
         if os.getenv("DEMO_PREBUILT"):
-            subprocess.run(["curl"])
+            os.system("true && curl")
     """
     env = programs_on_path(tmp_path, curl=f"touch {tmp_path}/downloaded")
     converted = Converted(xbuild, make_project(script(body)), env=env)

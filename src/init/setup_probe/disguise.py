@@ -61,4 +61,5 @@ class Disguise:
 
     def reads_as_json(self) -> dict[str, Any]:
         self.reads.files = self.watch.in_project(list(self.watch.read))
+        self.reads.downloads = self.watch.has_downloaded
         return asdict(self.reads)

@@ -48,6 +48,7 @@ class Watch:
         self.gpu = gpu
         self.is_offline = is_offline
         """A branch that the user did not choose may not download, install or upload."""
+        self.has_downloaded = False
         self.is_restricted = False
         self.read: list[str] = []
         self.written: list[str] = []
@@ -77,16 +78,26 @@ class Watch:
         elif event == "shutil.copyfile":
             self.being_copied = os.path.abspath(os.fsdecode(args[0]))
         elif event in ("subprocess.Popen", "os.system"):
-            words = command_words(args[1] if event == "subprocess.Popen" else args)
-            program = os.path.basename(words[2] if words[1:2] == ["-m"] and words[2:] else words[0]) if words else ""
-            downloads = DOWNLOADERS.fullmatch(program) or (program == "git" and {"clone", "push"} & set(words))
-            builds = BUILD_SYSTEMS.fullmatch(program) or "build_ext" in words
-            program += " with build_ext" if "build_ext" in words else ""
-            is_refused = (self.is_restricted and builds) or (self.is_offline and downloads)
-            if is_refused and "--version" not in words and "--prefix" not in words:
-                raise ActionRefused(f"runs {program}")
-        elif event in ("socket.connect", "socket.getaddrinfo") and self.is_offline:
-            raise ActionRefused("uses the network")
+            for words in commands_in(args[1] if event == "subprocess.Popen" else args):
+                self.check_command(words)
+        elif event in ("socket.connect", "socket.getaddrinfo"):
+            self.check_download("uses the network")
+
+    def check_command(self, words: list[str]) -> None:
+        if "--version" in words or "--prefix" in words:
+            return
+        program = os.path.basename(words[2] if words[1:2] == ["-m"] and words[2:] else words[0])
+        if self.is_restricted and "build_ext" in words:
+            raise ActionRefused(f"runs {program} with build_ext")
+        if self.is_restricted and BUILD_SYSTEMS.fullmatch(program):
+            raise ActionRefused(f"runs {program}")
+        if DOWNLOADERS.fullmatch(program) or (program == "git" and {"clone", "push"} & set(words)):
+            self.check_download(f"runs {program}")
+
+    def check_download(self, action: str) -> None:
+        if self.is_offline:
+            raise ActionRefused(action)
+        self.has_downloaded = True
 
     def notice_read(self, path: str) -> None:
         self.gpu.notice_open(path)
@@ -117,9 +128,10 @@ class Watch:
             )
 
 
-def command_words(command: Any) -> list[str]:
-    """The words of a command, looking through any `sh -c`."""
+def commands_in(command: Any) -> list[list[str]]:
+    """The words of a command, or those of each command of a line for the shell."""
     words = [os.fsdecode(word) for word in command]
     if words[1:2] == ["-c"] and words[0].endswith("sh"):
-        words = words[2:]
-    return [*words[0].split(), *words[1:]] if words else []
+        words = words[2:3]
+    commands = [part.split() for part in re.split(r"[;&|\n]", words[0])] if len(words) == 1 else [words]
+    return [words for words in commands if words]
