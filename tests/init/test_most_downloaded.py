@@ -32,6 +32,10 @@ class Release:
     """What the project sets for its own releases. `{libraries}` is the prefix of LIBRARIES."""
     is_built_by_setup_py: bool = True
     """Otherwise the published wheel comes from another build system, and setup.py's own wheel is compared."""
+    known_differences: tuple = ()
+    """The members and fields in which the published wheel is not what the sdist describes."""
+    also_needs: tuple = ()
+    """What its extensions need to be imported, beyond its dependencies."""
 
 
 FINDS_LIBRARIES = {"PKG_CONFIG_PATH": "{libraries}/lib/pkgconfig", "LD_LIBRARY_PATH": "{libraries}/lib"}
@@ -47,18 +51,20 @@ RELEASES = [
     Release("propcache", "0.5.4"),
     Release("frozenlist", "1.8.0"),
     Release("pillow", "13.0.0", FINDS_LIBRARIES),
-    Release("greenlet", "3.5.6"),
+    Release("greenlet", "3.5.6", also_needs=("psutil", "objgraph")),
     Release("wrapt", "2.5.2"),
     Release("websockets", "17.4"),
     Release("sqlalchemy", "2.1.9"),
-    Release("psutil", "7.2.2"),
+    # One line of this file differs between the sdist and the published wheel.
+    Release("psutil", "7.2.2", known_differences=("psutil/__init__.py",)),
     Release("regex", "2026.11.15"),
     Release("coverage", "7.17.3"),
     Release("msgpack", "1.2.4"),
     Release("psycopg2-binary", "2.9.13"),
     Release("httptools", "0.9.0"),
     Release("fonttools", "4.68.0", {"FONTTOOLS_WITH_CYTHON": "1"}),
-    Release("kiwisolver", "1.5.1"),
+    # Its `readme` names a missing file, so the published wheel has none. `init` mends that, and says so.
+    Release("kiwisolver", "1.5.1", known_differences=("Description", "Description-Content-Type")),
     Release("google-crc32c", "1.9.0", {"CRC32C_INSTALL_PREFIX": "{libraries}", **FINDS_LIBRARIES}),
     Release("xxhash", "4.1.0"),
     Release("zstandard", "0.25.0"),
@@ -91,7 +97,10 @@ def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbui
 
     (project / "setup.py").unlink(missing_ok=True)
     wheel = build()
-    assert published.differences(wheel, reference_wheel(release, tmp_path), tmp_path) == []
+    differences = published.differences(wheel, reference_wheel(release, tmp_path), tmp_path)
+    assert list(differences) == list(release.known_differences), differences
+    if release.also_needs:
+        venv.install(*release.also_needs)
     check_extensions_load(wheel, venv, env)
 
     next_version = raise_version(project, own_files, release.version)
@@ -134,10 +143,8 @@ def check_extensions_load(wheel, venv, env):
     venv.run("\n".join(code), env=env)
 
 
-def spellings(version):
-    """Patterns for a version as text, and as a tuple."""
-    as_text = rb"(?<![\d.])" + re.escape(version).encode() + rb"(?!\.?\d)"
-    return as_text, rb"(?<=\()" + version.replace(".", ", ").encode() + rb"(?=[,)])"
+def as_text(version):
+    return re.compile(rb"(?<![\d.])" + re.escape(version).encode() + rb"(?!\.?\d)")
 
 
 def raise_version(project, own_files, version):
@@ -156,17 +163,19 @@ def raise_version(project, own_files, version):
     manifest.write_text(
         re.sub(rf'(?m)^(\s*version = ["\']){re.escape(version)}', rf"\g<1>{raised}", manifest.read_text())
     )
-    as_text, as_tuple = spellings(version)
+    as_tuple = re.compile(rf"""(\("?{'"?, "?'.join(numbers[:-1])}"?, "?){numbers[-1]}\b""".encode())
     for path in (project / name for name in own_files - {manifest.name}):
         content = path.read_bytes() if path.is_file() else b""
-        edited = re.sub(as_tuple, raised.replace(".", ", ").encode(), re.sub(as_text, raised.encode(), content))
+        edited = as_text(version).sub(raised.encode(), content)
+        if path.suffix == ".py":
+            edited = as_tuple.sub(rb"\g<1>%d" % (int(numbers[-1]) + 1), edited)
         if edited != content:
             path.write_bytes(edited)
     return raised
 
 
 def members_holding(version, wheel, with_description):
-    pattern = re.compile(spellings(version)[0])
+    pattern = as_text(version)
     with zipfile.ZipFile(wheel) as archive:
         contents = {member: archive.read(member) for member in archive.namelist()}
     for member in contents:

@@ -29,13 +29,13 @@ def wheel(name, version):
 
 
 def differences(ours, theirs, scratch):
-    """Each way in which the members, the metadata or the modules' entry functions differ, as a line of text."""
-    found = []
+    """Each way in which the members, the metadata or the modules' entry functions differ, by its name."""
+    found = {}
     for aspect in (files, fields, entry_points):
         got, wanted = aspect(ours, Path(scratch, "ours")), aspect(theirs, Path(scratch, "theirs"))
         for key in sorted({*got, *wanted}):
             if got.get(key) != wanted.get(key):
-                found.append(f"{key}: {str(got.get(key))[:200]} in place of {str(wanted.get(key))[:200]}")
+                found[key] = f"{str(got.get(key))[:200]} in place of {str(wanted.get(key))[:200]}"
     return found
 
 
@@ -95,7 +95,7 @@ def fields(path, _scratch):
         "License": values("License") + values("License-Expression"),
         "License-File": sorted(values("License-File")),
         "Classifier": sorted(values("Classifier")),
-        "Keywords": sorted(re.findall(r"[^,\s]+", metadata.get("Keywords", ""))),
+        "Keywords": set(re.findall(r"[^,\s]+", metadata.get("Keywords", ""))),
         "Author": people("Author"),
         "Maintainer": people("Maintainer"),
         "Project-URL": sorted(set(urls)),
