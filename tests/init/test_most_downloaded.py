@@ -67,7 +67,7 @@ RELEASES = [
     Release("kiwisolver", "1.5.1", known_differences=("Description", "Description-Content-Type")),
     Release("google-crc32c", "1.9.0", {"CRC32C_INSTALL_PREFIX": "{libraries}", **FINDS_LIBRARIES}),
     Release("xxhash", "4.1.0"),
-    Release("zstandard", "0.25.0"),
+    Release("zstandard", "0.25.0", also_needs=("cffi",)),
     Release("tornado", "6.6.1"),
     Release("librt", "0.16.0"),
     Release("tree-sitter", "0.26.1"),

@@ -150,7 +150,7 @@ class CompiledTable:
                 if "--whole-archive" in open_brackets:
                     self.lists["whole-archive"].append(library)
             elif word.startswith("-L"):
-                if not is_unused(word[2:], flags, self.report):
+                if not is_unused(word[2:], flags):
                     self.add_directory("library-dirs", word[2:])
             elif word.startswith("-l") and library in CUDA_LIBRARIES:
                 self.uses.append(CUDA_LIBRARIES[library])
@@ -229,9 +229,9 @@ def split_brackets(flags: list[str]) -> list[str]:
     return words
 
 
-def is_unused(directory: str, flags: list[str], report: Report) -> bool:
-    """Whether `directory` is one of this machine that has none of the libraries. Scripts add all that they know of."""
-    if report.relative(directory) is not None or not os.path.isdir(directory):
+def is_unused(directory: str, flags: list[str]) -> bool:
+    """Whether `directory` is the system's and has none of the libraries. Scripts add all that ldconfig lists."""
+    if not directory.startswith(("/lib", "/usr/lib")) or not os.path.isdir(directory):
         return False
     present = {library_named(name) for name in os.listdir(directory)}
     return not any(library_named(flag) in present for flag in flags if flag.startswith("-l"))
