@@ -29,6 +29,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use self::condition::Condition;
+use self::override_tests::IS_SDIST;
 use self::overrides::Change;
 use self::packages::Package;
 use super::proposed_table::{Table, append, child, items, literal, strings};
@@ -169,10 +170,13 @@ impl<'a> Conversion<'a> {
     /// `[build-system].requires` has no conditions but environment markers.
     fn add_requirements(&mut self, requirements: &[&str], condition: &Condition) {
         let marker = condition.marker();
+        // What only a checkout needs, such as a generator, can be installed for an sdist too.
+        let is_checkout = *condition == Condition::expression(IS_SDIST).negated();
+        let is_always = is_checkout || *condition == Condition::Always;
         for &requirement in requirements {
             let is_plain = !requirement.contains('{');
             let written = match &marker {
-                _ if is_plain && *condition == Condition::Always => requirement.to_owned(),
+                _ if is_plain && is_always => requirement.to_owned(),
                 // A URL needs the space.
                 Some(marker) if is_plain && !requirement.contains(';') => {
                     format!("{requirement} ; {marker}")

@@ -3,8 +3,6 @@
 //! Most tests are regular expressions on a value that has few possibilities under xbuild. Such a
 //! test is tried on each of them.
 
-use std::path::Path;
-
 use pep440_rs::{Version, VersionSpecifiers};
 use regex_lite::Regex;
 use serde_json::Value;
@@ -13,6 +11,8 @@ use super::condition::Condition;
 use crate::init::proposed_table::quoted;
 use crate::init::{Note, Severity};
 
+/// The test for an unpacked sdist.
+pub const IS_SDIST: &str = "exists('PKG-INFO')";
 const EQUALS: [&str; 2] = ["==", "!="];
 /// The minor versions of Python 3 that a test of the version is tried on.
 const MINORS: std::ops::RangeInclusive<u64> = 6..=40;
@@ -20,7 +20,6 @@ const MINORS: std::ops::RangeInclusive<u64> = 6..=40;
 const SCIKIT_BUILD_VERSION: [u64; 3] = [1, 2, 1];
 
 pub struct TestReader<'a> {
-    pub root: &'a Path,
     /// The table `config-setting`, in which a project declares settings of its own.
     pub declared: &'a Value,
     /// What the user has to know of the tests that were read.
@@ -124,13 +123,8 @@ impl TestReader<'_> {
                 Some(Condition::constant(!wanted.as_bool()?))
             }
             "from-sdist" => {
-                let is_sdist = self.root.join("PKG-INFO").is_file();
-                let here = if is_sdist { "an sdist" } else { "a checkout" };
-                let text = format!(
-                    "an override tests `from-sdist`; the manifest has the settings for {here} alone"
-                );
-                self.notes.push(Note::new(Severity::Stale, text));
-                Some(Condition::constant(is_sdist == wanted.as_bool()?))
+                let wanted = wanted.as_bool()?;
+                Some(choose(Condition::expression(IS_SDIST), wanted, !wanted))
             }
             // xbuild finds a CMake, or fetches one.
             "system-cmake" => Some(Condition::Always),

@@ -77,15 +77,11 @@ impl Conversion<'_> {
         for entry in items(&table["overrides"]) {
             let settings = flatten(entry);
             let mut reader = TestReader {
-                root: self.root,
                 declared: &table["config-setting"],
                 notes: Vec::new(),
             };
             let condition = reader.condition(&entry["if"]);
-            // A build requirement does no harm where it is not needed.
-            let is_harmless =
-                |key: &String| key == "build.requires" && condition == Condition::Always;
-            if !settings.keys().all(is_harmless) {
+            if !settings.is_empty() {
                 for note in reader.notes {
                     self.note(note.severity, note.text);
                 }
@@ -97,7 +93,11 @@ impl Conversion<'_> {
                 let inherit = key
                     .split('.')
                     .fold(&entry["inherit"], |table, it| &table[it]);
-                let inherit = inherit.as_str().unwrap_or("none");
+                let inherit = match key.as_str() {
+                    // A build requirement does no harm where it is not needed.
+                    "build.requires" => "append",
+                    _ => inherit.as_str().unwrap_or("none"),
+                };
                 let condition = condition.clone();
                 self.apply(
                     &mut changes,

@@ -10,6 +10,7 @@ use crate::init::InitRequest;
 use crate::own_backend::{Workspace, remove_workspace};
 use crate::sys::env::Env;
 use crate::sys::error::failure;
+use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 
 /// The first release that has the command.
@@ -33,7 +34,7 @@ pub fn ask(
     requires.extend(needed.map(|it| it.1.to_owned()));
     requires.push(HAS_COMMAND.to_owned());
     let mut pythons = toolbox.detector().pythons(request.python.as_slice())?;
-    let python = toolbox.with_build_requirements(&pythons.remove(0), &requires)?;
+    let python = toolbox.with_build_requirements(&pythons.remove(0), &unique(requires))?;
 
     let scratch = tempfile::tempdir()?;
     let root = fs_err::canonicalize(&request.root)?;

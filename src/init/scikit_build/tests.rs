@@ -52,6 +52,7 @@ fn the_tests_of_an_override_become_conditions() {
         platform-machine = 'arm'                   => platform.os == 'macos' and platform.arch == 'aarch64'
         not.state = 'editable'                     => not editable
         abi-flags = '^$'                           => 't-' not in python.ext_suffix
+        from-sdist = false                         => not exists('PKG-INFO')
         implementation-name = 'pypy'               => false
         env.A = false                              => not env.A | default('') | bool
         env.A = '.*'                               => env.A is defined
@@ -62,7 +63,6 @@ fn the_tests_of_an_override_become_conditions() {
     "#;
     for (test, condition) in rows.lines().filter_map(|row| row.split_once("=> ")) {
         let mut reader = TestReader {
-            root: "/".as_ref(),
             declared: &Value::Null,
             notes: Vec::new(),
         };
