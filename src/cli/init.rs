@@ -74,9 +74,18 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     if args.compare {
         return compare_again(&args, env, ui);
     }
-    let draft = make_draft(&args, env, ui)?;
+    let mut draft = make_draft(&args, env, ui)?;
     // The old build needs the project as it is, so nothing is written before this.
     let comparison = if draft.is_conversion && !args.no_compare {
+        let sources = in_copies(
+            &args,
+            &draft,
+            None,
+            env,
+            ui,
+            comparison::python_free_sources,
+        )??;
+        draft.manifest = draft.manifest_with_python_free(&sources);
         Some(compare(&args, &draft, None, env, ui)?)
     } else {
         None
@@ -169,6 +178,19 @@ fn compare(
     env: &Env,
     ui: &Ui,
 ) -> Result<Comparison> {
+    ui.note("Comparing the project's old build with the manifest's");
+    in_copies(args, draft, old_pyproject, env, ui, comparison::compare)
+}
+
+/// Runs `work`, which builds copies of the project.
+fn in_copies<T>(
+    args: &Args,
+    draft: &Draft,
+    old_pyproject: Option<&str>,
+    env: &Env,
+    ui: &Ui,
+    work: fn(&ComparisonRequest, &Env, &mut Slots) -> T,
+) -> Result<T> {
     let request = ComparisonRequest {
         root: &env.absolute(&args.dir),
         old_pyproject,
@@ -179,8 +201,7 @@ fn compare(
         note: &|text| ui.note(text),
     };
     let mut slots = Slots::new(Limits::of(None, env)?, Jobserver::inherited())?;
-    ui.note("Comparing the project's old build with the manifest's");
-    Ok(comparison::compare(&request, env, &mut slots))
+    Ok(work(&request, env, &mut slots))
 }
 
 fn verdict_text(comparison: &Comparison, ui: &Ui) -> String {

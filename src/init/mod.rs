@@ -1,13 +1,15 @@
 //! `xbuild init`: writes the manifest of an existing project, or starts a new project.
 //!
 //! `draft` first gets a `ProposedManifest`. For a setuptools project, `setup_probe` makes one by
-//! running `setup.py`, to which `torch` adds. `scikit_build` and `other_backend` read other backends'
-//! settings, and for an empty directory `starter` makes one along with sample sources. Then
-//! `pyproject` merges it into whatever `pyproject.toml` holds already. Nothing is written until
-//! `Draft::write`. `before` keeps in the manifest's comments what the file was, for a later comparison.
+//! running `setup.py`, to which `torch` adds and which `factor` shortens. `scikit_build` and
+//! `other_backend` read other backends' settings, and for an empty directory `starter` makes one along
+//! with sample sources. Then `pyproject` merges it into whatever `pyproject.toml` holds already.
+//! Nothing is written until `Draft::write`. `before` keeps in the manifest's comments what the file
+//! was, for a later comparison.
 
 mod before;
 mod drafted_files;
+mod factor;
 mod note;
 mod other_backend;
 mod proposed_table;
@@ -120,6 +122,7 @@ pub fn draft(
         let note = scikit_build::note_of_plugin_settings(&pyproject)?;
         proposal.notes.extend(note);
         torch::tie_to_torch(&mut proposal, &pyproject);
+        factor::apply(&mut proposal.tool, root, files);
     }
     let mut notes = proposal.notes.clone();
     if let Some(note) = pyproject.mend_readme(root) {

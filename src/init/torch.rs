@@ -2,13 +2,14 @@
 //!
 //! A `setup.py` leaves that to its users. The manifest gets a pin, and a label that names torch.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::proposed_table::{
-    TARGET_KINDS, Table, append, branch, child, in_any_branch, items, layers, strings,
+    TARGET_KINDS, Table, append, branch, child, in_any_branch, items, layers, literal, strings,
 };
-use super::pyproject::{Pyproject, project_name};
-use super::{Note, ProposedManifest, Severity};
+use super::pyproject::{Pyproject, project_name, with_settings};
+use super::{Draft, Note, ProposedManifest, Severity};
+use crate::sys::glob::Glob;
 use crate::sys::lists::unique;
 
 const PIN: &str = "torch=={{ deps.torch.major }}.{{ deps.torch.minor }}.*";
@@ -44,6 +45,19 @@ pub(super) fn tie_to_torch(proposal: &mut ProposedManifest, pyproject: &Pyprojec
         let text = "[build-system].requires lists torch, so pip builds for the newest torch, and \
                     the wheel then requires that; remove it to build for the one that is installed";
         proposal.notes.push(Note::new(Severity::Check, text));
+    }
+}
+
+impl Draft {
+    /// The manifest with `python-free` for these paths. With `stable-abi` it stays as it is, since
+    /// torch's headers then bring in no Python.
+    pub fn manifest_with_python_free(&self, sources: &[String]) -> String {
+        if sources.is_empty() || self.manifest.contains("[tool.xbuild.torch") {
+            return self.manifest.clone();
+        }
+        let patterns = Vec::from_iter(sources.iter().map(|it| literal(&Glob::escape(it))));
+        let torch = ("torch".to_owned(), json!({ "python-free": patterns }));
+        with_settings(&self.manifest, &Table::from_iter([torch]))
     }
 }
 

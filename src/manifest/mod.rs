@@ -43,7 +43,7 @@ mod shape;
 mod suggest;
 mod tables;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod values;
 mod version;
 

@@ -236,7 +236,8 @@ def test_a_readme_of_several_pieces_goes_to_a_file(xbuild, make_project):
     """
     files = {"demo/__init__.py": "", "README.md": "badges<!-- start -->[a](a.md)\n"}
     project = make_project(files | {"pyproject.toml": BUILD_SYSTEM + settings})
-    assert "README-pypi.md" in xbuild("init", project, "--fetch", "--no-compare").stderr
+    (note,) = xbuild("init", project, "--fetch", "--no-compare", "--json").json["not_converted"]
+    assert "fixed in README-pypi.md" in note
     assert wheels.metadata(xbuild.wheel(project)).get_payload() == "# Demo\n[a](https://example.org/a.md)\n"
 
 

@@ -15,6 +15,7 @@ use toml_edit::{DocumentMut, Item, Table, Value};
 
 pub use self::build_system::project_name;
 use super::ProposedManifest;
+use super::proposed_table::Table as JsonTable;
 use crate::sys::error::usage;
 use crate::sys::text::read_text;
 
@@ -123,20 +124,32 @@ impl Pyproject {
             None => appended["project"] = Item::Table(project::new(&proposal.project, &settings)),
         }
 
-        let mut tool = Table::new();
-        tool.set_implicit(true);
-        tool["xbuild"] = Item::Table(from_json::settings(&settings));
-        appended["tool"] = Item::Table(tool);
-        self.text_followed_by(&appended)
+        appended["tool"] = tool_table(&settings);
+        followed_by(&self.text(), &appended, self.has_crlf)
     }
+}
 
-    fn text_followed_by(&self, appended: &DocumentMut) -> String {
-        let existing = self.text();
-        let appended = appended.to_string();
-        let text = format!("{}\n\n{}", existing.trim_end(), appended.trim_start());
-        let line_end = if self.has_crlf { "\r\n" } else { "\n" };
-        text.trim_start_matches('\n').replace('\n', line_end)
-    }
+/// `manifest`, the text that [`Pyproject::merged_with`] gave, with more tables of `[tool.xbuild]`.
+pub fn with_settings(manifest: &str, settings: &JsonTable) -> String {
+    let mut appended = DocumentMut::new();
+    appended["tool"] = tool_table(settings);
+    let has_crlf = manifest.contains('\r');
+    followed_by(&manifest.replace("\r\n", "\n"), &appended, has_crlf)
+}
+
+/// A `[tool]` that has only xbuild's `settings`.
+fn tool_table(settings: &JsonTable) -> Item {
+    let mut tool = Table::new();
+    tool.set_implicit(true);
+    tool["xbuild"] = Item::Table(from_json::settings(settings));
+    Item::Table(tool)
+}
+
+fn followed_by(existing: &str, appended: &DocumentMut, has_crlf: bool) -> String {
+    let appended = appended.to_string();
+    let text = format!("{}\n\n{}", existing.trim_end(), appended.trim_start());
+    let line_end = if has_crlf { "\r\n" } else { "\n" };
+    text.trim_start_matches('\n').replace('\n', line_end)
 }
 
 /// Fails if the file has xbuild's settings already, or if a table that must grow is written inline.

@@ -24,12 +24,12 @@ use crate::sys::error::{Problem, failure};
 use crate::sys::glob::{self, Glob, Wildcards};
 
 /// Glob characters in the project's own path must mean nothing.
-const ROOT: &str = "/home/a [b]*/demo";
+pub const ROOT: &str = "/home/a [b]*/demo";
 const PROJECT: &str = "[project]\nname = 'demo'\nversion = '1.2'\n";
 
 /// A manifest with the files, environment, flags and installed libraries to resolve it against.
 #[derive(Default)]
-struct Sample {
+pub struct Sample {
     text: String,
     files: BTreeMap<PathBuf, String>,
     env: Env,
@@ -50,7 +50,7 @@ fn sample(text: &str) -> Sample {
 }
 
 /// A project with a package, whose whole manifest is `text`.
-fn whole(text: &str) -> Sample {
+pub fn whole(text: &str) -> Sample {
     Sample {
         text: text.to_owned(),
         ..Sample::default()
@@ -73,13 +73,13 @@ impl Sample {
         self
     }
 
-    fn files(self, paths: &[&str]) -> Self {
+    pub fn files(self, paths: &[&str]) -> Self {
         paths
             .iter()
             .fold(self, |sample, path| sample.file(path, ""))
     }
 
-    fn var(self, name: &str, value: &str) -> Self {
+    pub fn var(self, name: &str, value: &str) -> Self {
         Self {
             env: self.env.with(name, value),
             ..self
@@ -147,7 +147,7 @@ impl Sample {
     }
 
     #[track_caller]
-    fn settings(&self) -> Settings {
+    pub fn settings(&self) -> Settings {
         self.resolve().unwrap().1
     }
 

@@ -62,22 +62,22 @@ pub struct NewBuild {
 pub struct Builder<'a> {
     pub request: &'a ComparisonRequest<'a>,
     pub env: &'a Env,
-    slots: &'a mut Slots,
+    pub slots: &'a mut Slots,
     scratch: TempDir,
     /// Each directory that has stood for the project's.
     copies: Vec<PathBuf>,
 }
 
 /// The directory of one attempt at a build, with the project's copy in it.
-struct Attempt {
+pub struct Attempt {
     dir: PathBuf,
-    project: PathBuf,
+    pub project: PathBuf,
     recording: Recording,
     env: Env,
 }
 
 /// Shows nothing. A failure is told by the comparison.
-struct Silent;
+pub struct Silent;
 
 impl<'a> Builder<'a> {
     pub fn new(request: &'a ComparisonRequest, env: &'a Env, slots: &'a mut Slots) -> Result<Self> {
@@ -170,7 +170,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Copies the checkout.
-    fn begin(&mut self) -> Result<Attempt> {
+    pub fn begin(&mut self) -> Result<Attempt> {
         let dir = self.scratch.path().join(self.copies.len().to_string());
         let root = fs_err::canonicalize(self.request.root)?;
         let own_dirs = [BUILD_DIR, OUT_DIR].map(|it| root.join(it));
@@ -192,7 +192,7 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn stage_inputs<'c>(
+    pub fn stage_inputs<'c>(
         &self,
         attempt: &'c Attempt,
         gpu: &GpuChoice,
@@ -281,7 +281,7 @@ impl<'a> Builder<'a> {
 }
 
 /// A grid with exactly one variant.
-fn configure<'c>(
+pub fn configure<'c>(
     context: &'c Context<'c>,
     request: &'c Request,
     manifest: Manifest,

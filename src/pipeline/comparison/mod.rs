@@ -5,6 +5,8 @@
 //! their `metadata`, their `members`, and for `binaries` what the recordings say of them. That is each
 //! link, each source's `flags`, and the `sources` and headers themselves. `frozen_version` and
 //! `leftovers` look for what would differ in the next release. All of them add to one `report`.
+//!
+//! Before all that, `python_free` uses such a copy to complete the manifest of a torch extension.
 
 mod binaries;
 mod builds;
@@ -13,6 +15,7 @@ mod frozen_version;
 mod leftovers;
 mod members;
 mod metadata;
+mod python_free;
 mod report;
 mod sources;
 
@@ -21,6 +24,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::builds::{Builder, Built, NewBuild};
+pub use self::python_free::python_free_sources;
 pub use self::report::{Comparison, Difference, Verdict};
 use super::axes::GpuChoice;
 use crate::detect::CudaRequest;

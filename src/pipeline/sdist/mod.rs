@@ -7,7 +7,7 @@
 
 mod build_inputs;
 mod layout;
-mod references;
+pub(super) mod references;
 mod selection;
 
 use std::path::PathBuf;

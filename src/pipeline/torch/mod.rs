@@ -2,8 +2,10 @@
 //!
 //! That is the one of `--torch`, else the user's own under pip, else the Python's. `wheel` holds the
 //! finished binaries against what the wheel promises of torch, and `python_free` advises on that key.
+//! `python_free_trial` finds the sources that `init` lists in it.
 
 mod python_free;
+mod python_free_trial;
 mod wheel;
 
 use std::path::{Path, PathBuf};

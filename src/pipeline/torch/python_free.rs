@@ -182,7 +182,7 @@ impl Compile<'_> {
 
 /// Whether C++ code, outside its comments, has a name or a header of Python's, of a binding library's,
 /// or of torch's own bindings.
-fn names_python(code: &str) -> bool {
+pub(super) fn names_python(code: &str) -> bool {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = [
             r"//[^\n]*|/\*(?s:.*?)\*/",

@@ -1,0 +1,43 @@
+//! Shortens a proposal's build targets, and changes the meaning of none.
+//!
+//! The probe writes each target out in full. `each` makes one table of extensions that differ only
+//! in their file. `shared` then moves what several tables say alike into `defaults` and `presets`,
+//! which get their names from `preset_name`.
+
+mod each;
+mod preset_name;
+mod settings;
+mod shared;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::proposed_table::{TARGET_KINDS, Table};
+use crate::manifest::ProjectFiles;
+
+/// The keys that say which target a table is about, and so come first in it.
+const LEADING_KEYS: [&str; 6] = ["name", "each", "kind", "when", "presets", "sources"];
+
+/// Rewrites `tool`, the content of `[tool.xbuild]` for the project in `root`.
+pub(super) fn apply(tool: &mut Table, root: &Path, files: &dyn ProjectFiles) {
+    each::join_extensions(tool, root, files);
+    shared::extract(tool);
+    for target in targets_mut(tool) {
+        for key in LEADING_KEYS.into_iter().rev() {
+            if let Some(value) = target.shift_remove(key) {
+                target.shift_insert(0, key.to_owned(), value);
+            }
+        }
+    }
+}
+
+/// The build targets that stand outside any `if` of `tool`.
+fn targets_mut(tool: &mut Table) -> impl Iterator<Item = &mut Table> {
+    let entries = tool.iter_mut();
+    let lists = entries.filter(|(key, _)| TARGET_KINDS.contains(&key.as_str()));
+    let targets = lists.filter_map(|(_, list)| list.as_array_mut()).flatten();
+    targets.filter_map(Value::as_object_mut)
+}
