@@ -2,8 +2,9 @@
 //!
 //! The probe writes each target out in full. `each` makes one table of extensions that differ only
 //! in their file. `shared` then moves what several tables say alike into `defaults` and `presets`,
-//! which get their names from `preset_name`.
+//! which get their names from `preset_name`. Last, `conditional` writes a common `when` once.
 
+mod conditional;
 mod each;
 mod preset_name;
 mod settings;
@@ -18,20 +19,11 @@ use serde_json::Value;
 use super::proposed_table::{TARGET_KINDS, Table};
 use crate::manifest::ProjectFiles;
 
-/// The keys that say which target a table is about, and so come first in it.
-const LEADING_KEYS: [&str; 6] = ["name", "each", "kind", "when", "presets", "sources"];
-
 /// Rewrites `tool`, the content of `[tool.xbuild]` for the project in `root`.
 pub(super) fn apply(tool: &mut Table, root: &Path, files: &dyn ProjectFiles) {
     each::join_extensions(tool, root, files);
     shared::extract(tool);
-    for target in targets_mut(tool) {
-        for key in LEADING_KEYS.into_iter().rev() {
-            if let Some(value) = target.shift_remove(key) {
-                target.shift_insert(0, key.to_owned(), value);
-            }
-        }
-    }
+    conditional::gather_extensions(tool);
 }
 
 /// The build targets that stand outside any `if` of `tool`.

@@ -1,21 +1,27 @@
 //! Moves what several build targets say alike into `defaults` and `presets`.
 
 use indexmap::IndexSet;
-use serde_json::Value;
 
+use super::preset_name::Traits;
 use super::settings::Settings;
 use super::{preset_name, targets_mut};
 use crate::init::proposed_table::{TARGET_KINDS, Table, layers};
+use crate::init::pyproject::{are_written_as_rows, can_be_a_row};
 
 /// What one more table costs the reader, and what naming a preset does, in characters.
 const TABLE_COST: usize = 60;
 const MENTION_COST: usize = 20;
+/// One target in this many is few.
+const FEW: usize = 4;
+/// The keys that say which target a table is about, and so come first in it.
+const LEADING_KEYS: [&str; 6] = ["name", "each", "kind", "when", "presets", "sources"];
 
 /// A build target, less what has been moved out of it so far.
 struct Target {
-    name: String,
+    traits: Traits,
     /// `None` for a table that must stay whole.
     settings: Option<Settings>,
+    original: Table,
     presets: Vec<String>,
 }
 
@@ -32,23 +38,17 @@ pub fn extract(tool: &mut Table) {
     }
     let mut presets = Table::new();
     while let Some(members) = best_group(&targets) {
-        let table = take(&mut targets, &members);
-        let names = |inside: bool| {
-            let chosen = all.iter().filter(|it| members.contains(it) == inside);
-            Vec::from_iter(chosen.map(|&index| targets[index].name.as_str()))
-        };
-        let name = preset_name::choose(&names(true), &names(false), &table, &presets);
-        for &index in &members {
-            targets[index].presets.push(name.clone());
-        }
-        presets.insert(name, table.into());
+        add_preset(&mut targets, &members, &mut presets);
+    }
+    for index in too_long_among_rows(&targets) {
+        add_preset(&mut targets, &[index], &mut presets);
     }
     if !presets.is_empty() {
         shared.insert("presets".to_owned(), presets.into());
     }
 
     for (table, target) in targets_mut(tool).zip(targets) {
-        target.write_to(table);
+        *table = target.to_table();
     }
     let mut keys = tool.keys();
     let first_targets = keys.position(|key| TARGET_KINDS.contains(&key.as_str()));
@@ -59,22 +59,64 @@ pub fn extract(tool: &mut Table) {
 
 impl Target {
     fn of(table: &Table) -> Self {
-        let name = table.get("name").and_then(Value::as_str);
         Self {
-            name: name.unwrap_or_default().to_owned(),
+            traits: Traits::of(table),
             settings: Settings::of(table),
+            original: table.clone(),
             presets: Vec::new(),
         }
     }
 
-    fn write_to(self, table: &mut Table) {
-        if let Some(settings) = self.settings {
-            *table = settings.to_table();
-        }
+    fn to_table(&self) -> Table {
+        let Some(settings) = &self.settings else {
+            return self.original.clone();
+        };
+        let mut table = settings.to_table();
         if !self.presets.is_empty() {
-            table.insert("presets".to_owned(), self.presets.into());
+            table.insert("presets".to_owned(), self.presets.clone().into());
         }
+        for key in LEADING_KEYS.into_iter().rev() {
+            if let Some(value) = table.shift_remove(key) {
+                table.shift_insert(0, key.to_owned(), value);
+            }
+        }
+        table
     }
+}
+
+/// Moves what `members` share into a new preset.
+fn add_preset(targets: &mut [Target], members: &[usize], presets: &mut Table) {
+    let table = take(targets, members);
+    if table.is_empty() {
+        return;
+    }
+    let traits = |inside: bool| {
+        let chosen = (0..targets.len()).filter(|it| members.contains(it) == inside);
+        Vec::from_iter(chosen.map(|index| &targets[index].traits))
+    };
+    let name = preset_name::choose(&traits(true), &traits(false), &table, presets);
+    for &index in members {
+        targets[index].presets.push(name.clone());
+    }
+    presets.insert(name, table.into());
+}
+
+/// The few targets that keep many small ones from getting a line each. TOML has no list of which only
+/// some tables have headers, but a preset can hold the settings of such a target.
+fn too_long_among_rows(targets: &[Target]) -> Vec<usize> {
+    let tables = targets.iter().map(|it| it.to_table().into()).enumerate();
+    let (small, long): (Vec<_>, Vec<_>) = tables.partition(|(_, table)| can_be_a_row(table));
+    // Small targets with one `when` will be gathered under it.
+    let small = Vec::from_iter(small.into_iter().map(|(_, mut table)| {
+        if let Some(keys) = table.as_object_mut() {
+            keys.shift_remove("when");
+        }
+        table
+    }));
+    if long.len() * FEW > small.len() || !are_written_as_rows(&small) {
+        return Vec::new();
+    }
+    long.into_iter().map(|(index, _)| index).collect()
 }
 
 /// Whether an `if` of `tool` adds targets, which `defaults` would reach too.
@@ -98,10 +140,18 @@ fn best_group(targets: &[Target]) -> Option<Vec<usize>> {
             }
         }
     }
-    let savings = groups.into_iter().rev();
-    let savings = savings.map(|members| (saving(targets, &members, MENTION_COST), members));
-    let (saved, members) = savings.max_by_key(|(saved, _)| *saved)?;
-    (saved > 0).then_some(members)
+    let saved = |members: &Vec<usize>| saving(targets, members, MENTION_COST);
+    let mut best = groups.iter().rev().max_by_key(|it| saved(it))?.clone();
+    // Without a few of its members, a group may have much more in common.
+    loop {
+        let within = |other: &Vec<usize>| {
+            Vec::from_iter(other.iter().copied().filter(|it| best.contains(it)))
+        };
+        match groups.iter().map(within).max_by_key(saved) {
+            Some(narrower) if saved(&narrower) > saved(&best) => best = narrower,
+            _ => return (saved(&best) > 0).then_some(best),
+        }
+    }
 }
 
 /// How many characters a table for `members` would save, if naming it costs each `mention`.
@@ -114,7 +164,7 @@ fn saving(targets: &[Target], members: &[usize], mention: usize) -> usize {
 fn shared_by(targets: &[Target], members: &[usize]) -> Settings {
     let settings = members.iter().map(|&it| targets[it].settings.as_ref());
     match settings.collect::<Option<Vec<_>>>().as_deref() {
-        Some([first, others @ ..]) => first.shared_with(others),
+        Some(all @ [first, ..]) => first.shared_with(all),
         _ => Settings::default(),
     }
 }

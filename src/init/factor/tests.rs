@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::apply;
 use crate::init::ProposedManifest;
-use crate::init::proposed_table::Table;
+use crate::init::proposed_table::{Table, append};
 use crate::init::pyproject::Pyproject;
 use crate::manifest::tests::{ROOT, Sample, whole};
 
@@ -100,7 +100,7 @@ fn with_branches(inner: impl Strategy<Value = Table>) -> impl Strategy<Value = T
 
 /// A `[tool.xbuild]` and its sources. Each target is one of a few patterns, perhaps with other keys.
 fn targets() -> impl Strategy<Value = (Value, Vec<String>)> {
-    let patterns = prop::collection::vec(with_branches(with_branches(keys())), 2);
+    let patterns = prop::collection::vec(with_branches(with_branches(keys())), 1..3);
     let kind = select(&["extension", "extension", "extension", "library"][..]);
     let own = prop::option::weighted(0.4, with_branches(keys()));
     let when = subsequence(&CONDITIONS[..1], 0..=1);
@@ -111,16 +111,16 @@ fn targets() -> impl Strategy<Value = (Value, Vec<String>)> {
         for (index, (kind, directory, pattern, own, when)) in targets.into_iter().enumerate() {
             let stem = format!("demo/{directory}m{index}");
             let separator = if kind == "library" { "_" } else { "." };
-            let mut table = patterns[pattern].clone();
+            let mut table = patterns[pattern % patterns.len()].clone();
             table.extend(own.unwrap_or_default());
             table.extend(
                 when.iter()
-                    .filter(|_| index % 4 == 3)
+                    .filter(|_| index % 4 != 0)
                     .map(|it| ("when".to_owned(), json!(it))),
             );
             table.insert("name".to_owned(), stem.replace('/', separator).into());
             table.insert("sources".to_owned(), json!([format!("{stem}.c")]));
-            crate::init::proposed_table::append(tool.as_object_mut().unwrap(), kind, [table]);
+            append(tool.as_object_mut().unwrap(), kind, [table]);
             sources.push(format!("{stem}.c"));
         }
         (tool, sources)
@@ -149,7 +149,7 @@ fn shortening_changes_no_targets_meaning() {
         Ok(())
     });
     outcome.unwrap();
-    for feature in ["xbuild.defaults]", "xbuild.presets.", "each = ", "\"!demo/"] {
+    for feature in ["xbuild.defaults]", "xbuild.presets.", "each = "] {
         assert!(texts.borrow().contains(feature), "no case has {feature}");
     }
 }
@@ -170,13 +170,26 @@ fn extensions(files: &[&str], keys: &Value) -> Vec<Value> {
 #[test]
 fn a_glob_stands_only_for_just_its_files() {
     let files = ["src/a.c", "src/b.c", "src/c.c"];
-    let tool = json!({"extension": extensions(&files, &json!({"std": "c11"}))});
+    let mut tool = json!({"extension": extensions(&files, &json!({"std": "c11"}))});
     let mut sources = Vec::from(files.map(str::to_owned));
     let joined = json!([{"name": "demo.*", "each": ["src/*.c"], "std": "c11"}]);
     assert_eq!(shortened(&tool, &sources)["extension"], joined);
 
     sources.push("src/unused.c".to_owned());
     assert_eq!(shortened(&tool, &sources), tool);
+
+    // A file that another extension has is left out by name.
+    let other = extensions(&["src/unused.c"], &json!({}));
+    append(tool.as_object_mut().unwrap(), "extension", other);
+    let short = shortened(&tool, &sources);
+    assert_eq!(
+        short["extension"][0]["each"],
+        json!(["src/*.c", "!src/unused.c"])
+    );
+    assert_eq!(
+        meaning(&written(&short), &sources),
+        meaning(&written(&tool), &sources)
+    );
 }
 
 #[test]
@@ -197,4 +210,30 @@ fn a_preset_is_named_after_its_targets_or_its_content() {
     let short = shortened(&json!({"extension": all.concat()}), &[]);
     let presets = json!({"cuda": {"cflags": flags}, "zlib": {"uses": ["zlib"], "ldflags": flags}});
     assert_eq!(short["presets"], presets);
+}
+
+#[test]
+fn a_condition_that_many_small_extensions_have_is_written_once() {
+    let files = ["a/a.c", "b/b.c", "c/c.c", "d/d.c", "e/e.c"];
+    let tool = json!({"extension": extensions(&files, &json!({"when": CONDITIONS[0]}))});
+    let sources = files.map(str::to_owned);
+    let short = written(&shortened(&tool, &sources));
+    assert_eq!(short.matches(CONDITIONS[0]).count(), 1);
+    assert_eq!(
+        meaning(&short, &sources),
+        meaning(&written(&tool), &sources)
+    );
+}
+
+#[test]
+fn one_long_target_does_not_give_the_others_headers() {
+    let files = ["a/a.c", "b/b.c", "c/c.c", "d/d.c", "e/e.c"];
+    let macros = json!({"A".repeat(60): true, "B".repeat(60): true});
+    let all = [
+        extensions(&files, &json!({})),
+        extensions(&["f/long.c"], &json!({ "defines": macros })),
+    ];
+    let short = written(&shortened(&json!({"extension": all.concat()}), &[]));
+    let row = r#"{ name = "demo.long", presets = ["long"], sources = ["f/long.c"] },"#;
+    assert!(short.contains(row), "{short}");
 }

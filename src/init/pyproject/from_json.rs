@@ -48,13 +48,21 @@ pub fn settings(fields: &JsonTable) -> Table {
     with_header(entries.collect())
 }
 
-/// Many small tables get a line each. Others get a header each.
+/// Whether these tables are many and small, and so get about a line each in place of a header each.
+pub fn are_written_as_rows(tables: &[Json]) -> bool {
+    let rows = Vec::from_iter(tables.iter().map(row));
+    let lines: usize = rows.iter().map(line_count).sum();
+    rows.len() >= MANY_TABLES && lines <= 2 * rows.len() && rows.iter().all(row_fits)
+}
+
+/// Whether `table` can be written without a header.
+pub fn can_be_a_row(table: &Json) -> bool {
+    row_fits(&row(table))
+}
+
 fn list_of_tables(items: &[Json]) -> Item {
-    let rows = Vec::from_iter(items.iter().map(row));
-    let on_one_line = rows.iter().filter(|row| line_count(row) == 1).count();
-    let are_small = on_one_line * 3 >= rows.len() * 2 && rows.iter().all(row_fits);
-    if rows.len() >= MANY_TABLES && are_small {
-        return toml_edit::value(one_item_per_line(Array::from_iter(rows), ""));
+    if are_written_as_rows(items) {
+        return toml_edit::value(one_item_per_line(items.iter().map(row).collect(), ""));
     }
     let tables = items.iter().filter_map(Json::as_object).map(section);
     Item::ArrayOfTables(ArrayOfTables::from_iter(tables))
@@ -143,7 +151,11 @@ fn row(json: &Json) -> Value {
 fn lists_in(value: &mut Value) -> Vec<&mut Array> {
     match value {
         Value::Array(list) => vec![list],
-        Value::InlineTable(table) => table.iter_mut().flat_map(|it| lists_in(it.1)).collect(),
+        Value::InlineTable(table) => {
+            // The names of presets belong beside the target's.
+            let fields = table.iter_mut().filter(|(key, _)| key.get() != "presets");
+            fields.flat_map(|(_, value)| lists_in(value)).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -14,6 +14,7 @@ use serde_json::Value as Json;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 pub use self::build_system::project_name;
+pub use self::from_json::{are_written_as_rows, can_be_a_row};
 use super::ProposedManifest;
 use super::proposed_table::Table as JsonTable;
 use crate::sys::error::usage;
