@@ -53,7 +53,7 @@ def test_a_wheel_gets_its_pin_its_label_and_each_kernels_architectures(
     extensions = """
         CUDAExtension(
             "demo._core", ["src/module.cc", "src/helper.cc", "src/kernel.cu"],
-            extra_compile_args={"cxx": ["-Wall"], "nvcc": ["-O3", "--threads", "4"]},
+            extra_compile_args={"cxx": ["-DNDEBUG"], "nvcc": ["-O3", "--threads", "4"]},
         ),
         CUDAExtension(
             "demo._hopper", ["src/other.cc", "src/hopper.cu"],
