@@ -44,6 +44,8 @@ pub fn complete(project: &mut Table, fields: &JsonTable, settings: &mut JsonTabl
     if to_fill.iter().any(|field| field == "entry-points") {
         to_fill.extend(["scripts", "gui-scripts"].map(str::to_owned));
     }
+    // setuptools takes these from `setup.py` or `setup.cfg` even if they are not listed as dynamic.
+    to_fill.extend(["authors", "maintainers", "urls"].map(str::to_owned));
     // Backends had keys of their own for this, before `[project]` had one.
     if !project.get("license").is_some_and(Item::is_table_like) {
         to_fill.push("license-files".to_owned());

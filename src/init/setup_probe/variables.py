@@ -117,7 +117,9 @@ class EnvironmentCopy(dict):  # type: ignore[type-arg]
 
     def __getitem__(self, name: Any) -> Any:
         is_untouched = isinstance(name, str) and super().get(name) is self.original.get(name)
-        return os.environ[name] if is_untouched else super().__getitem__(name)
+        # `os.environ.update(copy)` reads every entry, to put the variables back, and depends on none in particular.
+        is_restoring = sys._getframe(1).f_globals.get("__name__") == "collections.abc"
+        return os.environ[name] if is_untouched and not is_restoring else super().__getitem__(name)
 
     def __contains__(self, name: object) -> bool:
         return self.get(name) is not None
