@@ -69,7 +69,7 @@ RELEASES = [
     Release("xxhash", "4.1.0"),
     Release("zstandard", "0.25.0", also_needs=("cffi",)),
     Release("tornado", "6.6.1"),
-    Release("librt", "0.16.0"),
+    Release("librt", "0.16.0", also_needs=("mypy-extensions",)),
     Release("tree-sitter", "0.26.1"),
     Release("pycryptodome", "4.4.0"),
 ]
