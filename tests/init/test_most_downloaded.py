@@ -156,10 +156,6 @@ def raise_version(project, own_files, version):
     (project / "PKG-INFO").unlink()
 
     manifest = project / "pyproject.toml"
-    if tomllib.loads(manifest.read_text())["tool"]["xbuild"].get("version", {}).get("git"):
-        projects.commit_all(project)
-        projects.git(project, "tag", raised)
-        return raised
     manifest.write_text(
         re.sub(rf'(?m)^(\s*version = ["\']){re.escape(version)}', rf"\g<1>{raised}", manifest.read_text())
     )
@@ -171,6 +167,9 @@ def raise_version(project, own_files, version):
             edited = as_tuple.sub(rb"\g<1>%d" % (int(numbers[-1]) + 1), edited)
         if edited != content:
             path.write_bytes(edited)
+    if tomllib.loads(manifest.read_text())["tool"]["xbuild"].get("version", {}).get("git"):
+        projects.commit_all(project)
+        projects.git(project, "tag", raised)
     return raised
 
 
