@@ -23,6 +23,8 @@ pub struct Dependency {
     pub nvcc_flags: Vec<String>,
     /// Arguments that follow the objects in the link, with no `-L` and no run-time path.
     pub link_args: Vec<String>,
+    /// It has a static library of C++, so the C++ compiler has to link even a target in C.
+    pub needs_cxx_runtime: bool,
     /// Where its shared libraries are, unless the loader looks there anyway.
     pub runtime_dirs: Vec<RuntimeDir>,
     /// The oldest C++ standard that its headers compile with: 17 for C++17.

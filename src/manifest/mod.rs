@@ -52,7 +52,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::build_targets::is_header;
+pub use self::build_targets::{is_header, refuse_unmatched_file_keys};
 pub use self::declared_libraries::{CmakePackage, DeclaredLibrary, LibraryHeader};
 use self::expressions::as_identifier;
 pub use self::expressions::{has_expression, is_reserved, parse_switch};

@@ -95,6 +95,7 @@ pub struct PathResolver<'a> {
     above_project: RefCell<BTreeSet<PathBuf>>,
     /// What `Settings::output_globs` will hold.
     output_globs: RefCell<Vec<OutputGlob>>,
+    unmatched_file_keys: RefCell<Vec<Located>>,
 }
 
 impl<'a> PathResolver<'a> {
@@ -107,6 +108,7 @@ impl<'a> PathResolver<'a> {
             unlisted_outputs: Vec::new(),
             above_project: RefCell::default(),
             output_globs: RefCell::default(),
+            unmatched_file_keys: RefCell::default(),
         }
     }
 
@@ -142,9 +144,13 @@ impl<'a> PathResolver<'a> {
         self.output_globs.borrow().clone()
     }
 
-    /// Whether a build target's sources may turn out to be more than have been found.
-    pub fn may_gain_sources(&self) -> bool {
-        !self.output_globs.borrow().is_empty()
+    /// Notes the key of a `files` table that matches nothing so far.
+    pub fn note_unmatched_file_key(&self, key: &Located) {
+        self.unmatched_file_keys.borrow_mut().push(key.clone());
+    }
+
+    pub fn unmatched_file_keys(&self) -> Vec<Located> {
+        self.unmatched_file_keys.borrow().clone()
     }
 
     /// What is at `path` now, or will be once the build has written its outputs.

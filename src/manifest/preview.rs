@@ -48,7 +48,7 @@ impl<'a> Preview<'a> {
 
     fn evaluator(&self, names: &Map<String, Json>) -> Evaluator<'_> {
         let mut evaluator = Evaluator::new(&self.blank, self.env, self.files, "");
-        evaluator.failed_conditions_hold = true;
+        evaluator.failed_conditions_give = Some(true);
         for (name, value) in names {
             evaluator.define(name, Serde(value));
         }

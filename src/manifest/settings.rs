@@ -93,6 +93,8 @@ pub struct Settings {
     pub commands: Vec<CustomCommand>,
     /// The globs in `sources` that search what those write.
     pub output_globs: Vec<OutputGlob>,
+    /// The `files."<glob>"` that match nothing, which is an error once those globs are settled.
+    pub unmatched_file_keys: Vec<Located>,
     pub repair: RepairOptions,
     pub test: TestSettings,
     pub warnings: Vec<String>,
@@ -184,6 +186,8 @@ pub enum PathRole {
     CmakeDir,
     /// Something that exists and may be read, such as a file that a tool's argument seems to name.
     Mentioned,
+    /// Something that is there, and that a build looks for, as `exists` does.
+    TestedFor,
     /// A path or glob that matches nothing.
     Missing,
     /// The same in a `files` table with a `hint`, which tells the builder how to make it.

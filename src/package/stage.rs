@@ -35,6 +35,8 @@ pub fn stage(job: &StageJob) -> Result<()> {
             members.replace(member)?;
         }
     }
+    let (path, text) = &job.metadata;
+    members.replace(Member::bytes(path, text.as_str()))?;
     members.iter().try_for_each(|it| write(it, &job.tree))
 }
 

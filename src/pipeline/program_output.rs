@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -10,7 +11,14 @@ use crate::detect::not_found;
 use crate::manifest::Invocation;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
-use crate::sys::process::{command_line, output_of};
+use crate::sys::process::{Limits, command_line, limited_output_of};
+use crate::sys::text::MAX_TEXT_SIZE;
+
+/// Nothing is shown while the manifest is read, so a program that hangs must not do so for ever.
+const LIMITS: Limits = Limits {
+    time: Duration::from_secs(300),
+    bytes: MAX_TEXT_SIZE as usize,
+};
 
 /// What the program prints when it runs in the project at `root`.
 pub fn program_output(
@@ -39,10 +47,11 @@ pub fn program_output(
 }
 
 fn text_printed_by(command: &mut Command) -> Result<String> {
-    let output = output_of(command).map_err(|error| {
+    let output = limited_output_of(command, LIMITS).map_err(|error| {
         failure(
             format!("{error:#}").trim_end(),
-            "`run` takes a program and then each argument apart, and uses no shell",
+            "`run` takes a program and then each argument apart, and uses no shell; \
+             long work belongs in a [[tool.xbuild.command]]",
         )
     })?;
     String::from_utf8(output.stdout).map_err(|_| {

@@ -14,7 +14,7 @@ use anyhow::Result;
 
 use super::{Grid, Variant};
 use crate::exec::{self, BuildReport, Outcome, Slots};
-use crate::manifest::OutputGlob;
+use crate::manifest::{OutputGlob, refuse_unmatched_file_keys};
 use crate::plan::{Edges, Graph, Step};
 
 /// How far one variant has come.
@@ -110,6 +110,10 @@ impl Grid<'_> {
             self.variants[index].settings.output_globs[glob].require_sources()?;
         }
         progress.settled_globs.extend(round.globs);
+        let variant = &self.variants[index];
+        if progress.unsettled_globs(variant).next().is_none() {
+            refuse_unmatched_file_keys(&variant.settings.unmatched_file_keys)?;
+        }
         Ok(())
     }
 }

@@ -100,7 +100,23 @@ def test_a_command_reads_a_library_and_what_cmake_installed_from_the_staged_tree
     wheel = xbuild.wheel(project)
     staged = {line.removeprefix("./") for line in wheels.read(wheel, "demo/listing.txt").decode().splitlines()}
     assert set(wheels.payload(wheel)) - staged == {"demo/listing.txt", "demo/libunused.so"}
-    assert len(staged) == len(wheels.payload(wheel)) - 2
+    assert staged - set(wheels.payload(wheel)) == {"demo-1.2.3rc1.dist-info/METADATA"}
+
+
+def test_a_staged_package_reads_its_version_from_the_metadata(xbuild, tmp_path):
+    files = {"about.py.in": "from importlib.metadata import version\nVERSION = version('calc')"}
+    project = calc.create(tmp_path / "calc", GENERATOR_FILES | files, GENERATOR_TABLES)
+    assert wheels.read(xbuild.wheel(project), "calc/seen.txt") == b"42 of 1.0"
+    edit(project / "pyproject.toml", '"1.0"', '"1.1"')
+    assert wheels.read(xbuild.wheel(project), "calc/seen.txt") == b"42 of 1.1"
+
+
+def test_a_files_key_has_to_match_once_the_generator_has_run(xbuild, tmp_path):
+    project = calc.create(tmp_path / "calc", GENERATOR_FILES, 'files."term40.c".cflags = ["-O0"]' + GENERATOR_TABLES)
+    xbuild("build", project)
+    edit(project / "terms.txt", "40", "50")
+    for _ in range(2):
+        assert "`term40.c` matches no file" in xbuild("build", project, status=2).stderr
 
 
 PYBIND11_MODULE = """

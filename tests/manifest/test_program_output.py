@@ -6,7 +6,7 @@ from support import wheels
 from support.builds import steps_run
 from support.commands import clean_env, run
 from support.projects import DEMO_FILES, DEMO_MANIFEST, write_files
-from support.sdists import make_sdist, unpack
+from support.sdists import make_sdist, names, unpack
 from support.toolchains import call, script
 
 LIBRARY = """
@@ -93,6 +93,53 @@ def test_an_sdist_keeps_the_version_that_a_program_gave(xbuild, make_project, tm
     script(tmp_path / "bin/demo-version", "echo 4.2")
     unpacked = unpack(make_sdist(xbuild, project, env=on_path(tmp_path / "bin")), tmp_path / "unpacked")
     assert xbuild.wheel(unpacked).name.startswith("demo-4.2-")
+
+
+def test_an_sdist_holds_what_is_read_and_warns_of_what_exists_would_miss(xbuild, make_project, tmp_path):
+    manifest = """
+        [project]
+        name = "demo"
+        version = "1.0"
+        dynamic = ["readme"]
+        [tool.xbuild.metadata]
+        readme = { text = "{{ read('local/a.md') }} and {{ read('local/b.md') }}", content-type = "text/markdown" }
+        [[tool.xbuild.library]]
+        name = "demo"
+        sources = ["{{ read('list.txt') | split }}"]
+        cflags = ["{{ read(dirs.source ~ '/local/' ~ platform.os ~ '.txt') | split }}"]
+        if."exists('local/mine') and exists('demo')".cflags = ["-g"]
+        [[tool.xbuild.template]]
+        input = "text.in"
+        output = "demo/text.py"
+    """
+    files = {
+        ".gitignore": "local",
+        "list.txt": "local/one.c",
+        "text.in": "{{ read('local/text') }}",
+        "local/a.md": "first",
+        "local/b.md": "second",
+    }
+    needed = ["local/linux.txt", "local/macos.txt", "local/one.c", "local/text"]
+    files |= dict.fromkeys([*needed, "local/mine"], "")
+    project = write_files(make_project(DEMO_FILES), {"pyproject.toml": manifest} | files)
+    result = xbuild("sdist", project)
+    sdist = xbuild.cwd / result.lines[0]
+    assert [name for name in names(sdist) if name.startswith("local")] == ["local/a.md", "local/b.md", *needed]
+    assert "lacks `local/mine`" in result.stderr and "lacks `demo`" not in result.stderr
+    unpacked = unpack(sdist, tmp_path / "unpacked")
+    assert "first and second" in (unpacked / "PKG-INFO").read_text()
+    xbuild("configure", unpacked)
+
+    with (project / "pyproject.toml").open("a") as file:
+        file.write('\n[tool.xbuild.sdist]\nexclude = ["list.txt"]')
+    assert "the sdist would lack `list.txt`" in xbuild("sdist", project, status=2).stderr
+
+
+def test_a_program_that_prints_without_end_is_stopped(xbuild, make_project):
+    manifest = DEMO_MANIFEST + LIBRARY + "cflags = [\"{{ run('yes') }}\"]"
+    project = make_project(DEMO_FILES | {"pyproject.toml": manifest, "demo.c": ""})
+    error = xbuild("configure", project, status=1).stderr
+    assert "printed more than 64 MiB" in error and "pyproject.toml:8" in error
 
 
 def test_auto_features_go_by_versions_programs_and_paths(xbuild, make_project):

@@ -118,6 +118,20 @@ def test_a_cross_build_passes_over_this_machines_installation(xbuild, make_proje
     assert arm.emulate(arm.DEBIAN_SYSROOT, program) == "30"
 
 
+def test_a_target_in_c_gets_the_runtime_of_a_static_cxx_package(xbuild, make_project, venv, tmp_path):
+    config = """
+        add_library(Sum STATIC IMPORTED)
+        set_target_properties(Sum PROPERTIES
+          IMPORTED_LOCATION "${CMAKE_CURRENT_LIST_DIR}/libsum.a" IMPORTED_LINK_INTERFACE_LANGUAGES CXX)
+    """
+    prefix = write_files(tmp_path / "sum", {"SumConfig.cmake": config})
+    source = 'extern "C" int sum() { try { throw 42; } catch (int it) { return it; } }'
+    run("c++", "-fPIC", "-xc++", "-", "-c", "-osum.o", input=source, cwd=prefix)
+    run("ar", "rcs", "libsum.a", "sum.o", cwd=prefix)
+    project = project_with(make_project, "int sum(void); int answer(void) { return sum(); }", **BY_CMAKE)
+    assert call(venv.install(xbuild.wheel(project, env={"CMAKE_PREFIX_PATH": prefix})), "answer") == 42
+
+
 def test_a_root_is_the_only_place_and_an_auto_feature_goes_by_it(xbuild, make_project, venv, tmp_path):
     source = "#if __has_include(<tiny.h>)\n#include <tiny.h>\n#else\n#define TINY 0\n#endif\n"
     source += "int answer(void) { return TINY; }"
@@ -128,6 +142,14 @@ def test_a_root_is_the_only_place_and_an_auto_feature_goes_by_it(xbuild, make_pr
     assert "the feature `tiny` is off: the library `my-sum`: not found" in xbuild("build", project, env=env).stderr
     write_files(project, {"vendor/tiny/tiny.h": "#define TINY 2"})
     assert call(venv.install(xbuild.wheel(project, env=env)), "answer") == 2
+
+
+def test_an_sdist_holds_the_libraries_of_an_ignored_root_and_warns_of_its_cmake_package(xbuild, make_project):
+    project = write_files(project_with(make_project, root="vendor", **BY_CMAKE, **BY_HEADER), {".gitignore": "vendor"})
+    install_sum(project / "vendor", 2)
+    result = xbuild("sdist", project, "--json")
+    assert {"vendor/include/sum/version.h", "vendor/lib/libsum.a"} <= set(result.json["files"])
+    assert "lacks `vendor/lib/cmake/Sum/SumConfig.cmake`" in str(result.json["warnings"])
 
 
 @pytest.mark.heavy

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::only_archs::ArchFilters;
-pub use self::sources::is_header;
+pub use self::sources::{is_header, refuse_unmatched_file_keys, unmatched_file_keys};
 use super::defines;
 use super::expressions::Evaluator;
 use super::path_resolver::PathResolver;

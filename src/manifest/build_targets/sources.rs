@@ -129,11 +129,9 @@ pub fn apply_per_file(
     let pattern = PerFilePattern::new(glob, paths)?;
     // A match on disk is enough: it may be a source that another set of features compiles.
     if !sources.iter().any(|source| pattern.matches(&source.path))
-        && !paths.may_gain_sources()
         && !pattern.matches_on_disk(paths)?
     {
-        let message = format!("`{glob}` matches no file");
-        return Err(glob.error(message, "write it as in `sources`"));
+        paths.note_unmatched_file_key(glob);
     }
 
     let archs = non_empty(table.archs.0);
@@ -172,6 +170,31 @@ pub fn apply_per_file(
         }
     }
     Ok(())
+}
+
+/// The keys of `files` tables that match nothing yet, though a command may write what they mean.
+/// Without a glob over a command's outputs, such a key is an error at once.
+pub fn unmatched_file_keys(paths: &PathResolver) -> Result<Vec<Located>> {
+    let globs = paths.output_globs();
+    let mut unmatched = Vec::new();
+    for key in paths.unmatched_file_keys() {
+        let pattern = PerFilePattern::new(&key, paths)?;
+        let mut generated = globs.iter().flat_map(|it| &it.sources);
+        if !generated.any(|it| pattern.matches(it)) {
+            unmatched.push(key);
+        }
+    }
+    if globs.is_empty() {
+        refuse_unmatched_file_keys(&unmatched)?;
+    }
+    Ok(unmatched)
+}
+
+pub fn refuse_unmatched_file_keys(keys: &[Located]) -> Result<()> {
+    keys.first().map_or(Ok(()), |key| {
+        let message = format!("`{key}` matches no file");
+        Err(key.error(message, "write it as in `sources`"))
+    })
 }
 
 fn set_language(

@@ -106,7 +106,7 @@ impl Evaluator<'_> {
         // Should a condition be taken for true that is not, the plan finds another version than
         // this one, which is an error.
         let mut evaluator = self.working_out(name);
-        evaluator.failed_conditions_hold = true;
+        evaluator.failed_conditions_give = Some(true);
         let mut entries = Vec::new();
         for kind in NAMED_TABLE_KEYS {
             for table in evaluator.unevaluated_tables(kind)? {

@@ -34,9 +34,9 @@ pub struct Evaluator<'a> {
     pub files: &'a dyn ProjectFiles,
     /// The hint for code that reads a name which only a later stage defines.
     pub too_early_hint: &'static str,
-    /// A condition that fails to evaluate counts as true. This serves to look ahead at what a build
-    /// may need, before every name is defined.
-    pub failed_conditions_hold: bool,
+    /// What a condition that fails to evaluate counts as, if it is not to be an error. This serves to
+    /// look ahead at what a build may need, before every name is defined.
+    pub failed_conditions_give: Option<bool>,
     /// What is read is the same for every wheel, so this machine's programs serve a cross build.
     pub is_for_any_platform: bool,
     /// The variant's libraries and programs. `None` where there is no variant, as for an sdist.
@@ -69,7 +69,7 @@ impl<'a> Evaluator<'a> {
             env,
             files,
             too_early_hint,
-            failed_conditions_hold: false,
+            failed_conditions_give: None,
             is_for_any_platform: false,
             tools: None,
             early_toolkit: None,
@@ -153,8 +153,8 @@ impl<'a> Evaluator<'a> {
     pub fn is_true(&self, condition: &str, place: &Place) -> Result<bool> {
         let code = JinjaCode::of_condition(condition, place)?;
         let value = match self.evaluate(&code, |_| place.clone()) {
-            Err(_) if self.failed_conditions_hold => return Ok(true),
-            result => result?,
+            Ok(value) => value,
+            Err(error) => return self.failed_conditions_give.ok_or(error),
         };
         if value.as_str().and_then(parse_switch) == Some(false) {
             return Err(place.error(

@@ -20,7 +20,7 @@ use crate::sys::paths::normalize;
 
 pub const RUN: &str = "run";
 pub const READ: &str = "read";
-const EXISTS: &str = "exists";
+pub const EXISTS: &str = "exists";
 const HAS_LIBRARY: &str = "has_library";
 const HAS_PROGRAM: &str = "has_program";
 pub const NAMES: [&str; 5] = [RUN, READ, EXISTS, HAS_LIBRARY, HAS_PROGRAM];
@@ -152,7 +152,7 @@ impl Evaluator<'_> {
                 self.refuse_build_dir(written)?;
                 let paths = PathResolver::new(self.manifest.root(), self.files);
                 let (_, text) = paths.read(&written.as_str().into())?;
-                text.replace("\r\n", "\n").into()
+                text.into()
             }
             // An optional variable that is not set must not stand for the project's directory.
             Call::Exists(name) | Call::HasLibrary(name) | Call::HasProgram(name)

@@ -5,15 +5,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use minijinja::machinery::{Token, tokenize};
-use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Object, Serde};
 use minijinja::{Error, State, Value};
 use serde_json::{Value as Json, json};
 
+use super::call_arguments::call_arguments;
 use super::convert::to_node;
 use super::functions::{self, READ, RUN};
-use super::jinja::{JinjaCode, has_expression};
+use super::jinja::JinjaCode;
 use crate::manifest::node::TomlNode;
 use crate::manifest::place::Located;
 
@@ -22,11 +21,19 @@ const MAX_COMBINATIONS: usize = 4096;
 
 /// The strings that `written` may give. They have `*` where a part cannot be known, such as a
 /// library's version. `dirs.source` is `.`, and the build's own directories are absolute.
-pub fn possible_values(written: &Located, project_name: &str) -> Result<Vec<Located>> {
+/// `file_texts` are what its calls of `read` may give.
+pub fn possible_values(
+    written: &Located,
+    project_name: &str,
+    file_texts: &[String],
+) -> Result<Vec<Located>> {
     let code = JinjaCode::of_string(written, &written.place)?;
     let mut contexts = vec![json!({})];
     for name in code.names() {
-        let values = stand_ins(&name, written, project_name);
+        let mut values = stand_ins(&name, written, project_name);
+        if name == READ {
+            values.extend(file_texts.iter().map(|text| json!(text)));
+        }
         let combinations = values.iter().flat_map(|value| {
             let contexts = contexts.iter();
             contexts.map(|context| with_value(context.clone(), &name, value))
@@ -53,25 +60,10 @@ pub fn possible_values(written: &Located, project_name: &str) -> Result<Vec<Loca
     Ok(located.collect())
 }
 
-/// The literal strings that the code in `written` passes to `run` or `read`. Any may name a file.
-pub fn possible_file_arguments(written: &str) -> Vec<String> {
-    let is_condition = !has_expression(written);
-    let tokens = tokenize(written, is_condition, SyntaxConfig::default());
-    let mut words = Vec::new();
-    let mut follows_function = false;
-    // How many brackets are open, from that of the outermost such call on.
-    let mut depth = 0_usize;
-    for (token, _) in tokens.map_while(Result::ok) {
-        match &token {
-            Token::ParenOpen if follows_function || depth > 0 => depth += 1,
-            Token::ParenClose => depth = depth.saturating_sub(1),
-            Token::Str(word) if depth > 0 => words.push(word.to_string()),
-            Token::String(word) if depth > 0 => words.push(word.to_string()),
-            _ => {}
-        }
-        follows_function = matches!(token, Token::Ident(RUN | READ));
-    }
-    words
+/// Whether `text` calls `read` and reads no other name, so that all variants give it one value.
+pub fn depends_only_on_files(text: &str) -> bool {
+    let reads_nothing_else = |code: JinjaCode| code.names() == [READ];
+    !call_arguments(text).is_empty() && JinjaCode::of_template(text).is_ok_and(reads_nothing_else)
 }
 
 /// A function that gives one answer to every call.
@@ -180,16 +172,9 @@ mod tests {
             ("{{ 'a.c' if run('p') == 'yes' else 'b.c' }}", "a.c b.c"),
             ("py{{ python.minor }}.c", "py*.c py0.c py1.c py9999.c"),
         ] {
-            let values = possible_values(&written.into(), "demo").unwrap();
+            let values = possible_values(&written.into(), "demo", &[]).unwrap();
             let values: Vec<&str> = values.iter().map(|value| value.as_str()).collect();
             assert_eq!(values.join(" "), expected, "{written}");
         }
-    }
-
-    #[test]
-    fn the_arguments_of_run_are_found_in_strings_and_in_conditions() {
-        let in_string = "'a' {{ 'b' ~ run(env.P | default('c'), 'd e') | replace('f', '') }}";
-        assert_eq!(possible_file_arguments(in_string), ["c", "d e"]);
-        assert_eq!(possible_file_arguments("run('./p') == 'yes'"), ["./p"]);
     }
 }

@@ -308,6 +308,10 @@ impl<'a> FeatureSelection<'a> {
     fn all_needs(&self, also_on: Option<&str>) -> Result<BTreeSet<Need>> {
         let evaluator = self.looking_ahead(self.evaluator_with_deps(also_on)?, also_on);
         let used = needs::of_build(&evaluator, self.would_be_on("cuda", also_on))?;
+
+        // A branch that may be off must neither run its programs nor turn the feature off.
+        let mut evaluator = self.looking_ahead(self.evaluator_with_deps(also_on)?, also_on);
+        evaluator.failed_conditions_give = Some(false);
         let mut needs = lookahead::beyond_uses(&evaluator)?;
         needs.extend(used.into_iter().map(Need::Library));
         Ok(needs)
@@ -334,7 +338,7 @@ impl<'a> FeatureSelection<'a> {
 
     /// `evaluator` with every feature defined. Those that are still to be decided are off.
     fn looking_ahead(&self, mut evaluator: Evaluator<'a>, also_on: Option<&str>) -> Evaluator<'a> {
-        evaluator.failed_conditions_hold = true;
+        evaluator.failed_conditions_give = Some(true);
         for name in self.graph.names() {
             evaluator.define(name, self.would_be_on(name, also_on));
         }

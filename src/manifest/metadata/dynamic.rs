@@ -4,7 +4,7 @@
 use anyhow::Result;
 
 use crate::manifest::Manifest;
-use crate::manifest::expressions::has_expression;
+use crate::manifest::expressions::{depends_only_on_files, has_expression};
 use crate::manifest::field::Field;
 use crate::manifest::node::TomlNode;
 use crate::manifest::place::Located;
@@ -106,13 +106,16 @@ pub fn check_only_adds(fixed: &TomlNode, additions: &TomlNode) -> Result<()> {
     Ok(())
 }
 
-/// Whether a condition or an expression has a say in this key of `[tool.xbuild.metadata]`.
+/// Whether a condition or an expression may make this key of `[tool.xbuild.metadata]` differ
+/// between builds.
 pub fn may_vary(tool: &TomlNode, key: &str) -> bool {
     let unconditional = tool
         .get("metadata")
         .filter(|table| table.get("when").is_none())
         .and_then(|table| table.get(key));
-    let is_logic = |text: &str| has_expression(text) || text == "if" || text == "when";
+    let is_logic = |text: &str| {
+        (has_expression(text) && !depends_only_on_files(text)) || text == "if" || text == "when"
+    };
 
     // `values` includes the unconditional one, so any other value is under a condition.
     let values = tool.nested_in_any_branch("metadata", key);

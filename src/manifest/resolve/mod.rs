@@ -30,7 +30,7 @@ pub use self::grid::ReleaseSettings;
 pub use self::own_backend::settings as own_backend_settings;
 pub use self::prebuilt::{PrebuiltSettings, settings as prebuilt_settings};
 pub use self::sdist::sdist_settings;
-use super::build_targets::{BuildTargetReader, each};
+use super::build_targets::{BuildTargetReader, each, unmatched_file_keys};
 use super::expressions::Evaluator;
 use super::features::check_conditions;
 use super::generators::{cmake, command, files, proto, rendered};
@@ -139,6 +139,7 @@ pub fn settings(
         notes,
         // These come last, when every path has been resolved.
         output_globs: paths.output_globs(),
+        unmatched_file_keys: unmatched_file_keys(&paths)?,
         above_project: paths.above_project(),
     };
     settings.warnings.extend(manifest.warning.clone());

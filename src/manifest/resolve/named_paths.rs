@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::packages;
 use crate::manifest::Manifest;
 use crate::manifest::build_targets::each;
-use crate::manifest::expressions::{has_expression, possible_file_arguments, possible_values};
+use crate::manifest::expressions::{FileUse, call_arguments, has_expression, possible_values};
 use crate::manifest::inputs::FileKind;
 use crate::manifest::metadata::RequirementsFile;
 use crate::manifest::node::{TomlNode, TomlValue};
@@ -166,7 +166,7 @@ impl PathLister<'_> {
 
     fn add_generators(&mut self, tool: &TomlNode) -> Result<()> {
         for table in tables(tool, "template") {
-            self.add_patterns(values(table, "input"), PathRole::Input)?;
+            self.add_template(table)?;
         }
         for table in tables(tool, "proto") {
             self.add_patterns(values(table, "sources"), PathRole::Source)?;
@@ -178,12 +178,7 @@ impl PathLister<'_> {
             self.add_command(table)?;
         }
         for table in tables(tool, "dependency") {
-            let roots = self.texts(values(table, "root"))?;
-            for root in roots.iter().filter(|it| is_relative(it)) {
-                let include = root.place.holding(format!("{root}/include"));
-                self.add_directory(&include, PathRole::IncludeDir)?;
-                self.add_directory(root, PathRole::IncludeDir)?;
-            }
+            self.add_dependency(table)?;
         }
         for table in tables(tool, "cmake") {
             self.add_cmake(table)?;
@@ -201,12 +196,51 @@ impl PathLister<'_> {
         Ok(())
     }
 
-    /// Adds the scripts and other files that `run` or `read` is given, in any value or condition.
+    /// Adds the files of a library whose `root` is a path from the project.
+    fn add_dependency(&mut self, table: &TomlNode) -> Result<()> {
+        let roots = self.texts(values(table, "root"))?;
+        for root in roots.iter().filter(|it| is_relative(it)) {
+            let below = |path: &str| root.place.holding(format!("{root}/{path}"));
+            self.add_directory(&below("include"), PathRole::IncludeDir)?;
+            self.add_directory(root, PathRole::IncludeDir)?;
+            for library in self.texts(values(table, "libraries"))? {
+                for dir in ["", "lib*/**/"] {
+                    self.add_matches(&below(&format!("{dir}lib{library}.*")), PathRole::Input)?;
+                }
+            }
+            if !values(table, "cmake").is_empty() {
+                self.add_directory(root, PathRole::CmakeDir)?;
+                let configs = self.paths_for(&below("**/*[Cc]onfig.cmake"));
+                if let Some(config) = configs.into_iter().next() {
+                    self.add(root, config, PathRole::TestedFor);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_template(&mut self, table: &TomlNode) -> Result<()> {
+        let first = self.named.paths.len();
+        self.add_patterns(values(table, "input"), PathRole::Input)?;
+        let inputs = self.named.paths[first..].to_vec();
+        for NamedPath { path, .. } in inputs {
+            if let Some(text) = self.text_of(&path).filter(|it| has_expression(it)) {
+                self.add_call_arguments(&path.place.holding(text))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the files that functions are given in any value or condition below `node`.
     fn add_files_of_calls(&mut self, node: &TomlNode) -> Result<()> {
-        let keys = node.entries().map(|(key, _)| key.as_str());
-        let words = keys.chain(node.text()).flat_map(possible_file_arguments);
-        let words = Vec::from_iter(words.map(|word| node.place.holding(word)));
-        self.add_arguments(&words, &[FileKind::File])?;
+        let branches = node.branches();
+        let mut code = Vec::from_iter(branches.map(|(it, at)| at.key_place.holding(it.clone())));
+        let conditions = ["when", "needs"].into_iter().filter_map(|it| node.get(it));
+        code.extend(conditions.flat_map(strings));
+        if node.text().is_some_and(has_expression) {
+            code.extend(strings(node));
+        }
+        code.iter().try_for_each(|it| self.add_call_arguments(it))?;
 
         if let TomlValue::List(items) = &node.value {
             for item in items {
@@ -215,6 +249,58 @@ impl PathLister<'_> {
         }
         node.entries()
             .try_for_each(|(_, entry)| self.add_files_of_calls(&entry.node))
+    }
+
+    fn add_call_arguments(&mut self, code: &Located) -> Result<()> {
+        for argument in call_arguments(code) {
+            let values = self.argument_values(&code.place.holding(argument.expression));
+            let role = match argument.file_use {
+                FileUse::Read => PathRole::Input,
+                FileUse::TestedFor => PathRole::TestedFor,
+                FileUse::PassedToProgram => {
+                    self.add_arguments(&values, &[FileKind::File])?;
+                    continue;
+                }
+            };
+            for written in &values {
+                for path in self.paths_for(written) {
+                    if role == PathRole::TestedFor || !self.paths.is_directory(&path) {
+                        self.add(written, path, role);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The possible values of a call's argument. None if it is no expression alone, as `*list`.
+    fn argument_values(&self, argument: &Located) -> Vec<Located> {
+        self.possible_values(argument).unwrap_or_default()
+    }
+
+    /// What a possible value matches in the project. It need not be meant as a path at all.
+    fn paths_for(&self, value: &Located) -> Vec<PathBuf> {
+        let pattern = self.paths.pattern(value, value).ok();
+        let pattern = pattern.filter(|_| is_relative(value));
+        let found = pattern.and_then(|it| self.paths.matching(&it).ok());
+        found.unwrap_or_default()
+    }
+
+    /// `None` for a file that is no text. A build that reads it says so.
+    fn text_of(&self, path: &Path) -> Option<String> {
+        let written = Located::from(&*path.to_string_lossy());
+        self.paths.read(&written).ok().map(|(_, text)| text)
+    }
+
+    /// What `written` may come to, also if it takes paths from a file that lists them.
+    fn possible_values(&self, written: &Located) -> Result<Vec<Located>> {
+        let arguments = call_arguments(written).into_iter();
+        let file_texts = arguments
+            .filter(|it| it.file_use == FileUse::Read)
+            .flat_map(|it| self.argument_values(&written.place.holding(it.expression)))
+            .flat_map(|value| self.paths_for(&value))
+            .filter_map(|path| self.text_of(&path));
+        possible_values(written, self.manifest.name(), &Vec::from_iter(file_texts))
     }
 
     fn add_command(&mut self, table: &TomlNode) -> Result<()> {
@@ -291,7 +377,7 @@ impl PathLister<'_> {
             for written in strings(list) {
                 if has_expression(&written) {
                     // Not every possible value is that of a real variant, so none has to match.
-                    for value in possible_values(&written, self.manifest.name())? {
+                    for value in self.possible_values(&written)? {
                         self.add_matches(&value, role)?;
                     }
                 } else if let Some(removal) = written.strip_prefix('!') {
@@ -376,7 +462,7 @@ impl PathLister<'_> {
         if let Some(above) = root.ancestors().nth(levels_up.count())
             && self.named.top.starts_with(above)
             && self.paths.exists(&path)
-            && role != PathRole::Mentioned
+            && !matches!(role, PathRole::Mentioned | PathRole::TestedFor)
         {
             self.named.top = above.to_owned();
         }
@@ -389,7 +475,7 @@ impl PathLister<'_> {
         let mut texts = Vec::new();
         for written in nodes.into_iter().flat_map(strings) {
             if has_expression(&written) {
-                texts.extend(possible_values(&written, self.manifest.name())?);
+                texts.extend(self.possible_values(&written)?);
             } else {
                 texts.push(written);
             }

@@ -90,6 +90,7 @@ pub fn settings(
         files: Vec::new(),
         commands: Vec::new(),
         output_globs: Vec::new(),
+        unmatched_file_keys: Vec::new(),
         warnings: Vec::new(),
         notes: Vec::new(),
     })

@@ -239,3 +239,12 @@ fn needs_reads_the_toolkit_only_with_cuda_on_and_its_mistakes_are_errors() {
     with_auto_feature("", "needs = '{{ true }}'").refused(&["needs no braces"]);
     with_auto_feature("", "needs = 'env.UNSET'").refused(&["set UNSET"]);
 }
+
+#[test]
+fn a_branch_whose_condition_is_not_known_yet_has_no_say_in_an_auto_feature() {
+    let keys = "if.x.if.\"project.version is version('>=99')\".cflags = \
+                ['{{ deps.jax.cxxflags }}', '{{ run(\"p\") }}']";
+    let sample = with_auto_feature(keys, "");
+    assert_eq!(states(&sample)[1], "+x: auto");
+    assert!(sample.asked.borrow().is_empty());
+}

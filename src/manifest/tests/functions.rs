@@ -61,7 +61,7 @@ fn conditions_ask_whether_a_path_a_library_or_a_program_is_there() {
 
 #[test]
 fn read_gives_the_text_of_a_file_that_the_sdist_then_holds() {
-    let sample = with_cflags("read('doc/a.txt')").file("doc/a.txt", "{{ a }}\r\n");
+    let sample = with_cflags("read('doc/a.txt')").file("doc/a.txt", "{{ a }}\n");
     assert_eq!(sample.build_target().flags.cflags, ["{{ a }}\n"]);
     let named = sample.sdist().named.paths;
     assert!(named.iter().any(|it| it.path.ends_with("doc/a.txt")));

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::references::{self, Reference};
 use super::selection::FileSelection;
-use crate::manifest::{NamedPath, PathRole, Place, is_header};
+use crate::manifest::{Located, NamedPath, PathRole, Place, is_header};
 use crate::package::tree::{Exclusions, files_on_disk, is_build_product};
 use crate::package::{is_foreign_dir, is_library_name};
 use crate::sys::error::failure;
@@ -37,7 +37,26 @@ pub fn add_to(selection: &mut FileSelection) -> Result<()> {
     while let Some(input) = search.unread.pop() {
         search.follow_references(&input)?;
     }
-    search.check_submodules_below(search.selection.root)
+    search.check_submodules_below(search.selection.root)?;
+
+    for tested in named.iter().filter(|it| it.role == PathRole::TestedFor) {
+        warn_if_left_out(selection, &tested.path);
+    }
+    Ok(())
+}
+
+/// What a build only looks for is not added, since it may be a developer's own. `exists('.git')` is
+/// meant to be false in an sdist.
+fn warn_if_left_out(selection: &mut FileSelection, path: &Located<PathBuf>) {
+    let is_held = selection.files.keys().any(|it| it.starts_with(&path.value));
+    if !is_held && !path.ends_with(".git") {
+        selection.warnings.push(format!(
+            "{}: the sdist lacks `{}`, so a build from it will not find that; `include` in \
+             [tool.xbuild.sdist] adds files; {ALLOW_MISSING_HINT}",
+            path.place,
+            selection.shown(path).display()
+        ));
+    }
 }
 
 /// A file that a build may read.
@@ -98,7 +117,7 @@ impl InputSearch<'_, '_> {
                 ));
                 Ok(())
             }
-            PathRole::IncludeDir => Ok(()),
+            PathRole::IncludeDir | PathRole::TestedFor => Ok(()),
             PathRole::CmakeDir if !path.is_dir() => Ok(()),
             PathRole::CmakeDir => self.add_unignored(path, place, false),
             PathRole::Mentioned => self.add_mentioned(path, place),

@@ -231,7 +231,9 @@ fn linker_driver(
                 }
             }
             Used::Generated(exports) => needed.push(exports.linker_driver),
-            Used::Outside(_) => {}
+            Used::Outside(library) => {
+                needed.extend(library.needs_cxx_runtime.then_some(CompilerKind::Cxx))
+            }
         }
     }
     needed

@@ -36,6 +36,7 @@ enum Outcome {
         version: String,
         compile_flags: Vec<String>,
         link_flags: Vec<String>,
+        needs_cxx_runtime: bool,
     },
     /// With the reason that the package gives, which may be empty.
     Missing(String),
@@ -58,8 +59,12 @@ impl Search<'_> {
                     version,
                     compile_flags,
                     link_flags,
+                    needs_cxx_runtime,
                 } => {
-                    let found = dependency(&source, &version, &compile_flags, &link_flags);
+                    let found = Dependency {
+                        needs_cxx_runtime,
+                        ..dependency(&source, &version, &compile_flags, &link_flags)
+                    };
                     if self.accepts(&found, &source)? {
                         return Ok(Some(found));
                     }
@@ -184,19 +189,26 @@ fn read_answer(probe: &ObservedProbe) -> Result<Answer> {
     } else if let Some(list) = answer("targets") {
         Outcome::HasOtherTargets(list.split_terminator(';').map(str::to_owned).collect())
     } else {
-        let replies = entries(&probe.dir().join(API_DIR).join("reply"));
-        let is_of_probe = |it: &&PathBuf| file_name(it).starts_with("target-xbuild_probe-");
-        let reply = replies.iter().find(is_of_probe);
-        let reply = reply.context("CMake did not describe the package")?;
-        let target: Value = serde_json::from_slice(&fs_err::read(reply)?)?;
+        let target = described_target(probe, "xbuild_probe")?;
+        let in_c = described_target(probe, "xbuild_c_probe")?;
         Outcome::Found {
             version: answer("version").unwrap_or_default(),
             compile_flags: compile_flags_of(&target["compileGroups"][0])?,
             link_flags: words_of(&target["link"]["commandFragments"])?,
+            needs_cxx_runtime: in_c["link"]["language"] == "CXX",
         }
     };
     let dir = answer("dir").map(PathBuf::from);
     Ok(Answer { dir, outcome })
+}
+
+/// What the file API says of the target `name`.
+fn described_target(probe: &ObservedProbe, name: &str) -> Result<Value> {
+    let replies = entries(&probe.dir().join(API_DIR).join("reply"));
+    let prefix = format!("target-{name}-");
+    let reply = replies.iter().find(|it| file_name(it).starts_with(&prefix));
+    let reply = reply.context("CMake did not describe the package")?;
+    Ok(serde_json::from_slice(&fs_err::read(reply)?)?)
 }
 
 /// The flags of a compile group, as `cmake-file-api(7)` describes one.

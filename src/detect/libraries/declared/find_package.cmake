@@ -120,3 +120,8 @@ target_include_directories(xbuild_probe PRIVATE ${xbuild_include_dirs})
 target_compile_options(xbuild_probe PRIVATE ${xbuild_definitions})
 target_link_directories(xbuild_probe PRIVATE ${xbuild_library_dirs})
 target_link_libraries(xbuild_probe PRIVATE ${xbuild_libraries})
+
+# CMake links this one as C++ only if a static library of the package holds C++.
+file(WRITE "${CMAKE_BINARY_DIR}/in_c.c" "")
+add_library(xbuild_c_probe MODULE "${CMAKE_BINARY_DIR}/in_c.c")
+target_link_libraries(xbuild_c_probe PRIVATE ${xbuild_libraries})

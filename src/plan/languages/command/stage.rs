@@ -12,6 +12,7 @@ use crate::plan::edges::Edges;
 use crate::plan::{
     Artifact, Cost, DATA_DIR, DIST_INFO_DIR, Discovery, JOBS_DIR, Kind, Planner, Role, Step,
 };
+use crate::spec::wheel_name::release_stem;
 
 /// Adds the step that fills the command's `dirs.staged`. Every other step must be there already.
 pub fn add_step(planner: &mut Planner, command: &CustomCommand, used: &UsedTables) -> Result<()> {
@@ -52,10 +53,15 @@ pub fn add_step(planner: &mut Planner, command: &CustomCommand, used: &UsedTable
         }
     }
 
+    let stem = release_stem(&settings.metadata.name, &settings.metadata.version);
     let job = serde_json::to_string_pretty(&StageJob {
         tree: command.staged_dir.clone(),
         packages: settings.packages.clone(),
         parts,
+        metadata: (
+            format!("{stem}{DIST_INFO_DIR}/METADATA"),
+            settings.metadata.render(),
+        ),
         exclude: settings.exclude.lines().map(str::to_owned).collect(),
         own_dirs: own_dirs_in_reach(planner),
         ext_suffixes: (

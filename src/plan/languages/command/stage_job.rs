@@ -11,6 +11,8 @@ pub struct StageJob {
     pub packages: Vec<PathBuf>,
     /// What is added to the packages. A later file replaces an earlier one.
     pub parts: Vec<StagedPart>,
+    /// The path and the text of `METADATA`. Many packages read their version from it on import.
+    pub metadata: (String, String),
     /// The lines of `exclude`.
     pub exclude: Vec<String>,
     /// xbuild's build and output directories, which no package includes.
