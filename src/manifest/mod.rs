@@ -68,6 +68,7 @@ pub use self::repair_options::{
 };
 pub use self::resolve::PrebuiltSettings;
 pub use self::resolve::ReleaseSettings;
+pub use self::resolve::packages::PACKAGE_MARKERS;
 pub use self::schema::json_schema;
 
 pub use self::settings::*;

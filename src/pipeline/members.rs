@@ -61,6 +61,8 @@ impl Grid<'_> {
             prebuilt.extend(merge_library_chains(prebuilt_of_table)?);
         }
 
+        refuse_outdated_python_sources(variant, &generated)?;
+
         // A generated member replaces a package's file, but clashes with a prebuilt one, which the
         // manifest asks for by name.
         for member in generated.iter() {
@@ -68,6 +70,34 @@ impl Grid<'_> {
         }
         members.extend(prebuilt)
     }
+}
+
+/// Fails if an extension is compiled from a `.py` file that one of the `generated` members replaces.
+/// Python would import the extension, and so run the text that was to be replaced.
+fn refuse_outdated_python_sources(variant: &Variant, generated: &Members) -> Result<()> {
+    for build_target in &variant.settings.targets {
+        let name = &build_target.name;
+        let Some(member) = generated.get(&format!("{}.py", name.replace('.', "/"))) else {
+            continue;
+        };
+        let roots = &variant.plan.graph.roots;
+        for source in build_target.sources.iter().map(|it| &it.path) {
+            if source.extension().is_some_and(|suffix| suffix == "py")
+                && !source.starts_with(&roots.build)
+                && fs_err::read(source)? != member.read_text()?.as_bytes()
+            {
+                let source = roots.spell(source);
+                return Err(name.error(
+                    format!(
+                        "`{name}` is compiled from {source}, and would hide the {} that the build generates",
+                        member.path
+                    ),
+                    format!("delete {source}, or leave it out with \"!{source}\""),
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The paths of those among freshly gathered `members` that the variant's steps made.

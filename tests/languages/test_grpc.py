@@ -72,6 +72,16 @@ def with_services(make_project):
     return project
 
 
+def test_a_file_cannot_be_imported_by_a_second_name(xbuild, make_project):
+    project = make_project(FILES)
+    edit(project / "pyproject.toml", 'root = "common"', 'root = [".", "common"]')
+    error = xbuild("configure", project, status=2).stderr
+    assert "as `number.proto`, but its code is generated as `common/number.proto`" in error
+
+    edit(project / "pyproject.toml", '[".", "common"]', '["common", "."]')
+    xbuild("configure", project)
+
+
 def test_imports_are_found_in_every_root(xbuild, make_project, venv):
     outside = """
         syntax = "proto3";

@@ -100,6 +100,31 @@ def test_an_editable_install_follows_a_compiled_python_file(xbuild, frontends, m
     assert venv.run(code) == "False 256"
 
 
+def test_a_python_file_that_the_build_replaces_is_not_compiled_in_its_place(xbuild, make_project):
+    tables = """
+[tool.xbuild]
+extension = [{ each = "demo/_*n.py" }]
+template = [{ input = "version.in", output = "demo/_version.py" }]
+"""
+    files = {"demo/_version.py": "VERSION = 'old'", "version.in": "VERSION = '{{ project.version }}'"}
+    error = xbuild("wheel", project_of(make_project, tables, files), env=UNOPTIMISED, status=2).stderr
+    assert "would hide" in error and '"!demo/_version.py"' in error
+
+
+def test_each_extension_gets_the_sources_that_a_command_writes(xbuild, make_project, venv):
+    tables = """
+[tool.xbuild]
+extension = [{ each = "ops/*.c", name = "demo.*", sources = ["{{ dirs.generated }}/new/*.c"], defines.STEP = 2 }]
+
+[[tool.xbuild.command]]
+run = ["cp", "base.in", "{{ dirs.generated }}/new/base.c"]
+outputs = ["{{ dirs.generated }}/new/"]
+"""
+    files = {"base.in": "int base(void) { return 40; }", "ops/a.c": module("a"), "ops/b.c": module("b")}
+    wheel = xbuild.wheel(project_of(make_project, tables, files))
+    assert venv.install(wheel).run("from demo import a, b; print(a.value, b.value)") == "42 42"
+
+
 def test_an_sdist_holds_what_a_python_file_cimports(xbuild, make_project):
     files = {
         "demo/fast.py": "from cython.cimports.limits import most\n",

@@ -1,5 +1,6 @@
 //! `each`, which makes one extension for each file of a glob: finds the files, and names them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -8,12 +9,11 @@ use anyhow::Result;
 use super::sources;
 use crate::manifest::path_resolver::PathResolver;
 use crate::manifest::place::Located;
+use crate::manifest::resolve::packages::{PACKAGE_MARKERS, is_package_parent};
 use crate::manifest::settings::SourceFile;
 use crate::manifest::tables::ExtensionTable;
 use crate::spec::entry_points::is_dotted_identifier;
-
-/// The files that make a directory a package.
-const PACKAGE_MARKERS: [&str; 3] = ["__init__.py", "__init__.pyx", "__init__.pxd"];
+use crate::sys::paths::relative;
 
 /// One of the extensions of an `each` table.
 pub struct Module {
@@ -56,40 +56,87 @@ pub fn modules(
     Ok(modules)
 }
 
-/// The names from which the default `packages` follow: each table's `name`, which may hold a `*`,
-/// or else those of its files as far as they can be told without the packages.
+/// The names from which the default `packages` follow.
 pub fn provisional_names(tables: &[ExtensionTable], paths: &PathResolver) -> Result<Vec<Located>> {
     let mut names = Vec::new();
     for table in tables {
-        if let Some(name) = &table.name {
-            names.push(name.clone());
-        } else if let Some(each) = &table.each {
-            for file in sources::expand(each.value.0.clone(), paths)? {
-                let name = name_in_package(&file.path, &[], paths);
-                names.extend(name.map(|name| file.place.holding(name)));
-            }
+        let Some(each) = &table.each else {
+            names.extend(table.name.clone());
+            continue;
+        };
+        for file in sources::expand(each.value.0.clone(), paths)? {
+            let name = provisional_name(&file.path, table.name.as_ref(), paths);
+            names.extend(name.map(|name| file.place.holding(name)));
         }
     }
     Ok(names)
 }
 
-/// The dotted name that Python would import `file` by, if it lies in one of `packages` or in a
-/// directory tree that is marked as a package.
-pub fn name_in_package(file: &Path, packages: &[PathBuf], paths: &PathResolver) -> Option<String> {
+/// The name of `file`'s extension, if that can be told before the packages are known. `pattern` is
+/// the table's `name`.
+pub fn provisional_name(
+    file: &Path,
+    pattern: Option<&Located>,
+    paths: &PathResolver,
+) -> Option<String> {
+    if let Some(pattern) = pattern {
+        return Some(pattern.replace('*', &stem(file)));
+    }
+    // The name of a package that lies deeper could be that of another, such as `tests`.
+    let top = marked_package(file, paths)?;
+    is_package_parent(top.parent()?, paths).then(|| name_below(top, file))
+}
+
+/// The outermost directory above `file` that is marked as a package. Those between need no marker.
+fn marked_package<'f>(file: &'f Path, paths: &PathResolver) -> Option<&'f Path> {
     let is_marked = |dir: &&Path| PACKAGE_MARKERS.iter().any(|it| paths.exists(&dir.join(it)));
-    let top = match packages.iter().find(|package| file.starts_with(package)) {
-        Some(package) => package.as_path(),
-        None => {
-            let dirs = file.ancestors().skip(1);
-            let dirs = dirs.take_while(|dir| !paths.root.starts_with(dir));
-            // A package's subdirectories need no marker of their own.
-            let dirs = dirs.skip_while(|dir| !is_marked(dir));
-            dirs.take_while(is_marked).last()?
-        }
-    };
-    let below = file.strip_prefix(top.parent()?).ok()?.with_extension("");
+    // A stray `src/__init__.py` does not make `src` a package.
+    let is_above = |dir: &Path| paths.root.starts_with(dir) || is_package_parent(dir, paths);
+    let dirs = file.ancestors().skip(1).take_while(|dir| !is_above(dir));
+    dirs.filter(is_marked).last()
+}
+
+/// The dotted name of `file`, which lies in the top-level package `top`.
+fn name_below(top: &Path, file: &Path) -> String {
+    let below = relative(top.parent().unwrap_or(top), file).with_extension("");
     // A dot in a file's or directory's name must not pass for the start of a submodule.
-    Some(below.to_string_lossy().replace('.', "-").replace('/', "."))
+    below.to_string_lossy().replace('.', "-").replace('/', ".")
+}
+
+fn stem(file: &Path) -> Cow<'_, str> {
+    file.file_stem().unwrap_or_default().to_string_lossy()
+}
+
+/// The top-level package that `file` is named by: one of `packages`, or else a marked directory.
+fn package_of<'f>(
+    file: &'f Located<SourceFile>,
+    packages: &'f [PathBuf],
+    paths: &PathResolver,
+) -> Result<&'f Path> {
+    if let Some(package) = packages.iter().find(|it| file.path.starts_with(it)) {
+        return Ok(package);
+    }
+    let shown = sources::shown(&file.path, paths);
+    let Some(top) = marked_package(&file.path, paths) else {
+        return Err(file.error(
+            format!("{shown} lies in no package, so its extension has no name"),
+            "add a `name` such as \"demo.*\", where `*` is the file's stem; \
+             `name = \"*\"` makes top-level modules",
+        ));
+    };
+    // A tree of sources may mirror a package that ships from another directory.
+    let is_mirror = packages.iter().any(|it| it.file_name() == top.file_name());
+    if !is_mirror && paths.exists(&top.join("__init__.py")) {
+        return Err(file.error(
+            format!(
+                "{shown} lies in the package {}, which is not in the wheel",
+                sources::shown(top, paths)
+            ),
+            "list that directory in `packages`, or the namespace package above it; \
+             or add a `name` such as \"demo.*\"",
+        ));
+    }
+    Ok(top)
 }
 
 fn check_name_pattern(name: &Located) -> Result<()> {
@@ -110,16 +157,10 @@ fn name_of(
     paths: &PathResolver,
 ) -> Result<String> {
     let shown = sources::shown(&file.path, paths);
-    let stem = file.path.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = stem(&file.path);
     let name = match pattern {
         Some(pattern) => pattern.replace('*', &stem),
-        None => name_in_package(&file.path, packages, paths).ok_or_else(|| {
-            file.error(
-                format!("{shown} lies in no package, so its extension has no name"),
-                "add a `name` such as \"demo.*\", where `*` is the file's stem; \
-                 `name = \"*\"` makes top-level modules",
-            )
-        })?,
+        None => name_below(package_of(file, packages, paths)?, &file.path),
     };
     if stem.contains('.') || !is_dotted_identifier(&name) {
         return Err(file.error(

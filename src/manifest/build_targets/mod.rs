@@ -108,8 +108,10 @@ impl BuildTargetReader<'_> {
     ) -> Result<Vec<BuildTarget>> {
         let (names, mut sources): (Vec<_>, Vec<_>) =
             modules.into_iter().map(|it| (it.name, it.file)).unzip();
-        let shared = sources::expand(mem::take(&mut table.sources), self.paths)?;
-        sources.extend(shared.into_iter().map(|source| source.value));
+        sources.extend(sources::find_any(
+            mem::take(&mut table.sources),
+            self.paths,
+        )?);
         let template = self.template(BuildTargetKind::Extension, table, &mut sources)?;
         let (files, shared) = sources.split_at(names.len());
 

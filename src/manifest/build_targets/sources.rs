@@ -25,18 +25,25 @@ pub fn find(
     table: &Place,
     paths: &PathResolver,
 ) -> Result<Vec<SourceFile>> {
-    let patterns = non_empty(patterns);
-    let sources = as_sources(paths.expand_with_output_globs(&patterns)?, &patterns, paths)?;
+    let sources = find_any(patterns, paths)?;
     if sources.is_empty() {
         return Err(table.error(
             "this target has no sources",
             "list the files to compile in `sources`",
         ));
     }
+    Ok(sources)
+}
+
+/// Like [`find`], but there may be none.
+pub fn find_any(patterns: Vec<Located>, paths: &PathResolver) -> Result<Vec<SourceFile>> {
+    let patterns = non_empty(patterns);
+    let sources = as_sources(paths.expand_with_output_globs(&patterns)?, &patterns, paths)?;
     Ok(sources.into_iter().map(|source| source.value).collect())
 }
 
-/// The files to compile that `patterns` select, each at the place of its pattern.
+/// The files to compile that `patterns` select, each at the place of its pattern. All must be known
+/// before any command has run.
 pub fn expand(patterns: Vec<Located>, paths: &PathResolver) -> Result<Vec<Located<SourceFile>>> {
     let patterns = non_empty(patterns);
     as_sources(paths.expand_sources(&patterns)?, &patterns, paths)

@@ -16,7 +16,7 @@ mod importable;
 mod library_versions;
 mod named_paths;
 mod own_backend;
-mod packages;
+pub(super) mod packages;
 mod prebuilt;
 mod python_free;
 mod sdist;

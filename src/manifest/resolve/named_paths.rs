@@ -112,14 +112,21 @@ impl PathLister<'_> {
     /// The names of the extensions of any variant, as far as the default packages follow from them.
     fn extension_names(&self, tool: &TomlNode) -> Result<Vec<Located>> {
         let mut names = self.texts(tool.nested_in_any_branch("extension", "name"))?;
-        let tables = tables(tool, "extension").into_iter();
-        for table in tables.filter(|table| table.get("name").is_none()) {
+        for table in tables(tool, "extension") {
+            let mut files = Vec::new();
             let patterns = self.texts(values(table, "each"))?.into_iter();
             for written in patterns.filter(|it| is_relative(it) && !it.starts_with('!')) {
-                let pattern = self.paths.pattern(&written, &written)?;
-                for file in self.paths.matching(&pattern)? {
-                    let name = each::name_in_package(&file, &[], self.paths);
-                    names.extend(name.map(|name| written.place.holding(name)));
+                files.extend(
+                    self.paths
+                        .matching(&self.paths.pattern(&written, &written)?)?,
+                );
+            }
+            let written = self.texts(values(table, "name"))?;
+            let unnamed = table.get("name").is_none().then_some(None);
+            for pattern in written.iter().map(Some).chain(unnamed) {
+                for file in &files {
+                    let name = each::provisional_name(file, pattern, self.paths);
+                    names.extend(name.map(|name| table.place.holding(name)));
                 }
             }
         }

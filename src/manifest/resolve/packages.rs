@@ -12,6 +12,9 @@ use crate::sys::glob::Glob;
 /// The directories of a project in which packages are looked for, in order.
 const PACKAGE_PARENTS: [&str; 3] = ["src", "", "python"];
 
+/// The files that make a directory a package, to Python or to Cython.
+pub const PACKAGE_MARKERS: [&str; 3] = ["__init__.py", "__init__.pyx", "__init__.pxd"];
+
 pub struct Packages {
     /// Directories and `.py` files. Each lands in the wheel's root under its file name.
     pub paths: Vec<PathBuf>,
@@ -83,6 +86,11 @@ pub fn by_default(
         }
     }
     Ok(packages)
+}
+
+/// Whether `dir` is one of those in which packages are looked for.
+pub fn is_package_parent(dir: &Path, paths: &PathResolver) -> bool {
+    PACKAGE_PARENTS.iter().any(|it| paths.root.join(it) == dir)
 }
 
 /// Whether the project has a directory such as `src/acme/one` for the name `acme-one`.

@@ -35,6 +35,38 @@ fn the_package_of_a_file_ships_by_default() {
 }
 
 #[test]
+fn no_other_package_than_a_files_own_ships_by_default() {
+    let files = ["src/__init__.py", "src/acme/__init__.py", "src/acme/x.c"];
+    let stray_marker = each("each = 'src/**/*.c'", &files);
+    let files = ["acme/__init__.py", "acme/a/b/__init__.py", "acme/a/b/x.c"];
+    let gap = each("each = 'acme/**/*.c'", &files);
+    let files = ["b/__init__.py", "demo/a/b/__init__.py", "demo/a/b/x.c"];
+    let namesake = each("each = 'demo/**/*.c'", &files);
+    let files = ["acme/__init__.py", "n/acme.c"];
+    let by_stem = each("each = 'n/*.c'\nname = '*.core'", &files);
+    for (sample, name, packages) in [
+        (stray_marker, "acme.x", "demo src/acme"),
+        (gap, "acme.a.b.x", "demo acme"),
+        (namesake, "demo.a.b.x", "demo"),
+        (by_stem, "acme.core", "demo acme"),
+    ] {
+        let settings = sample.settings();
+        assert_eq!(settings.targets[0].name.as_str(), name);
+        assert_eq!(relative(&settings.packages).join(" "), packages);
+        let in_sdist = sample.sdist().named.packages().count();
+        assert_eq!(in_sdist, settings.packages.len(), "{name}");
+    }
+}
+
+#[test]
+fn an_extension_does_not_ship_without_its_package() {
+    let in_lib = |files: &[&str]| each("each = 'lib/**/*.c'", files);
+    in_lib(&["lib/acme/__init__.py", "lib/acme/x.c"]).refused(&["lib/acme, which", "`packages`"]);
+    let mirror = in_lib(&["lib/demo/__init__.py", "lib/demo/x.c"]);
+    assert_eq!(extensions(&mirror), ["demo.x lib/demo/x.c"]);
+}
+
+#[test]
 fn a_listed_package_needs_no_init() {
     let keys = "each = 'lib/**/*.c'\n[tool.xbuild]\npackages = ['lib/ns']";
     let files = ["lib/ns/one/__init__.py", "lib/ns/one/x.c"];

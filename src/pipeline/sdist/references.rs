@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::manifest::{SourceKind, is_header};
-use crate::plan::{CythonDirectives, CythonReferences};
+use crate::plan::{CythonDirectives, CythonReferences, proto_imports};
 
 /// The directives of the preprocessor, the assembler and SWIG that read a file. Where one begins
 /// another, the longer comes first.
@@ -41,7 +41,7 @@ pub fn in_file(file: &Path, is_compiled: bool) -> Result<Vec<Reference>> {
     let in_text: fn(&str, &Path) -> Vec<Reference> = match &*suffix {
         "pyx" | "pxd" | "pxi" => in_cython,
         "py" if is_compiled => in_cython,
-        "proto" => |text, _| text.lines().flat_map(in_proto_line).collect(),
+        "proto" => |text, _| proto_imports(text).map(included).collect(),
         _ if suffix == "cmake" || file.ends_with("CMakeLists.txt") => {
             |text, _| text.lines().flat_map(in_cmake_line).collect()
         }
@@ -112,12 +112,6 @@ fn in_c_line(line: &str) -> Vec<Reference> {
         }
         None => Vec::new(),
     }
-}
-
-fn in_proto_line(line: &str) -> Vec<Reference> {
-    let operand = line.trim().strip_prefix("import").unwrap_or_default();
-    let name = quoted(operand.trim_start_matches(|c: char| c.is_alphabetic() || c == ' '));
-    Vec::from_iter(name.map(included))
 }
 
 fn in_cython(text: &str, file: &Path) -> Vec<Reference> {
@@ -210,6 +204,7 @@ mod tests {
             ("a.i", "%import(module=\"m\") \"m.i\"", "m.i"),
             ("a.i", "%include m.i", "m.i"),
             ("a.proto", "import public \"x/b.proto\";", "x/b.proto"),
+            ("a.proto", "import 'a.proto'; import 'b.proto';", "b.proto"),
             ("a.pyx", "", "a.pxd"),
             ("a.pyx", "include 'b.pxi'", "b.pxi"),
             ("a.pxd", "cdef extern from \"<b.h>\" nogil:", "b.h"),

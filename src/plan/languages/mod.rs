@@ -21,6 +21,7 @@ pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner
 pub use command::{is_command, stage_job};
 pub use cuda::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
 pub use cython::{Directives as CythonDirectives, References as CythonReferences};
+pub use protobuf::imported_names as proto_imports;
 
 use super::Planner;
 use super::build_target::BuildTargetContext;

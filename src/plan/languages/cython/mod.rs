@@ -21,7 +21,7 @@ pub use self::directives::Directives;
 pub use self::statements::References;
 use super::{Language, Produces};
 use crate::detect::{Program, Tool};
-use crate::manifest::{BuildTarget, SourceFile, SourceKind, WrapperLanguage};
+use crate::manifest::{BuildTarget, PACKAGE_MARKERS, SourceFile, SourceKind, WrapperLanguage};
 use crate::plan::build_target::BuildTargetContext;
 use crate::plan::command_builder::CommandBuilder;
 use crate::plan::{
@@ -33,9 +33,6 @@ use crate::sys::paths::normalize;
 
 /// The text of the script that runs Cython.
 const RUNNER: &str = include_str!("run_cython.py");
-
-/// The files that make a directory a package to Cython.
-const PACKAGE_MARKERS: [&str; 3] = ["__init__.py", "__init__.pyx", "__init__.pxd"];
 
 /// The flag that makes Cython write C++.
 const CXX_FLAG: &str = "--cplus";

@@ -3,17 +3,20 @@
 //! Each `.proto` file gets one run of protoc for each language. The C++ output, planned here, is
 //! compiled by the build targets that use the table. `python` plans the modules that ship in the
 //! wheel, `imports` moves those into their package, and `runtime` checks that the project requires
-//! a `protobuf` package that can load them. `grpc` adds a run for each file's services.
+//! a `protobuf` package that can load them. `references` reads what a file imports, and `grpc` adds a
+//! run for each file's services.
 
 mod grpc;
 mod imports;
 mod python;
+mod references;
 mod runtime;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+pub use self::references::imported_names;
 use super::{Exports, Generator};
 use crate::detect::{CompilerKind, Program, Tool};
 use crate::manifest::{Located, Place, Proto};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::imports::{Packages, qualify_modules};
-use super::{protoc_step, release, runtime};
+use super::{protoc_step, references, release, runtime};
 use crate::detect::Tool;
 use crate::manifest::Proto;
 use crate::plan::{Planner, Role, Step};
@@ -19,6 +19,7 @@ const FIRST_RELEASE_WITH_STUBS: u64 = 20;
 pub fn add_steps(planner: &mut Planner, proto: &Proto, protoc: &Tool, package: &str) -> Result<()> {
     runtime::check_protobuf(planner, proto, protoc)?;
     refuse_quote_in_names(proto)?;
+    references::refuse_second_names(planner, proto)?;
 
     let mut formats = vec!["python"];
     let mut extensions = vec!["py"];
