@@ -103,6 +103,7 @@ def test_the_version_is_followed_from_any_source(xbuild, make_project, source):
     assert defines == {"A": "{{ project.version }}", "B": "{{ project.git_hash[:9] }}"}
 
 
+@pytest.mark.heavy
 def test_the_system_the_processor_and_the_python_become_conditions(xbuild, make_project):
     body = """
         is_arm = sysconfig.get_platform().endswith(("aarch64", "arm64"))

@@ -14,6 +14,7 @@ from typing import Any
 from . import intercept
 from .conversion import Conversion
 from .disguise import Disguise
+from .markers import MarkerLost
 from .report import Report
 from .request import Request
 from .watch import ActionRefused
@@ -44,6 +45,8 @@ def describe_failure(error: BaseException) -> dict[str, Any]:
     ]
     first_and_last_two = frames[:1] + frames[1:][-2:]
     lines = traceback.format_list(first_and_last_two) + traceback.format_exception_only(type(error), error)
+    if isinstance(error, (ActionRefused, MarkerLost)):
+        lines[-1] = f"it {error}"
     missing_module = error.name if isinstance(error, ModuleNotFoundError) else None
     return {"traceback": "".join(lines).rstrip(), "missing_module": missing_module}
 

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from .gpu import USUAL_TOOLKIT
 from .report import Report
 
 # Each package that `uses` knows, by its directory in site-packages.
@@ -58,6 +59,8 @@ def is_searched_anyway(directory: str, report: Report) -> bool:
         for name in (kind, f"{kind}/{sysconfig.get_config_var('MULTIARCH')}")
     ]
     if str(path) in python + system or installed_package(directory, report) == "nvidia":
+        return True
+    if USUAL_TOOLKIT.match(str(path)):
         return True
     # The system's own directories hold much besides a toolkit.
     return any((parent / "bin/nvcc").exists() for parent in path.parents if parent not in (Path("/usr"), Path("/")))

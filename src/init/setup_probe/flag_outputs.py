@@ -145,7 +145,7 @@ class FlagOutputs:
             report.tool = replace_text(report.tool, query.marked, f"{{{{ {query.call(report)} }}}}")
         markers.drop_notes_on(report, MARKER)
         if markers.holds([report.tool, report.project, report.new_files], MARKER):
-            raise markers.MarkerLost("it uses a program's output in a way that no expression follows")
+            raise markers.MarkerLost("uses a program's output in a way that no expression follows")
 
 
 def replace_text(tool: dict[str, Any], old: str, new: str) -> dict[str, Any]:

@@ -73,8 +73,7 @@ class Gpu:
         name = os.path.basename(path)
         if is_project and (usual or name in GPU_PROGRAMS):
             self.reads.cuda = True
-        # The probe's own code must still know the usual place for a toolkit's, where a script names it outright.
-        if usual and (is_project or self.version):
+        if usual and is_project:
             return f"{self.toolkit}{path[usual.end() :]}"
         if name in GPU_PROGRAMS and is_project:
             return str(self.toolkit / "bin" / name)

@@ -199,7 +199,7 @@ class Variables:
         if self.marked:
             markers.drop_notes_on(report, MARKER)
         if markers.holds([report.tool, report.project], MARKER):
-            raise markers.MarkerLost("it uses the text in a way that no expression follows")
+            raise markers.MarkerLost("uses the text in a way that no expression follows")
 
 
 def marker_for(name: str, index: int, request: Request) -> str:
