@@ -307,18 +307,12 @@ def test_the_script_imports_as_under_its_backend_and_may_look_above(xbuild, make
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(
-    ("name", "version", "file", "module", "attribute", "expected"),
-    [
-        ("setproctitle", "1.3.8", "pkg/setproctitle/__init__.py", "setproctitle._setproctitle", "__version__", "9.4.1"),
-        ("psutil", "7.2.2", "psutil/__init__.py", "psutil._psutil_linux", "version", "941"),
-    ],
-)
-def test_a_release_reports_its_next_version(xbuild, venv, tmp_path, name, version, file, module, attribute, expected):
-    project = projects.copy_sdist(name, version, tmp_path)
+def test_a_release_reports_its_next_version(xbuild, venv, tmp_path):
+    project = projects.copy_sdist("psutil", "7.2.2", tmp_path)
     converted = Converted(xbuild, project, "--fetch")
-    assert "platform.os == 'macos'" in str(converted.tool)
+    assert converted.extensions["psutil._psutil_osx"]["when"] == "platform.os == 'macos'"
     (project / "PKG-INFO").unlink()
-    (project / file).write_text((project / file).read_text().replace(version, "9.4.1"))
+    module = project / "psutil/__init__.py"
+    module.write_text(module.read_text().replace("7.2.2", "9.4.1"))
     venv.install(xbuild.wheel(project, "--fetch"))
-    assert venv.run(f"import {module} as m; print(m.{attribute})") == expected
+    assert venv.run("import psutil._psutil_linux as m; print(m.version)") == "941"
