@@ -260,7 +260,7 @@ def test_pyzmq_converts_and_sends_a_message(xbuild, venv, tmp_path):
     project = projects.copy_sdist("pyzmq", "27.3.0", tmp_path)
     assert xbuild("init", project, "--fetch", "--json").json["verdict"] == "same"
     wheel = xbuild.wheel(project, "--fetch")
-    assert "licenses/LICENSE.zeromq.txt" in wheels.metadata(wheel).get_all("License-File")
+    assert "licenses/LICENSE.tornado.txt" in wheels.metadata(wheel).get_all("License-File")
     exchange = """if True:
         import zmq
         context = zmq.Context()

@@ -1,6 +1,5 @@
 //! The settings that put the project's own files in the wheel.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -10,11 +9,7 @@ use super::{Conversion, set};
 use crate::init::Severity;
 use crate::init::proposed_table::{child, literal, strings};
 use crate::sys::glob::{self, Glob};
-use crate::sys::lists::abbreviate;
 use crate::sys::paths::{member_path, normalize};
-
-/// The licence files that both tools ship unless they are told others.
-const USUAL_LICENSES: [&str; 4] = ["LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*"];
 
 /// A directory or a module that ships.
 pub struct Package {
@@ -167,37 +162,18 @@ impl Conversion<'_> {
     }
 
     pub(super) fn license_files(&mut self, globs: &[&str], condition: &Condition) {
-        let project = &self.document["project"];
-        let matches = |globs: &[&str]| -> BTreeSet<PathBuf> {
-            let files = globs.iter().flat_map(|it| glob::expand(self.root, it));
-            files.filter(|it| it.is_file()).collect()
-        };
-        if project["license"].is_object() {
-            let named = Vec::from_iter(project["license"]["file"].as_str());
-            let shipped = matches(&[&USUAL_LICENSES[..], &named].concat());
-            let missing = Vec::from_iter(matches(globs).difference(&shipped).map(|it| {
-                it.strip_prefix(self.root)
-                    .unwrap_or(it)
-                    .display()
-                    .to_string()
-            }));
-            if !missing.is_empty() {
-                let text = format!(
-                    "the wheel lacks {}: write `license` as an SPDX expression, \
-                     so that [project] can have `license-files`",
-                    abbreviate(&missing, 3, ", ")
-                );
-                self.note(Severity::Wrong, text);
-            }
-            return;
-        }
         // In `[project]`, a glob that matches nothing is an error.
         let mut globs = globs.to_vec();
-        globs.retain(|it| !matches(&[it]).is_empty());
-        if *condition == Condition::Always {
-            self.proposal
-                .project
-                .insert("license-files".to_owned(), globs.into());
+        globs.retain(|it| {
+            glob::expand(self.root, it)
+                .iter()
+                .any(|path| path.is_file())
+        });
+        // PEP 639 does not let `[project]` have the key beside the older form of `license`.
+        let has_older_form = self.document["project"]["license"].is_object();
+        if *condition == Condition::Always && !has_older_form {
+            let project = &mut self.proposal.project;
+            project.insert("license-files".to_owned(), globs.into());
         } else {
             let metadata = child(&mut self.proposal.tool, "metadata");
             set(metadata, condition, "license-files", globs);

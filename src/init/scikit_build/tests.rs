@@ -204,3 +204,14 @@ fn a_file_that_git_ignores_is_noted_unless_the_sdist_includes_it() {
     let included = convert("[tool.scikit-build]\nsdist.include = ['*.cxx']", &files);
     assert_eq!(included.notes, []);
 }
+
+#[test]
+fn license_files_beside_the_older_form_of_license_are_dynamic() {
+    let text = "license.text = 'Mine'\n[tool.scikit-build]\nwheel.license-files = ['a/*', 'b/*']";
+    let converted = convert(text, &[("a/terms", "")]);
+    assert_eq!(
+        converted.tool["metadata"],
+        json!({"license-files": ["a/*"]})
+    );
+    assert_eq!(converted.project, json!({}));
+}
