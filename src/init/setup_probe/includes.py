@@ -15,7 +15,9 @@ from .report import Report
 
 # Includes of C and of SWIG, and the headers that Cython code declares.
 INCLUDE = re.compile(r"""^\s*(?:[#%]\s*include|cdef\s+extern\s+from)\s*["'<]+([^"'<>\n]+)""", re.M)
-MODULE_DEFINITION = re.compile(r"PyInit_|PyMODINIT_FUNC|PyModuleDef|PYBIND11_PLUGIN|\b[A-Z]\w*_MODULE\w*\s*\(")
+MODULE_DEFINITION = re.compile(r"PyInit_|PyMODINIT_FUNC|PyModuleDef|\b(PYBIND11|NB|BOOST_PYTHON)_(MODULE|PLUGIN)\b")
+# Another library's macro, such as `DEMO_MODULE(name)`, may define one too.
+MODULE_HINT = re.compile(rf"{MODULE_DEFINITION.pattern}|\b[A-Z]\w*_MODULE\w*\s*\(")
 
 
 @dataclass(frozen=True)
@@ -56,19 +58,26 @@ def reached_from(sources: Iterable[str], include_dirs: list[str], report: Report
 
 
 def defines_module(sources: list[str], include_dirs: list[str], macros: list[str], report: Report) -> bool:
-    """Whether C sources may define a function for Python to import them by. If not, they are for ctypes or cffi."""
+    """Whether C sources may define a function for Python to import them by. If not, they are for ctypes or cffi.
+
+    Where their text leaves a doubt, the preprocessor decides: such a library often has a dummy module for Windows.
+    """
     if not all(map(os.path.isfile, sources)) or any(MODULE_DEFINITION.search(text_of(path)) for path in sources):
         return True
-    headers = {include.path for include in reached_from(sources, include_dirs, report)}
     flags = (*macros, *(f"-I{directory}" for directory in [*include_dirs, sysconfig.get_path("include")]))
-    return any(is_definition_active(path, flags) for path in headers if MODULE_DEFINITION.search(text_of(path)))
+    for source in sources:
+        headers = [include.path for include in reached_from([source], include_dirs, report)]
+        doubtful = [path for path in [source, *headers] if MODULE_HINT.search(text_of(path))]
+        # A header that stands by itself answers for all the sources that include it, which saves most runs.
+        if any(may_hold_module(path, flags) for path in doubtful) and may_hold_module(source, flags):
+            return True
+    return False
 
 
 @lru_cache(maxsize=None)
-def is_definition_active(header: str, flags: tuple[str, ...]) -> bool:
-    """Asks the preprocessor, since a library for ctypes often has a dummy module that only Windows needs."""
+def may_hold_module(path: str, flags: tuple[str, ...]) -> bool:
     try:
-        done = subprocess.run(["cc", "-E", "-dD", *flags, "-xc", header], capture_output=True, check=True)
+        done = subprocess.run(["cc", "-E", "-dD", *flags, "-xc", path], capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return True
-    return bool(MODULE_DEFINITION.search(done.stdout.decode(errors="replace")))
+    return b"PyMODINIT_FUNC" in done.stdout or b"PyInit_" in done.stdout
