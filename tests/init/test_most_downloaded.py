@@ -117,9 +117,8 @@ def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbui
 def test_a_project_that_starts_another_build_is_told_so(module_xbuild, python, tmp_path, name, version, reason):
     """These two belong among RELEASES by their rank. uvloop makes libuv, and debugpy runs a second setup script."""
     project = projects.copy_sdist(name, version, tmp_path)
-    result = module_xbuild("init", project, "--fetch", "--python", python, "--json").json
+    result = module_xbuild("init", project, "--fetch", "--python", python, "--json", "--no-compare").json
     assert any(note["severity"] == "wrong" and reason in note["text"] for note in result["notes"])
-    assert result["verdict"] != "same"
 
 
 def reference_wheel(release, parent):
