@@ -48,9 +48,9 @@ pub(super) fn propose(
     doubts::note_dependence_on_programs(&mut survey)?;
     doubts::steady_changing_values(&mut survey)?;
 
-    let computed_fields = versions::follow_project_version(&mut survey)?;
+    let mut computed_fields = versions::follow_project_version(&mut survey)?;
     for axis in [Axis::Python, Axis::Toolkit] {
-        versions::follow_axis(&mut survey, &axis);
+        computed_fields.extend(versions::follow_axis(&mut survey, &axis));
         note_open_end(&mut survey, &axis);
     }
     merge::make_fields_dynamic(&mut survey, &computed_fields);

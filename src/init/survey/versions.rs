@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::answer::{Answer, Leaf, MARKED_VERSION, RaisedVersion, Request, leaves, rewrite_leaves};
 use super::doubts::changing_value_note;
+use super::facts::entries;
 use super::observations::{Observation, Survey};
 use super::scenario::{Axis, Choice};
 use crate::init::{Note, Severity};
@@ -267,7 +268,8 @@ fn align(
 }
 
 /// Puts expressions into the strings that spell whichever version of Python or CUDA a run was shown.
-pub fn follow_axis(survey: &mut Survey, axis: &Axis) {
+/// Returns the fields of `[project]` that got any.
+pub fn follow_axis(survey: &mut Survey, axis: &Axis) -> BTreeSet<String> {
     let prefix = if *axis == Axis::Python {
         "python"
     } else {
@@ -309,6 +311,7 @@ pub fn follow_axis(survey: &mut Survey, axis: &Axis) {
             }
         }
     }
+    let mut fields = BTreeSet::new();
     for index in 0..survey.observations.len() {
         let observation = &survey.observations[index];
         let Ok(mut tables) = observation.answer.as_ref().map(|it| it.tables.clone()) else {
@@ -320,7 +323,11 @@ pub fn follow_axis(survey: &mut Survey, axis: &Axis) {
             followed.map(|(_, template)| template)
         });
         if let Ok(answer) = &mut survey.observations[index].answer {
+            let changed = entries(&tables["project"])
+                .filter(|(field, value)| answer.tables["project"][field] != **value);
+            fields.extend(changed.map(|(field, _)| field.clone()));
             answer.tables = tables;
         }
     }
+    fields
 }
