@@ -39,6 +39,7 @@ class Release:
 
 
 FINDS_LIBRARIES = {"PKG_CONFIG_PATH": "{libraries}/lib/pkgconfig", "LD_LIBRARY_PATH": "{libraries}/lib"}
+WITH_AVX2 = ["Cipher/_Salsa20", "Cipher/_chacha20", "Hash/_k12", "Hash/_keccak", "PublicKey/_mldsa", "PublicKey/_mlkem"]
 RELEASES = [
     Release("charset-normalizer", "3.5.2", {"CHARSET_NORMALIZER_USE_CYTHON": "1"}),
     Release("pyyaml", "6.0.3"),
@@ -71,7 +72,8 @@ RELEASES = [
     Release("tornado", "6.6.1"),
     Release("librt", "0.16.0", also_needs=("mypy-extensions",)),
     Release("tree-sitter", "0.26.1"),
-    Release("pycryptodome", "4.4.0"),
+    # The published wheel lacks the modules that setup.py adds if the compiler passes its trial of AVX2.
+    Release("pycryptodome", "4.4.0", known_differences=tuple(f"Crypto/{it}_avx2_bmi2.abi3.so" for it in WITH_AVX2)),
 ]
 
 
