@@ -47,7 +47,7 @@ _OFF = ["false", "off", "no", "0"]
 
 
 def flags_for(settings: ConfigSettings | None) -> list[str]:
-    """Installers refuse a wheel whose name or version is not its sdist's, so neither changes unless that is asked for."""
+    """Installers refuse a wheel whose name or version is not its sdist's, so by default neither changes."""
     flags = ["--no-dist-name", "--no-local-version"]
     for written, given in (settings or {}).items():
         key, values = _key(written), _values(given)
