@@ -23,6 +23,7 @@ use anyhow::Result;
 
 pub use self::ctypes::CtypesModules;
 pub use self::cuda_use::CudaUse;
+pub use self::modules::{initialises, module_name};
 use self::native::NativeFile;
 use crate::package::Members;
 use crate::plan::{Artifact, Role};

@@ -18,6 +18,7 @@ use crate::manifest::SourceKind;
 use crate::package::tree::is_tagged_extension_module;
 use crate::package::{Wheel, is_library_name};
 use crate::plan::backend_job::{BackendDirs, BackendJob};
+use crate::recording::Recording;
 use crate::sys::lists::unique;
 use crate::sys::paths::relative;
 
@@ -80,6 +81,10 @@ pub fn collect(
         Wheel::read(path, 1).with_context(|| format!("{} built a bad wheel", job.backend.name))?;
     unpack(&wheel, &dirs.members())?;
     keep_needed_libraries(&dirs)?;
+
+    if let Some(dir) = wrappers.recording.clone() {
+        Recording { dir }.note_futile_edits()?;
+    }
 
     let events = wrappers.events();
     let in_project = |path: &Path| relative(&workspace.original, path);

@@ -201,7 +201,8 @@ impl CompilerCommand {
             .collect()
     }
 
-    /// The command that only writes the headers of `source` to `depfile`.
+    /// The command that writes the headers of `source` to `depfile`. Unless it is nvcc's, it also
+    /// prints the preprocessed source.
     pub fn listing_headers(&self, source: &str, depfile: &Path) -> Vec<String> {
         // nvcc would preprocess the source for each architecture.
         let last_gencode = (self.arguments.iter()).rposition(|it| it.flag.name == "-gencode");
@@ -215,7 +216,11 @@ impl CompilerCommand {
             }
         }
         let depfile = depfile.to_string_lossy();
-        words.extend(["-M", source, "-o", &depfile].map(str::to_owned));
+        if self.is_nvcc() {
+            words.extend(["-M", source, "-o", &depfile].map(str::to_owned));
+        } else {
+            words.extend(["-E", "-w", source, "-MD", "-MF", &depfile].map(str::to_owned));
+        }
         words
     }
 }

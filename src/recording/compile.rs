@@ -5,6 +5,7 @@ use std::process::{ExitStatus, Output};
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use memchr::memmem;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,8 @@ pub struct Compile {
     pub flags: Vec<Flag>,
     /// What the source includes, without the compiler's own. `None` if the compiler would not say.
     pub headers: Option<Vec<SourceText>>,
+    /// The names like `PyInit_demo` in the preprocessed source. `None` if it may define any.
+    pub init_functions: Option<Vec<String>>,
     pub is_stub: bool,
 }
 
@@ -106,6 +109,15 @@ pub fn generator_of(text: &[u8]) -> Option<String> {
     let banner = BANNER.captures(&start)?;
     let parts = banner.iter().skip(1).flatten().map(|it| it.as_str());
     Some(Vec::from_iter(parts).join(" "))
+}
+
+fn init_functions_in(code: &[u8]) -> Vec<String> {
+    let starts = memmem::find_iter(code, "PyInit").chain(memmem::find_iter(code, "PyModExport"));
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+    unique(starts.map(|start| {
+        let name = code[start..].iter().take_while(is_in_name);
+        String::from_iter(name.map(|&byte| char::from(byte)))
+    }))
 }
 
 impl Recorder<'_> {
@@ -190,31 +202,34 @@ impl Recorder<'_> {
         let roots = &self.settings.roots;
         let mut flags = command.flags();
         flags.retain(|flag| !flag.is_input());
-        let headers = self.headers(source, command, &flags)?;
+        let depfile = tempfile::NamedTempFile::new_in(&self.recording.dir)?;
+        let listing = self.run_plainly(&command.listing_headers(source, depfile.path()))?;
+        let headers = (listing.status.success())
+            .then(|| self.headers(source, depfile.path(), &flags))
+            .transpose()?;
         for flag in &mut flags {
             flag.value = flag.value.as_ref().map(|it| roots.portable_text(it));
         }
-        Ok(Compile {
+        let mut compile = Compile {
             source: self.keep_text(&self.env.absolute(source))?,
             language: Language::of(source, command),
             flags,
             headers,
+            init_functions: None,
             is_stub: false,
-        })
+        };
+        // nvcc prints no text, and a source of its that defines a module includes Python's header.
+        let is_unknown = compile.headers.is_none()
+            || compile.language == Language::Assembly
+            || (command.is_nvcc() && compile.may_include("Python.h"));
+        if !is_unknown {
+            compile.init_functions = Some(init_functions_in(&listing.stdout));
+        }
+        Ok(compile)
     }
 
-    fn headers(
-        &self,
-        source: &str,
-        command: &CompilerCommand,
-        flags: &[Flag],
-    ) -> Result<Option<Vec<SourceText>>> {
-        let depfile = tempfile::NamedTempFile::new_in(&self.recording.dir)?;
-        let listing = self.run_plainly(&command.listing_headers(source, depfile.path()))?;
-        if !listing.status.success() {
-            return Ok(None);
-        }
-        let names = prerequisites(&String::from_utf8_lossy(&fs_err::read(depfile.path())?));
+    fn headers(&self, source: &str, depfile: &Path, flags: &[Flag]) -> Result<Vec<SourceText>> {
+        let names = prerequisites(&String::from_utf8_lossy(&fs_err::read(depfile)?));
         let paths = (names.iter()).filter_map(|name| locate(&self.env.cwd().join(name)));
 
         let named_dirs = flags.iter().filter(|it| it.is_among(INCLUDE_OPTIONS));
@@ -229,8 +244,7 @@ impl Recorder<'_> {
         };
         let source = self.env.absolute(source);
         let headers = unique(paths.filter(|path| *path != source && !is_systems(path)));
-        let headers = headers.iter().map(|path| self.keep_text(path));
-        Ok(Some(headers.collect::<Result<_>>()?))
+        headers.iter().map(|path| self.keep_text(path)).collect()
     }
 
     fn keep_text(&self, path: &Path) -> Result<SourceText> {

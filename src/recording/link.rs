@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use object::read::archive::ArchiveFile;
 use serde::{Deserialize, Serialize};
 
 use super::command::{CompilerCommand, Flag};
-use super::{NEEDS_CODE_FILE, Recorder, Recording};
+use super::{Contents, NEEDS_CODE_FILE, Recorder, Recording};
 use crate::detect::file_name;
 use crate::package::is_library_name;
 use crate::sys::digest::Digest;
@@ -24,6 +25,8 @@ pub struct Link {
     pub output: PathBuf,
     /// Of the binary as the linker wrote it. Stripping and installing change that.
     pub digest: Option<Digest>,
+    pub contents: Option<Contents>,
+    pub modified: Option<SystemTime>,
     /// With the members of the archives that the build made or the project holds.
     pub objects: Vec<Object>,
     pub libraries: Vec<Library>,
@@ -50,6 +53,8 @@ pub struct Library {
     pub name: String,
     /// The name of the real file, and its size. `None` if only the linker knows where it is.
     pub file: Option<(String, u64)>,
+    /// Of that file, if it is the project's own.
+    pub digest: Option<Digest>,
     /// It is an archive, all of which is linked.
     pub is_whole: bool,
 }
@@ -108,6 +113,8 @@ impl Recorder<'_> {
         if ran.status.success() && output.is_file() {
             self.recording.add_link(&Link {
                 digest: Some(Digest::of_file(&output)?),
+                contents: Contents::of(&output),
+                modified: modified(&output),
                 output,
                 ..self.read_link(command)?
             })?;
@@ -130,12 +137,7 @@ impl Recorder<'_> {
         };
         let libraries = Vec::from_iter(self.recording.links()?.into_iter().filter(is_used));
         let objects = libraries.iter().chain([&link]).flat_map(|it| &it.objects);
-        for id in objects.filter_map(|it| it.compile) {
-            if self.recording.compile(id)?.is_stub {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        self.recording.has_stub(objects)
     }
 
     fn read_link(&self, command: &CompilerCommand) -> Result<Link> {
@@ -256,6 +258,7 @@ impl LinkReader<'_> {
         self.link.libraries.push(Library {
             name: library_name(&file_names[0]),
             file: None,
+            digest: None,
             is_whole: false,
         });
         Ok(())
@@ -277,9 +280,11 @@ impl LinkReader<'_> {
                 ..member
             }));
         } else if is_archive || is_library_name(name) {
+            let is_own = real.starts_with(&self.recorder.settings.scratch);
             self.link.libraries.push(Library {
                 name: library_name(name),
                 file: Some((file_name(&real).to_owned(), real.metadata()?.len())),
+                digest: is_own.then(|| Digest::of_file(&real)).transpose()?,
                 is_whole,
             });
         } else if real.is_file() {
@@ -304,6 +309,10 @@ impl LinkReader<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|it| it.modified()).ok()
 }
 
 /// `z` for `libz.so.1`, and `python3.12` for `libpython3.12.a`.

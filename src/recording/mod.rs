@@ -11,6 +11,7 @@
 
 mod command;
 mod compile;
+mod contents;
 mod link;
 mod stub;
 
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use self::command::CompilerCommand;
 pub use self::command::Flag;
 pub use self::compile::{Compile, Language, SourceText, generator_of};
+pub use self::contents::Contents;
 pub use self::link::{Library, Link, Object};
 use crate::plan::Roots;
 use crate::sys::atomic;
@@ -87,9 +89,35 @@ impl Recording {
         stub::make_template(self, c_compiler, env)
     }
 
-    /// Whether the build ran a stub, or failed to link for want of a stub's symbols.
+    /// Whether the build ran or searched a stub, or failed to link for want of a stub's symbols.
     pub fn needs_code(&self) -> bool {
         self.dir.join(NEEDS_CODE_FILE).exists()
+    }
+
+    /// Call this while the build's files are still there. A binary that was written anew with the
+    /// same bytes may have been searched for something to replace, which a stub does not hold.
+    pub fn note_futile_edits(&self) -> Result<()> {
+        let links = self.links()?;
+        let mut seen = BTreeSet::new();
+        for link in links.iter().rev() {
+            if seen.insert(&link.output)
+                && link.modified != link::modified(&link.output)
+                && link.digest == Digest::of_file(&link.output).ok()
+                && self.has_stub(&link.objects)?
+            {
+                fs_err::write(self.dir.join(NEEDS_CODE_FILE), "")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_stub<'o>(&self, objects: impl IntoIterator<Item = &'o Object>) -> Result<bool> {
+        for id in objects.into_iter().filter_map(|it| it.compile) {
+            if self.compile(id)?.is_stub {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn compile(&self, id: Digest) -> Result<Compile> {

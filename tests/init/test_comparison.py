@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import backends, frameworks, installs
+from support import backends, frameworks, installs, repairs
 from support.projects import commit_all, edit, git, snapshot
 
 # Passes the preprocessor and fails in the compiler, so a test that uses it shows that nothing was compiled.
@@ -98,10 +98,10 @@ FILES = {
     "demo/notes.txt": "",
     "bin/tool": "#!/usr/bin/env python3\nprint(1)\n",
     "other/tool": "#!/usr/bin/env python3\nprint(2)\n",
-    "native/core.c": f'#include <Python.h>\n#include "config.h"\n#include <which.h>\n{NOT_COMPILABLE}',
+    "native/core.c": f'#include <Python.h>\n#include "config.h"\n#include <which.h>\nPyInit__core {NOT_COMPILABLE}',
     "native/extra.c": f"/* extra */ {NOT_COMPILABLE}",
     "native/helper.c": f"/* helper */ {NOT_COMPILABLE}",
-    "native/fast.cc": f"/* fast */ {NOT_COMPILABLE}",
+    "native/fast.cc": f"PyInit__fast {NOT_COMPILABLE}",
     "native/first/which.h": "#define WHICH 1\n",
     "native/second/which.h": "#define WHICH 2\n",
     "native/core.map": "{ global: PyInit_*; local: *; };\n",
@@ -180,7 +180,7 @@ def test_mutations_are_all_listed_and_the_worst_first(xbuild, make_project):
 @pytest.mark.parametrize("name", [*COMPATIBLE_MUTATIONS, *OTHER_MUTATIONS])
 def test_each_mutation_is_caught_alone(xbuild, make_project, name):
     old, new, said = (COMPATIBLE_MUTATIONS | OTHER_MUTATIONS)[name]
-    project = make_project(FILES | {"native/extra.c": "int extra;\n", "native/fast.cc": "int fast;\n"})
+    project = make_project(FILES | {"native/extra.c": "int extra;\n", "native/fast.cc": "int PyInit__fast;\n"})
     edit(project / "pyproject.toml", old, new)
     assert said in compare(xbuild, project)
 
@@ -197,7 +197,7 @@ def test_a_conversion_ends_with_its_verdict_and_can_be_compared_again(xbuild, ma
         modules = [Extension(f"demo.m{i}", [f"m{i}.c"], define_macros=[("SHARED", "1")]) for i in range(6)]
         setup(packages=["demo"], install_requires=["six"], ext_modules=modules)
     """
-    sources = {f"m{i}.c": f"int m{i};\n" for i in range(6)}
+    sources = {f"m{i}.c": f"int PyInit_m{i};\n" for i in range(6)}
     project = make_project(sources | {"pyproject.toml": pyproject, "setup.py": script, "demo/__init__.py": ""})
     commit_all(project)
     assert "are the same" in xbuild("init", project).stderr.splitlines()[-1]
@@ -238,10 +238,71 @@ def test_a_file_that_the_script_writes_anew_is_stale(xbuild, make_project):
         abi3 = "3.9"
         extension = [{ name = "demo.m", sources = ["m.c"] }]
     """
-    files = {"version.h": "#define MINOR 2\n", "demo/built.py": "minor = 2\n", "m.c": '#include "version.h"\n'}
+    source = '#include "version.h"\nint PyInit_m;\n'
+    files = {"version.h": "#define MINOR 2\n", "demo/built.py": "minor = 2\n", "m.c": source}
     project = make_project(files | {"setup.py": script, "pyproject.toml": manifest, "demo/__init__.py": ""})
     (difference,) = xbuild("init", "--compare", project, "--json", status=1).json["differences"]
     assert (difference["severity"], difference["subjects"]) == ("stale", ["demo/built.py", "version.h"])
+
+
+def project_that_edits(make_project, edits):
+    """Has a module for each name in `edits`. The old build runs that code on its `path` after linking it."""
+    script = f"""
+        import shutil, subprocess
+        from pathlib import Path
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+        EDITS = {edits!r}
+
+        class Editing(build_ext):
+            def run(self):
+                super().run()
+                for name, code in EDITS.items():
+                    exec(code, globals(), dict(path=Path(self.get_ext_fullpath(name))))
+
+        modules = [Extension(name, [name + ".c"]) for name in EDITS]
+        setup(name="demo", version="1", packages=[], ext_modules=modules, cmdclass=dict(build_ext=Editing))
+    """
+    tables = ", ".join(f'{{ name = "{name}", sources = ["{name}.c"] }}' for name in edits)
+    manifest = f'[project]\nname = "demo"\nversion = "1"\n[tool.xbuild]\nextension = [{tables}]\n'
+    sources = {f"{name}.c": f'const char PyInit_{name}[] = "@KEY@";\n' for name in edits}
+    return make_project(sources | {"setup.py": script, "pyproject.toml": manifest})
+
+
+def differences(xbuild, project, **options):
+    report = xbuild("init", "--compare", project, "--json", status=1, **options).json
+    return {it["text"]: it["subjects"] for it in report["differences"]}
+
+
+def test_edits_after_the_link_are_differences_and_stripping_is_none(xbuild, make_project):
+    edits = {
+        "stripped": "subprocess.check_call(['strip', path])",
+        "signed": "path.write_bytes(path.read_bytes() + b'key')",
+        "patched": "subprocess.check_call(['patchelf', '--add-needed', 'libz.so.1', '--set-rpath', '$ORIGIN/a', path])",
+        "replaced": "shutil.copy(next(path.parent.glob('stripped.*')), path)",
+    }
+    assert differences(xbuild, project_that_edits(make_project, edits), env=repairs.with_patchelf()) == {
+        "after linking, only the old build adds 3 bytes at the end": ["signed"],
+        "after linking, only the old build adds the need for libz.so.1": ["patched"],
+        "after linking, only the old build adds the run path $ORIGIN/a": ["patched"],
+        "only the old build links stripped.c": ["replaced"],
+        "only the new build links replaced.c": ["replaced"],
+    }
+
+
+def test_an_edit_that_finds_nothing_in_a_stub_gets_real_code(xbuild, make_project):
+    project = project_that_edits(make_project, {"m": "path.write_bytes(path.read_bytes().replace(b'@KEY@', b'12345'))"})
+    assert differences(xbuild, project) == {"after linking, only the old build changes the code or data": ["m"]}
+
+
+def test_a_module_needs_its_init_function_after_preprocessing(xbuild, make_project):
+    project = project_that_edits(make_project, dict.fromkeys(["pasted", "inactive", "opened"], ""))
+    (project / "pasted.c").write_text("#define MODULE(name) int PyInit_##name;\nMODULE(pasted)\n")
+    (project / "inactive.c").write_text("#ifdef _WIN32\nint PyInit_inactive;\n#endif\n")
+    (project / "opened.c").write_text("int function;\n")
+    edit(project / "pyproject.toml", '"opened", ', '"opened", ctypes = true, ')
+    (text,) = differences(xbuild, project)
+    assert text.startswith("no source defines PyInit_inactive")
 
 
 GENERATOR_SCRIPT = """
@@ -393,7 +454,7 @@ TORCH_FILES = {
         extension = [{ name = "demo._C", sources = ["m.cc", "k.cu"], uses = ["torch"], nvccflags = ["-use_fast_math"] }]
     """,
     "demo/__init__.py": "",
-    "m.cc": f"#include <c10/core/Device.h>\n{NOT_COMPILABLE}",
+    "m.cc": f"#include <c10/core/Device.h>\nPyInit__C {NOT_COMPILABLE}",
     "k.cu": f"#include <c10/util/Half.h>\n{NOT_COMPILABLE}",
 }
 

@@ -77,6 +77,16 @@ impl<'a> Elf<'a> {
         !self.dynamic.is_empty()
     }
 
+    /// Where the last thing that the headers describe ends. Any bytes after it were appended.
+    pub fn content_end(&self) -> u64 {
+        let table_size = self.sections.len() as u64 * self.header.section_header_size;
+        let table_end = (self.header.section_headers_offset).saturating_add(table_size);
+        let sections = self.sections.iter().map(SectionHeader::file_range);
+        let segments = self.segments.iter().map(ProgramHeader::file_range);
+        let ends = sections.chain(segments).map(|range| range.end);
+        ends.fold(table_end, u64::max)
+    }
+
     fn read_program_headers(&self) -> Result<Vec<ProgramHeader>> {
         let count = self.header.program_header_count;
         ensure!(

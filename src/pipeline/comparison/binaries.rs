@@ -15,7 +15,7 @@ use crate::binary::Format;
 use crate::detect::file_name;
 use crate::init::Severity;
 use crate::package::{Member, MemberContent};
-use crate::recording::{Compile, Flag, Library, Link, Object};
+use crate::recording::{Compile, Contents, Flag, Library, Link, Object};
 use crate::sys::digest::Digest;
 
 /// The libraries that xbuild may link unasked. Only the lack of one is a difference.
@@ -25,8 +25,7 @@ const ALWAYS_LINKED: [&str; 4] = ["c", "gcc", "gcc_s", "pthread"];
 
 /// The compiler's flags that act on a link. Build systems repeat all the others there too.
 static ACTS_ON_LINK: LazyLock<Regex> = LazyLock::new(|| {
-    let flags =
-        r"static.*|no(std|default|start).*|Ofast|ffast-math|fsanitize.*|-coverage|framework .*";
+    let flags = r"static.*|no(std|default|start).*|Ofast|ffast-math|fsanitize.*|-coverage|fprofile-.*|rdynamic|specs=.*|framework .*";
     Regex::new(&format!("^-({flags})$")).expect("the pattern is valid")
 });
 /// The linker's options that change only size or order, or that xbuild decides for every binary.
@@ -73,8 +72,21 @@ impl<'a> BinaryComparer<'a> {
         {
             return self.compare_objects([&old, &new], name, comparison);
         }
-        match [self.link_of(0, members[0])?, self.link_of(1, members[1])?] {
-            [Some(old), Some(new)] => self.compare_links([old, new], name, comparison)?,
+        let shipped = members.map(|member| match &member.content {
+            MemberContent::File { path, .. } => Contents::of(path),
+            _ => None,
+        });
+        let shipped = shipped.each_ref().map(Option::as_ref);
+        let link_of = |side: usize| self.link_of(side, members[side], shipped[side]);
+        match [link_of(0)?, link_of(1)?] {
+            [Some(old), Some(new)] => {
+                self.compare_links([old, new], name, comparison)?;
+                if let [Some(old), Some(new)] = [&old.contents, &new.contents]
+                    && let [Some(old_shipped), Some(new_shipped)] = shipped
+                {
+                    compare_edits([old, new], [old_shipped, new_shipped], name, comparison);
+                }
+            }
             _ if members[0].content.digest()? == members[1].content.digest()? => {}
             [old, _] => {
                 let side = if old.is_none() { "old" } else { "new" };
@@ -99,17 +111,28 @@ impl<'a> BinaryComparer<'a> {
         }
     }
 
-    /// The last link that gave these bytes or, since installing changes those, the most of this path.
-    fn link_of(&self, side: usize, member: &Member) -> Result<Option<&'a Link>> {
+    /// The last link that gave these bytes. Since installing changes those, else the last that gave this
+    /// code, or else the most of this path.
+    fn link_of(
+        &self,
+        side: usize,
+        member: &Member,
+        contents: Option<&Contents>,
+    ) -> Result<Option<&'a Link>> {
         let digest = Some(member.content.digest()?);
         let path = Path::new(&member.path);
         let links = self.links[side].iter();
-        let candidates =
-            links.filter(|it| it.digest == digest || is_named_like(it, file_name(path)));
+        let has_code = |link: &Link| {
+            let both = link.contents.as_ref().zip(contents);
+            both.is_some_and(|(linked, shipped)| linked.code == shipped.code)
+        };
+        let candidates = links
+            .filter(|it| it.digest == digest || has_code(it) || is_named_like(it, file_name(path)));
         Ok(candidates.max_by_key(|link| {
             let parts = link.output.iter().rev().zip(path.iter().rev());
             (
                 link.digest == digest,
+                has_code(link),
                 parts.take_while(|(a, b)| a == b).count(),
             )
         }))
@@ -168,6 +191,16 @@ impl<'a> BinaryComparer<'a> {
                 });
                 let files = files.each_ref().map(Option::as_deref);
                 comparison.compare_values(Severity::Wrong, "the library's file", files, name);
+                if let [Some(old), Some(new)] = libraries.map(|it| it.digest)
+                    && files[0] == files[1]
+                    && old != new
+                {
+                    let text = format!(
+                        "the builds link different copies of the library `{}`",
+                        libraries[0].name
+                    );
+                    comparison.add(Severity::Wrong, text, name);
+                }
             }
         }
         Ok(())
@@ -295,6 +328,25 @@ impl LinkedObject<'_> {
         self.compile
             .as_ref()
             .map_or(&self.object.name, |it| it.source.name())
+    }
+}
+
+/// Compares what the builds did to a binary between linking and shipping it.
+fn compare_edits(
+    linked: [&Contents; 2],
+    shipped: [&Contents; 2],
+    name: &str,
+    comparison: &mut Comparison,
+) {
+    let [mut old, new] = [0, 1].map(|side| linked[side].edits_to(shipped[side]));
+    // As with a link's flags, a directory that only xbuild adds is no difference.
+    let added = shipped[0].run_path.difference(&linked[0].run_path);
+    let lacking = added.filter(|it| !shipped[1].run_path.contains(*it));
+    old.extend(lacking.map(|it| format!("adds the run path {it}")));
+    for edit in old.symmetric_difference(&new) {
+        let side = if old.contains(edit) { "old" } else { "new" };
+        let text = format!("after linking, only the {side} build {edit}");
+        comparison.add(Severity::Wrong, text, name);
     }
 }
 

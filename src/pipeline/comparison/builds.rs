@@ -11,12 +11,13 @@ use tempfile::TempDir;
 use super::ComparisonRequest;
 use super::flags::DefaultStandards;
 use crate::check::load::Finding;
-use crate::detect::{CompilerKind, CudaRequest};
+use crate::detect::{CompilerKind, CudaRequest, file_name};
 use crate::exec::{self, Outcome, RunProgress, Slots, StepListener, StepReport};
 use crate::fetch::Toolbox;
 use crate::manifest::{LabelChoice, Manifest};
 use crate::own_backend::{BackendReport, Workspace, remove_workspace};
 use crate::package::Wheel;
+use crate::package::tree::is_tagged_extension_module;
 use crate::pipeline::axes::GpuChoice;
 use crate::pipeline::configure::{BUILD_DIR, OUT_DIR};
 use crate::pipeline::project::{MANIFEST_FILE, read_for_own_backend, read_manifest};
@@ -24,7 +25,7 @@ use crate::pipeline::watch::InputLog;
 use crate::pipeline::{Context, Grid, Progress, Request, Timings, Variant};
 use crate::plan::backend_job::BackendDirs;
 use crate::plan::compiler_cache::{RECORD_COMMAND, RECORDING_VARIABLE};
-use crate::plan::{Discovery, Graph, Kind};
+use crate::plan::{Discovery, Graph, Kind, Role};
 use crate::recording::{Recording, RecordingSettings, Stubs};
 use crate::repair::RepairReport;
 use crate::spec::wheel_name::WheelName;
@@ -43,6 +44,8 @@ pub struct Built {
     pub project: PathBuf,
     /// The project's files that the old build has written anew, by their paths in the project.
     pub rewritten: Vec<PathBuf>,
+    /// The members that xbuild has linked for Python to import, each with its file.
+    pub modules: Vec<(String, PathBuf)>,
     pub build_dir: PathBuf,
     pub python: PathBuf,
     pub standards: DefaultStandards,
@@ -159,6 +162,10 @@ impl<'a> Builder<'a> {
             self.run(&grid, &attempt, stubs)?;
 
             let report = BackendReport::read(build_dir)?;
+            for path in &report.written {
+                let path = path.display();
+                (self.request.note)(&format!("The old build wrote {path}, outside its copy"));
+            }
             let name = WheelName::parse(&report.wheel_name)?;
             let wheel = Wheel::unpacked(name, &BackendDirs(build_dir).members())?;
             Ok(Built {
@@ -296,6 +303,15 @@ pub fn configure<'c>(
 
 fn built(grid: &Grid, attempt: &Attempt, wheel: Wheel) -> Result<Built> {
     let variant = &grid.variants[0];
+    let modules = variant.plan.artifacts.iter().filter(|it| {
+        matches!(
+            it.role,
+            Role::Linked {
+                is_for_ctypes: false,
+                ..
+            }
+        ) && is_tagged_extension_module(file_name(Path::new(&it.to)))
+    });
     Ok(Built {
         wheel,
         recording: Recording {
@@ -303,6 +319,7 @@ fn built(grid: &Grid, attempt: &Attempt, wheel: Wheel) -> Result<Built> {
         },
         project: attempt.project.clone(),
         rewritten: Vec::new(),
+        modules: modules.map(|it| (it.to.clone(), it.from.clone())).collect(),
         build_dir: variant.dirs.build.clone(),
         python: variant.python.interpreter.executable.clone(),
         standards: DefaultStandards::of(&grid.context.toolbox, &attempt.env),

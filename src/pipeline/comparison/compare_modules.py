@@ -9,10 +9,11 @@ import ast
 import inspect
 import json
 import os
+import re
 import sys
 from typing import Any
 
-PLAIN_TYPES = (str, bytes, int, float, tuple, list, dict, type(None))
+PLAIN_TYPES = (str, bytes, int, float, tuple, list, dict, set, frozenset, type(None))
 
 
 def parse(path: str) -> ast.Module:
@@ -32,7 +33,7 @@ def values_of(tree: ast.Module, path: str) -> dict[str, str]:
     definitions = {it.name: it for it in ast.walk(tree) if isinstance(it, (ast.FunctionDef, ast.ClassDef))}
     used_within = {it.id for node in definitions.values() for it in ast.walk(node) if isinstance(it, ast.Name)}
     values = {}
-    for name in names.get("__all__") or sorted(names.keys() - given):
+    for name in sorted(names.keys() - given):
         value = names[name]
         if name in definitions and inspect.isfunction(value) and not inspect.signature(value).parameters:
             result = value()
@@ -50,7 +51,7 @@ def changes(old_path: str, new_path: str) -> list[tuple[str, str, str | None]] |
     if ast.dump(old_tree) == ast.dump(new_tree):
         return []
     # A module that holds the version is there for its values. Any other may have effects too.
-    if "version" not in os.path.basename(new_path).lower():
+    if not re.search(r"(?<![a-z])version", os.path.basename(new_path).lower()):
         return None
     old, new = values_of(old_tree, old_path), values_of(new_tree, new_path)
     return [(name, value, new.get(name)) for name, value in old.items() if new.get(name) != value]

@@ -4,7 +4,8 @@
 //! under a `recording` that gives stubs for objects. The two wheels are then held against each other:
 //! their `metadata`, their `members`, and for `binaries` what the recordings say of them. That is each
 //! link, each source's `flags`, and the `sources` and headers themselves. `frozen_version` and
-//! `leftovers` look for what would differ in the next release. All of them add to one `report`.
+//! `leftovers` look for what would differ in the next release, and `modules` for what could not be
+//! imported. All of them add to one `report`.
 //!
 //! Before all that, `python_free` uses such a copy to complete the manifest of a torch extension.
 
@@ -15,6 +16,7 @@ mod frozen_version;
 mod leftovers;
 mod members;
 mod metadata;
+mod modules;
 mod python_free;
 mod report;
 mod sources;
@@ -138,6 +140,7 @@ fn compare_builds(
     };
     metadata::compare(old, new, comparison)?;
     members::compare(old, new, builder.env, comparison)?;
+    modules::find_unimportable(new, comparison)?;
     leftovers::find(old, new, comparison)?;
     frozen_version::find(builder.request, &new.wheel.name().version, comparison)
 }

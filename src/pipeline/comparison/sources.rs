@@ -161,6 +161,7 @@ fn without_comments(text: &[u8]) -> Vec<u8> {
                 (end.map_or(rest.len(), |it| it + 4), true)
             }
             [b'/', b'/', ..] => (memchr::memchr(b'\n', rest).unwrap_or(rest.len()), true),
+            [b'R', b'"', ..] => (raw_literal_length(rest).unwrap_or(1), false),
             [b'"' | b'\'', ..] => (literal_length(rest), false),
             _ => (1, matches!(first, b' ' | b'\t' | b'\r')),
         };
@@ -186,6 +187,13 @@ fn literal_length(text: &[u8]) -> usize {
     index.min(text.len())
 }
 
+/// The length of the raw string that `text` starts with, such as `R"x(a "b" // c)x"`.
+fn raw_literal_length(text: &[u8]) -> Option<usize> {
+    let delimiter = &text[2..memchr::memchr(b'(', text)?];
+    let end = [&b")"[..], delimiter, &b"\""[..]].concat();
+    Some(memchr::memmem::find(text, &end)? + end.len())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -196,6 +204,8 @@ mod tests {
         assert_eq!(code_lines(guarded.as_bytes()), ["#define URL \"a//b  c\""]);
         let no_guard = "#ifndef A\n#define A 1\n#endif\n#ifndef B\n#define B\n#endif";
         assert_eq!(code_lines(no_guard.as_bytes()).len(), 6);
+        let raw = code_lines(b"auto s = R\"x(\nhttp://a\n)x\"; // b");
+        assert_eq!(raw, ["auto s = R\"x(", "http://a", ")x\";"]);
         for unclosed in ["/*", "\"a\\", "'", "//"] {
             assert!(code_lines(unclosed.as_bytes()).len() <= 1);
         }
