@@ -1,5 +1,7 @@
 """`init`'s comparison of the old build with the manifest's. Manifests that were broken by hand must each be caught."""
 
+import subprocess
+
 import pytest
 
 from support import backends, frameworks, installs, repairs
@@ -269,19 +271,21 @@ def project_that_edits(make_project, edits):
     return make_project(sources | {"setup.py": script, "pyproject.toml": manifest})
 
 
-def differences(xbuild, project, **options):
-    report = xbuild("init", "--compare", project, "--json", status=1, **options).json
+def differences(xbuild, project):
+    report = xbuild("init", "--compare", project, "--json", status=1).json
+    assert report["not_compared"] == []
     return {it["text"]: it["subjects"] for it in report["differences"]}
 
 
 def test_edits_after_the_link_are_differences_and_stripping_is_none(xbuild, make_project):
+    patchelf = [str(repairs.patchelf()), "--add-needed", "libz.so.1", "--set-rpath", "$ORIGIN/a"]
     edits = {
         "stripped": "subprocess.check_call(['strip', path])",
         "signed": "path.write_bytes(path.read_bytes() + b'key')",
-        "patched": "subprocess.check_call(['patchelf', '--add-needed', 'libz.so.1', '--set-rpath', '$ORIGIN/a', path])",
+        "patched": f"subprocess.check_call([*{patchelf}, path])",
         "replaced": "shutil.copy(next(path.parent.glob('stripped.*')), path)",
     }
-    assert differences(xbuild, project_that_edits(make_project, edits), env=repairs.with_patchelf()) == {
+    assert differences(xbuild, project_that_edits(make_project, edits)) == {
         "after linking, only the old build adds 3 bytes at the end": ["signed"],
         "after linking, only the old build adds the need for libz.so.1": ["patched"],
         "after linking, only the old build adds the run path $ORIGIN/a": ["patched"],
@@ -293,6 +297,25 @@ def test_edits_after_the_link_are_differences_and_stripping_is_none(xbuild, make
 def test_an_edit_that_finds_nothing_in_a_stub_gets_real_code(xbuild, make_project):
     project = project_that_edits(make_project, {"m": "path.write_bytes(path.read_bytes().replace(b'@KEY@', b'12345'))"})
     assert differences(xbuild, project) == {"after linking, only the old build changes the code or data": ["m"]}
+
+
+@pytest.mark.heavy
+def test_libraries_of_one_name_and_size_count_by_their_content(xbuild, make_project):
+    project = project_that_edits(make_project, {"m": ""})
+    for value in "12":
+        (project / value).mkdir()
+        command = ["cc", "-shared", "-xc", "-", "-o", project / value / "libv.so"]
+        subprocess.run(command, input=f"int v = {value};", text=True, check=True)
+    edit(project / "setup.py", '".c"]', '".c"], libraries=["v"], library_dirs=["1"]')
+    edit(project / "pyproject.toml", '["m.c"]', '["m.c"], libraries = ["v"], library-dirs = ["2"]')
+    assert differences(xbuild, project) == {"the builds link different copies of the library `v`": ["m"]}
+
+
+@pytest.mark.heavy
+def test_a_write_outside_the_copy_is_told(xbuild, make_project):
+    project = project_that_edits(make_project, {"m": ""})
+    edit(project / "setup.py", "modules = [", f"Path({str(project)!r}, 'log.txt').write_text('')\nmodules = [")
+    assert f"The old build wrote {project}/log.txt, outside its copy" in compare(xbuild, project, status=0)
 
 
 def test_a_module_needs_its_init_function_after_preprocessing(xbuild, make_project):

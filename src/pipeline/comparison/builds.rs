@@ -35,6 +35,7 @@ use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::error::Problem;
 use crate::sys::fingerprints::Fingerprints;
+use crate::sys::paths::normalize;
 
 /// A build's wheel, whose binaries may hold stubs, and how it came about.
 pub struct Built {
@@ -163,6 +164,7 @@ impl<'a> Builder<'a> {
 
             let report = BackendReport::read(build_dir)?;
             for path in &report.written {
+                let path = normalize(&attempt.project.join(path));
                 let path = path.display();
                 (self.request.note)(&format!("The old build wrote {path}, outside its copy"));
             }
