@@ -61,8 +61,6 @@ struct ProposedManifest {
     requires: Vec<String>,
     /// The text of each file that the manifest needs, by its path in the project.
     new_files: IndexMap<String, String>,
-    /// What the old build generated in the project, and would hide what the manifest generates.
-    removed_files: Vec<String>,
     /// What could not be carried over.
     notes: Vec<Note>,
 }
@@ -74,7 +72,7 @@ pub struct Draft {
     pub manifest: String,
     /// The text of each file that does not exist yet, by its path in the project.
     pub new_files: IndexMap<String, String>,
-    /// The old build's generated files that are in the way, by their paths in the project.
+    /// Always empty: `init` deletes nothing.
     pub removed_files: Vec<String>,
     /// The project has a build already, with which the manifest's can be compared.
     pub is_conversion: bool,
@@ -151,7 +149,7 @@ pub fn draft(
     Ok(Draft {
         manifest,
         new_files: proposal.new_files,
-        removed_files: proposal.removed_files,
+        removed_files: Vec::new(),
         is_conversion: existing != ExistingProject::None,
         notes,
     })
@@ -171,16 +169,19 @@ impl Draft {
 
     /// Writes the files into `root`, which is the project's directory or a copy of it. Returns their paths.
     pub fn write(&self, root: &Path) -> Result<Vec<PathBuf>> {
+        let mut paths = self.new_files.keys();
+        if let Some(taken) = paths.find(|it| root.join(it).symlink_metadata().is_ok()) {
+            return Err(usage(
+                format!("the manifest needs a new file {taken}, and that name is taken"),
+                "move the file away, and run `xbuild init` again",
+            ));
+        }
         // The manifest comes last, so that a failure leaves no project that looks finished.
         let manifest = (&"pyproject.toml".to_owned(), &self.manifest);
         let mut written = Vec::new();
         for (path, text) in self.new_files.iter().chain([manifest]) {
             atomic::write(&root.join(path), text)?;
             written.push(root.join(path));
-        }
-        let removed = self.removed_files.iter().map(|path| root.join(path));
-        for path in removed.filter(|path| path.exists()) {
-            fs_err::remove_file(path)?;
         }
         Ok(written)
     }

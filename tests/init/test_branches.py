@@ -296,6 +296,42 @@ def test_a_value_that_changes_with_each_run_gives_no_condition(xbuild, make_proj
     assert len(converted.notes) == 1 and "computes `A` anew" in converted.notes[0]
 
 
+def test_what_the_manifest_cannot_follow_is_noted(xbuild, make_project, tmp_path):
+    body = f"""
+        import datetime, shutil
+        if os.path.exists({str(tmp_path)!r}): macros["HAS_DIR"] = None
+        if shutil.which("no-such-assembler"): macros["HAS_ASSEMBLER"] = None
+        if int(os.environ.get("LEVEL", "0")) >= 2: macros["HIGH"] = None
+        if "omp" in os.environ.get("PARTS", "").split(","): macros["OMP"] = None
+        macros.update(ABI=open("ABI").read().strip(), BUILT=str(datetime.date.today()))
+    """
+    notes = Converted(xbuild, make_project({**script(body), "ABI": "7\n"})).notes
+    expected = ["macro ABI", "macro BUILT", "values of LEVEL", "values of PARTS", "HAS_DIR", "HAS_ASSEMBLER"]
+    assert [part for part in expected if part not in "\n".join(notes)] == [] and len(notes) == 5
+
+
+def test_the_version_is_read_from_its_source_and_not_from_a_file_that_agrees_today(xbuild, make_project):
+    files = {"vendored.py": 'version = "1.2.3"\n', "about.py": '__version__ = "1.2.3"\n'}
+    project = make_project({**script("import vendored, about", version="about.__version__"), **files})
+    assert Converted(xbuild, project).tool["version"]["file"] == "about.py"
+
+
+def test_a_fallback_for_a_failed_build_is_not_taken(xbuild, make_project):
+    text = """
+        import platform, sys
+        from setuptools import Extension, setup
+        assert platform.uname().system and sys.version_info >= (3, 8)
+        modules = [Extension("demo", ["demo.c"])]
+        try:
+            setup(name="demo", version="1", ext_modules=modules)
+        except:
+            modules.clear()
+            setup(name="demo", version="1")
+    """
+    converted = Converted(xbuild, make_project({"setup.py": text, "demo.c": MODULE}))
+    assert converted.demo["sources"] == ["demo.c"] and converted.notes == []
+
+
 def test_the_script_imports_as_under_its_backend_and_may_look_above(xbuild, make_project):
     files = script("import packaging.version\noptions['include_dirs'] = [os.path.abspath('../include')]")
     files["pyproject.toml"] = '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"\n'

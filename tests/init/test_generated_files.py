@@ -70,7 +70,7 @@ def test_what_the_script_writes_is_generated_by_the_manifest(xbuild, make_projec
 
 
 @pytest.mark.parametrize("leftover", ["#define ANSWER 42\n", "#define ANSWER 0 /* by hand */\n"], ids=["same", "other"])
-def test_an_earlier_runs_header_is_removed_only_if_nothing_is_lost(xbuild, make_project, leftover):
+def test_an_earlier_runs_header_stays_and_the_user_is_asked_to_delete_it(xbuild, make_project, leftover):
     script = """
         from setuptools import Extension, setup
         with open("config.h", "w") as file:
@@ -80,11 +80,11 @@ def test_an_earlier_runs_header_is_removed_only_if_nothing_is_lost(xbuild, make_
     source = '#include "config.h"\n' + module("a", "ANSWER")
     project = make_project({"setup.py": script, "a.c": source, "config.h": leftover})
     _, notes = convert(xbuild, project)
-    if "by hand" in leftover:
-        assert (project / "config.h").read_text() == leftover
-        assert notes[0].startswith("wrong: config.h is left from an earlier build")
-    else:
-        assert not (project / "config.h").exists() and notes == []
+    assert (project / "config.h").read_text() == leftover
+    severity = "wrong" if "by hand" in leftover else "stale"
+    assert notes == [
+        f"{severity}: config.h is left from an earlier build, and would hide the generated file: delete it"
+    ]
 
 
 SINGA_LIKE = {

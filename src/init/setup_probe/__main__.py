@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from . import intercept
+from . import fixed_values, intercept
 from .conversion import Conversion
 from .disguise import Disguise
 from .markers import MarkerLost
@@ -33,6 +33,7 @@ def describe(request: Request, disguise: Disguise, report: Report) -> dict[str, 
 
     intercept.note_unconverted(call, report)
     disguise.finish()
+    fixed_values.add_notes(texts, report)
     return {**report.as_json(), "stopped_build": stopped_build}
 
 
@@ -57,7 +58,8 @@ def write_no_bytecode_below(directories: list[str]) -> None:
     write = loader.set_data
 
     def set_data(self: Any, path: str, *args: Any, **keywords: Any) -> None:
-        if not any(os.path.realpath(path).startswith(directory + os.sep) for directory in directories):
+        names = (os.path.abspath(path), os.path.realpath(path))
+        if not any(name.startswith(directory + os.sep) for name in names for directory in directories):
             write(self, path, *args, **keywords)
 
     loader.set_data = set_data  # type: ignore[method-assign]
@@ -68,7 +70,7 @@ def main() -> None:
     request = Request.read(Path(sys.argv[2]))
     write_no_bytecode_below([request.checkout, str(request.scratch)])
     signal.alarm(request.time_limit)
-    report = Report(Path.cwd().resolve())
+    report = Report(Path.cwd().resolve(), Path(request.checkout))
     disguise = Disguise(request, report)
     try:
         result = describe(request, disguise, report)

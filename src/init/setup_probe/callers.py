@@ -15,6 +15,8 @@ PROBE_DIRECTORY = os.path.dirname(__file__)
 CARRIERS = ("os", "posixpath", "genericpath", "pathlib", "shutil", "glob", "subprocess", "collections")
 # Those ask about the machine for their own ends, but `packaging` does so for the project.
 CARRIERS_OF_MACHINE_FACTS = ("packaging",)
+# The probe's functions that stand between the project and a carrier.
+WRAPPERS = ("get_with_default", "disguised")
 
 
 class WatchedModuleType(type):
@@ -46,9 +48,7 @@ class Callers:
                 return frame.f_back
             if self.is_project(frame):
                 return frame
-            if package_of(frame) not in carriers and not (
-                is_probe(frame) and frame.f_code.co_name == "get_with_default"
-            ):
+            if package_of(frame) not in carriers and not (is_probe(frame) and frame.f_code.co_name in WRAPPERS):
                 break
         return None
 
@@ -78,7 +78,9 @@ class Callers:
 
         def disguised(*args: Any, **keywords: Any) -> Any:
             result = real(*args, **keywords)
-            return answer(result, *args) if self.frame(CARRIERS_OF_MACHINE_FACTS) else result
+            caller = sys._getframe(1)
+            is_for_probe = is_probe(caller) and caller.f_code.co_name not in WRAPPERS
+            return answer(result, *args) if not is_for_probe and self.frame(CARRIERS_OF_MACHINE_FACTS) else result
 
         setattr(module, name, disguised)
 

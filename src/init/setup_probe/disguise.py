@@ -6,7 +6,9 @@ from dataclasses import asdict
 from typing import Any, Callable
 
 from .callers import Callers
+from .confinement import Confinement
 from .gpu import Gpu
+from .lookups import disguise_lookups
 from .machine import Machine, disguise_python
 from .programs import Programs
 from .raised_version import raise_version
@@ -34,6 +36,8 @@ class Disguise:
         for part in (self.machine, self.gpu, self.variables, self.programs):
             part.disguise()
         disguise_python(request, callers, reads)
+        disguise_lookups(request, callers, reads)
+        self.confinement = Confinement(request, callers, reads)
         self.watch = Watch(report, callers, self.gpu, is_offline=request.is_offline)
 
         self.cuda_label: str | None = None
@@ -52,6 +56,7 @@ class Disguise:
 
     def finish(self) -> None:
         """Replaces the markers in the finished report, and adds the notes on what was seen."""
+        self.confinement.raise_any_refusal()
         if self.cuda_label:
             self.report.tool.setdefault("version", {})["local"] = self.cuda_label
         self.programs.replace_outputs(self.report)

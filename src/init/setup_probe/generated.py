@@ -52,7 +52,7 @@ class Generated:
 
     def include_dir(self, include: Include) -> str | None:
         """Generates an included file. Returns the directory to search for it, unless that is searched anyway."""
-        self.retire(include.path)
+        self.note_leftover(include.path)
         if self.protos.add_header(include):
             return None
         name = os.path.normpath(include.name)
@@ -75,13 +75,13 @@ class Generated:
     def add_member(self, member: str, path: str) -> None:
         """Generates the file of the wheel whose text is at `path`."""
         if self.protos.add_module(member, path):
-            self.retire(self.report.relative(self.changes.first_name(path)) or path)
+            self.note_leftover(self.report.relative(self.changes.first_name(path)) or path, is_shipped=True)
             return
         place = self.add_command(path, member)
         if place is None:
             self.add_template(path, {"output": literal(member)})
             return
-        self.retire(self.report.relative(self.changes.first_name(path)) or path)
+        self.note_leftover(self.report.relative(self.changes.first_name(path)) or path, is_shipped=True)
         dest = literal(os.path.dirname(member) or ".")
         self.report.add_table("files", {"from": [f"{GENERATED}/{literal(place)}"], "dest": dest})
 
@@ -188,18 +188,17 @@ class Generated:
                 "if it depends on other files, have a `command` write it",
             )
 
-    def retire(self, path: str) -> None:
-        """Deals with an earlier run's copy of a generated file, which would be used in place of the new one."""
-        if path not in self.changes.original or path in self.report.removed_files:
+    def note_leftover(self, path: str, *, is_shipped: bool = False) -> None:
+        """Asks the user to delete an earlier run's copy of a generated file, which would be used in its place."""
+        if path not in self.changes.original:
             return
         now = (self.report.root / path).read_bytes()
-        is_untouched = not self.changes.is_written(path)
-        if is_untouched or self.changes.overwritten.get(path) == now:
-            self.report.removed_files.append(path)
-        else:
-            self.report.note(
-                Severity.WRONG, f"{path} is left from an earlier build, and would hide the generated file: delete it"
-            )
+        is_up_to_date = not self.changes.is_written(path) or self.changes.overwritten.get(path) == now
+        self.report.note(
+            # xbuild refuses to build while two files have the same place in the wheel.
+            Severity.STALE if is_up_to_date and not is_shipped else Severity.WRONG,
+            f"{path} is left from an earlier build, and would hide the generated file: delete it",
+        )
 
 
 def without_build_dir(path: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -43,10 +44,11 @@ class SetupCall:
 
 
 class SetupReached(BaseException):
-    """Ends the script at setup(). It is no Exception, so that a script that would try again does not catch it."""
+    """Ends the script at setup(). It is no Exception, so that few scripts that would try again catch it."""
 
-    def __init__(self, call: SetupCall) -> None:
-        self.call = call
+
+first_call: SetupCall | None = None
+"""A later call is the script's fallback for a build that has failed, and usually has no extensions."""
 
 
 def run_setup_script(report: Report, request: Request, more_patches: dict[str, Callable[[Any], None]]) -> SetupCall:
@@ -64,14 +66,20 @@ def run_setup_script(report: Report, request: Request, more_patches: dict[str, C
             runpy.run_path(str(root / "setup.py"), run_name="__main__")
         else:
             setuptools.setup()
-    except SetupReached as reached:
-        os.chdir(root)
-        return reached.call
-    raise RuntimeError("setup.py ended without calling setup()")
+    except (SetupReached, Exception, SystemExit):
+        if first_call is None:
+            raise
+    if first_call is None:
+        raise RuntimeError("setup.py ended without calling setup()")
+    os.chdir(root)
+    return first_call
 
 
 def end_script(arguments: dict[str, Any], root: Path) -> None:
     """Stands in for setup(). The distribution is made here, while all that the caller has patched is in force."""
+    global first_call
+    if first_call:
+        raise SetupReached
     # A backend may work in a temporary copy of its own.
     os.chdir(root)
     setuptools: Any = importlib.import_module("setuptools")
@@ -82,7 +90,10 @@ def end_script(arguments: dict[str, Any], root: Path) -> None:
         distribution.set_defaults()
     if distribution.metadata.long_description:
         distribution.metadata.long_description = distribution.metadata.get_long_description()
-    raise SetupReached(SetupCall(arguments, distribution))
+    # The fallback may empty the script's own list.
+    distribution.ext_modules = copy.copy(distribution.ext_modules)
+    first_call = SetupCall(arguments, distribution)
+    raise SetupReached
 
 
 def import_directories(request: Request) -> list[str]:

@@ -17,6 +17,8 @@ from .reads import Reads
 from .request import Request
 
 MACOS_VERSION = "14.0"
+# This is settled on import, before the version is disguised.
+UNAME_HAS_PROCESSOR = sys.version_info < (3, 9)
 # The variables of sysconfig that spell out the system and the processor.
 TRIPLE_VARIABLES = ("HOST_GNU_TYPE", "BUILD_GNU_TYPE", "MULTIARCH")
 MENTIONS_PYTHON_VERSION = re.compile(r"version_info|python_?version|py_?ver|hexversion|minor", re.I)
@@ -81,8 +83,7 @@ class Machine:
         fields = (self.system, real[1], real[2], real[3], self.processor)
         if isinstance(real, os.uname_result):
             return os.uname_result(fields)
-        # Before Python 3.9, the processor is a field too.
-        return type(real)(*fields, *([self.processor] if sys.version_info < (3, 9) else []))
+        return type(real)(*fields, *([self.processor] if UNAME_HAS_PROCESSOR else []))
 
     def config_variable(self, real: Any, name: str = "") -> Any:
         if name in TRIPLE_VARIABLES:

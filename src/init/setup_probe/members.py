@@ -38,6 +38,8 @@ def describe(
             continue
         if original and os.path.basename(original) == os.path.basename(member):
             copied[member] = original
+            if original != path:
+                generated.note_leftover(path, is_shipped=True)
         else:
             generated.add_member(member, path)
 

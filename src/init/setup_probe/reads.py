@@ -12,6 +12,8 @@ class VariableRead:
     compared: list[str] = field(default_factory=list)
     """The words that its value was compared with."""
     ignores_case: bool = False
+    is_searched: bool = False
+    """Whether only a part of its value was compared."""
     is_number: bool = False
     is_copied: bool = False
     """Whether its text has reached the manifest."""
@@ -37,7 +39,11 @@ class Reads:
     """The lines that read any other output of a program, or torch's version."""
     trials: list[str] = field(default_factory=list)
     """The lines that tried the compiler, or asked pkg-config whether a library is there."""
+    lookups: list[str] = field(default_factory=list)
+    """The lines that looked for a file, a program or a library on this machine."""
     downloads: bool = False
+    leaves_copy: bool = False
+    """Whether it changed a file outside the copy."""
     files: list[str] = field(default_factory=list)
     """The project's files that were read."""
     version_places: int = 0

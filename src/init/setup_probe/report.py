@@ -23,8 +23,10 @@ class Severity(str, Enum):
 class Report:
     """The manifest that is being put together, and the notes that go with it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, checkout: Path) -> None:
         self.root = root
+        self.checkout = checkout
+        """The user's own project, of which `root` is a copy."""
         self.project: dict[str, Any] = {}
         """The fields of [project]."""
         self.tool: dict[str, Any] = {}
@@ -35,8 +37,6 @@ class Report:
         """What the script should be run with, beyond [build-system].requires. It is run again if they are fetched."""
         self.new_files: dict[str, str] = {}
         """The files to add to the project, with their text."""
-        self.removed_files: list[str] = []
-        """What the script generated in an earlier run, and the manifest now generates elsewhere."""
         self.converted_programs: list[str] = []
         """The names of the programs whose runs became tables."""
         self.notes: list[tuple[Severity, str]] = []
@@ -73,7 +73,9 @@ class Report:
         """Adds a file to the project's directory, and returns its name, which has a number if `name` is taken."""
         stem, dot, suffixes = name.partition(".")
         names = (f"{stem}{number if number > 1 else ''}{dot}{suffixes}" for number in itertools.count(1))
-        free = next(name for name in names if name not in self.new_files and not (self.root / name).exists())
+        # The script may have removed one of the user's files from the copy.
+        taken = {*self.new_files, *os.listdir(self.root), *os.listdir(self.checkout)}
+        free = next(name for name in names if name.lower() not in map(str.lower, taken))
         self.new_files[free] = text
         return free
 
@@ -84,7 +86,6 @@ class Report:
             "tool": self.tool,
             "requires": distinct(self.requires),
             "new_files": self.new_files,
-            "removed_files": self.removed_files,
             "notes": [{"severity": severity, "text": text} for severity, text in distinct(self.notes)],
         }
 

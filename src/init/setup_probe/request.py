@@ -19,6 +19,8 @@ class Request:
     backend: str | None
     backend_path: list[str]
     is_offline: bool
+    stays_in_copy: bool
+    """Whether the project may not change any file outside the copy."""
     time_limit: int
     """The seconds after which the run ends. 0 is no limit."""
 
@@ -34,7 +36,7 @@ class Request:
     marks_outputs: bool
     """Whether programs such as pg_config print markers in place of their flags and paths."""
     doubt: str | None
-    """How to falsify what programs answer: "trials-fail", "trials-pass" or "other-output"."""
+    """Which of the machine's answers to falsify, as `Doubt` in init/survey/answer.rs."""
     raised_version: dict[str, Any] | None
     """The arguments of `raised_version.raise_version`."""
 

@@ -35,16 +35,21 @@ class Spy(str):
     read: VariableRead
     callers: Callers
     number: int | None
+    is_item = False
+    """Whether it is one of the items that the value was split into."""
 
     def like(self, text: str) -> Spy:
         spy = Spy(text)
         vars(spy).update(vars(self))
         return spy
 
-    def record(self, words: Any) -> None:
+    def record(self, words: Any, *, is_part: bool = False) -> None:
+        # Items that are compared with other than a word are flags or paths, which the script passes on.
+        words = [word for word in words if type(word) is str and (word.isidentifier() or not self.is_item)]
         # distutils' strtobool compares on the project's behalf.
-        if self.callers.frame() or sys._getframe(2).f_code.co_name == "strtobool":
-            self.read.compared += [word for word in words if type(word) is str and word not in self.read.compared]
+        if words and (self.callers.frame() or sys._getframe(2).f_code.co_name == "strtobool"):
+            self.read.compared += [word for word in words if word not in self.read.compared]
+            self.read.is_searched |= is_part or self.is_item
 
     def __eq__(self, other: object) -> bool:
         self.record([other])
@@ -62,11 +67,22 @@ class Spy(str):
         return super().__hash__()
 
     def startswith(self, prefix: Any, *bounds: Any) -> bool:
-        self.record(prefix if isinstance(prefix, tuple) else [prefix])
+        self.record(prefix if isinstance(prefix, tuple) else [prefix], is_part=True)
         return super().startswith(prefix, *bounds)
 
+    def endswith(self, suffix: Any, *bounds: Any) -> bool:
+        suffixes = suffix if isinstance(suffix, tuple) else [suffix]
+        self.record(filter(str.isalnum, suffixes), is_part=True)
+        return super().endswith(suffix, *bounds)
+
+    def split(self, *args: Any, **keywords: Any) -> list[Any]:
+        items = [self.like(text) for text in super().split(*args, **keywords)]
+        for item in items:
+            item.is_item = True
+        return items
+
     def __contains__(self, part: Any) -> bool:
-        self.record([part] if part.isalnum() else [])
+        self.record([part] if part.isalnum() else [], is_part=True)
         return super().__contains__(part)
 
     def lower(self) -> Spy:

@@ -14,6 +14,7 @@ pub const MARKED_VERSION: &str = "97.98.99";
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Request {
     pub is_offline: bool,
+    pub stays_in_copy: bool,
     pub time_limit: u64,
     pub os: Option<String>,
     pub arch: Option<String>,
@@ -26,13 +27,15 @@ pub struct Request {
     pub raised_version: Option<RaisedVersion>,
 }
 
-/// A way to falsify what programs tell the script.
+/// A way to falsify what programs and the machine tell the script.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Doubt {
     TrialsFail,
     TrialsPass,
     OtherOutput,
+    NothingFound,
+    AllFound,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -67,7 +70,6 @@ pub struct Answer {
     pub tables: Json,
     pub requires: Vec<String>,
     pub new_files: indexmap::IndexMap<String, String>,
-    pub removed_files: Vec<String>,
     pub notes: Vec<Note>,
     /// Why the project's commands did not reach their end, if they did not.
     pub stopped_build: Option<String>,
@@ -112,7 +114,9 @@ pub struct Reads {
     pub flag_queries: Vec<String>,
     pub other_queries: Vec<String>,
     pub trials: Vec<String>,
+    pub lookups: Vec<String>,
     pub downloads: bool,
+    pub leaves_copy: bool,
     pub files: Vec<String>,
     pub version_places: usize,
 }
@@ -124,6 +128,7 @@ pub struct VariableRead {
     pub default: Option<String>,
     pub compared: Vec<String>,
     pub ignores_case: bool,
+    pub is_searched: bool,
     pub is_number: bool,
     pub is_copied: bool,
 }

@@ -11,7 +11,8 @@ use super::facts::{self, Fact, PROJECT};
 use super::observations::Survey;
 use crate::init::{Note, Severity};
 
-/// Notes what depends on trials of the compiler, and on programs whose output is not followed.
+/// Notes what depends on trials of the compiler, on what the machine has, and on programs whose
+/// output is not followed.
 pub fn note_dependence_on_programs(survey: &mut Survey) -> Result<()> {
     let trials = [Doubt::TrialsFail, Doubt::TrialsPass];
     if let Some(found) = dependence(survey, |reads| &reads.trials, &trials)? {
@@ -29,6 +30,19 @@ pub fn note_dependence_on_programs(survey: &mut Survey) -> Result<()> {
             );
             Note::new(Severity::Stale, text)
         }));
+    }
+
+    let lookups = [Doubt::NothingFound, Doubt::AllFound];
+    if let Some(found) = dependence(survey, |reads| &reads.lookups, &lookups)?
+        && !found.facts.is_empty()
+    {
+        let text = format!(
+            "{} looks for a file, a program or a library, and the manifest keeps \
+             this machine's result for {}; `exists`, `has_program` or `has_library` can ask anew",
+            found.lines[0],
+            facts::summary(&found.facts)
+        );
+        survey.notes.push(Note::new(Severity::Stale, text));
     }
 
     if let Some(found) = dependence(survey, |reads| &reads.other_queries, &[Doubt::OtherOutput])?
@@ -71,6 +85,9 @@ fn dependence(
     let doubted = runs.par_iter().map(|(observation, _, doubt)| {
         (survey.probe)(&Request {
             doubt: Some(*doubt),
+            // A script that misses something may set about installing it.
+            stays_in_copy: !survey.observations[0].reads.leaves_copy,
+            is_offline: !survey.observations[0].reads.downloads,
             ..survey.request_of(observation)
         })
     });

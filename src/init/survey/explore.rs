@@ -194,6 +194,34 @@ fn settle_usage(survey: &mut Survey, name: &str, context: &Scenario) {
             ignores_case: read.ignores_case,
         },
     };
+    let unset_tables = survey.tables(context);
+    let is_more_than_converted = match &usage {
+        Usage::Switch { flipped, .. } => {
+            marked_tables.is_some()
+                && ![unset_tables, tables_with(flipped)].contains(&marked_tables)
+        }
+        Usage::Text { .. } => {
+            let mut answers = read
+                .compared
+                .iter()
+                .map(|it| tables_with(&Choice::word(it)));
+            let has_effect = answers.any(|it| it.is_some() && it != unset_tables);
+            read.is_searched && !read.is_copied && has_effect
+        }
+        Usage::Version | Usage::Label => false,
+    };
+    if is_more_than_converted {
+        let known = match usage {
+            Usage::Switch { .. } => "tells only on from off",
+            _ => "compares only its whole value",
+        };
+        let text = format!(
+            "{} tells more values of {name} apart than the manifest, which {known}; \
+             write a condition on `env.{name}`",
+            read.line
+        );
+        survey.notes.push(Note::new(Severity::Stale, text));
+    }
     survey.observations.retain(|observation| {
         let Some(choice) = observation.scenario.get(&axis) else {
             return true;

@@ -70,7 +70,6 @@ pub(super) fn propose(
         tool,
         requires: Vec::from_iter(IndexSet::<String>::from_iter(requires.cloned())),
         new_files,
-        removed_files: survey.first_answer().removed_files.clone(),
         notes,
     })
 }

@@ -163,13 +163,11 @@ impl<'a> Survey<'a> {
     }
 
     fn request(&self, scenario: &Scenario) -> Request {
-        // A script that always downloads must be let to.
-        let downloads = self
-            .observations
-            .first()
-            .is_some_and(|it| it.reads.downloads);
+        // A script that always downloads, or writes outside the project, must be let to.
+        let always = self.observations.first().map(|it| &it.reads);
         Request {
-            is_offline: !scenario.is_empty() && !downloads,
+            is_offline: !scenario.is_empty() && !always.is_some_and(|it| it.downloads),
+            stays_in_copy: !scenario.is_empty() && !always.is_some_and(|it| it.leaves_copy),
             time_limit: self.time_limit,
             ..self.origin.request(scenario)
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::Result;
 use pep440_rs::Version;
 use rayon::prelude::*;
+use serde_json::Value as Json;
 
 use super::answer::{Answer, Leaf, MARKED_VERSION, RaisedVersion, Request, leaves, rewrite_leaves};
 use super::doubts::changing_value_note;
@@ -23,10 +24,11 @@ type Spelled = (String, String);
 /// Returns the fields of `[project]` that got any.
 pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
     let observations = with_new_numbers(survey);
+    let version_table = survey.first_answer().tables["tool"]["version"].clone();
+    let is_worth_a_run = !observations.is_empty() || version_table["file"].is_string();
     let version = survey.first_answer().version().to_owned();
     let parsed = version.parse::<Version>().ok();
-    let Some(parsed) = parsed.filter(|_| !observations.is_empty() && version != MARKED_VERSION)
-    else {
+    let Some(parsed) = parsed.filter(|_| is_worth_a_run && version != MARKED_VERSION) else {
         return Ok(BTreeSet::new());
     };
 
@@ -46,6 +48,7 @@ pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
                 compare(old, &new, &mut templates, &mut notes);
             }
         }
+        correct_version_file(survey, &version_table, &first.tables["tool"]["version"]);
     }
 
     let mut fields = BTreeSet::new();
@@ -68,6 +71,25 @@ pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
     }
     survey.notes.extend(notes);
     Ok(fields)
+}
+
+/// Several files may state today's version, but only its source states the raised one.
+fn correct_version_file(survey: &mut Survey, guessed: &Json, raised: &Json) {
+    if !guessed["file"].is_string() || !raised["file"].is_string() {
+        return;
+    }
+    for answer in survey.answers_mut() {
+        if let Some(Json::Object(table)) = answer.tables.pointer_mut("/tool/version")
+            && table.get("file") == guessed.get("file")
+        {
+            for key in ["file", "pattern", "format"] {
+                match raised.get(key) {
+                    Some(value) => table.insert(key.to_owned(), value.clone()),
+                    None => table.shift_remove(key),
+                };
+            }
+        }
+    }
 }
 
 fn spelled(leaf: &Leaf) -> Spelled {
