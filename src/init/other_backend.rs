@@ -19,8 +19,9 @@ use crate::sys::text::read_text;
 const PURE_BACKENDS: [&str; 5] = ["flit_core", "hatchling", "pdm", "poetry", "uv_build"];
 /// The files of build systems that those backends do not run by themselves.
 const FOREIGN_BUILD_FILES: [&str; 3] = ["CMakeLists.txt", "meson.build", "Cargo.toml"];
-/// The backend of scikit-build-core that adds CMake to a `setup.py`.
-const SETUPTOOLS_PLUGIN: &str = "scikit_build_core.setuptools";
+/// The backends that have setuptools run the project's `setup.py`.
+const SETUPTOOLS_WRAPPERS: [&str; 3] =
+    ["jupyter_packaging.", "pbr.", "scikit_build_core.setuptools"];
 
 /// Fails if a manifest could not replace the project's backend.
 pub(super) fn refuse_unless_convertible(root: &Path, pyproject: &Pyproject) -> Result<()> {
@@ -57,9 +58,10 @@ pub(super) fn runs_setuptools(root: &Path, backend: &str, pyproject: &Pyproject)
     let requires = pyproject.build_requires();
     let requires_it = requires.iter().any(|it| project_name(it) == "setuptools");
     let has_script = root.join("setup.py").exists();
+    let is_wrapper = SETUPTOOLS_WRAPPERS.iter().any(|it| backend.starts_with(it));
     Ok(backend.starts_with("setuptools")
         || (is_in_tree && (requires_it || has_script))
-        || (backend.starts_with(SETUPTOOLS_PLUGIN) && has_script))
+        || (is_wrapper && has_script))
 }
 
 /// The names in the project's directory, less those that `backend` is known to pass over.
@@ -90,6 +92,9 @@ pub(super) fn convert(root: &Path) -> ProposedManifest {
     if root.join("CMakeLists.txt").exists() {
         let cmake = json!([{ "source": ".", "dest": "." }]);
         proposal.tool.insert("cmake".to_owned(), cmake);
+        let text = "the `cmake` table builds CMakeLists.txt, which the other backend did not; \
+                    remove it if the wheel needs nothing of that";
+        proposal.notes.push(Note::new(Severity::Check, text));
     }
     proposal
 }

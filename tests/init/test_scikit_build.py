@@ -171,6 +171,39 @@ def test_the_next_release_and_its_sdist_follow_the_sources(xbuild, converted, tm
     assert in_package == {"python/demo/keep.bak"}
 
 
+def test_excludes_hold_under_an_override_and_spare_the_files_that_init_adds(xbuild, make_project):
+    settings = """
+        [project]
+        name = "demo"
+        version = "1"
+        [tool.scikit-build]
+        wheel = { cmake = false, packages = ["./src/demo/"], exclude = ["/tests"] }
+        sdist.exclude = ["*.in", "src/demo/drafts"]
+        generate = [{ path = "demo/_version.py", template = "version = '$version'" }]
+        overrides = [{ if.env.FULL = true, wheel.exclude = ["*.txt"] }]
+    """
+    files = {f"src/demo/{name}": "" for name in ["__init__.py", "tests/a.py", "drafts/a.py"]}
+    project = make_project(files | {"pyproject.toml": BUILD_SYSTEM + settings})
+    xbuild("init", project, "--no-compare")
+    assert sorted(wheels.payload(xbuild.wheel(project))) == ["demo/__init__.py", "demo/_version.py"]
+    assert "_version.py.in" in names(make_sdist(xbuild, project))
+
+
+def test_a_requirement_is_listed_once_for_each_marker(xbuild, make_project):
+    settings = """
+        [project]
+        name = "demo"
+        version = "1"
+        [tool.scikit-build]
+        cmake.version = ">=3.25"
+        overrides = [{ if.platform-system = "darwin", cmake.version = ">=3.29" }]
+    """
+    project = make_project({"pyproject.toml": BUILD_SYSTEM + settings, "CMakeLists.txt": ""})
+    xbuild("init", project, "--no-compare")
+    requires = tomllib.loads((project / "pyproject.toml").read_text())["build-system"]["requires"]
+    assert requires == ["xbuild-wheel", "cmake>=3.29 ; sys_platform == 'darwin'", "cmake>=3.25"]
+
+
 def test_a_module_with_its_version_from_git_works(xbuild, make_project, venv):
     settings = """
         [project]
@@ -216,6 +249,14 @@ def test_a_pure_project_of_another_backend_is_converted(xbuild, make_project):
     project = make_project({"pyproject.toml": pyproject, "hatch.toml": "[envs.test]\n", "demo/__init__.py": ""})
     xbuild("init", project, "--no-compare")
     assert tomllib.loads((project / "pyproject.toml").read_text())["build-system"]["build-backend"] == "xbuild_wheel"
+    assert wheels.payload(xbuild.wheel(project)) == ["demo/__init__.py"]
+
+
+def test_the_script_of_a_backend_that_wraps_setuptools_is_converted(xbuild, make_project):
+    script = "from setuptools import setup\nsetup(name='demo', version='1', packages=['demo'])\n"
+    pyproject = backends.pyproject("pbr.build", ["pbr"], "")
+    project = make_project({"pyproject.toml": pyproject, "setup.py": script, "demo/__init__.py": ""})
+    xbuild("init", project, "--python", backends.python(), "--no-compare")
     assert wheels.payload(xbuild.wheel(project)) == ["demo/__init__.py"]
 
 

@@ -69,12 +69,15 @@ fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
         list.retain(|item| !item.as_str().is_some_and(is_replaced));
     }
 
-    let mut names: Vec<_> = old_requires.iter().map(|it| project_name(it)).collect();
+    let mut listed = Vec::from_iter(old_requires.iter().map(|it| name_and_marker(it)));
     let needed = needed.iter().map(String::as_str);
     for requirement in [BACKEND_DISTRIBUTION].into_iter().chain(needed) {
-        let name = project_name(requirement);
-        if !is_replaced(requirement) && !names.contains(&name) {
-            names.push(name);
+        // One project may be listed again, for the machines that another marker selects.
+        let (name, marker) = name_and_marker(requirement);
+        let is_old = marker.is_empty() && old_requires.iter().any(|it| project_name(it) == name);
+        let entry = (name, marker);
+        if !is_replaced(requirement) && !is_old && !listed.contains(&entry) {
+            listed.push(entry);
             list.push_formatted(Value::from(requirement).decorated(&item_prefix, ""));
         }
     }
@@ -83,6 +86,13 @@ fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
     if is_one_line {
         list.fmt();
     }
+}
+
+/// The marker lacks its spaces and quotes, which do not tell two of them apart.
+fn name_and_marker(requirement: &str) -> (String, String) {
+    let (_, marker) = requirement.split_once(';').unwrap_or_default();
+    let marker = marker.replace([' ', '"', '\''], "");
+    (project_name(requirement), marker)
 }
 
 /// What goes before a new item: a line break and the last item's indent, if that item begins a

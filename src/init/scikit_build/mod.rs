@@ -62,6 +62,7 @@ pub(super) fn convert(
         let values = project_table::ask(request, &document, requires, toolbox, env)?;
         conversion.freeze_computed_fields(&values);
     }
+    conversion.keep_new_files_in_sdist();
     Ok(conversion.proposal)
 }
 

@@ -24,7 +24,8 @@ use crate::sys::glob::{Glob, IgnoreList};
 use crate::sys::lists::{abbreviate, unique};
 use crate::sys::paths::member_path;
 
-/// The patterns of the settings that always apply, in the manifest's spelling.
+/// The patterns of settings that apply together, in the manifest's spelling.
+#[derive(Default)]
 struct FileRules {
     wheel_exclude: Vec<String>,
     sdist_include: Vec<String>,
@@ -34,6 +35,7 @@ struct FileRules {
 }
 
 impl FileRules {
+    /// Those that always apply.
     fn read(root: &Path, changes: &[Change]) -> Self {
         let list = |key| {
             unconditional(changes, key)
@@ -97,25 +99,24 @@ impl Conversion<'_> {
                 value,
             } = change;
             if key == "wheel.exclude" {
-                self.exclude(&patterns(value), condition);
+                let patterns = patterns(value);
+                self.exclude(&patterns, condition);
+                if *condition != Condition::Always {
+                    let rules = FileRules {
+                        wheel_exclude: patterns,
+                        ..FileRules::default()
+                    };
+                    let (more, _) = self.try_on_packages(&rules)?;
+                    self.exclude(&more, condition);
+                }
             } else if key.starts_with("sdist.") && *condition != Condition::Always {
                 let text = format!("`{key}` is left out where it depends on an override");
                 self.note(Severity::Stale, text);
             }
         }
 
-        let mut more = Vec::new();
-        let mut ignored = Vec::new();
-        for package in self
-            .packages
-            .iter()
-            .filter(|it| self.root.join(&it.source).is_dir())
-        {
-            let files = PackageFiles::sort(self.root, package, &rules)?;
-            more.extend(files.patterns(package, &rules));
-            ignored.extend(files.ignored);
-        }
-        self.exclude(&unique(more), &Condition::Always);
+        let (more, ignored) = self.try_on_packages(&rules)?;
+        self.exclude(&more, &Condition::Always);
         self.note_ignored_files(ignored);
 
         let lists = [
@@ -131,6 +132,32 @@ impl Conversion<'_> {
             self.note(Severity::Check, text);
         }
         Ok(())
+    }
+
+    /// The further patterns that `rules` give for the packages, and the files that git ignores in them.
+    fn try_on_packages(&self, rules: &FileRules) -> Result<(Vec<String>, Vec<String>)> {
+        let mut more = Vec::new();
+        let mut ignored = Vec::new();
+        let packages = self.packages.iter();
+        for package in packages.filter(|it| self.root.join(&it.source).is_dir()) {
+            let files = PackageFiles::sort(self.root, package, rules)?;
+            more.extend(files.patterns(package, rules));
+            ignored.extend(files.ignored);
+        }
+        Ok((unique(more), ignored))
+    }
+
+    /// The project's own patterns were written before `init` added files that the build reads.
+    pub(super) fn keep_new_files_in_sdist(&mut self) {
+        let sdist = self.proposal.tool.get("sdist");
+        let excluded = list(&sdist.map(|it| strings(&it["exclude"])).unwrap_or_default());
+        for file in self.proposal.new_files.keys() {
+            if excluded.matches(file) {
+                let pattern = literal(&format!("!/{}", Glob::escape(file)));
+                let sdist = child(&mut self.proposal.tool, "sdist");
+                set(sdist, &Condition::Always, "exclude", vec![pattern]);
+            }
+        }
     }
 
     fn exclude(&mut self, patterns: &[String], condition: &Condition) {

@@ -86,7 +86,9 @@ impl Conversion<'_> {
             _ => strings(value).into_iter().map(|it| (None, it)).collect(),
         };
         for (dest, source) in entries {
-            let source = PathBuf::from_iter(Path::new(source).components());
+            // Patterns are matched against this path, so it must not start with `./`.
+            let source = Some(normalize(Path::new(source))).filter(|it| it != Path::new(""));
+            let source = source.unwrap_or(".".into());
             let name = source.file_name().unwrap_or_default().to_string_lossy();
             let dest = dest.unwrap_or(&name).trim_matches('/').to_owned();
             // scikit-build-core passes over what is missing.
