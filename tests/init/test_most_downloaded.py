@@ -36,6 +36,8 @@ class Release:
     """The members and fields in which the published wheel is not what the sdist describes."""
     also_needs: tuple = ()
     """What its extensions need to be imported, beyond its dependencies."""
+    leftovers: tuple = ()
+    """The generated files in the sdist, which `init` asks the user to delete."""
 
 
 FINDS_LIBRARIES = {"PKG_CONFIG_PATH": "{libraries}/lib/pkgconfig", "LD_LIBRARY_PATH": "{libraries}/lib"}
@@ -65,7 +67,12 @@ RELEASES = [
     Release("httptools", "0.9.0"),
     Release("fonttools", "4.68.0", {"FONTTOOLS_WITH_CYTHON": "1"}),
     # Its `readme` names a missing file, so the published wheel has none. `init` mends that, and says so.
-    Release("kiwisolver", "1.5.1", known_differences=("Description", "Description-Content-Type")),
+    Release(
+        "kiwisolver",
+        "1.5.1",
+        known_differences=("Description", "Description-Content-Type"),
+        leftovers=("py/src/version.h",),
+    ),
     Release("google-crc32c", "1.9.0", {"CRC32C_INSTALL_PREFIX": "{libraries}", **FINDS_LIBRARIES}),
     Release("xxhash", "4.1.0"),
     Release("zstandard", "0.25.0", also_needs=("cffi",)),
@@ -93,6 +100,10 @@ def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbui
     own_files = set(projects.snapshot(project, outputs=()))
     result = module_xbuild("init", project, "--fetch", "--python", python, "--json", "--no-compare", env=env).json
     assert [note for note in result["notes"] if note["severity"] == "wrong"] == []
+    to_delete = [note.split()[0] for note in result["not_converted"] if "is left from an earlier build" in note]
+    assert to_delete == list(release.leftovers)
+    for path in to_delete:
+        (project / path).unlink()
 
     def build():
         return module_xbuild.wheel(project, "--fetch", "--python", python, env=env | UNOPTIMISED)
