@@ -110,16 +110,6 @@ pub fn run(args: Args, env: &Env, ui: &Ui) -> Result<()> {
     for path in &report.written {
         ui.result(path.display());
     }
-    for path in &draft.removed_files {
-        let verb = if args.dry_run {
-            "would remove"
-        } else {
-            "removed"
-        };
-        ui.note(format!(
-            "{verb} {path}, which setup.py wrote and the manifest now generates"
-        ));
-    }
     if !draft.notes.is_empty() {
         ui.warn(ui::comparison::notes(&draft.notes));
     }

@@ -72,8 +72,6 @@ pub struct Draft {
     pub manifest: String,
     /// The text of each file that does not exist yet, by its path in the project.
     pub new_files: IndexMap<String, String>,
-    /// Always empty: `init` deletes nothing.
-    pub removed_files: Vec<String>,
     /// The project has a build already, with which the manifest's can be compared.
     pub is_conversion: bool,
     /// What could not be carried over, for the user to check.
@@ -149,7 +147,6 @@ pub fn draft(
     Ok(Draft {
         manifest,
         new_files: proposal.new_files,
-        removed_files: Vec::new(),
         is_conversion: existing != ExistingProject::None,
         notes,
     })
