@@ -67,4 +67,5 @@ def test_the_tables_of_pycryptodome_are_short(xbuild, tmp_path):
     xbuild("init", project, "--fetch", "--no-compare")
     lines = tables(project).splitlines()
     assert len(lines) < 150
-    assert max(map(len, lines)) <= 120
+    # An expression, as for the version, is one string and cannot be wrapped.
+    assert max(len(line) for line in lines if "{{" not in line) <= 120

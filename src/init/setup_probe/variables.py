@@ -102,6 +102,9 @@ class Spy(str):
         return self
 
     def __int__(self) -> int:
+        # A part of the value, such as one of a version, does not make the variable a number.
+        if self.is_item:
+            return int(super().__str__())
         self.read.is_number = True
         return self.number or int(super().__str__())
 
