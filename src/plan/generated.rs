@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::build_target::BuildTargetContext;
+use super::languages::without_comments;
 use super::languages::{self, GENERATORS};
 use super::roots::SOURCE;
 use super::{DATA_DIR, Planner, Role, unique};
@@ -47,7 +48,7 @@ impl Planner<'_> {
         for dir in self.searched_project_dirs(context) {
             for (name, place) in &headers {
                 let shadow = dir.join(name);
-                if self.exists(&shadow) {
+                if self.exists(&shadow) && !self.means_the_same(&shadow, name) {
                     let message = format!(
                         "{} would shadow the generated {}",
                         self.roots.spell(&shadow),
@@ -59,6 +60,20 @@ impl Planner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether `shadow` has the code of the rendered file `name`, as an sdist's copy of a version
+    /// header does until the version is raised. Then it does not matter which one a source includes.
+    fn means_the_same(&self, shadow: &Path, name: &Path) -> bool {
+        let mut rendered = self.inputs.settings.generated.iter();
+        let rendered =
+            rendered.find(|it| it.path.iter().any(|path| Path::new(path.as_str()) == name));
+        let (Some(rendered), Ok(text)) = (rendered, self.inputs.files.read_text(shadow)) else {
+            return false;
+        };
+        let only_defines = |lines: &[String]| lines.iter().all(|it| it.starts_with("#define "));
+        let lines = lines_of_code(&text);
+        text == rendered.text || (only_defines(&lines) && lines == lines_of_code(&rendered.text))
     }
 
     /// Each generated file that a source may include: its name in an `#include`, and its table.
@@ -100,4 +115,12 @@ impl Planner<'_> {
         });
         dirs
     }
+}
+
+/// The lines of a header, without comments, empty lines and `#pragma once`.
+fn lines_of_code(header: &str) -> Vec<String> {
+    let code = without_comments(header);
+    let lines = code.lines().map(str::trim);
+    let lines = lines.filter(|line| !matches!(*line, "" | "#pragma once"));
+    lines.map(str::to_owned).collect()
 }

@@ -102,8 +102,6 @@ def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbui
     assert [note for note in result["notes"] if note["severity"] == "wrong"] == []
     to_delete = [note.split()[0] for note in result["not_converted"] if "is left from an earlier build" in note]
     assert to_delete == list(release.leftovers)
-    for path in to_delete:
-        (project / path).unlink()
 
     def build():
         return module_xbuild.wheel(project, "--fetch", "--python", python, env=env | UNOPTIMISED)
@@ -116,6 +114,9 @@ def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbui
         venv.install(*release.also_needs)
     check_extensions_load(wheel, venv, env)
 
+    for path in to_delete:
+        (project / path).unlink()
+        own_files.discard(path)
     next_version = raise_version(project, own_files, release.version)
     wheel = build()
     assert wheels.metadata(wheel)["Version"] == next_version

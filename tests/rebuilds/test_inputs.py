@@ -186,6 +186,11 @@ def test_a_header_that_is_no_longer_generated_cannot_be_included(xbuild, tmp_pat
     project = calc.create(tmp_path / "calc", manifest=header)
     shadowed = xbuild("build", project, status=2).stderr
     assert "include/sub/right.h would shadow the generated sub/right.h" in shadowed
+    (project / "include/sub/right.h").write_text("/* From an earlier build. */\n#pragma once\n#define RIGHT 9\n")
+    assert calc.answer(venv, xbuild.wheel(project)) == 49
+    edit(project / "pyproject.toml", "RIGHT = 9", "RIGHT = 8")
+    assert "would shadow" in xbuild("build", project, status=2).stderr
+    edit(project / "pyproject.toml", "RIGHT = 8", "RIGHT = 9")
     shutil.rmtree(project / "include/sub")
     assert calc.answer(venv, xbuild.wheel(project)) == 49
     assert calc.answer(venv, xbuild.wheel(calc.create(project))) == 42

@@ -17,7 +17,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use c::{Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner};
+pub use c::{
+    Directives, PRECOMPILED_DIR, PrecompiledHeaders, PreprocessorScanner, without_comments,
+};
 pub use command::{is_command, stage_job};
 pub use cuda::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
 pub use cython::{Directives as CythonDirectives, References as CythonReferences};

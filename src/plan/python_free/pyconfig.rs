@@ -8,9 +8,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex_lite::Regex;
 
 use super::{HEADERS_DIR, TORCH_PYTHON_HEADER};
+use crate::plan::languages::without_comments;
 use crate::plan::{Roots, ScanRequest};
 use crate::sys::error::failure;
 
@@ -106,17 +106,11 @@ struct MacroUses {
 
 impl MacroUses {
     fn in_text(text: &str) -> Self {
-        static COMMENT_OR_LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"/\*(?s:.*?)\*/|//.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"#)
-                .expect("the pattern is valid")
-        });
-        let text = text.trim_start_matches('\u{feff}');
-        let text = text.replace("\\\r\n", "").replace("\\\n", "");
-        // Few files name any, and the pattern is slow.
-        if !identifiers(&text).into_iter().any(is_pyconfig_macro) {
+        // Few files name any, and finding comments is slow.
+        if !text.lines().flat_map(identifiers).any(is_pyconfig_macro) {
             return Self::default();
         }
-        let code = COMMENT_OR_LITERAL.replace_all(&text, " ");
+        let code = without_comments(text);
         let directives = code
             .lines()
             .filter_map(|it| it.trim_start().strip_prefix('#'));
@@ -178,8 +172,10 @@ fn inside_include_guard<'d, 't>(directives: &'d [Vec<&'t str>]) -> &'d [Vec<&'t 
     }
 }
 
+/// The names and numbers of one line, outside its string literals.
 fn identifiers(line: &str) -> Vec<&str> {
-    let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let unquoted = line.split('"').step_by(2);
+    let words = unquoted.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
     words.filter(|word| !word.is_empty()).collect()
 }
 
@@ -205,13 +201,13 @@ mod tests {
                 false,
             ),
             ("#if HAVE_CUDA // HAVE_FORK\n#endif /* HAVE_FORK */", false),
+            ("#define TEXT \"HAVE_FORK\"", false),
             ("/*\n#ifdef HAVE_FORK\n*/", false),
             ("/*\n#define HAVE_FORK 1\n*/\n#if HAVE_FORK\n#endif", true),
             (
                 "#ifndef N\n#define N 1\n#endif\n#if A\n#define HAVE_FORK\n#endif\n#if HAVE_FORK\n#endif",
                 true,
             ),
-            ("#define TEXT \"HAVE_FORK\"", false),
         ] {
             let uses = MacroUses::in_text(text);
             let open = uses.tested.difference(&uses.always_defined);

@@ -4,6 +4,7 @@
 //! `precompile` adds steps for the headers that many C++ sources start with. After a compile has
 //! run, `scanner` and `duplicates` find the dependencies that its depfile leaves out.
 
+mod comments;
 mod duplicates;
 mod invocation;
 mod lto;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub use comments::without_comments;
 pub use precompile::{PRECOMPILED_DIR, PrecompiledHeaders};
 pub use scanner::{Directives, PreprocessorScanner};
 
