@@ -1,4 +1,5 @@
-//! Relative paths that must not lead out of their directory, such as paths in the wheel.
+//! Relative paths: those that must not lead out of their directory, such as paths in the wheel, and
+//! those that messages show.
 
 use std::path::{Component, Path};
 
@@ -42,4 +43,10 @@ pub fn confined_file(written: &Located, root_name: &str) -> Result<Located> {
 /// Like [`confined`], for a directory in the wheel.
 pub fn wheel_dir(written: &Located) -> Result<Located> {
     confined(written, "the wheel")
+}
+
+/// `path` as a pattern in the manifest of the project at `root` would spell it.
+pub fn shown(path: &Path, root: &Path) -> String {
+    let from_project = path.strip_prefix(root).unwrap_or(path);
+    from_project.display().to_string()
 }

@@ -112,9 +112,12 @@ fn manifest_text(project: &Path) -> Result<String> {
             "give the project's directory, or write a manifest with `xbuild init`",
         ));
     }
-    let path = utf8_path(project, MANIFEST_FILE)?;
+    text_if_present(&utf8_path(project, MANIFEST_FILE)?)
+}
+
+fn text_if_present(path: &Path) -> Result<String> {
     if path.is_file() {
-        read_text(&path)
+        read_text(path)
     } else {
         Ok(String::new())
     }
@@ -128,11 +131,7 @@ fn parse(project: &Path, text: &str) -> Result<Manifest> {
 /// The project in `root` as its own backend builds it, also if it is one that xbuild could build.
 pub(super) fn read_for_own_backend(root: &Path) -> Result<Manifest> {
     let path = root.join(MANIFEST_FILE);
-    let text = if path.is_file() {
-        read_text(&path)?
-    } else {
-        String::new()
-    };
+    let text = text_if_present(&path)?;
     let files = BuildFiles {
         prefers_own_backend: true,
         ..build_files(root)

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support import backends, frameworks, installs, repairs
+from support.conversions import SCM_PYPROJECT
 from support.projects import commit_all, edit, git, snapshot
 
 # Passes the preprocessor and fails in the compiler, so a test that uses it shows that nothing was compiled.
@@ -442,16 +443,7 @@ def test_a_true_manifest_for_scikit_build_core_is_the_same(xbuild, make_project)
 
 @pytest.mark.heavy
 def test_a_version_from_git_is_not_made_dirty_and_its_module_counts_by_its_values(xbuild, make_project):
-    pyproject = """
-        [build-system]
-        requires = ["setuptools", "setuptools-scm"]
-        [project]
-        name = "demo"
-        dynamic = ["version"]
-        [tool.setuptools_scm]
-        version_file = "src/demo/_version.py"
-    """
-    project = make_project({"pyproject.toml": pyproject, "src/demo/__init__.py": ""})
+    project = make_project({"pyproject.toml": SCM_PYPROJECT, "src/demo/__init__.py": ""})
     commit_all(project)
     git(project, "tag", "v1.2.3")
     report = convert(xbuild, project, "--fetch")

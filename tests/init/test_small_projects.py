@@ -4,7 +4,7 @@ import pytest
 
 from support import frameworks, gpu, wheels
 from support.commands import run
-from support.conversions import manifest, module
+from support.conversions import SCM_PYPROJECT, manifest, module
 from support.projects import commit_all, git, snapshot, write_files
 
 
@@ -296,18 +296,7 @@ def test_a_real_torch_extension_converts_and_loads(xbuild, copy_fixture, venv):
 
 
 def test_a_version_from_git_tags_keeps_its_module(xbuild, make_project, venv):
-    pyproject = """
-        [build-system]
-        requires = ["setuptools", "setuptools-scm"]
-
-        [project]
-        name = "demo"
-        dynamic = ["version"]
-
-        [tool.setuptools_scm]
-        version_file = "src/demo/_version.py"
-    """
-    project = make_project({"pyproject.toml": pyproject, "src/demo/__init__.py": "", "src/demo/tracked.json": ""})
+    project = make_project({"pyproject.toml": SCM_PYPROJECT, "src/demo/__init__.py": "", "src/demo/tracked.json": ""})
     commit_all(project)
     git(project, "tag", "v1.0")
     xbuild("init", project, "--fetch")

@@ -25,3 +25,17 @@ def convert(xbuild, project, *args, **options):
     result = xbuild("init", project, "--json", "--no-compare", *args, **options).json
     (project / "setup.py").unlink(missing_ok=True)
     return manifest(project)["tool"]["xbuild"], [f"{note['severity']}: {note['text']}" for note in result["notes"]]
+
+
+# A project whose version comes from git, and is written to a module.
+SCM_PYPROJECT = """
+    [build-system]
+    requires = ["setuptools", "setuptools-scm"]
+
+    [project]
+    name = "demo"
+    dynamic = ["version"]
+
+    [tool.setuptools_scm]
+    version_file = "src/demo/_version.py"
+"""

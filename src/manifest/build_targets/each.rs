@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::sources;
 use crate::manifest::path_resolver::PathResolver;
+use crate::manifest::paths;
 use crate::manifest::place::Located;
 use crate::manifest::resolve::packages::{PACKAGE_MARKERS, is_package_parent};
 use crate::manifest::settings::SourceFile;
@@ -36,7 +37,7 @@ pub fn modules(
     let mut modules = Vec::new();
     let mut file_of_name = HashMap::new();
     for file in sources::expand(patterns.value, paths)? {
-        let shown = sources::shown(&file.path, paths);
+        let shown = paths::shown(&file.path, paths.root);
         let module = name_of(&file, name, packages, paths)?;
         if let Some(other) = file_of_name.insert(module.clone(), shown.clone()) {
             return Err(file.error(
@@ -116,7 +117,7 @@ fn package_of<'f>(
     if let Some(package) = packages.iter().find(|it| file.path.starts_with(it)) {
         return Ok(package);
     }
-    let shown = sources::shown(&file.path, paths);
+    let shown = paths::shown(&file.path, paths.root);
     let Some(top) = marked_package(&file.path, paths) else {
         return Err(file.error(
             format!("{shown} lies in no package, so its extension has no name"),
@@ -130,7 +131,7 @@ fn package_of<'f>(
         return Err(file.error(
             format!(
                 "{shown} lies in the package {}, which is not in the wheel",
-                sources::shown(top, paths)
+                paths::shown(top, paths.root)
             ),
             "list that directory in `packages`, or the namespace package above it; \
              or add a `name` such as \"demo.*\"",
@@ -156,7 +157,7 @@ fn name_of(
     packages: &[PathBuf],
     paths: &PathResolver,
 ) -> Result<String> {
-    let shown = sources::shown(&file.path, paths);
+    let shown = paths::shown(&file.path, paths.root);
     let stem = stem(&file.path);
     let name = match pattern {
         Some(pattern) => pattern.replace('*', &stem),

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::only_archs::{self, ArchFilters};
 use crate::manifest::defines;
 use crate::manifest::path_resolver::{PathMatch, PathPattern, PathResolver};
+use crate::manifest::paths::shown;
 use crate::manifest::patterns::compile_glob;
 use crate::manifest::place::{Located, Place};
 use crate::manifest::settings::{Flags, SourceFile, SourceKind};
@@ -82,12 +83,6 @@ fn as_sources(
     Ok(sources)
 }
 
-/// `path` as a pattern in the manifest would spell it.
-pub fn shown(path: &Path, paths: &PathResolver) -> String {
-    let from_project = path.strip_prefix(paths.root).unwrap_or(path);
-    from_project.display().to_string()
-}
-
 fn is_python(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| suffix == "py")
 }
@@ -98,7 +93,7 @@ pub fn is_header(path: &Path) -> bool {
 }
 
 fn not_a_source(path: &Located<PathBuf>, paths: &PathResolver) -> anyhow::Error {
-    let shown = shown(path, paths);
+    let shown = shown(path, paths.root);
     if is_header(path) {
         path.error(
             format!("`{shown}` is a header, not a source"),
@@ -215,7 +210,7 @@ fn set_language(
         }
         (FileLanguage::Cuda, _) => {
             return Err(language.error(
-                format!("nvcc cannot compile `{}`", shown(&source.path, paths)),
+                format!("nvcc cannot compile `{}`", shown(&source.path, paths.root)),
                 "narrow the glob to C and C++ files",
             ));
         }

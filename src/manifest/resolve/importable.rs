@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::packages::{has_python_files, import_name};
 use crate::manifest::path_resolver::PathResolver;
+use crate::manifest::paths::shown;
 use crate::manifest::place::Located;
 use crate::manifest::settings::{BuildTarget, BuildTargetKind, Settings, SourceKind};
 
@@ -167,11 +168,4 @@ impl ShippedSources<'_> {
             _ => Ok(self.at(&format!("{member}.py"))),
         }
     }
-}
-
-fn shown(path: &Path, root: &Path) -> String {
-    path.strip_prefix(root)
-        .unwrap_or(path)
-        .display()
-        .to_string()
 }

@@ -1,8 +1,9 @@
 //! Resolves a whole manifest: to the settings of one variant here, or to those of the `sdist`.
 //!
 //! Tables are read in the order that their expressions allow. The version comes first, then its
-//! label and the `dist_name`, since all the rest may read them. The files that the build writes come next, since globs
-//! may match them. `packages` finds the Python code, and once every table is read, `validate`
+//! label and the `dist_name`, since all the rest may read them. The files that the build writes
+//! come next, since globs may match them.
+//! `packages` finds the Python code, and once every table is read, `validate`
 //! checks what no table can check alone, and `importable` that Python will reach each extension.
 //! For the sdist, `named_paths` lists the files of all variants at once.
 //! `library_versions` gathers what `uses` asks of NVIDIA's libraries, and `python_free` marks sources.

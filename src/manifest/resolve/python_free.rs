@@ -5,10 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::manifest::Manifest;
+
 use crate::manifest::expressions::{Evaluator, KeyFilter, has_expression};
 use crate::manifest::inputs::Dirs;
 use crate::manifest::node::TomlNode;
 use crate::manifest::path_resolver::{PathPattern, PathResolver};
+use crate::manifest::paths::shown;
 use crate::manifest::place::Located;
 use crate::manifest::settings::{BuildTarget, Settings, SourceKind};
 use crate::manifest::tables::{BUILD_TARGET_KEYS, TorchTable};
@@ -141,8 +143,7 @@ fn refuse_translated_sources(
     let Some(source) = translated else {
         return Ok(());
     };
-    let path = source.path.strip_prefix(paths.root).unwrap_or(&source.path);
-    let path = path.display();
+    let path = shown(&source.path, paths.root);
     Err(written.error(
         format!("`{KEY}` selects {path}, whose translation always uses Python"),
         format!("add \"!{path}\" to the list"),

@@ -56,7 +56,8 @@ impl Request {
             .join(EDITABLE_DIR)
     }
 
-    fn whole_build_dir(&self) -> PathBuf {
+    /// The build directory that all of the project's manifests share.
+    pub(super) fn whole_build_dir(&self) -> PathBuf {
         let default = || self.project.join(BUILD_DIR);
         self.build_dir.clone().unwrap_or_else(default)
     }

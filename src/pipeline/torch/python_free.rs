@@ -73,11 +73,21 @@ impl Variant {
 
     /// The source of the manifest that `step` compiles.
     fn source_of(&self, step: &StepReport) -> Option<&SourceFile> {
+        self.compiled_source(step.kind, &step.owner, &step.description)
+    }
+
+    /// The same, by the fields that a step and its report share.
+    pub(super) fn compiled_source(
+        &self,
+        kind: Kind,
+        owner: &str,
+        description: &str,
+    ) -> Option<&SourceFile> {
         let mut targets = self.settings.targets.iter();
-        let target = targets.find(|it| step.kind == Kind::Compile && *it.name == step.owner)?;
+        let target = targets.find(|it| kind == Kind::Compile && it.name.as_str() == owner)?;
         let roots = &self.plan.graph.roots;
         let mut sources = target.sources.iter();
-        sources.find(|it| roots.spell(&it.path) == step.description)
+        sources.find(|it| roots.spell(&it.path) == description)
     }
 }
 

@@ -116,12 +116,7 @@ impl Variant {
     }
 
     fn source_compiled_by(&self, step: &Step) -> Option<&SourceFile> {
-        let mut targets = self.settings.targets.iter();
-        let target = targets.find(|it| step.kind == Kind::Compile && *it.name == step.owner)?;
-        target
-            .sources
-            .iter()
-            .find(|it| step.inputs.first() == Some(&it.path))
+        self.compiled_source(step.kind, &step.owner, &step.description)
     }
 }
 

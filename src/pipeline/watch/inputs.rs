@@ -67,11 +67,10 @@ impl InputLog {
     /// A log for a build that is about to begin.
     pub fn start(request: &Request) -> Self {
         let project = &request.project;
-        let default_build_dir = project.join(BUILD_DIR);
         let mut inputs = BuildInputs {
             project: project.clone(),
-            own_dirs: vec![default_build_dir.clone(), project.join(OUT_DIR)],
-            build_dir: request.build_dir.clone().unwrap_or(default_build_dir),
+            own_dirs: vec![project.join(BUILD_DIR), project.join(OUT_DIR)],
+            build_dir: request.whole_build_dir(),
             editable_dir: request.editable_dir(),
             ..BuildInputs::default()
         };
