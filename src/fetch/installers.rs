@@ -75,8 +75,9 @@ impl Toolbox<'_> {
             command
                 .args(["pip", "install", "--python"])
                 .arg(&interpreter.executable);
-            // Links into uv's cache would break when that is cleaned.
-            command.env_remove("UV_LINK_MODE");
+            // Symbolic links into uv's cache would break when that is cleaned. A hard link looks
+            // changed to a running build whenever uv installs the same file elsewhere.
+            command.env("UV_LINK_MODE", "copy");
             if let Some(ForeignWheels { arch, glibc_minor }) = foreign {
                 command.arg(format!(
                     "--python-platform={arch}-manylinux_2_{glibc_minor}"

@@ -61,6 +61,8 @@ struct ProposedManifest {
     requires: Vec<String>,
     /// The text of each file that the manifest needs, by its path in the project.
     new_files: IndexMap<String, String>,
+    /// The globs of which the script makes an extension for each file, with the lines that do so.
+    extension_globs: IndexMap<String, String>,
     /// What could not be carried over.
     notes: Vec<Note>,
 }
@@ -118,7 +120,12 @@ pub fn draft(
         let note = scikit_build::note_of_plugin_settings(&pyproject)?;
         proposal.notes.extend(note);
         torch::tie_to_torch(&mut proposal, &pyproject);
-        factor::apply(&mut proposal.tool, root, files);
+        let mut globs = std::mem::take(&mut proposal.extension_globs);
+        factor::apply(&mut proposal.tool, &mut globs, root, files);
+        let notes = globs
+            .iter()
+            .map(|(glob, line)| survey::unfollowed_note(glob, line));
+        proposal.notes.extend(notes);
     }
     let mut notes = proposal.notes.clone();
     if let Some(note) = pyproject.mend_readme(root) {

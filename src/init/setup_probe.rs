@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use toml_edit::Item;
 
+use super::pyproject::project_name;
 use super::survey::{self, Answer, Failure, Origin, Reads, Request, Run, rewrite_leaves};
 use super::{InitRequest, Note, ProposedManifest, Pyproject, Severity};
 use crate::detect::Python;
 use crate::fetch::Toolbox;
 use crate::manifest::ProjectFiles;
-use crate::own_backend::{Workspace, remove_workspace};
+use crate::own_backend::{Scratch, Workspace};
 use crate::sys::atomic;
 use crate::sys::env::Env;
 use crate::sys::error::failure;
@@ -49,10 +50,14 @@ const MODULES: &[(&str, &str)] = embedded![
     "flag_outputs.py",
     "flags.py",
     "generated.py",
+    "globs.py",
     "gpu.py",
+    "host.py",
+    "imports.py",
     "in_tree_backend.py",
     "includes.py",
     "intercept.py",
+    "listings.py",
     "lookups.py",
     "machine.py",
     "markers.py",
@@ -69,6 +74,7 @@ const MODULES: &[(&str, &str)] = embedded![
     "request.py",
     "scm_version.py.in",
     "torch_extensions.py",
+    "twins.py",
     "variables.py",
     "versions.py",
     "watch.py",
@@ -88,6 +94,7 @@ struct ProbeRequest<'a> {
     checkout: &'a Path,
     backend: Option<&'a str>,
     backend_path: Vec<&'a str>,
+    build_requirements: Vec<String>,
     #[serde(flatten)]
     request: &'a Request,
 }
@@ -131,8 +138,8 @@ pub(super) fn convert(
     requires.push("setuptools".to_owned());
     let python = toolbox.with_build_requirements(&python, &requires)?;
 
-    let scratch = tempfile::tempdir()?;
-    let probe = Probe::install(&request.root, scratch.path(), pyproject, env)?;
+    let scratch = Scratch::create(env)?;
+    let probe = Probe::install(&request.root, &scratch.dir, pyproject, env)?;
     let platform = python.platform;
     let origin = Origin::new(
         platform.os.name(),
@@ -185,7 +192,7 @@ impl<'a> Probe<'a> {
         }
         Ok(Self {
             root: fs_err::canonicalize(root)?,
-            scratch: fs_err::canonicalize(scratch)?,
+            scratch: scratch.to_owned(),
             pyproject,
             env,
         })
@@ -193,12 +200,13 @@ impl<'a> Probe<'a> {
 
     /// Returns the run, and the requirements that it turned out to want.
     fn run(&self, request: &Request, python: &Python) -> Result<(Run, Vec<String>)> {
-        let dir = tempfile::tempdir_in(&self.scratch)?.keep();
+        let scratch = Scratch::below(&self.scratch)?;
+        let dir = &scratch.dir;
         let own_dirs = std::slice::from_ref(&self.scratch);
-        let workspace = Workspace::copy(&self.root, &dir, own_dirs, self.env)?;
-        self.write_request(request, &dir)?;
+        let workspace = Workspace::copy(&self.root, dir, own_dirs, self.env)?;
+        self.write_request(request, dir)?;
         let run = self
-            .execute(&workspace, &dir, python)
+            .execute(&workspace, dir, python)
             .unwrap_or_else(|error| {
                 let run = Run {
                     reads: Reads::default(),
@@ -209,7 +217,6 @@ impl<'a> Probe<'a> {
                 };
                 (run, Vec::new())
             });
-        remove_workspace(&dir)?;
         Ok(run)
     }
 
@@ -221,6 +228,12 @@ impl<'a> Probe<'a> {
             checkout: &self.root,
             backend: key("build-backend").and_then(Item::as_str),
             backend_path: backend_path.filter_map(|it| it.as_str()).collect(),
+            build_requirements: self
+                .pyproject
+                .build_requires()
+                .iter()
+                .map(|it| project_name(it))
+                .collect(),
             request,
         };
         Ok(fs_err::write(

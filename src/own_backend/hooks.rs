@@ -9,10 +9,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use tempfile::TempDir;
 
 use super::transcript;
-use super::workspace::Workspace;
+use super::workspace::{Scratch, Workspace};
 use crate::detect::Python;
 use crate::exec::{Observation, Observer};
 use crate::fetch::Toolbox;
@@ -49,7 +48,7 @@ pub struct Hooks<'a> {
     pub pretends_gpu: bool,
     python: Arc<Python>,
     /// Holds the requests, the results and the backend's temporary files.
-    scratch: TempDir,
+    scratch: Scratch,
     log: PathBuf,
 }
 
@@ -63,10 +62,10 @@ impl<'a> Hooks<'a> {
         env: &Env,
         log: PathBuf,
     ) -> Result<Self> {
-        let scratch = tempfile::tempdir_in(fs_err::canonicalize(env.temp_dir())?)?;
-        atomic::write(&scratch.path().join("runner/run_hook.py"), RUNNER)?;
+        let scratch = Scratch::create(env)?;
+        atomic::write(&scratch.dir.join("runner/run_hook.py"), RUNNER)?;
         for dir in ["tmp", "out"] {
-            fs_err::create_dir(scratch.path().join(dir))?;
+            fs_err::create_dir(scratch.dir.join(dir))?;
         }
         atomic::write(&log, "")?;
 
@@ -79,7 +78,7 @@ impl<'a> Hooks<'a> {
             backend,
             workspace,
             env: env
-                .with("TMPDIR", scratch.path().join("tmp"))
+                .with("TMPDIR", scratch.dir.join("tmp"))
                 .with("PYTHONUNBUFFERED", "1")
                 .with("PYTHONDONTWRITEBYTECODE", "1")
                 .without("VIRTUAL_ENV"),
@@ -96,7 +95,7 @@ impl<'a> Hooks<'a> {
     }
 
     pub fn scratch_dir(&self) -> &Path {
-        self.scratch.path()
+        &self.scratch.dir
     }
 
     /// Asks the backend what else it requires, supplies that, and has it build. The result lasts as long
@@ -125,7 +124,7 @@ impl<'a> Hooks<'a> {
     }
 
     fn build(&self, distribution: Distribution) -> Result<PathBuf> {
-        let out = self.scratch.path().join("out");
+        let out = self.scratch.dir.join("out");
         let hook = format!("build_{}", distribution.name());
         let name: String = self.call(&hook, &[&out])?;
         if out.join(&name).is_file() {
@@ -141,7 +140,7 @@ impl<'a> Hooks<'a> {
     }
 
     fn call<T: DeserializeOwned>(&self, hook: &str, args: &[&Path]) -> Result<T> {
-        let scratch = self.scratch.path();
+        let scratch = &self.scratch.dir;
         let (request_file, result_file) = (
             scratch.join("request.json"),
             scratch.join(format!("{hook}.json")),

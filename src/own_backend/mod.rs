@@ -27,7 +27,7 @@ pub use self::command::WrappedCommand;
 pub use self::harvest::{BackendReport, is_aside};
 use self::hooks::{Distribution, Hooks};
 pub use self::sdist::{SdistJob, build_sdist};
-pub use self::workspace::{Workspace, remove as remove_workspace};
+pub use self::workspace::{Scratch, Workspace};
 use self::wrappers::Wrappers;
 use crate::exec::Observer;
 use crate::fetch::Toolbox;

@@ -51,7 +51,7 @@ pub use hooks::{
 pub use languages::cmake::job as cmake_job;
 pub use languages::own_backend::{BackendRequest, job as backend_job};
 pub use languages::{CythonDirectives, CythonReferences, proto_imports};
-pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner};
+pub use languages::{Directives, PRECOMPILED_DIR, PreprocessorScanner, without_comments};
 pub use languages::{GENERATED_CODE_HEADERS, for_host_compiler, host_flags_among};
 pub use languages::{is_command, stage_job};
 pub use launcher::Launcher;

@@ -1,46 +1,13 @@
 """`xbuild init` on scripts that branch: it runs them for each case, and writes conditions in place of notes."""
 
 import os
-import tomllib
-from textwrap import dedent
 
 import pytest
 
 from support import projects
 from support.projects import commit_all, git, snapshot, write_files
+from support.setup_scripts import MODULE, Converted, script
 from support.tiers import heavy
-
-MODULE = """
-    #include <Python.h>
-    #define TEXT(x) #x
-    #define EXPANDED(...) TEXT((__VA_ARGS__))
-    static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo"};
-    PyMODINIT_FUNC PyInit_demo(void) {
-        PyObject *module = PyModule_Create(&definition);
-        PyModule_AddStringConstant(module, "macros", EXPANDED(A, B, C));
-        return module;
-    }
-"""
-
-
-def script(body, version='"1.2.3"', more=""):
-    """A project whose `body` may change `macros`, `flags` and `options` for the extension `demo`."""
-    text = (
-        "import os, platform, subprocess, sys, sysconfig\nfrom setuptools import Extension, setup\n"
-        f"macros, flags, options, extensions = {{}}, [], {{'sources': ['demo.c']}}, []\n{dedent(body)}\n"
-        "demo = Extension('demo', define_macros=list(macros.items()), extra_compile_args=flags, **options)\n"
-        f"setup(name='demo', version={version}, ext_modules=[demo, *extensions], py_modules=[], {more})\n"
-    )
-    return {"setup.py": text, "demo.c": MODULE}
-
-
-class Converted:
-    def __init__(self, xbuild, project, *args, **options):
-        self.notes = xbuild("init", project, "--json", "--no-compare", *args, **options).json["not_converted"]
-        self.manifest = tomllib.loads((project / "pyproject.toml").read_text())
-        self.tool = self.manifest["tool"]["xbuild"]
-        self.extensions = {table["name"]: table for table in self.tool.get("extension", [])}
-        self.demo = self.extensions.get("demo")
 
 
 def macros(xbuild, project, venv, *args, **options):
@@ -308,6 +275,67 @@ def test_what_the_manifest_cannot_follow_is_noted(xbuild, make_project, tmp_path
     notes = Converted(xbuild, make_project({**script(body), "ABI": "7\n"})).notes
     expected = ["macro ABI", "macro BUILT", "values of LEVEL", "values of PARTS", "HAS_DIR", "HAS_ASSEMBLER"]
     assert [part for part in expected if part not in "\n".join(notes)] == [] and len(notes) == 5
+
+
+def test_what_another_builder_would_get_otherwise_is_noted(xbuild, make_project, tmp_path):
+    body = """
+        import importlib.util, multiprocessing, re, socket
+        macros.update(THREADS=str(multiprocessing.cpu_count()), HOST=socket.gethostname())
+        if "clang" in os.environ.get("CC", sysconfig.get_config_var("CC")): flags.append("-fno-vectorize")
+        try:
+            import absent.headers
+            macros["WITH_ABSENT"] = absent.headers.version()
+        except ImportError:
+            pass
+        if importlib.util.find_spec("present"): macros["WITH_PRESENT"] = None
+        if re.compile("sm_9.").match(os.environ.get("TARGET", "")): macros["HOPPER"] = None
+        version = "1.2.3"
+        if "dev" in version: macros["CHECKED"] = None
+        if int(version.split(".")[0]) >= 2: flags.append("-Werror")
+    """
+    write_files(tmp_path / "site", {"present.py": ""})
+    notes = Converted(xbuild, make_project(script(body, "version")), env={"PYTHONPATH": tmp_path / "site"}).notes
+    expected = [
+        ("setup.py:6 asks for the computer's size", "THREADS", "HOST"),
+        ("setup.py:7 tells gcc from clang", "-fno-vectorize"),
+        ("setup.py:9 imports absent", "WITH_ABSENT"),
+        ("setup.py:13 imports present", "WITH_PRESENT"),
+        ("setup.py:14 tells more values of TARGET",),
+        ("rc1.dev0", "CHECKED"),
+        ("a version like 21.27.29,", "-Werror"),
+    ]
+    assert [parts for parts in expected if not any(all(it in note for it in parts) for note in notes)] == []
+    assert len(notes) == len(expected)
+
+
+def test_a_look_at_the_builder_that_changes_nothing_is_not_noted(xbuild, make_project):
+    body = """
+        try:
+            import pypandoc
+        except ImportError:
+            print(os.cpu_count(), "gcc", "dev", os.listdir("."))
+        try:
+            import tomllib, wheel
+        except ImportError:
+            pass
+    """
+    converted = Converted(xbuild, make_project(script(body)))
+    assert converted.notes == [] and converted.demo == {"name": "demo", "sources": ["demo.c"]}
+
+
+@pytest.mark.heavy
+def test_an_extension_that_a_failed_trial_leaves_out_is_noted(xbuild, make_project):
+    body = """
+        from distutils.ccompiler import new_compiler
+        open("trial.c", "w").write("#include <no/such/library.h>")
+        try:
+            os.remove(*new_compiler().compile(["trial.c"]))
+            extensions.append(Extension("fast", ["fast.c"]))
+        except Exception:
+            pass
+    """
+    (note,) = Converted(xbuild, make_project(script(body) | {"fast.c": ""})).notes
+    assert "tries the compiler" in note and "the extension fast" in note
 
 
 def test_the_version_is_read_from_its_source_and_not_from_a_file_that_agrees_today(xbuild, make_project):

@@ -188,3 +188,32 @@ def test_mpi4jax_converts_and_reduces_over_two_ranks(xbuild, tmp_path, venv):
             print(total.tolist(), mpi4jax.__version__)
     """
     assert mpi.on_two_ranks(venv.python, code) == "[3.0, 3.0] 0.9.1.post2"
+
+
+@pytest.mark.heavy
+def test_a_tag_that_bdist_wheel_chooses_gives_abi3(xbuild, make_project):
+    script = """
+        from setuptools import Extension, setup
+        from setuptools.command.bdist_wheel import bdist_wheel
+
+        class Stable(bdist_wheel):
+            def get_tag(self):
+                return "cp39", "abi3", super().get_tag()[2]
+
+        modules = [Extension("a", ["a.c"], py_limited_api=True, define_macros=[("Py_LIMITED_API", "0x03090000")])]
+        setup(name="demo", version="1", ext_modules=modules, cmdclass={"bdist_wheel": Stable})
+    """
+    project = make_project({"setup.py": script, "a.c": module("a")})
+    assert convert(xbuild, project)[1] == []
+    assert "-cp39-abi3-" in xbuild.wheel(project).name
+
+
+@pytest.mark.heavy
+def test_an_object_file_among_the_package_data_ships(xbuild, make_project):
+    script = """
+        from setuptools import setup
+        setup(name="demo", version="1", packages=["demo"], package_data={"demo": ["probe.o"]})
+    """
+    project = make_project({"setup.py": script, "demo/__init__.py": "", "demo/probe.o": "", "demo/stale.o": ""})
+    assert convert(xbuild, project)[1] == []
+    assert sorted(wheels.payload(xbuild.wheel(project))) == ["demo/__init__.py", "demo/probe.o"]

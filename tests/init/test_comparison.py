@@ -163,7 +163,8 @@ def test_a_true_manifest_is_the_same_and_nothing_is_compiled_or_left(xbuild, mak
     project, temporary = make_project(FILES), tmp_path / "tmp"
     temporary.mkdir()
     before = snapshot(project, outputs=())
-    assert "are the same" in compare(xbuild, project, status=0, env={"TMPDIR": temporary})
+    said = compare(xbuild, project, status=0, env={"TMPDIR": temporary})
+    assert "are the same" in said and "outside its copy" not in said
     assert snapshot(project, outputs=()) == before
     assert list(temporary.iterdir()) == []
 

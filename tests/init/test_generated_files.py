@@ -154,6 +154,30 @@ def test_an_extension_that_build_ext_fills_in_with_protocs_code(xbuild, make_pro
 
 
 @pytest.mark.heavy
+def test_grpc_services_from_two_roots_follow_their_files(xbuild, make_project, venv):
+    script = """
+        from glob import glob
+        from grpc_tools import protoc
+        from setuptools import setup
+        files = glob("api/demo/*.proto") + ["common/demo/text.proto"]
+        assert protoc.main(["", "-Iapi", "-Icommon", "--python_out=.", "--grpc_python_out=.", *files]) == 0
+        setup(name="demo", version="1", packages=["demo"])
+    """
+    service = 'syntax = "proto3";\nimport "demo/text.proto";\nservice {} {{ rpc Say(Text) returns (Text); }}\n'
+    files = {
+        "pyproject.toml": f'[build-system]\nrequires = ["setuptools", "{pins.GRPCIO_TOOLS}"]\n',
+        "api/demo/echo.proto": service.format("Echo"),
+        "common/demo/text.proto": 'syntax = "proto3";\nmessage Text { string words = 1; }\n',
+    }
+    project = make_project({"setup.py": script, "demo/__init__.py": "", **files})
+    assert convert(xbuild, project, "--fetch")[1] == []
+    write_files(project, {"api/demo/shout.proto": service.format("Shout")})
+    venv.install(xbuild.wheel(project, "--fetch"), pins.GRPCIO, "protobuf")
+    code = "from demo import echo_pb2_grpc as a, shout_pb2_grpc as b; print(a.EchoStub.__name__, b.ShoutStub.__name__)"
+    assert venv.run(code) == "EchoStub ShoutStub"
+
+
+@pytest.mark.heavy
 def test_a_cffi_module_is_generated_from_its_build_script(xbuild, make_project, venv):
     script = """
         from setuptools import setup

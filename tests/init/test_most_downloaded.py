@@ -2,7 +2,7 @@
 
 RELEASES goes down the ranking of downloads, and takes each project that setuptools builds with native code on Linux.
 It passes over those that need Rust, and those that take many minutes to build: grpcio, pyarrow, lxml, grpcio-tools,
-PyNaCl, mypy and Cython.
+PyNaCl, mypy and Cython. Those after pycryptodome are chosen by name from further down.
 """
 
 import re
@@ -38,6 +38,8 @@ class Release:
     """What its extensions need to be imported, beyond its dependencies."""
     leftovers: tuple = ()
     """The generated files in the sdist, which `init` asks the user to delete."""
+    told_differences: tuple = ()
+    """A part of each difference that `init` finds between the old build and the new."""
 
 
 FINDS_LIBRARIES = {"PKG_CONFIG_PATH": "{libraries}/lib/pkgconfig", "LD_LIBRARY_PATH": "{libraries}/lib"}
@@ -64,7 +66,8 @@ RELEASES = [
     Release("coverage", "7.17.3"),
     Release("msgpack", "1.2.4"),
     Release("psycopg2-binary", "2.9.13"),
-    Release("httptools", "0.9.0"),
+    # Its own build compiles the C in the sdist, which an older Cython wrote.
+    Release("httptools", "0.9.0", told_differences=("the old build compiles what Cython",)),
     Release("fonttools", "4.68.0", {"FONTTOOLS_WITH_CYTHON": "1"}),
     # Its `readme` names a missing file, so the published wheel has none. `init` mends that, and says so.
     Release(
@@ -72,6 +75,7 @@ RELEASES = [
         "1.5.1",
         known_differences=("Description", "Description-Content-Type"),
         leftovers=("py/src/version.h",),
+        told_differences=("the old build writes this anew", "in the long description"),
     ),
     Release("google-crc32c", "1.9.0", {"CRC32C_INSTALL_PREFIX": "{libraries}", **FINDS_LIBRARIES}),
     Release("xxhash", "4.1.0"),
@@ -81,6 +85,14 @@ RELEASES = [
     Release("tree-sitter", "0.26.1"),
     # The published wheel lacks the modules that setup.py adds if the compiler passes its trial of AVX2.
     Release("pycryptodome", "4.4.0", known_differences=tuple(f"Crypto/{it}_avx2_bmi2.abi3.so" for it in WITH_AVX2)),
+    Release("zope-interface", "8.7"),
+    Release("simplejson", "4.3.0"),
+    Release("brotli", "1.2.1"),
+    Release("setproctitle", "1.3.8"),
+    Release("mmh3", "5.3.2"),
+    Release("bitarray", "3.13.0"),
+    Release("hiredis", "3.5.0"),
+    Release("ciso8601", "2.4.1"),
 ]
 
 
@@ -98,7 +110,11 @@ def test_the_wheel_matches_the_published_one_and_follows_the_version(module_xbui
     }
     project = projects.copy_sdist(release.name, release.version, tmp_path)
     own_files = set(projects.snapshot(project, outputs=()))
-    result = module_xbuild("init", project, "--fetch", "--python", python, "--json", "--no-compare", env=env).json
+    result = module_xbuild("init", project, "--fetch", "--python", python, "--json", env=env).json
+    assert result["not_compared"] == []
+    told = [difference["text"] for difference in result["differences"]]
+    assert len(told) == len(release.told_differences), told
+    assert all(part in text for part, text in zip(release.told_differences, told, strict=True)), told
     assert [note for note in result["notes"] if note["severity"] == "wrong"] == []
     to_delete = [note.split()[0] for note in result["not_converted"] if "is left from an earlier build" in note]
     assert to_delete == list(release.leftovers)

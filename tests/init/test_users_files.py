@@ -1,9 +1,15 @@
 """`xbuild init` deletes none of the user's files, and changes none but pyproject.toml."""
 
+import os
+import signal
+import subprocess
+
 import pytest
 
+from support.commands import clean_env
 from support.conversions import convert, module
 from support.projects import snapshot, write_files
+from support.waiting import wait_until
 
 
 def project_running(code):
@@ -50,3 +56,23 @@ def test_a_branch_that_the_user_did_not_choose_stays_in_the_copy(xbuild, make_pr
     _, notes = convert(xbuild, make_project(project_running(code)))
     assert (tmp_path / "cache/data").read_text() == "mine"
     assert len(notes) == 1 and "would change" in notes[0]
+
+
+def test_a_change_of_the_project_by_its_absolute_path_is_refused(xbuild, make_project, tmp_path):
+    project = make_project(project_running(f"os.remove({str(tmp_path / 'project/a.c')!r})"))
+    assert f"would change {project}/a.c by its absolute path" in xbuild("init", project, status=1).stderr
+    assert (project / "a.c").exists()
+
+
+@pytest.mark.parametrize("flags", [[], pytest.param(["--compare"], marks=pytest.mark.heavy)], ids=["run", "comparison"])
+def test_an_interrupted_run_leaves_no_copy(xbuild, make_project, tmp_path, flags):
+    started, temporary = tmp_path / "started", tmp_path / "tmp"
+    temporary.mkdir()
+    files = project_running(f"os.system('touch {started}; sleep 60')")
+    if flags:
+        files["pyproject.toml"] = '[project]\nname = "demo"\nversion = "1"\n[tool.xbuild]\npackages = []\n'
+    command = [xbuild.path, "init", make_project(files), *flags]
+    with subprocess.Popen(command, env=clean_env(xbuild.env | {"TMPDIR": temporary}), start_new_session=True) as init:
+        wait_until(started.exists)
+        os.killpg(init.pid, signal.SIGTERM)
+    assert init.returncode == -signal.SIGTERM and list(temporary.iterdir()) == []

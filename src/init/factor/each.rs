@@ -27,9 +27,16 @@ struct Project<'a> {
     files: &'a dyn ProjectFiles,
     /// The files that some extension lists.
     sources: Vec<PathBuf>,
+    /// The globs of which the script makes an extension for each file.
+    own_globs: Vec<String>,
 }
 
-pub fn join_extensions(tool: &mut Table, root: &Path, files: &dyn ProjectFiles) {
+pub fn join_extensions(
+    tool: &mut Table,
+    globs: &mut IndexMap<String, String>,
+    root: &Path,
+    files: &dyn ProjectFiles,
+) {
     let packages = tool.get("packages").cloned().unwrap_or_default();
     let Some(Value::Array(extensions)) = tool.get_mut("extension") else {
         return;
@@ -39,6 +46,7 @@ pub fn join_extensions(tool: &mut Table, root: &Path, files: &dyn ProjectFiles) 
         root,
         files,
         sources: sources.map(PathBuf::from).collect(),
+        own_globs: globs.keys().cloned().collect(),
     };
 
     let mut groups = IndexMap::<_, Vec<_>>::new();
@@ -57,6 +65,7 @@ pub fn join_extensions(tool: &mut Table, root: &Path, files: &dyn ProjectFiles) 
     }
 
     for (members, each) in groups.values().flat_map(|it| project.globs_for(it)) {
+        globs.shift_remove(&each[0]);
         let first = members[0];
         let mut joined = extensions[first.index]
             .as_object()
@@ -148,23 +157,17 @@ impl Project<'_> {
         by_directory.into_values().filter_map(with_glob).collect()
     }
 
-    /// A glob that matches just the files of `members`. It may be followed by a few exceptions,
-    /// for files that are part of other extensions.
+    /// The value of `each` for `members`: one of the script's globs, or else a guess.
     fn patterns(&self, members: &[&Candidate]) -> Option<Vec<String>> {
         let files = Vec::from_iter(members.iter().map(|it| it.file.as_path()));
-        let first = files.first().filter(|_| files.len() >= FEWEST)?;
-        let mut directories = first.ancestors().skip(1);
-        let base = directories.find(|dir| files.iter().all(|it| it.starts_with(dir)))?;
-        let is_flat = files.iter().all(|it| it.parent() == Some(base));
-        // From the top, `**` would also reach environments and other builds' copies.
-        if !is_flat && base.as_os_str().is_empty() {
-            return None;
-        }
-        let depth = if is_flat { "" } else { "**/" };
-        let pattern = format!("{depth}*.{}", first.extension()?.to_str()?);
+        let mut globs = self.own_globs.iter().cloned().chain(guessed_glob(&files));
+        globs.find_map(|glob| self.with_exceptions(glob, &files))
+    }
 
-        let glob = Glob::new(&pattern).ok()?;
-        let matches = self.files.glob(&self.root.join(base), &glob).ok()?;
+    /// `glob`, if it matches just `files`. It may be followed by a few exceptions, for files that are
+    /// part of other extensions.
+    fn with_exceptions(&self, glob: String, files: &[&Path]) -> Option<Vec<String>> {
+        let matches = self.files.glob(self.root, &Glob::new(&glob).ok()?).ok()?;
         let matches = matches
             .iter()
             .filter_map(|it| it.strip_prefix(self.root).ok());
@@ -178,7 +181,21 @@ impl Project<'_> {
         }
         others.sort();
         let exceptions = others.iter().map(|it| format!("!{}", it.display()));
-        let glob = base.join(pattern).display().to_string();
         Some([glob].into_iter().chain(exceptions).collect())
     }
+}
+
+/// The glob for all files of this suffix, in the directory that holds `files`.
+fn guessed_glob(files: &[&Path]) -> Option<String> {
+    let first = files.first().filter(|_| files.len() >= FEWEST)?;
+    let mut directories = first.ancestors().skip(1);
+    let base = directories.find(|dir| files.iter().all(|it| it.starts_with(dir)))?;
+    let is_flat = files.iter().all(|it| it.parent() == Some(base));
+    // From the top, `**` would also reach environments and other builds' copies.
+    if !is_flat && base.as_os_str().is_empty() {
+        return None;
+    }
+    let depth = if is_flat { "" } else { "**/" };
+    let pattern = format!("{depth}*.{}", first.extension()?.to_str()?);
+    Some(base.join(pattern).display().to_string())
 }

@@ -14,14 +14,22 @@ mod tests;
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::proposed_table::{TARGET_KINDS, Table};
 use crate::manifest::ProjectFiles;
 
 /// Rewrites `tool`, the content of `[tool.xbuild]` for the project in `root`.
-pub(super) fn apply(tool: &mut Table, root: &Path, files: &dyn ProjectFiles) {
-    each::join_extensions(tool, root, files);
+///
+/// The script makes an extension of each file of `globs`. Those that become `each` are removed.
+pub(super) fn apply(
+    tool: &mut Table,
+    globs: &mut IndexMap<String, String>,
+    root: &Path,
+    files: &dyn ProjectFiles,
+) {
+    each::join_extensions(tool, globs, root, files);
     shared::extract(tool);
     conditional::gather_extensions(tool);
 }

@@ -26,7 +26,12 @@ fn project(text: &str, sources: &[String]) -> Sample {
 
 fn shortened(tool: &Value, sources: &[String]) -> Value {
     let mut tool: Table = serde_json::from_value(tool.clone()).unwrap();
-    apply(&mut tool, Path::new(ROOT), &project("", sources));
+    apply(
+        &mut tool,
+        &mut Default::default(),
+        Path::new(ROOT),
+        &project("", sources),
+    );
     tool.into()
 }
 

@@ -69,15 +69,11 @@ fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
         list.retain(|item| !item.as_str().is_some_and(is_replaced));
     }
 
-    let mut listed = Vec::from_iter(old_requires.iter().map(|it| name_and_marker(it)));
+    let mut listed = Vec::from_iter(old_requires.iter().map(String::as_str));
     let needed = needed.iter().map(String::as_str);
     for requirement in [BACKEND_DISTRIBUTION].into_iter().chain(needed) {
-        // One project may be listed again, for the machines that another marker selects.
-        let (name, marker) = name_and_marker(requirement);
-        let is_old = marker.is_empty() && old_requires.iter().any(|it| project_name(it) == name);
-        let entry = (name, marker);
-        if !is_replaced(requirement) && !is_old && !listed.contains(&entry) {
-            listed.push(entry);
+        if !is_replaced(requirement) && !listed.iter().any(|it| says_as_much(it, requirement)) {
+            listed.push(requirement);
             list.push_formatted(Value::from(requirement).decorated(&item_prefix, ""));
         }
     }
@@ -88,11 +84,15 @@ fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
     }
 }
 
-/// The marker lacks its spaces and quotes, which do not tell two of them apart.
-fn name_and_marker(requirement: &str) -> (String, String) {
-    let (_, marker) = requirement.split_once(';').unwrap_or_default();
-    let marker = marker.replace([' ', '"', '\''], "");
-    (project_name(requirement), marker)
+/// A project is listed again for other versions or another marker. Installers heed both entries.
+fn says_as_much(listed: &str, requirement: &str) -> bool {
+    let after_name = |text: &str| {
+        let rest = text.trim_start_matches(|it: char| it.is_alphanumeric() || "-_. ".contains(it));
+        rest.replace([' ', '"', '\''], "")
+    };
+    let wanted = after_name(requirement);
+    project_name(listed) == project_name(requirement)
+        && (wanted.is_empty() || wanted == after_name(listed))
 }
 
 /// What goes before a new item: a line break and the last item's indent, if that item begins a
@@ -136,5 +136,26 @@ pub fn project_name(requirement: &str) -> String {
     match Requirement::parse(requirement) {
         Ok(parsed) => parsed.name.normalized(),
         Err(_) => requirement.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_is_listed_again_only_for_other_versions_or_machines() {
+        let old = ["CMake", "Cython >= 3", "a; os_name == 'nt'"].map(str::to_owned);
+        let needed = [
+            "cmake>=3.30",
+            "cython",
+            "cython>=3",
+            "a ; os_name==\"nt\"",
+            "a; os_name=='posix'",
+        ];
+        let mut list = Array::new();
+        edit_requires(&mut list, &old, &needed.map(str::to_owned));
+        let added = Vec::from_iter(list.iter().filter_map(Value::as_str));
+        assert_eq!(added, [BACKEND_DISTRIBUTION, needed[0], needed[4]]);
     }
 }

@@ -72,6 +72,10 @@ fn overlap(root: &Path, first: &[String], second: &[String]) -> bool {
         && files.any(|it| it.path().strip_prefix(root).is_ok_and(matches))
 }
 
+fn is_object(path: &str) -> bool {
+    path.ends_with(".o")
+}
+
 fn patterns(value: &Value) -> Vec<String> {
     strings(value).into_iter().filter_map(translate).collect()
 }
@@ -118,6 +122,7 @@ impl Conversion<'_> {
         let (more, ignored) = self.try_on_packages(&rules)?;
         self.exclude(&more, &Condition::Always);
         self.note_ignored_files(ignored);
+        self.ship_objects(&rules)?;
 
         let lists = [
             ("include", &rules.sdist_include),
@@ -145,6 +150,26 @@ impl Conversion<'_> {
             ignored.extend(files.ignored);
         }
         Ok((unique(more), ignored))
+    }
+
+    /// xbuild takes an object file in a package for a leftover, unless a `files` table names it.
+    fn ship_objects(&mut self, rules: &FileRules) -> Result<()> {
+        let mut objects = Vec::new();
+        for package in self
+            .packages
+            .iter()
+            .filter(|it| self.root.join(&it.source).is_dir())
+        {
+            let shipped = PackageFiles::sort(self.root, package, rules)?.shipped;
+            for member in shipped.into_iter().filter(|it| is_object(it)) {
+                let below = Path::new(&member).strip_prefix(&package.dest)?;
+                objects.push((package.source.join(below), member));
+            }
+        }
+        for (source, member) in objects {
+            self.ship(&source.to_string_lossy(), &member, &Condition::Always);
+        }
+        Ok(())
     }
 
     /// The project's own patterns were written before `init` added files that the build reads.
@@ -192,7 +217,7 @@ impl Conversion<'_> {
             .get("template")
             .map(items)
             .unwrap_or_default();
-        files.retain(|file| !templates.iter().any(|it| it["output"] == *file));
+        files.retain(|file| !is_object(file) && !templates.iter().any(|it| it["output"] == *file));
         if !files.is_empty() {
             let text = format!(
                 "git ignores {}, and every file in a package now ships; \
@@ -225,7 +250,9 @@ impl PackageFiles {
         .map(|it| list(it));
         let unignored = unignored_files(root, &directory);
         let exclusions = Exclusions {
-            is_excluded: &|path| wheel_exclude.matches(path) || is_build_product(path),
+            is_excluded: &|path| {
+                wheel_exclude.matches(path) || (is_build_product(path) && !is_object(path))
+            },
             own_dirs: &[],
         };
 

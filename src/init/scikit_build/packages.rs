@@ -113,7 +113,7 @@ impl Conversion<'_> {
     }
 
     /// Adds a `files` table that gives the file or directory `source` the path `dest`.
-    fn ship(&mut self, source: &str, dest: &str, condition: &Condition) {
+    pub(super) fn ship(&mut self, source: &str, dest: &str, condition: &Condition) {
         let place = WheelPath::parse(dest).filter(|_| !source.starts_with('~'));
         let place = place.and_then(|WheelPath { scheme, path }| {
             if self.root.join(source).is_dir() {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::fetch::Toolbox;
 use crate::init::InitRequest;
-use crate::own_backend::{Workspace, remove_workspace};
+use crate::own_backend::{Scratch, Workspace};
 use crate::sys::env::Env;
 use crate::sys::error::failure;
 use crate::sys::lists::unique;
@@ -36,19 +36,16 @@ pub fn ask(
     let mut pythons = toolbox.detector().pythons(request.python.as_slice())?;
     let python = toolbox.with_build_requirements(&pythons.remove(0), &unique(requires))?;
 
-    let scratch = tempfile::tempdir()?;
+    let scratch = Scratch::create(env)?;
     let root = fs_err::canonicalize(&request.root)?;
-    let workspace = Workspace::copy(&root, scratch.path(), &[], env)?;
+    let workspace = Workspace::copy(&root, &scratch.dir, &[], env)?;
     let env = workspace.with_variables(env.clone());
     let mut command = env.command(&python.interpreter.executable);
     command
         .args(["-m", "scikit_build_core.build", "project-table"])
         .envs(python.interpreter.env.iter().cloned())
         .current_dir(&workspace.project);
-    let printed = stdout_of(&mut command);
-    remove_workspace(scratch.path())?;
-
-    let printed = printed.map_err(|error| {
+    let printed = stdout_of(&mut command).map_err(|error| {
         failure(
             format!("scikit-build-core could not work out the dynamic fields: {error:#}"),
             "--fetch supplies it and its plug-ins; or choose a Python that has them with --python",

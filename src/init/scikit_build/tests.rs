@@ -150,6 +150,19 @@ fn the_build_gets_the_cmake_and_the_requirements_that_it_needs() {
 }
 
 #[test]
+fn an_object_file_ships_unless_git_ignores_it() {
+    let files = [
+        ("src/demo/bpf/probe.o", ""),
+        ("src/demo/old.o", ""),
+        (".gitignore", "old.o"),
+    ];
+    let converted = convert("", &files);
+    let table = json!({"from": "src/demo/bpf/probe.o", "dest": "demo/bpf"});
+    assert_eq!(converted.tool["files"], json!([table]));
+    assert_eq!(converted.notes, []);
+}
+
+#[test]
 fn cmake_may_run_only_under_a_condition() {
     let converted = settings("wheel.cmake = false");
     assert_eq!(converted.tool, json!({"packages": ["src/demo"]}));

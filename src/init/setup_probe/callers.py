@@ -13,8 +13,8 @@ from .report import Report
 PROBE_DIRECTORY = os.path.dirname(__file__)
 # The modules through which the project reads a variable, looks for a file or starts a program.
 CARRIERS = ("os", "posixpath", "genericpath", "pathlib", "shutil", "glob", "subprocess", "collections")
-# Those ask about the machine for their own ends, but `packaging` does so for the project.
-CARRIERS_OF_MACHINE_FACTS = ("packaging",)
+# Those ask about the machine for their own ends, but these do so for the project.
+CARRIERS_OF_MACHINE_FACTS = ("packaging", "multiprocessing")
 # The probe's functions that stand between the project and a carrier.
 WRAPPERS = ("get_with_default", "disguised")
 

@@ -9,7 +9,7 @@ from typing import Any
 from . import cython, directories, includes
 from .flags import CompiledTable, Source, in_pairs, shared_by
 from .generated import Generated
-from .members import as_globs
+from .globs import as_globs
 from .recorder import Compile, Link
 from .report import Report, Severity, distinct, literal
 
@@ -57,7 +57,7 @@ class Binary:
 
         languages = {source.language for source in self.sources if source.path.endswith(GENERATOR_SUFFIXES)}
         has_cxx_source = any(source.path.endswith((*CXX_SUFFIXES, ".cu")) for source in self.sources)
-        keys: dict[str, Any] = {"sources": as_globs(table.sources, self.report) + self.generated_sources}
+        keys: dict[str, Any] = {"sources": as_globs(table.sources, self.report, self.generated_sources)}
         # The manifest's default for generated code follows the other sources.
         if languages and ("c++" in languages) != has_cxx_source:
             keys["language"] = "c++" if "c++" in languages else "c"

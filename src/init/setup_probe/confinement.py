@@ -29,6 +29,7 @@ class Confinement:
         self.callers = callers
         self.reads = reads
         self.scratch = os.path.realpath(request.scratch) + os.sep
+        self.checkout = request.checkout + os.sep
         self.stays_in_copy = request.stays_in_copy
         self.refusal: ActionRefused | None = None
         sys.addaudithook(self.audit)
@@ -55,6 +56,8 @@ class Confinement:
             self.refuse(f"would change {real} through a link: put a copy in the link's place while `init` runs")
         # What a library keeps in its cache is its own business.
         if self.callers.frame():
+            if real.startswith(self.checkout):
+                self.refuse(f"would change {real} by its absolute path: make that relative to setup.py")
             if self.stays_in_copy:
                 self.refuse(f"would change {real}")
             self.reads.leaves_copy = True

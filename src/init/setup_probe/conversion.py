@@ -32,4 +32,5 @@ class Conversion:
         self.old_output.restore()
         members.describe(call, build, version_module, generated, report)
         extensions.describe(call, build, generated, report)
+        generated.protos.finish()
         return next(iter(build.failures.values()), None)

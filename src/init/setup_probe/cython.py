@@ -11,6 +11,7 @@ import importlib.util
 import os
 import re
 import shlex
+import sys
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable
 
@@ -93,6 +94,10 @@ def patch_cythonize(module: Any) -> None:
         main: Any = importlib.import_module("Cython.Compiler.Main")
         settings = main.CompilationOptions(include_path=options.get("include_path") or ["."])
         context = main.Context.from_options(settings) if hasattr(main.Context, "from_options") else None
+        for module_or_glob in module_list if isinstance(module_list, (list, tuple)) else [module_list]:
+            for pattern in getattr(module_or_glob, "sources", [module_or_glob]):
+                # Cython lists the files on the project's behalf.
+                sys.audit("glob.glob", pattern, True)
         # This expands globs and applies the `# distutils:` comments.
         found, _ = module.create_extension_list(
             module_list, exclude=exclude, ctx=context, aliases=aliases, quiet=True, language=language

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any, Callable
+from typing import Any
 
 from .callers import Callers
 from .confinement import Confinement
 from .gpu import Gpu
+from .host import NAMES_A_COMPILER, disguise_host
+from .imports import OLD_VERSIONS, OptionalImports
+from .intercept import Patches
+from .listings import watch_listings
 from .lookups import disguise_lookups
 from .machine import Machine, disguise_python
 from .programs import Programs
-from .raised_version import raise_version
+from .raised_version import NAMES_A_STAGE, raise_version
 from .reads import Reads
 from .report import Report
 from .request import Request
+from .twins import add_twins
 from .variables import Variables
 from .watch import Watch
 
@@ -28,27 +33,31 @@ class Disguise:
         callers = Callers(report)
         if request.raised_version:
             raise_version(reads, **request.raised_version)
+        add_twins(request.twinned)
+        disguise_host(request, callers, reads)
 
         self.machine = Machine(request, callers, reads)
         self.gpu = Gpu(request, callers, reads)
         self.variables = Variables(request, callers, reads)
         self.programs = Programs(request, callers, reads, self.machine, self.gpu)
-        for part in (self.machine, self.gpu, self.variables, self.programs):
+        self.imports = OptionalImports(request, callers, reads)
+        for part in (self.machine, self.gpu, self.variables, self.programs, self.imports):
             part.disguise()
         disguise_python(request, callers, reads)
         disguise_lookups(request, callers, reads)
+        watch_listings(callers, report)
         self.confinement = Confinement(request, callers, reads)
         self.watch = Watch(report, callers, self.gpu, is_offline=request.is_offline)
 
         self.cuda_label: str | None = None
 
-    def patches(self) -> dict[str, Callable[[Any], None]]:
-        """The patch for each module that the project may import, by its name."""
-        return {
-            "setuptools": lambda _: self.machine.disguise_distutils(),
-            "torch": self.gpu.patch_torch,
-            "torch.utils.cpp_extension": self.gpu.patch_cpp_extension,
-        }
+    def patches(self) -> list[Patches]:
+        """The patches for the modules that the project may import."""
+        return [
+            {"setuptools": lambda _: self.machine.disguise_distutils()},
+            {"torch": self.gpu.patch_torch, "torch.utils.cpp_extension": self.gpu.patch_cpp_extension},
+            dict.fromkeys(OLD_VERSIONS, self.imports.disguise_version),
+        ]
 
     def adjust(self, distribution: Any) -> None:
         """Prepares the distribution that the script has made for being described."""
@@ -63,6 +72,9 @@ class Disguise:
         self.variables.replace_markers(self.report)
         self.gpu.add_notes(self.report)
         self.watch.add_notes()
+        self.imports.add_reads(self.report.requires)
+        self.reads.compiler_names = self.watch.first_line_with(NAMES_A_COMPILER)
+        self.reads.release_stages = self.watch.first_line_with(NAMES_A_STAGE)
 
     def reads_as_json(self) -> dict[str, Any]:
         self.reads.files = self.watch.in_project(list(self.watch.read))

@@ -22,7 +22,6 @@ GPU_PROGRAMS = ("nvcc", "nvidia-smi")
 # The files of the stand-in that tell its version.
 VERSION_FILES = ("version.json", "version.txt", "include/cuda.h", "include/cuda_runtime_api.h")
 CAPABILITY = (8, 0)
-OLD_TORCH = "2.0.0"
 LABEL_OF_A_VARIANT = re.compile(r"(cu(da)?\.?\d|cpu|gpu|rocm|torch|pt\d)")
 
 
@@ -32,7 +31,6 @@ class Gpu:
         self.reads = reads
         self.is_disguised = request.cuda is not None
         self.version = None if request.cuda == "off" else request.cuda
-        self.doubts_versions = request.doubt == "other-output"
         self.toolkit = request.scratch / "cuda"
         self.missing_files: list[str] = []
         """What the project looked for in the stand-in toolkit, and a real one may have."""
@@ -113,11 +111,6 @@ class Gpu:
             self.line_that_asks_for_device = self.callers.line()
             return CAPABILITY
 
-        def torch_version(real: Any) -> Any:
-            self.reads.other_queries.append(self.callers.line() or "setup.py")
-            return type(real)(OLD_TORCH) if self.doubts_versions else real
-
-        self.callers.disguise_attribute(torch, "__version__", torch_version)
         if hasattr(torch, "version"):
             self.callers.disguise_attribute(torch.version, "cuda", cuda_version)
         cuda = getattr(torch, "cuda", None)

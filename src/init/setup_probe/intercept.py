@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Dict
 
 from . import cffi_modules, cython, in_tree_backend, protos, torch_extensions
 from .report import Report, Severity
@@ -33,6 +33,9 @@ UNSEEN_COMMANDS = ("install", "bdist_wheel", "build_scripts")
 # Packages whose commands do nothing that xbuild does not do too.
 KNOWN_COMMAND_PACKAGES = ("Cython", "distutils", "pybind11", "setuptools", "versioneer", "wheel")
 
+# The patch for each module, by its name.
+Patches = Dict[str, Callable[[Any], None]]
+
 
 @dataclass
 class SetupCall:
@@ -51,9 +54,10 @@ first_call: SetupCall | None = None
 """A later call is the script's fallback for a build that has failed, and usually has no extensions."""
 
 
-def run_setup_script(report: Report, request: Request, more_patches: dict[str, Callable[[Any], None]]) -> SetupCall:
+def run_setup_script(report: Report, request: Request, more_patches: list[Patches]) -> SetupCall:
     root = report.root
-    sys.meta_path.insert(0, PatchingFinder([PATCHES, more_patches]))
+    finders = sys.meta_path
+    finders.insert(finders.index(importlib.machinery.PathFinder), PatchingFinder([PATCHES, *more_patches]))
     setuptools: Any = importlib.import_module("setuptools")
     core: Any = importlib.import_module("distutils.core")
     setuptools.setup = core.setup = lambda **arguments: end_script(arguments, root)
@@ -138,8 +142,7 @@ def patch_scikit_build(module: Any) -> None:
     module.setup = setup
 
 
-# The patch for each module, by its name.
-PATCHES: dict[str, Callable[[Any], None]] = {
+PATCHES: Patches = {
     **cffi_modules.PATCHES,
     **protos.PATCHES,
     **cython.PATCHES,
@@ -151,7 +154,7 @@ PATCHES: dict[str, Callable[[Any], None]] = {
 class PatchingFinder(importlib.abc.MetaPathFinder):
     """Patches a module as it is imported, since importing it just in case would be slow."""
 
-    def __init__(self, tables: list[dict[str, Callable[[Any], None]]]) -> None:
+    def __init__(self, tables: list[Patches]) -> None:
         self.tables = tables
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:

@@ -13,12 +13,15 @@ from typing import Any, Iterable
 from .build_command import Build
 from .changes import files_below
 from .generated import Generated
+from .globs import as_globs
 from .intercept import SetupCall
 from .report import Report, Severity, literal
 from .versions import VersionModule
 
 # The files that xbuild leaves out of a package without being asked.
-LEFTOVERS = ("*.pyc", "*.pyo", "*.o", "*.cpython-*.so", "*.abi3.so", ".DS_Store")
+LEFTOVERS = ("*.pyc", "*.pyo", "*.cpython-*.so", "*.abi3.so", ".DS_Store")
+# It leaves out these too, but a project may mean to ship them.
+OBJECT_SUFFIX = ".o"
 
 
 def describe(
@@ -67,7 +70,7 @@ def describe_packages(sources: dict[str, str], made: set[str], project_files: li
         parent = package_parent(members) if top not in members or top.endswith(".py") else None
         in_place = set()
         for member, source in members.items():
-            if parent is not None and source == parent + member:
+            if parent is not None and source == parent + member and not member.endswith(OBJECT_SUFFIX):
                 in_place.add(member)
             else:
                 moved.append((source, os.path.dirname(member)))
@@ -151,7 +154,7 @@ def exclude_patterns(present: list[str], top: str, kept: set[str]) -> list[str]:
     kept_suffixes = {PurePosixPath(member).suffix for member in kept} | {"", ".py", ".so"}
     patterns = set()
     for member in present:
-        if member in kept or is_leftover(member):
+        if member in kept or is_leftover(member) or member.endswith(OBJECT_SUFFIX):
             continue
         path = PurePosixPath(member)
         unshipped = [directory for directory in path.parents if directory not in kept_dirs]
@@ -186,24 +189,3 @@ def add_files(report: Report, scheme: str, files: Iterable[tuple[str, str]]) -> 
         if scheme != "packages":
             table["scheme"] = scheme
         report.add_table("files", table)
-
-
-def as_globs(paths: list[str], report: Report) -> list[str]:
-    """Replaces files by `directory/*.suffix`, less any exceptions, where that is much shorter."""
-    groups = defaultdict(list)
-    for path in paths:
-        directory = os.path.dirname(report.relative(path) or path)
-        suffix = os.path.splitext(path)[1]
-        groups[os.path.join(glob.escape(directory), "*" + suffix)].append(path)
-
-    result = []
-    for pattern, group in groups.items():
-        matches = {os.path.abspath(path): path for path in sorted(glob.glob(pattern))}
-        wanted = set(map(os.path.abspath, group))
-        exceptions = [path for absolute, path in matches.items() if absolute not in wanted]
-        is_much_shorter = len(group) > 2 + 4 * len(exceptions)
-        if is_much_shorter and wanted <= set(matches):
-            result += [report.path(pattern), *("!" + report.path(path) for path in exceptions)]
-        else:
-            result += map(report.path, group)
-    return result

@@ -15,6 +15,7 @@ from .flag_outputs import MPI_WRAPPER, PKG_CONFIG, FlagOutputs
 from .gpu import GPU_PROGRAMS, Gpu
 from .machine import Machine
 from .reads import Reads
+from .recorder import split_output
 from .report import Report, Severity
 from .request import Request
 
@@ -33,6 +34,8 @@ VERSION_NUMBER = re.compile(r"\d+(\.\d+)+")
 HARMLESS = re.compile(r".*[-_]config|git|uname|which|ldconfig|ld|nproc|sysctl|getconf|echo|true|mkdir|rm")
 # The `$0` of the shell that prints a recorded or invented answer.
 REPLAY = "xbuild-replay"
+# Takes a trial's output and its command. The project may go on to link, run or remove the output, so there is one.
+PASSING_TRIAL = """output=$1; shift; "$@" || [ -z "$output" ] || { echo '#!/bin/sh' >"$output"; chmod +x "$output"; }"""
 
 
 class Programs:
@@ -111,7 +114,8 @@ class Programs:
         if self.request.doubt == "trials-fail" or (is_foreign and self.machine.arch not in needed):
             return self.replay(b"", status=1)
         if self.request.doubt == "trials-pass" or is_foreign:
-            return ["sh", "-c", '"$@" || true', REPLAY, *words]
+            output = split_output(words)[0] or ""
+            return ["sh", "-c", PASSING_TRIAL, REPLAY, "" if output.startswith("/dev/") else output, *words]
         return words
 
     def query(self, args: Any, options: dict[str, Any], words: list[str], line: str) -> list[str]:

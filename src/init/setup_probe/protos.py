@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from .changes import RUN_EVENT, Changes, Run
+from .globs import as_globs
 from .includes import Include
 from .report import Report, distinct, literal
 
@@ -94,10 +95,14 @@ class Protos:
             self.tables[proto.root] = {**root, "sources": []}
             self.report.tool.setdefault("proto", []).append(self.tables[proto.root])
         table = self.tables[proto.root]
-        if literal(proto.path) not in table["sources"]:
-            table["sources"].append(literal(proto.path))
+        table["sources"].append(proto.path)
         self.report.converted_programs.append(os.path.basename(proto.run.words[0]))
         return table
+
+    def finish(self) -> None:
+        """Spells the `sources`, now that all are known."""
+        for table in self.tables.values():
+            table["sources"] = as_globs(distinct(table["sources"]), self.report)
 
 
 def add_grpc(table: dict[str, Any], language: str) -> None:

@@ -14,6 +14,8 @@ class VariableRead:
     ignores_case: bool = False
     is_searched: bool = False
     """Whether only a part of its value was compared."""
+    is_matched: bool = False
+    """Whether its value was held against a regular expression."""
     is_number: bool = False
     is_copied: bool = False
     """Whether its text has reached the manifest."""
@@ -36,11 +38,21 @@ class Reads:
     flag_queries: list[str] = field(default_factory=list)
     """The lines that ran those programs."""
     other_queries: list[str] = field(default_factory=list)
-    """The lines that read any other output of a program, or torch's version."""
+    """The lines that read any other output of a program, or a library's version."""
     trials: list[str] = field(default_factory=list)
     """The lines that tried the compiler, or asked pkg-config whether a library is there."""
     lookups: list[str] = field(default_factory=list)
     """The lines that looked for a file, a program or a library on this machine."""
+    host_facts: list[str] = field(default_factory=list)
+    """The lines that asked for this computer's size, name or user."""
+    compiler_names: list[str] = field(default_factory=list)
+    """The lines that spell a compiler's name."""
+    release_stages: list[str] = field(default_factory=list)
+    """The lines that may tell a pre-release from a final one."""
+    installed_imports: list[str] = field(default_factory=list)
+    """The optional imports that succeeded, each as in `setup.py:3 imports numpy`."""
+    missing_imports: list[str] = field(default_factory=list)
+    """Those that failed."""
     downloads: bool = False
     leaves_copy: bool = False
     """Whether it changed a file outside the copy."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any, Iterable, TypeVar
@@ -18,6 +19,21 @@ class Severity(str, Enum):
     WRONG = "wrong"
     STALE = "stale"
     CHECK = "check"
+
+
+@dataclass
+class Listings:
+    """The patterns by which the script lists the project's files, each with its line. See `globs`."""
+
+    seen: dict[str, str] = field(default_factory=dict)
+    used: dict[str, str] = field(default_factory=dict)
+    """Those that match a file which some table names. The rest is known only in a run with twins."""
+    one_table_each: dict[str, str] = field(default_factory=dict)
+    """Those of which a new file would get a table of its own."""
+    unfollowed: dict[str, str] = field(default_factory=dict)
+    """Those of whose files the script picks some by a rule."""
+    lists: list[tuple[list[str], list[str]]] = field(default_factory=list)
+    """Each list that a new file would join, and that list with the script's patterns."""
 
 
 class Report:
@@ -39,6 +55,7 @@ class Report:
         """The files to add to the project, with their text."""
         self.converted_programs: list[str] = []
         """The names of the programs whose runs became tables."""
+        self.listings = Listings()
         self.notes: list[tuple[Severity, str]] = []
         """What could not be carried over."""
 
@@ -86,6 +103,7 @@ class Report:
             "tool": self.tool,
             "requires": distinct(self.requires),
             "new_files": self.new_files,
+            "listings": asdict(self.listings),
             "notes": [{"severity": severity, "text": text} for severity, text in distinct(self.notes)],
         }
 

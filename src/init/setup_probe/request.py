@@ -37,6 +37,10 @@ class Request:
     """Whether programs such as pg_config print markers in place of their flags and paths."""
     doubt: str | None
     """Which of the machine's answers to falsify, as `Doubt` in init/survey/answer.rs."""
+    twinned: list[str]
+    """The patterns whose files get `twins`."""
+    build_requirements: list[str]
+    """The names in [build-system].requires."""
     raised_version: dict[str, Any] | None
     """The arguments of `raised_version.raise_version`."""
 

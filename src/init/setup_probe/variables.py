@@ -17,7 +17,7 @@ from .request import Request
 # The variables that xbuild honours too, or that do not choose what is built. The project sees them as they are.
 UNREMARKABLE = re.compile(
     r"CC|CXX|CPP|AR|LD|LDSHARED|NVCC|CUDACXX|CUDAHOSTCXX|(C|CXX|CPP|LD|ARCH)FLAGS|MPI(CC|CXX)|PROTOC|SWIG"
-    r"|PATH|HOME|PWD|USER|SHELL|TERM|LANG|LC_\w+|TMP(DIR)?|TEMP|XDG_\w+|NO_COLOR|SOURCE_DATE_EPOCH|PYTHON(PATH|HOME)"
+    r"|PATH|HOME|PWD|SHELL|TERM|LANG|LC_\w+|TMP(DIR)?|TEMP|XDG_\w+|NO_COLOR|SOURCE_DATE_EPOCH|PYTHON(PATH|HOME)"
     r"|(LD_|DYLD_)?LIBRARY_PATH|CPATH|C(PLUS)?_INCLUDE_PATH|PKG_CONFIG\w*|MACOSX_DEPLOYMENT_TARGET|SDKROOT|GIT_\w+"
     r"|MAX_JOBS|CMAKE_BUILD_PARALLEL_LEVEL|CMAKE_GENERATOR|TORCH_CUDA_ARCH_LIST|CUDAARCHS|(SETUPTOOLS|DISTUTILS)_\w+"
 )
@@ -115,6 +115,38 @@ class Spy(str):
         return str, (super().__str__(),)
 
 
+class WatchedPattern:
+    """Passes for a compiled regular expression, and records the variables that it is applied to."""
+
+    __class__ = re.Pattern  # type: ignore[assignment]
+
+    def __init__(self, pattern: re.Pattern[Any]) -> None:
+        self.real = pattern
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self.real, name)
+
+        def test(text: Any, *args: Any, **keywords: Any) -> Any:
+            if isinstance(text, Spy):
+                text.read.is_matched = True
+            return member(text, *args, **keywords)
+
+        return test if name in ("match", "fullmatch", "search", "findall", "finditer") else member
+
+
+def watch_patterns(callers: Callers) -> None:
+    """Hooks the function through which all of `re` compiles."""
+    module: Any = re
+    compile_pattern = module._compile
+
+    def disguised(pattern: Any, flags: int) -> Any:
+        compiled = compile_pattern(pattern, flags)
+        is_for_project = type(compiled) is re.Pattern and callers.frame(("re", "fnmatch"))
+        return WatchedPattern(compiled) if is_for_project else compiled
+
+    module._compile = disguised
+
+
 def words_on_line(frame: Any) -> list[str]:
     """The strings that the line of `frame` spells out, and those in the sets and dictionaries that it names."""
     with open(frame.f_code.co_filename, encoding="utf-8", errors="replace") as file:
@@ -163,6 +195,8 @@ class Variables:
     def disguise(self) -> None:
         """Hooks `os.environ`. Whatever the user has set, the project finds only what the request gives it."""
         os.environ.update(self.given)
+        if self.marked:
+            watch_patterns(self.callers)
         environ: Any = type(os.environ)
         get_item, set_item, get, iterate = environ.__getitem__, environ.__setitem__, environ.get, environ.__iter__
         iterating_lines: set[str | None] = set()

@@ -119,6 +119,16 @@ class Watch:
             if path not in passed_over and not OWN_METADATA.search(path) and os.path.getsize(path) < MAX_TEXT_SIZE
         }
 
+    def first_line_with(self, pattern: re.Pattern[str]) -> list[str]:
+        """The place of the first match in the Python code that the project has run, if there is one."""
+        for path in self.in_project(self.read):
+            text = (self.report.root / path).read_text("utf-8", "replace") if path.endswith(".py") else ""
+            found = pattern.search(text)
+            if found:
+                number = text.count("\n", 0, found.start()) + 1
+                return [f"{path}:{number}"]
+        return []
+
     def add_notes(self) -> None:
         if self.options:
             self.report.note(

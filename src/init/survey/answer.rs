@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -24,6 +25,7 @@ pub struct Request {
     pub marked_variables: Vec<String>,
     pub marks_outputs: bool,
     pub doubt: Option<Doubt>,
+    pub twinned: Vec<String>,
     pub raised_version: Option<RaisedVersion>,
 }
 
@@ -36,6 +38,10 @@ pub enum Doubt {
     OtherOutput,
     NothingFound,
     AllFound,
+    ImportsFail,
+    ImportsPass,
+    OtherHost,
+    OtherCompiler,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +52,8 @@ pub struct RaisedVersion {
     pub files: Vec<String>,
     /// Which of the places that spell `old` to change.
     pub place: usize,
+    /// Whether a final release also becomes a pre-release, and the other way round.
+    pub flips_stage: bool,
 }
 
 /// The outcome of a run. One that fails may still tell what the script looks at.
@@ -69,10 +77,21 @@ pub struct Answer {
     #[serde(skip)]
     pub tables: Json,
     pub requires: Vec<String>,
-    pub new_files: indexmap::IndexMap<String, String>,
+    pub new_files: IndexMap<String, String>,
+    pub listings: Listings,
     pub notes: Vec<Note>,
     /// Why the project's commands did not reach their end, if they did not.
     pub stopped_build: Option<String>,
+}
+
+/// The patterns by which the script lists files. `setup_probe/report.py` explains the fields.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Listings {
+    pub used: IndexMap<String, String>,
+    pub one_table_each: IndexMap<String, String>,
+    pub unfollowed: IndexMap<String, String>,
+    pub lists: Vec<(Vec<String>, Vec<String>)>,
 }
 
 impl Answer {
@@ -115,6 +134,11 @@ pub struct Reads {
     pub other_queries: Vec<String>,
     pub trials: Vec<String>,
     pub lookups: Vec<String>,
+    pub host_facts: Vec<String>,
+    pub compiler_names: Vec<String>,
+    pub release_stages: Vec<String>,
+    pub installed_imports: Vec<String>,
+    pub missing_imports: Vec<String>,
     pub downloads: bool,
     pub leaves_copy: bool,
     pub files: Vec<String>,
@@ -129,6 +153,7 @@ pub struct VariableRead {
     pub compared: Vec<String>,
     pub ignores_case: bool,
     pub is_searched: bool,
+    pub is_matched: bool,
     pub is_number: bool,
     pub is_copied: bool,
 }

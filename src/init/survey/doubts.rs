@@ -11,48 +11,89 @@ use super::facts::{self, Fact, PROJECT};
 use super::observations::Survey;
 use crate::init::{Note, Severity};
 
-/// Notes what depends on trials of the compiler, on what the machine has, and on programs whose
-/// output is not followed.
-pub fn note_dependence_on_programs(survey: &mut Survey) -> Result<()> {
-    let trials = [Doubt::TrialsFail, Doubt::TrialsPass];
-    if let Some(found) = dependence(survey, |reads| &reads.trials, &trials)? {
-        let decided = match (found.facts.is_empty(), found.has_failed) {
-            (false, _) => Some(facts::summary(&found.facts)),
-            // A trial that must pass hides what the others decide.
-            (true, true) if found.lines.len() > 1 => Some("what it builds".to_owned()),
-            (true, _) => None,
+/// Something that the script may ask this machine, and that only a note can tell of.
+struct Question {
+    /// The lines that ask it.
+    lines: fn(&Reads) -> &Vec<String>,
+    /// The ways to give another reply.
+    doubts: &'static [Doubt],
+    /// What follows the first line in the note.
+    action: &'static str,
+    remedy: &'static str,
+    /// Given how many lines ask, whether a run that fails may have hidden an effect.
+    is_failure_noted: fn(usize) -> bool,
+}
+
+const QUESTIONS: [Question; 7] = [
+    Question {
+        lines: |reads| &reads.trials,
+        doubts: &[Doubt::TrialsFail, Doubt::TrialsPass],
+        action: "tries the compiler or looks for a library",
+        remedy: "",
+        // A trial that must pass hides what the others decide.
+        is_failure_noted: |lines| lines > 1,
+    },
+    Question {
+        lines: |reads| &reads.lookups,
+        doubts: &[Doubt::NothingFound, Doubt::AllFound],
+        action: "looks for a file, a program or a library",
+        remedy: "; `exists`, `has_program` or `has_library` can ask anew",
+        is_failure_noted: |_| false,
+    },
+    Question {
+        lines: |reads| &reads.other_queries,
+        doubts: &[Doubt::OtherOutput],
+        action: "reads a version or a program's output",
+        remedy: "",
+        is_failure_noted: |_| false,
+    },
+    Question {
+        lines: |reads| &reads.host_facts,
+        doubts: &[Doubt::OtherHost],
+        action: "asks for the computer's size, name or user",
+        remedy: "; choose what suits all who install the wheel",
+        is_failure_noted: |_| false,
+    },
+    Question {
+        lines: |reads| &reads.compiler_names,
+        doubts: &[Doubt::OtherCompiler],
+        action: "tells gcc from clang",
+        remedy: "; a condition on `env.CC` or `platform.os` can choose",
+        is_failure_noted: |_| false,
+    },
+    Question {
+        lines: |reads| &reads.installed_imports,
+        doubts: &[Doubt::ImportsFail],
+        action: "if it is installed",
+        remedy: "; add it to [build-system].requires, or make that a feature",
+        is_failure_noted: |_| false,
+    },
+    Question {
+        lines: |reads| &reads.missing_imports,
+        doubts: &[Doubt::ImportsPass],
+        action: "if it is installed, which it is not",
+        remedy: "; if a release is built with it, install it and convert again",
+        // The script made more use of the module than a stand-in bears.
+        is_failure_noted: |_| true,
+    },
+];
+
+/// Notes what depends on this machine's replies to [`QUESTIONS`].
+pub fn note_dependence_on_machine(survey: &mut Survey) -> Result<()> {
+    let found = QUESTIONS.par_iter().map(|it| dependence(survey, it));
+    let found: Vec<_> = found.collect::<Result<_>>()?;
+    for (question, found) in QUESTIONS.iter().zip(found) {
+        let decided = if !found.facts.is_empty() {
+            facts::summary(&found.facts)
+        } else if found.has_failed && (question.is_failure_noted)(found.lines.len()) {
+            "what it builds".to_owned()
+        } else {
+            continue;
         };
-        survey.notes.extend(decided.map(|decided| {
-            let text = format!(
-                "{} tries the compiler or looks for a library, and the manifest keeps \
-                 this machine's result for {decided}",
-                found.lines[0]
-            );
-            Note::new(Severity::Stale, text)
-        }));
-    }
-
-    let lookups = [Doubt::NothingFound, Doubt::AllFound];
-    if let Some(found) = dependence(survey, |reads| &reads.lookups, &lookups)?
-        && !found.facts.is_empty()
-    {
+        let Question { action, remedy, .. } = question;
         let text = format!(
-            "{} looks for a file, a program or a library, and the manifest keeps \
-             this machine's result for {}; `exists`, `has_program` or `has_library` can ask anew",
-            found.lines[0],
-            facts::summary(&found.facts)
-        );
-        survey.notes.push(Note::new(Severity::Stale, text));
-    }
-
-    if let Some(found) = dependence(survey, |reads| &reads.other_queries, &[Doubt::OtherOutput])?
-        && !found.facts.is_empty()
-    {
-        let text = format!(
-            "{} reads a version or a program's output, and the manifest keeps \
-             this machine's result for {}",
-            found.lines[0],
-            facts::summary(&found.facts)
+            "{} {action}, and the manifest keeps this machine's result for {decided}{remedy}",
+            found.lines[0]
         );
         survey.notes.push(Note::new(Severity::Stale, text));
     }
@@ -67,28 +108,22 @@ struct Dependence {
     has_failed: bool,
 }
 
-/// Runs the script with `doubts`, in the first scenario that reaches each of the `lines`.
-fn dependence(
-    survey: &Survey,
-    lines_of: impl Fn(&Reads) -> &Vec<String>,
-    doubts: &[Doubt],
-) -> Result<Option<Dependence>> {
+/// Runs the script with the question's doubts, in the first scenario that reaches each of its lines.
+fn dependence(survey: &Survey, question: &Question) -> Result<Dependence> {
     let mut lines = IndexSet::new();
     let mut runs = Vec::new();
     for (observation, answer) in survey.answered() {
         let known = lines.len();
-        lines.extend(lines_of(&observation.reads).iter().cloned());
+        lines.extend((question.lines)(&observation.reads).iter().cloned());
         if lines.len() > known {
-            runs.extend(doubts.iter().map(|doubt| (observation, answer, *doubt)));
+            let doubts = question.doubts.iter();
+            runs.extend(doubts.map(|doubt| (observation, answer, *doubt)));
         }
     }
     let doubted = runs.par_iter().map(|(observation, _, doubt)| {
         (survey.probe)(&Request {
             doubt: Some(*doubt),
-            // A script that misses something may set about installing it.
-            stays_in_copy: !survey.observations[0].reads.leaves_copy,
-            is_offline: !survey.observations[0].reads.downloads,
-            ..survey.request_of(observation)
+            ..survey.doubting(observation)
         })
     });
     let doubted: Vec<_> = doubted.collect::<Result<_>>()?;
@@ -115,7 +150,7 @@ fn dependence(
         let is_value = matches!(fact.part, facts::Part::Whole(_)) && followed.contains(&fact.path);
         fact.table.kind != PROJECT && !fact.is_fixed() && !is_followed(fact) && !is_value
     });
-    Ok((!runs.is_empty()).then_some(found))
+    Ok(found)
 }
 
 /// Gives all answers the first one's value for what changes from run to run, such as the time.

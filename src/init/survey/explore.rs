@@ -210,7 +210,9 @@ fn settle_usage(survey: &mut Survey, name: &str, context: &Scenario) {
         }
         Usage::Version | Usage::Label => false,
     };
-    if is_more_than_converted {
+    let is_matched =
+        read.is_matched && !read.is_copied && !matches!(usage, Usage::Version | Usage::Label);
+    if is_more_than_converted || is_matched {
         let known = match usage {
             Usage::Switch { .. } => "tells only on from off",
             _ => "compares only its whole value",

@@ -6,6 +6,8 @@ use std::fmt;
 use indexmap::IndexSet;
 use serde_json::{Map, Value as Json};
 
+use super::answer::leaves;
+
 /// The tables of `[tool.xbuild]` that are settled before conditions can read every name, or that
 /// do no harm where they are not needed. They get no conditions.
 pub const FIXED_SECTIONS: [&str; 5] = ["features", "version", "torch", "dependency", "sdist"];
@@ -58,6 +60,15 @@ impl Fact {
             table: table.clone(),
             path: Vec::new(),
             part: Part::Exists,
+        }
+    }
+
+    /// The strings of its value.
+    pub fn texts(&self) -> Vec<&str> {
+        match &self.part {
+            Part::Exists => Vec::new(),
+            Part::Whole(value) => leaves(value).into_iter().map(|it| it.text).collect(),
+            Part::Words(words, _) => words.iter().map(String::as_str).collect(),
         }
     }
 

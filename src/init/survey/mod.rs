@@ -2,15 +2,17 @@
 //!
 //! A `scenario` is a case: a system, a processor, a Python, a GPU or none, and the values of
 //! `variables`. `explore` chooses which to ask about, going by what the script reads, and each `answer`
-//! joins the `observations`. `doubts` and `versions` ask further, with a falsified compiler and a raised
-//! version. The answers are then taken apart into `facts`, for which `conditions` are learnt. `merge`
-//! writes those in the manifest's `spelling`, and checks the result against every answer.
+//! joins the `observations`. `doubts`, `versions` and `listings` ask further, with a falsified machine, a
+//! raised version and more files. The answers are then taken apart into `facts`, for which `conditions`
+//! are learnt. `merge` writes those in the manifest's `spelling`, and checks the result against every
+//! answer.
 
 mod answer;
 mod conditions;
 mod doubts;
 mod explore;
 mod facts;
+mod listings;
 mod merge;
 mod observations;
 mod scenario;
@@ -26,6 +28,7 @@ use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 
 pub use self::answer::{Answer, Failure, Reads, Request, Run, rewrite_leaves};
+pub use self::listings::unfollowed_note;
 use self::observations::{Probe, Survey};
 pub use self::scenario::Origin;
 use self::scenario::{Axis, Choice, Scenario, describe};
@@ -45,7 +48,7 @@ pub(super) fn propose(
     explore::explore(&mut survey)?;
     record_required_version_variable(&mut survey);
     let failures = survey.failure_notes();
-    doubts::note_dependence_on_programs(&mut survey)?;
+    doubts::note_dependence_on_machine(&mut survey)?;
     doubts::steady_changing_values(&mut survey)?;
 
     let mut computed_fields = versions::follow_project_version(&mut survey)?;
@@ -53,6 +56,7 @@ pub(super) fn propose(
         computed_fields.extend(versions::follow_axis(&mut survey, &axis));
         note_open_end(&mut survey, &axis);
     }
+    let extension_globs = listings::follow(&mut survey)?;
     merge::make_fields_dynamic(&mut survey, &computed_fields);
     let tool = merge::merged_tool(&mut survey, env, files)?;
 
@@ -70,6 +74,7 @@ pub(super) fn propose(
         tool,
         requires: Vec::from_iter(IndexSet::<String>::from_iter(requires.cloned())),
         new_files,
+        extension_globs,
         notes,
     })
 }

@@ -181,6 +181,16 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// The same, for a run in which the script is misled. It may then set about installing something.
+    pub fn doubting(&self, observation: &Observation) -> Request {
+        let always = &self.observations[0].reads;
+        Request {
+            stays_in_copy: !always.leaves_copy,
+            is_offline: !always.downloads,
+            ..self.request_of(observation)
+        }
+    }
+
     fn observation(
         &self,
         scenario: &Scenario,

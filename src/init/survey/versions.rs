@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::answer::{Answer, Leaf, MARKED_VERSION, RaisedVersion, Request, leaves, rewrite_leaves};
 use super::doubts::changing_value_note;
-use super::facts::entries;
+use super::facts::{self, Fact, PROJECT, entries};
 use super::observations::{Observation, Survey};
 use super::scenario::{Axis, Choice};
 use crate::init::{Note, Severity};
@@ -25,10 +25,9 @@ type Spelled = (String, String);
 pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
     let observations = with_new_numbers(survey);
     let version_table = survey.first_answer().tables["tool"]["version"].clone();
-    let is_worth_a_run = !observations.is_empty() || version_table["file"].is_string();
     let version = survey.first_answer().version().to_owned();
     let parsed = version.parse::<Version>().ok();
-    let Some(parsed) = parsed.filter(|_| is_worth_a_run && version != MARKED_VERSION) else {
+    let Some(parsed) = parsed.filter(|_| version != MARKED_VERSION) else {
         return Ok(BTreeSet::new());
     };
 
@@ -48,6 +47,7 @@ pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
                 compare(old, &new, &mut templates, &mut notes);
             }
         }
+        notes.extend(note_of_stage(survey, &raised, &first)?);
         correct_version_file(survey, &version_table, &first.tables["tool"]["version"]);
     }
 
@@ -71,6 +71,46 @@ pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
     }
     survey.notes.extend(notes);
     Ok(fields)
+}
+
+/// The note on what the script does otherwise for a pre-release. `first` is the first answer with
+/// the version `raised`.
+fn note_of_stage(survey: &Survey, raised: &RaisedVersion, first: &Answer) -> Result<Option<Note>> {
+    let origin = &survey.observations[0];
+    if origin.reads.release_stages.is_empty() {
+        return Ok(None);
+    }
+    let flipped = RaisedVersion {
+        flips_stage: true,
+        ..raised.clone()
+    };
+    let run = (survey.probe)(&raising(survey, origin, &flipped))?;
+    Ok(run.answer.ok().and_then(|other| {
+        let has_version = |fact: &Fact| {
+            [first, &other]
+                .iter()
+                .any(|it| fact.briefly().contains(it.version()))
+        };
+        note_of_branch(first, &other, has_version)
+    }))
+}
+
+/// The note on how the answers for two versions differ, apart from the facts that are `explained`.
+fn note_of_branch(one: &Answer, other: &Answer, explained: impl Fn(&Fact) -> bool) -> Option<Note> {
+    let mut changed = &facts::of(&one.tables) ^ &facts::of(&other.tables);
+    changed.retain(|fact| {
+        ![PROJECT, "metadata"].contains(&fact.table.kind.as_str())
+            && !fact.is_fixed()
+            && !explained(fact)
+    });
+    let text = format!(
+        "setup.py builds otherwise for a version like {}, and the manifest keeps today's case for {}; \
+         write a condition on `project.version`",
+        other.version(),
+        facts::summary(&changed)
+    );
+    (!changed.is_empty() && one.stopped_build == other.stopped_build)
+        .then(|| Note::new(Severity::Stale, text))
 }
 
 /// Several files may state today's version, but only its source states the raised one.
@@ -119,10 +159,10 @@ fn is_frozen_macro(leaf: &Leaf, version: &str) -> bool {
         && leaf.text.trim_matches('"') == version
 }
 
-/// The fewest answers that have all the strings with numbers between them.
+/// The first answer, and the fewest others that have all the strings with numbers between them.
 fn with_new_numbers<'a>(survey: &'a Survey) -> Vec<(&'a Observation, &'a Answer)> {
     let mut known = HashSet::new();
-    let brings_new = |(_, answer): &(_, &Answer)| {
+    let brings_new = |(observation, answer): &(&Observation, &Answer)| {
         let count = known.len();
         known.extend(
             leaves(&answer.tables)
@@ -130,7 +170,7 @@ fn with_new_numbers<'a>(survey: &'a Survey) -> Vec<(&'a Observation, &'a Answer)
                 .filter(|it| may_follow(it))
                 .map(spelled),
         );
-        known.len() > count
+        known.len() > count || observation.scenario.is_empty()
     };
     survey.answered().filter(brings_new).collect()
 }
@@ -157,6 +197,7 @@ fn find_source(survey: &Survey, version: &Version) -> Result<Option<(RaisedVersi
         new: Version::new(release.iter().enumerate().map(raised_number)).to_string(),
         files: first.reads.files.clone(),
         place: 0,
+        flips_stage: false,
     };
     loop {
         let run = (survey.probe)(&raising(survey, first, &raised))?;
@@ -180,6 +221,7 @@ fn compare(
     notes: &mut Vec<Note>,
 ) {
     let pieces = pieces(old, new);
+    let mut changed_texts = HashSet::new();
     for leaf in leaves(&old.tables).iter().filter(|it| may_follow(it)) {
         let raised = new.tables.pointer(&leaf.pointer).and_then(|it| it.as_str());
         if raised == Some(leaf.text) {
@@ -189,7 +231,10 @@ fn compare(
             Some(template) => drop(templates.insert(spelled(leaf), template)),
             None => notes.push(changing_value_note(leaf.key, leaf.text)),
         }
+        changed_texts.extend([leaf.text].into_iter().chain(raised));
     }
+    let has_changed_text = |fact: &Fact| fact.texts().iter().any(|it| changed_texts.contains(it));
+    notes.extend(note_of_branch(old, new, has_changed_text));
 }
 
 /// An expression, with its value for the old version and for the new one.

@@ -6,6 +6,7 @@
 //! too, with links for entries.
 
 mod git;
+mod scratch;
 mod selection;
 mod sources;
 
@@ -19,6 +20,7 @@ use fs_err::os::unix::fs::symlink;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
+pub use self::scratch::Scratch;
 use self::selection::{Selection, Treatment};
 use crate::exec::{self, CopiedFiles, Observation};
 use crate::plan::Roots;

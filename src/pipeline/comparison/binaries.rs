@@ -22,6 +22,9 @@ use crate::sys::digest::Digest;
 const LINKED_UNASKED: [&str; 7] = ["m", "dl", "rt", "pthread", "stdc++", "cudart", "cudadevrt"];
 /// Those that every link has.
 const ALWAYS_LINKED: [&str; 4] = ["c", "gcc", "gcc_s", "pthread"];
+/// With these, gcc before 13 links code that changes the arithmetic of the whole process. setuptools
+/// passes them on from `CFLAGS`, so only gaining one is a difference.
+const FLUSHES_TO_ZERO: [&str; 2] = ["-Ofast", "-ffast-math"];
 
 /// The compiler's flags that act on a link. Build systems repeat all the others there too.
 static ACTS_ON_LINK: LazyLock<Regex> = LazyLock::new(|| {
@@ -156,7 +159,8 @@ impl<'a> BinaryComparer<'a> {
             }
         }
 
-        let [old, mut new] = links.map(link_flags);
+        let [mut old, mut new] = links.map(link_flags);
+        old.retain(|it| new.contains(it) || !FLUSHES_TO_ZERO.contains(&it.as_str()));
         // xbuild leads each binary to the wheel's libraries, and keeps those that `uses` has it load.
         let is_xbuilds =
             |flag: &str| flag.starts_with("-Wl,--rpath=") || flag == "-Wl,--no-as-needed";

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use regex_lite::Regex;
-use tempfile::TempDir;
 
 use super::ComparisonRequest;
 use super::flags::DefaultStandards;
@@ -15,7 +14,7 @@ use crate::detect::{CompilerKind, CudaRequest, file_name};
 use crate::exec::{self, Outcome, RunProgress, Slots, StepListener, StepReport};
 use crate::fetch::Toolbox;
 use crate::manifest::{LabelChoice, Manifest};
-use crate::own_backend::{BackendReport, Workspace, remove_workspace};
+use crate::own_backend::{BackendReport, Scratch, Workspace};
 use crate::package::Wheel;
 use crate::package::tree::is_tagged_extension_module;
 use crate::pipeline::axes::GpuChoice;
@@ -67,7 +66,7 @@ pub struct Builder<'a> {
     pub request: &'a ComparisonRequest<'a>,
     pub env: &'a Env,
     pub slots: &'a mut Slots,
-    scratch: TempDir,
+    scratch: Scratch,
     /// Each directory that has stood for the project's.
     copies: Vec<PathBuf>,
 }
@@ -89,14 +88,9 @@ impl<'a> Builder<'a> {
             request,
             env,
             slots,
-            scratch: tempfile::tempdir_in(fs_err::canonicalize(env.temp_dir())?)?,
+            scratch: Scratch::create(env)?,
             copies: Vec::new(),
         })
-    }
-
-    /// Removes the copies.
-    pub fn finish(self) -> Result<()> {
-        Ok(remove_workspace(self.scratch.path())?)
     }
 
     /// Builds the manifest. It is an error if that cannot even be planned.
@@ -163,8 +157,9 @@ impl<'a> Builder<'a> {
             self.run(&grid, &attempt, stubs)?;
 
             let report = BackendReport::read(build_dir)?;
-            for path in &report.written {
-                let path = normalize(&attempt.project.join(path));
+            let written = report.written.iter();
+            let written = written.map(|it| normalize(&attempt.project.join(it)));
+            for path in written.filter(|it| !it.starts_with(&attempt.dir)) {
                 let path = path.display();
                 (self.request.note)(&format!("The old build wrote {path}, outside its copy"));
             }
@@ -180,10 +175,10 @@ impl<'a> Builder<'a> {
 
     /// Copies the checkout.
     pub fn begin(&mut self) -> Result<Attempt> {
-        let dir = self.scratch.path().join(self.copies.len().to_string());
+        let dir = self.scratch.dir.join(self.copies.len().to_string());
         let root = fs_err::canonicalize(self.request.root)?;
         let own_dirs = [BUILD_DIR, OUT_DIR].map(|it| root.join(it));
-        let own_dirs = [&own_dirs[..], &[self.scratch.path().to_owned()]].concat();
+        let own_dirs = [&own_dirs[..], std::slice::from_ref(&self.scratch.dir)].concat();
         let workspace = Workspace::copy(&root, &dir.join("copy"), &own_dirs, self.env)?;
         workspace.hide_changes_from_git(MANIFEST_FILE, self.env);
         self.copies.push(workspace.project.clone());

@@ -168,6 +168,8 @@ impl Effect {
             let value = flag.value();
             match flag.name.as_str() {
                 "-D" => {
+                    // The compiler ends a macro at a newline.
+                    let value = value.lines().next().unwrap_or_default();
                     let (name, value) = value.split_once('=').unwrap_or((value, "1"));
                     let value = if name == "Py_LIMITED_API" {
                         minor_release(value)
@@ -272,6 +274,7 @@ mod tests {
                 Language::C,
             ),
             ("-DA -DB=1 -DB=2 -DC -UC", "-DB=2 -DA=1", Language::C),
+            ("'-DA=1\n'", "-DA=1", Language::C),
             ("-std=c++11 -std=gnu1x", "-std=gnu11", Language::C),
             (
                 "-mavx -mno-avx -march=a -march=b",

@@ -57,14 +57,13 @@ pub struct ComparisonRequest<'a> {
 /// Compares the two builds. What keeps it from doing so is in the result.
 pub fn compare(request: &ComparisonRequest, env: &Env, slots: &mut Slots) -> Comparison {
     let mut comparison = Comparison::default();
-    let compared = Builder::new(request, env, slots).and_then(|mut builder| {
-        if let Err(error) = compare_suitable_variant(&mut builder, &mut comparison) {
-            comparison.cannot_compare(builder.explain(&error));
+    match Builder::new(request, env, slots) {
+        Ok(mut builder) => {
+            if let Err(error) = compare_suitable_variant(&mut builder, &mut comparison) {
+                comparison.cannot_compare(builder.explain(&error));
+            }
         }
-        builder.finish()
-    });
-    if let Err(error) = compared {
-        comparison.cannot_compare(format!("{error:#}"));
+        Err(error) => comparison.cannot_compare(format!("{error:#}")),
     }
     comparison.differences.sort_by_key(|it| it.severity);
     comparison

@@ -29,7 +29,6 @@ pub fn python_free_sources(
     let mut builder = Builder::new(request, env, slots)?;
     let mut choices = with_cuda.into_iter().chain([GpuChoice::Off]);
     let sources = choices.find_map(|gpu| try_without_python(&mut builder, &gpu).ok());
-    builder.finish()?;
     Ok(sources.unwrap_or_default())
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::builds::Built;
 use super::report::{Comparison, first_change};
 use crate::init::Severity;
+use crate::plan::without_comments;
 use crate::recording::{SourceText, generator_of};
 
 /// Where the headers lie that take the place of torch's under `python-free`.
@@ -122,9 +123,9 @@ fn directory(file: &SourceText) -> &str {
 /// The lines of a C or C++ file that say something, without what two generators may write
 /// differently: comments, blanks, line markers and an include guard.
 fn code_lines(text: &[u8]) -> Vec<String> {
-    let code = without_comments(text);
+    let code = without_comments(&String::from_utf8_lossy(text));
     let mut lines = Vec::new();
-    for line in String::from_utf8_lossy(&code).lines().map(str::trim) {
+    for line in code.lines().map(str::trim) {
         if !line.is_empty() && !SAY_NOTHING.iter().any(|it| line.starts_with(it)) {
             lines.push(line.to_owned());
         }
@@ -148,50 +149,6 @@ fn is_balanced(lines: &[String]) -> bool {
         depth += i32::from(directive.starts_with("if")) - i32::from(directive.starts_with("endif"));
         depth >= i32::from(directive.starts_with("el"))
     })
-}
-
-/// `text` with one blank for each comment and each run of blanks outside literals.
-fn without_comments(text: &[u8]) -> Vec<u8> {
-    let mut code = Vec::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(&first) = rest.first() {
-        let (length, is_blank) = match rest {
-            [b'/', b'*', after @ ..] => {
-                let end = memchr::memmem::find(after, b"*/");
-                (end.map_or(rest.len(), |it| it + 4), true)
-            }
-            [b'/', b'/', ..] => (memchr::memchr(b'\n', rest).unwrap_or(rest.len()), true),
-            [b'R', b'"', ..] => (raw_literal_length(rest).unwrap_or(1), false),
-            [b'"' | b'\'', ..] => (literal_length(rest), false),
-            _ => (1, matches!(first, b' ' | b'\t' | b'\r')),
-        };
-        if !is_blank {
-            code.extend_from_slice(&rest[..length]);
-        } else if code.last() != Some(&b' ') {
-            code.push(b' ');
-        }
-        rest = &rest[length..];
-    }
-    code
-}
-
-/// The length of the literal that `text` starts with. One that is not closed ends with its line.
-fn literal_length(text: &[u8]) -> usize {
-    let mut index = 1;
-    while let Some(&byte) = text.get(index) {
-        index += if byte == b'\\' { 2 } else { 1 };
-        if byte == text[0] || byte == b'\n' {
-            break;
-        }
-    }
-    index.min(text.len())
-}
-
-/// The length of the raw string that `text` starts with, such as `R"x(a "b" // c)x"`.
-fn raw_literal_length(text: &[u8]) -> Option<usize> {
-    let delimiter = &text[2..memchr::memchr(b'(', text)?];
-    let end = [&b")"[..], delimiter, &b"\""[..]].concat();
-    Some(memchr::memmem::find(text, &end)? + end.len())
 }
 
 #[cfg(test)]

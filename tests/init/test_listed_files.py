@@ -1,0 +1,70 @@
+"""`xbuild init` on scripts that list files: a file that is added later must count as it did for the script."""
+
+import pytest
+
+from support import wheels
+from support.conversions import module
+from support.projects import write_files
+from support.setup_scripts import Converted, script
+
+
+def test_a_file_that_the_script_would_take_is_built_and_no_other(xbuild, make_project, venv):
+    body = """
+        from glob import glob
+        from pathlib import Path
+        options["sources"] += ["named/a.c", *map(str, Path("deep").rglob("op_*.c"))]
+        options["sources"] += [f"flat/{name}" for name in os.listdir("flat") if name.endswith(".c") and name != "win.c"]
+        extensions += [Extension(Path(path).stem, [path]) for path in glob("modules/*.c")]
+        os.listdir("named")
+    """
+    sources = dict.fromkeys(["named/a.c", "deep/op_a.c", "flat/a.c"], "")
+    files = {"flat/win.c": "#error\n", "modules/first.c": module("first"), "share/a.txt": ""}
+    project = make_project(script(body, more="data_files=[('share', glob('share/*'))]") | sources | files)
+    converted = Converted(xbuild, project)
+    assert converted.notes == []
+    assert converted.demo["sources"] == ["deep/**/op_*.c", "flat/*.c", "!flat/win.c", "demo.c", "named/a.c"]
+
+    added = {"deep/new/op_b.c": "int op_b;\n", "modules/second.c": module("second", "2"), "share/b.txt": ""}
+    write_files(project, added | dict.fromkeys(["named/b.c", "deep/other.c"], "#error\n"))
+    wheel = xbuild.wheel(project)
+    assert "demo-1.2.3.data/data/share/b.txt" in wheels.members(wheel)
+    assert venv.install(wheel).run("import second; print(second.answer)") == "2"
+
+
+def test_a_rule_that_no_glob_says_is_noted(xbuild, make_project):
+    body = """
+        from glob import glob
+        options["sources"] += [path for path in glob("src/*.c") if "test" not in path]
+        extensions += [Extension(path[4:-2].upper(), [path]) for path in glob("ops/*.c")]
+    """
+    converted = Converted(xbuild, make_project(script(body) | dict.fromkeys(["src/a.c", "src/test.c", "ops/b.c"], "")))
+    assert converted.demo["sources"] == ["demo.c", "src/a.c"]
+    assert [note.partition(" by a rule")[0] for note in converted.notes] == [
+        "setup.py:6 chooses among the files src/*.c",
+        "setup.py:7 chooses among the files ops/*.c",
+    ]
+
+
+@pytest.mark.heavy
+def test_a_glob_holds_under_its_condition(xbuild, make_project):
+    body = """
+        from glob import glob
+        options["sources"] += glob("src/*.c") + glob("mac/*.c" if sys.platform == "darwin" else "linux/*.c")
+    """
+    converted = Converted(xbuild, make_project(script(body) | dict.fromkeys(["src/a.c", "mac/a.c", "linux/a.c"], "")))
+    assert converted.notes == [] and converted.demo["sources"] == ["src/*.c", "demo.c"]
+    assert converted.demo["if"] == {
+        "platform.os == 'linux'": {"sources": ["linux/*.c"]},
+        "platform.os == 'macos'": {"sources": ["mac/*.c"]},
+    }
+
+
+@pytest.mark.heavy
+def test_a_glob_for_cythonize_becomes_each(xbuild, make_project):
+    setup = """
+        from Cython.Build import cythonize
+        from setuptools import setup
+        setup(name="demo", version="1", packages=["demo"], ext_modules=cythonize("demo/**/*.pyx"))
+    """
+    converted = Converted(xbuild, make_project({"setup.py": setup, "demo/__init__.py": "", "demo/a.pyx": ""}))
+    assert converted.notes == [] and converted.tool["extension"] == [{"each": ["demo/**/*.pyx"]}]
