@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LooseVersion, Origin};
+use super::{CompilerKind, LooseVersion, Origin};
 use crate::target::FrameworkKind;
 
 /// What it takes to compile against a library, link it and load it.
@@ -19,6 +19,8 @@ pub struct Dependency {
     /// Flags for the host compiler, with no `-I` and no `-std`. Those that nvcc lacks must be
     /// wrapped for it.
     pub compile_flags: Vec<String>,
+    /// What C gets in place of `compile_flags`, if the library tells the languages apart.
+    pub c_flags: Option<Vec<String>>,
     /// Flags for nvcc alone, passed as they stand.
     pub nvcc_flags: Vec<String>,
     /// Arguments that follow the objects in the link, with no `-L` and no run-time path.
@@ -86,6 +88,13 @@ impl Dependency {
     /// Whether this is torch or TensorFlow, whose headers make every compile slow and large.
     pub fn is_framework(&self) -> bool {
         FrameworkKind::named(&self.name).is_some()
+    }
+
+    pub fn flags_for(&self, compiler: CompilerKind) -> &[String] {
+        match (compiler, &self.c_flags) {
+            (CompilerKind::C, Some(flags)) => flags,
+            _ => &self.compile_flags,
+        }
     }
 
     /// All that another build system needs to compile against it.

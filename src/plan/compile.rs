@@ -217,12 +217,12 @@ impl Planner<'_> {
         source: &SourceFile,
     ) -> Vec<String> {
         let mut flags = Vec::new();
-        let is_cxx = languages::of(source.kind).linker_driver() == CompilerKind::Cxx;
-        if is_cxx && context.linked_into.only_hiding_modules {
+        let compiler = languages::of(source.kind).linker_driver();
+        if compiler == CompilerKind::Cxx && context.linked_into.only_hiding_modules {
             flags.push("-fvisibility=hidden".to_owned());
         }
         for dependency in context.usage.outside() {
-            flags.extend_from_slice(&dependency.compile_flags);
+            flags.extend_from_slice(dependency.flags_for(compiler));
             if self.inputs.settings.free_threaded {
                 flags.extend_from_slice(&dependency.free_threaded_flags);
             }

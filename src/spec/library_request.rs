@@ -1,10 +1,10 @@
-//! An entry of `uses` that names one of NVIDIA's libraries, perhaps with versions: `cudnn < 9`.
+//! The name of a library, perhaps with versions: `cudnn < 9`.
 
 use anyhow::Result;
 
 use super::nvidia::Component;
 use super::version::{Version, VersionSpecifiers, parse_specifiers};
-use crate::sys::error::usage;
+use crate::sys::error::{failure, usage};
 use crate::sys::lists::unique;
 
 /// The parts of CUDA that are no component.
@@ -19,12 +19,59 @@ pub struct LibraryRequest<'a> {
 }
 
 impl<'a> LibraryRequest<'a> {
-    /// `None` if `entry` names no part of CUDA.
-    pub fn split(entry: &'a str) -> Option<Self> {
+    pub fn of_any(entry: &'a str) -> Self {
         let (name, versions) = entry.split_at(entry.find(OPERATOR_CHARS).unwrap_or(entry.len()));
         let name = name.trim_end();
-        (OTHER_NAMES.contains(&name) || Component::named(name).is_some())
-            .then_some(Self { name, versions })
+        Self { name, versions }
+    }
+
+    /// `None` if `entry` names no part of CUDA.
+    pub fn split(entry: &'a str) -> Option<Self> {
+        let is_cuda =
+            |it: &Self| OTHER_NAMES.contains(&it.name) || Component::named(it.name).is_some();
+        Some(Self::of_any(entry)).filter(is_cuda)
+    }
+
+    /// The request as pkg-config takes it: `zlib >= 1, zlib < 2`.
+    pub fn for_pkg_config(&self) -> Result<String> {
+        let Self { name, versions } = *self;
+        if versions.trim().is_empty() {
+            return Ok(name.to_owned());
+        }
+        let clauses = versions
+            .split(',')
+            .map(|clause| match split_clause(clause) {
+                (operator @ ("<" | "<=" | "=" | "==" | "!=" | ">=" | ">"), version)
+                    if !version.is_empty() =>
+                {
+                    Ok(format!("{name} {} {version}", operator.replace("==", "=")))
+                }
+                _ => Err(usage(
+                    format!("`{}` is not a range of versions of {name}", versions.trim()),
+                    format!("write it like `{name} >= 1.2, < 2`"),
+                )),
+            });
+        Ok(clauses.collect::<Result<Vec<_>>>()?.join(", "))
+    }
+
+    /// Fails unless the release with these numbers is asked for.
+    pub fn check(&self, numbers: &[u32]) -> Result<()> {
+        let Self { name, versions } = self;
+        self.range()?;
+        if versions.is_empty() || (!numbers.is_empty() && self.accepts(numbers)) {
+            Ok(())
+        } else if numbers.is_empty() {
+            let message = format!("`{name}` states no version to compare with `{versions}`");
+            Err(usage(
+                message,
+                "leave the versions out, or give its `dependency` table `version-macros`",
+            ))
+        } else {
+            Err(failure(
+                format!("the version of `{name}` is not {versions}"),
+                "",
+            ))
+        }
     }
 
     /// One entry for `name` that asks for all that any of `entries` asks of it.
@@ -63,12 +110,19 @@ impl<'a> LibraryRequest<'a> {
     }
 }
 
-/// One comparison. `== 8.9` means any 8.9, and `<= 8.9.7` takes in the wheel 8.9.7.29.
-fn as_pep_440(clause: &str) -> Option<String> {
+/// The operator and the version of one comparison.
+fn split_clause(clause: &str) -> (&str, &str) {
     let clause = clause.trim();
     let version = clause.trim_start_matches(OPERATOR_CHARS);
-    let operator = &clause[..clause.len() - version.len()];
-    let mut version = version.trim_start();
+    (
+        &clause[..clause.len() - version.len()],
+        version.trim_start(),
+    )
+}
+
+/// One comparison. `== 8.9` means any 8.9, and `<= 8.9.7` takes in the wheel 8.9.7.29.
+fn as_pep_440(clause: &str) -> Option<String> {
+    let (operator, mut version) = split_clause(clause);
     if ["=", "==", "!="].contains(&operator) {
         version = version.trim_end_matches(".*");
     }

@@ -191,6 +191,7 @@ def test_a_cffi_module_is_generated_from_its_build_script(xbuild, make_project, 
     """
     requires = '[build-system]\nrequires = ["setuptools", "cffi"]\n'
     project = make_project({"setup.py": script, "make.py": make, "pyproject.toml": requires, "demo/__init__.py": ""})
+    assert xbuild("init", project, "--fetch", "--dry-run", "--json").json["differences"] == []
     assert convert(xbuild, project, "--fetch")[1] == []
     edit(project / "make.py", "42", "43")
     venv.install(xbuild.wheel(project, "--fetch"))

@@ -54,7 +54,10 @@ def test_an_edited_readme_is_kept_with_a_note(xbuild, make_project):
     ("version", "path", "text"),
     [
         ("__import__('demo').__version__", "demo/__init__.py", "n = (2, 7)\n__version__ = '%d.%d' % n\n"),
-        *heavy(("'.'.join(open('v.h').read().split()[2::3])", "v.h", "#define V_MAJOR 2\n#define V_MINOR 7\n")),
+        *heavy(
+            ("'.'.join(open('v.h').read().split()[2::3])", "v.h", "#define V_MAJOR 2\n#define V_MINOR 7\n"),
+            ("__import__('demo').VERSION_TEXT", "demo/__init__.py", "A, B = 2, 7\nVERSION_TEXT = f'{A}.{B}'\n"),
+        ),
     ],
 )
 def test_a_computed_version_follows_its_file(xbuild, make_project, version, path, text):

@@ -82,6 +82,13 @@ def test_a_file_cannot_be_imported_by_a_second_name(xbuild, make_project):
     xbuild("configure", project)
 
 
+def test_a_file_with_no_module_and_two_of_one_name_get_warnings(xbuild, make_project):
+    project = make_project(FILES | {"api/number.proto": 'syntax = "proto3"; message Number {}'})
+    assert "api/number.proto and common/number.proto are both `number.proto`" in xbuild("configure", project).stderr
+    edit(project / "pyproject.toml", "api/**/", "api/v/**/")
+    assert "imports api/number.proto, for which no `proto` table generates" in xbuild("configure", project).stderr
+
+
 def test_imports_are_found_in_every_root(xbuild, make_project, venv):
     outside = """
         syntax = "proto3";

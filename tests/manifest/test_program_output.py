@@ -5,7 +5,7 @@ import os
 from support import wheels
 from support.builds import steps_run
 from support.commands import clean_env, run
-from support.projects import DEMO_FILES, DEMO_MANIFEST, write_files
+from support.projects import DEMO_FILES, DEMO_MANIFEST, edit, write_files
 from support.sdists import make_sdist, names, unpack
 from support.toolchains import call, script
 
@@ -159,6 +159,7 @@ future = { default = "auto", needs = "deps.zlib.major >= 99" }
 absent = { default = "auto", needs = "deps.no_such_library.major >= 1" }
 vendored = { default = "auto", needs = "exists('vendor/zstd')" }
 plain = { default = "{{ has_library('zlib >= 1.2') and not has_library('zlib >= 99') }}" }
+ranges = { default = "{{ has_library('zlib>=1, <99') and has_library('numpy >= 1') and not has_library('numpy<1') }}" }
 flags.default = "auto"
 parser.default = "auto"
 wrapper.default = "auto"
@@ -170,7 +171,9 @@ wrapper.default = "auto"
         [variant] = xbuild("configure", project, "--json", env=env).json["variants"]
         return [feature["name"] for feature in variant["features"] if feature["is_on"]]
 
-    assert features_on() == ["zlib", "plain", "wrapper"]
+    assert features_on() == ["zlib", "plain", "ranges", "wrapper"]
     (project / "vendor/zstd").mkdir(parents=True)
-    assert features_on(SWIG="/no/such/swig") == ["vendored", "plain"]
+    assert features_on(SWIG="/no/such/swig") == ["vendored", "plain", "ranges"]
     assert "and this is false" in xbuild("configure", project, "--feature", "future", status=1).stderr
+    edit(project / "pyproject.toml", "zlib>=1,", "zlib=>1,")
+    assert "is not a range of versions of zlib" in xbuild("configure", project, status=2).stderr

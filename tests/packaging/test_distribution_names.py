@@ -103,6 +103,13 @@ def test_both_manifests_can_be_installed_as_editable(xbuild, make_project, venv)
     assert venv.run(ASK_BOTH) == "demo plugin!"
 
 
+def test_an_editable_install_adds_modules_to_the_other_ones_package(xbuild, make_project, venv):
+    addition = manifest("plugin").replace('"plugin._core"', '"demo.more._core"') + "[tool.xbuild]\npackages = []\n"
+    project = make_project(TWO | {"plugin.toml": addition})
+    venv.install(xbuild.wheel(project, "--editable"), xbuild.wheel(project, "--editable", SECOND))
+    assert venv.run(ASK_BOTH.replace("plugin.", "demo.more.")) == "demo plugin"
+
+
 @pytest.mark.heavy
 def test_frontends_pass_both_settings_on(frontends, make_project, venv):
     project = make_project(RENAMED | {"plugin.toml": TWO["plugin.toml"], "plugin/__init__.py": "", "core.c": MODULE})

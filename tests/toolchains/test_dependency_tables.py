@@ -132,6 +132,27 @@ def test_a_target_in_c_gets_the_runtime_of_a_static_cxx_package(xbuild, make_pro
     assert call(venv.install(xbuild.wheel(project, env={"CMAKE_PREFIX_PATH": prefix})), "answer") == 42
 
 
+def test_c_gets_the_options_that_a_package_has_for_c(xbuild, make_project, venv, tmp_path):
+    config = """
+        add_library(Sum INTERFACE IMPORTED)
+        set_target_properties(Sum PROPERTIES INTERFACE_COMPILE_DEFINITIONS "N=$<IF:$<COMPILE_LANGUAGE:C>,1,2>")
+    """
+    prefix = write_files(tmp_path / "sum", {"SumConfig.cmake": config})
+    project = project_with(make_project, "int answer(void) { return N; }", **BY_CMAKE)
+    assert call(venv.install(xbuild.wheel(project, env={"CMAKE_PREFIX_PATH": prefix})), "answer") == 1
+
+
+def test_has_library_compares_a_tables_version_and_tells_of_its_faults(xbuild, make_project, tmp_path):
+    project = project_with(make_project, root=str(install_sum(tmp_path / "sum", 2)), **BY_HEADER)
+    features = "".join(f"over{it}.default = \"{{{{ has_library('my-sum > {it}') }}}}\"\n" for it in (1, 3))
+    edit(project / "pyproject.toml", "[project]", f"[tool.xbuild.features]\n{features}[project]")
+    [variant] = xbuild("configure", project, "--json").json["variants"]
+    assert [feature["name"] for feature in variant["features"] if feature["is_on"]] == ["over1"]
+    edit(project / "pyproject.toml", "uses =", "if.over3.uses =")
+    edit(project / "pyproject.toml", "SUM_MAJOR", "MISSPELT")
+    assert "`my-sum` states no version" in xbuild("configure", project, status=2).stderr
+
+
 def test_a_root_is_the_only_place_and_an_auto_feature_goes_by_it(xbuild, make_project, venv, tmp_path):
     source = "#if __has_include(<tiny.h>)\n#include <tiny.h>\n#else\n#define TINY 0\n#endif\n"
     source += "int answer(void) { return TINY; }"
@@ -145,7 +166,8 @@ def test_a_root_is_the_only_place_and_an_auto_feature_goes_by_it(xbuild, make_pr
 
 
 def test_an_sdist_holds_the_libraries_of_an_ignored_root_and_warns_of_its_cmake_package(xbuild, make_project):
-    project = write_files(project_with(make_project, root="vendor", **BY_CMAKE, **BY_HEADER), {".gitignore": "vendor"})
+    project = project_with(make_project, "int sum(void);", root="vendor", **BY_CMAKE, **BY_HEADER)
+    write_files(project, {".gitignore": "vendor"})
     install_sum(project / "vendor", 2)
     result = xbuild("sdist", project, "--json")
     assert {"vendor/include/sum/version.h", "vendor/lib/libsum.a"} <= set(result.json["files"])

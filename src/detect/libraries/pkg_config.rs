@@ -11,6 +11,7 @@ use crate::detect::{
     Dependency, Detector, LooseVersion, Origin, Program, Python, Tool, is_foreign, not_found,
     replaced_pkg_config_dirs, system_library_dirs,
 };
+use crate::spec::library_request::LibraryRequest;
 use crate::sys::lists::unique;
 use crate::sys::process::stdout_of;
 use crate::sys::watched::Watched;
@@ -46,16 +47,18 @@ impl Detector {
             .with_context(|| format!("cannot look for `{request}`"))?;
         let dirs = self.pkg_config_dirs(&tool, python, preferred)?;
 
-        let name_end = request.find([' ', '<', '>', '=']).unwrap_or(request.len());
-        let (name, version_condition) = request.split_at(name_end);
+        let name_end = request
+            .find([' ', '<', '>', '=', '!'])
+            .unwrap_or(request.len());
+        let (name, versions) = request.split_at(name_end);
         // A condition in the manifest has to spell `-` as `_`.
         let spellings = [name.to_owned(), name.replace('_', "-")];
         let (name, file) = spellings
             .iter()
             .find_map(|spelling| Some((spelling, pc_file(&dirs, spelling)?)))
             .ok_or_else(|| self.unknown_library(name, &dirs))?;
-        let request = format!("{name} {version_condition}");
-        let output = self.pkg_config_output(&tool, request.trim(), &file, &dirs)?;
+        let request = LibraryRequest { name, versions }.for_pkg_config()?;
+        let output = self.pkg_config_output(&tool, &request, &file, &dirs)?;
 
         let words = |text: &str| {
             shlex::split(text).with_context(|| format!("{} has an unclosed quote", file.display()))
@@ -101,18 +104,20 @@ impl Detector {
             watch_with_requirements(file, dirs, watched, &mut Vec::new());
 
             // The file is there, so a failure is about its version or something that it requires.
-            let ask = |options: &[&str]| {
-                self.run_pkg_config(tool, options, request, dirs)
+            let ask = |options: &[&str], subject: &str| {
+                self.run_pkg_config(tool, options, subject, dirs)
                     .map_err(|error| {
                         not_found(format!("a usable `{request}`"), format!("{error:#}"))
                     })
             };
+            // Some releases of pkg-config answer the last two once for each comparison.
+            let name = LibraryRequest::of_any(request).name;
             Ok(PkgConfigOutput {
-                version: ask(&["--modversion"])?,
-                prefix: ask(&["--variable=prefix"])?,
-                cflags: ask(&["--cflags"])?,
-                libs: ask(&["--libs"])?,
-                static_libs: ask(&["--static", "--libs"]).ok(),
+                cflags: ask(&["--cflags"], request)?,
+                libs: ask(&["--libs"], request)?,
+                static_libs: ask(&["--static", "--libs"], request).ok(),
+                version: ask(&["--modversion"], name)?,
+                prefix: ask(&["--variable=prefix"], name)?,
             })
         })
     }

@@ -11,7 +11,7 @@ from .reads import Reads
 
 SETTINGS_FILES = ("setup.py", "pyproject.toml", "setup.cfg", "PKG-INFO")
 # How a line that holds one number of the version names it.
-NUMBER_NAMES = ("major", "minor", "patch|micro|release|revision|bugfix")
+NUMBER_NAMES = ("major", "minor", "patch|micro|release|revision|bugfix|build")
 MAX_FILE_SIZE = 1 << 22
 NAMES_A_STAGE = re.compile(r"""["']\.?(dev|rc|alpha|beta|pre)\d*["']|\bis_(pre|dev)release|\.(dev|pre)\b""")
 # What follows the numbers of a version that is not final. The second is both a candidate and a developmental release.

@@ -27,7 +27,7 @@ def get_versions():
     }
 """
 # The variables in which a module may give the version that it computes.
-VERSION_VARIABLES = ("__version__", "version", "VERSION")
+VERSION_VARIABLE = re.compile(r"^(\w*version\w*)\b.*=", re.I | re.M)
 DOCUMENT_SUFFIXES = (".md", ".rst")
 
 
@@ -141,7 +141,7 @@ def stated_in(path: str, text: str, version: str) -> dict[str, str] | None:
 
 def computed_by(path: str, text: str, version: str) -> dict[str, str] | None:
     """Has the manifest run a module that gives the version by itself, as setup.py did."""
-    assigned = [name for name in VERSION_VARIABLES if re.search(rf"^{name}\b.*=", text, re.M)]
+    assigned = VERSION_VARIABLE.findall(text)
     if not path.endswith(".py") or not assigned or re.search(r"['\"\\]", path):
         return None
     try:

@@ -61,7 +61,13 @@ fn outputs(table: &CommandTable, paths: &PathResolver, dirs: &Dirs) -> Result<Ve
     let mut outputs = Vec::new();
     for written in &table.outputs {
         let mut path = paths.absolute(written);
-        let Some(inside) = inside_build(&path, dirs).map(Path::to_owned) else {
+        if path == dirs.generated || path == dirs.build {
+            return Err(written.error(
+                format!("`{written}` is shared with other steps"),
+                "name a file or directory below it, such as \"{{ dirs.generated }}/tables/\"",
+            ));
+        }
+        let Ok(inside) = path.strip_prefix(&dirs.build).map(Path::to_owned) else {
             let name = path.file_name().unwrap_or_default().display();
             return Err(written.error(
                 format!("`{written}` is not a file in the build directory"),
@@ -100,12 +106,6 @@ fn outputs(table: &CommandTable, paths: &PathResolver, dirs: &Dirs) -> Result<Ve
         });
     }
     Ok(outputs)
-}
-
-/// `path` from the build directory, if it is below one of the two directories and is neither.
-fn inside_build<'p>(path: &'p Path, dirs: &Dirs) -> Option<&'p Path> {
-    let inside = path.strip_prefix(&dirs.build).ok()?;
-    (path != dirs.generated && path != dirs.build).then_some(inside)
 }
 
 pub fn read_all(commands: &[DeclaredCommand], paths: &PathResolver) -> Result<Vec<CustomCommand>> {

@@ -60,12 +60,20 @@ fn later_glob(
     table: &FilesTable,
     paths: &PathResolver,
 ) -> Result<Option<FileMapping>> {
-    // A `!` takes files out of a list that is known.
-    if table.from.0.iter().any(|pattern| pattern.starts_with('!')) {
+    if written.starts_with('!') {
         return Ok(None);
     }
     let pattern = paths.pattern(written, written)?;
-    Ok(paths.needs_unlisted_outputs(&pattern).then(|| FileMapping {
+    if !paths.needs_unlisted_outputs(&pattern) {
+        return Ok(None);
+    }
+    if let Some(exception) = table.from.0.iter().find(|it| it.starts_with('!')) {
+        return Err(exception.error(
+            format!("`!` cannot take files out of `{written}`, which a command has yet to write"),
+            "use [tool.xbuild] exclude",
+        ));
+    }
+    Ok(Some(FileMapping {
         from: written.place.holding(pattern.base().to_owned()),
         glob: pattern.glob().cloned(),
         dest: dest.to_owned(),

@@ -210,6 +210,12 @@ impl PathLister<'_> {
             let below = |path: &str| root.place.holding(format!("{root}/{path}"));
             self.add_directory(&below("include"), PathRole::IncludeDir)?;
             self.add_directory(root, PathRole::IncludeDir)?;
+            // The search for the library needs this header, though no source may include it.
+            for header in self.texts(values(table, "header"))? {
+                for dir in ["", "include/"] {
+                    self.add_matches(&below(&format!("{dir}{header}")), PathRole::Input)?;
+                }
+            }
             for library in self.texts(values(table, "libraries"))? {
                 for dir in ["", "lib*/**/"] {
                     self.add_matches(&below(&format!("{dir}lib{library}.*")), PathRole::Input)?;

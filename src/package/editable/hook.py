@@ -24,10 +24,12 @@ class Finder:
             spec = PathFinder.find_spec(name, [self.tree])
             # Other distributions may add to a namespace package.
             return spec if spec and spec.loader else None
-        if not below or not self.sources[top]:
-            return None
-
         in_tree = os.path.join(self.tree, top, *below[:-1])
+        if not below or not self.sources[top]:
+            # This install may add modules to a package of another distribution's.
+            is_addition = below and in_tree not in path and not PathFinder.find_spec(name, path)
+            return PathFinder.find_spec(name, [in_tree]) if is_addition else None
+
         in_sources = os.path.join(self.sources[top], *below[:-1])
         if in_tree in path:
             if PathFinder.find_spec(name, path):

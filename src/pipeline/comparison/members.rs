@@ -40,7 +40,9 @@ pub fn compare(old: &Built, new: &Built, env: &Env, comparison: &mut Comparison)
     let mut new_members = by_installed_path(&new.wheel);
 
     for (path, old_member) in old_members {
-        let Some(new_member) = new_members.remove(&path) else {
+        let counterpart = new_members.remove(&path);
+        let Some(new_member) = counterpart.or_else(|| take_same_module(&path, &mut new_members))
+        else {
             match generator_of_source(old_member)? {
                 Some(tool) => {
                     let text = format!("only the old wheel has the source that {tool} wrote");
@@ -75,6 +77,20 @@ pub fn compare(old: &Built, new: &Built, env: &Env, comparison: &mut Comparison)
         }
     }
     Ok(())
+}
+
+/// The module for one Python that takes the place of `path`, if that is named for the stable ABI, as
+/// cffi's are in any wheel. The wheel's tag says which Pythons get either.
+fn take_same_module<'w>(
+    path: &str,
+    members: &mut BTreeMap<String, &'w Member>,
+) -> Option<&'w Member> {
+    let start = format!("{}.cpython-", path.strip_suffix(".abi3.so")?);
+    let other = members
+        .keys()
+        .find(|it| it.starts_with(&start) && it.ends_with(".so"))?
+        .clone();
+    members.remove(&other)
 }
 
 /// The members by paths that have no version in them, and that are equal if they install alike.

@@ -35,6 +35,7 @@ enum Outcome {
     Found {
         version: String,
         compile_flags: Vec<String>,
+        c_flags: Vec<String>,
         link_flags: Vec<String>,
         needs_cxx_runtime: bool,
     },
@@ -58,13 +59,17 @@ impl Search<'_> {
                 Outcome::Found {
                     version,
                     compile_flags,
+                    c_flags,
                     link_flags,
                     needs_cxx_runtime,
                 } => {
-                    let found = Dependency {
+                    let in_c = Dependency::from_flags(&c_flags, &[]);
+                    let mut found = Dependency {
+                        c_flags: Some(in_c.compile_flags),
                         needs_cxx_runtime,
                         ..dependency(&source, &version, &compile_flags, &link_flags)
                     };
+                    found.include_dirs.extend(in_c.include_dirs);
                     if self.accepts(&found, &source)? {
                         return Ok(Some(found));
                     }
@@ -194,6 +199,7 @@ fn read_answer(probe: &ObservedProbe) -> Result<Answer> {
         Outcome::Found {
             version: answer("version").unwrap_or_default(),
             compile_flags: compile_flags_of(&target["compileGroups"][0])?,
+            c_flags: compile_flags_of(&in_c["compileGroups"][0])?,
             link_flags: words_of(&target["link"]["commandFragments"])?,
             needs_cxx_runtime: in_c["link"]["language"] == "CXX",
         }

@@ -114,14 +114,15 @@ set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 
 file(WRITE "${CMAKE_BINARY_DIR}/${XBUILD_SOURCE}" "")
 add_library(xbuild_probe MODULE "${CMAKE_BINARY_DIR}/${XBUILD_SOURCE}")
-# From the oldest standard, CMake raises it to the one that the package needs.
-set_target_properties(xbuild_probe PROPERTIES DEFINE_SYMBOL "" CXX_STANDARD 98)
-target_include_directories(xbuild_probe PRIVATE ${xbuild_include_dirs})
-target_compile_options(xbuild_probe PRIVATE ${xbuild_definitions})
-target_link_directories(xbuild_probe PRIVATE ${xbuild_library_dirs})
-target_link_libraries(xbuild_probe PRIVATE ${xbuild_libraries})
-
-# CMake links this one as C++ only if a static library of the package holds C++.
+# This one gets the package's options for C. CMake links it as C++ only if a static library holds C++.
 file(WRITE "${CMAKE_BINARY_DIR}/in_c.c" "")
 add_library(xbuild_c_probe MODULE "${CMAKE_BINARY_DIR}/in_c.c")
-target_link_libraries(xbuild_c_probe PRIVATE ${xbuild_libraries})
+
+foreach(xbuild_target xbuild_probe xbuild_c_probe)
+  # From the oldest standard, CMake raises it to the one that the package needs.
+  set_target_properties(${xbuild_target} PROPERTIES DEFINE_SYMBOL "" CXX_STANDARD 98)
+  target_include_directories(${xbuild_target} PRIVATE ${xbuild_include_dirs})
+  target_compile_options(${xbuild_target} PRIVATE ${xbuild_definitions})
+  target_link_directories(${xbuild_target} PRIVATE ${xbuild_library_dirs})
+  target_link_libraries(${xbuild_target} PRIVATE ${xbuild_libraries})
+endforeach()

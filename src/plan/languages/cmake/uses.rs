@@ -56,7 +56,11 @@ impl Planner<'_> {
 
         for dependency in usage.outside() {
             let host_flags = &dependency.compile_flags;
-            hints.append("CMAKE_C_FLAGS", " ", shell_line(host_flags));
+            hints.append(
+                "CMAKE_C_FLAGS",
+                " ",
+                shell_line(dependency.flags_for(CompilerKind::C)),
+            );
             hints.append("CMAKE_CXX_FLAGS", " ", shell_line(host_flags));
             let quoted = host_flags.iter().map(|flag| quote_host_flag(flag));
             let nvcc_flags = quoted.chain(dependency.nvcc_flags.iter().cloned());

@@ -19,7 +19,8 @@ const FIRST_RELEASE_WITH_STUBS: u64 = 20;
 pub fn add_steps(planner: &mut Planner, proto: &Proto, protoc: &Tool, package: &str) -> Result<()> {
     runtime::check_protobuf(planner, proto, protoc)?;
     refuse_quote_in_names(proto)?;
-    references::refuse_second_names(planner, proto)?;
+    references::check_python_imports(planner, proto)?;
+    references::warn_of_shared_names(planner, proto);
 
     let mut formats = vec!["python"];
     let mut extensions = vec!["py"];
