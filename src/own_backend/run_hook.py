@@ -32,6 +32,10 @@ def use_compilers(compilers: dict[str, str], is_cross_build: bool, links_plainly
                 flags = re.sub(r" -(Wl,|f)\S+", "", flags)
             config[compiler], config[linker] = compilers[compiler], compilers[compiler] + flags
     config["AR"] = "ar"
+    # Before setuptools 60, distutils takes its own copy of these variables.
+    for name, module in sys.modules.items():
+        if name.startswith("_sysconfigdata"):
+            module.build_time_vars.update(config)
 
 
 def pose_as(machine: str) -> None:

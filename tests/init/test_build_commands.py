@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import frameworks, installs, mpi, projects, wheels
+from support import backends, frameworks, installs, mpi, projects, wheels
 from support.builds import UNOPTIMISED
 from support.conversions import convert, manifest, module
 
@@ -217,3 +217,10 @@ def test_an_object_file_among_the_package_data_ships(xbuild, make_project):
     project = make_project({"setup.py": script, "demo/__init__.py": "", "demo/probe.o": "", "demo/stale.o": ""})
     assert convert(xbuild, project)[1] == []
     assert sorted(wheels.payload(xbuild.wheel(project))) == ["demo/__init__.py", "demo/probe.o"]
+
+
+@pytest.mark.heavy
+def test_a_setuptools_that_prefers_the_standard_librarys_distutils_will_do(xbuild, make_project):
+    python = installs.venv("old-setuptools", ["setuptools==56.0.0", "wheel"], installs.python("3.8")) / "bin/python"
+    report = xbuild("init", make_project(backends.setuptools_files()), "--python", python, "--json").json
+    assert (report["notes"], report["differences"], report["verdict"]) == ([], [], "same")

@@ -92,6 +92,14 @@ def test_architectures_that_all_kernels_share_are_the_wheels(xbuild, make_projec
     assert "version" not in tool and set(tool["extension"][0]) == {"name", "sources", "uses"}
 
 
+@pytest.mark.heavy
+def test_a_list_that_the_script_sets_for_torch_is_the_wheels(xbuild, make_project, torch_python):
+    sets_list = "__import__('os').environ.setdefault('TORCH_CUDA_ARCH_LIST', '8.0 9.0+PTX')"
+    extension = f"{sets_list} and CUDAExtension('demo._core', ['src/module.cc', 'src/kernel.cu'])"
+    tool = tables(convert(xbuild, make_project, torch_python, extension, "--no-compare"))
+    assert tool["cuda"] == {"archs": ["8.0", "9.0+PTX"]}
+
+
 def test_python_free_lists_just_the_sources_that_mean_the_same_without_python(
     xbuild, make_project, torch_python, cuda13
 ):

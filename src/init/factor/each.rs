@@ -160,7 +160,15 @@ impl Project<'_> {
     /// The value of `each` for `members`: one of the script's globs, or else a guess.
     fn patterns(&self, members: &[&Candidate]) -> Option<Vec<String>> {
         let files = Vec::from_iter(members.iter().map(|it| it.file.as_path()));
-        let mut globs = self.own_globs.iter().cloned().chain(guessed_glob(&files));
+        // Nothing tells how the script names a file in another directory, unless there is one.
+        let is_named_by_stem = members.iter().any(|it| it.name_pattern.is_some());
+        let may_recurse =
+            !is_named_by_stem || files.iter().any(|it| it.parent() != files[0].parent());
+        let own = self
+            .own_globs
+            .iter()
+            .filter(|it| may_recurse || !it.contains("**"));
+        let mut globs = own.cloned().chain(guessed_glob(&files));
         globs.find_map(|glob| self.with_exceptions(glob, &files))
     }
 

@@ -36,6 +36,8 @@ class Changes:
         self.report = report
         self.original = {path: stamp(report.root / path) for path in files_below(report.root)}
         """The files that the project had."""
+        self.directory_links = links_to_directories(report.root)
+        """Those that the project had. `original` lacks the paths through them."""
         self.runs: list[Run] = []
         self.written_by_python: set[str] = set()
         self.earlier_names: dict[str, str] = {}
@@ -70,6 +72,9 @@ class Changes:
             self.runs.append(run)
 
     def is_written(self, path: str) -> bool:
+        if path.startswith(self.directory_links):
+            behind_link = self.report.relative(os.path.realpath(self.report.root / path))
+            return behind_link is not None and self.is_written(behind_link)
         now = stamp(self.report.root / path)
         return now is not None and now != self.original.get(path)
 
@@ -101,6 +106,12 @@ def files_below(directory: Path) -> list[str]:
         prefix = os.path.relpath(parent, directory)
         found += [name if prefix == "." else f"{prefix}/{name}" for name in names]
     return sorted(found)
+
+
+def links_to_directories(root: Path) -> tuple[str, ...]:
+    """Each ends with a slash."""
+    paths = (Path(parent, name) for parent, subdirectories, _ in os.walk(root) for name in subdirectories)
+    return tuple(f"{path.relative_to(root)}/" for path in paths if path.is_symlink())
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

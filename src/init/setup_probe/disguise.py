@@ -15,7 +15,7 @@ from .listings import watch_listings
 from .lookups import disguise_lookups
 from .machine import Machine, disguise_python
 from .programs import Programs
-from .raised_version import NAMES_A_STAGE, raise_version
+from .raised_version import NAMES_ALPHA_OR_BETA, raise_version
 from .reads import Reads
 from .report import Report
 from .request import Request
@@ -74,7 +74,7 @@ class Disguise:
         self.watch.add_notes()
         self.imports.add_reads(self.report.requires)
         self.reads.compiler_names = self.watch.first_line_with(NAMES_A_COMPILER)
-        self.reads.release_stages = self.watch.first_line_with(NAMES_A_STAGE)
+        self.reads.names_alpha_or_beta = bool(self.watch.first_line_with(NAMES_ALPHA_OR_BETA))
 
     def reads_as_json(self) -> dict[str, Any]:
         self.reads.files = self.watch.in_project(list(self.watch.read))

@@ -8,20 +8,27 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import Sequence
 
+from .listings import words_filtered_by
 from .report import Report, distinct
-from .twins import is_twin, original_of, twin_of
+from .twins import is_twin, original_of, originals_matching, stranger_for, twin_of
+
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".S")
+
+# What a pattern matches once the build has run.
+matches = lru_cache(maxsize=None)(originals_matching)
 
 
-def as_globs(paths: list[str], report: Report, ending: Sequence[str] = ()) -> list[str]:
-    """The list for a key such as `sources`. `ending` follows the `paths`, and is spelled already."""
+def as_globs(paths: list[str], report: Report, ending: Sequence[str] = (), *, is_data: bool = False) -> list[str]:
+    """The list for `sources`, or for `from` if it `is_data`. `ending` follows the `paths`, and is spelled already."""
     files = [path for path in paths if not is_twin(path)]
     plain = [*shortened(files, report), *ending]
-    used = {report.relative(path): path for path in paths}
-    patterns = patterns_that_match([path for path in used if path], report)
+    used = {report.relative(path) or path: path for path in paths}
+    patterns = patterns_that_match(list(used), report, is_data)
     report.listings.used.update(patterns)
     if files != paths:
-        followed = following_script(used, patterns, report)
+        followed = following_script(used, patterns, report, is_data)
         report.listings.lists.append((plain, [*followed, *ending]))
+    note_patterns_without_twins(list(used), patterns, report)
     return plain
 
 
@@ -46,9 +53,9 @@ def shortened(paths: list[str], report: Report) -> list[str]:
     return result
 
 
-def patterns_that_match(paths: list[str], report: Report) -> dict[str, str]:
-    """The script's patterns that match any of `paths`, each with its line. A last `*` gets the file's suffix."""
-    suffixes = distinct(os.path.splitext(path)[1] for path in paths)
+def patterns_that_match(paths: list[str], report: Report, is_data: bool) -> dict[str, str]:
+    """The script's patterns that match any of `paths`, each with its line. A last `*` also gets each suffix."""
+    suffixes = distinct([*([""] if is_data else []), *(os.path.splitext(path)[1] for path in paths)])
     originals = set(map(original_of, paths))
     found: dict[str, str] = {}
     for listed, line in report.listings.seen.items():
@@ -58,24 +65,35 @@ def patterns_that_match(paths: list[str], report: Report) -> dict[str, str]:
     return found
 
 
-def following_script(used: dict[str | None, str], patterns: dict[str, str], report: Report) -> list[str]:
+def following_script(used: dict[str, str], patterns: dict[str, str], report: Report, is_data: bool) -> list[str]:
     """The list with each pattern of which the script has taken the twins. `used` are the paths, by their plain form."""
     listings = report.listings
-    unexplained = {path for path in used if path and is_twin(path)}
+    unexplained = set(filter(is_twin, used))
     rest = {plain: path for plain, path in used.items() if not is_twin(path)}
     globs = []
     for pattern, line in patterns.items():
+        twins = unexplained.intersection(map(twin_of, matches(pattern)))
+        stranger = stranger_for(pattern)
+        if not twins or (stranger and stranger not in used and any(os.path.splitext(it)[1] for it in twins)):
+            continue
         taken = [path for path in matches(pattern) if path in rest]
         left = [path for path in matches(pattern) if path not in used]
-        twins = unexplained.intersection(map(twin_of, matches(pattern)))
-        if twins and not taken and not used.keys() & set(map(original_of, twins)):
+        # In `from`, a file keeps its path below the first wildcard.
+        would_move = is_data and glob.has_magic(os.path.dirname(pattern))
+        if not used.keys() & set(map(original_of, twins)):
             listings.one_table_each[pattern] = line
-            unexplained -= twins
         # Where the script passes over twins, it goes by a rule that exceptions for today's files do not say.
-        elif twins and set(map(twin_of, taken)) <= twins and set(map(twin_of, left)) <= twins:
+        elif set(map(twin_of, [*taken, *left])) <= twins and not would_move:
             globs += with_exceptions(pattern, left, report)
             rest = {plain: path for plain, path in rest.items() if plain not in taken}
-            unexplained -= twins
+        else:
+            # Narrower patterns may follow, but none that reaches a new directory.
+            if "**" in pattern:
+                listings.unfollowed[pattern] = line
+            continue
+        unexplained -= twins
+        if any(not any(word in path for path in left) for word in words_filtered_by(line)):
+            listings.unfollowed[pattern] = line
     for pattern, line in patterns.items():
         if unexplained.intersection(map(twin_of, matches(pattern))):
             listings.unfollowed[pattern] = line
@@ -83,11 +101,17 @@ def following_script(used: dict[str | None, str], patterns: dict[str, str], repo
     return [*globs, *shortened(list(rest.values()), report)]
 
 
+def note_patterns_without_twins(paths: list[str], patterns: dict[str, str], report: Report) -> None:
+    """Those are patterns like `op[0-9].c`, and patterns for sources that match nothing yet."""
+    listings = report.listings
+    for pattern, line in patterns.items():
+        if "*" not in pattern:
+            listings.unfollowed[pattern] = line
+    directories = set(map(os.path.dirname, paths))
+    for pattern, line in listings.seen.items():
+        if pattern.endswith(SOURCE_SUFFIXES) and os.path.dirname(pattern) in directories and not matches(pattern):
+            listings.unfollowed[pattern] = line
+
+
 def with_exceptions(pattern: str, exceptions: list[str], report: Report) -> list[str]:
     return [report.path(pattern), *("!" + report.path(path) for path in exceptions)]
-
-
-@lru_cache(maxsize=None)
-def matches(pattern: str) -> list[str]:
-    """What `pattern` matches once the build has run, without the twins."""
-    return sorted(path for path in glob.glob(pattern, recursive=True) if not is_twin(path))

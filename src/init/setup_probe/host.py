@@ -16,10 +16,10 @@ from .callers import Callers
 from .reads import Reads
 from .request import Request
 
-NAMES_A_COMPILER = re.compile(r"""["'][^"'\s]*\b(clang|gcc|g\+\+)[^"'\s]*["']""", re.I)
+NAMES_A_COMPILER = re.compile(r"""^[^#\n]*["'][^"'\n]{0,12}\b(clang|gcc|g\+\+)[^"'\n]{0,12}["']""", re.I | re.M)
 # The drivers for C and C++ of each family of compilers, and the first line of their `--version`.
 GCC = ("gcc", "g++", "gcc (GCC) 14.2.0")
-CLANG = ("clang", "clang++", "clang version 18.1.8")
+CLANG = ("clang", "clang++", "Apple clang version 16.0.0")
 
 
 def disguise_host(request: Request, callers: Callers, reads: Reads) -> None:
@@ -58,17 +58,21 @@ def other_count(processors: int) -> int:
 
 def rename_compiler(request: Request, callers: Callers) -> None:
     """Has gcc pass for clang, or clang for gcc."""
-    real = {name: os.environ.get(name) or sysconfig.get_config_var(name) for name in ("CC", "CXX")}
+    config = sysconfig.get_config_vars()
+    real = {name: os.environ.get(name) or config[name] for name in ("CC", "CXX")}
     version = subprocess.run([*shlex.split(real["CC"]), "--version"], capture_output=True, check=False).stdout
     *drivers, banner = GCC if b"clang" in version else CLANG
-    for (variable, command), name in zip(real.items(), drivers):
-        driver = request.scratch / name
-        driver.write_text(f'#!/bin/sh\ncase $1 in --version|-v) echo "{banner}"; exit;; esac\nexec {command} "$@"\n')
-        driver.chmod(0o755)
-        os.environ[variable] = str(driver)
-
-    def config_variable(value: Any, name: str = "") -> Any:
-        return os.environ[name] if name in real else value
-
-    callers.disguise_function(sysconfig, "get_config_var", config_variable)
+    directory = request.scratch / "compilers"
+    directory.mkdir()
+    for (variable, command), names in zip(real.items(), zip(drivers, ("cc", "c++"))):
+        for name in names:
+            lines = [
+                "#!/bin/sh",
+                f'case $1 in --version|-v) echo "{banner}"; exit;; esac',
+                f'PATH={shlex.quote(os.environ["PATH"])} exec {command} "$@"',
+            ]
+            (directory / name).write_text("\n".join(lines))
+            (directory / name).chmod(0o755)
+        os.environ[variable] = config[variable] = names[0]
+    os.environ["PATH"] = os.pathsep.join([str(directory), os.environ["PATH"]])
     callers.disguise_function(platform, "python_compiler", lambda _: banner.replace("clang", "Clang"))

@@ -36,8 +36,11 @@ class Anything(str):
     def __call__(self, *_args: Any, **_keywords: Any) -> Anything:
         return self
 
+    def __add__(self, other: Any) -> Any:
+        return super().__add__(other) if isinstance(other, str) else other
+
     def __mro_entries__(self, _bases: Any) -> tuple[type, ...]:
-        return (object,)
+        return (type("Base", (), {"user_options": []}),)
 
 
 class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -45,6 +48,8 @@ class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.callers = callers
         self.reads = reads
         self.doubt = request.doubt
+        self.doubted = (request.doubted_line or "").rpartition(" ")[2]
+        """The name of a module."""
         self.requirements = request.build_requirements
         self.installed: dict[str, str] = {}
         """The line that imports each module, by the module's name."""
@@ -59,7 +64,7 @@ class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 return find_spec(name, package)
             except ModuleNotFoundError:
                 # A finder can only raise, where this function tells of a missing module by None.
-                if name in self.installed:
+                if name == self.doubted:
                     return None
                 raise
 
@@ -71,9 +76,9 @@ class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         frame = self.callers.frame(IMPORT_MACHINERY) if name == top and name not in TOOLS else None
         if frame and may_be_optional(frame):
             self.record(name, self.callers.place_of(frame))
-        if self.doubt == "imports-fail" and frame and name in self.installed:
+        if self.doubt == "imports-fail" and frame and name == self.doubted:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        if self.doubt == "imports-pass" and top in self.missing:
+        if self.doubt == "imports-pass" and top == self.doubted:
             return importlib.machinery.ModuleSpec(name, self, is_package=True)
         return None
 
@@ -118,7 +123,7 @@ def as_requirement(module: str) -> str:
 
 
 def may_be_optional(frame: FrameType) -> bool:
-    """Whether the line of `frame` is anything but a plain `import` outside of `try`."""
+    """Whether the line of `frame` is anything but an `import` whose failure would end the script."""
     return frame.f_lineno not in lines_of_plain_imports(frame.f_code.co_filename)
 
 
@@ -127,8 +132,8 @@ def lines_of_plain_imports(file: str) -> set[int]:
     def lines_below(node: ast.AST) -> set[int]:
         if isinstance(node, (ast.Import, ast.ImportFrom)):
             return {node.lineno}
-        # `with suppress(ImportError)` does what `try` does.
-        guarded = node.body if isinstance(node, (ast.Try, ast.With)) else []
+        # `with suppress(ImportError)` does what `try` does, and a function may be called under either.
+        guarded = node.body if isinstance(node, (ast.Try, ast.With, ast.FunctionDef)) else []
         children = (child for child in ast.iter_child_nodes(node) if child not in guarded)
         return {line for child in children for line in lines_below(child)}
 

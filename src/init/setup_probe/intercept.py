@@ -58,6 +58,8 @@ def run_setup_script(report: Report, request: Request, more_patches: list[Patche
     root = report.root
     finders = sys.meta_path
     finders.insert(finders.index(importlib.machinery.PathFinder), PatchingFinder([PATCHES, *more_patches]))
+    # The standard library's distutils, which setuptools before 60 prefers, may start compilers where none can see it.
+    os.environ.setdefault("SETUPTOOLS_USE_DISTUTILS", "local")
     setuptools: Any = importlib.import_module("setuptools")
     core: Any = importlib.import_module("distutils.core")
     setuptools.setup = core.setup = lambda **arguments: end_script(arguments, root)

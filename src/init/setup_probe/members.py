@@ -183,7 +183,7 @@ def add_files(report: Report, scheme: str, files: Iterable[tuple[str, str]]) -> 
     for source, dest in files:
         by_dest[os.path.normpath(dest)].append(source)
     for dest, sources in by_dest.items():
-        table: dict[str, Any] = {"from": as_globs(sources, report)}
+        table: dict[str, Any] = {"from": as_globs(sources, report, is_data=True)}
         if scheme == "packages" or dest != ".":
             table["dest"] = literal(dest)
         if scheme != "packages":

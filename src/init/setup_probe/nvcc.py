@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,9 @@ OPTIONS = {
     "--std": "-std",
     "--threads": "-t",
 }
+# torch follows this for an extension that names no architectures, so a script may set it.
+TORCH_ARCHS_VARIABLE = "TORCH_CUDA_ARCH_LIST"
+USERS_TORCH_ARCHS = os.environ.get(TORCH_ARCHS_VARIABLE, "")
 ARCHITECTURE = re.compile(r"(sm|compute|lto)_(\d+)(\d[af]?)\b")
 
 
@@ -59,6 +63,9 @@ def share_architectures(report: Report) -> None:
     lists = [(table, archs) for table, archs in lists if cuda_sources(table)]
     named = [archs for _, archs in lists]
     of_wheel = max(named, key=lambda archs: (named.count(archs), len(archs))) if named and all(named) else None
+    of_script = os.environ.get(TORCH_ARCHS_VARIABLE, "")
+    if of_script != USERS_TORCH_ARCHS and any("torch" in table.get("uses", []) and not it for table, it in lists):
+        of_wheel = of_script.replace(";", " ").split()
     if of_wheel:
         report.tool.setdefault("cuda", {})["archs"] = of_wheel
 

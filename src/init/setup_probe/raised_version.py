@@ -13,18 +13,17 @@ SETTINGS_FILES = ("setup.py", "pyproject.toml", "setup.cfg", "PKG-INFO")
 # How a line that holds one number of the version names it.
 NUMBER_NAMES = ("major", "minor", "patch|micro|release|revision|bugfix|build")
 MAX_FILE_SIZE = 1 << 22
-NAMES_A_STAGE = re.compile(r"""["']\.?(dev|rc|alpha|beta|pre)\d*["']|\bis_(pre|dev)release|\.(dev|pre)\b""")
-# What follows the numbers of a version that is not final. The second is both a candidate and a developmental release.
+# What follows the numbers of a version that is not final.
 STAGE = re.compile(r"([-._]?(alpha|beta|a|b|rc|pre|dev)[-._]?\d*)+")
-OTHER_STAGE = "rc1.dev0"
+NAMES_ALPHA_OR_BETA = re.compile(r"""["'](a|b|alpha|beta)["']""")
 
 
-def raise_version(reads: Reads, old: str, new: str, files: list[str], place: int, flips_stage: bool) -> None:
+def raise_version(reads: Reads, old: str, new: str, files: list[str], place: int, stage: str) -> None:
     """Changes the release numbers `old` to `new` in one of the places that may be their source.
 
     Only one place changes, so that an equal number which means something else stays. `files` are those that the script
     reads. Tags are not touched, since a copy shares them with a linked worktree: `programs` changes what git prints.
-    With `flips_stage`, a final release also becomes a pre-release, and the other way round.
+    With a `stage` such as `rc1`, a final release also gets that, and a pre-release becomes final.
     """
     texts = {}
     for name in dict.fromkeys([*SETTINGS_FILES, *files]):
@@ -32,20 +31,17 @@ def raise_version(reads: Reads, old: str, new: str, files: list[str], place: int
         # A link may lead out of the copy.
         if path.is_file() and Path.cwd() in path.resolve().parents and path.stat().st_size < MAX_FILE_SIZE:
             texts[path] = path.read_bytes().decode("latin-1")
-    edits = [
-        (rank, path, edit) for path, text in texts.items() for rank, edit in edits_of(path, text, old, new, flips_stage)
-    ]
+    edits = [(rank, path, edit) for path, text in texts.items() for rank, edit in edits_of(path, text, old, new, stage)]
     edits.sort(key=lambda edit: edit[0])
 
     reads.version_places = len(edits)
-    pretended = new + OTHER_STAGE if flips_stage else new
-    os.environ.update(SETUPTOOLS_SCM_PRETEND_VERSION=pretended, PBR_VERSION=pretended)
+    os.environ.update(SETUPTOOLS_SCM_PRETEND_VERSION=new + stage, PBR_VERSION=new + stage)
     if place < len(edits):
         _, path, edit = edits[place]
         path.write_bytes(edit().encode("latin-1"))
 
 
-def edits_of(path: Path, text: str, old: str, new: str, flips_stage: bool) -> Iterator[tuple[int, Callable[[], str]]]:
+def edits_of(path: Path, text: str, old: str, new: str, stage: str) -> Iterator[tuple[int, Callable[[], str]]]:
     """Each way to raise the version in `text`, with a rank that is lower for a likelier one."""
     old_numbers, new_numbers = old.split("."), new.split(".")
 
@@ -66,9 +62,9 @@ def edits_of(path: Path, text: str, old: str, new: str, flips_stage: bool) -> It
         is_named = "version" in f"{path.name} {before}".lower()
         is_metadata = path.name == "PKG-INFO"
         changes = list(zip(spans, new_numbers))
-        if flips_stage and match[1]:
-            stage = STAGE.match(text, match.end())
-            changes.append((stage.span(), "") if stage else ((match.end(), match.end()), OTHER_STAGE))
+        if stage and match[1]:
+            present = STAGE.match(text, match.end())
+            changes.append((present.span(), "") if present else ((match.end(), match.end()), stage))
         yield (0 if is_named else 3) + (2 if is_metadata else 0), replacing(*changes)
 
     named = [

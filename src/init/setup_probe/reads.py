@@ -47,8 +47,7 @@ class Reads:
     """The lines that asked for this computer's size, name or user."""
     compiler_names: list[str] = field(default_factory=list)
     """The lines that spell a compiler's name."""
-    release_stages: list[str] = field(default_factory=list)
-    """The lines that may tell a pre-release from a final one."""
+    names_alpha_or_beta: bool = False
     installed_imports: list[str] = field(default_factory=list)
     """The optional imports that succeeded, each as in `setup.py:3 imports numpy`."""
     missing_imports: list[str] = field(default_factory=list)

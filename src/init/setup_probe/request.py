@@ -37,6 +37,8 @@ class Request:
     """Whether programs such as pg_config print markers in place of their flags and paths."""
     doubt: str | None
     """Which of the machine's answers to falsify, as `Doubt` in init/survey/answer.rs."""
+    doubted_line: str | None
+    """The one import that the doubt is about, as `Reads` spells it."""
     twinned: list[str]
     """The patterns whose files get `twins`."""
     build_requirements: list[str]

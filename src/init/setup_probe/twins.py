@@ -8,12 +8,19 @@ import shutil
 from pathlib import Path
 
 MARKER = "xbuildtwin"
+"""`TWIN_MARKER` in init/survey/listings.rs is the same."""
 
 
 def twin_of(path: str) -> str:
     """The name starts and ends like the original's, so that it matches `op_*.c` or `*_op.c` if that does."""
     directory, name = os.path.split(path)
     return os.path.join(directory, os.path.splitext(name)[0] + MARKER + name)
+
+
+def stranger_for(pattern: str) -> str | None:
+    """For `directory/*`, a twin of no file, which a script takes only if it takes any suffix."""
+    directory, name = os.path.split(pattern)
+    return os.path.join(directory, f"{MARKER}.other") if name == "*" and not glob.has_magic(directory) else None
 
 
 def original_of(path: str) -> str:
@@ -25,10 +32,26 @@ def is_twin(path: str) -> bool:
     return MARKER in os.path.basename(path)
 
 
+def originals_matching(pattern: str) -> list[str]:
+    if "**" in pattern:
+        # Unlike `glob`, pathlib does not follow links round in circles.
+        found = [str(path) for path in Path().glob(pattern) if not any(part[0] == "." for part in path.parts)]
+    else:
+        found = glob.glob(pattern)
+    return sorted(path for path in found if not is_twin(path))
+
+
 def add_twins(patterns: list[str]) -> None:
     """Gives a twin to each file that the patterns match."""
-    for path in {path for pattern in patterns for path in glob.glob(pattern, recursive=True)}:
+    matched = (path for pattern in patterns for path in originals_matching(pattern))
+    twins: dict[str, str | None] = {twin_of(path): path for path in filter(os.path.isfile, matched)}
+    twins.update(dict.fromkeys(filter(None, map(stranger_for, patterns))))
+    for twin, original in twins.items():
         # A link may lead out of the copy.
-        if os.path.isfile(path) and Path.cwd() in Path(twin_of(path)).resolve().parents:
-            # protoc refuses a second definition of a message.
-            shutil.copyfile(os.devnull if path.endswith(".proto") else path, twin_of(path))
+        if Path.cwd() not in Path(twin).resolve().parents:
+            continue
+        # protoc refuses a second definition of a message.
+        if original and not original.endswith(".proto"):
+            shutil.copyfile(original, twin)
+        else:
+            Path(twin).write_text("\n")

@@ -123,6 +123,15 @@ class WatchedPattern:
     def __init__(self, pattern: re.Pattern[Any]) -> None:
         self.real = pattern
 
+    def __eq__(self, other: object) -> bool:
+        return bool(self.real == getattr(other, "real", other))
+
+    def __hash__(self) -> int:
+        return hash(self.real)
+
+    def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
+        return re.compile, (self.real.pattern, self.real.flags)
+
     def __getattr__(self, name: str) -> Any:
         member = getattr(self.real, name)
 

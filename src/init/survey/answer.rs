@@ -25,6 +25,7 @@ pub struct Request {
     pub marked_variables: Vec<String>,
     pub marks_outputs: bool,
     pub doubt: Option<Doubt>,
+    pub doubted_line: Option<String>,
     pub twinned: Vec<String>,
     pub raised_version: Option<RaisedVersion>,
 }
@@ -52,8 +53,8 @@ pub struct RaisedVersion {
     pub files: Vec<String>,
     /// Which of the places that spell `old` to change.
     pub place: usize,
-    /// Whether a final release also becomes a pre-release, and the other way round.
-    pub flips_stage: bool,
+    /// What makes a final release a pre-release, such as `rc1`. With any, a pre-release becomes final.
+    pub stage: &'static str,
 }
 
 /// The outcome of a run. One that fails may still tell what the script looks at.
@@ -136,7 +137,7 @@ pub struct Reads {
     pub lookups: Vec<String>,
     pub host_facts: Vec<String>,
     pub compiler_names: Vec<String>,
-    pub release_stages: Vec<String>,
+    pub names_alpha_or_beta: bool,
     pub installed_imports: Vec<String>,
     pub missing_imports: Vec<String>,
     pub downloads: bool,

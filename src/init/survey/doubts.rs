@@ -7,9 +7,10 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::answer::{Doubt, Reads, Request, leaves, rewrite_leaves};
-use super::facts::{self, Fact, PROJECT};
+use super::facts::{self, Fact};
 use super::observations::Survey;
 use crate::init::{Note, Severity};
+use crate::sys::lists::unique;
 
 /// Something that the script may ask this machine, and that only a note can tell of.
 struct Question {
@@ -20,6 +21,8 @@ struct Question {
     /// What follows the first line in the note.
     action: &'static str,
     remedy: &'static str,
+    /// Whether each line gets runs and a note of its own.
+    is_asked_by_line: bool,
     /// Given how many lines ask, whether a run that fails may have hidden an effect.
     is_failure_noted: fn(usize) -> bool,
 }
@@ -28,6 +31,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.trials,
         doubts: &[Doubt::TrialsFail, Doubt::TrialsPass],
+        is_asked_by_line: false,
         action: "tries the compiler or looks for a library",
         remedy: "",
         // A trial that must pass hides what the others decide.
@@ -36,6 +40,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.lookups,
         doubts: &[Doubt::NothingFound, Doubt::AllFound],
+        is_asked_by_line: false,
         action: "looks for a file, a program or a library",
         remedy: "; `exists`, `has_program` or `has_library` can ask anew",
         is_failure_noted: |_| false,
@@ -43,6 +48,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.other_queries,
         doubts: &[Doubt::OtherOutput],
+        is_asked_by_line: false,
         action: "reads a version or a program's output",
         remedy: "",
         is_failure_noted: |_| false,
@@ -50,6 +56,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.host_facts,
         doubts: &[Doubt::OtherHost],
+        is_asked_by_line: false,
         action: "asks for the computer's size, name or user",
         remedy: "; choose what suits all who install the wheel",
         is_failure_noted: |_| false,
@@ -57,6 +64,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.compiler_names,
         doubts: &[Doubt::OtherCompiler],
+        is_asked_by_line: false,
         action: "tells gcc from clang",
         remedy: "; a condition on `env.CC` or `platform.os` can choose",
         is_failure_noted: |_| false,
@@ -64,6 +72,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.installed_imports,
         doubts: &[Doubt::ImportsFail],
+        is_asked_by_line: true,
         action: "if it is installed",
         remedy: "; add it to [build-system].requires, or make that a feature",
         is_failure_noted: |_| false,
@@ -71,6 +80,7 @@ const QUESTIONS: [Question; 7] = [
     Question {
         lines: |reads| &reads.missing_imports,
         doubts: &[Doubt::ImportsPass],
+        is_asked_by_line: true,
         action: "if it is installed, which it is not",
         remedy: "; if a release is built with it, install it and convert again",
         // The script made more use of the module than a stand-in bears.
@@ -80,9 +90,26 @@ const QUESTIONS: [Question; 7] = [
 
 /// Notes what depends on this machine's replies to [`QUESTIONS`].
 pub fn note_dependence_on_machine(survey: &mut Survey) -> Result<()> {
-    let found = QUESTIONS.par_iter().map(|it| dependence(survey, it));
+    let mut asked = Vec::new();
+    for question in &QUESTIONS {
+        if question.is_asked_by_line {
+            let lines = survey
+                .answered()
+                .flat_map(|(it, _)| (question.lines)(&it.reads));
+            asked.extend(
+                unique(lines.cloned())
+                    .into_iter()
+                    .map(|line| (question, Some(line))),
+            );
+        } else {
+            asked.push((question, None));
+        }
+    }
+    let found = asked
+        .par_iter()
+        .map(|(question, line)| dependence(survey, question, line.as_ref()));
     let found: Vec<_> = found.collect::<Result<_>>()?;
-    for (question, found) in QUESTIONS.iter().zip(found) {
+    for ((question, _), found) in asked.into_iter().zip(found) {
         let decided = if !found.facts.is_empty() {
             facts::summary(&found.facts)
         } else if found.has_failed && (question.is_failure_noted)(found.lines.len()) {
@@ -108,13 +135,23 @@ struct Dependence {
     has_failed: bool,
 }
 
-/// Runs the script with the question's doubts, in the first scenario that reaches each of its lines.
-fn dependence(survey: &Survey, question: &Question) -> Result<Dependence> {
+/// Runs the script with the question's doubts, in the first scenario that reaches each of its lines,
+/// or the `only_line`.
+fn dependence(
+    survey: &Survey,
+    question: &Question,
+    only_line: Option<&String>,
+) -> Result<Dependence> {
     let mut lines = IndexSet::new();
     let mut runs = Vec::new();
     for (observation, answer) in survey.answered() {
         let known = lines.len();
-        lines.extend((question.lines)(&observation.reads).iter().cloned());
+        let reached = (question.lines)(&observation.reads).iter();
+        lines.extend(
+            reached
+                .filter(|it| only_line.is_none_or(|only| only == *it))
+                .cloned(),
+        );
         if lines.len() > known {
             let doubts = question.doubts.iter();
             runs.extend(doubts.map(|doubt| (observation, answer, *doubt)));
@@ -123,6 +160,7 @@ fn dependence(survey: &Survey, question: &Question) -> Result<Dependence> {
     let doubted = runs.par_iter().map(|(observation, _, doubt)| {
         (survey.probe)(&Request {
             doubt: Some(*doubt),
+            doubted_line: only_line.cloned(),
             ..survey.doubting(observation)
         })
     });
@@ -148,7 +186,7 @@ fn dependence(survey: &Survey, question: &Question) -> Result<Dependence> {
     let followed = BTreeSet::from_iter(followed.map(|it| it.path.clone()));
     found.facts.retain(|fact| {
         let is_value = matches!(fact.part, facts::Part::Whole(_)) && followed.contains(&fact.path);
-        fact.table.kind != PROJECT && !fact.is_fixed() && !is_followed(fact) && !is_value
+        fact.affects_build() && !is_followed(fact) && !is_value
     });
     Ok(found)
 }

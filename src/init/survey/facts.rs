@@ -55,6 +55,14 @@ impl Fact {
         FIXED_SECTIONS.contains(&self.table.kind.as_str())
     }
 
+    /// Whether it bears on what is built or installed, and does not only describe the project.
+    pub fn affects_build(&self) -> bool {
+        match self.table.kind.as_str() {
+            PROJECT | "metadata" => self.path[0].ends_with("dependencies"),
+            _ => !self.is_fixed(),
+        }
+    }
+
     pub fn existence_of(table: &Table) -> Self {
         Self {
             table: table.clone(),

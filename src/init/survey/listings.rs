@@ -6,64 +6,100 @@ use rayon::prelude::*;
 use serde_json::Value as Json;
 
 use super::answer::{Answer, Leaf, Listings, Request, leaves};
+use super::facts::{self, Fact};
 use super::observations::Survey;
 use crate::init::{Note, Severity};
 
 /// The keys whose values are lists of files.
 const LIST_KEYS: [&str; 2] = ["sources", "from"];
+/// What the name of each added file has in it.
+const TWIN_MARKER: &str = "xbuildtwin";
 
-/// Runs the script with a twin beside each file that it lists. Returns the patterns of which each
-/// file is an extension, with the lines that list them.
-pub fn follow(survey: &mut Survey) -> Result<IndexMap<String, String>> {
-    // Answers that name the same files need one run between them.
-    let mut requests = IndexMap::new();
-    for (observation, answer) in survey.answered() {
-        if !answer.listings.used.is_empty() {
-            requests.entry(named_files(answer)).or_insert(Request {
-                twinned: answer.listings.used.keys().cloned().collect(),
-                ..survey.doubting(observation)
-            });
+/// What the runs with added files have shown, by the files that an answer names.
+pub struct Twinned(IndexMap<Vec<String>, Listings>);
+
+impl Twinned {
+    /// Runs the script with a twin beside each file that it lists.
+    pub fn ask(survey: &Survey) -> Result<Self> {
+        // Answers that name the same files need one run between them.
+        let mut cases = IndexMap::new();
+        for case @ (_, answer) in survey.answered() {
+            cases.entry(named_files(answer)).or_insert(case);
         }
-    }
-    let runs = Vec::from_iter(requests.values()).into_par_iter();
-    let runs: Vec<_> = runs.map(survey.probe).collect::<Result<_>>()?;
-
-    let mut one_table_each = IndexMap::new();
-    let mut unfollowed = IndexMap::new();
-    for (files, run) in requests.keys().zip(runs) {
-        let mut alike = Vec::from_iter(survey.answers_mut().filter(|it| named_files(it) == *files));
-        let Some(plain) = alike.first() else {
-            continue;
-        };
-        match run.answer {
-            Ok(twinned) if twinned.stopped_build == plain.stopped_build => {
-                for answer in &mut alike {
-                    replace_lists(&mut answer.tables["tool"], &twinned.listings);
+        let found = Vec::from_iter(cases)
+            .into_par_iter()
+            .map(|(files, (observation, plain))| {
+                let mut listings = plain.listings.clone();
+                let Some((pattern, line)) = plain.listings.used.first() else {
+                    return Ok((files, listings));
+                };
+                let run = (survey.probe)(&Request {
+                    twinned: plain.listings.used.keys().cloned().collect(),
+                    ..survey.doubting(observation)
+                })?;
+                let twinned = run
+                    .answer
+                    .ok()
+                    .filter(|it| it.stopped_build == plain.stopped_build);
+                let is_followed = twinned
+                    .as_ref()
+                    .is_some_and(|it| differ_only_in_files(plain, it));
+                if let Some(twinned) = twinned {
+                    listings = twinned.listings;
                 }
-                one_table_each.extend(twinned.listings.one_table_each);
-                unfollowed.extend(twinned.listings.unfollowed);
-            }
-            _ => unfollowed.extend(
-                plain
-                    .listings
-                    .used
-                    .first()
-                    .map(|(a, b)| (a.clone(), b.clone())),
-            ),
-        }
+                if !is_followed && listings.unfollowed.is_empty() {
+                    listings.unfollowed.insert(pattern.clone(), line.clone());
+                }
+                Ok((files, listings))
+            });
+        let found: Vec<_> = found.collect::<Result<_>>()?;
+        Ok(Self(found.into_iter().collect()))
     }
-    let notes = unfollowed.iter();
-    let notes = notes.map(|(pattern, line)| unfollowed_note(pattern, line));
-    survey.notes.extend(notes);
-    Ok(one_table_each)
+
+    /// Puts the globs into the answers. Returns the patterns of which each file is an extension, with
+    /// the lines that list them.
+    pub fn follow(self, survey: &mut Survey) -> IndexMap<String, String> {
+        for answer in survey.answers_mut() {
+            if let Some(listings) = self.0.get(&named_files(answer)) {
+                replace_lists(&mut answer.tables["tool"], listings);
+            }
+        }
+        let mut one_table_each = IndexMap::new();
+        let mut unfollowed = IndexMap::new();
+        for listings in self.0.into_values() {
+            one_table_each.extend(listings.one_table_each);
+            // One note serves all the patterns of a line.
+            for (pattern, line) in listings.unfollowed {
+                unfollowed.entry(line).or_insert(pattern);
+            }
+        }
+        let notes = unfollowed
+            .iter()
+            .map(|(line, pattern)| unfollowed_note(pattern, line));
+        survey.notes.extend(notes);
+        one_table_each
+    }
 }
 
 pub fn unfollowed_note(pattern: &str, line: &str) -> Note {
     let text = format!(
-        "{line} chooses among the files {pattern} by a rule that the manifest lacks; \
-         when you add such a file, see that `sources`, `each` or `from` treats it alike"
+        "{line} treats the files {pattern} by a rule that the manifest lacks; \
+         when you add such a file, run `xbuild init --compare` or check the manifest"
     );
     Note::new(Severity::Stale, text)
+}
+
+/// False if the script also takes a macro from the files, or gives some of them flags.
+fn differ_only_in_files(plain: &Answer, twinned: &Answer) -> bool {
+    let is_of_files = |fact: &Fact| {
+        LIST_KEYS.contains(&fact.key())
+            || ["exclude", "packages"].contains(&fact.key())
+            || fact.table.to_string().to_lowercase().contains(TWIN_MARKER)
+    };
+    let changed = &facts::of(&plain.tables) ^ &facts::of(&twinned.tables);
+    changed
+        .iter()
+        .all(|fact| is_of_files(fact) || !fact.affects_build())
 }
 
 fn named_files(answer: &Answer) -> Vec<String> {

@@ -49,6 +49,7 @@ pub(super) fn propose(
     record_required_version_variable(&mut survey);
     let failures = survey.failure_notes();
     doubts::note_dependence_on_machine(&mut survey)?;
+    let twinned = listings::Twinned::ask(&survey)?;
     doubts::steady_changing_values(&mut survey)?;
 
     let mut computed_fields = versions::follow_project_version(&mut survey)?;
@@ -56,7 +57,7 @@ pub(super) fn propose(
         computed_fields.extend(versions::follow_axis(&mut survey, &axis));
         note_open_end(&mut survey, &axis);
     }
-    let extension_globs = listings::follow(&mut survey)?;
+    let extension_globs = twinned.follow(&mut survey);
     merge::make_fields_dynamic(&mut survey, &computed_fields);
     let tool = merge::merged_tool(&mut survey, env, files)?;
 

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::answer::{Answer, Leaf, MARKED_VERSION, RaisedVersion, Request, leaves, rewrite_leaves};
 use super::doubts::changing_value_note;
-use super::facts::{self, Fact, PROJECT, entries};
+use super::facts::{self, Fact, entries};
 use super::observations::{Observation, Survey};
 use super::scenario::{Axis, Choice};
 use crate::init::{Note, Severity};
@@ -77,32 +77,27 @@ pub fn follow_project_version(survey: &mut Survey) -> Result<BTreeSet<String>> {
 /// the version `raised`.
 fn note_of_stage(survey: &Survey, raised: &RaisedVersion, first: &Answer) -> Result<Option<Note>> {
     let origin = &survey.observations[0];
-    if origin.reads.release_stages.is_empty() {
-        return Ok(None);
-    }
-    let flipped = RaisedVersion {
-        flips_stage: true,
-        ..raised.clone()
+    let stages = match origin.reads.names_alpha_or_beta {
+        true => &["rc1.dev0", "a1", "b1"][..],
+        false => &["rc1.dev0"],
     };
-    let run = (survey.probe)(&raising(survey, origin, &flipped))?;
-    Ok(run.answer.ok().and_then(|other| {
-        let has_version = |fact: &Fact| {
-            [first, &other]
-                .iter()
-                .any(|it| fact.briefly().contains(it.version()))
+    let runs = stages.par_iter().map(|stage| {
+        let raised = RaisedVersion {
+            stage,
+            ..raised.clone()
         };
-        note_of_branch(first, &other, has_version)
-    }))
+        (survey.probe)(&raising(survey, origin, &raised))
+    });
+    let runs: Vec<_> = runs.collect::<Result<_>>()?;
+    let mut answers = runs.into_iter().filter_map(|run| run.answer.ok());
+    let has_version = |fact: &Fact| fact.briefly().contains(&raised.new);
+    Ok(answers.find_map(|other| note_of_branch(first, &other, has_version)))
 }
 
 /// The note on how the answers for two versions differ, apart from the facts that are `explained`.
 fn note_of_branch(one: &Answer, other: &Answer, explained: impl Fn(&Fact) -> bool) -> Option<Note> {
     let mut changed = &facts::of(&one.tables) ^ &facts::of(&other.tables);
-    changed.retain(|fact| {
-        ![PROJECT, "metadata"].contains(&fact.table.kind.as_str())
-            && !fact.is_fixed()
-            && !explained(fact)
-    });
+    changed.retain(|fact| fact.affects_build() && !explained(fact));
     let text = format!(
         "setup.py builds otherwise for a version like {}, and the manifest keeps today's case for {}; \
          write a condition on `project.version`",
@@ -197,7 +192,7 @@ fn find_source(survey: &Survey, version: &Version) -> Result<Option<(RaisedVersi
         new: Version::new(release.iter().enumerate().map(raised_number)).to_string(),
         files: first.reads.files.clone(),
         place: 0,
-        flips_stage: false,
+        stage: "",
     };
     loop {
         let run = (survey.probe)(&raising(survey, first, &raised))?;
