@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -146,7 +146,7 @@ pub(super) fn convert(
         platform.arch.name(),
         python.abi.version.1,
     );
-    let supplied = OnceLock::new();
+    let supplied = SuppliedPythons::default();
     let started = Instant::now();
     let announcement = Once::new();
     let run = |request: &Request| {
@@ -154,21 +154,46 @@ pub(super) fn convert(
             let text = "Running setup.py for each case that it tells apart";
             announcement.call_once(|| toolbox.report_progress(text));
         }
-        let python = supplied.get().unwrap_or(&python);
+        let known = supplied.likely_for(request);
+        let python = known.as_ref().unwrap_or(&python);
         let (run, wanted) = probe.run(request, python)?;
-        // The first run's requirements serve all later ones, which may each want more. Those of a
-        // case that the user did not choose need not be available here.
+        // The requirements of a case that the user did not choose need not be available here.
         let with_wanted = match toolbox.with_build_requirements(python, &wanted) {
-            Err(_) if supplied.get().is_some() => python.clone(),
+            Err(_) if known.is_some() => python.clone(),
             result => result?,
         };
-        supplied.get_or_init(|| with_wanted.clone());
-        if Arc::ptr_eq(&with_wanted, python) {
-            return Ok(run);
+        let is_new = !Arc::ptr_eq(&with_wanted, python);
+        if is_new || known.is_none() {
+            supplied.add(request, &with_wanted);
         }
-        Ok(probe.run(request, &with_wanted)?.0)
+        Ok(if is_new {
+            probe.run(request, &with_wanted)?.0
+        } else {
+            run
+        })
     };
     survey::propose(&run, origin, env, files)
+}
+
+/// The Pythons that have what earlier runs wanted. A run that starts with one is spared a second try.
+#[derive(Default)]
+struct SuppliedPythons(Mutex<Vec<(Request, Arc<Python>)>>);
+
+impl SuppliedPythons {
+    fn add(&self, request: &Request, python: &Arc<Python>) {
+        self.all().push((request.clone(), python.clone()));
+    }
+
+    /// That of the latest run whose case is part of this one, or else that of the first run.
+    fn likely_for(&self, request: &Request) -> Option<Arc<Python>> {
+        let all = self.all();
+        let related = all.iter().rfind(|(earlier, _)| request.includes(earlier));
+        related.or(all.first()).map(|(_, python)| python.clone())
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<(Request, Arc<Python>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Runs the `setup.py` of the project in `root`.

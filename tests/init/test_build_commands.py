@@ -223,4 +223,6 @@ def test_an_object_file_among_the_package_data_ships(xbuild, make_project):
 def test_a_setuptools_that_prefers_the_standard_librarys_distutils_will_do(xbuild, make_project):
     python = installs.venv("old-setuptools", ["setuptools==56.0.0", "wheel"], installs.python("3.8")) / "bin/python"
     report = xbuild("init", make_project(backends.setuptools_files()), "--python", python, "--json").json
-    assert (report["notes"], report["differences"], report["verdict"]) == ([], [], "same")
+    assert (report["notes"], report["not_compared"]) == ([], [])
+    # A Python from conda has a crypt.h of its own, which only setuptools looks for.
+    assert [it["text"] for it in report["differences"] if "crypt.h" not in it["text"]] == []

@@ -59,7 +59,8 @@ RELEASES = [
     Release("greenlet", "3.5.6", also_needs=("psutil", "objgraph")),
     Release("wrapt", "2.5.2"),
     Release("websockets", "17.4"),
-    Release("sqlalchemy", "2.1.9"),
+    # It sets Cython's option clear_to_none, which has no flag.
+    Release("sqlalchemy", "2.1.9", told_differences=("writes other code",)),
     # One line of this file differs between the sdist and the published wheel.
     Release("psutil", "7.2.2", known_differences=("psutil/__init__.py",)),
     Release("regex", "2026.11.15"),
@@ -68,7 +69,7 @@ RELEASES = [
     Release("psycopg2-binary", "2.9.13"),
     # Its own build compiles the C in the sdist, which an older Cython wrote.
     Release("httptools", "0.9.0", told_differences=("the old build compiles what Cython",)),
-    Release("fonttools", "4.68.0", {"FONTTOOLS_WITH_CYTHON": "1"}),
+    Release("fonttools", "4.68.0", {"FONTTOOLS_WITH_CYTHON": "1"}, told_differences=("has the source that Cython",)),
     # Its `readme` names a missing file, so the published wheel has none. `init` mends that, and says so.
     Release(
         "kiwisolver",
@@ -189,11 +190,14 @@ def raise_version(project, own_files, version):
         re.sub(rf'(?m)^(\s*version = ["\']){re.escape(version)}', rf"\g<1>{raised}", manifest.read_text())
     )
     as_tuple = re.compile(rf"""(\("?{'"?, "?'.join(numbers[:-1])}"?, "?){numbers[-1]}\b""".encode())
+    as_macro = re.compile(rf"(#define \w+_VERSION_PATCH ){numbers[-1]}\b".encode())
     for path in (project / name for name in own_files - {manifest.name}):
         content = path.read_bytes() if path.is_file() else b""
         edited = as_text(version).sub(raised.encode(), content)
         if path.suffix == ".py":
             edited = as_tuple.sub(rb"\g<1>%d" % (int(numbers[-1]) + 1), edited)
+        if path.suffix == ".h":
+            edited = as_macro.sub(rb"\g<1>%d" % (int(numbers[-1]) + 1), edited)
         if edited != content:
             path.write_bytes(edited)
     if tomllib.loads(manifest.read_text())["tool"]["xbuild"].get("version", {}).get("git"):

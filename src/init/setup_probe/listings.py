@@ -11,15 +11,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .callers import Callers
+from .callers import Callers, package_of
 from .report import Report
+
+EVENTS = {"glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob", "os.walk", "os.listdir", "os.scandir"}
 
 
 def watch_listings(callers: Callers, report: Report) -> None:
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        pattern = pattern_of(event, args)
-        line = callers.line() if pattern else None
-        relative = report.relative(os.path.abspath(pattern)) if pattern and line else None
+        # setuptools may list a hundred thousand times for MANIFEST.in, and a walk up the stack is slow.
+        if event not in EVENTS or package_of(sys._getframe(1)) == "setuptools":
+            return
+        line = callers.line()
+        pattern = pattern_of(event, args) if line else None
+        relative = report.relative(os.path.abspath(pattern)) if pattern else None
         if relative and line:
             report.listings.seen.setdefault(relative, line)
 
@@ -36,9 +41,7 @@ def pattern_of(event: str, args: tuple[Any, ...]) -> str | None:
         return below(args[0], f"**/{args[1]}" if event.endswith("rglob") else str(args[1]))
     if event == "os.walk":
         return below(args[0], "**/*")
-    if event in ("os.listdir", "os.scandir") and not isinstance(args[0], int):
-        return below(args[0] or ".", "*")
-    return None
+    return None if isinstance(args[0], int) else below(args[0] or ".", "*")
 
 
 def below(directory: Any, pattern: str) -> str:

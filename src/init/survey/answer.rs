@@ -30,6 +30,22 @@ pub struct Request {
     pub raised_version: Option<RaisedVersion>,
 }
 
+impl Request {
+    /// Whether this shows the script all that `other` does in place of the machine, and perhaps more.
+    pub fn includes(&self, other: &Self) -> bool {
+        fn agrees<T: PartialEq>(own: &Option<T>, other: &Option<T>) -> bool {
+            other.is_none() || own == other
+        }
+        agrees(&self.os, &other.os)
+            && agrees(&self.arch, &other.arch)
+            && agrees(&self.python_minor, &other.python_minor)
+            && agrees(&self.doubt, &other.doubt)
+            && self.cuda == other.cuda
+            && (other.variables.iter()).all(|(name, value)| self.variables.get(name) == Some(value))
+            && (other.marked_variables.iter()).all(|it| self.marked_variables.contains(it))
+    }
+}
+
 /// A way to falsify what programs and the machine tell the script.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]

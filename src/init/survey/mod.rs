@@ -25,7 +25,7 @@ mod versions;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 pub use self::answer::{Answer, Failure, Reads, Request, Run, rewrite_leaves};
 pub use self::listings::unfollowed_note;
@@ -33,6 +33,7 @@ use self::observations::{Probe, Survey};
 pub use self::scenario::Origin;
 use self::scenario::{Axis, Choice, Scenario, describe};
 use self::variables::Usage;
+use super::pyproject::project_name;
 use super::{Note, ProposedManifest, Severity};
 use crate::manifest::ProjectFiles;
 use crate::sys::env::Env;
@@ -68,16 +69,30 @@ pub(super) fn propose(
             notes.push(note.clone());
         }
     }
-    let requires = survey.answered().flat_map(|(_, it)| &it.requires);
     let project = survey.first_answer().tables["project"].as_object();
     Ok(ProposedManifest {
         project: project.cloned().unwrap_or_default(),
         tool,
-        requires: Vec::from_iter(IndexSet::<String>::from_iter(requires.cloned())),
+        requires: requirements(&survey),
         new_files,
         extension_globs,
         notes,
     })
+}
+
+/// The build requirements of all answers. Two cases may ask for versions of a project that exclude
+/// each other, so only the first to name it counts.
+fn requirements(survey: &Survey) -> Vec<String> {
+    let mut all: Vec<String> = Vec::new();
+    for (_, answer) in survey.answered() {
+        let named = BTreeSet::from_iter(all.iter().map(|it| project_name(it)));
+        let new = answer
+            .requires
+            .iter()
+            .filter(|it| !named.contains(&project_name(it)));
+        all.extend(new.cloned());
+    }
+    all
 }
 
 /// Records the variable that gives the version, if the script does not run without it.
