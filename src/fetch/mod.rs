@@ -34,7 +34,7 @@ pub use self::test_requirements::TestRequirements;
 pub use self::torch::{TorchUse, torch_version_in};
 use crate::detect::{
     Compiler, CompilerKind, Consumer, CudaRequest, Dependency, Detector, FetchedKind, Interpreter,
-    Python, Toolkit, built_in_names, is_not_found,
+    Python, Toolkit, is_not_found,
 };
 use crate::manifest::DeclaredLibrary;
 use crate::spec::library_request::LibraryRequest;
@@ -196,18 +196,6 @@ impl<'a> Toolbox<'a> {
             .manylinux_gcc()
             .min(toolkit.max_gcc.unwrap_or(u32::MAX));
         self.manylinux_compiler(level, gcc, CompilerKind::Cxx)
-    }
-
-    /// Whether `name` is that of a `dependency` table.
-    pub fn declares(&self, name: &str) -> bool {
-        self.declared.iter().any(|it| it.name == name)
-    }
-
-    /// Whether `dependency` takes `name` only without versions. NVIDIA's libraries and those of
-    /// pkg-config are searched for by theirs.
-    pub fn ignores_versions_of(&self, name: &str) -> bool {
-        let is_built_in = name.starts_with("python:") || built_in_names().any(|it| it == name);
-        self.declares(name) || (is_built_in && LibraryRequest::split(name).is_none())
     }
 
     /// Anything that `uses` or `deps.<name>` can name, apart from the project's own tables.

@@ -22,7 +22,7 @@ use crate::plan::Toolchain;
 use crate::spec::cuda_archs::{ArchList, Spelling};
 use crate::spec::library_request::LibraryRequest;
 use crate::spec::nvidia::COMPONENTS;
-use crate::sys::error::{Problem, usage};
+use crate::sys::error::usage;
 use crate::target::MinorRelease;
 
 /// A tool or library that a variant uses, and why that one.
@@ -202,13 +202,7 @@ impl<'a> VariantTools<'a> {
     fn check_available(&self, name: &str) -> Result<()> {
         match name {
             "cuda" | "nvcc" => self.find_toolkit(name == "nvcc").map(drop),
-            _ => match LibraryRequest::of_any(name) {
-                request if self.toolbox.ignores_versions_of(request.name) => {
-                    let found = self.find_early(request.name, false)?;
-                    request.check(&found.version.numbers())
-                }
-                _ => self.find_early(name, false).map(drop),
-            },
+            _ => self.find_early(name, false).map(drop),
         }
     }
 
@@ -381,16 +375,8 @@ impl DependencyLookup for VariantTools<'_> {
     }
 
     fn why_missing(&self, name: &str) -> Result<Option<String>> {
-        let request = LibraryRequest::of_any(name);
-        // A fault in the request or in a `dependency` table would be one on any machine.
-        let may_be_at_fault = self.toolbox.declares(request.name)
-            || (!request.versions.is_empty() && !is_cuda_library(name));
-        match self.check_available(name) {
-            Err(error) if may_be_at_fault && Problem::of(&error).is_some_and(|it| it.is_usage) => {
-                Err(error)
-            }
-            result => Ok(result.err().map(|error| format!("{error:#}"))),
-        }
+        let error = self.check_available(name).err();
+        Ok(error.map(|error| format!("{error:#}")))
     }
 
     fn program(&self, name: &str, about: OutputIsAbout) -> Result<Invocation> {

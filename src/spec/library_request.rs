@@ -4,12 +4,13 @@ use anyhow::Result;
 
 use super::nvidia::Component;
 use super::version::{Version, VersionSpecifiers, parse_specifiers};
-use crate::sys::error::{failure, usage};
+use crate::sys::error::usage;
 use crate::sys::lists::unique;
 
 /// The parts of CUDA that are no component.
 const OTHER_NAMES: [&str; 3] = ["cuda", "cuda-driver", "cuda_driver"];
 const OPERATOR_CHARS: [char; 5] = ['<', '>', '=', '!', '~'];
+const OPERATORS: [&str; 7] = ["<", "<=", "=", "==", "!=", ">=", ">"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LibraryRequest<'a> {
@@ -32,46 +33,47 @@ impl<'a> LibraryRequest<'a> {
         Some(Self::of_any(entry)).filter(is_cuda)
     }
 
-    /// The request as pkg-config takes it: `zlib >= 1, zlib < 2`.
+    /// The request as pkg-config takes it: `zlib >= 1, zlib < 2`. A clause that names a package stays.
     pub fn for_pkg_config(&self) -> Result<String> {
-        let Self { name, versions } = *self;
-        if versions.trim().is_empty() {
-            return Ok(name.to_owned());
-        }
-        let clauses = versions
-            .split(',')
-            .map(|clause| match split_clause(clause) {
-                (operator @ ("<" | "<=" | "=" | "==" | "!=" | ">=" | ">"), version)
-                    if !version.is_empty() =>
-                {
-                    Ok(format!("{name} {} {version}", operator.replace("==", "=")))
+        // pkgconf would take any version for a comparison that it does not know.
+        self.check_operators(&OPERATORS)?;
+        let name = self.name;
+        let clauses =
+            self.versions.split(',').enumerate().map(|(index, clause)| {
+                match split_clause(clause) {
+                    ("", rest) if index == 0 => format!("{name} {rest}").trim_end().to_owned(),
+                    ("", rest) => rest.to_owned(),
+                    (operator, version) => {
+                        format!("{name} {} {version}", operator.replace("==", "="))
+                    }
                 }
-                _ => Err(usage(
-                    format!("`{}` is not a range of versions of {name}", versions.trim()),
-                    format!("write it like `{name} >= 1.2, < 2`"),
-                )),
             });
-        Ok(clauses.collect::<Result<Vec<_>>>()?.join(", "))
+        Ok(Vec::from_iter(clauses).join(", "))
     }
 
-    /// Fails unless the release with these numbers is asked for.
-    pub fn check(&self, numbers: &[u32]) -> Result<()> {
-        let Self { name, versions } = self;
-        self.range()?;
-        if versions.is_empty() || (!numbers.is_empty() && self.accepts(numbers)) {
-            Ok(())
-        } else if numbers.is_empty() {
-            let message = format!("`{name}` states no version to compare with `{versions}`");
-            Err(usage(
-                message,
-                "leave the versions out, or give its `dependency` table `version-macros`",
-            ))
-        } else {
-            Err(failure(
-                format!("the version of `{name}` is not {versions}"),
-                "",
-            ))
+    fn check_operators(&self, known: &[&str]) -> Result<()> {
+        let mut operators = self.versions.split(',').map(|it| split_clause(it).0);
+        match operators.find(|it| !it.is_empty() && !known.contains(it)) {
+            None => Ok(()),
+            Some(unknown) => Err(usage(
+                format!("`{unknown}` cannot compare versions of {}", self.name),
+                format!("write it like `{} >= 1.2, < 2`", self.name),
+            )),
         }
+    }
+
+    /// Whether a library whose version has these numbers is asked for. Versions that only pkg-config
+    /// can read, such as `1.1.1w`, match none.
+    pub fn is_met_by(&self, numbers: &[u32]) -> Result<bool> {
+        let Self { name, versions } = self;
+        self.check_operators(&[&OPERATORS[..], &["~="]].concat())?;
+        if numbers.is_empty() {
+            return Err(usage(
+                format!("`{name}` states no version to compare with `{versions}`"),
+                "leave the versions out, or give its `dependency` table `version-macros`",
+            ));
+        }
+        Ok(self.accepts(numbers))
     }
 
     /// One entry for `name` that asks for all that any of `entries` asks of it.
@@ -161,6 +163,26 @@ mod tests {
             let request = LibraryRequest::split(entry).unwrap();
             assert_eq!(request.accepts(&[8, 9, 7]), expected, "{entry}");
             assert_eq!(request.accepts(&[8, 9, 7, 29]), expected, "{entry}");
+        }
+    }
+
+    #[test]
+    fn pkg_config_gets_a_name_for_each_comparison() {
+        for (versions, request) in [
+            ("", "z"),
+            (">=1,==2", "z >= 1, z = 2"),
+            (" >= 1, z < 9", "z >= 1, z < 9"),
+            (" other", "z other"),
+        ] {
+            assert_eq!(
+                LibraryRequest {
+                    name: "z",
+                    versions
+                }
+                .for_pkg_config()
+                .unwrap(),
+                request
+            );
         }
     }
 

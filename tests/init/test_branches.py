@@ -318,9 +318,14 @@ def test_a_look_at_the_builder_that_changes_nothing_is_not_noted(xbuild, make_pr
             import tomllib, wheel
         except ImportError:
             pass
+        try:
+            import simplejson as json
+        except ImportError:
+            import json
+        macros["A"] = json.dumps(1)
     """
     converted = Converted(xbuild, make_project(script(body)))
-    assert converted.notes == [] and converted.demo == {"name": "demo", "sources": ["demo.c"]}
+    assert converted.notes == [] and converted.demo["sources"] == ["demo.c"]
 
 
 @pytest.mark.heavy

@@ -100,3 +100,17 @@ def test_links_to_directories_are_the_projects_own_and_may_go_in_circles(xbuild,
         (project / link).symlink_to(target)
     converted = Converted(xbuild, project)
     assert converted.notes == [] and converted.demo["sources"] == ["src/**/*.c", "demo.c", "linked/b.c"]
+
+
+@pytest.mark.heavy
+def test_a_glob_is_not_written_where_the_checkout_has_other_files_than_the_script_took(xbuild, make_project):
+    body = """
+        from glob import glob
+        os.remove("old/win.c")
+        open("made/table.c", "w").write("int table;")
+        options["sources"] += glob("old/*.c") + glob("made/*.c")
+        options["sources"] += [path for path in glob("**/*.cc", recursive=True) if not path.startswith("venv")]
+    """
+    files = ["old/a.c", "old/win.c", "made/b.c", "made/table.c", "src/c.cc", "venv/pyvenv.cfg", "venv/lib/d.cc"]
+    sources = Converted(xbuild, make_project(script(body) | dict.fromkeys(files, ""))).demo["sources"]
+    assert sources == ["old/*.c", "!old/win.c", "src/*.cc", "demo.c", "made/b.c", "{{ dirs.generated }}/table.c"]

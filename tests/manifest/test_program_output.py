@@ -176,4 +176,4 @@ wrapper.default = "auto"
     assert features_on(SWIG="/no/such/swig") == ["vendored", "plain", "ranges"]
     assert "and this is false" in xbuild("configure", project, "--feature", "future", status=1).stderr
     edit(project / "pyproject.toml", "zlib>=1,", "zlib=>1,")
-    assert "is not a range of versions of zlib" in xbuild("configure", project, status=2).stderr
+    assert "`=>` cannot compare versions of zlib" in xbuild("configure", project, status=2).stderr

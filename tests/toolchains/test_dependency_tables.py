@@ -142,7 +142,7 @@ def test_c_gets_the_options_that_a_package_has_for_c(xbuild, make_project, venv,
     assert call(venv.install(xbuild.wheel(project, env={"CMAKE_PREFIX_PATH": prefix})), "answer") == 1
 
 
-def test_has_library_compares_a_tables_version_and_tells_of_its_faults(xbuild, make_project, tmp_path):
+def test_has_library_compares_a_tables_version_and_needs_one(xbuild, make_project, tmp_path):
     project = project_with(make_project, root=str(install_sum(tmp_path / "sum", 2)), **BY_HEADER)
     features = "".join(f"over{it}.default = \"{{{{ has_library('my-sum > {it}') }}}}\"\n" for it in (1, 3))
     edit(project / "pyproject.toml", "[project]", f"[tool.xbuild.features]\n{features}[project]")

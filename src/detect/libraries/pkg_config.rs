@@ -47,6 +47,7 @@ impl Detector {
             .with_context(|| format!("cannot look for `{request}`"))?;
         let dirs = self.pkg_config_dirs(&tool, python, preferred)?;
 
+        // A blank ends the name too, since pkg-config takes several.
         let name_end = request
             .find([' ', '<', '>', '=', '!'])
             .unwrap_or(request.len());
@@ -111,7 +112,7 @@ impl Detector {
                     })
             };
             // Some releases of pkg-config answer the last two once for each comparison.
-            let name = LibraryRequest::of_any(request).name;
+            let name = request.split(' ').next().unwrap_or(request);
             Ok(PkgConfigOutput {
                 cflags: ask(&["--cflags"], request)?,
                 libs: ask(&["--libs"], request)?,

@@ -72,7 +72,14 @@ fn edit_requires(list: &mut Array, old_requires: &[String], needed: &[String]) {
     let mut listed = Vec::from_iter(old_requires.iter().map(String::as_str));
     let needed = needed.iter().map(String::as_str);
     for requirement in [BACKEND_DISTRIBUTION].into_iter().chain(needed) {
-        if !is_replaced(requirement) && !listed.iter().any(|it| says_as_much(it, requirement)) {
+        // The project's own entries say which versions it needs, and where.
+        let is_old = old_requires
+            .iter()
+            .any(|it| project_name(it) == requirement.to_lowercase());
+        if !is_replaced(requirement)
+            && !is_old
+            && !listed.iter().any(|it| says_as_much(it, requirement))
+        {
             listed.push(requirement);
             list.push_formatted(Value::from(requirement).decorated(&item_prefix, ""));
         }
@@ -92,7 +99,7 @@ fn says_as_much(listed: &str, requirement: &str) -> bool {
     };
     let wanted = after_name(requirement);
     project_name(listed) == project_name(requirement)
-        && (wanted.is_empty() || wanted == after_name(listed))
+        && ((wanted.is_empty() && !listed.contains(';')) || wanted == after_name(listed))
 }
 
 /// What goes before a new item: a line break and the last item's indent, if that item begins a

@@ -47,6 +47,8 @@ def disguise_host(request: Request, callers: Callers, reads: Reads) -> None:
     for module, name, other in facts:
         if hasattr(module, name):
             callers.disguise_function(module, name, answer(other))
+    if request.doubt == "other-host":
+        os.environ["USER"] = other_name(os.environ.get("USER", ""))
     if request.doubt == "other-compiler":
         rename_compiler(request, callers)
 

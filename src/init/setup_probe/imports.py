@@ -7,6 +7,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 from functools import lru_cache
@@ -89,7 +90,7 @@ class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             # Such a name belongs to another system or another Python.
             if name not in getattr(sys, "stdlib_module_names", ()) and not name.startswith("_"):
                 self.missing[name] = line
-        elif self.is_third_party(spec) and as_requirement(name) not in self.requirements:
+        elif self.is_third_party(spec):
             self.installed[name] = line
 
     def is_third_party(self, spec: importlib.machinery.ModuleSpec) -> bool:
@@ -113,13 +114,16 @@ class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def add_reads(self, requires: list[str]) -> None:
         """What the manifest `requires` will be there in every build."""
         for name, line in self.installed.items():
-            if as_requirement(name) not in requires:
+            if not projects_behind(name) & {*self.requirements, *requires}:
                 self.reads.installed_imports.append(f"{line} imports {name}")
         self.reads.missing_imports += [f"{line} imports {name}" for name, line in self.missing.items()]
 
 
-def as_requirement(module: str) -> str:
-    return module.lower().replace("_", "-")
+def projects_behind(module: str) -> set[str]:
+    """The normalised names that a requirement for `module` may have. Python 3.10 is the first to tell of others."""
+    metadata = importlib.import_module("importlib.metadata")
+    others = metadata.packages_distributions().get(module, []) if hasattr(metadata, "packages_distributions") else []
+    return {re.sub(r"[_.]", "-", name.lower()) for name in (module, *others)}
 
 
 def may_be_optional(frame: FrameType) -> bool:
@@ -134,6 +138,10 @@ def lines_of_plain_imports(file: str) -> set[int]:
             return {node.lineno}
         # `with suppress(ImportError)` does what `try` does, and a function may be called under either.
         guarded = node.body if isinstance(node, (ast.Try, ast.With, ast.FunctionDef)) else []
+        # A handler that imports something else knows the module by another name.
+        handlers = node.handlers if isinstance(node, ast.Try) else []
+        if any(isinstance(handler.body[0], (ast.Import, ast.ImportFrom)) for handler in handlers):
+            guarded = []
         children = (child for child in ast.iter_child_nodes(node) if child not in guarded)
         return {line for child in children for line in lines_below(child)}
 

@@ -32,18 +32,21 @@ def is_twin(path: str) -> bool:
     return MARKER in os.path.basename(path)
 
 
-def originals_matching(pattern: str) -> list[str]:
+def originals_matching(pattern: str, root: Path) -> list[str]:
+    """The paths are spelled as `pattern` is, which starts at `root` unless it is absolute."""
     if "**" in pattern:
         # Unlike `glob`, pathlib does not follow links round in circles.
-        found = [str(path) for path in Path().glob(pattern) if not any(part[0] == "." for part in path.parts)]
+        paths = (path.relative_to(root) for path in root.glob(pattern))
+        found = [str(path) for path in paths if not any(part[0] == "." for part in path.parts)]
     else:
-        found = glob.glob(pattern)
+        start = "" if os.path.isabs(pattern) else f"{root}/"
+        found = [path[len(start) :] for path in glob.glob(glob.escape(start) + pattern)]
     return sorted(path for path in found if not is_twin(path))
 
 
 def add_twins(patterns: list[str]) -> None:
     """Gives a twin to each file that the patterns match."""
-    matched = (path for pattern in patterns for path in originals_matching(pattern))
+    matched = (path for pattern in patterns for path in originals_matching(pattern, Path.cwd()))
     twins: dict[str, str | None] = {twin_of(path): path for path in filter(os.path.isfile, matched)}
     twins.update(dict.fromkeys(filter(None, map(stranger_for, patterns))))
     for twin, original in twins.items():

@@ -17,7 +17,7 @@ from .request import Request
 # The variables that xbuild honours too, or that do not choose what is built. The project sees them as they are.
 UNREMARKABLE = re.compile(
     r"CC|CXX|CPP|AR|LD|LDSHARED|NVCC|CUDACXX|CUDAHOSTCXX|(C|CXX|CPP|LD|ARCH)FLAGS|MPI(CC|CXX)|PROTOC|SWIG"
-    r"|PATH|HOME|PWD|SHELL|TERM|LANG|LC_\w+|TMP(DIR)?|TEMP|XDG_\w+|NO_COLOR|SOURCE_DATE_EPOCH|PYTHON(PATH|HOME)"
+    r"|PATH|HOME|PWD|USER|SHELL|TERM|LANG|LC_\w+|TMP(DIR)?|TEMP|XDG_\w+|NO_COLOR|SOURCE_DATE_EPOCH|PYTHON(PATH|HOME)"
     r"|(LD_|DYLD_)?LIBRARY_PATH|CPATH|C(PLUS)?_INCLUDE_PATH|PKG_CONFIG\w*|MACOSX_DEPLOYMENT_TARGET|SDKROOT|GIT_\w+"
     r"|MAX_JOBS|CMAKE_BUILD_PARALLEL_LEVEL|CMAKE_GENERATOR|TORCH_CUDA_ARCH_LIST|CUDAARCHS|(SETUPTOOLS|DISTUTILS)_\w+"
 )
@@ -248,6 +248,8 @@ class Variables:
         if name in TOOLKIT_VARIABLES:
             self.reads.cuda = True
             return False
+        if name == "USER":
+            self.reads.host_facts.append(self.callers.line() or "setup.py")
         is_name = isinstance(name, str) and name.isidentifier()
         return is_name and name not in self.written and not UNREMARKABLE.fullmatch(name)
 

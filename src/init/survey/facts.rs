@@ -71,13 +71,15 @@ impl Fact {
         }
     }
 
-    /// The strings of its value.
+    /// The strings of its value, and the name of its table.
     pub fn texts(&self) -> Vec<&str> {
-        match &self.part {
+        let mut texts = match &self.part {
             Part::Exists => Vec::new(),
             Part::Whole(value) => leaves(value).into_iter().map(|it| it.text).collect(),
             Part::Words(words, _) => words.iter().map(String::as_str).collect(),
-        }
+        };
+        texts.extend(self.table.name.iter().map(|(name, _)| name.as_str()));
+        texts
     }
 
     /// The fact without its table, such as `cflags -msse2`.

@@ -83,13 +83,17 @@ pub(super) fn propose(
 /// The build requirements of all answers. Two cases may ask for versions of a project that exclude
 /// each other, so only the first to name it counts.
 fn requirements(survey: &Survey) -> Vec<String> {
+    let subject = |requirement: &str| {
+        let (_, marker) = requirement.split_once(';').unwrap_or_default();
+        (project_name(requirement), marker.to_owned())
+    };
     let mut all: Vec<String> = Vec::new();
     for (_, answer) in survey.answered() {
-        let named = BTreeSet::from_iter(all.iter().map(|it| project_name(it)));
+        let named = BTreeSet::from_iter(all.iter().map(|it| subject(it)));
         let new = answer
             .requires
             .iter()
-            .filter(|it| !named.contains(&project_name(it)));
+            .filter(|it| !named.contains(&subject(it)));
         all.extend(new.cloned());
     }
     all

@@ -90,7 +90,8 @@ fn note_of_stage(survey: &Survey, raised: &RaisedVersion, first: &Answer) -> Res
     });
     let runs: Vec<_> = runs.collect::<Result<_>>()?;
     let mut answers = runs.into_iter().filter_map(|run| run.answer.ok());
-    let has_version = |fact: &Fact| fact.briefly().contains(&raised.new);
+    let has_version =
+        |fact: &Fact| format!("{} {}", fact.table, fact.briefly()).contains(&raised.new);
     Ok(answers.find_map(|other| note_of_branch(first, &other, has_version)))
 }
 

@@ -45,7 +45,7 @@ pub fn dependency_members(facts: DependencyFacts) -> Vec<(&'static str, Value)> 
 }
 
 /// The number that starts the dotted part of `version` at `index`. A part that is left out is 0.
-fn version_number(version: &str, index: usize) -> Option<u64> {
+pub fn version_number(version: &str, index: usize) -> Option<u64> {
     let part = version.split('.').nth(index).unwrap_or("0");
     let digits = part.split(|c: char| !c.is_ascii_digit()).next()?;
     digits.parse().ok()

@@ -11,10 +11,12 @@ use anyhow::Result;
 use minijinja::value::{Kwargs, Object, ObjectRepr, ValueKind, from_args};
 use minijinja::{Error, ErrorKind, State, Value};
 
+use super::convert::version_number;
 use super::evaluator::Evaluator;
 use super::lookups::Need;
 use crate::manifest::inputs::{Invocation, OutputIsAbout};
 use crate::manifest::path_resolver::PathResolver;
+use crate::spec::library_request::LibraryRequest;
 use crate::sys::error::usage;
 use crate::sys::paths::normalize;
 
@@ -165,9 +167,29 @@ impl Evaluator<'_> {
                 let path = normalize(&self.manifest.root().join(written));
                 self.files.kind(&path).is_some().into()
             }
-            Call::HasLibrary(name) => self.tools()?.why_missing(name)?.is_none().into(),
+            Call::HasLibrary(name) => self.has_library(name)?.into(),
             Call::HasProgram(name) => self.why_no_program(name)?.is_none().into(),
         })
+    }
+
+    /// Only pkg-config and the search for NVIDIA's libraries heed versions, so those of any other
+    /// library are compared here.
+    fn has_library(&self, entry: &str) -> Result<bool> {
+        let tools = self.tools()?;
+        if tools.why_missing(entry)?.is_none() {
+            return Ok(true);
+        }
+        let request = LibraryRequest::of_any(entry);
+        if request.versions.is_empty()
+            || LibraryRequest::split(entry).is_some()
+            || tools.why_missing(request.name)?.is_some()
+        {
+            return Ok(false);
+        }
+        let version = tools.describe_early(request.name, false)?.version;
+        let numbers =
+            (0..3).map_while(|index| version_number(version.as_deref()?, index)?.try_into().ok());
+        request.is_met_by(&Vec::from_iter(numbers))
     }
 
     /// What a program prints, without the last line ending.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::sys::env::Env;
 use crate::sys::signals::Cleanup;
 
-/// Is removed when it is dropped, or when a signal ends xbuild.
+/// Is removed when it is dropped, or when a signal ends xbuild. What a process writes there
+/// after the signal may stay.
 pub struct Scratch {
     /// Has no link in it, so it is how the processes in a copy see their paths.
     pub dir: PathBuf,

@@ -7,7 +7,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 
 use crate::manifest::Proto;
-use crate::plan::Planner;
+use crate::plan::{Planner, with_suffix};
 
 /// The names that `text` imports, in statements that begin a line or follow another.
 pub fn imported_names(text: &str) -> impl Iterator<Item = &str> {
@@ -53,8 +53,9 @@ pub fn check_python_imports(planner: &mut Planner, proto: &Proto) -> Result<()> 
                          put the directory that the import starts from first, or change the import",
                     ));
                 }
-                // Projects keep copies of Google's files, whose modules come from PyPI.
-                None if file.starts_with(&planner.roots.source) && !name.starts_with("google/") => {
+                None if file.starts_with(&planner.roots.source)
+                    && !has_module_elsewhere(planner, name, &file) =>
+                {
                     without_module.entry(imported).or_insert(importer);
                 }
                 _ => {}
@@ -68,6 +69,12 @@ pub fn check_python_imports(planner: &mut Planner, proto: &Proto) -> Result<()> 
         ));
     }
     Ok(())
+}
+
+/// Projects keep copies of Google's files, whose modules come from PyPI, and some commit their own.
+fn has_module_elsewhere(planner: &Planner, name: &str, file: &Path) -> bool {
+    name.starts_with("google/")
+        || planner.is_file(&with_suffix(&file.with_extension(""), "_pb2.py"))
 }
 
 /// Warns of other tables' files that have the name of one of `proto`'s.
