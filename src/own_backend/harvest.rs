@@ -48,7 +48,8 @@ pub struct BackendReport {
     /// One of the project's native sources, and one of those for CUDA.
     pub native_source: Option<PathBuf>,
     pub cuda_source: Option<PathBuf>,
-    /// The user's files that the backend wrote, through a link or by an absolute path.
+    /// The user's files that the backend wrote, through a link or by an absolute path. A
+    /// comparison builds from a copy, far from the user's files, so it gets all absolute paths.
     pub written: Vec<PathBuf>,
     /// The objects and libraries of the user's own builds that the backend used.
     pub reused: Vec<PathBuf>,
@@ -103,9 +104,16 @@ pub fn collect(
         unexplained_library: unexplained_library(&wheel, &events, workspace),
         native_source: first_source(workspace, |_| true),
         cuda_source: first_source(workspace, |kind| kind == SourceKind::Cuda),
-        written: observation
-            .map(|it| workspace.written_by(it, roots))
-            .unwrap_or_default(),
+        written: match (observation, &wrappers.recording) {
+            (None, _) => Vec::new(),
+            (Some(observation), None) => workspace.written_by(observation, roots),
+            (Some(observation), Some(_)) => {
+                let written = observation.paths.written_outside.iter();
+                written
+                    .filter_map(|(path, _)| roots.resolve(path))
+                    .collect()
+            }
+        },
         reused: reused.iter().map(|it| in_project(it)).collect(),
         rewritten: match wrappers.recording {
             Some(_) => workspace.rewritten_files().map(in_project).collect(),

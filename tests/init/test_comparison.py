@@ -314,7 +314,10 @@ def test_libraries_of_one_name_and_size_count_by_their_content(xbuild, make_proj
 
 
 @pytest.mark.heavy
-def test_a_write_outside_the_copy_is_told(xbuild, make_project):
+def test_a_write_outside_the_copy_is_told(xbuild, make_project, tmp_path):
+    temporary = tmp_path / "far/from/the/project"
+    temporary.mkdir(parents=True)
+    xbuild.env["TMPDIR"] = temporary
     project = project_that_edits(make_project, {"m": ""})
     edit(project / "setup.py", "modules = [", f"Path({str(project)!r}, 'log.txt').write_text('')\nmodules = [")
     assert f"The old build wrote {project}/log.txt, outside its copy" in compare(xbuild, project, status=0)

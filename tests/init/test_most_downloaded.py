@@ -88,7 +88,7 @@ RELEASES = [
     Release("pycryptodome", "4.4.0", known_differences=tuple(f"Crypto/{it}_avx2_bmi2.abi3.so" for it in WITH_AVX2)),
     Release("zope-interface", "8.7"),
     Release("simplejson", "4.3.0"),
-    Release("brotli", "1.2.1"),
+    Release("pybase64", "1.6.0"),
     Release("setproctitle", "1.3.8"),
     Release("mmh3", "5.3.2"),
     Release("bitarray", "3.13.0"),
@@ -190,14 +190,11 @@ def raise_version(project, own_files, version):
         re.sub(rf'(?m)^(\s*version = ["\']){re.escape(version)}', rf"\g<1>{raised}", manifest.read_text())
     )
     as_tuple = re.compile(rf"""(\("?{'"?, "?'.join(numbers[:-1])}"?, "?){numbers[-1]}\b""".encode())
-    as_macro = re.compile(rf"(#define \w+_VERSION_PATCH ){numbers[-1]}\b".encode())
     for path in (project / name for name in own_files - {manifest.name}):
         content = path.read_bytes() if path.is_file() else b""
         edited = as_text(version).sub(raised.encode(), content)
         if path.suffix == ".py":
             edited = as_tuple.sub(rb"\g<1>%d" % (int(numbers[-1]) + 1), edited)
-        if path.suffix == ".h":
-            edited = as_macro.sub(rb"\g<1>%d" % (int(numbers[-1]) + 1), edited)
         if edited != content:
             path.write_bytes(edited)
     if tomllib.loads(manifest.read_text())["tool"]["xbuild"].get("version", {}).get("git"):

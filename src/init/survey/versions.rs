@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::answer::{Answer, Leaf, MARKED_VERSION, RaisedVersion, Request, leaves, rewrite_leaves};
 use super::doubts::changing_value_note;
-use super::facts::{self, Fact, entries};
+use super::facts::{self, Fact, Part, entries};
 use super::observations::{Observation, Survey};
 use super::scenario::{Axis, Choice};
 use crate::init::{Note, Severity};
@@ -90,9 +90,15 @@ fn note_of_stage(survey: &Survey, raised: &RaisedVersion, first: &Answer) -> Res
     });
     let runs: Vec<_> = runs.collect::<Result<_>>()?;
     let mut answers = runs.into_iter().filter_map(|run| run.answer.ok());
-    let has_version =
-        |fact: &Fact| format!("{} {}", fact.table, fact.briefly()).contains(&raised.new);
-    Ok(answers.find_map(|other| note_of_branch(first, &other, has_version)))
+    // What the numbers change, or the time, has been followed or noted already.
+    let changing = &facts::of(&survey.first_answer().tables) ^ &facts::of(&first.tables);
+    let is_known = |fact: &Fact| {
+        let is_value = matches!(fact.part, Part::Whole(_));
+        let has_place = |it: &Fact| it.table == fact.table && it.path == fact.path;
+        (is_value && changing.iter().any(has_place))
+            || fact.texts().iter().any(|it| it.contains(&raised.new))
+    };
+    Ok(answers.find_map(|other| note_of_branch(first, &other, is_known)))
 }
 
 /// The note on how the answers for two versions differ, apart from the facts that are `explained`.

@@ -34,7 +34,6 @@ use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::error::Problem;
 use crate::sys::fingerprints::Fingerprints;
-use crate::sys::paths::normalize;
 
 /// A build's wheel, whose binaries may hold stubs, and how it came about.
 pub struct Built {
@@ -157,9 +156,9 @@ impl<'a> Builder<'a> {
             self.run(&grid, &attempt, stubs)?;
 
             let report = BackendReport::read(build_dir)?;
-            let written = report.written.iter();
-            let written = written.map(|it| normalize(&attempt.project.join(it)));
-            for path in written.filter(|it| !it.starts_with(&attempt.dir)) {
+            let root = fs_err::canonicalize(self.request.root)?;
+            let is_users = |it: &&PathBuf| it.starts_with(&root) && !it.starts_with(&attempt.dir);
+            for path in report.written.iter().filter(is_users) {
                 let path = path.display();
                 (self.request.note)(&format!("The old build wrote {path}, outside its copy"));
             }
