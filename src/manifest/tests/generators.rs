@@ -102,15 +102,15 @@ fn nothing_is_written_outside_the_build_directory_or_the_wheel() {
             .refused(&["leads outside"]);
     }
     sample("[tool.xbuild.repair]\nlib-dir = '../x'").refused(&["leads outside"]);
-    for output in [
-        "table.c",
-        "{{ dirs.generated }}/../../a.c",
-        "{{ dirs.generated }}",
+    for (output, reason) in [
+        ("table.c", "build directory"),
+        ("{{ dirs.generated }}/../../a.c", "build directory"),
+        ("{{ dirs.generated }}", "shared with other steps"),
     ] {
         sample(&format!(
             "[[tool.xbuild.command]]\nrun = ['a']\noutputs = ['{output}']"
         ))
-        .refused(&["build directory"]);
+        .refused(&[reason]);
     }
     header("[[tool.xbuild.header]]\npath = './c.h'").refused(&["written twice"]);
 }
