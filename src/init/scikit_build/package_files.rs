@@ -110,7 +110,7 @@ impl Conversion<'_> {
                         wheel_exclude: patterns,
                         ..FileRules::default()
                     };
-                    let (more, _) = self.try_on_packages(&rules)?;
+                    let more = self.try_on_packages(&rules)?.patterns;
                     self.exclude(&more, condition);
                 }
             } else if key.starts_with("sdist.") && *condition != Condition::Always {
@@ -119,10 +119,13 @@ impl Conversion<'_> {
             }
         }
 
-        let (more, ignored) = self.try_on_packages(&rules)?;
-        self.exclude(&more, &Condition::Always);
-        self.note_ignored_files(ignored);
-        self.ship_objects(&rules)?;
+        let found = self.try_on_packages(&rules)?;
+        self.exclude(&found.patterns, &Condition::Always);
+        self.note_ignored_files(found.ignored);
+        // xbuild takes an object file in a package for a leftover, unless a `files` table names it.
+        for (source, member) in found.objects {
+            self.ship(&source.to_string_lossy(), &member, &Condition::Always);
+        }
 
         let lists = [
             ("include", &rules.sdist_include),
@@ -139,37 +142,20 @@ impl Conversion<'_> {
         Ok(())
     }
 
-    /// The further patterns that `rules` give for the packages, and the files that git ignores in them.
-    fn try_on_packages(&self, rules: &FileRules) -> Result<(Vec<String>, Vec<String>)> {
-        let mut more = Vec::new();
-        let mut ignored = Vec::new();
+    fn try_on_packages(&self, rules: &FileRules) -> Result<Findings> {
+        let mut found = Findings::default();
         let packages = self.packages.iter();
         for package in packages.filter(|it| self.root.join(&it.source).is_dir()) {
             let files = PackageFiles::sort(self.root, package, rules)?;
-            more.extend(files.patterns(package, rules));
-            ignored.extend(files.ignored);
-        }
-        Ok((unique(more), ignored))
-    }
-
-    /// xbuild takes an object file in a package for a leftover, unless a `files` table names it.
-    fn ship_objects(&mut self, rules: &FileRules) -> Result<()> {
-        let mut objects = Vec::new();
-        for package in self
-            .packages
-            .iter()
-            .filter(|it| self.root.join(&it.source).is_dir())
-        {
-            let shipped = PackageFiles::sort(self.root, package, rules)?.shipped;
-            for member in shipped.into_iter().filter(|it| is_object(it)) {
+            found.patterns.extend(files.patterns(package, rules));
+            found.ignored.extend(files.ignored);
+            for member in files.shipped.into_iter().filter(|it| is_object(it)) {
                 let below = Path::new(&member).strip_prefix(&package.dest)?;
-                objects.push((package.source.join(below), member));
+                found.objects.push((package.source.join(below), member));
             }
         }
-        for (source, member) in objects {
-            self.ship(&source.to_string_lossy(), &member, &Condition::Always);
-        }
-        Ok(())
+        found.patterns = unique(found.patterns);
+        Ok(found)
     }
 
     /// The project's own patterns were written before `init` added files that the build reads.
@@ -227,6 +213,17 @@ impl Conversion<'_> {
             self.note(Severity::Wrong, text);
         }
     }
+}
+
+/// What rules come to for the files that are in the packages.
+#[derive(Default)]
+struct Findings {
+    /// Further patterns for `exclude`.
+    patterns: Vec<String>,
+    /// The files that git ignores.
+    ignored: Vec<String>,
+    /// The object files that ship, each with its path in the wheel.
+    objects: Vec<(PathBuf, String)>,
 }
 
 /// The files of a package that `wheel.exclude` leaves, by their paths in the wheel.

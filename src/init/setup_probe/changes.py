@@ -34,9 +34,10 @@ class Changes:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.original = {path: stamp(report.root / path) for path in files_below(report.root)}
+        files, links = files_and_links_below(report.root)
+        self.original = {path: stamp(report.root / path) for path in files}
         """The files that the project had."""
-        self.directory_links = links_to_directories(report.root)
+        self.directory_links = tuple(f"{link}/" for link in links)
         """Those that the project had. `original` lacks the paths through them."""
         self.runs: list[Run] = []
         self.written_by_python: set[str] = set()
@@ -100,18 +101,19 @@ class Changes:
 
 
 def files_below(directory: Path) -> list[str]:
-    found = []
+    return files_and_links_below(directory)[0]
+
+
+def files_and_links_below(directory: Path) -> tuple[list[str], list[str]]:
+    """The files, and the links to directories, which are not followed."""
+    files, links = [], []
     for parent, subdirectories, names in os.walk(directory, followlinks=False):
+        relative = os.path.relpath(parent, directory)
+        prefix = "" if relative == "." else f"{relative}/"
+        files += [prefix + name for name in names]
+        links += [prefix + name for name in subdirectories if os.path.islink(os.path.join(parent, name))]
         subdirectories[:] = [name for name in subdirectories if name not in (".git", "__pycache__")]
-        prefix = os.path.relpath(parent, directory)
-        found += [name if prefix == "." else f"{prefix}/{name}" for name in names]
-    return sorted(found)
-
-
-def links_to_directories(root: Path) -> tuple[str, ...]:
-    """Each ends with a slash."""
-    paths = (Path(parent, name) for parent, subdirectories, _ in os.walk(root) for name in subdirectories)
-    return tuple(f"{path.relative_to(root)}/" for path in paths if path.is_symlink())
+    return sorted(files), links
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

@@ -120,10 +120,15 @@ class OptionalImports(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def projects_behind(module: str) -> set[str]:
-    """The normalised names that a requirement for `module` may have. Python 3.10 is the first to tell of others."""
+    """The normalised names that a requirement for `module` may have."""
+    return {re.sub(r"[_.]", "-", name.lower()) for name in (module, *installed_projects().get(module, []))}
+
+
+@lru_cache(maxsize=None)
+def installed_projects() -> Any:
+    """The projects that have each top-level module. Python 3.10 is the first to tell."""
     metadata = importlib.import_module("importlib.metadata")
-    others = metadata.packages_distributions().get(module, []) if hasattr(metadata, "packages_distributions") else []
-    return {re.sub(r"[_.]", "-", name.lower()) for name in (module, *others)}
+    return metadata.packages_distributions() if hasattr(metadata, "packages_distributions") else {}
 
 
 def may_be_optional(frame: FrameType) -> bool:

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::answer::{Answer, Leaf, Listings, Request, leaves};
 use super::facts::{self, Fact};
-use super::observations::Survey;
+use super::observations::{Observation, Survey};
 use crate::init::{Note, Severity};
 
 /// The keys whose values are lists of files.
@@ -26,32 +26,10 @@ impl Twinned {
         for case @ (_, answer) in survey.answered() {
             cases.entry(named_files(answer)).or_insert(case);
         }
-        let found = Vec::from_iter(cases)
-            .into_par_iter()
-            .map(|(files, (observation, plain))| {
-                let mut listings = plain.listings.clone();
-                let Some((pattern, line)) = plain.listings.used.first() else {
-                    return Ok((files, listings));
-                };
-                let run = (survey.probe)(&Request {
-                    twinned: plain.listings.used.keys().cloned().collect(),
-                    ..survey.doubting(observation)
-                })?;
-                let twinned = run
-                    .answer
-                    .ok()
-                    .filter(|it| it.stopped_build == plain.stopped_build);
-                let is_followed = twinned
-                    .as_ref()
-                    .is_some_and(|it| differ_only_in_files(plain, it));
-                if let Some(twinned) = twinned {
-                    listings = twinned.listings;
-                }
-                if !is_followed && listings.unfollowed.is_empty() {
-                    listings.unfollowed.insert(pattern.clone(), line.clone());
-                }
-                Ok((files, listings))
-            });
+        let cases = Vec::from_iter(cases).into_par_iter();
+        let found = cases.map(|(files, (observation, plain))| {
+            Ok((files, with_twins(survey, observation, plain)?))
+        });
         let found: Vec<_> = found.collect::<Result<_>>()?;
         Ok(Self(found.into_iter().collect()))
     }
@@ -79,6 +57,27 @@ impl Twinned {
         survey.notes.extend(notes);
         one_table_each
     }
+}
+
+/// The listings of `observation`, whose answer is `plain`, once the script has been shown twins.
+fn with_twins(survey: &Survey, observation: &Observation, plain: &Answer) -> Result<Listings> {
+    let Some((pattern, line)) = plain.listings.used.first() else {
+        return Ok(plain.listings.clone());
+    };
+    let run = (survey.probe)(&Request {
+        twinned: plain.listings.used.keys().cloned().collect(),
+        ..survey.doubting(observation)
+    })?;
+    let (is_followed, mut listings) = match run.answer {
+        Ok(twinned) if twinned.stopped_build == plain.stopped_build => {
+            (differ_only_in_files(plain, &twinned), twinned.listings)
+        }
+        _ => (false, plain.listings.clone()),
+    };
+    if !is_followed && listings.unfollowed.is_empty() {
+        listings.unfollowed.insert(pattern.clone(), line.clone());
+    }
+    Ok(listings)
 }
 
 pub fn unfollowed_note(pattern: &str, line: &str) -> Note {

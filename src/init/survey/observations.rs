@@ -163,13 +163,24 @@ impl<'a> Survey<'a> {
     }
 
     fn request(&self, scenario: &Scenario) -> Request {
-        // A script that always downloads, or writes outside the project, must be let to.
-        let always = self.observations.first().map(|it| &it.reads);
-        Request {
-            is_offline: !scenario.is_empty() && !always.is_some_and(|it| it.downloads),
-            stays_in_copy: !scenario.is_empty() && !always.is_some_and(|it| it.leaves_copy),
+        let request = Request {
             time_limit: self.time_limit,
             ..self.origin.request(scenario)
+        };
+        if scenario.is_empty() {
+            request
+        } else {
+            self.confined(request)
+        }
+    }
+
+    /// `request`, for a run that may not download or write outside its copy, unless the script always does.
+    fn confined(&self, request: Request) -> Request {
+        let always = &self.observations[0].reads;
+        Request {
+            is_offline: !always.downloads,
+            stays_in_copy: !always.leaves_copy,
+            ..request
         }
     }
 
@@ -183,12 +194,7 @@ impl<'a> Survey<'a> {
 
     /// The same, for a run in which the script is misled. It may then set about installing something.
     pub fn doubting(&self, observation: &Observation) -> Request {
-        let always = &self.observations[0].reads;
-        Request {
-            stays_in_copy: !always.leaves_copy,
-            is_offline: !always.downloads,
-            ..self.request_of(observation)
-        }
+        self.confined(self.request_of(observation))
     }
 
     fn observation(
